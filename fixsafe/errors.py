@@ -1,0 +1,90 @@
+"""Every error that a user can cause. Each names the cause and the next step."""
+
+from typing import ClassVar
+
+
+class FixsafeError(Exception):
+    """Carries the `code` and HTTP `status` that the API answers with."""
+
+    code: ClassVar[str] = "error"
+    status: ClassVar[int] = 500
+
+
+class ConfigError(FixsafeError):
+    """The configuration, or a file that it names, is wrong."""
+
+    code = "bad_config"
+
+
+class StoreError(FixsafeError):
+    """The data directory cannot be opened or written."""
+
+    code = "store_failed"
+    status = 503
+
+
+class StoreBusy(StoreError):
+    """Another gateway holds the data directory."""
+
+
+class Unauthorized(FixsafeError):
+    """The token is missing or wrong."""
+
+    code = "unauthorized"
+    status = 401
+
+
+class NotFound(FixsafeError):
+    """There is no such order or session."""
+
+    code = "not_found"
+    status = 404
+
+
+class KeyConflict(FixsafeError):
+    """The key was used before, with another body."""
+
+    code = "key_conflict"
+    status = 409
+
+
+class WrongState(FixsafeError):
+    """The order or session is not in a state that allows this."""
+
+    code = "wrong_state"
+    status = 409
+
+
+class TooLarge(FixsafeError):
+    """The request is over a size limit."""
+
+    code = "too_large"
+    status = 413
+
+
+class InvalidRequest(FixsafeError):
+    """The request is wrong. Nothing was stored or sent."""
+
+    code = "invalid"
+    status = 422
+
+
+class Overloaded(FixsafeError):
+    """Too much is waiting already. Nothing was stored or sent."""
+
+    code = "overloaded"
+    status = 429
+
+
+class Unavailable(FixsafeError):
+    """The gateway gave no answer. Repeat the call under the same key."""
+
+    code = "unavailable"
+    status = 503
+
+
+class WaitTimeout(FixsafeError, TimeoutError):
+    """The order did not get as far as asked in time. It is unaffected."""
+
+    code = "timeout"
+    status = 408

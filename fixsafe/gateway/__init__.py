@@ -1,0 +1,1 @@
+"""The turn that joins core, store and routes."""

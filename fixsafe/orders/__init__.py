@@ -1,0 +1,1 @@
+"""Orders, IDs, chains and recovery. Pure, and knows no FIX tag."""

@@ -1,0 +1,1 @@
+"""Ways to a venue: each a protocol and a thin transport."""

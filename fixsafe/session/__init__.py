@@ -1,0 +1,1 @@
+"""The FIX session layer, in both roles. Pure."""

@@ -1,0 +1,1 @@
+"""The LMDB journal and its indexes."""

@@ -1,0 +1,1 @@
+"""Profiles, and the translation between the orders core and a venue's messages. Pure."""

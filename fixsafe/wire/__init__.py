@@ -1,0 +1,1 @@
+"""Bytes to FIX messages and back. Pure."""

@@ -1,0 +1,1 @@
+"""FIX dictionaries and venue profiles, as data."""
