@@ -1,0 +1,89 @@
+"""Reading and checking a configuration. Secrets and certificates wait until they are needed."""
+
+import re
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from fixsafe.config.profiles import load_profile
+from fixsafe.config.settings import Config, FileSettings, SessionConfig, SessionSettings
+from fixsafe.config.tables import convert, read_toml
+from fixsafe.errors import ConfigError, InvalidRequest
+from fixsafe.orders.facts import Facts
+from fixsafe.orders.parsing import check_text, parse_tags
+
+_SESSION_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
+_HOST = re.compile(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
+
+
+def load_config(path: str | Path) -> Config:
+    path = Path(path).absolute()
+    if not path.exists():
+        raise ConfigError(f"{path} does not exist; `fixsafe init` writes a configuration")
+    data = read_toml(path)
+    try:
+        file = convert({"sessions": {}} | data, FileSettings)
+        _check_file(file)
+        sessions = {
+            name: _session(name, table, path.parent) for name, table in file.sessions.items()
+        }
+        _check_distinct(sessions)
+    except (ConfigError, InvalidRequest) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return Config(path, path.parent / Path(file.data_dir).expanduser(), file.api, sessions)
+
+
+def _check_file(file: FileSettings) -> None:
+    check_text("data_dir", file.data_dir)
+    listen = _LISTEN.fullmatch(file.api.listen)
+    if not listen or not 0 < int(listen[2]) < 65_536:
+        raise ConfigError('api.listen: write it as HOST:PORT, such as "127.0.0.1:8471"')
+    if not file.sessions:
+        raise ConfigError("sessions: add a [sessions.NAME] table")
+
+
+def _session(name: str, table: object, folder: Path) -> SessionConfig:
+    prefix = f"sessions.{name}"
+    if not _SESSION_NAME.fullmatch(name):
+        raise ConfigError(f"{prefix}: name a session with up to 64 letters, digits, _ and -")
+    if not isinstance(table, dict):
+        raise ConfigError(f"{prefix}: put a session's keys in a table, [sessions.NAME]")
+    settings = convert(table, SessionSettings, prefix)
+    for key, value in asdict(settings).items():
+        if isinstance(value, str):
+            check_text(f"{prefix}.{key}", value)
+    if not _HOST.fullmatch(settings.host):
+        raise ConfigError(f"{prefix}.host: give a host name or address alone, and the port apart")
+    try:
+        profile = load_profile(settings.profile, folder)
+    except ConfigError as error:
+        raise ConfigError(f"{prefix}.profile: {error}") from None
+    facts = convert(asdict(profile.venue) | settings.venue, Facts, f"{prefix}.venue")
+    profile = replace(profile, venue=facts)
+    if settings.reset_on_logon is not None:
+        profile = replace(profile, reset_on_logon=settings.reset_on_logon)
+    if settings.dictionary:
+        profile = replace(profile, dictionary=str(folder / settings.dictionary))
+    return SessionConfig(
+        name,
+        folder,
+        settings,
+        profile,
+        logon_tags=parse_tags(settings.logon_tags, f"{prefix}.logon_tags"),
+        header_tags=parse_tags(settings.header_tags, f"{prefix}.header_tags"),
+        order_tags=parse_tags(settings.order_tags, f"{prefix}.order_tags"),
+    )
+
+
+def _check_distinct(sessions: dict[str, SessionConfig]) -> None:
+    """Two sessions under one identity would fight over its sequence numbers."""
+    seen: dict[object, str] = {}
+    for name, session in sessions.items():
+        own = session.settings
+        identity = (own.host, own.port, own.sender_comp_id, own.target_comp_id, session.header_tags)
+        if (twin := seen.setdefault((session.profile.begin_string, identity), name)) != name:
+            raise ConfigError(
+                f"{session.key('sender_comp_id')}: sessions.{twin} logs on to the same venue "
+                "with the same comp IDs; give each session its own"
+            )

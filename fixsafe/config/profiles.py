@@ -1,0 +1,46 @@
+"""Finding a profile: a built-in one by name, or the user's own by path."""
+
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any
+
+from fixsafe.config.tables import convert, read_toml
+from fixsafe.errors import ConfigError
+from fixsafe.venues.profile import Profile
+
+
+def built_in_profiles() -> dict[str, Traversable]:
+    found = (files("fixsafe.specs") / "profiles").iterdir()
+    return {path.name.removesuffix(".toml"): path for path in found if path.name.endswith(".toml")}
+
+
+def load_profile(name: str, folder: Path) -> Profile:
+    built_in = built_in_profiles()
+    if name in built_in:
+        return convert(_with_base(read_toml(built_in[name])), Profile)
+    path = folder / name
+    if not path.is_file():
+        names = ", ".join(sorted(built_in))
+        raise ConfigError(f"{name!r} is no file, and no built-in profile ({names})")
+    data = read_toml(path)
+    if str(data.get("dictionary")).endswith(".xml"):
+        data["dictionary"] = str(path.parent / data["dictionary"])
+    try:
+        return convert(_with_base(data), Profile)
+    except ConfigError as error:
+        raise ConfigError(f"in {path}: {error}") from None
+
+
+def _with_base(data: dict[str, Any]) -> dict[str, Any]:
+    """`extends` names a built-in profile. Each key of each table replaces the base's."""
+    if "extends" not in data:
+        return data
+    name, built_in = str(data.pop("extends")), built_in_profiles()
+    if name not in built_in:
+        raise ConfigError(f"extends: use one of {', '.join(sorted(built_in))}")
+    merged = _with_base(read_toml(built_in[name]))
+    for key, value in data.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    return merged

@@ -1,0 +1,95 @@
+"""Every key of the configuration, with its type and default."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from fixsafe.orders.facts import Policy, Seconds
+from fixsafe.orders.terms import Tags
+from fixsafe.venues.profile import Profile
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ApiSettings(_Table, frozen=True):
+    listen: str = "127.0.0.1:8471"
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.listen.rpartition(":")[2])
+
+    @property
+    def url(self) -> str:
+        """Where a client on this machine finds the API."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+
+class SessionSettings(_Table, frozen=True):
+    """A `[sessions.NAME]` table as written."""
+
+    profile: str
+    host: str
+    port: Annotated[int, Meta(ge=1, le=65_535)]
+    sender_comp_id: str
+    target_comp_id: str
+    engine: Literal["native"] = "native"
+    tls: bool = True
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    heartbeat: Annotated[int, Meta(ge=1, le=3600)] = 30
+    reconnect: Seconds = 1.0
+    logon_timeout: Seconds = 10.0
+    clock_margin: Seconds = 120.0
+    reset_on_logon: bool | None = None
+    next_expected: bool = False
+    dictionary: str | None = None
+    strict: bool = False
+    username: str | None = None
+    password: str | None = None
+    account: str | None = None
+    logon_tags: Any = ()
+    header_tags: Any = ()
+    order_tags: Any = ()
+    recovery: Policy = Policy()
+    venue: dict[str, Any] = {}
+
+
+class FileSettings(_Table, frozen=True):
+    sessions: dict[str, Any]
+    data_dir: str = "data"
+    api: ApiSettings = ApiSettings()
+
+
+@dataclass(frozen=True)
+class SessionConfig:
+    """A session's settings, checked and joined with its profile."""
+
+    name: str
+    folder: Path  # relative paths start here
+    settings: SessionSettings
+    profile: Profile  # with the session's overrides
+    logon_tags: Tags
+    header_tags: Tags
+    order_tags: Tags
+
+    def key(self, name: str) -> str:
+        """A key's full name, for messages."""
+        return f"sessions.{self.name}.{name}"
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    data_dir: Path
+    api: ApiSettings
+    sessions: dict[str, SessionConfig]

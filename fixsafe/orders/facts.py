@@ -1,0 +1,40 @@
+"""What recovery may assume about a venue, and how patient it is."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from fixsafe.instant import Instant
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+_DAY = 86_400
+
+
+class Policy(Struct, frozen=True, forbid_unknown_fields=True):
+    """A session's `recovery` table."""
+
+    ack_timeout: Seconds = 5.0
+    settle: Seconds = 10.0
+    max_age: Seconds = 30.0
+    resend: bool = True
+
+
+class Facts(Struct, frozen=True, forbid_unknown_fields=True):
+    """A profile's `venue` table, which a session may override."""
+
+    lookup: Literal["none", "open", "all"] = "open"
+    unique: Literal["open", "day"] = "open"
+    sequence_proof: bool = False
+    poss_resend: bool = True  # it accepts the mark on a resend
+    ids_rise: bool = False  # it refuses an ID below one that it has seen
+    request_expiry: Seconds | None = None  # orders carry a deadline this far ahead
+    signed_prices: bool = False  # prices of 0 or less are real, as for spreads
+
+
+def same_venue_day(then: Instant, now: Instant, margin: float) -> bool:
+    """True if no UTC midnight lies within `margin` of the span, even if the clock was set."""
+    elapsed = now.steady - then.steady
+    earliest = min(then.utc, now.utc - elapsed) - margin
+    latest = max(now.utc, then.utc + elapsed) + margin
+    return earliest // _DAY == latest // _DAY

@@ -1,0 +1,140 @@
+"""How much of an order has filled. Each fill counts once, whichever road it came by."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from fixsafe.orders.numbers import AVERAGE, EXACT, ZERO
+from fixsafe.orders.report import Kind, Report
+
+_ADJUSTMENTS = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
+
+
+class Execution(Struct, frozen=True, array_like=True, gc=False):
+    """A fill, or a later change to what has filled."""
+
+    kind: Kind
+    exec_id: str | None
+    ref_exec_id: str | None
+    qty: Decimal | None
+    price: Decimal | None
+    at: float
+
+
+class Lot(Struct, gc=False):
+    """A fill as it stands after any correction. A bust leaves it at zero."""
+
+    exec_id: str | None  # None: inferred from the totals
+    qty: Decimal
+    price: Decimal | None
+    at: float
+
+
+class Ledger(Struct, array_like=True, dict=True):
+    """The fields are the venue's totals. The rest follows from `executions`, which only grows."""
+
+    cum_qty: Decimal = ZERO
+    reported_price: Decimal | None = None  # the venue's average at `cum_qty`
+    moved_at: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.executions: list[Execution] = []
+        self._lots: dict[str | None, Lot | None] = {}  # by every ExecID that has named one
+        self._known_qty = ZERO
+        self._known_value: Decimal | None = ZERO  # None once a fill came without a price
+        self._adjusted = False
+
+    def has_seen(self, report: Report) -> bool:
+        """Other reports may share an ExecID: status replies carry 0 or an old one."""
+        if report.kind is Kind.FILL:
+            return report.exec_id in self._lots
+        return report.kind in _ADJUSTMENTS and (
+            _adjustment_id(report.kind, report.exec_id) in self._lots
+        )
+
+    def is_stale(self, report: Report) -> bool:
+        """A repeated report may be older than a bust, and must not undo it."""
+        return report.repeat and self._adjusted and report.kind not in _ADJUSTMENTS
+
+    def apply(self, report: Report, utc: float) -> None:
+        """Take in a report that `has_seen` does not know."""
+        total = report.cum_qty
+        stale = self.is_stale(report)
+        if report.kind in _ADJUSTMENTS or (report.kind is Kind.FILL and report.exec_id):
+            before = self._known_qty
+            at = report.at or utc
+            self.record(
+                Execution(
+                    report.kind,
+                    report.exec_id,
+                    report.ref_exec_id,
+                    report.last_qty,
+                    report.last_price,
+                    at,
+                )
+            )
+            if total is None and report.kind is Kind.FILL:
+                total = self._known_qty
+            elif total is None:
+                total = EXACT.add(self.cum_qty, EXACT.subtract(self._known_qty, before))
+        if total is None or stale:
+            return
+        if total > self.cum_qty or report.kind in _ADJUSTMENTS:
+            self.cum_qty, self.reported_price, self.moved_at = total, None, report.at or utc
+        if report.avg_price and total == self.cum_qty:
+            self.reported_price = report.avg_price
+
+    def record(self, execution: Execution) -> None:
+        self.executions.append(execution)
+        if execution.kind is Kind.FILL:
+            lot = Lot(execution.exec_id, ZERO, ZERO, execution.at)
+            self._lots[execution.exec_id] = lot
+            self._resize(lot, execution.qty or ZERO, execution.price)
+            return
+        self._adjusted = True
+        if execution.exec_id:
+            self._lots[_adjustment_id(execution.kind, execution.exec_id)] = None
+        if execution.kind is Kind.RESTATED or not execution.ref_exec_id:
+            return
+        # Naming a fill that has not come yet keeps it from being counted when it does.
+        named = self._lots.setdefault(execution.ref_exec_id, None)
+        if named and execution.kind is Kind.BUST:
+            self._resize(named, ZERO, named.price)
+        elif named:
+            qty = named.qty if execution.qty is None else execution.qty
+            self._resize(named, qty, named.price if execution.price is None else execution.price)
+            if execution.exec_id:
+                self._lots[execution.exec_id] = named
+
+    @property
+    def avg_price(self) -> Decimal | None:
+        if not self.cum_qty:
+            return None
+        if self.reported_price is None and self._known_value and self._known_qty == self.cum_qty:
+            return AVERAGE.divide(self._known_value, self.cum_qty)
+        return self.reported_price
+
+    def lots(self, total: Decimal, avg_price: Decimal | None) -> list[Lot]:
+        """The known fills, and one inferred fill for whatever of `total` they do not explain."""
+        lots = [lot for name, lot in self._lots.items() if lot and lot.qty and lot.exec_id == name]
+        if rest := EXACT.subtract(total, self._known_qty):
+            price = None
+            if rest > 0 and avg_price is not None and self._known_value is not None:
+                value = EXACT.subtract(EXACT.multiply(total, avg_price), self._known_value)
+                price = AVERAGE.divide(value, rest)
+            lots.append(Lot(None, rest, price, self.moved_at))
+        return lots
+
+    def _resize(self, lot: Lot, qty: Decimal, price: Decimal | None) -> None:
+        self._known_qty = EXACT.add(self._known_qty, EXACT.subtract(qty, lot.qty))
+        if self._known_value is None or price is None or lot.price is None:
+            self._known_value = None
+        else:
+            change = EXACT.subtract(EXACT.multiply(qty, price), EXACT.multiply(lot.qty, lot.price))
+            self._known_value = EXACT.add(self._known_value, change)
+        lot.qty, lot.price = qty, price
+
+
+def _adjustment_id(kind: Kind, exec_id: str | None) -> str:
+    """Kept apart from the fills' IDs, since some venues give a bust the ExecID of its fill."""
+    return f"{kind}\0{exec_id}"
