@@ -1,0 +1,136 @@
+"""Everything that a session sends or says, in order. Only this file spends outbound numbers."""
+
+from fixsafe.instant import Instant
+from fixsafe.session.events import Event, Notice, NumbersReset, ResendAsked, Transmit
+from fixsafe.session.history import History, Sent
+from fixsafe.session.settings import Numbers, Settings
+from fixsafe.session.versions import VERSIONS
+from fixsafe.wire import msg_types, tags
+from fixsafe.wire.message import SOH, Field, Message, frame, render, whole_number
+from fixsafe.wire.timestamps import format_utc
+
+# A Reject goes back the way that its message came.
+_ROUTES = {
+    tags.ON_BEHALF_OF_COMP_ID: tags.DELIVER_TO_COMP_ID,
+    tags.ON_BEHALF_OF_SUB_ID: tags.DELIVER_TO_SUB_ID,
+    tags.ON_BEHALF_OF_LOCATION_ID: tags.DELIVER_TO_LOCATION_ID,
+}
+_REVERSE_ROUTES = _ROUTES | {to: behalf for behalf, to in _ROUTES.items()}
+
+
+class Outbox:
+    def __init__(
+        self, settings: Settings, numbers: Numbers, history: History | None, now: Instant
+    ) -> None:
+        self.settings = settings
+        self.numbers = numbers
+        self.version = VERSIONS[settings.begin_string]
+        self.events: list[Event] = []
+        self.sent_at = now.steady
+        self._history = history
+        self._begin_string = settings.begin_string.encode()
+        self._sender = render([(tags.SENDER_COMP_ID, settings.sender_comp_id)])
+        self._target = render(
+            [(tags.TARGET_COMP_ID, settings.target_comp_id), *settings.header_fields]
+        )
+
+    def notice(self, text: str) -> None:
+        self.events.append(Notice(text))
+
+    def reset_numbers(self, *, asked: bool) -> None:
+        self.numbers.next_in = self.numbers.next_out = 1
+        self.numbers.epoch += 1
+        if self._history is not None:
+            self._history.clear()
+        self.events.append(NumbersReset(asked))
+
+    def send(self, msg_type: str, body: str, now: Instant) -> int:
+        seq = self.numbers.next_out
+        self._transmit(msg_type, seq, body, now)
+        self.numbers.next_out = seq + 1
+        if self._history is not None and msg_type not in msg_types.ADMIN:
+            self._history.record(Sent(seq, msg_type, self._timestamp(now), body))
+        return seq
+
+    def logon(self, heartbeat: int, now: Instant, *, reset: bool) -> int:
+        settings = self.settings
+        fields = [(tags.ENCRYPT_METHOD, "0"), (tags.HEART_BT_INT, str(heartbeat))]
+        if reset:
+            fields.append((tags.RESET_SEQ_NUM_FLAG, "Y"))
+        if settings.next_expected:
+            fields.append((tags.NEXT_EXPECTED_MSG_SEQ_NUM, str(self.numbers.next_in)))
+        if settings.appl_ver_id:
+            fields.append((tags.DEFAULT_APPL_VER_ID, settings.appl_ver_id))
+        fields += settings.logon_fields(self.numbers.next_out, self._timestamp(now))
+        return self.send(msg_types.LOGON, render(fields), now)
+
+    def logout(self, text: str, now: Instant) -> None:
+        self.send(msg_types.LOGOUT, render(_text_field(text)), now)
+
+    def heartbeat(self, test_id: str | None, now: Instant) -> None:
+        self.send(
+            msg_types.HEARTBEAT, render([(tags.TEST_REQ_ID, test_id)] if test_id else []), now
+        )
+
+    def test_request(self, test_id: str, now: Instant) -> int:
+        return self.send(msg_types.TEST_REQUEST, render([(tags.TEST_REQ_ID, test_id)]), now)
+
+    def resend_request(self, begin: int, end: int, now: Instant) -> None:
+        fields = [
+            (tags.BEGIN_SEQ_NO, str(begin)),
+            (tags.END_SEQ_NO, str(end or self.version.no_end)),
+        ]
+        self.send(msg_types.RESEND_REQUEST, render(fields), now)
+
+    def reject(
+        self, message: Message, reason: int, tag: int | None, text: str, now: Instant
+    ) -> None:
+        seq = whole_number(message.get(tags.MSG_SEQ_NUM)) or 0
+        fixed = dict(self.settings.header_fields)
+        fields = [
+            (reverse, value)
+            for route, reverse in _REVERSE_ROUTES.items()
+            if (value := message.get(route)) and reverse not in fixed
+        ]
+        fields.append((tags.REF_SEQ_NUM, str(seq)))
+        if self.version.reject_reasons and tag is not None:
+            fields.append((tags.REF_TAG_ID, str(tag)))
+        if self.version.reject_reasons and message.type:
+            fields.append((tags.REF_MSG_TYPE, message.type))
+        if reason in self.version.reject_reasons:
+            fields.append((tags.SESSION_REJECT_REASON, f"{reason:d}"))
+        self.notice(f"rejected the peer's message {seq}: {text}")
+        self.send(msg_types.REJECT, render(fields + _text_field(text)), now)
+
+    def serve_resend(self, begin: int, end: int, now: Instant) -> None:
+        """Replay what the history holds from `begin` to `end`, and gap-fill the rest."""
+        self.events.append(ResendAsked(begin, end, end + 1))
+        for sent in self._history.between(begin, end) if self._history is not None else ():
+            self._gap_fill(begin, sent.seq, now)
+            self._resend(sent, now)
+            begin = sent.seq + 1
+        self._gap_fill(begin, end + 1, now)
+
+    def _gap_fill(self, seq: int, new_seq: int, now: Instant) -> None:
+        if seq < new_seq:
+            body = render([(tags.GAP_FILL_FLAG, "Y"), (tags.NEW_SEQ_NO, str(new_seq))])
+            self._resend(Sent(seq, msg_types.SEQUENCE_RESET, self._timestamp(now), body), now)
+
+    def _resend(self, sent: Sent, now: Instant) -> None:
+        # After a clock is set back, the true 122 would be later than 52, which ends a session.
+        first_time = min(sent.sending_time, self._timestamp(now))
+        flags = render([(tags.POSS_DUP_FLAG, "Y"), (tags.ORIG_SENDING_TIME, first_time)])
+        self._transmit(sent.msg_type, sent.seq, flags + sent.body, now)
+
+    def _transmit(self, msg_type: str, seq: int, body: str, now: Instant) -> None:
+        time = self._timestamp(now)
+        text = f"35={msg_type}\x0134={seq}\x01{self._sender}52={time}\x01{self._target}{body}"
+        self.events.append(Transmit(frame(self._begin_string, text.encode()), seq, msg_type))
+        self.sent_at = now.steady
+
+    def _timestamp(self, now: Instant) -> str:
+        return format_utc(now.utc)[: self.version.timestamp_length]
+
+
+def _text_field(text: str) -> list[Field]:
+    return [(tags.TEXT, text.replace(SOH, " "))] if text else []

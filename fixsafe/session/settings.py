@@ -1,0 +1,47 @@
+"""What a session's owner gives it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from fixsafe.wire.dictionary import Dictionary
+from fixsafe.wire.message import Field
+
+
+class Role(Enum):
+    INITIATOR = "initiator"
+    ACCEPTOR = "acceptor"
+
+
+def _no_fields(seq: int, sending_time: str) -> Sequence[Field]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All durations are seconds."""
+
+    role: Role
+    begin_string: str
+    sender_comp_id: str
+    target_comp_id: str
+    heartbeat: int = 30  # an acceptor takes the peer's; 0 means none
+    appl_ver_id: str | None = None  # DefaultApplVerID (1137)
+    next_expected: bool = False  # send NextExpectedMsgSeqNum (789)
+    logon_timeout: float = 10
+    logout_timeout: float = 2
+    clock_margin: float = 120
+    header_fields: Sequence[Field] = ()  # on every outbound message
+    logon_fields: Callable[[int, str], Sequence[Field]] = _no_fields  # from the Logon's 34 and 52
+    strict: Dictionary | None = None  # reject what this dictionary does not allow
+    resend_timeout: float = 10  # how long a gap may stand still before we ask again
+    fetch_before_logout: bool = True  # else a gap shown by a Logout waits for the next logon
+
+
+@dataclass(slots=True)
+class Numbers:
+    """Sequence numbers. They outlive connections; the session changes them in place."""
+
+    next_in: int = 1
+    next_out: int = 1
+    epoch: int = 0  # raised by every reset
