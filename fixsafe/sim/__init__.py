@@ -1,1 +1,25 @@
-"""Simulated venues and faults."""
+"""A simulated venue, with faults. It shares no order logic with the gateway, so it can judge it."""
+
+from fixsafe.sim.faults import FaultKind
+from fixsafe.sim.outputs import Booked, HangUp, Note, Output, Traffic, Write
+from fixsafe.sim.records import Fill, Order, State, Terms
+from fixsafe.sim.rules import Rules
+from fixsafe.sim.server import Server
+from fixsafe.sim.venue import Venue
+
+__all__ = [
+    "Booked",
+    "FaultKind",
+    "Fill",
+    "HangUp",
+    "Note",
+    "Order",
+    "Output",
+    "Rules",
+    "Server",
+    "State",
+    "Terms",
+    "Traffic",
+    "Venue",
+    "Write",
+]

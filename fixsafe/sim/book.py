@@ -1,0 +1,230 @@
+"""One client's orders, and the order-state rules that move them."""
+
+from collections.abc import Callable
+from decimal import ROUND_UP, Decimal
+
+from msgspec.structs import replace
+
+from fixsafe.sim.records import (
+    ZERO,
+    CancelReject,
+    CxlRejReason,
+    Event,
+    Fill,
+    Order,
+    OrdRejReason,
+    Reply,
+    Report,
+    Request,
+    Side,
+    State,
+    Terms,
+)
+from fixsafe.sim.rules import Rules
+
+REFUSED_SYMBOL = "REJECT"
+NO_ORDER_ID = "NONE"
+STATUS_EXEC_ID = "0"
+
+
+def _same_day(one: float, other: float) -> bool:
+    return one // 86400 == other // 86400
+
+
+class Book:
+    """Each action takes the Unix time and returns the replies that it causes."""
+
+    def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
+        self.orders: dict[str, Order] = {}  # by OrderID
+        self._client = client
+        self._rules = rules
+        self._new_id = new_id
+        self._order_ids: dict[str, str] = {}  # of the latest order to accept each ClOrdID
+        self._refusals: dict[str, Order] = {}  # by ClOrdID
+        self._used_at: dict[str, float] = {}  # every ClOrdID, refused ones too
+
+    def find(self, cl_ord_id: str | None, order_id: str | None = None) -> Order | None:
+        return self.orders.get(self._order_ids.get(cl_ord_id or "") or order_id or "")
+
+    def handle(self, now: float, request: Request, refusal: str | None = None) -> list[Reply]:
+        """Act on a request. With `refusal`, a new order is refused in those words."""
+        if request.msg_type == "H":
+            return [self._status(request, self._look_up(now, request))]
+        if self._is_taken(now, request.cl_ord_id):
+            return [self._repeated(request)]
+        self._used_at[request.cl_ord_id] = now
+        if request.msg_type == "D":
+            return self._place(now, request, refusal)
+        return self._amend(now, request)
+
+    def fill(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> list[Reply]:
+        """Without a price, at the order's limit, or else at the reference price."""
+        if not 0 < qty <= order.leaves_qty:
+            raise ValueError(f"cannot fill {qty} of an order with {order.leaves_qty} open")
+        if price is None:
+            price = self._rules.reference_price if order.terms.price is None else order.terms.price
+        fill = Fill(self._new_id("E"), qty, price)
+        order = self._save(now, replace(order, fills=(*order.fills, fill)))
+        return [Report(Event.FILL, fill.exec_id, order, fill=fill)]
+
+    def fill_part(self, now: float, order: Order) -> list[Reply]:
+        # Rounded to the order's own decimals, so that whole shares fill in whole shares.
+        part = (order.terms.qty / self._rules.parts).quantize(order.terms.qty, ROUND_UP)
+        return self.fill(now, order, min(part, order.leaves_qty), None)
+
+    def bust(self, now: float, order: Order, fill: Fill) -> list[Reply]:
+        rest = tuple(other for other in order.fills if other != fill)
+        order = self._save(now, replace(order, fills=rest))
+        return [Report(Event.BUST, self._new_id("E"), order, fill=fill, exec_ref_id=fill.exec_id)]
+
+    def correct(
+        self, now: float, order: Order, fill: Fill, qty: Decimal, price: Decimal
+    ) -> list[Reply]:
+        if not 0 < qty <= order.terms.qty - order.filled_qty + fill.qty:
+            raise ValueError(f"a fill of {qty} does not fit an order for {order.terms.qty}")
+        new = Fill(self._new_id("E"), qty, price)
+        fills = tuple(new if other == fill else other for other in order.fills)
+        order = self._save(now, replace(order, fills=fills))
+        return [Report(Event.CORRECTION, new.exec_id, order, fill=new, exec_ref_id=fill.exec_id)]
+
+    def cancel(self, now: float, order: Order, text: str) -> list[Reply]:
+        """Cancel unasked."""
+        if not order.is_open:
+            raise ValueError(f"cannot cancel an order that is {order.state}")
+        order = self._save(now, replace(order, state=State.CANCELED))
+        return [Report(Event.CANCELED, self._new_id("E"), order, text=text)]
+
+    def done_for_day(self, now: float, order: Order) -> list[Reply]:
+        if not order.is_open:
+            raise ValueError(f"cannot end the day of an order that is {order.state}")
+        if order.terms.tif not in ("gtc", "gtd"):
+            order = self._save(now, replace(order, state=State.DONE_FOR_DAY))
+        return [Report(Event.DONE_FOR_DAY, self._new_id("E"), order)]
+
+    def _is_taken(self, now: float, cl_ord_id: str) -> bool:
+        used_at = self._used_at.get(cl_ord_id)
+        if used_at is None:
+            return False
+        if self._rules.unique == "day" and _same_day(used_at, now):
+            return True
+        order = self.find(cl_ord_id)
+        return order is not None and order.is_open
+
+    def _repeated(self, request: Request) -> Reply:
+        first = self.find(request.cl_ord_id) or self._refusals.get(request.cl_ord_id)
+        if first and request.poss_resend and self._rules.poss_resend == "status":
+            return self._status(request, first)
+        text = "Duplicate ClOrdID"
+        if request.msg_type != "D":
+            order = self.find(request.orig_cl_ord_id, request.order_id)
+            return CancelReject(request, order, CxlRejReason.DUPLICATE, text)
+        reason = OrdRejReason.DUPLICATE
+        return Report(Event.REFUSED, self._new_id("E"), first, request, reason=reason, text=text)
+
+    def _look_up(self, now: float, request: Request) -> Order | None:
+        order = self.find(request.cl_ord_id, request.order_id)
+        if order and order.is_open:
+            return order
+        if self._rules.lookup == "all":
+            for closed in (order, self._refusals.get(request.cl_ord_id)):
+                if closed and _same_day(closed.changed_at, now):
+                    return closed
+        return None
+
+    def _status(self, request: Request, order: Order | None) -> Report:
+        if order:
+            return Report(Event.STATUS, STATUS_EXEC_ID, order, request, text=order.reason)
+        unknown, text = OrdRejReason.UNKNOWN_ORDER, "Unknown order"
+        return Report(Event.STATUS, STATUS_EXEC_ID, None, request, reason=unknown, text=text)
+
+    def _place(self, now: float, request: Request, refusal: str | None) -> list[Reply]:
+        terms = request.terms
+        assert terms is not None
+        order = Order(
+            self._client, NO_ORDER_ID, (request.cl_ord_id,), terms, request.arrived_at, now
+        )
+        replies: list[Reply] = []
+        if refusal is not None:
+            return self._refuse(request, order, OrdRejReason.BROKER_OPTION, refusal)
+        if terms.symbol == REFUSED_SYMBOL:
+            return self._refuse(request, order, OrdRejReason.UNKNOWN_SYMBOL, "Unknown symbol")
+        if terms.qty <= 0:
+            text = "The quantity must be above 0"
+            return self._refuse(request, order, OrdRejReason.INCORRECT_QUANTITY, text)
+        order = self._save(now, replace(order, order_id=self._new_id("O")))
+        self._order_ids[request.cl_ord_id] = order.order_id
+        if self._rules.pending_reports:
+            replies.append(Report(Event.PENDING_NEW, self._new_id("E"), order, request))
+        replies.append(Report(Event.NEW, self._new_id("E"), order, request))
+        if self._rules.fills == "parts" and terms.tif != "fok":
+            replies += self.fill_part(now, order)
+        return replies + self._match(now, order.order_id)
+
+    def _refuse(
+        self, request: Request, order: Order, reason: OrdRejReason, text: str
+    ) -> list[Reply]:
+        order = replace(order, state=State.REFUSED, reason=text)
+        self._refusals[request.cl_ord_id] = order
+        return [Report(Event.REFUSED, self._new_id("E"), order, request, reason=reason, text=text)]
+
+    def _amend(self, now: float, request: Request) -> list[Reply]:
+        order = self.find(request.orig_cl_ord_id, request.order_id)
+        if order is None:
+            return [CancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
+        if not order.is_open:
+            text = f"Too late: the order is {order.state}"
+            return [CancelReject(request, order, CxlRejReason.TOO_LATE, text)]
+        if objection := _objection(order, request):
+            return [CancelReject(request, order, CxlRejReason.OTHER, objection)]
+        amended = replace(order, chain=(*order.chain, request.cl_ord_id))
+        if request.terms is None:
+            pending, done = Event.PENDING_CANCEL, Event.CANCELED
+            amended = replace(amended, state=State.CANCELED)
+        else:
+            pending, done = Event.PENDING_REPLACE, Event.REPLACED
+            qty = max(request.terms.qty, order.filled_qty)
+            amended = replace(amended, terms=replace(request.terms, qty=qty))
+        replies: list[Reply] = []
+        if self._rules.pending_reports:
+            replies.append(Report(pending, self._new_id("E"), order, request))
+        self._order_ids[request.cl_ord_id] = order.order_id
+        replies.append(Report(done, self._new_id("E"), self._save(now, amended), request))
+        return replies + self._match(now, order.order_id)
+
+    def _match(self, now: float, order_id: str) -> list[Reply]:
+        """Fill the order at once if the rules say so, and let no IOC or FOK rest."""
+        order, fills = self.orders[order_id], self._rules.fills
+        if not order.is_open:
+            return []
+        if fills == "all" or (fills == "cross" and _crosses(order.terms, self._rules)):
+            return self.fill(now, order, order.leaves_qty, None)
+        if order.terms.tif in ("ioc", "fok"):
+            return self.cancel(now, order, "Could not be filled at once")
+        return []
+
+    def _save(self, now: float, order: Order) -> Order:
+        """Store the order, with the totals and the state that its fills give it."""
+        filled = sum((fill.qty for fill in order.fills), ZERO)
+        state = order.state
+        if state not in (State.CANCELED, State.DONE_FOR_DAY):
+            unfinished = State.PARTIALLY_FILLED if filled else State.OPEN
+            state = State.FILLED if filled >= order.terms.qty else unfinished
+        order = replace(order, state=state, filled_qty=filled, changed_at=now)
+        self.orders[order.order_id] = order
+        return order
+
+
+def _objection(order: Order, request: Request) -> str | None:
+    if request.orig_cl_ord_id != order.cl_ord_id:
+        return "OrigClOrdID is not the last accepted ClOrdID"
+    if (request.symbol, request.side) != (order.terms.symbol, order.terms.side):
+        return "The symbol and side must be those of the order"
+    if request.terms is not None and request.terms.qty <= 0:
+        return "The quantity must be above 0"
+    return None
+
+
+def _crosses(terms: Terms, rules: Rules) -> bool:
+    market, sign = rules.reference_price, 1 if terms.side is Side.BUY else -1
+    triggered = terms.stop_price is None or sign * (market - terms.stop_price) >= 0
+    return triggered and (terms.price is None or sign * (terms.price - market) >= 0)

@@ -1,0 +1,50 @@
+"""The venue's doings in plain words. Clients' text is in them as it came."""
+
+from fixsafe.sim.faults import Fault, FaultKind
+from fixsafe.sim.records import CancelReject, Event, Reply, Terms
+from fixsafe.wire import tags
+from fixsafe.wire.message import Message
+
+_REQUESTS = {"D": "order", "F": "cancel", "G": "replace", "H": "status request"}
+_FAULTS = {
+    FaultKind.NEVER_ARRIVED: "never arrives",
+    FaultKind.REPLY_LOST: "is acted on, but the replies are lost",
+    FaultKind.LATE: "will be acted on in {delay:g} s",
+    FaultKind.SILENT: "is not read, nor is anything after it on this connection",
+    FaultKind.NO_REPLY: "is acted on, but never answered",
+}
+
+
+def describe_terms(terms: Terms) -> str:
+    price = "market" if terms.price is None else f"{terms.price:f}"
+    stop = "" if terms.stop_price is None else f", stop {terms.stop_price:f}"
+    return f"{terms.side} {terms.qty:f} {terms.symbol} at {price}{stop}"
+
+
+def describe_fault(fault: Fault, message: Message) -> str:
+    what = _FAULTS[fault.kind].format(delay=fault.delay)
+    return f"fault {fault.kind}: {_REQUESTS[message.type]} {message.get(tags.CL_ORD_ID)} {what}"
+
+
+def describe_reply(reply: Reply) -> str:
+    order, request = reply.order, reply.request
+    if request is None:
+        assert order is not None
+        subject = f"order {order.cl_ord_id}"
+    else:
+        resent = " (97=Y)" if request.poss_resend else ""
+        subject = f"{_REQUESTS[request.msg_type]} {request.cl_ord_id}{resent}"
+    if isinstance(reply, CancelReject) or reply.event is Event.REFUSED:
+        return f"{subject} refused: {reply.text}"
+    if order is None:
+        return f"{subject}: unknown order"
+    if reply.fill is not None:
+        fill = f"{reply.event.name.lower()} of {reply.fill.qty:f} at {reply.fill.price:f}"
+        return f"{subject}: {fill}, {order.leaves_qty:f} left"
+    match reply.event:
+        case Event.NEW | Event.REPLACED:
+            return f"{subject} accepted: {describe_terms(order.terms)}"
+        case Event.STATUS:
+            return f"{subject}: the order is {order.state}"
+        case _:
+            return f"{subject}: {reply.event.name.lower().replace('_', ' ')}"

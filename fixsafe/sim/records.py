@@ -1,0 +1,148 @@
+"""What the venue keeps and what it answers, free of any FIX version. All of it is immutable."""
+
+from decimal import Context, Decimal
+from enum import IntEnum, StrEnum
+
+from msgspec import Struct
+
+ZERO = Decimal(0)
+_FIX_FLOAT = Context(prec=15)  # the significant digits that every FIX engine must take
+
+
+class Side(StrEnum):
+    BUY = "buy"
+    SELL = "sell"
+    SELL_SHORT = "sell_short"
+
+
+class State(StrEnum):
+    OPEN = "open"
+    PARTIALLY_FILLED = "partially_filled"
+    FILLED = "filled"
+    CANCELED = "canceled"
+    DONE_FOR_DAY = "done_for_day"
+    REFUSED = "refused"
+
+
+class Terms(Struct, frozen=True):
+    symbol: str
+    side: Side
+    qty: Decimal
+    type: str  # market, limit, stop or stop_limit
+    tif: str  # day, gtc, opg, ioc, fok, gtd or cls
+    price: Decimal | None = None
+    stop_price: Decimal | None = None
+    account: str | None = None
+
+
+class Fill(Struct, frozen=True):
+    exec_id: str  # of the fill, or of its latest correction
+    qty: Decimal
+    price: Decimal
+
+
+class Order(Struct, frozen=True):
+    """An order at one moment. Times are Unix times."""
+
+    client: str
+    order_id: str
+    chain: tuple[str, ...]  # every accepted ClOrdID, oldest first
+    terms: Terms
+    arrived_at: float
+    changed_at: float
+    state: State = State.OPEN
+    filled_qty: Decimal = ZERO
+    fills: tuple[Fill, ...] = ()
+    reason: str | None = None  # why it was refused
+
+    @property
+    def cl_ord_id(self) -> str:
+        return self.chain[-1]
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (State.OPEN, State.PARTIALLY_FILLED)
+
+    @property
+    def leaves_qty(self) -> Decimal:
+        return self.terms.qty - self.filled_qty if self.is_open else ZERO
+
+    @property
+    def avg_price(self) -> Decimal:
+        if not self.fills:
+            return ZERO
+        value = sum(fill.qty * fill.price for fill in self.fills)
+        return _FIX_FLOAT.divide(value, self.filled_qty)
+
+
+class Request(Struct, frozen=True):
+    """A client's D, F, G or H."""
+
+    msg_type: str
+    cl_ord_id: str
+    symbol: str
+    side: Side
+    arrived_at: float
+    terms: Terms | None  # D and G
+    orig_cl_ord_id: str | None
+    order_id: str | None
+    status_req_id: str | None
+    poss_resend: bool
+
+
+class Event(StrEnum):
+    """Why a report is sent. The values are ExecType (150) in FIX 4.4."""
+
+    PENDING_NEW = "A"
+    NEW = "0"
+    FILL = "F"
+    CORRECTION = "G"
+    BUST = "H"
+    PENDING_CANCEL = "6"
+    CANCELED = "4"
+    PENDING_REPLACE = "E"
+    REPLACED = "5"
+    DONE_FOR_DAY = "3"
+    REFUSED = "8"
+    STATUS = "I"
+
+
+class OrdRejReason(IntEnum):
+    BROKER_OPTION = 0
+    UNKNOWN_SYMBOL = 1
+    UNKNOWN_ORDER = 5
+    DUPLICATE = 6
+    INCORRECT_QUANTITY = 13
+
+
+class CxlRejReason(IntEnum):
+    TOO_LATE = 0
+    UNKNOWN_ORDER = 1
+    BROKER_OPTION = 2
+    DUPLICATE = 6
+    OTHER = 99
+
+
+class Report(Struct, frozen=True):
+    """35=8. `order` is None if the venue knows of none; `request` is None if unsolicited."""
+
+    event: Event
+    exec_id: str
+    order: Order | None
+    request: Request | None = None
+    fill: Fill | None = None
+    exec_ref_id: str | None = None
+    reason: OrdRejReason | None = None
+    text: str | None = None
+
+
+class CancelReject(Struct, frozen=True):
+    """35=9."""
+
+    request: Request
+    order: Order | None
+    reason: CxlRejReason
+    text: str
+
+
+Reply = Report | CancelReject

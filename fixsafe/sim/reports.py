@@ -1,0 +1,161 @@
+"""Writing the venue's replies in each version of FIX."""
+
+from decimal import Decimal
+
+from fixsafe.sim.records import (
+    CancelReject,
+    CxlRejReason,
+    Event,
+    Order,
+    OrdRejReason,
+    Reply,
+    Report,
+    State,
+)
+from fixsafe.sim.requests import SIDES, TIFS, TYPES, NotServed
+from fixsafe.wire import tags
+from fixsafe.wire.message import Message, render
+from fixsafe.wire.timestamps import format_utc
+
+FIX42 = "FIX.4.2"
+
+Fields = dict[int, str | None]  # a field without a value is left out
+
+_SIDE = {side: code for code, side in SIDES.items()}
+_ORD_TYPE = {name: code for code, name in TYPES.items()}
+_TIME_IN_FORCE = {name: code for code, name in TIFS.items()}
+_ORD_STATUS = {
+    State.OPEN: "0",
+    State.PARTIALLY_FILLED: "1",
+    State.FILLED: "2",
+    State.DONE_FOR_DAY: "3",
+    State.CANCELED: "4",
+    State.REFUSED: "8",
+}
+# These outrank the order's own state, and OrdStatus has the same code for them as ExecType.
+_OUTRANKING = (Event.PENDING_NEW, Event.PENDING_CANCEL, Event.PENDING_REPLACE, Event.DONE_FOR_DAY)
+_EXEC_TRANS_TYPE = {Event.BUST: "1", Event.CORRECTION: "2", Event.STATUS: "3"}
+
+
+def write_reply(reply: Reply, begin_string: str, utc: float) -> tuple[str, str]:
+    """The message type and body."""
+    if isinstance(reply, CancelReject):
+        return "9", _render(_cancel_reject(reply, begin_string))
+    fields = _execution_report(reply, utc)
+    if begin_string == FIX42:
+        fields |= _fix42_changes(reply, fields[tags.ORD_STATUS])
+    return "8", _render(fields)
+
+
+def write_business_reject(message: Message, error: NotServed) -> str:
+    return _render(
+        {
+            tags.REF_SEQ_NUM: message.values[tags.MSG_SEQ_NUM],
+            tags.REF_MSG_TYPE: message.type,
+            tags.BUSINESS_REJECT_REF_ID: message.get(tags.CL_ORD_ID),
+            tags.BUSINESS_REJECT_REASON: str(error.reason),
+            tags.TEXT: str(error),
+        }
+    )
+
+
+def _render(fields: Fields) -> str:
+    return render([(tag, value) for tag, value in fields.items() if value])
+
+
+def _plain(number: Decimal | None) -> str | None:
+    return None if number is None else f"{number:f}"
+
+
+def _execution_report(report: Report, utc: float) -> Fields:
+    event, order, request = report.event, report.order, report.request
+    fields: Fields = {tags.EXEC_ID: report.exec_id, tags.EXEC_TYPE: event.value}
+    if order is None:
+        assert request is not None
+        fields |= {
+            tags.ORDER_ID: "NONE",
+            tags.CL_ORD_ID: request.cl_ord_id,
+            tags.ORD_STATUS: _ORD_STATUS[State.REFUSED],
+            tags.SYMBOL: request.symbol,
+            tags.SIDE: _SIDE[request.side],
+            tags.LEAVES_QTY: "0",
+            tags.CUM_QTY: "0",
+            tags.AVG_PX: "0",
+        }
+    else:
+        fields |= _order_fields(order)
+        if event is Event.STATUS and len(order.chain) > 1:
+            fields[tags.ORIG_CL_ORD_ID] = order.chain[-2]
+    if event in _OUTRANKING:
+        fields[tags.ORD_STATUS] = event.value
+    if request is not None and event is Event.STATUS:
+        fields[tags.ORD_STATUS_REQ_ID] = request.status_req_id
+    elif request is not None:
+        fields[tags.CL_ORD_ID] = request.cl_ord_id
+        fields[tags.ORIG_CL_ORD_ID] = request.orig_cl_ord_id
+    if report.fill is not None:
+        fields[tags.EXEC_REF_ID] = report.exec_ref_id
+        fields[tags.LAST_QTY] = _plain(report.fill.qty)
+        fields[tags.LAST_PX] = _plain(report.fill.price)
+    if report.reason is not None:
+        fields[tags.ORD_REJ_REASON] = str(report.reason)
+    fields[tags.TRANSACT_TIME] = format_utc(utc)
+    fields[tags.TEXT] = report.text
+    return fields
+
+
+def _order_fields(order: Order) -> Fields:
+    terms = order.terms
+    return {
+        tags.ORDER_ID: order.order_id,
+        tags.CL_ORD_ID: order.cl_ord_id,
+        tags.ORIG_CL_ORD_ID: None,
+        tags.ORD_STATUS: _ORD_STATUS[order.state],
+        tags.ACCOUNT: terms.account,
+        tags.SYMBOL: terms.symbol,
+        tags.SIDE: _SIDE[terms.side],
+        tags.ORDER_QTY: _plain(terms.qty),
+        tags.ORD_TYPE: _ORD_TYPE[terms.type],
+        tags.PRICE: _plain(terms.price),
+        tags.STOP_PX: _plain(terms.stop_price),
+        tags.TIME_IN_FORCE: _TIME_IN_FORCE[terms.tif],
+        tags.LEAVES_QTY: _plain(order.leaves_qty),
+        tags.CUM_QTY: _plain(order.filled_qty),
+        tags.AVG_PX: _plain(order.avg_price),
+    }
+
+
+def _fix42_changes(report: Report, status: str | None) -> Fields:
+    """FIX 4.2 tells fills, busts, corrections and status replies apart by 20, not by 150."""
+    changes: Fields = {
+        tags.EXEC_TRANS_TYPE: _EXEC_TRANS_TYPE.get(report.event, "0"),
+        tags.ORD_STATUS_REQ_ID: None,
+    }
+    if report.event is Event.STATUS:
+        changes[tags.EXEC_TYPE] = status
+    elif report.fill is not None:
+        changes[tags.EXEC_TYPE] = "2" if status == _ORD_STATUS[State.FILLED] else "1"
+    else:
+        changes[tags.LAST_QTY] = changes[tags.LAST_PX] = "0"
+    if report.event is Event.REPLACED and status == _ORD_STATUS[State.OPEN]:
+        changes[tags.ORD_STATUS] = "5"
+    if report.reason is OrdRejReason.INCORRECT_QUANTITY:
+        changes[tags.ORD_REJ_REASON] = str(OrdRejReason.BROKER_OPTION)
+    if report.order is not None and report.order.terms.tif == "cls":  # 4.2 has no code for it
+        changes[tags.TIME_IN_FORCE] = None
+    return changes
+
+
+def _cancel_reject(reject: CancelReject, begin_string: str) -> Fields:
+    request, order, reason = reject.request, reject.order, reject.reason
+    if begin_string == FIX42 and reason in (CxlRejReason.DUPLICATE, CxlRejReason.OTHER):
+        reason = CxlRejReason.BROKER_OPTION
+    return {
+        tags.ORDER_ID: order.order_id if order else "NONE",
+        tags.CL_ORD_ID: request.cl_ord_id,
+        tags.ORIG_CL_ORD_ID: order.cl_ord_id if order else request.orig_cl_ord_id,
+        tags.ORD_STATUS: _ORD_STATUS[order.state if order else State.REFUSED],
+        tags.CXL_REJ_RESPONSE_TO: "1" if request.msg_type == "F" else "2",
+        tags.CXL_REJ_REASON: str(reason),
+        tags.TEXT: reject.text,
+    }

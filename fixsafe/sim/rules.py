@@ -1,0 +1,28 @@
+"""The ways in which venues differ."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """The defaults are those that the generic profiles assume."""
+
+    comp_id: str = "VENUE"
+    # How long a repeated ClOrdID is refused: while its order is open, or for the UTC day too.
+    unique: Literal["open", "day"] = "open"
+    # What 35=H sees. "all" adds orders that were closed or refused on the same UTC day.
+    lookup: Literal["none", "open", "all"] = "open"
+    # "kept" resets only for a client that the venue has no numbers for, "reset" at every Logon,
+    # "never" only if the client asks.
+    numbers: Literal["kept", "reset", "never"] = "kept"
+    # 97=Y on an ID that the venue remembers: treated like any request, or given a status report.
+    poss_resend: Literal["ignore", "status"] = "ignore"
+    pending_reports: bool = False  # 150=A, 6 and E before the real answer
+    strict: bool = False  # validate what clients send against the version's dictionary
+    # "cross" fills what is marketable at the reference price; "parts" fills every order slowly.
+    fills: Literal["cross", "all", "none", "parts"] = "cross"
+    reference_price: Decimal = Decimal(100)
+    parts: int = 4
+    part_interval: float = 1
