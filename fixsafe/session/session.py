@@ -189,7 +189,7 @@ class Session:
             expected = numbers.next_in
             self._route(state, message, fault, now)
             if numbers.next_in > expected:
-                self._advance(now)
+                self._advance(message, now)
 
     def _receive_first(self, state: AwaitingLogon, message: Message, now: Instant) -> None:
         outcome = receive_first(message, self._out, now, reset=state.reset)
@@ -269,8 +269,8 @@ class Session:
         gap.requests += 1
         gap.deadline = now.steady + self._settings.resend_timeout
 
-    def _advance(self, now: Instant) -> None:
-        """The expected number has risen: act on the held messages whose turn has come."""
+    def _advance(self, message: Message, now: Instant) -> None:
+        """`message` has raised the expected number: act on the held ones whose turn it is."""
         state, numbers = self._state, self._numbers
         if not isinstance(state, Established) or (gap := state.gap) is None:
             return
@@ -280,8 +280,10 @@ class Session:
             numbers.next_in = max(numbers.next_in, seq + 1)
             if held:
                 process(*held, self._out, now)
-        gap.requests = 0
-        gap.deadline = now.steady + self._settings.resend_timeout
+        # Only a resend buys time. Live traffic below one stray number would buy it for ever.
+        if is_resent(message) or message.type == msg_types.SEQUENCE_RESET:
+            gap.requests = 0
+            gap.deadline = now.steady + self._settings.resend_timeout
         if numbers.next_in > gap.highest:
             state.gap = None
             if isinstance(state, Confirming):

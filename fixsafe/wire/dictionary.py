@@ -7,36 +7,8 @@ from typing import Self
 import msgspec
 
 from fixsafe.wire.message import STANDARD, DataFields
-
-
-class FieldSpec(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
-    name: str
-    type: str  # QuickFIX's word: STRING, QTY, UTCTIMESTAMP ...
-    values: dict[str, str] = {}  # value -> its name; empty if any value will do
-
-
-class Member(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
-    """A field (by tag), a component (by name), or a group (by its count's tag, with members)."""
-
-    ref: int | str
-    required: bool = False
-    members: "tuple[Member, ...]" = ()
-
-
-class MessageSpec(msgspec.Struct, array_like=True, frozen=True):
-    name: str
-    members: tuple[Member, ...]
-
-
-class Spec(msgspec.Struct, frozen=True):
-    """A dictionary as it is stored, with its components unexpanded."""
-
-    version: str  # FIX.4.4, FIX.5.0SP2, FIXT.1.1
-    header: tuple[Member, ...]
-    trailer: tuple[Member, ...]
-    messages: dict[str, MessageSpec]
-    components: dict[str, tuple[Member, ...]]
-    fields: dict[int, FieldSpec]
+from fixsafe.wire.quickfix_xml import read_spec
+from fixsafe.wire.spec import FieldSpec, Member, MessageSpec, Spec
 
 
 @dataclass(slots=True)
@@ -67,6 +39,11 @@ class Dictionary:
     @classmethod
     def from_json(cls, data: bytes) -> Self:
         return cls(msgspec.json.decode(data, type=Spec))
+
+    @classmethod
+    def from_xml(cls, data: bytes) -> Self:
+        """From QuickFIX's format. Raises `ConfigError`."""
+        return cls(read_spec(data))
 
     def name(self, tag: int) -> str | None:
         return self.fields[tag].name if tag in self.fields else None

@@ -6,9 +6,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from fixsafe.wire import tags
-from fixsafe.wire.dictionary import Dictionary, FieldSpec, Layout
+from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.groups import Node, nest
 from fixsafe.wire.message import Message, whole_number
+from fixsafe.wire.spec import FieldSpec
 from fixsafe.wire.timestamps import parse_utc
 
 
