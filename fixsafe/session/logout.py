@@ -15,12 +15,13 @@ _STATUS_SEQ_TOO_LOW = "9"
 _STATUS_NEXT_EXPECTED_TOO_HIGH = "10"
 
 # No standard fixes the text, so these follow what engines write.
-_SEQUENCE = re.compile(r"seq|\b34\b")
+_SEQUENCE = re.compile(r"\bseq|seq_?n|\b34\b")
 _LOW = re.compile(r"too.?(low|small)|\b(low|lower|less|smaller|below)\b")
-_NEXT_EXPECTED_HIGH = re.compile(r"(nextexpected|\b789\b).*(high|greater|>)")
+_NEXT_EXPECTED_HIGH = re.compile(r"nextexpected.*(high|greater|>)")
+_TAG_NUMBER = re.compile(r"(?<=num) ?\((34|789)\)")
 _EXPECTED = re.compile(
-    r"\b(\d{1,18}) (?:was|is) expected"
-    r"|\bexpect(?:(?!rec|got|actual|was sent|\(34\))\D|\(34\)){0,40}(?<!\()\(?(\d{1,18})\b"
+    r"\b(\d{1,18}) (?:was|is) expected"  # "445 was expected"
+    r"|\bexpect(?:(?!rec|got|actual)\D){0,40}(\d{1,18})\b"  # not "than expected, received 11"
 )
 
 
@@ -28,19 +29,21 @@ def read_logout(message: Message, numbers: Numbers, cause: Cause, summary: str) 
     """The end that this Logout means: `cause`, unless it complains of sequence numbers."""
     text = message.values.get(tags.TEXT, "")
     words = f": {quote(text)}" if text else ""
-    text = text[:QUOTE_CHARACTERS_MAX].lower()
-    status = message.get(tags.SESSION_STATUS)
+    text = _TAG_NUMBER.sub("", text[:QUOTE_CHARACTERS_MAX].lower())
     found = _EXPECTED.search(text)
     named = int(found[1] or found[2]) if found else None
+    stated = whole_number(message.get(tags.NEXT_EXPECTED_MSG_SEQ_NUM))
+    status = message.get(tags.SESSION_STATUS)
+    last_sent = numbers.next_out - 1
 
     if status == _STATUS_NEXT_EXPECTED_TOO_HIGH or _NEXT_EXPECTED_HIGH.search(text):
         return theirs_too_low(named, numbers.next_in, words)
-    last_sent = numbers.next_out - 1
-    stated = whole_number(message.get(tags.NEXT_EXPECTED_MSG_SEQ_NUM))
-    if stated is not None and stated > numbers.next_out:
-        return ours_too_low(stated, last_sent, words)
-    says_low = _LOW.search(text) or (named is not None and named > last_sent + 1)
-    if status == _STATUS_SEQ_TOO_LOW or (_SEQUENCE.search(text) and says_low):
+    about_sequence = _SEQUENCE.search(text) or re.search(rf"(received|got)\W+{last_sent}\b", text)
+    if (
+        status == _STATUS_SEQ_TOO_LOW
+        or (stated or 0) > numbers.next_out
+        or (about_sequence and (_LOW.search(text) or (named or 0) > numbers.next_out))
+    ):
         return ours_too_low(stated or named, last_sent, words)
     return Close(summary + words, cause)
 

@@ -1,6 +1,7 @@
 """Cuts a byte stream into messages, however it was split and whatever junk it holds."""
 
 from fixsafe.wire.message import (
+    NO_OPENING,
     OPENING,
     STANDARD,
     TRAILER_BYTES,
@@ -12,7 +13,6 @@ from fixsafe.wire.message import (
 
 MESSAGE_BYTES_MAX = 1024 * 1024
 _OPENING_BYTES_MAX = 42  # no match of OPENING is longer
-_NO_OPENING = "it does not begin with BeginString (8) and BodyLength (9)"
 
 
 class Framer:
@@ -66,5 +66,5 @@ class Framer:
 
     def _report_junk(self, found: list[Message | Garbled]) -> None:
         if not self._in_junk:
-            found.append(Garbled(_NO_OPENING))
+            found.append(Garbled(NO_OPENING))
             self._in_junk = True

@@ -22,6 +22,7 @@ STANDARD: DataFields = {tags.SIGNATURE_LENGTH: tags.SIGNATURE} | {
 }
 
 OPENING = re.compile(rb"8=(FIX[A-Z0-9.]{0,12})\x019=(\d{1,20})\x01")
+NO_OPENING = "it does not begin with BeginString (8) and BodyLength (9)"
 _TAG = re.compile(r"-?[0-9]{1,9}")
 _FIELD_START = re.compile(rb"(-?[0-9]{1,9})=")
 _ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"=\x01")
@@ -63,7 +64,7 @@ def parse(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
     """Check the frame of exactly one message, and read it. Raises `Garbled`."""
     opening = OPENING.match(raw)
     if opening is None:
-        raise Garbled("it does not begin with BeginString (8) and BodyLength (9)")
+        raise Garbled(NO_OPENING)
     if opening.end() + int(opening[2]) + TRAILER_BYTES != len(raw):
         raise Garbled("BodyLength (9) is wrong")
     return parse_frame(raw, opening.end(), data_fields)
@@ -89,7 +90,7 @@ def split(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
     """
     separators = raw.translate(None, _ALL_BUT_SEPARATORS)
     count = len(separators) // 2
-    if separators == b"=\x01" * count:
+    if separators == b"=\x01" * count and raw.endswith(b"\x01"):  # no value holds "="
         parts = raw.decode(errors="replace").replace("=", SOH).split(SOH)
         try:
             numbers = list(map(_tag_number, parts[:-1:2]))

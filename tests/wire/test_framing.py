@@ -1,0 +1,97 @@
+import random
+import tracemalloc
+
+import pytest
+
+from fixsafe.wire.framing import MESSAGE_BYTES_MAX, Framer
+from fixsafe.wire.message import Garbled, Message
+from tests.wire.samples import build, framed, random_fields
+
+GOOD = framed("35=0|34=7|")
+REPORT = build((35, "8"), (34, 99), (17, "E1"))
+WRAPPER = build((35, "n"), (34, 2), (212, len(REPORT)), (213, REPORT))
+
+
+def read(*chunks):
+    framer = Framer()
+    items = [item for chunk in chunks for item in framer.feed(chunk)]
+    return [item.raw if isinstance(item, Message) else Garbled for item in items]
+
+
+def cut(data, rng):
+    points = sorted(rng.sample(range(len(data)), len(data) // rng.choice([2, 20, 200])))
+    return [data[start:end] for start, end in zip([0, *points], [*points, None], strict=True)]
+
+
+def test_case_19_a_message_inside_a_message_split_at_every_byte():
+    for point in range(len(WRAPPER) + 1):
+        framer = Framer()
+        [found] = framer.feed(WRAPPER[:point]) + framer.feed(WRAPPER[point:])
+        assert (found.type, found.get(34), found.get(17)) == ("n", "2", None)
+        assert found.get(213).encode() == REPORT
+
+
+def test_case_19_the_inner_message_of_a_garbled_one_is_not_read():
+    assert read(WRAPPER.replace(b"34=2", b"34=3") + GOOD) == [Garbled, GOOD]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_split_and_any_junk_between_messages_loses_none(seed):
+    rng = random.Random(seed)
+    messages = [build(*random_fields(rng)) for _ in range(30)]
+    assert read(*cut(b"".join(messages), rng)) == messages
+    junk = [b"\r\n", b"8=FIX", b"8=FIX.4.4\x019=", b"10=123\x01", rng.randbytes(200)]
+    stream = b"".join(rng.choice(junk) + raw for raw in messages)
+    expected = [item for raw in messages for item in (Garbled, raw)]
+    assert read(stream) == read(*cut(stream, rng)) == expected
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_damage_never_invents_a_message(seed):
+    rng = random.Random(seed)
+    messages = [framed(f"35=8|34={seq}|17=E{seq}|") for seq in range(200)]
+    stream = bytearray(b"".join(messages))
+    for index in rng.sample(range(0, len(stream), 97), 10):
+        stream[index] ^= rng.randint(1, 255)
+    found = read(*cut(bytes(stream), rng))
+    assert Garbled in found
+    assert 150 < len(set(found) - {Garbled}) < 200
+    assert set(found) - {Garbled} <= set(messages)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        GOOD.replace(b"9=10", b"9=5"),
+        GOOD[:-4] + b"7\x01",
+        GOOD[:-4] + b"999\x01",
+        framed("34=7|35=0|"),
+        GOOD.replace(b"9=10", b"9=-1"),
+        GOOD.replace(b"9=10", b"9=99999999"),
+        GOOD.replace(b"9=10", b"9=" + b"9" * 5000),
+    ],
+    ids=range(7),
+)
+def test_reading_goes_on_after_a_garbled_message(bad):
+    assert read(bad + GOOD) == [Garbled, GOOD]
+
+
+def test_the_size_limit_is_exact():
+    def sized(size):
+        return framed("35=B|58=" + "x" * (size - 36) + "|")
+
+    largest = sized(MESSAGE_BYTES_MAX)
+    assert len(largest) == MESSAGE_BYTES_MAX
+    assert read(*(largest[at : at + 7] for at in range(0, len(largest), 7))) == [largest]
+    assert read(sized(MESSAGE_BYTES_MAX + 1), GOOD) == [Garbled, GOOD]
+
+
+@pytest.mark.parametrize("unit", [b"x", b"8=FIX", b"8=FIX.4.4\x019=1000000\x01"])
+def test_endless_junk_takes_bounded_memory(unit):
+    framer, chunk = Framer(), unit * (65_536 // len(unit))
+    tracemalloc.start()
+    reports = sum(len(framer.feed(chunk)) for _ in range(300))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 0 < reports < 30
+    assert peak < 8 * MESSAGE_BYTES_MAX
