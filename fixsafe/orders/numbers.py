@@ -2,6 +2,7 @@
 
 import re
 from decimal import Context, Decimal
+from functools import lru_cache
 
 DIGITS_MAX = 18  # on each side of the decimal point, in a caller's number
 ZERO = Decimal(0)
@@ -13,6 +14,7 @@ AVERAGE = Context(prec=20)
 _NUMBER = re.compile(r"-?(?:[0-9]{1,64}(?:\.[0-9]{0,64})?|\.[0-9]{1,64})(?:[eE][-+]?[0-9]{1,2})?")
 
 
+@lru_cache(maxsize=1024)
 def read_number(text: str) -> Decimal | None:
     """Stricter than `Decimal`, which also takes NaN, `1_000`, blanks and any exponent."""
     return Decimal(text) if _NUMBER.fullmatch(text) else None

@@ -53,6 +53,7 @@ class Attempt(Struct, array_like=True, gc=False):
     doubt: str | None = None
     proof: str | None = None  # the venue's own statement that it never read this
     outcome: Literal["absent", "refused"] | None = None
+    refusal: str | None = None
 
 
 class Request(Struct, array_like=True, gc=False):
@@ -193,6 +194,8 @@ class Order(Struct, array_like=True, dict=True):
         current = self.current
         doubt = current and current.doubt and (current.reason or current.doubt)
         self.reason = self.remark
+        if self.finished:
+            self.lost = None
         if self.lost:
             self.status, self.reason = Status.IN_DOUBT, self.lost
         elif self.end:

@@ -167,7 +167,7 @@ def view_order(order: core.Order, created: bool = False) -> Order:
         for lot in order.ledger.lots(order.filled_qty, order.avg_price)
     ]
     chain = [_view_link(order, request) for request in order.chain]
-    fields = (*_summary_fields(order), fills, chain, created)
+    fields: tuple[Any, ...] = (*_summary_fields(order), fills, chain, created)
     return Order(*fields)
 
 

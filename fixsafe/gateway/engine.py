@@ -1,0 +1,79 @@
+"""The turn: run the core, commit, and only then speak. It has no socket and no clock."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fixsafe.errors import NotFound
+from fixsafe.instant import Instant
+from fixsafe.orders.desk import Change, Desk
+from fixsafe.routes.fix import FixRoute, Output
+from fixsafe.routes.plan import Plan
+from fixsafe.store.entries import ForeignEntry, SessionRecord, TurnEntry
+from fixsafe.store.store import RouteEntry, Store
+
+
+class Committed(NamedTuple):
+    """A turn that is on disk, and may now be acted on."""
+
+    changes: list[Change]
+    entries: list[RouteEntry]
+    outputs: dict[str, Output]
+
+
+class Engine:
+    """Apply a turn's inputs to `desk` and `routes`, then call `end_turn`."""
+
+    def __init__(self, store: Store, plans: list[Plan], now: Instant, clock_offset: float) -> None:
+        self._store = store
+        self._clock_offset = clock_offset
+        reader = store.reader
+        last = reader.last_turn()
+        self.desk = Desk(reader, last.last_id if last else 0, store.last_order_number)
+        for plan in plans:
+            config = plan.config
+            facts, policy = config.profile.venue, config.settings.recovery
+            self.desk.add_session(config.name, facts, policy, plan.dialect)
+        self.desk.inherit(reader.unfinished(), now)
+        records = reader.session_records()
+        self.routes: dict[str, FixRoute] = {}
+        for plan in plans:
+            name = plan.config.name
+            record = records.get(name) or SessionRecord()
+            self.routes[name] = FixRoute(plan, record, self.desk.books[name], now)
+
+    def route(self, session: str) -> FixRoute:
+        if session not in self.routes:
+            raise NotFound(f"there is no such session; use one of {', '.join(self.routes)}")
+        return self.routes[session]
+
+    def end_turn(self, now: Instant, has_room: Callable[[str], bool]) -> Committed:
+        """Raises `StoreError` if the commit fails. The engine must then be thrown away."""
+        entries: list[RouteEntry] = []
+        outputs: dict[str, Output] = {}
+        records: dict[str, SessionRecord] = {}
+        for name, book in self.desk.books.items():
+            book.tick(now)
+            if route := self.routes.get(name):
+                route.advance(now, has_room(name))
+                output = outputs[name] = route.take()
+                if output.entries:
+                    entries += output.entries
+                    records[name] = route.record
+            if book.foreign:
+                entries += [ForeignEntry(now.utc, 0, name, report) for report in book.foreign]
+                book.foreign.clear()
+        changes = self.desk.take_changes()
+        if changes or entries:
+            uptime = now.steady - self._clock_offset
+            turn = TurnEntry(now.utc, now.steady, uptime, self.desk.ids.last, records)
+            self._store.commit(changes, entries, turn)
+        return Committed(changes, entries, outputs)
+
+    @property
+    def deadline(self) -> float:
+        """The steady time at which a turn is needed even if nothing comes in."""
+        routes = self.routes.values()
+        if any(route.has_more for route in routes):
+            return float("-inf")
+        books = self.desk.books.values()
+        return min(*(route.deadline for route in routes), *(book.deadline for book in books))

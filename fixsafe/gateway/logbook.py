@@ -1,0 +1,26 @@
+"""Says in the log, in plain words, what a turn did. Routine order flow is left out."""
+
+import logging
+
+from fixsafe.gateway.engine import Committed
+from fixsafe.store.entries import ForeignEntry, SessionEntry
+from fixsafe.store.events import describe_foreign
+
+log = logging.getLogger("fixsafe")
+
+
+def log_turn(turn: Committed) -> None:
+    for entry in turn.entries:
+        if type(entry) is SessionEntry:
+            level = logging.WARNING if entry.alert else logging.INFO
+            log.log(level, "session %s: %s", entry.session, entry.text)
+        elif type(entry) is ForeignEntry:
+            log.info("session %s: %s", entry.session, describe_foreign(entry.report))
+    for name, output in turn.outputs.items():
+        for notice in output.notices:
+            log.info("session %s: %s", name, notice)
+    for change in turn.changes:
+        for note in change.notes:
+            if note.level != "step":
+                level = logging.WARNING if note.level == "alert" else logging.INFO
+                log.log(level, "order %s: %s", change.order.key, note.text)

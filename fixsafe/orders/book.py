@@ -1,0 +1,239 @@
+"""One session's unfinished orders: events in, commands out."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from math import inf
+from typing import Protocol
+
+from fixsafe.instant import Instant
+from fixsafe.orders import hearing, seam
+from fixsafe.orders.facts import Facts, Policy
+from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.order import Order
+from fixsafe.orders.outbox import Outbox
+from fixsafe.orders.report import Report
+from fixsafe.orders.sending import take_step
+from fixsafe.orders.verdicts import Venue
+from fixsafe.orders.watch import Step, Watch
+
+
+class Archive(Protocol):
+    """The orders that are stored, finished ones included."""
+
+    def by_key(self, key: str) -> Order | None: ...
+
+    def by_cl_ord_id(self, cl_ord_id: str) -> Order | None: ...
+
+    def by_order_id(self, order_id: str) -> list[Order]: ...
+
+
+class Book:
+    def __init__(
+        self, session: str, facts: Facts, policy: Policy, ids: ClOrdIds, archive: Archive
+    ) -> None:
+        self.session = session
+        self.venue = Venue(facts, policy, last_id_sent=str(ids.last))
+        self.watches: dict[int, Watch] = {}  # by order number
+        self.foreign: list[Report] = []
+        self._ids = ids
+        self._archive = archive
+        self._by_cl_ord_id: dict[str | None, Watch] = {}
+        self._by_order_id: dict[str | None, Watch] = {}
+        self._inherited: set[int] = set()  # the orders that an earlier run left unfinished
+        self._outbox = Outbox(facts.ids_rise)
+        self._timers: list[tuple[float, int]] = []
+        self._touched: dict[int, Watch] = {}
+
+    def watch(self, order: Order) -> Watch:
+        """Bring an order into memory. A finished one leaves again with `take_touched`."""
+        if watch := self.watches.get(order.number):
+            return watch
+        watch = self.watches[order.number] = self._touched[order.number] = Watch(order, self.venue)
+        for cl_ord_id in order.named:
+            self._by_cl_ord_id[cl_ord_id] = watch
+        if order.order_id:
+            self._by_order_id[order.order_id] = watch
+        return watch
+
+    def inherit(self, order: Order, now: Instant) -> None:
+        watch = self.watch(order)
+        self._inherited.add(order.number)
+        hearing.hear_link(
+            watch, seam.Link("down", "the gateway stopped before an answer came"), now
+        )
+        self.review(watch, now)
+
+    def review(self, watch: Watch, now: Instant) -> None:
+        watch.review(now)
+        self._outbox.update(watch)
+        self._touched[watch.order.number] = watch
+
+    def pull(self, now: Instant) -> seam.Command | None:
+        """The next thing to send. Until the link is ready, only cancels go."""
+        if self.venue.link == "down":
+            return None
+        least_urgent = Step.ASK_WORKING if self.venue.link == "ready" else Step.CANCEL
+        while watch := self._outbox.pop(least_urgent):
+            step = watch.step
+            watch.review(now)  # time has passed, and other orders have left
+            if watch.step is not step:
+                self.review(watch, now)
+                continue
+            command = take_step(watch, self._ids, now)
+            if not isinstance(command, seam.Query):
+                self._by_cl_ord_id[command.sending.cl_ord_id] = watch
+            self.review(watch, now)
+            return command
+        return None
+
+    def handle(self, event: seam.Event, now: Instant) -> None:
+        match event:
+            case Report():
+                self._hear_report(event, None, now)
+            case seam.Found():
+                self._hear_report(event.report, event.query, now)
+            case seam.Refused() | seam.Unknown() | seam.NotFound() | seam.Unanswered():
+                self._hear_of_request(event, now)
+            case seam.NeverRead():
+                for cl_ord_id, index in event.sendings:
+                    if watch := self._by_cl_ord_id.get(cl_ord_id):
+                        request = watch.order.named[cl_ord_id]
+                        hearing.hear_proof(watch, request, request.attempts[index], event.proof)
+                        self.review(watch, now)
+            case _:
+                self._hear_of_venue(event, now)
+
+    def tick(self, now: Instant) -> None:
+        while self._timers and self._timers[0][0] <= now.steady:
+            at, number = heappop(self._timers)
+            if (watch := self.watches.get(number)) and watch.timer_at == at:
+                watch.timer_at = inf
+                self.review(watch, now)
+
+    @property
+    def deadline(self) -> float:
+        """When `tick` is next needed."""
+        while self._timers:
+            at, number = self._timers[0]
+            if (watch := self.watches.get(number)) and watch.timer_at == at:
+                return at
+            heappop(self._timers)
+        return inf
+
+    def unanswered(self) -> Iterator[tuple[seam.Sending, tuple[int, int]]]:
+        """The attempts that the venue may still speak of, with their tickets."""
+        for watch in self.watches.values():
+            for request in watch.order.chain if watch.order.open else ():
+                if request.cl_ord_id and request.outcome in (None, "dropped"):
+                    for index, attempt in enumerate(request.attempts):
+                        if attempt.ticket and attempt.outcome != "refused":
+                            yield seam.Sending(request.cl_ord_id, index), attempt.ticket
+
+    def take_touched(self) -> list[Order]:
+        """End a turn: set the timers, let go of finished orders, return those that may differ."""
+        touched, self._touched = self._touched, {}
+        for number, watch in touched.items():
+            order = watch.order
+            if order.finished:
+                self._forget(order)
+            elif watch.wake_at != watch.timer_at:
+                watch.timer_at = watch.wake_at
+                if watch.wake_at < inf:
+                    heappush(self._timers, (watch.wake_at, number))
+        self._outbox.tidy(len(self.watches))
+        return [watch.order for watch in touched.values()]
+
+    def _forget(self, order: Order) -> None:
+        watch = self.watches.pop(order.number)
+        self._inherited.discard(order.number)
+        for cl_ord_id in order.named:
+            del self._by_cl_ord_id[cl_ord_id]
+        if self._by_order_id.get(order.order_id) is watch:
+            del self._by_order_id[order.order_id]
+
+    def _find(self, cl_ord_id: str | None) -> Watch | None:
+        if cl_ord_id is None:
+            return None
+        if watch := self._by_cl_ord_id.get(cl_ord_id):
+            return watch
+        order = self._archive.by_cl_ord_id(cl_ord_id)
+        return self.watch(order) if order and order.session == self.session else None
+
+    def _find_by_order_id(self, report: Report) -> Watch | None:
+        """Venues reuse OrderIDs, so the report must fit the order in other ways too."""
+        if report.order_id is None:
+            return None
+        watch = self._by_order_id.get(report.order_id)
+        if watch is None and report.cl_ord_id is None:
+            stored = self._archive.by_order_id(report.order_id)
+            order = next((order for order in stored if order.session == self.session), None)
+            watch = self.watch(order) if order else None
+        if watch is None:
+            return None
+        terms = watch.order.terms
+        fits = report.symbol in (None, terms.symbol) and report.side in (None, terms.side)
+        names_other = report.cl_ord_id is not None and report.orig_cl_ord_id is None
+        return watch if fits and not names_other else None
+
+    def _hear_report(self, report: Report, query: seam.Query | None, now: Instant) -> None:
+        watch = (
+            self._find(report.cl_ord_id)
+            or self._find(report.orig_cl_ord_id)
+            or self._find(query.cl_ord_id if query else None)
+            or self._find_by_order_id(report)
+        )
+        if watch is None:
+            self.foreign.append(report)
+            return
+        order_id = watch.order.order_id
+        hearing.hear_report(watch, report, query, now)
+        if watch.order.order_id != order_id:
+            self._by_order_id.pop(order_id, None)
+            self._by_order_id[watch.order.order_id] = watch
+        self.review(watch, now)
+
+    def _hear_of_request(
+        self, event: seam.Refused | seam.Unknown | seam.NotFound | seam.Unanswered, now: Instant
+    ) -> None:
+        about = event.query if isinstance(event, seam.NotFound | seam.Unanswered) else event
+        watch = self._find(about.cl_ord_id)
+        if watch is None:
+            if isinstance(event, seam.Refused) and event.report:
+                self.foreign.append(event.report)
+            return
+        match event:
+            case seam.Refused():
+                hearing.hear_refusal(watch, event, now)
+            case seam.Unknown():
+                hearing.hear_unknown(watch, event)
+            case seam.NotFound():
+                hearing.hear_not_found(watch, event, now)
+            case seam.Unanswered() if watch.inquiry and watch.inquiry.question is event.query:
+                watch.inquiry.unanswered(now.steady)
+        self.review(watch, now)
+
+    def _hear_of_venue(
+        self, event: seam.Link | seam.CannotAsk | seam.Disproved | seam.Forgotten, now: Instant
+    ) -> None:
+        if isinstance(event, seam.Link):
+            self.venue.link = event.state
+            self.venue.can_ask = self.venue.facts.lookup != "none"
+        elif isinstance(event, seam.CannotAsk):
+            if not self.venue.can_ask:
+                return
+            self.venue.can_ask = False
+        for number, watch in self.watches.items():
+            if watch.order.finished:
+                continue
+            match event:
+                case seam.Link():
+                    hearing.hear_link(watch, event, now)
+                case seam.CannotAsk() if watch.inquiry and watch.order.unclear:
+                    watch.order.note("recovery", f"the venue cannot be asked ({event.evidence})")
+                case seam.Disproved():
+                    hearing.hear_disproof(watch, event.proof)
+                case seam.Forgotten() if number in self._inherited:
+                    hearing.hear_forgotten(watch, event.reason, now)
+            self.review(watch, now)
+        if isinstance(event, seam.Forgotten):
+            self._inherited.clear()

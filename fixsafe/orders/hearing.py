@@ -1,0 +1,124 @@
+"""Records on an order what its venue said. `Watch.review` draws the conclusions."""
+
+from fixsafe.instant import Instant
+from fixsafe.orders.inquiry import Finding
+from fixsafe.orders.order import Attempt, Request
+from fixsafe.orders.refusals import apply_refusal
+from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.reports import PENDING, apply_report
+from fixsafe.orders.seam import Link, NotFound, Query, Refused, Unknown
+from fixsafe.orders.watch import Watch, name, next_step
+
+
+def hear_link(watch: Watch, link: Link, now: Instant) -> None:
+    order = watch.order
+    if link.state == "down":
+        watch.inquiry = watch.cancel = None
+        for request in order.open:
+            watch.doubt(request, link.reason)
+    elif link.state == "ready" and order.known and watch.venue.can_ask:
+        watch.ask(now)
+
+
+def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant) -> None:
+    order = watch.order
+    had_ended = order.end is not None
+    is_current = apply_report(order, report, now.utc)
+    if order.finished:
+        return
+    if not is_current:
+        if had_ended or not order.open:
+            watch.ask(now)
+        return
+    watch.suspicion = None
+    if report.state in PENDING and report.kind is Kind.UPDATE:
+        watch.heard_at = now.steady
+    if order.cancel_stands and report.state is not State.PENDING_CANCEL:
+        _seen_open(watch, now)
+
+    replace = order.current
+    if replace and replace.attempts and report.state is State.PENDING_REPLACE:
+        replace.presumed = True
+        order.note("step", f"{name(replace)} is pending", replace)
+    if not (replace and replace.doubt):
+        watch.inquiry = None
+    elif query and watch.inquiry and query.inquiry is watch.inquiry:
+        finding = Finding.PENDING if report.state in PENDING else Finding.UNCHANGED
+        watch.inquiry.answered(query, finding, now.steady)
+
+
+def _seen_open(watch: Watch, now: Instant) -> None:
+    cancel = watch.order.cancel
+    if not (cancel and cancel.awaited):
+        watch.standing_cancel().repeat(now.steady)
+
+
+def hear_not_found(watch: Watch, answer: NotFound, now: Instant) -> None:
+    query, inquiry = answer.query, watch.inquiry
+    if (
+        inquiry
+        and query.inquiry is inquiry
+        and inquiry.answered(query, Finding.MISSING, now.steady)
+    ):
+        times = "still" if inquiry.twice(query.cl_ord_id) else "so far"
+        text = f"the venue {times} does not know {query.cl_ord_id} ({answer.evidence})"
+        watch.order.note("recovery", text)
+
+
+def hear_refusal(watch: Watch, refusal: Refused, now: Instant) -> None:
+    order = watch.order
+    request: Request | None = order.named[refusal.cl_ord_id]
+    if refusal.of_amendment and request is order.chain[0]:
+        sent = (request for request in reversed(order.open) if request.orig_cl_ord_id)
+        request = next(sent, None)
+    if request is None:
+        order.note("step", f"a refusal changes nothing: {refusal.text} ({refusal.evidence})")
+    elif request.kind == "cancel":
+        watch.standing_cancel().refused(request, refusal, now.steady)
+    else:
+        apply_refusal(order, request, refusal)
+    about_order = request and request.kind == "new" and not refusal.duplicate
+    if order.known and not order.finished and (refusal.order_gone or about_order):
+        watch.suspicion = f'the venue said "{refusal.text}"'
+
+
+def hear_unknown(watch: Watch, unknown: Unknown) -> None:
+    request = watch.order.named[unknown.cl_ord_id]
+    if request.outcome is None:
+        watch.doubt(request, unknown.reason)
+    elif not watch.order.finished:
+        watch.order.note("recovery", unknown.reason)
+        watch.suspicion = unknown.reason
+
+
+def hear_proof(watch: Watch, request: Request, attempt: Attempt, proof: str) -> None:
+    if request.outcome is None and request.kind != "cancel" and not attempt.proof:
+        attempt.proof = proof
+        watch.order.note("recovery", f"sequence proof for {name(request)}: {proof}", request)
+
+
+def hear_disproof(watch: Watch, proof: str) -> None:
+    for request in watch.order.open:
+        for attempt in request.unsettled:
+            if attempt.proof == proof:
+                attempt.proof = None
+                text = "the sequence proof is void: the venue has answered a message in that range"
+                watch.order.note("recovery", text, request)
+
+
+def hear_forgotten(watch: Watch, reason: str, now: Instant) -> None:
+    """The order may have been sent, resent or changed without this store's knowing."""
+    order = watch.order
+    doubt = f"{reason}. {next_step(order)}"
+    for request in order.open:
+        if request.kind == "replace" and not request.attempts:
+            order.close(request, "dropped", reason)
+        elif request.kind != "cancel":
+            if not request.unsettled:
+                request.attempts.append(Attempt(now))
+            request.unsettled[-1].doubt = reason
+            request.presumed, request.reason = True, doubt
+            order.note("step", f"{name(request)} will not be sent from this store", request)
+    if order.known:
+        order.lost = doubt
+    order.note("alert", f"the order is in doubt: {doubt}")

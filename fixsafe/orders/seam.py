@@ -1,0 +1,143 @@
+"""The one seam between the orders core and a route: commands out, events in."""
+
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from fixsafe.instant import Instant
+from fixsafe.orders.order import Attempt
+from fixsafe.orders.report import Report
+from fixsafe.orders.terms import Terms
+
+LinkState = Literal["down", "syncing", "ready"]
+
+
+class Sending(NamedTuple):
+    """Names one attempt."""
+
+    cl_ord_id: str
+    attempt: int
+
+
+class Rules(Protocol):
+    """What a venue can express. Both methods raise `InvalidRequest`."""
+
+    def complete(self, terms: Terms) -> Terms:
+        """Check a new order, and fill in the venue's defaults."""
+
+    def check_replace(self, terms: Terms) -> None: ...
+
+
+class Send(Struct, gc=False):
+    sending: Sending
+    attempt: Attempt  # the route sets its ticket
+    terms: Terms
+    orig_cl_ord_id: str | None
+    order_id: str | None
+    first_sent: float  # UTC; a resend has the same body
+    stale_at: Instant | None  # its bytes must not reach the network after this
+
+
+class Place(Send):
+    pass
+
+
+class Replace(Send):
+    pass
+
+
+class Cancel(Send):
+    pass
+
+
+class Query(Struct, eq=False):
+    cl_ord_id: str
+    order_id: str | None
+    terms: Terms
+    at: float  # steady
+    inquiry: object  # answers count only in the inquiry that asked
+
+
+Command = Place | Replace | Cancel | Query
+
+
+class Link(Struct):
+    state: LinkState
+    reason: str = ""
+
+
+class Found(Struct):
+    """A report that answers a question."""
+
+    query: Query
+    report: Report
+
+
+class NotFound(Struct):
+    query: Query
+    evidence: str
+
+
+class CannotAsk(Struct):
+    evidence: str
+
+
+class Unanswered(Struct):
+    """No answer to this question is coming."""
+
+    query: Query
+
+
+class Refused(Struct, kw_only=True):
+    cl_ord_id: str
+    attempt: int | None = None  # None: the venue named only the ID
+    text: str
+    evidence: str
+    of_amendment: bool = False  # whatever ID it names, it is not about the order itself
+    by_lookup: bool = False  # a status reply told us
+    duplicate: bool = False
+    temporary: bool = False
+    order_gone: bool = False  # it hints that the order is no longer working
+    order_lives: bool = False
+    report: Report | None = None  # kept if the order is not ours
+
+
+class Unknown(Struct):
+    """The outcome of a request is unknown, or a report on it could not be read."""
+
+    cl_ord_id: str
+    reason: str
+
+
+class NeverRead(Struct):
+    """The venue says that it never read these attempts."""
+
+    sendings: list[Sending]
+    proof: str
+
+
+class Disproved(Struct):
+    """The venue has answered something that it said it never read."""
+
+    proof: str
+
+
+class Forgotten(Struct):
+    """Things were sent to this venue that the store does not know of."""
+
+    reason: str
+
+
+Event = (
+    Link
+    | Report
+    | Found
+    | NotFound
+    | CannotAsk
+    | Unanswered
+    | Refused
+    | Unknown
+    | NeverRead
+    | Disproved
+    | Forgotten
+)

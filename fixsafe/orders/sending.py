@@ -1,0 +1,82 @@
+"""Turns an order's next step into a command, and records the attempt."""
+
+from fixsafe.instant import Instant
+from fixsafe.orders import verdicts
+from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.order import Attempt, Request
+from fixsafe.orders.seam import Cancel, Command, Place, Query, Replace, Sending
+from fixsafe.orders.watch import Step, Watch, name
+
+_COMMANDS: dict[str, type[Place | Replace | Cancel]] = {
+    "new": Place,
+    "replace": Replace,
+    "cancel": Cancel,
+}
+
+
+def take_step(watch: Watch, ids: ClOrdIds, now: Instant) -> Command:
+    order = watch.order
+    if watch.step is Step.CANCEL:
+        return _send(watch, _next_cancel(watch, now), ids, now)
+    if watch.step in (Step.ASK_IN_DOUBT, Step.ASK_WORKING):
+        return _ask(watch, now)
+    request = order.current
+    if request is None:
+        raise RuntimeError(f"order {order.key} has nothing to send")
+    if request.change and not request.attempts:
+        change = request.change
+        request.terms = order.terms.amended(change.qty, change.price, change.stop_price)
+    watch.inquiry = None  # earlier answers say nothing about this attempt
+    return _send(watch, request, ids, now)
+
+
+def _next_cancel(watch: Watch, now: Instant) -> Request:
+    order = watch.order
+    if unanswered := order.cancel:
+        order.close(unanswered, "dropped", "no answer came, so the cancel was repeated")
+    request = Request(len(order.chain), "cancel", now, [], blind=order.unclear)
+    order.add(request)
+    watch.standing_cancel().sent()
+    return request
+
+
+def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Command:
+    order = watch.order
+    if request.cl_ord_id is None:
+        request.cl_ord_id = watch.venue.last_id_sent = ids.next(now.utc)
+        request.orig_cl_ord_id = order.cl_ord_id
+        order.cl_ord_id = order.cl_ord_id or request.cl_ord_id
+        order.named[request.cl_ord_id] = request
+        chained = f", naming {request.orig_cl_ord_id}" if request.orig_cl_ord_id else ""
+        what = "the order" if request.kind == "new" else f"a {request.kind}"
+        order.note("step", f"sent {what} as {request.cl_ord_id}{chained}", request)
+    else:
+        why = "the venue refuses a repeated ID all day" if request.unsettled else "it is absent"
+        attempt_number = len(request.attempts) + 1
+        text = f"resent {name(request)} under the same ID (attempt {attempt_number}), as {why}"
+        order.note("recovery", text, request)
+    attempt = Attempt(now)
+    request.attempts.append(attempt)
+    request.reason = None
+    return _COMMANDS[request.kind](
+        Sending(request.cl_ord_id, len(request.attempts) - 1),
+        attempt,
+        request.terms if request.terms and request.kind == "replace" else order.terms,
+        request.orig_cl_ord_id,
+        order.order_id,
+        request.attempts[0].at.utc,
+        None if request.kind == "cancel" else verdicts.stale_at(order, request),
+    )
+
+
+def _ask(watch: Watch, now: Instant) -> Query:
+    order, inquiry = watch.order, watch.inquiry
+    if inquiry is None:
+        raise RuntimeError(f"order {order.key} has nothing to ask")
+    _, cl_ord_id = inquiry.next_question(verdicts.ids_to_ask(order))
+    # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
+    order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
+    inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
+    if watch.step is Step.ASK_IN_DOUBT and not inquiry.twice(cl_ord_id) and not inquiry.silences:
+        order.note("recovery", f"asked the venue about {cl_ord_id}")
+    return inquiry.question

@@ -1,0 +1,100 @@
+"""The rules of evidence: when an attempt is absent, and when a request may go again."""
+
+from dataclasses import dataclass
+
+from fixsafe.instant import Instant
+from fixsafe.orders.facts import Facts, Policy, same_venue_day
+from fixsafe.orders.inquiry import Finding, Inquiry
+from fixsafe.orders.order import Attempt, Order, Request
+from fixsafe.orders.seam import LinkState
+
+ATTEMPTS_MAX = 4
+
+
+@dataclass(slots=True)
+class Venue:
+    """What is known about a session's venue right now."""
+
+    facts: Facts
+    policy: Policy
+    last_id_sent: str = ""
+    link: LinkState = "down"
+    can_ask: bool = False
+
+
+def ids_to_ask(order: Order) -> list[str]:
+    """Every ID that the venue may hold the order under: some rename it on a cancel."""
+    if not order.known:
+        return [request.cl_ord_id for request in order.chain if request.cl_ord_id]
+    if order.cl_ord_id is None:
+        return []
+    later = order.chain[order.named[order.cl_ord_id].index + 1 :]
+    unrefused = [request for request in later if request.outcome in (None, "dropped")]
+    replaces = [request.cl_ord_id for request in unrefused if request.kind == "replace"]
+    cancels = [request.cl_ord_id for request in unrefused if request.kind == "cancel"]
+    return [cl_ord_id for cl_ord_id in (*replaces, order.cl_ord_id, *cancels) if cl_ord_id]
+
+
+def no_trace(order: Order, request: Request, inquiry: Inquiry, venue: Venue, now: Instant) -> str:
+    """How the search for a request came up empty, or "" while there is more to learn."""
+    settle = venue.policy.settle
+    if not venue.can_ask:
+        quiet = now.steady >= inquiry.quiet_at
+        return f"the venue cannot be asked, and showed no trace for {settle:g} s" if quiet else ""
+    if request.kind == "new":
+        missing = inquiry.missing(ids_to_ask(order))
+    else:
+        missing = inquiry.twice(request.cl_ord_id) is Finding.MISSING
+    return f"it was not found twice, {settle:g} s apart" if missing else ""
+
+
+def absence(
+    order: Order, request: Request, attempt: Attempt, inquiry: Inquiry, venue: Venue, now: Instant
+) -> str | None:
+    """The evidence that an attempt in doubt took no effect, if there is enough."""
+    settle = venue.policy.settle
+    if request.kind == "replace" and inquiry.twice(order.cl_ord_id) is Finding.UNCHANGED:
+        return f"two status replies, {settle:g} s apart, show the old terms and nothing pending"
+    if request.presumed or not (search := no_trace(order, request, inquiry, venue, now)):
+        return None
+    if attempt.proof:
+        return f"{search}, and {attempt.proof}"
+    if venue.can_ask and venue.facts.lookup == "all" and same_venue_day(attempt.at, now, settle):
+        return f"{search}, by a lookup that also sees the day's closed orders"
+    return None
+
+
+def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
+    """True if a resend cannot double the request, because its ID would be refused."""
+    first = request.unsettled[0]
+    return venue.facts.unique == "day" and same_venue_day(first.at, now, venue.policy.settle)
+
+
+def stale_at(order: Order, request: Request) -> Instant:
+    return Instant(request.asked.steady + order.max_age, request.asked.utc + order.max_age)
+
+
+def is_stale(order: Order, request: Request, now: Instant) -> bool:
+    """Either clock may say so: the steady one stands still while a machine sleeps."""
+    asked = request.asked
+    return max(now.steady - asked.steady, now.utc - asked.utc) >= order.max_age
+
+
+def why_not_resend(order: Order, request: Request, venue: Venue, now: Instant) -> str | None:
+    if request.presumed:
+        return "the venue may have seen it"
+    if any(attempt.outcome == "refused" for attempt in request.attempts):
+        return "a resend was refused"
+    if order.cancel_stands:
+        return "a cancel was asked for"
+    if order.end:
+        return f"the order is {order.end}"
+    if not venue.policy.resend:
+        return "resend is off"
+    if is_stale(order, request, now):
+        return f"it is older than max_age ({order.max_age:g} s)"
+    if len(request.attempts) >= ATTEMPTS_MAX:
+        return f"it was sent {ATTEMPTS_MAX} times"
+    if venue.facts.ids_rise and venue.last_id_sent > (request.cl_ord_id or ""):
+        return "IDs must rise at this venue, and a later one has left"
+    return None

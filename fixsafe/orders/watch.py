@@ -1,0 +1,242 @@
+"""Keeps one unfinished order moving: notices silence, weighs evidence, picks the next step.
+
+Events only record what happened. `review` then derives all that follows, so the order in which
+things happen cannot change the conclusion.
+"""
+
+from enum import IntEnum
+from math import inf
+
+from fixsafe.instant import Instant
+from fixsafe.orders import verdicts
+from fixsafe.orders.cancels import StandingCancel
+from fixsafe.orders.inquiry import Inquiry
+from fixsafe.orders.order import Order, Request, Status
+from fixsafe.orders.refusals import reject
+from fixsafe.orders.verdicts import Venue
+
+SILENCES_BEFORE_ALERT = 2
+
+
+class Step(IntEnum):
+    """What an order needs sent next, most urgent first."""
+
+    CANCEL = 0
+    RESEND = 1
+    ASK_IN_DOUBT = 2
+    REPLACE = 3
+    PLACE = 4
+    ASK_WORKING = 5
+    NOTHING = 6
+
+
+class Watch:
+    """An order, and all about it that need not survive a restart."""
+
+    __slots__ = (
+        "cancel",
+        "heard_at",
+        "holds_others",
+        "inquiry",
+        "order",
+        "queued_as",
+        "step",
+        "suspicion",
+        "timer_at",
+        "venue",
+        "wake_at",
+    )
+
+    def __init__(self, order: Order, venue: Venue) -> None:
+        self.order = order
+        self.venue = venue
+        self.inquiry: Inquiry | None = None
+        self.cancel: StandingCancel | None = None
+        self.suspicion: str | None = None  # why the order may not be as we think
+        self.heard_at = -inf  # the last "pending" report: no answer, but no silence either
+        self.step = self.queued_as = Step.NOTHING
+        self.wake_at = self.timer_at = inf
+        self.holds_others = False
+
+    def review(self, now: Instant) -> None:
+        self.step, self.wake_at, self.holds_others = Step.NOTHING, inf, False
+        order = self.order
+        for request in order.open:
+            self._mind_the_time(request, now)
+        if order.open and (current := order.current):
+            self._advance(current, now)
+        if order.finished:
+            self.stop_asking()
+            return
+        if self.inquiry or self.suspicion:
+            self._inquire(now)
+        if order.cancel_stands:
+            self._want(Step.CANCEL, self.standing_cancel().due(now.steady), now)
+
+    def standing_cancel(self) -> StandingCancel:
+        self.cancel = self.cancel or StandingCancel(self.order, self.venue.policy)
+        return self.cancel
+
+    def ask(self, now: Instant) -> None:
+        """Start an inquiry, if the link allows one and none is under way."""
+        if self.inquiry is None and self.venue.link == "ready":
+            current, lifetime = self.order.current, self.venue.facts.request_expiry
+            expiry = -inf
+            if current and current.attempts and lifetime:
+                expiry = current.attempts[-1].at.steady + lifetime
+            self.inquiry = Inquiry(self.venue.policy, now.steady, expiry)
+
+    def stop_asking(self) -> None:
+        self.inquiry = self.suspicion = None
+
+    def doubt(self, request: Request, reason: str) -> None:
+        if attempt := request.awaited:
+            attempt.doubt = reason
+            self.order.note("recovery", f"{name(request)} is in doubt: {reason}", request)
+
+    def _want(self, step: Step, at: float, now: Instant) -> None:
+        if at <= now.steady:
+            self.step = min(self.step, step)
+        else:
+            self._wake(at)
+
+    def _wake(self, at: float) -> None:
+        if at < self.wake_at:
+            self.wake_at = at
+
+    def _mind_the_time(self, request: Request, now: Instant) -> None:
+        if request.outcome:
+            return
+        order = self.order
+        if attempt := request.awaited:
+            timeout = self.venue.policy.ack_timeout
+            due = max(attempt.at.steady, self.heard_at) + timeout
+            if now.steady >= due:
+                self.doubt(request, f"no answer came within {timeout:g} s")
+            else:
+                self._wake(due)
+        elif not request.attempts:
+            if verdicts.is_stale(order, request, now):
+                self._give_up(request, f"it could not leave within max_age ({order.max_age:g} s)")
+            else:
+                self._wake(request.asked.steady + order.max_age)
+
+    def _advance(self, request: Request, now: Instant) -> None:
+        """Move the new order or replace whose turn it is."""
+        order = self.order
+        if not request.attempts:
+            if request.kind == "new" or order.known:
+                self.step = Step.PLACE if request.kind == "new" else Step.REPLACE
+            return
+        if request.awaited:
+            return
+        if request.unsettled:
+            self.ask(now)
+            self._weigh(request, now)
+        if request.unsettled:
+            self._hold_back_others(request, now)
+            self._resend_if_harmless(request, now)
+            return
+        self.inquiry = None
+        if any(attempt.outcome == "refused" for attempt in request.attempts):
+            reject(order, request)
+        elif obstacle := verdicts.why_not_resend(order, request, self.venue, now):
+            self._give_up(request, f"the venue never got it, and it was not resent: {obstacle}")
+        else:
+            self.step = Step.RESEND
+            self._wake(request.asked.steady + order.max_age)
+        if request.outcome and (following := order.current):
+            self._advance(following, now)
+
+    def _weigh(self, request: Request, now: Instant) -> None:
+        if not self.inquiry:
+            return
+        for number, attempt in enumerate(request.attempts, start=1):
+            evidence = attempt.outcome is None and verdicts.absence(
+                self.order, request, attempt, self.inquiry, self.venue, now
+            )
+            if evidence:
+                attempt.outcome, request.reason = "absent", None
+                text = f"attempt {number} of {name(request)} is absent: {evidence}"
+                self.order.note("recovery", text, request)
+
+    def _hold_back_others(self, request: Request, now: Instant) -> None:
+        policy = self.venue.policy
+        until = request.unsettled[-1].at.steady + policy.ack_timeout + policy.settle
+        if until > now.steady:
+            self.holds_others = True
+            self._wake(until)
+
+    def _resend_if_harmless(self, request: Request, now: Instant) -> None:
+        """The request is neither absent nor found."""
+        order, inquiry, venue = self.order, self.inquiry, self.venue
+        if not inquiry:
+            return
+        search = verdicts.no_trace(order, request, inquiry, venue, now)
+        if request.kind == "replace" and venue.can_ask and not inquiry.twice(order.cl_ord_id):
+            search = ""  # the answers under the old ID may yet settle it
+        harmless = search and verdicts.venue_refuses_repeat(request, venue, now)
+        if harmless and not verdicts.why_not_resend(order, request, venue, now):
+            self.step = Step.RESEND
+        elif search:
+            self._leave_in_doubt(request, f"{search}, but it may have been taken and have ended")
+        elif inquiry.silences >= SILENCES_BEFORE_ALERT:
+            self._leave_in_doubt(request, "status requests get no answer")
+
+    def _leave_in_doubt(self, request: Request, finding: str) -> None:
+        reason = f"{request.doubt}; {finding}. {next_step(self.order)}"
+        if request.reason != reason:
+            request.reason = reason
+            self.order.note("alert", f"{name(request)} stays in doubt: {reason}", request)
+
+    def _give_up(self, request: Request, reason: str) -> None:
+        self.order.note("recovery", f"{name(request)} was not placed: {reason}", request)
+        self.order.close(request, "not_placed", reason)
+        if request.kind == "new":
+            self.order.finish(Status.NOT_PLACED, reason)
+
+    def _inquire(self, now: Instant) -> None:
+        self.ask(now)
+        order, inquiry, policy = self.order, self.inquiry, self.venue.policy
+        if not inquiry:
+            return
+        cl_ord_ids = verdicts.ids_to_ask(order)
+        if order.known and not order.lost:
+            self._notice_loss(inquiry, cl_ord_ids, now)
+        if not self.venue.can_ask:
+            if inquiry.quiet_at > now.steady:
+                self._wake(inquiry.quiet_at)
+            return
+        if inquiry.question and now.steady >= inquiry.question.at + policy.ack_timeout:
+            inquiry.unanswered(now.steady)
+            self._wake(now.steady)  # the silence may be worth an alert
+        if inquiry.question:
+            self._wake(inquiry.question.at + policy.ack_timeout)
+        else:
+            step = Step.ASK_IN_DOUBT if order.unclear or self.suspicion else Step.ASK_WORKING
+            self._want(step, inquiry.next_question(cl_ord_ids)[0], now)
+
+    def _notice_loss(self, inquiry: Inquiry, cl_ord_ids: list[str], now: Instant) -> None:
+        """An acknowledged order is never called absent: it may have filled unseen."""
+        if self.venue.can_ask:
+            unconfirmed = inquiry.silences >= SILENCES_BEFORE_ALERT
+        else:
+            unconfirmed = now.steady >= inquiry.quiet_at
+        if inquiry.missing(cl_ord_ids):
+            finding = "the venue acknowledged the order, but no longer knows it"
+        elif self.suspicion and unconfirmed:
+            finding = f"{self.suspicion}, and no report says where the order stands"
+        else:
+            return
+        self.order.lost = f"{finding}. {next_step(self.order)}"
+        self.order.note("alert", f"the order is in doubt: {self.order.lost}")
+
+
+def name(request: Request) -> str:
+    if request.kind == "new":
+        return "the order"
+    return f"the {request.kind} {request.cl_ord_id or (request.change and request.change.key)}"
+
+
+def next_step(order: Order) -> str:
+    return f"Check with the venue, then run `fixsafe order resolve {order.key}`"

@@ -1,0 +1,82 @@
+"""The journal's entries. With the core's structs, they are the format on disk."""
+
+from typing import Literal
+
+from msgspec import Struct, field, msgpack
+
+from fixsafe.instant import Instant
+from fixsafe.orders.desk import Change
+from fixsafe.orders.report import Report
+from fixsafe.orders.views import SessionState
+from fixsafe.session import Numbers
+
+FORMAT = 1
+
+
+class Proof(Struct, array_like=True):
+    """The venue said that it had not counted our messages `begin` to `end`."""
+
+    begin: int
+    end: int
+    text: str
+
+
+class SessionRecord(Struct, array_like=True):
+    """What a session keeps across restarts."""
+
+    identity: str = ""  # FIX version and comp IDs; the numbers mean nothing under another
+    numbers: Numbers = field(default_factory=Numbers)
+    stopped: str | None = None
+    reset_next: bool = False
+    evidence_epoch: int = 0  # the epoch that the next two speak of
+    answered_to: int = 0  # our highest number that the venue has answered
+    proofs: list[Proof] = []
+
+
+class _Entry(Struct, array_like=True, gc=False):
+    at: float  # UTC
+
+
+class MessageEntry(_Entry, tag=0):
+    session: str
+    direction: Literal["in", "out"]
+    data: bytes  # masked
+
+
+class OrderEntry(_Entry, tag=1):
+    event: int
+    previous: int  # the position of this order's last entry, or 0
+    change: Change
+
+
+class SessionEntry(_Entry, tag=2):
+    event: int
+    session: str
+    state: SessionState
+    text: str
+    alert: bool
+
+
+class ForeignEntry(_Entry, tag=3):
+    event: int
+    session: str
+    report: Report
+
+
+class TurnEntry(_Entry, tag=4):
+    """Ends each transaction."""
+
+    steady: float
+    uptime: float  # the machine's monotonic clock, which restarts of the gateway do not reset
+    last_id: int
+    sessions: dict[str, SessionRecord]  # those that changed
+
+    @property
+    def instant(self) -> Instant:
+        return Instant(self.steady, self.at)
+
+
+Entry = MessageEntry | OrderEntry | SessionEntry | ForeignEntry | TurnEntry
+
+encode = msgpack.Encoder().encode
+decode = msgpack.Decoder(Entry).decode
