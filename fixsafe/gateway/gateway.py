@@ -161,12 +161,16 @@ class Gateway:
     async def story(self, key: str) -> list[Step]:
         return self._reader.story(parsing.check_key(key))
 
-    async def events(self, after: int = 0) -> AsyncIterator[Event]:
+    def events(self, after: int = 0) -> AsyncIterator[Event]:
         """Every event after this one, for ever. They come from disk, at the reader's pace."""
+        self._driver.check_running()
         if after > self._store.last_event:
             raise InvalidRequest(
                 f"after: the last event is {self._store.last_event}; is this another store?"
             )
+        return self._events(after)
+
+    async def _events(self, after: int) -> AsyncIterator[Event]:
         while True:
             for event in self._reader.events(after, _EVENTS_AT_ONCE):
                 after = event.id

@@ -8,12 +8,14 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.orders.views import SessionInfo
 from fixsafe.routes.numbering import Renumbering
 from fixsafe.store.entries import SessionEntry, SessionRecord, TurnEntry
+from fixsafe.store.reader import open_reader
 from fixsafe.store.store import Store
 
 
 def sessions(config: Config) -> list[SessionInfo]:
-    with closing(Store(config.data_dir)) as store:
-        records = store.reader.session_records()
+    """Takes no lock, which could turn away a gateway that is just starting."""
+    with open_reader(config.data_dir) as reader:
+        records = reader.session_records()
     return [_info(name, records.get(name) or SessionRecord()) for name in config.sessions]
 
 
