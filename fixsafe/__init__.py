@@ -1,1 +1,88 @@
 """A FIX gateway that never places an order twice and never loses one."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fixsafe.errors import (
+    ConfigError,
+    FixsafeError,
+    InvalidRequest,
+    KeyConflict,
+    NotFound,
+    Overloaded,
+    StoreBusy,
+    StoreError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+    WaitTimeout,
+    WrongState,
+)
+
+if TYPE_CHECKING:
+    from fixsafe.client.clients import AsyncClient, Client
+    from fixsafe.gateway.gateway import Gateway
+    from fixsafe.orders.order import Status
+    from fixsafe.orders.terms import Instrument
+    from fixsafe.orders.views import (
+        ChainLink,
+        Event,
+        Fill,
+        Order,
+        OrderPage,
+        OrderSummary,
+        Position,
+        SessionInfo,
+        Step,
+        Trade,
+    )
+else:
+    # Loaded on first use, so that a client pays for neither the server nor the store.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'fixsafe' has no attribute {name!r}")
+        return getattr(import_module(_HOMES.get(name, "fixsafe.orders.views")), name)
+
+
+_HOMES = {
+    "AsyncClient": "fixsafe.client.clients",
+    "Client": "fixsafe.client.clients",
+    "Gateway": "fixsafe.gateway.gateway",
+    "Instrument": "fixsafe.orders.terms",
+    "Status": "fixsafe.orders.order",
+}
+
+__all__ = [
+    "AsyncClient",
+    "ChainLink",
+    "Client",
+    "ConfigError",
+    "Event",
+    "Fill",
+    "FixsafeError",
+    "Gateway",
+    "Instrument",
+    "InvalidRequest",
+    "KeyConflict",
+    "NotFound",
+    "Order",
+    "OrderPage",
+    "OrderSummary",
+    "Overloaded",
+    "Position",
+    "SessionInfo",
+    "Status",
+    "Step",
+    "StoreBusy",
+    "StoreError",
+    "TooLarge",
+    "Trade",
+    "Unauthorized",
+    "Unavailable",
+    "WaitTimeout",
+    "WrongState",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__

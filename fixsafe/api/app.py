@@ -1,0 +1,172 @@
+"""The HTTP API: each handler reads a request, makes one call on the gateway, and answers."""
+
+from aiohttp import web
+from msgspec import structs
+
+from fixsafe.api.answers import answer, error_body, guard
+from fixsafe.api.events import stream
+from fixsafe.api.reading import (
+    BODY_BYTES_MAX,
+    Hold,
+    read_fields,
+    read_hold,
+    read_json,
+    read_optional_fields,
+    read_query,
+    read_whole,
+)
+from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
+from fixsafe.gateway.gateway import Gateway
+from fixsafe.orders.views import Order
+
+_GATEWAY = web.AppKey("gateway", Gateway)
+_ORDER = "/v1/orders/{key:[^/]+}"  # any key, so that the gateway can say what is wrong with it
+_ECHO_LENGTH_MAX = 256
+
+_routes = web.RouteTableDef()
+
+
+def make_app(gateway: Gateway, token: str) -> web.Application:
+    app = web.Application(middlewares=[guard(token)], client_max_size=BODY_BYTES_MAX)
+    app[_GATEWAY] = gateway
+    app.add_routes(_routes)
+    return app
+
+
+@_routes.get("/healthz")
+async def health(request: web.Request) -> web.Response:
+    return answer({"status": "ok"})
+
+
+@_routes.get("/readyz")
+async def readiness(request: web.Request) -> web.Response:
+    sessions = await request.app[_GATEWAY].sessions()
+    if all(session.state in ("ready", "closed") for session in sessions):
+        return answer({"status": "ready"})
+    return answer(error_body("not_ready", "a session is not ready; see /v1/sessions"), 503)
+
+
+@_routes.put(_ORDER)
+async def place(request: web.Request) -> web.Response:
+    hold, fields = read_hold(request), await read_fields(request)
+    order = await request.app[_GATEWAY].place(request.match_info["key"], **fields)
+    return await _answer_order(request, order, hold, 201 if order.created else 200)
+
+
+@_routes.post("/v1/orders")
+async def place_many(request: web.Request) -> web.Response:
+    read_query(request)
+    if not isinstance(bodies := await read_json(request), list):
+        raise InvalidRequest("the body must be a list of orders; PUT one to /v1/orders/{key}")
+    results = await request.app[_GATEWAY].place_many(bodies)
+    return answer([_batch_item(body, result) for body, result in zip(bodies, results, strict=True)])
+
+
+@_routes.get(_ORDER)
+async def get(request: web.Request) -> web.Response:
+    hold = read_hold(request)
+    order = await request.app[_GATEWAY].get(request.match_info["key"])
+    return await _answer_order(request, order, hold, 200)
+
+
+@_routes.get("/v1/orders")
+async def page(request: web.Request) -> web.Response:
+    query = read_query(request, "status", "session", "limit", "after")
+    found = await request.app[_GATEWAY].page(
+        status=query.get("status"),
+        session=query.get("session"),
+        limit=read_whole("limit", query.get("limit", "100")),
+        after=query.get("after"),
+    )
+    return answer(found)
+
+
+@_routes.post(_ORDER + "/replace")
+async def replace(request: web.Request) -> web.Response:
+    hold, fields = read_hold(request), await read_fields(request)
+    order = await request.app[_GATEWAY].replace(request.match_info["key"], **fields)
+    return await _answer_order(request, order, hold, 202)
+
+
+@_routes.post(_ORDER + "/cancel")
+async def cancel(request: web.Request) -> web.Response:
+    hold = read_hold(request)
+    await read_optional_fields(request)
+    order = await request.app[_GATEWAY].cancel(request.match_info["key"])
+    return await _answer_order(request, order, hold, 202)
+
+
+@_routes.post(_ORDER + "/resolve")
+async def resolve(request: web.Request) -> web.Response:
+    read_query(request)
+    fields = await read_fields(request)
+    return answer(await request.app[_GATEWAY].resolve(request.match_info["key"], **fields))
+
+
+@_routes.get(_ORDER + "/story")
+async def story(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer({"steps": await request.app[_GATEWAY].story(request.match_info["key"])})
+
+
+@_routes.get("/v1/foreign")
+async def foreign(request: web.Request) -> web.Response:
+    query = read_query(request, "after", "limit")
+    numbers = {name: read_whole(name, text) for name, text in query.items()}
+    return answer({"events": await request.app[_GATEWAY].foreign(**numbers)})
+
+
+@_routes.get("/v1/events", allow_head=False)
+async def events(request: web.Request) -> web.StreamResponse:
+    after = read_whole("after", read_query(request, "after").get("after", "0"))
+    # A browser that reconnects repeats its first URL, so the header is the newer of the two.
+    if last_seen := request.headers.get("Last-Event-ID"):
+        after = read_whole("Last-Event-ID", last_seen)
+    return await stream(request, request.app[_GATEWAY].events(after))
+
+
+@_routes.get("/v1/sessions")
+async def sessions(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer({"sessions": await request.app[_GATEWAY].sessions()})
+
+
+@_routes.post("/v1/sessions/{name}/set-seq")
+async def set_seq(request: web.Request) -> web.Response:
+    read_query(request)
+    numbers = await read_optional_fields(request, "next_in", "next_out")
+    return answer(await request.app[_GATEWAY].set_seq(request.match_info["name"], **numbers))
+
+
+@_routes.post("/v1/sessions/{name}/reset")
+async def reset(request: web.Request) -> web.Response:
+    read_query(request)
+    await read_optional_fields(request)
+    return answer(await request.app[_GATEWAY].reset(request.match_info["name"]))
+
+
+@_routes.get("/v1/positions")
+async def positions(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer({"positions": await request.app[_GATEWAY].positions()})
+
+
+async def _answer_order(
+    request: web.Request, order: Order, hold: Hold | None, status: int
+) -> web.Response:
+    if hold and not order.reached(hold.until):
+        gateway = request.app[_GATEWAY]
+        try:
+            order = await gateway.wait(order.key, hold.until, hold.seconds)
+        except WaitTimeout:
+            order = await gateway.get(order.key)
+    # Without `created`, a repeat's body equals the first answer's. The status tells them apart.
+    return answer(structs.replace(order, created=False), status)
+
+
+def _batch_item(body: object, result: Order | FixsafeError) -> object:
+    if isinstance(result, Order):
+        return structs.asdict(result)  # with `created`, even if false
+    key = body.get("key") if isinstance(body, dict) else None
+    quotable = isinstance(key, str) and len(key) <= _ECHO_LENGTH_MAX and key.isprintable()
+    return {"key": key if quotable else None, **error_body(result.code, result)}

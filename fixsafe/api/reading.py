@@ -1,0 +1,121 @@
+"""Reading a request's body and query, strictly."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from aiohttp import web
+
+from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.orders.views import Until
+
+BODY_BYTES_MAX = 4 * 1024 * 1024
+WAIT_SECONDS_DEFAULT = 30
+WAIT_SECONDS_MAX = 3600
+
+_INTEGER_DIGITS_MAX = 64
+_WHOLE = re.compile(r"[0-9]{1,18}")
+_SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{0,32})?|\.[0-9]{1,32}")
+# Stands for a number that cannot be read. No field takes it, and the refusal names the field.
+_UNUSABLE = Decimal("NaN")
+
+
+@dataclass(frozen=True)
+class Hold:
+    """How long an answer is held back, and for what."""
+
+    until: Until
+    seconds: float
+
+
+async def read_json(request: web.Request) -> object:
+    too_large = f"the body is over {BODY_BYTES_MAX >> 20} MiB; send fewer orders at a time"
+    if (request.content_length or 0) > BODY_BYTES_MAX:
+        raise TooLarge(too_large)
+    try:
+        return _parse(await request.read())
+    except web.HTTPRequestEntityTooLarge:
+        raise TooLarge(too_large) from None
+    except web.RequestPayloadError:
+        raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
+
+
+async def read_fields(request: web.Request) -> dict[str, Any]:
+    if not isinstance(body := await read_json(request), dict):
+        raise InvalidRequest('the body must be a JSON object, as in {"name": "value"}')
+    return body
+
+
+async def read_optional_fields(request: web.Request, *known: str) -> dict[str, Any]:
+    fields = await read_fields(request) if request.body_exists else {}
+    for name in fields.keys() - known:
+        raise InvalidRequest(f"unknown field {name[:64]!r}; {_takes(known)}")
+    return fields
+
+
+def read_query(request: web.Request, *known: str) -> dict[str, str]:
+    """The parameters that have a value."""
+    for name in request.query:
+        if name not in known:
+            raise InvalidRequest(f"unknown query parameter {name[:64]!r}; {_takes(known)}")
+        if len(request.query.getall(name)) > 1:
+            raise InvalidRequest(f"{name}: give this query parameter once")
+    return {name: value for name, value in request.query.items() if value}
+
+
+def read_whole(name: str, text: str) -> int:
+    if not _WHOLE.fullmatch(text):
+        raise InvalidRequest(f"{name}: give a whole number, 0 or more")
+    return int(text)
+
+
+def read_hold(request: web.Request) -> Hold | None:
+    if not (query := read_query(request, "wait", "timeout")):
+        return None
+    if query.get("wait") not in ("ack", "done"):
+        raise InvalidRequest("wait: use wait=ack or wait=done")
+    seconds = query.get("timeout", str(WAIT_SECONDS_DEFAULT))
+    if not _SECONDS.fullmatch(seconds) or float(seconds) > WAIT_SECONDS_MAX:
+        raise InvalidRequest(f"timeout: give seconds, from 0 to {WAIT_SECONDS_MAX}")
+    return Hold("ack" if query["wait"] == "ack" else "done", float(seconds))
+
+
+def _takes(known: tuple[str, ...]) -> str:
+    return f"this request takes {', '.join(known) or 'none'}"
+
+
+def _parse(body: bytes) -> object:
+    try:
+        return json.loads(
+            body,
+            parse_float=_decimal,
+            parse_int=_integer,
+            parse_constant=lambda _: _UNUSABLE,
+            object_pairs_hook=_object,
+        )
+    except RecursionError:
+        raise InvalidRequest("the body is nested too deeply; no request needs 5 levels") from None
+    except ValueError as error:
+        raise InvalidRequest(f"the body is not valid JSON: {error}") from None
+
+
+def _decimal(text: str) -> Decimal:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return _UNUSABLE
+
+
+def _integer(text: str) -> int | Decimal:
+    return int(text) if len(text) <= _INTEGER_DIGITS_MAX else _UNUSABLE
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidRequest(f"the field {name[:64]!r} is given twice; give it once")
+    return fields

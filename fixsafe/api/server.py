@@ -1,0 +1,76 @@
+"""A gateway together with its HTTP server."""
+
+import errno
+import ipaddress
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from fixsafe.api.app import make_app
+from fixsafe.config.settings import Config
+from fixsafe.config.token import ensure_token, read_token
+from fixsafe.errors import ConfigError
+from fixsafe.gateway.gateway import Gateway
+
+_BACKLOG = 1024
+_SHUTDOWN_SECONDS = 0.5
+
+log = logging.getLogger("fixsafe.api")
+
+
+@asynccontextmanager
+async def serve(config: Config) -> AsyncIterator[Gateway]:
+    """The port comes first, so that no logon or order leaves a gateway that nobody can reach."""
+    read_token(config)
+    async with AsyncExitStack() as http:
+        listener = http.enter_context(_listen(config))
+        # The gateway closes before the server, which ends every waiter and event stream.
+        async with Gateway.open(config) as gateway:
+            runner = web.AppRunner(
+                make_app(gateway, ensure_token(config)),
+                access_log=None,
+                logger=_protocol_log(),
+                auto_decompress=False,
+                handler_cancellation=True,
+                shutdown_timeout=_SHUTDOWN_SECONDS,
+            )
+            await runner.setup()
+            http.push_async_callback(runner.cleanup)
+            await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+            log.info("the API is up at %s", config.api.url)
+            if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+                log.warning("other machines can reach the API, which has no TLS: use a TLS proxy")
+            yield gateway
+
+
+def _listen(config: Config) -> socket.socket:
+    api = config.api
+    family = socket.AF_INET6 if ":" in api.host else socket.AF_INET
+    try:
+        return socket.create_server((api.host, api.port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ConfigError(
+                f"api.listen: {api.listen} is in use. If a gateway is already running on "
+                f"{config.data_dir}, stop it first; otherwise choose another port"
+            ) from None
+        problem = error.strerror
+    except TypeError:  # how the socket module refuses a malformed host name
+        problem = "not a host name"
+    raise ConfigError(f"api.listen: cannot listen on {api.listen} ({problem}); change it")
+
+
+def _protocol_log() -> logging.Logger:
+    protocol_log = log.getChild("http")
+    protocol_log.addFilter(_is_our_fault)
+    return protocol_log
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp's complaint about malformed HTTP quotes the line, which may hold the token."""
+    cause = record.exc_info[1] if record.exc_info else None
+    return not isinstance(cause, HttpProcessingError | web.RequestPayloadError | ConnectionError)

@@ -1,0 +1,147 @@
+"""Orders in words."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import asdict
+
+from fixsafe.cli._output import colored, print_table, show
+from fixsafe.errors import NotFound
+from fixsafe.orders.terms import Instrument
+from fixsafe.orders.views import ChainLink, Event, Order, Step
+
+if TYPE_CHECKING:
+    from fixsafe.store.reader import Reader
+
+
+def find_orders(reader: "Reader", name: str) -> list[Order]:
+    if found := reader.find(name):
+        return found
+    raise NotFound(f"no order has the key, ClOrdID or OrderID {name}; see `fixsafe order list`")
+
+
+def as_fields(order: Order) -> dict[str, object]:
+    """The order as the API answers with it."""
+    return {name: value for name, value in asdict(order).items() if name != "created"}
+
+
+def describe_instrument(instrument: Instrument | None) -> str | None:
+    return _pairs(asdict(instrument).items()) if instrument else None
+
+
+def print_order(order: Order) -> None:
+    """The terms and the state."""
+    click.echo(f"{click.style(order.key, bold=True)}: {_terms(order)}")
+    pending = f", {order.pending} pending" if order.pending else ""
+    click.echo(f"  {'status':<11} {colored(order.status)}{pending}")
+    average = (
+        "" if order.avg_price is None or not order.filled_qty else f" at {show(order.avg_price)}"
+    )
+    facts = {
+        "reason": order.reason,
+        "filled": f"{show(order.filled_qty)} of {show(order.qty)}{average}",
+        "session": order.session,
+        "account": order.account,
+        "instrument": describe_instrument(order.instrument),
+        "tags": _pairs(order.tags) or None,
+        "ClOrdID": order.cl_ord_id,
+        "OrderID": order.order_id,
+        "created": order.created_at,
+    }
+    for name, value in facts.items():
+        if value is not None:
+            click.echo(f"  {name:<11} {show(value)}")
+
+
+def print_story(order: Order, steps: list[Step]) -> None:
+    print_order(order)
+    if order.fills:
+        _section(
+            "Fills",
+            ("TIME", "QTY", "PRICE", "EXECID"),
+            (
+                (fill.at, fill.qty, fill.price, fill.exec_id or "(inferred from the totals)")
+                for fill in order.fills
+            ),
+        )
+    _section(
+        "Chain",
+        ("REQUEST", "KEY", "CLORDID", "ORIGCLORDID", "STATUS", "SENT", "TERMS", "REASON"),
+        map(_chain_row, order.chain),
+    )
+    _section("Story", ("TIME", "LEVEL", "STEP"), ((s.at, s.level, s.text) for s in steps))
+    if order.status == "in_doubt" or any(link.status == "in_doubt" for link in order.chain):
+        _print_next_step(order)
+
+
+def print_orders(orders: Iterable[Order]) -> None:
+    print_table(
+        ("KEY", "SESSION", "STATUS", "PENDING", "FILLED", "CLORDID", "ORDERID", "CREATED", "TERMS"),
+        (
+            (
+                order.key,
+                order.session,
+                order.status,
+                order.pending,
+                order.filled_qty,
+                order.cl_ord_id,
+                order.order_id,
+                order.created_at,
+                _terms(order),
+            )
+            for order in orders
+        ),
+    )
+
+
+def print_foreign(events: Iterable[Event]) -> None:
+    rows = ((event.id, event.at, event.session, event.text) for event in events)
+    print_table(("EVENT", "TIME", "SESSION", "REPORT"), rows)
+
+
+def _print_next_step(order: Order) -> None:
+    key = f"-- {order.key}" if order.key.startswith("-") else order.key
+    click.secho("\nNext step", bold=True)
+    click.echo(
+        "  The venue may have acted on this, so do not ask for it again under a new key.\n"
+        "  While the gateway runs it goes on asking, and any report ends the doubt.\n"
+        f"  Otherwise, ask the venue about ClOrdID {show(order.cl_ord_id)} and record its answer:\n"
+        f"    fixsafe order resolve --status STATUS --note 'who said so' {key}"
+    )
+
+
+def _section(title: str, headings: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> None:
+    click.secho(f"\n{title}", bold=True)
+    print_table(headings, rows, indent="  ")
+
+
+def _chain_row(link: ChainLink) -> tuple[object, ...]:
+    asked = _pairs([("qty", link.qty), ("price", link.price), ("stop_price", link.stop_price)])
+    return (
+        link.kind,
+        link.key,
+        link.cl_ord_id,
+        link.orig_cl_ord_id,
+        link.status,
+        link.attempts,
+        asked or None,
+        link.reason,
+    )
+
+
+def _terms(order: Order) -> str:
+    parts = [
+        f"{order.side} {show(order.qty)} {show(order.symbol)}",
+        order.type == "market" and "market",
+        order.stop_price is not None and f"stop {show(order.stop_price)}",
+        order.price is not None and f"limit {show(order.price)}",
+        f"gtd {show(order.expire_time)}" if order.expire_time else order.tif,
+        order.post_only and "post only",
+        order.display_qty is not None and f"showing {show(order.display_qty)}",
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def _pairs(pairs: Iterable[tuple[object, object]]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in pairs if value is not None)

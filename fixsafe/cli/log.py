@@ -1,0 +1,104 @@
+"""`fixsafe log`."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fixsafe.cli._options import (
+    config_option,
+    json_option,
+    load,
+    read_store,
+    warn_of_unknown_session,
+)
+from fixsafe.cli._output import print_json, printable, show
+from fixsafe.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from fixsafe.orders.views import LoggedMessage
+    from fixsafe.store.reader import Reader
+
+_FOLLOW_SECONDS = 0.1
+_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_SOH = "\x01"
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if duration := _DURATION.fullmatch(text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[duration[2]]: float(duration[1])})
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
+
+
+@click.command()
+@click.option("--session", metavar="NAME", help="Only this session's messages.")
+@click.option("--order", metavar="NAME", help="Only this order's: a key, ClOrdID or OrderID.")
+@click.option(
+    "--since",
+    type=_moment,
+    metavar="WHEN",
+    help="A duration such as 10m, or an ISO time (UTC unless it says otherwise).",
+)
+@click.option("--follow", "-f", is_flag=True, help="Go on with new messages, until Ctrl-C.")
+@click.option("--raw", is_flag=True, help="Keep the SOH between fields, in place of |.")
+@config_option
+@json_option
+def log(
+    session: str | None,
+    order: str | None,
+    since: datetime | None,
+    follow: bool,
+    raw: bool,
+    config_path: Path,
+    as_json: bool,
+) -> None:
+    """Print the FIX messages, with secrets masked.
+
+    It reads the store, so it also works while the gateway is down.
+
+    \b
+    Example:
+      fixsafe log --order first-1 --since 10m
+    """
+    config = load(config_path)
+    with read_store(config) as reader, suppress(KeyboardInterrupt):
+        warn_of_unknown_session(config, session)
+        key = _key_of(reader, order) if order else None
+        after = 0
+        while True:
+            end = reader.position()
+            for message in reader.messages(after=after, session=session, key=key, since=since):
+                _print_message(message, raw, as_json)
+                end = max(end, message.position)
+            if not follow:
+                return
+            after = end
+            time.sleep(_FOLLOW_SECONDS)
+
+
+def _key_of(reader: "Reader", name: str) -> str:
+    from fixsafe.cli._story import find_orders
+
+    keys = [order.key for order in find_orders(reader, name)]
+    if len(keys) > 1:
+        raise InvalidRequest(f"--order: {name} names several orders; use one of {', '.join(keys)}")
+    return keys[0]
+
+
+def _print_message(message: "LoggedMessage", raw: bool, as_json: bool) -> None:
+    text = message.data.decode(errors="backslashreplace")
+    if as_json:
+        place = {"at": message.at, "session": message.session, "direction": message.direction}
+        print_json(place | {"message": text})
+        return
+    fields = (_SOH if raw else "|").join(map(printable, text.split(_SOH)))
+    click.echo(f"{show(message.at)} {show(message.session)} {message.direction:<3} {fields}")

@@ -1,0 +1,312 @@
+"""`fixsafe order`. Values go to the gateway as typed: it alone says what is valid."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from fixsafe.cli._options import (
+    config_option,
+    connect,
+    json_option,
+    load,
+    read_store,
+    warn_of_unknown_session,
+)
+from fixsafe.cli._output import note, print_json
+from fixsafe.errors import WaitTimeout
+
+if TYPE_CHECKING:
+    from fixsafe.client.clients import Client
+    from fixsafe.orders.views import Event, Order, Until
+    from fixsafe.store.reader import Reader
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+_PAGE_SIZE = 1000
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := float(text)) >= 0:
+            return seconds
+    raise ValueError("give seconds, such as 30")
+
+
+def _tag(text: str) -> tuple[str, str]:
+    tag, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("write it as TAG=VALUE, such as 100=XNAS")
+    return tag, value
+
+
+def _wait_options(command: Command) -> Command:
+    wait = click.option(
+        "--wait",
+        type=click.Choice(["ack", "done"]),
+        help="Wait until the venue has answered, or until the order is final.",
+    )
+    timeout = click.option(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        default="30",
+        show_default=True,
+        help="How long to wait. Running out exits with 1, and leaves the order as it is.",
+    )
+    return wait(timeout(command))
+
+
+@click.group()
+def order() -> None:
+    """Place, change and look at orders.
+
+    \b
+    Example:
+      fixsafe order list
+    """
+
+
+@order.command()
+@click.argument("key")
+@click.option("--symbol", required=True, help="As the venue writes it.")
+@click.option("--side", required=True, metavar="SIDE", help="buy, sell or sell_short.")
+@click.option("--qty", required=True, metavar="NUMBER", help="The quantity.")
+@click.option("--price", metavar="NUMBER", help="The limit price.")
+@click.option(
+    "--type", metavar="TYPE", help="market, limit, stop or stop_limit. Needed without --price."
+)
+@click.option("--stop-price", metavar="NUMBER", help="For stop and stop_limit.")
+@click.option("--tif", metavar="TIF", help="day, gtc, ioc, fok, gtd, opg or cls.")
+@click.option("--expire-time", metavar="TIME", help="For gtd, as in 2030-01-31T21:00:00Z.")
+@click.option("--session", metavar="NAME", help="Needed if there are several.")
+@click.option("--account", help="The account, if not the session's.")
+@click.option("--post-only", is_flag=True, help="Never take liquidity.")
+@click.option("--display-qty", metavar="NUMBER", help="The quantity to show.")
+@click.option("--max-age", metavar="SECONDS", help="Never send it later than this.")
+@click.option(
+    "--tag",
+    "tags",
+    type=_tag,
+    metavar="TAG=VALUE",
+    multiple=True,
+    help="A further FIX field. May be repeated.",
+)
+@click.option("--security-id", metavar="ID", help="The instrument's ID (48).")
+@click.option("--security-id-source", metavar="CODE", help="The kind of that ID (22).")
+@click.option("--security-type", metavar="CODE", help="Such as FUT or OPT (167).")
+@click.option("--exchange", metavar="CODE", help="The instrument's exchange.")
+@click.option("--currency", metavar="CODE", help="The instrument's currency.")
+@click.option("--expiry", metavar="DATE", help="YYYYMM or YYYYMMDD.")
+@click.option("--strike", metavar="NUMBER", help="An option's strike price.")
+@click.option("--put-or-call", metavar="KIND", help="put or call.")
+@_wait_options
+@config_option
+@json_option
+def new(
+    key: str, wait: "Until | None", timeout: float, config_path: Path, as_json: bool, **fields: Any
+) -> None:
+    """Place an order, once, under a KEY that you choose.
+
+    The same KEY never places a second order, so the command is safe to repeat. It exits with 1 if
+    the order was rejected or not placed.
+
+    \b
+    Example:
+      fixsafe order new first-1 --symbol AAPL --side buy --qty 100 --price 187.25 --wait done
+    """
+    from fixsafe.orders.terms import Instrument
+
+    instrument = {name: fields.pop(name) for name in Instrument.__struct_fields__}
+    with connect(load(config_path)) as client:
+        placed = client.place(key, instrument=instrument, **fields)
+        if not placed.created:
+            note(f"{key} was placed before, so nothing new was sent.")
+        latest = _follow(client, placed, wait, timeout, as_json)
+    if latest.status in ("rejected", "not_placed"):
+        raise SystemExit(1)
+
+
+@order.command()
+@click.argument("order_key", metavar="KEY")
+@click.option("--key", required=True, help="A key for this change, which makes it safe to repeat.")
+@click.option("--qty", metavar="NUMBER", help="The new total quantity, fills included.")
+@click.option("--price", metavar="NUMBER", help="The new limit price.")
+@click.option("--stop-price", metavar="NUMBER", help="The new stop price.")
+@_wait_options
+@config_option
+@json_option
+def replace(
+    order_key: str,
+    wait: "Until | None",
+    timeout: float,
+    config_path: Path,
+    as_json: bool,
+    **change: Any,
+) -> None:
+    """Change an order's quantity or price.
+
+    It exits with 1 if the change is known not to have been made.
+
+    \b
+    Example:
+      fixsafe order replace first-1 --key reprice-1 --price 187.30 --wait ack
+    """
+    with connect(load(config_path)) as client:
+        latest = _follow(client, client.replace(order_key, **change), wait, timeout, as_json)
+    for link in latest.chain:
+        failed = link.status in ("rejected", "not_placed", "dropped")
+        if failed and link.kind == "replace" and link.key == change["key"]:
+            note(f"The change was not made: {link.reason or link.status}")
+            raise SystemExit(1)
+
+
+@order.command()
+@click.argument("key")
+@_wait_options
+@config_option
+@json_option
+def cancel(
+    key: str, wait: "Until | None", timeout: float, config_path: Path, as_json: bool
+) -> None:
+    """Cancel an order. Safe to repeat.
+
+    It exits with 1 if the order filled first, or the venue refused the cancel.
+
+    \b
+    Example:
+      fixsafe order cancel first-1 --wait ack
+    """
+    with connect(load(config_path)) as client:
+        latest = _follow(client, client.cancel(key), wait, timeout, as_json)
+    if not latest.pending and latest.status in ("filled", "open", "partially_filled"):
+        note(f"{key} was not canceled: it is {latest.status}.")
+        raise SystemExit(1)
+
+
+@order.command()
+@click.argument("key")
+@click.option(
+    "--status",
+    required=True,
+    metavar="STATUS",
+    help="not_placed, rejected, open, filled, canceled or expired.",
+)
+@click.option("--note", required=True, help="Who said so, and when. It is journaled.")
+@click.option("--filled-qty", metavar="NUMBER", help="How much has filled.")
+@click.option("--avg-price", metavar="NUMBER", help="The average price of that.")
+@click.option("--order-id", metavar="ID", help="The venue's OrderID.")
+@click.option("--replaced", is_flag=True, help="The replace that is in doubt took effect.")
+@config_option
+@json_option
+def resolve(key: str, config_path: Path, as_json: bool, **verdict: Any) -> None:
+    """Record the venue's word on an order in doubt.
+
+    \b
+    Example:
+      fixsafe order resolve first-1 --status not_placed --note "Broker's desk, ticket 4411"
+    """
+    with connect(load(config_path)) as client:
+        _print_order(client.resolve(key, **verdict), as_json)
+
+
+@order.command()
+@click.argument("name")
+@config_option
+@json_option
+def show(name: str, config_path: Path, as_json: bool) -> None:
+    """Tell an order's story, with the evidence for each decision.
+
+    NAME is a key, ClOrdID or OrderID. It reads the store, so it also works while the gateway is
+    down. With --json, each order that matches is one line.
+
+    \b
+    Example:
+      fixsafe order show first-1
+    """
+    from fixsafe.cli._story import as_fields, find_orders, print_story
+
+    with read_store(load(config_path)) as reader:
+        stories = [(found, reader.story(found.key)) for found in find_orders(reader, name)]
+    for number, (found, steps) in enumerate(stories):
+        if as_json:
+            print_json(as_fields(found) | {"story": steps})
+            continue
+        if number:
+            click.echo()
+        print_story(found, steps)
+
+
+@order.command("list")
+@click.option("--status", metavar="STATUS", help="Only orders in this status, such as in_doubt.")
+@click.option("--session", metavar="NAME", help="Only this session's.")
+@click.option("--foreign", is_flag=True, help="Reports on orders that fixsafe did not send.")
+@config_option
+@json_option
+def list_orders(
+    status: str | None, session: str | None, foreign: bool, config_path: Path, as_json: bool
+) -> None:
+    """List orders, oldest first.
+
+    It reads the store, so it also works while the gateway is down.
+
+    \b
+    Example:
+      fixsafe order list --status in_doubt
+    """
+    from fixsafe.cli._story import print_foreign, print_orders
+
+    if foreign and status:
+        raise click.UsageError("--status does not go with --foreign.")
+    config = load(config_path)
+    if foreign:
+        warn_of_unknown_session(config, session)
+    with read_store(config) as reader:
+        if foreign and as_json:
+            print_json({"events": list(_foreign(reader, session))})
+        elif foreign:
+            print_foreign(_foreign(reader, session))
+        elif as_json:
+            print_json({"orders": list(_orders(reader, status, session))})
+        else:
+            print_orders(_orders(reader, status, session))
+
+
+def _orders(reader: "Reader", status: str | None, session: str | None) -> Iterator["Order"]:
+    after = None
+    while True:
+        page = reader.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
+        yield from page.orders
+        if (after := page.next) is None:
+            return
+
+
+def _foreign(reader: "Reader", session: str | None) -> Iterator["Event"]:
+    after = 0
+    while events := reader.foreign(after, _PAGE_SIZE):
+        yield from (event for event in events if session in (None, event.session))
+        after = events[-1].id
+
+
+def _follow(
+    client: "Client", asked: "Order", until: "Until | None", timeout: float, as_json: bool
+) -> "Order":
+    """Wait as asked, and print the order. If time runs out, it is printed as it stands."""
+    try:
+        latest = client.wait(asked.key, until, timeout) if until else asked
+    except WaitTimeout:
+        _print_order(client.get(asked.key), as_json)
+        raise
+    _print_order(latest, as_json)
+    return latest
+
+
+def _print_order(latest: "Order", as_json: bool) -> None:
+    from fixsafe.cli._story import as_fields, print_order
+
+    if as_json:
+        print_json(as_fields(latest))
+    else:
+        print_order(latest)

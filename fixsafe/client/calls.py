@@ -1,0 +1,207 @@
+"""The clients' methods, each written once as a plan."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from urllib.parse import quote
+
+import msgspec
+
+from fixsafe.client.link import Link, Outage, Plan, Refusal, accepted, decode, encodable
+from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
+from fixsafe.orders.numbers import read_number
+from fixsafe.orders.views import Event, Order, OrderPage, Position, SessionInfo, Step, Until
+
+Number = str | int | float | Decimal
+
+_PAGE_SIZE = 1000
+_POLL_SECONDS = 20.0
+_SEGMENT_LENGTH_MAX = 256  # longer than any key, and short enough for a URL
+
+
+def place(link: Link, key: str, /, **fields: object) -> Plan[Order]:
+    """Place an order, once: the same key and fields return the same order for ever."""
+    response = yield from link.call("PUT", _order(key), body=fields, patience=_shelf_life([fields]))
+    order = decode(response.content, Order)
+    return msgspec.structs.replace(order, created=response.status_code == 201)
+
+
+def place_many(
+    link: Link, /, orders: Iterable[Mapping[str, object]]
+) -> Plan[list[Order | FixsafeError]]:
+    """Place up to 1,000 orders, each with its `key`. Returns an order or an error for each."""
+    bodies = list(orders)
+    response = yield from link.call("POST", "orders", body=bodies, patience=_shelf_life(bodies))
+    return [
+        decode(item, Refusal).exception()
+        if "error" in decode(item, dict[str, msgspec.Raw])
+        else decode(item, Order)
+        for item in decode(response.content, list[msgspec.Raw])
+    ]
+
+
+def replace(
+    link: Link,
+    order_key: str,
+    /,
+    *,
+    key: str,
+    qty: Number | None = None,
+    price: Number | None = None,
+    stop_price: Number | None = None,
+) -> Plan[Order]:
+    """Ask for new terms. `key` names this change, and `qty` is the new total."""
+    body = {"key": key, "qty": qty, "price": price, "stop_price": stop_price}
+    response = yield from link.call("POST", f"{_order(order_key)}/replace", body=body)
+    return decode(response.content, Order)
+
+
+def cancel(link: Link, /, key: str) -> Plan[Order]:
+    """Ask for a cancel. Safe to repeat."""
+    response = yield from link.call("POST", f"{_order(key)}/cancel")
+    return decode(response.content, Order)
+
+
+def resolve(
+    link: Link,
+    key: str,
+    /,
+    *,
+    status: str,
+    note: str,
+    filled_qty: Number | None = None,
+    avg_price: Number | None = None,
+    order_id: str | None = None,
+    replaced: bool = False,
+) -> Plan[Order]:
+    """Record a person's verdict on an order in doubt."""
+    body = {
+        "status": status,
+        "note": note,
+        "filled_qty": filled_qty,
+        "avg_price": avg_price,
+        "order_id": order_id,
+        "replaced": replaced,
+    }
+    response = yield from link.call("POST", f"{_order(key)}/resolve", body=body)
+    return decode(response.content, Order)
+
+
+def get(link: Link, /, key: str) -> Plan[Order]:
+    """The order as it stands."""
+    return decode((yield from link.call("GET", _order(key))).content, Order)
+
+
+def wait(
+    link: Link, /, key: str, until: Until = "done", timeout: float | None = None
+) -> Plan[Order]:
+    """The order, once it is final ("done") or the venue has answered all that was asked ("ack")."""
+    if until not in ("ack", "done"):
+        raise InvalidRequest('until: use "ack" or "done"')
+    if timeout is not None and math.isnan(timeout):
+        raise InvalidRequest("timeout: give seconds, or None")
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    outage = None
+    while True:
+        left = max(deadline - time.monotonic(), 0)
+        held_for = min(left, _POLL_SECONDS)
+        query = {"wait": until, "timeout": f"{held_for:.3f}"}
+        outcome = yield link.request("GET", _order(key), query, held_for=held_for)
+        if cause := link.lost(outcome):
+            patience = link.retry_for if timeout is None else deadline - time.monotonic()
+            outage = outage or Outage(link.url, patience, "The order is unaffected.")
+            yield outage.pause(cause)
+            continue
+        order, outage = decode(accepted(outcome).content, Order), None
+        if order.reached(until):
+            return order
+        if left <= _POLL_SECONDS:
+            raise WaitTimeout(
+                f"order {key} is still {order.status} after {timeout:g} s; "
+                "it is unaffected, so wait again or cancel it"
+            )
+
+
+def page(
+    link: Link,
+    /,
+    *,
+    status: str | None = None,
+    session: str | None = None,
+    limit: int = 100,
+    after: str | None = None,
+) -> Plan[OrderPage]:
+    """One page of orders, oldest first. Pass its `next` as `after`."""
+    query = {"status": status, "session": session, "limit": limit, "after": after}
+    return decode((yield from link.call("GET", "orders", query=query)).content, OrderPage)
+
+
+def orders(
+    link: Link, /, *, status: str | None = None, session: str | None = None
+) -> Plan[list[Order]]:
+    """All orders that match, oldest first."""
+    found: list[Order] = []
+    after = None
+    while True:
+        part = yield from page(link, status=status, session=session, limit=_PAGE_SIZE, after=after)
+        found += part.orders
+        if (after := part.next) is None:
+            return found
+
+
+def story(link: Link, /, key: str) -> Plan[list[Step]]:
+    """Each step of the order's life, with the evidence for it."""
+    response = yield from link.call("GET", f"{_order(key)}/story")
+    return decode(response.content, dict[str, list[Step]])["steps"]
+
+
+def foreign(link: Link, /, after: int = 0, limit: int = 100) -> Plan[list[Event]]:
+    """Reports on orders that fixsafe did not send."""
+    response = yield from link.call("GET", "foreign", query={"after": after, "limit": limit})
+    return decode(response.content, dict[str, list[Event]])["events"]
+
+
+def sessions(link: Link, /) -> Plan[list[SessionInfo]]:
+    """The state and sequence numbers of each session."""
+    response = yield from link.call("GET", "sessions")
+    return decode(response.content, dict[str, list[SessionInfo]])["sessions"]
+
+
+def positions(link: Link, /) -> Plan[list[Position]]:
+    """The net filled quantity, and the quantity in doubt, per session, account and symbol."""
+    response = yield from link.call("GET", "positions")
+    return decode(response.content, dict[str, list[Position]])["positions"]
+
+
+def set_seq(
+    link: Link, /, session: str, *, next_in: int | None = None, next_out: int | None = None
+) -> Plan[SessionInfo]:
+    """Set a session's sequence numbers, and reconnect. Never repeated once it may have arrived."""
+    path = f"sessions/{_segment('session', session)}/set-seq"
+    body = {"next_in": next_in, "next_out": next_out}
+    response = yield from link.call("POST", path, body=body, repeatable=False)
+    return decode(response.content, SessionInfo)
+
+
+def reset(link: Link, /, session: str) -> Plan[SessionInfo]:
+    """Start both sequence numbers again at 1. Never repeated once it may have arrived."""
+    path = f"sessions/{_segment('session', session)}/reset"
+    return decode((yield from link.call("POST", path, repeatable=False)).content, SessionInfo)
+
+
+def _order(key: str) -> str:
+    return f"orders/{_segment('key', key)}"
+
+
+def _segment(name: str, text: object) -> str:
+    if not isinstance(text, str) or not text:
+        raise InvalidRequest(f"{name}: give a string that is not empty")
+    # With its dots bare, the key ".." would be read as a step up the path.
+    return quote(encodable(text[:_SEGMENT_LENGTH_MAX]), safe="").replace(".", "%2E")
+
+
+def _shelf_life(bodies: Iterable[object]) -> float:
+    """The shortest `max_age`. A retry after that could bring in an order that has gone stale."""
+    ages = (read_number(str(body.get("max_age"))) for body in bodies if isinstance(body, Mapping))
+    return min((float(age) for age in ages if age), default=math.inf)

@@ -1,0 +1,187 @@
+"""Requests, answers and retries, without I/O.
+
+A `Plan` is a generator. It yields a request to send or seconds to sleep, and is handed the
+response or the failure. `Client` and `AsyncClient` differ only in how they run one.
+"""
+
+import json
+import math
+import time
+from collections.abc import Callable, Generator, Mapping
+from datetime import datetime
+from decimal import Decimal
+from typing import TypeVar
+
+import httpx
+import msgspec
+
+from fixsafe.config.token import check_token
+from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
+from fixsafe.orders.terms import Instrument
+
+T = TypeVar("T")
+Outcome = httpx.Response | httpx.RequestError
+Plan = Generator[httpx.Request | float, Outcome | None, T]
+
+SAME_KEY_IS_SAFE = "The outcome is unknown; repeating the call with the same key is safe."
+
+_LOST_STATUSES = (502, 503, 504)
+_PAUSE_SECONDS_MIN = 0.05
+_PAUSE_SECONDS_MAX = 0.5
+_ERRORS = {kind.code: kind for kind in FixsafeError.__subclasses__()}
+
+
+class Refusal(msgspec.Struct):
+    error: str
+    message: str
+
+    def exception(self) -> FixsafeError:
+        return _ERRORS.get(self.error, FixsafeError)(self.message)
+
+
+class Outage:
+    """The pauses between tries, from the first failure until patience ends."""
+
+    def __init__(self, url: str, patience: float, advice: str) -> None:
+        self._url, self._advice = url, advice
+        self._deadline = time.monotonic() + patience
+        self._pause = _PAUSE_SECONDS_MIN / 2
+
+    def pause(self, cause: str) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise Unavailable(
+                f"no answer from the gateway at {self._url} ({cause}). "
+                f"Check that `fixsafe run` is running. {self._advice}".rstrip()
+            )
+        self._pause = min(self._pause * 2, _PAUSE_SECONDS_MAX)
+        return min(self._pause, left)
+
+
+class Link:
+    """Where a gateway is, and how patient to be with it."""
+
+    def __init__(
+        self, url: str, token: str | Callable[[], str | None], timeout: float, retry_for: float
+    ) -> None:
+        self.url = _check_url(url)
+        self.timeout = timeout
+        self.retry_for = retry_for
+        self._token = token if callable(token) else check_token(token, "token")
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None = None,
+        content: bytes | None = None,
+        held_for: float = 0,
+    ) -> httpx.Request:
+        if callable(self._token):
+            self._token = self._token() or self._token
+        # Before its first start a gateway has no token, and there is nobody to refuse us yet.
+        token = {} if callable(self._token) else {"Authorization": f"Bearer {self._token}"}
+        return httpx.Request(
+            method,
+            f"{self.url}/v1/{path}",
+            params={
+                name: encodable(value) for name, value in (query or {}).items() if value is not None
+            },
+            headers={"Content-Type": "application/json", **token},
+            content=content,
+            extensions={"timeout": httpx.Timeout(self.timeout + held_for).as_dict()},
+        )
+
+    def lost(self, outcome: Outcome | None) -> str | None:
+        """Why the call deserves another try, if it does."""
+        if not isinstance(outcome, httpx.Response):
+            return str(outcome) or type(outcome).__name__
+        if outcome.status_code in _LOST_STATUSES:
+            return str(refusal(outcome))
+        sent_no_token = "Authorization" not in outcome.request.headers
+        if sent_no_token and callable(self._token) and self._token():
+            return "the gateway has only just made its token"
+        return None
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+        patience: float = math.inf,
+        repeatable: bool = True,
+    ) -> Plan[httpx.Response]:
+        """One call, repeated byte for byte while it is lost."""
+        content = None if body is None else _encode(body)
+        advice = SAME_KEY_IS_SAFE if repeatable and method != "GET" else ""
+        outage = Outage(self.url, min(patience, self.retry_for), advice)
+        while cause := self.lost(outcome := (yield self.request(method, path, query, content))):
+            if not repeatable and not isinstance(outcome, httpx.ConnectError):
+                raise Unavailable(
+                    f"the gateway's answer was lost ({cause}). The outcome is unknown; "
+                    "look at `fixsafe session list` before you repeat this."
+                )
+            yield outage.pause(cause)
+        return accepted(outcome)
+
+
+def accepted(outcome: Outcome | None) -> httpx.Response:
+    assert isinstance(outcome, httpx.Response)
+    if not outcome.is_success:
+        raise refusal(outcome)
+    return outcome
+
+
+def refusal(response: httpx.Response) -> FixsafeError:
+    try:
+        return msgspec.json.decode(response.content, type=Refusal).exception()
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return FixsafeError(
+            f"HTTP {response.status_code}, not from a fixsafe gateway; check the URL"
+        )
+
+
+def decode(content: bytes | msgspec.Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise FixsafeError(
+            f"cannot read the answer ({error}); check the URL, and that the gateway has this "
+            f"client's version. {SAME_KEY_IS_SAFE}"
+        ) from None
+
+
+def encodable(value: object) -> str:
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = httpx.URL(url)
+    except httpx.InvalidURL:
+        parts = httpx.URL()
+    if parts.scheme not in ("http", "https") or not parts.host or parts.userinfo or parts.query:
+        raise ConfigError('url: write it like "http://127.0.0.1:8471"')
+    return url.rstrip("/")
+
+
+def _encode(body: object) -> bytes:
+    # Not msgspec, which would write a NaN price as null, and so as no price at all.
+    try:
+        return json.dumps(body, default=_as_json).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(f"the fields cannot be written as JSON: {error}") from None
+
+
+def _as_json(value: object) -> object:
+    match value:
+        case Decimal():
+            return str(value)
+        case datetime():
+            return value.isoformat()
+        case Instrument():
+            return msgspec.structs.asdict(value)
+        case Mapping():
+            return dict(value)
+    return math.nan  # no field takes this, so the gateway's refusal names the field

@@ -1,0 +1,49 @@
+import logging
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from fixsafe.cli._daemon import LogFormat
+from fixsafe.config.loading import load_config
+from fixsafe.gateway.gateway import check_config
+from tools.make_cli_reference import PAGE, commands, reference, root
+
+
+def test_the_reference_is_fresh():
+    assert PAGE.read_text() == reference(), "run tools/make_cli_reference.py"
+
+
+@pytest.mark.parametrize(
+    "context", list(commands(root())), ids=lambda context: context.command_path
+)
+def test_each_command_has_an_example_that_parses(context):
+    examples = [line for line in context.command.help.splitlines() if "  fixsafe " in line]
+    assert examples
+    for example in examples:
+        words, path = shlex.split(example, comments=True), context.command_path.split()
+        assert words[: len(path)] == path
+        if not isinstance(context.command, click.Group):
+            context.command.make_context(path[-1], words[len(path) :])
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "config").glob("*.toml")))
+def test_the_example_configurations_are_valid(path, monkeypatch):
+    monkeypatch.setenv("BROKER_USER", "user")
+    monkeypatch.setenv("BROKER_PW", "password")
+    check_config(load_config(path))
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "fixsafe", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in loaded and not {"aiohttp", "httpx", "lmdb"} & loaded
+
+
+def test_a_venues_text_cannot_forge_a_line_of_the_log():
+    record = logging.makeLogRecord({"msg": "a\n\x1b[2Jb", "created": 0, "levelname": "INFO"})
+    assert LogFormat().format(record) == r"1970-01-01T00:00:00.000Z INFO    a\n\x1b[2Jb"
