@@ -8,3 +8,6 @@ class Instant(NamedTuple):
 
     steady: float  # never steps, so it drives every timer
     utc: float  # Unix time, for timestamps; it can be set back
+
+    def plus(self, seconds: float) -> "Instant":
+        return Instant(self.steady + seconds, self.utc + seconds)

@@ -8,6 +8,7 @@ from fixsafe.api.events import stream
 from fixsafe.api.reading import (
     BODY_BYTES_MAX,
     Hold,
+    read_age,
     read_fields,
     read_hold,
     read_json,
@@ -49,7 +50,7 @@ async def readiness(request: web.Request) -> web.Response:
 @_routes.put(_ORDER)
 async def place(request: web.Request) -> web.Response:
     hold, fields = read_hold(request), await read_fields(request)
-    order = await request.app[_GATEWAY].place(request.match_info["key"], **fields)
+    order = await _gateway_as_asked(request).place(request.match_info["key"], **fields)
     return await _answer_order(request, order, hold, 201 if order.created else 200)
 
 
@@ -58,7 +59,7 @@ async def place_many(request: web.Request) -> web.Response:
     read_query(request)
     if not isinstance(bodies := await read_json(request), list):
         raise InvalidRequest("the body must be a list of orders; PUT one to /v1/orders/{key}")
-    results = await request.app[_GATEWAY].place_many(bodies)
+    results = await _gateway_as_asked(request).place_many(bodies)
     return answer([_batch_item(body, result) for body, result in zip(bodies, results, strict=True)])
 
 
@@ -84,7 +85,7 @@ async def page(request: web.Request) -> web.Response:
 @_routes.post(_ORDER + "/replace")
 async def replace(request: web.Request) -> web.Response:
     hold, fields = read_hold(request), await read_fields(request)
-    order = await request.app[_GATEWAY].replace(request.match_info["key"], **fields)
+    order = await _gateway_as_asked(request).replace(request.match_info["key"], **fields)
     return await _answer_order(request, order, hold, 202)
 
 
@@ -149,6 +150,11 @@ async def reset(request: web.Request) -> web.Response:
 async def positions(request: web.Request) -> web.Response:
     read_query(request)
     return answer({"positions": await request.app[_GATEWAY].positions()})
+
+
+def _gateway_as_asked(request: web.Request) -> Gateway:
+    gateway, age = request.app[_GATEWAY], read_age(request)
+    return gateway.asked_ago(age) if age else gateway
 
 
 async def _answer_order(

@@ -83,6 +83,14 @@ def read_hold(request: web.Request) -> Hold | None:
     return Hold("ack" if query["wait"] == "ack" else "done", float(seconds))
 
 
+def read_age(request: web.Request) -> float:
+    """How long ago the caller first tried this call."""
+    seconds = request.headers.get("Fixsafe-Age", "0")
+    if not _SECONDS.fullmatch(seconds):
+        raise InvalidRequest("Fixsafe-Age: give the seconds since the call was first tried")
+    return float(seconds)
+
+
 def _takes(known: tuple[str, ...]) -> str:
     return f"this request takes {', '.join(known) or 'none'}"
 

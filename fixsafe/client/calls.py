@@ -10,7 +10,6 @@ import msgspec
 
 from fixsafe.client.link import Link, Outage, Plan, Refusal, accepted, decode, encodable
 from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
-from fixsafe.orders.numbers import read_number
 from fixsafe.orders.views import Event, Order, OrderPage, Position, SessionInfo, Step, Until
 
 Number = str | int | float | Decimal
@@ -22,7 +21,7 @@ _SEGMENT_LENGTH_MAX = 256  # longer than any key, and short enough for a URL
 
 def place(link: Link, key: str, /, **fields: object) -> Plan[Order]:
     """Place an order, once: the same key and fields return the same order for ever."""
-    response = yield from link.call("PUT", _order(key), body=fields, patience=_shelf_life([fields]))
+    response = yield from link.call("PUT", _order(key), body=fields)
     order = decode(response.content, Order)
     return msgspec.structs.replace(order, created=response.status_code == 201)
 
@@ -32,7 +31,7 @@ def place_many(
 ) -> Plan[list[Order | FixsafeError]]:
     """Place up to 1,000 orders, each with its `key`. Returns an order or an error for each."""
     bodies = list(orders)
-    response = yield from link.call("POST", "orders", body=bodies, patience=_shelf_life(bodies))
+    response = yield from link.call("POST", "orders", body=bodies)
     return [
         decode(item, Refusal).exception()
         if "error" in decode(item, dict[str, msgspec.Raw])
@@ -199,9 +198,3 @@ def _segment(name: str, text: object) -> str:
         raise InvalidRequest(f"{name}: give a string that is not empty")
     # With its dots bare, the key ".." would be read as a step up the path.
     return quote(encodable(text[:_SEGMENT_LENGTH_MAX]), safe="").replace(".", "%2E")
-
-
-def _shelf_life(bodies: Iterable[object]) -> float:
-    """The shortest `max_age`. A retry after that could bring in an order that has gone stale."""
-    ages = (read_number(str(body.get("max_age"))) for body in bodies if isinstance(body, Mapping))
-    return min((float(age) for age in ages if age), default=math.inf)

@@ -109,20 +109,22 @@ class Link:
         *,
         query: Mapping[str, object] | None = None,
         body: object = None,
-        patience: float = math.inf,
         repeatable: bool = True,
     ) -> Plan[httpx.Response]:
-        """One call, repeated byte for byte while it is lost."""
+        """One call, repeated with the same body while it is lost. Its age goes with each repeat."""
         content = None if body is None else _encode(body)
         advice = SAME_KEY_IS_SAFE if repeatable and method != "GET" else ""
-        outage = Outage(self.url, min(patience, self.retry_for), advice)
-        while cause := self.lost(outcome := (yield self.request(method, path, query, content))):
+        outage = Outage(self.url, self.retry_for, advice)
+        request, began = self.request(method, path, query, content), time.monotonic()
+        while cause := self.lost(outcome := (yield request)):
             if not repeatable and not isinstance(outcome, httpx.ConnectError):
                 raise Unavailable(
                     f"the gateway's answer was lost ({cause}). The outcome is unknown; "
                     "look at `fixsafe session list` before you repeat this."
                 )
             yield outage.pause(cause)
+            request = self.request(method, path, query, content)
+            request.headers["Fixsafe-Age"] = f"{time.monotonic() - began:.3f}"
         return accepted(outcome)
 
 

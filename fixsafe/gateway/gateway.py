@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,6 +55,7 @@ class Gateway:
         self._store = store
         self._driver = driver
         self._desk = driver.engine.desk
+        self._age = 0.0
 
     @classmethod
     @asynccontextmanager
@@ -78,24 +81,32 @@ class Gateway:
         if self._driver.failure:
             raise self._driver.failure
 
+    def asked_ago(self, seconds: float) -> Self:
+        """For calls that a caller made earlier and is now repeating: `max_age` counts from then."""
+        late = copy(self)
+        late._age = seconds
+        return late
+
     async def place(self, key: str, /, **fields: Any) -> Order:
         """Returns once the order is on disk. The same key and fields return the same order."""
         key, terms = parsing.check_key(key), parsing.parse_order(fields)
-        return await self._driver.call(lambda now: self._desk.place(key, terms, now), _view_placed)
+        return await self._driver.call(
+            partial(self._desk.place, key, terms, self._asked()), _view_placed
+        )
 
     async def place_many(self, orders: Iterable[Mapping[str, Any]]) -> list[Order | FixsafeError]:
         """Each item has its `key`, and succeeds or fails on its own."""
         items = list(orders)
         if len(items) > BATCH_MAX:
             raise InvalidRequest(f"a batch holds at most {BATCH_MAX} orders; split it")
-        parsed = [_parse_item(item) for item in items]
+        asked, parsed = self._asked(), [_parse_item(item) for item in items]
 
         def place_each(now: Instant) -> list[_Placed | FixsafeError]:
             results: list[_Placed | FixsafeError] = []
             for item in parsed:
                 try:
                     results.append(
-                        self._desk.place(*item, now) if isinstance(item, tuple) else item
+                        self._desk.place(*item, asked, now) if isinstance(item, tuple) else item
                     )
                 except FixsafeError as refusal:
                     results.append(refusal)
@@ -109,16 +120,16 @@ class Gateway:
     async def replace(self, order_key: str, /, **fields: Any) -> Order:
         """Takes its own `key`, and any of `qty` (the new total), `price` and `stop_price`."""
         order_key, change = parsing.check_key(order_key), parsing.parse_amendment(fields)
-        return await self._change(lambda now: self._desk.replace(order_key, change, now))
+        return await self._change(partial(self._desk.replace, order_key, change, self._asked()))
 
     async def cancel(self, key: str) -> Order:
         parsing.check_key(key)
-        return await self._change(lambda now: self._desk.cancel(key, now))
+        return await self._change(partial(self._desk.cancel, key))
 
     async def resolve(self, key: str, /, **fields: Any) -> Order:
         """A person's verdict on an order in doubt: its `status`, and a `note` on how they know."""
         key, verdict = parsing.check_key(key), parsing.parse_resolution(fields)
-        return await self._change(lambda now: self._desk.resolve(key, verdict, now))
+        return await self._change(partial(self._desk.resolve, key, verdict))
 
     async def get(self, key: str) -> Order:
         return view_order(self._find(key))
@@ -206,6 +217,11 @@ class Gateway:
 
     def _change(self, act: Callable[[Instant], core.Order]) -> "asyncio.Future[Order]":
         return self._driver.call(act, view_order)
+
+    def _asked(self) -> Instant:
+        """Taken at the call, since the host program may hold up the next turn."""
+        now = self._driver.clock.now()
+        return now.plus(-self._age) if self._age else now
 
     def _find(self, key: str) -> core.Order:
         self._driver.check_running()

@@ -60,7 +60,7 @@ class Desk:
             return order
         raise NotFound(f"no order has the key {key}")
 
-    def place(self, key: str, body: Terms, now: Instant) -> tuple[Order, bool]:
+    def place(self, key: str, body: Terms, asked: Instant, now: Instant) -> tuple[Order, bool]:
         """The order under this key, and whether this call created it."""
         if order := self.unfinished.get(key) or self._archive.by_key(key):
             submitted = order.chain[0].terms
@@ -81,17 +81,17 @@ class Desk:
         self._last_number += 1
         self._queued[book.session] += 1
         order = Order(self._last_number, key, book.session, terms, now.utc, Ledger())
-        order.add(Request(0, "new", now, [], terms=body))
+        order.add(Request(0, "new", asked, [], terms=body))
         order.note("step", "stored")
         self.unfinished[key] = order
         book.review(book.watch(order), now)
         return order, True
 
-    def replace(self, key: str, change: Amendment, now: Instant) -> Order:
+    def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> Order:
         order = self._take(key)
         if order.session not in self._rules:
             raise WrongState(f"session {order.session} is no longer in the configuration")
-        intents.ask_replace(order, change, self._rules[order.session], now)
+        intents.ask_replace(order, change, self._rules[order.session], asked)
         return self._review(order, now)
 
     def cancel(self, key: str, now: Instant) -> Order:

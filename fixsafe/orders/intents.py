@@ -13,7 +13,7 @@ REPLACES_WAITING_MAX = 100
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
 
 
-def ask_replace(order: Order, change: Amendment, rules: Rules, now: Instant) -> None:
+def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -> None:
     for request in order.chain:
         if request.change and request.change.key == change.key:
             if request.change == change:
@@ -29,7 +29,7 @@ def ask_replace(order: Order, change: Amendment, rules: Rules, now: Instant) -> 
     rules.check_replace(order.terms.amended(change.qty, change.price, change.stop_price))
     if len(order.open) > REPLACES_WAITING_MAX:
         raise Overloaded(f"{REPLACES_WAITING_MAX} replaces already wait on this order; slow down")
-    order.add(Request(len(order.chain), "replace", now, [], change=change))
+    order.add(Request(len(order.chain), "replace", asked, [], change=change))
     given = {"qty": change.qty, "price": change.price, "stop price": change.stop_price}
     words = ", ".join(f"{name} {value:f}" for name, value in given.items() if value is not None)
     order.note("step", f"replace {change.key} was asked for: {words}")

@@ -14,6 +14,7 @@ from fixsafe.orders.terms import Amendment, Instrument, Resolution, Tags, Terms
 TEXT_LENGTH_MAX = 1024
 TAGS_MAX = 256
 MAX_AGE_MAX = 86_400
+YEAR_MAX = 3000
 
 _KEY = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 _TAG = re.compile(r"[1-9][0-9]{0,8}")
@@ -55,6 +56,8 @@ def parse_order(fields: object) -> Terms:
         raise InvalidRequest('expire_time: it goes with tif "gtd"; give both or neither')
     if terms.expire_time and terms.expire_time.utcoffset() is None:
         raise InvalidRequest("expire_time: add a time zone, as in 2030-01-31T21:00:00Z")
+    if terms.expire_time and terms.expire_time.year >= YEAR_MAX:
+        raise InvalidRequest(f'expire_time: give a time before {YEAR_MAX}, or use tif "gtc"')
     if terms.display_qty is not None and not 0 <= terms.display_qty <= terms.qty:
         raise InvalidRequest("display_qty: give a number from 0 to qty")
     if terms.max_age is not None and not 0 < terms.max_age <= MAX_AGE_MAX:

@@ -65,7 +65,7 @@ def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Comman
         request.orig_cl_ord_id,
         order.order_id,
         request.attempts[0].at.utc,
-        None if request.kind == "cancel" else verdicts.stale_at(order, request),
+        None if request.kind == "cancel" else request.asked.plus(order.max_age),
     )
 
 

@@ -70,10 +70,6 @@ def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
     return venue.facts.unique == "day" and same_venue_day(first.at, now, venue.policy.settle)
 
 
-def stale_at(order: Order, request: Request) -> Instant:
-    return Instant(request.asked.steady + order.max_age, request.asked.utc + order.max_age)
-
-
 def is_stale(order: Order, request: Request, now: Instant) -> bool:
     """Either clock may say so: the steady one stands still while a machine sleeps."""
     asked = request.asked

@@ -91,7 +91,7 @@ class FixRoute:
     def disconnected(self, reason: str, now: Instant) -> None:
         """The transport lost the connection, or could not make one."""
         if self.state in ("disconnected", "stopped"):
-            return None
+            return
         self._drop(reason, now)
         if self._leaving:
             self._enter("disconnected", reason, now)

@@ -108,7 +108,7 @@ class Transport:
         try:
             data = sock.recv(READ_BYTES)
         except _WOULD_BLOCK:
-            return None
+            return
         except OSError as error:
             self._lose(f"the connection broke: {_explain(error)}")
             return

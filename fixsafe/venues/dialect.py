@@ -182,6 +182,8 @@ class Dialect:
             for name in ("price", "stop_price", "expire_time", "account", "display_qty")
             if getattr(terms, name) is not None
         ]
+        if terms.tif != self.profile.orders.default_tif:
+            names.append("tif")
         if instrument := terms.instrument:
             given = structs.asdict(instrument).items()
             names += [f"instrument.{name}" for name, value in given if value is not None]

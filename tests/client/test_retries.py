@@ -73,10 +73,13 @@ async def test_retries_end_and_say_what_is_safe(stack, connect):
         await anext(client.events(3))
 
 
-async def test_an_order_is_not_retried_past_its_max_age(stack, connect):
+async def test_time_spent_retrying_counts_towards_max_age(stack, connect):
     await stack.stop()
-    with pytest.raises(fixsafe.Unavailable):
-        await connect(stack.config, retry_for=float("inf")).place("k", max_age=0.1, **RESTING)
+    stack.configure(recovery={"max_age": 1})
+    placing = asyncio.ensure_future(connect(stack.config).place("k", **RESTING))
+    await asyncio.sleep(1.5)
+    await stack.start()
+    assert ((await placing).status, stack.venue.orders) == ("not_placed", [])
 
 
 async def test_a_client_may_start_before_the_gateway_has_a_token(stack, connect):

@@ -1,0 +1,79 @@
+import asyncio
+
+import pytest
+
+from fixsafe.errors import InvalidRequest, StoreBusy, StoreError, Unavailable, WaitTimeout
+from fixsafe.gateway.clock import steady_at_start
+from fixsafe.gateway.gateway import Gateway
+from fixsafe.sim import Server
+from fixsafe.store.entries import TurnEntry
+from fixsafe.store.store import Store
+from tests.rig import ORDER, write_config
+
+
+@pytest.fixture
+async def server():
+    async with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def config(tmp_path, server):
+    return write_config(tmp_path, port=server.port, target_comp_id="VENUE", reconnect=0.01)
+
+
+async def test_callers_that_race_on_one_key_make_one_order(config, server):
+    async with Gateway.open(config) as gateway:
+        orders = await asyncio.gather(*(gateway.place("k", **ORDER) for _ in range(20)))
+        await gateway.wait("k", until="ack")
+    assert (sum(order.created for order in orders), len(server.venue.orders)) == (1, 1)
+    assert server.venue.received[-1].message.type == "5"
+
+
+async def test_a_batch_fails_item_by_item(config):
+    async with Gateway.open(config) as gateway:
+        results = await gateway.place_many([{"key": "a", **ORDER}, ORDER, {"key": "a", **ORDER}])
+    assert [getattr(result, "created", None) for result in results] == [True, None, False]
+    assert isinstance(results[1], InvalidRequest)
+
+
+async def test_a_failed_commit_sends_and_acknowledges_nothing(config, server, monkeypatch):
+    def fail(*_):
+        raise StoreError("the disk is full")
+
+    async with Gateway.open(config) as gateway:
+        await gateway.place("a", **ORDER)
+        await gateway.wait("a", until="ack")
+        with monkeypatch.context() as patch:
+            patch.setattr(Store, "commit", fail)
+            with pytest.raises(Unavailable, match="disk is full"):
+                await gateway.place("b", **ORDER)
+        with pytest.raises(StoreError):
+            await gateway.stopped()
+    async with Gateway.open(config) as gateway:
+        assert [order.key for order in await gateway.orders()] == ["a"]
+    assert len(server.venue.orders) == 1
+
+
+async def test_waiters_hear_of_timeouts_and_of_the_end(config):
+    async with Gateway.open(config) as gateway:
+        await gateway.place("k", **ORDER)
+        waiter = asyncio.create_task(gateway.wait("k"))
+        with pytest.raises(WaitTimeout):
+            await gateway.wait("k", timeout=0.01)
+    with pytest.raises(Unavailable):
+        await waiter
+
+
+async def test_a_second_gateway_is_refused(config):
+    async with Gateway.open(config) as gateway:
+        with pytest.raises(StoreBusy):
+            async with Gateway.open(config):
+                pass
+        assert (await gateway.place("k", **ORDER)).created
+
+
+def test_a_pause_is_measured_by_uptime_if_the_clock_was_set_back():
+    last = TurnEntry(at=1000.0, steady=50.0, uptime=500.0, last_id=0, sessions={})
+    assert steady_at_start(last, utc=1001.0, uptime=540.0) == 90
+    assert steady_at_start(last, utc=1060.0, uptime=20.0) == 110

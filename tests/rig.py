@@ -1,0 +1,232 @@
+"""The real engine and store on a simulated clock, with the test playing the venue by hand.
+
+Messages are written as in the standard's matrices: `rig.says("35=8|11=X|150=0|39=0")`.
+"""
+
+import json
+from datetime import UTC, datetime
+
+from fixsafe.config.loading import load_config
+from fixsafe.gateway.clock import steady_at_start
+from fixsafe.gateway.engine import Engine
+from fixsafe.gateway.gateway import check_config
+from fixsafe.instant import Instant
+from fixsafe.orders import parsing
+from fixsafe.orders.views import view_order
+from fixsafe.store.store import Store
+from fixsafe.wire.message import encode, parse
+from fixsafe.wire.timestamps import format_utc
+
+NOON = datetime(2030, 3, 5, 12, tzinfo=UTC).timestamp()
+ORDER = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "10"}
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+def write_config(folder, name="broker", **settings):
+    table = {
+        "profile": "fix44",
+        "host": "127.0.0.1",
+        "port": 9878,
+        "tls": False,
+        "sender_comp_id": "US",
+        "target_comp_id": "THEM",
+        **settings,
+    }
+    folder.mkdir(exist_ok=True)
+    lines = [f"[sessions.{name}]", *(f"{key} = {toml(value)}" for key, value in table.items())]
+    (folder / "fixsafe.toml").write_text("\n".join(lines))
+    return folder / "fixsafe.toml"
+
+
+class Rig:
+    def __init__(self, folder, utc=NOON, **settings):
+        self.folder = folder
+        self.now = Instant(0.0, utc)
+        self.has_room = True
+        self.wire = []  # all that the gateway has sent
+        self.their_next = 1
+        self.dialed = self.linked = False
+        self._unread = 0
+        self._exec_ids = 0
+        self.store = None
+        self.configure(**settings)
+        self.restart()
+
+    def configure(self, **settings):
+        self.config = load_config(write_config(self.folder, **{"heartbeat": 3600, **settings}))
+
+    def restart(self, after=0.0):
+        """Lose all memory, as in a crash."""
+        if self.store:
+            self.store.close()
+        self.store = Store(self.config.data_dir)
+        utc = self.now.utc + after
+        self.now = Instant(steady_at_start(self.store.reader.last_turn(), utc, -1e9), utc)
+        self.engine = Engine(self.store, check_config(self.config), self.now, 0.0)
+        (self.route,) = self.engine.routes.values()
+        self.dialed = self.linked = False
+        self.turn()
+
+    def turn(self):
+        committed = self.engine.end_turn(self.now, lambda _: self.has_room)
+        (output,) = committed.outputs.values()
+        self.last_output = output
+        self.wire += map(parse, output.data)
+        self.linked = self.linked and not output.hang_up
+        self.dialed = self.dialed or output.dial
+        for change in committed.changes:
+            stored = self.store.reader.by_key(change.order.key)
+            assert view_order(stored) == view_order(change.order)
+        for order in self.engine.desk.unfinished.values():
+            assert self.store.reader.by_key(order.key).chain == order.chain
+
+    def wait(self, seconds):
+        end = self.now.steady + seconds
+        for _ in range(10_000):
+            step = max(min(self.engine.deadline, end), self.now.steady)
+            self.now = Instant(step, self.now.utc + step - self.now.steady)
+            self.turn()
+            if step >= end and self.engine.deadline > end:
+                return
+        raise AssertionError("the gateway spins")
+
+    def set_clock(self, by):
+        self.now = Instant(self.now.steady, self.now.utc + by)
+
+    # The caller
+
+    def place(self, key="k", **fields):
+        """Returns the ClOrdID, if the order has left."""
+        self.engine.desk.place(key, parsing.parse_order(ORDER | fields), self.now, self.now)
+        self.turn()
+        return self.order(key).cl_ord_id
+
+    def working(self, key="k", **fields):
+        cl_ord_id = self.place(key, **fields)
+        self.report(cl_ord_id, f"150=0|39=0|14=0|37=V-{key}")
+        self.take()
+        return cl_ord_id
+
+    def replace(self, order="k", key="r", **fields):
+        change = parsing.parse_amendment({"key": key, **fields})
+        self.engine.desk.replace(order, change, self.now, self.now)
+        self.turn()
+        return self.order(order).chain[-1].cl_ord_id
+
+    def cancel(self, key="k"):
+        self.engine.desk.cancel(key, self.now)
+        self.turn()
+        return self.order(key).chain[-1].cl_ord_id
+
+    def resolve(self, key="k", **fields):
+        verdict = parsing.parse_resolution({"note": "by phone", **fields})
+        self.engine.desk.resolve(key, verdict, self.now)
+        self.turn()
+
+    def order(self, key="k"):
+        return view_order(self.store.reader.by_key(key))
+
+    def status(self, key="k"):
+        return self.order(key).status
+
+    def story(self, key="k"):
+        return "\n".join(step.text for step in self.store.reader.story(key))
+
+    def alerts(self):
+        return [event.text for event in self.store.reader.events(0) if event.alert]
+
+    # The venue
+
+    def take(self, *types):
+        """What the gateway has sent since the last call, of these types if any are given."""
+        unread, self._unread = self.wire[self._unread :], len(self.wire)
+        return [message for message in unread if not types or message.type in types]
+
+    def sent(self, msg_type):
+        return [message for message in self.wire if message.type == msg_type]
+
+    def says(self, text, seq=None, resent=False):
+        msg_type, _, body = text.partition("|")
+        if seq is None:
+            seq, self.their_next = self.their_next, self.their_next + 1
+        settings, time = self.route.plan.settings, format_utc(self.now.utc)
+        header = f"{msg_type}|49={settings.target_comp_id}|56=US|34={seq}|52={time}|"
+        header += f"43=Y|122={time}|" if resent else ""
+        text = header + body + ("|" if body else "")
+        self.route.received(encode(settings.begin_string, text.replace("|", "\x01")), self.now)
+        self.turn()
+
+    def report(self, cl_ord_id, fields, **options):
+        self._exec_ids += 1
+        exec_id = "" if "|17=" in f"|{fields}" else f"|17=auto{self._exec_ids}"
+        self.says(f"35=8|11={cl_ord_id}|{fields}{exec_id}", **options)
+
+    def answer(self, question, fields, **options):
+        label = f"|790={question.get(790)}" if question.get(790) else ""
+        form = "20=3|150=8" if question.get(8) == "FIX.4.2" else "150=I"
+        self.report(question.get(11), f"{form}|17=0|{fields}{label}", **options)
+
+    def not_found(self, question, **options):
+        self.answer(question, "39=8|103=5|37=NONE|14=0|151=0", **options)
+
+    def serve(self, seconds, reply=None):
+        """Let time pass, and answer every status request: by default, with "not found"."""
+        answered = len(self.wire)
+        pending = self.take("H")
+        end = self.now.steady + seconds
+        while True:
+            while pending:
+                (reply or self.not_found)(pending.pop(0))
+                pending += [message for message in self.wire[answered:] if message.type == "H"]
+                answered = len(self.wire)
+            if self.now.steady >= end:
+                self._unread = len(self.wire)
+                return
+            self.wait(min(max(self.engine.deadline - self.now.steady, 0), end - self.now.steady))
+            pending += [message for message in self.wire[answered:] if message.type == "H"]
+            answered = len(self.wire)
+
+    def drop(self):
+        self.linked = False
+        self.route.disconnected("the link dropped", self.now)
+        self.turn()
+
+    def pick_up(self):
+        """Accept the gateway's next call."""
+        while not self.dialed:
+            assert self.route.state == "disconnected"
+            self.wait(self.route.deadline - self.now.steady)
+        self.dialed, self.linked = False, True
+        self.route.connected(self.now)
+        self.turn()
+        return self.sent("A")[-1]
+
+    def log_on(self, extra=""):
+        logon = self.pick_up()
+        if logon.get(141) == "Y":
+            self.their_next, extra = 1, "|141=Y"
+        version = "|1137=9" if logon.get(1137) else ""
+        self.says(f"35=A|98=0|108={logon.get(108)}{version}{extra}")
+
+    def sync(self):
+        self.says(f"35=0|112={self.sent('1')[-1].get(112)}")
+
+    def connect(self, ask_from=None):
+        self.log_on()
+        if ask_from:
+            self.says(f"35=2|7={ask_from}|16=0")
+        self.sync()
+
+    def reconnect(self, unread=None):
+        """With `unread`, the venue asks for everything from that message on."""
+        self.drop()
+        self.take()
+        self.connect(ask_from=unread and unread.get(34))
+
+    def lose_last(self, msg_type="D"):
+        self.reconnect(unread=self.sent(msg_type)[-1])
