@@ -50,6 +50,7 @@ class Rig:
         self.has_room = True
         self.wire = []  # all that the gateway has sent
         self.their_next = 1
+        self.their_lead = 0  # how far the venue's clock is ahead
         self.dialed = self.linked = False
         self._unread = 0
         self._exec_ids = 0
@@ -154,7 +155,7 @@ class Rig:
         msg_type, _, body = text.partition("|")
         if seq is None:
             seq, self.their_next = self.their_next, self.their_next + 1
-        settings, time = self.route.plan.settings, format_utc(self.now.utc)
+        settings, time = self.route.plan.settings, format_utc(self.now.utc + self.their_lead)
         header = f"{msg_type}|49={settings.target_comp_id}|56=US|34={seq}|52={time}|"
         header += f"43=Y|122={time}|" if resent else ""
         text = header + body + ("|" if body else "")

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from fixsafe.config.profiles import load_profile
 from fixsafe.config.settings import Config, FileSettings, SessionConfig, SessionSettings
-from fixsafe.config.tables import convert, read_toml
+from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.facts import Facts
 from fixsafe.orders.parsing import check_text, parse_tags
@@ -31,7 +31,7 @@ def load_config(path: str | Path) -> Config:
         _check_distinct(sessions)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
-    return Config(path, path.parent / Path(file.data_dir).expanduser(), file.api, sessions)
+    return Config(path, user_path(path.parent, file.data_dir), file.api, sessions)
 
 
 def _check_file(file: FileSettings) -> None:
@@ -64,7 +64,7 @@ def _session(name: str, table: object, folder: Path) -> SessionConfig:
     if settings.reset_on_logon is not None:
         profile = replace(profile, reset_on_logon=settings.reset_on_logon)
     if settings.dictionary:
-        profile = replace(profile, dictionary=str(folder / settings.dictionary))
+        profile = replace(profile, dictionary=str(user_path(folder, settings.dictionary)))
     return SessionConfig(
         name,
         folder,

@@ -5,7 +5,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from fixsafe.config.tables import convert, read_toml
+from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError
 from fixsafe.venues.profile import Profile
 
@@ -19,7 +19,7 @@ def load_profile(name: str, folder: Path) -> Profile:
     built_in = built_in_profiles()
     if name in built_in:
         return convert(_with_base(read_toml(built_in[name])), Profile)
-    path = folder / name
+    path = user_path(folder, name)
     if not path.is_file():
         names = ", ".join(sorted(built_in))
         raise ConfigError(f"{name!r} is no file, and no built-in profile ({names})")

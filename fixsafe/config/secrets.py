@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from fixsafe.config.tables import user_path
 from fixsafe.errors import ConfigError
 
 
@@ -20,7 +21,7 @@ def read_secret(reference: str, key: str, folder: Path) -> str:
         if not (secret := os.environ.get(name)):
             raise ConfigError(f"{key}: the environment variable {name} is not set; set it")
     else:
-        path = folder / Path(name).expanduser()
+        path = user_path(folder, name)
         try:
             secret = path.read_text(encoding="utf-8-sig").strip()
         except OSError as error:

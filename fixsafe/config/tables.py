@@ -1,9 +1,11 @@
 """TOML files into typed tables, with errors that name the key."""
 
 import difflib
+import os
 import re
 import tomllib
 from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -11,6 +13,11 @@ import msgspec
 from fixsafe.errors import ConfigError
 
 Table = TypeVar("Table", bound=msgspec.Struct)
+
+
+def user_path(folder: Path, text: str) -> Path:
+    """Unlike `Path.expanduser`, this leaves an unknown `~name` for the next error to name."""
+    return folder / os.path.expanduser(text)  # noqa: PTH111
 
 
 def read_toml(path: Traversable) -> dict[str, Any]:

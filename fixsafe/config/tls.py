@@ -3,6 +3,7 @@
 import ssl
 
 from fixsafe.config.settings import SessionConfig
+from fixsafe.config.tables import user_path
 from fixsafe.errors import ConfigError
 
 
@@ -16,14 +17,16 @@ def tls_context(session: SessionConfig) -> ssl.SSLContext | None:
     if settings.key_file and not settings.cert_file:
         raise ConfigError(f"{session.key('key_file')}: give cert_file too")
     try:
-        context = ssl.create_default_context(cafile=settings.ca_file and folder / settings.ca_file)
+        context = ssl.create_default_context(
+            cafile=settings.ca_file and user_path(folder, settings.ca_file)
+        )
     except OSError as error:
         raise ConfigError(f"{session.key('ca_file')}: give a PEM certificate ({error})") from None
     if settings.cert_file:
-        key_file = folder / settings.key_file if settings.key_file else None
+        key_file = user_path(folder, settings.key_file) if settings.key_file else None
         try:
             # An empty passphrase, or OpenSSL would stop a daemon to ask for one.
-            context.load_cert_chain(folder / settings.cert_file, key_file, password="")
+            context.load_cert_chain(user_path(folder, settings.cert_file), key_file, password="")
         except OSError as error:
             raise ConfigError(
                 f"{session.key('cert_file')}: give a PEM certificate, with its key, unencrypted, "

@@ -28,7 +28,7 @@ class Engine:
         self._clock_offset = clock_offset
         reader = store.reader
         last = reader.last_turn()
-        self.desk = Desk(reader, last.last_id if last else 0, store.last_order_number)
+        self.desk = Desk(reader, last.last_id if last else 0, reader.last_order_number())
         for plan in plans:
             config = plan.config
             facts, policy = config.profile.venue, config.settings.recovery

@@ -11,7 +11,7 @@ from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.order import Order
 from fixsafe.orders.outbox import Outbox
-from fixsafe.orders.report import Report
+from fixsafe.orders.report import Kind, Report
 from fixsafe.orders.sending import take_step
 from fixsafe.orders.verdicts import Venue
 from fixsafe.orders.watch import Step, Watch
@@ -171,7 +171,8 @@ class Book:
         if watch is None:
             return None
         terms = watch.order.terms
-        fits = report.symbol in (None, terms.symbol) and report.side in (None, terms.side)
+        same_size = report.qty in (None, terms.qty) and (report.cum_qty or 0) <= terms.qty
+        fits = report.symbol in (None, terms.symbol) and (same_size or report.kind is Kind.RESTATED)
         names_other = report.cl_ord_id is not None and report.orig_cl_ord_id is None
         return watch if fits and not names_other else None
 
@@ -182,6 +183,11 @@ class Book:
             or self._find(query.cl_ord_id if query else None)
             or self._find_by_order_id(report)
         )
+        if watch and report.side and (report.side == "buy") != (watch.order.terms.side == "buy"):
+            text = f"a report names this order but the other side: not booked ({report.evidence})"
+            watch.order.note("alert", text)
+            self.review(watch, now)
+            watch = None
         if watch is None:
             self.foreign.append(report)
             return
@@ -218,6 +224,8 @@ class Book:
         if isinstance(event, seam.Link):
             self.venue.link = event.state
             self.venue.can_ask = self.venue.facts.lookup != "none"
+            if event.venue_utc is not None:
+                self.venue.clock_offset = event.venue_utc - now.steady
         elif isinstance(event, seam.CannotAsk):
             if not self.venue.can_ask:
                 return

@@ -54,3 +54,18 @@ class StandingCancel:
             self._due = now + back_off(self._first_pause, self._times_sent - 1, PAUSE_MAX)
         elif not (request.blind or order.unclear or request.orig_cl_ord_id != order.cl_ord_id):
             order.cancel_stands, order.remark = False, words
+            request.blind = refusal.order_gone and not refusal.shows_order
+            if not refusal.order_gone:
+                order.note("alert", f"the order stays open, as {words}")
+
+
+def resume_if_refused_wrongly(order: Order) -> None:
+    """The venue refused the cancel as "unknown order", and now shows the order open."""
+    last = order.chain[-1]
+    if (
+        last.kind == "cancel"
+        and last.outcome == "rejected"
+        and last.blind
+        and not order.cancel_stands
+    ):
+        order.cancel_stands, order.remark = True, None

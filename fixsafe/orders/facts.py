@@ -32,9 +32,9 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     signed_prices: bool = False  # prices of 0 or less are real, as for spreads
 
 
-def same_venue_day(then: Instant, now: Instant, margin: float) -> bool:
-    """True if no UTC midnight lies within `margin` of the span, even if the clock was set."""
+def same_venue_day(then: Instant, now: Instant, venue_utc: float, margin: float) -> bool:
+    """True if no midnight lies within `margin` of the span, by our clock or the venue's."""
     elapsed = now.steady - then.steady
-    earliest = min(then.utc, now.utc - elapsed) - margin
-    latest = max(now.utc, then.utc + elapsed) + margin
+    readings = (now.utc, then.utc + elapsed, venue_utc)  # they differ if a clock is off or was set
+    earliest, latest = min(readings) - elapsed - margin, max(readings) + margin
     return earliest // _DAY == latest // _DAY

@@ -1,8 +1,9 @@
 """Records on an order what its venue said. `Watch.review` draws the conclusions."""
 
 from fixsafe.instant import Instant
+from fixsafe.orders.cancels import resume_if_refused_wrongly
 from fixsafe.orders.inquiry import Finding
-from fixsafe.orders.order import Attempt, Request
+from fixsafe.orders.order import Attempt, Request, Status
 from fixsafe.orders.refusals import apply_refusal
 from fixsafe.orders.report import Kind, Report, State
 from fixsafe.orders.reports import PENDING, apply_report
@@ -33,6 +34,8 @@ def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant)
     watch.suspicion = None
     if report.state in PENDING and report.kind is Kind.UPDATE:
         watch.heard_at = now.steady
+    if report.kind is Kind.STATUS and report.state is State.WORKING:
+        resume_if_refused_wrongly(order)
     if order.cancel_stands and report.state is not State.PENDING_CANCEL:
         _seen_open(watch, now)
 
@@ -75,11 +78,24 @@ def hear_refusal(watch: Watch, refusal: Refused, now: Instant) -> None:
         order.note("step", f"a refusal changes nothing: {refusal.text} ({refusal.evidence})")
     elif request.kind == "cancel":
         watch.standing_cancel().refused(request, refusal, now.steady)
+        if refusal.shows_order and refusal.of_amendment and not (order.known or order.resolution):
+            _presume_order(watch, refusal)
     else:
         apply_refusal(order, request, refusal)
     about_order = request and request.kind == "new" and not refusal.duplicate
     if order.known and not order.finished and (refusal.order_gone or about_order):
         watch.suspicion = f'the venue said "{refusal.text}"'
+
+
+def _presume_order(watch: Watch, refusal: Refused) -> None:
+    order = watch.order
+    if order.end is Status.REJECTED:
+        return
+    watch.suspicion = f'the venue has the order, as it refused a cancel with "{refusal.text}"'
+    order.lost = f"{watch.suspicion}; no report says where it stands. {next_step(order)}"
+    order.note("alert" if order.end else "recovery", watch.suspicion)
+    order.known, order.end, order.remark = True, None, None
+    order.close(order.chain[0], "accepted")
 
 
 def hear_unknown(watch: Watch, unknown: Unknown) -> None:

@@ -8,17 +8,17 @@ from fixsafe.orders.order import Order, Outcome, Request, Status
 from fixsafe.orders.seam import Rules
 from fixsafe.orders.terms import Amendment, Resolution
 
+REPLACES_MAX = 5000  # every answer holds the whole chain
 REPLACES_WAITING_MAX = 100
 
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
 
 
 def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -> None:
-    for request in order.chain:
-        if request.change and request.change.key == change.key:
-            if request.change == change:
-                return
-            raise KeyConflict(f"replace key {change.key} was used with other terms; use a new key")
+    if earlier := order.amendments.get(change.key):
+        if earlier == change:
+            return
+        raise KeyConflict(f"replace key {change.key} was used with other terms; use a new key")
     if order.end:
         raise WrongState(f"order {order.key} is {order.end}; place a new order instead")
     if order.cancel_stands:
@@ -27,6 +27,8 @@ def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -
         if getattr(change, name) is not None and getattr(order.terms, name) is None:
             raise InvalidRequest(f"{name}: a {order.terms.type} order has none")
     rules.check_replace(order.terms.amended(change.qty, change.price, change.stop_price))
+    if len(order.amendments) >= REPLACES_MAX:
+        raise WrongState(f"an order takes {REPLACES_MAX} replaces; cancel it, and place a new one")
     if len(order.open) > REPLACES_WAITING_MAX:
         raise Overloaded(f"{REPLACES_WAITING_MAX} replaces already wait on this order; slow down")
     order.add(Request(len(order.chain), "replace", asked, [], change=change))
@@ -36,13 +38,15 @@ def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -
 
 
 def ask_cancel(order: Order) -> None:
-    if order.finished or order.cancel_stands:
+    # It is noted on other final orders too, since a bust or a late report can revive them.
+    if order.cancel_stands or order.end is Status.CANCELED:
         return
-    if not order.chain[0].attempts:
+    if not order.chain[0].attempts and not order.end:
         order.note("step", "canceled before it left")
         order.finish(Status.CANCELED, "canceled before it left")
         return
     order.cancel_stands = True
+    order.remark = order.remark if order.end else None
     order.note("step", "a cancel was asked for")
     for request in order.open:
         if not request.attempts:

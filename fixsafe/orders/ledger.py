@@ -36,13 +36,13 @@ class Ledger(Struct, array_like=True, dict=True):
     cum_qty: Decimal = ZERO
     reported_price: Decimal | None = None  # the venue's average at `cum_qty`
     moved_at: float = 0.0
+    has_fallen: bool = False
 
     def __post_init__(self) -> None:
         self.executions: list[Execution] = []
         self._lots: dict[str | None, Lot | None] = {}  # by every ExecID that has named one
         self._known_qty = ZERO
         self._known_value: Decimal | None = ZERO  # None once a fill came without a price
-        self._adjusted = False
 
     def has_seen(self, report: Report) -> bool:
         """Other reports may share an ExecID: status replies carry 0 or an old one."""
@@ -52,37 +52,34 @@ class Ledger(Struct, array_like=True, dict=True):
             _adjustment_id(report.kind, report.exec_id) in self._lots
         )
 
-    def is_stale(self, report: Report) -> bool:
-        """A repeated report may be older than a bust, and must not undo it."""
-        return report.repeat and self._adjusted and report.kind not in _ADJUSTMENTS
-
     def apply(self, report: Report, utc: float) -> None:
         """Take in a report that `has_seen` does not know."""
-        total = report.cum_qty
-        stale = self.is_stale(report)
-        if report.kind in _ADJUSTMENTS or (report.kind is Kind.FILL and report.exec_id):
-            before = self._known_qty
-            at = report.at or utc
-            self.record(
-                Execution(
-                    report.kind,
-                    report.exec_id,
-                    report.ref_exec_id,
-                    report.last_qty,
-                    report.last_price,
-                    at,
-                )
-            )
-            if total is None and report.kind is Kind.FILL:
-                total = self._known_qty
-            elif total is None:
-                total = EXACT.add(self.cum_qty, EXACT.subtract(self._known_qty, before))
-        if total is None or stale:
-            return
-        if total > self.cum_qty or report.kind in _ADJUSTMENTS:
-            self.cum_qty, self.reported_price, self.moved_at = total, None, report.at or utc
-        if report.avg_price and total == self.cum_qty:
+        kind, total, known_before = report.kind, report.cum_qty, self._known_qty
+        at, adjusts = report.at or utc, kind in _ADJUSTMENTS
+        if adjusts or (kind is Kind.FILL and report.exec_id):
+            ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
+            self.record(Execution(kind, *ids, *trade, at))
+        if adjusts and total is None:
+            total = EXACT.add(self.cum_qty, EXACT.subtract(self._known_qty, known_before))
+        elif adjusts and report.repeat and total is not None:
+            total = max(total, self._known_qty)  # it may be older than fills that we have
+        elif total is None or (report.repeat and self.has_fallen):
+            # No total, or one that may be older than a bust: only its own fill is sure.
+            total = self._known_qty if kind is Kind.FILL else self.cum_qty
+        if total > self.cum_qty or adjusts:
+            self.has_fallen = self.has_fallen or total < self.cum_qty
+            self.cum_qty, self.reported_price, self.moved_at = total, None, at
+        if report.avg_price and report.cum_qty in (None, self.cum_qty):
             self.reported_price = report.avg_price
+
+    def is_stale(self, report: Report) -> bool:
+        """After `apply`: the report is a repeat, and its totals are no longer the order's."""
+        return report.repeat and report.cum_qty not in (None, self.cum_qty)
+
+    @property
+    def excess(self) -> Decimal:
+        """How much more the known fills add up to than the venue's total."""
+        return EXACT.subtract(self._known_qty, self.cum_qty)
 
     def record(self, execution: Execution) -> None:
         self.executions.append(execution)
@@ -91,7 +88,6 @@ class Ledger(Struct, array_like=True, dict=True):
             self._lots[execution.exec_id] = lot
             self._resize(lot, execution.qty or ZERO, execution.price)
             return
-        self._adjusted = True
         if execution.exec_id:
             self._lots[_adjustment_id(execution.kind, execution.exec_id)] = None
         if execution.kind is Kind.RESTATED or not execution.ref_exec_id:

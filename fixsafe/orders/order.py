@@ -123,6 +123,7 @@ class Order(Struct, array_like=True, dict=True):
         self.chain: list[Request] = []
         self.open: list[Request] = []  # the requests without an outcome, oldest first
         self.named: dict[str | None, Request] = {}  # by ClOrdID
+        self.amendments: dict[str, Amendment] = {}  # by key
         self.notes: list[Note] = []
         self._changed: dict[int, Request] = {}
         self._executions_saved = 0
@@ -131,6 +132,7 @@ class Order(Struct, array_like=True, dict=True):
         self.chain = chain
         self.open = [request for request in chain if request.outcome is None]
         self.named = {request.cl_ord_id: request for request in chain if request.cl_ord_id}
+        self.amendments = {link.change.key: link.change for link in chain if link.change}
         for execution in executions:
             self.ledger.record(execution)
         self._executions_saved = len(executions)
@@ -143,6 +145,8 @@ class Order(Struct, array_like=True, dict=True):
     def add(self, request: Request) -> None:
         self.chain.append(request)
         self.open.append(request)
+        if request.change:
+            self.amendments[request.change.key] = request.change
         self._changed[request.index] = request
 
     def close(self, request: Request, outcome: Outcome, reason: str | None = None) -> None:

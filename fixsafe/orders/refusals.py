@@ -8,7 +8,7 @@ def apply_refusal(order: Order, request: Request, refusal: Refused) -> None:
     words = f"{refusal.text} ({refusal.evidence})"
     attempt = _attempt_meant(request, refusal)
     is_new = request.kind == "new"
-    spares_order = is_new and (refusal.order_lives or (refusal.duplicate and order.known))
+    spares_order = is_new and _spares_order(order, refusal)
     if (
         spares_order
         or attempt.outcome == "refused"
@@ -40,6 +40,14 @@ def reject(order: Order, request: Request) -> None:
         order.resolution = None
         order.close(request, "rejected", text)
         order.finish(Status.REJECTED, text)
+
+
+def _spares_order(order: Order, refusal: Refused) -> bool:
+    if refusal.shows_order or not order.known:
+        return refusal.shows_order
+    # A status reply ends an acknowledged order only if it plainly speaks of that order.
+    named = refusal.report and refusal.report.order_id == order.order_id
+    return refusal.duplicate or (refusal.by_lookup and not (named and not order.ledger.cum_qty))
 
 
 def _attempt_meant(request: Request, refusal: Refused) -> Attempt:

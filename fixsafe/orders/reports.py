@@ -1,6 +1,8 @@
 """What a venue's report does to an order."""
 
-from fixsafe.orders.numbers import plain
+from decimal import Decimal
+
+from fixsafe.orders.numbers import EXACT, plain
 from fixsafe.orders.order import Order, Request, Status
 from fixsafe.orders.report import Kind, Report, State
 from fixsafe.orders.terms import Terms
@@ -23,27 +25,40 @@ def apply_report(order: Order, report: Report, utc: float) -> bool:
         order.known = True
         order.close(order.chain[0], "accepted")
 
-    outdated = len(order.chain) > 1 and _names_old_id(order, report)
-    stale = ledger.is_stale(report)
-    replaced = not outdated and _take_terms(order, report)
-    if report.order_id and not (order.order_id and (outdated or report.repeat)):
-        order.order_id = report.order_id
     if report.state is State.FILLED and report.cum_qty is None:
         report.cum_qty = report.qty or order.terms.qty
     before = ledger.cum_qty
     ledger.apply(report, utc)
-    if not stale and not (outdated and report.kind is Kind.STATUS):
-        _take_state(order, report, outdated, may_reopen=replaced or report.kind in _MOVES_BACK)
+    old_id = len(order.chain) > 1 and _names_old_id(order, report)
+    outdated = old_id or ledger.is_stale(report)
+    replaced = not old_id and _take_terms(order, report, outdated)
+    if report.order_id and not (order.order_id and (outdated or report.repeat)):
+        order.order_id = report.order_id
+    if not (old_id and report.kind is Kind.STATUS):
+        moves_back = report.kind in _MOVES_BACK and not ledger.is_stale(report)
+        _take_state(order, report, outdated, may_reopen=replaced or moves_back)
 
     order.note("recovery" if order.status is Status.IN_DOUBT else "step", _describe(order, report))
-    if ledger.cum_qty > max(before, order.terms.qty):
-        order.note("alert", f"the venue has filled more than the {plain(order.terms.qty)} ordered")
+    if ledger.cum_qty and (warning := _check_totals(order, report, before)):
+        order.note("alert", f"{warning}. Check the fills with the venue")
     if verdict and verdict != (order.end or Status.OPEN, ledger.cum_qty):
         order.note("alert", f"this report overturns the verdict {verdict[0]}")
     if outdated or report.repeat:
         return False
     order.lost = None
     return True
+
+
+def _check_totals(order: Order, report: Report, before: Decimal) -> str | None:
+    ledger, shown = order.ledger, report.cum_qty
+    if ledger.cum_qty > max(before, order.terms.qty):
+        return f"the venue has filled more than the {plain(order.terms.qty)} ordered"
+    if report.kind is Kind.FILL and ledger.excess > 0:
+        return f"the fills add up to {ledger.excess:f} more than the venue's total"
+    is_reply = report.kind is Kind.STATUS and not report.repeat
+    if is_reply and shown is not None and shown < ledger.cum_qty:
+        return f"the venue shows only {shown:f} filled: its reply is old, or a bust was missed"
+    return None
 
 
 def _set_verdict_aside(order: Order, report: Report) -> tuple[Status, object] | None:
@@ -63,7 +78,7 @@ def _names_old_id(order: Order, report: Report) -> bool:
     )
 
 
-def _take_terms(order: Order, report: Report) -> bool:
+def _take_terms(order: Order, report: Report, outdated: bool) -> bool:
     """Adopt the terms that the report confirms. True if it confirms a replace."""
     request = order.named.get(report.cl_ord_id)
     if not request or request.kind != "replace" or request.outcome == "accepted":
@@ -77,7 +92,7 @@ def _take_terms(order: Order, report: Report) -> bool:
         order.terms = _as_reported(request.terms, report)
         return True
     is_current = report.kind is Kind.STATUS and report.state is State.WORKING and not in_flight
-    if report.kind is Kind.RESTATED or (
+    if (report.kind is Kind.RESTATED and not outdated) or (
         not report.repeat and (is_current or report.kind is Kind.REPLACED)
     ):
         order.terms = _as_reported(order.terms, report)
@@ -101,7 +116,7 @@ def _confirms(order: Order, request: Request, wanted: Terms, report: Report) -> 
     changed = [
         (shown, new, old)
         for shown, new, old in (
-            (report.qty, wanted.qty, order.terms.qty),
+            (_qty_shown(report), wanted.qty, order.terms.qty),
             (report.price, wanted.price, order.terms.price),
             (report.stop_price, wanted.stop_price, order.terms.stop_price),
         )
@@ -112,13 +127,19 @@ def _confirms(order: Order, request: Request, wanted: Terms, report: Report) -> 
     return bool(changed) and all(shown == new for shown, new, _ in changed)
 
 
+def _qty_shown(report: Report) -> Decimal | None:
+    if report.qty is None and report.leaves_qty and report.cum_qty is not None:
+        return EXACT.add(report.cum_qty, report.leaves_qty)
+    return report.qty
+
+
 def _take_state(order: Order, report: Report, outdated: bool, may_reopen: bool) -> None:
     end = _end_shown(order, report, outdated)
     if end is None:
-        revived = report.kind is Kind.RESTATED and report.leaves_qty
+        revived = may_reopen and report.kind is Kind.RESTATED and report.leaves_qty
         if revived or (may_reopen and order.end is Status.FILLED):
-            order.end = None
-        if order.end is None:
+            order.end = order.remark = None
+        if order.end is None and order.remark in (None, _PENDING_NEW):
             order.remark = _PENDING_NEW if report.state is State.PENDING_NEW else None
     elif order.end is None or end is Status.FILLED or (may_reopen and order.end is Status.FILLED):
         named = order.named.get(report.cl_ord_id)
@@ -131,7 +152,7 @@ def _take_state(order: Order, report: Report, outdated: bool, may_reopen: bool) 
 
 def _end_shown(order: Order, report: Report, outdated: bool) -> Status | None:
     # A pending state outranks "filled" in a report, so the quantities decide too.
-    nothing_left = order.ledger.cum_qty >= order.terms.qty and not report.leaves_qty
+    nothing_left = order.ledger.cum_qty >= order.terms.qty and (outdated or not report.leaves_qty)
     if nothing_left or (report.state is State.FILLED and not outdated):
         return Status.FILLED
     if report.state is State.CANCELED:

@@ -64,6 +64,7 @@ Command = Place | Replace | Cancel | Query
 class Link(Struct):
     state: LinkState
     reason: str = ""
+    venue_utc: float | None = None  # what its clock shows
 
 
 class Found(Struct):
@@ -98,7 +99,7 @@ class Refused(Struct, kw_only=True):
     duplicate: bool = False
     temporary: bool = False
     order_gone: bool = False  # it hints that the order is no longer working
-    order_lives: bool = False
+    shows_order: bool = False  # it gives a state for the order, which therefore exists
     report: Report | None = None  # kept if the order is not ours
 
 

@@ -20,6 +20,11 @@ class Venue:
     last_id_sent: str = ""
     link: LinkState = "down"
     can_ask: bool = False
+    clock_offset: float | None = None  # its UTC time less our steady time, as of the logon
+
+    def same_day(self, attempt: Attempt, now: Instant) -> bool:
+        utc = now.utc if self.clock_offset is None else now.steady + self.clock_offset
+        return same_venue_day(attempt.at, now, utc, self.policy.settle)
 
 
 def ids_to_ask(order: Order) -> list[str]:
@@ -59,15 +64,14 @@ def absence(
         return None
     if attempt.proof:
         return f"{search}, and {attempt.proof}"
-    if venue.can_ask and venue.facts.lookup == "all" and same_venue_day(attempt.at, now, settle):
+    if venue.can_ask and venue.facts.lookup == "all" and venue.same_day(attempt, now):
         return f"{search}, by a lookup that also sees the day's closed orders"
     return None
 
 
 def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
     """True if a resend cannot double the request, because its ID would be refused."""
-    first = request.unsettled[0]
-    return venue.facts.unique == "day" and same_venue_day(first.at, now, venue.policy.settle)
+    return venue.facts.unique == "day" and venue.same_day(request.unsettled[0], now)
 
 
 def is_stale(order: Order, request: Request, now: Instant) -> bool:

@@ -32,12 +32,14 @@ class Correspondence:
         unanswered: list[tuple[seam.Sending, tuple[int, int]]],
     ) -> None:
         self._answers = profile.answers
+        self._sees_closed_orders = profile.venue.lookup == "all"
         self._epoch = record.numbers.epoch
         self._proofs = ProofKeeper(record, logon_seq, profile.venue.sequence_proof)
         self._sent: dict[int, seam.Sending] = {}
         self._numbers: dict[str | None, list[int]] = {}  # by ClOrdID
         self._questions: dict[int, seam.Query] = {}
         self._asked_about: dict[str | None, deque[int]] = {}  # by ClOrdID, oldest first
+        self._last_test: int | None = None
         for sending, (epoch, seq) in unanswered:
             if epoch == self._epoch:
                 self._remember(sending, seq)
@@ -58,8 +60,12 @@ class Correspondence:
             command.attempt.ticket = (self._epoch, seq)
             self._remember(command.sending, seq)
 
+    def tested(self, seq: int) -> None:
+        self._last_test = seq
+
     def echoed(self, label: str) -> list[seam.Event]:
-        return self._proofs.answered(self._number_in(label))
+        """The session layer's own TestRequests have no label, so assume the latest."""
+        return self._proofs.answered(self._number_in(label) or self._last_test)
 
     def gap_filled(self, begin: int, end: int, filled_to: int) -> list[seam.Event]:
         """The venue asked for `begin` to `end`, and was told to skip up to `filled_to`."""
@@ -120,9 +126,17 @@ class Correspondence:
             return [*events, seam.CannotAsk(evidence(message))]
         if not_found:
             return [*events, seam.NotFound(query, evidence(message))] if query else events
-        if report:
+        if report and self._shows_rejected_order(report, values):
             events += self._read_refusal(message, report, by_lookup=True)
         return [*events, seam.Unanswered(query)] if query else events
+
+    def _shows_rejected_order(self, report: Report, values: dict[int, str]) -> bool:
+        """Venues also answer "rejected" when they mean the question, in words of their own."""
+        answers = self._answers
+        if fits(answers.temporary, values) or fits(answers.outcome_unknown, values):
+            return False
+        names_cause = values.get(tags.ORD_REJ_REASON, "0") not in ("0", "99")
+        return bool(report.order_id) or names_cause or self._sees_closed_orders
 
     def _read_refusal(
         self, message: Message, report: Report | None, by_lookup: bool = False
@@ -153,7 +167,7 @@ class Correspondence:
             duplicate=duplicate,
             temporary=fits(answers.temporary, values),
             order_gone=by_lookup or fits(answers.order_gone, values),
-            order_lives=alive is not None,
+            shows_order=alive is not None or (message.type == "9" and _shows_order(values)),
             report=None if alive else report,
         )
         return [*events, refusal, alive] if alive else [*events, refusal]
@@ -211,6 +225,11 @@ class Correspondence:
         for number in numbers:
             del self._sent[number]
         return self._proofs.answered(seq or numbers[-1])
+
+
+def _shows_order(cancel_reject: dict[int, str]) -> bool:
+    status, reason = cancel_reject.get(tags.ORD_STATUS), cancel_reject.get(tags.CXL_REJ_REASON)
+    return status not in (None, "", "8") and reason != "1"
 
 
 def _reason_codes(message: Message) -> str:

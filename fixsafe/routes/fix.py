@@ -17,6 +17,7 @@ from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
 from fixsafe.wire import tags
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import Garbled, Message, render
+from fixsafe.wire.timestamps import parse_utc
 
 COMMANDS_PER_TURN_MAX = 1000
 RECONNECT_PAUSE_MAX = 30.0
@@ -82,8 +83,8 @@ class FixRoute:
             if isinstance(message, Garbled):
                 connection.session.garbled(message.reason, now)
             else:
-                message = secrecy.scrubbed(message)
-                entry = MessageEntry(now.utc, self._name, "in", secrecy.masked(message.raw))
+                message = secrecy.for_reading(message)
+                entry = MessageEntry(now.utc, self._name, "in", secrecy.for_journal(message.raw))
                 self._output.entries.append(entry)
                 connection.session.receive(message, now)
             self._drain(now)
@@ -187,15 +188,18 @@ class FixRoute:
         correspondence = connection.correspondence
         match event:
             case fix.Transmit():
-                masked = self.plan.secrecy.masked(event.data)
+                masked = self.plan.secrecy.for_journal(event.data)
                 self._output.entries.append(MessageEntry(now.utc, self._name, "out", masked))
                 self._output.data.append(event.data)
                 self._output.said_goodbye = event.msg_type == "5"
+                if event.msg_type == "1" and correspondence:
+                    correspondence.tested(event.seq)
             case fix.Delivered() if correspondence:
                 self._on_message(event.message, connection.session, correspondence, now)
             case fix.LoggedOn():
                 self._failures, self.record.reset_next = 0, False
-                self._start_listening(connection, event.logon_seq, now)
+                venue_utc = parse_utc(event.message.values.get(tags.SENDING_TIME, ""))
+                self._start_listening(connection, event.logon_seq, venue_utc, now)
             case fix.NumbersReset():
                 self._on_reset(event, connection, now)
             case fix.ResendAsked() if correspondence:
@@ -247,15 +251,17 @@ class FixRoute:
             )
         if connection.correspondence:  # in mid-session, so answers may have been lost
             self._book.handle(seam.Link("down", "the sequence numbers were reset"), now)
-            self._start_listening(connection, 1, now)
+            self._start_listening(connection, 1, None, now)
 
-    def _start_listening(self, connection: _Connection, logon_seq: int, now: Instant) -> None:
+    def _start_listening(
+        self, connection: _Connection, logon_seq: int, venue_utc: float | None, now: Instant
+    ) -> None:
         unanswered = list(self._book.unanswered())
         profile = self.plan.config.profile
         connection.correspondence = Correspondence(profile, self.record, logon_seq, unanswered)
         connection.sync_due, connection.sync_ids = now.steady, set()
         self._enter("recovering", "logged on; listening for what was missed", now)
-        self._book.handle(seam.Link("syncing"), now)
+        self._book.handle(seam.Link("syncing", venue_utc=venue_utc), now)
 
     def _on_close(self, close: fix.Close, now: Instant) -> None:
         if close.cause is fix.Cause.TIMEOUT:

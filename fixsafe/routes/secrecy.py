@@ -1,39 +1,46 @@
 """Keeps a session's secrets out of everything that is stored or shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fixsafe.wire import tags
-from fixsafe.wire.masking import MASK, mask
+from fixsafe.wire.masking import mask
 from fixsafe.wire.message import Field, Message, encode, split
 
 _PROSE_TAGS = frozenset({tags.TEXT, tags.HEADLINE, tags.ENCODED_TEXT})
+# What the journal cannot do without. A short secret can turn up in these by chance.
+_KEPT_TAGS = frozenset({6, 11, 14, 17, 31, 32, 34, 35, 37, 38, 39, 41, 44, 49, 52, 56, 150, 151})
 
 
 class Secrecy:
     def __init__(self, secrets: Sequence[Field]) -> None:
         self._tags = tuple(tag for tag, _ in secrets)
         self._values = sorted({value for _, value in secrets}, key=len, reverse=True)
+        self._encoded = [value.encode() for value in self._values]
 
     def __repr__(self) -> str:
         return "Secrecy(...)"
 
-    def masked(self, raw: bytes) -> bytes:
-        return mask(raw, self._tags)
+    def for_journal(self, raw: bytes) -> bytes:
+        raw = mask(raw, self._tags)
+        for secret in self._encoded:
+            if secret in raw:
+                return self._without_secrets(split(raw), lambda tag: tag not in _KEPT_TAGS).raw
+        return raw
 
-    def scrubbed(self, message: Message) -> Message:
+    def for_reading(self, message: Message) -> Message:
         """Venues quote a bad password back in their reason for refusing it."""
         if not self._values or _PROSE_TAGS.isdisjoint(message.values):
             return message
-        fields = [
-            (tag, self._scrub(text) if tag in _PROSE_TAGS else text) for tag, text in message.fields
-        ]
+        return self._without_secrets(message, _PROSE_TAGS.__contains__)
+
+    def _without_secrets(self, message: Message, scrubs: Callable[[int], bool]) -> Message:
+        fields = [(tag, self._scrub(text) if scrubs(tag) else text) for tag, text in message.fields]
         if fields == message.fields:
             return message
         body = "".join(f"{tag}={text}\x01" for tag, text in fields[2:-1])
-        return split(encode(fields[0][1], body))
+        return split(encode(message.values[tags.BEGIN_STRING], body))
 
     def _scrub(self, text: str) -> str:
         for value in self._values:
-            # As long as the secret, so that a length field stays right.
-            text = text.replace(value, MASK[:1].decode() * len(value.encode()))
+            text = text.replace(value, "*" * len(value.encode()))  # a length field stays right
         return text

@@ -1,13 +1,16 @@
 """A route's socket. It holds the only buffer above the kernel's, so nothing stale slips out."""
 
 import asyncio
+import fcntl
 import socket
 import ssl
 import struct
+import sys
+import termios
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 
 from fixsafe.instant import Instant
 from fixsafe.routes.fix import FixRoute, Output
@@ -17,6 +20,8 @@ UNSENT_BYTES_MAX = 16 << 20  # only a venue that talks without listening gets th
 
 Input = Callable[[Instant], None]
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_NEVER = Instant(inf, inf)
+_TRACKED_WRITES = 256
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
@@ -32,10 +37,13 @@ class Transport:
         self._loop = asyncio.get_running_loop()
         self._socket: socket.socket | None = None
         self._call = 0  # counts hang-ups, so that news of an earlier connection is dropped
-        self._unsent: deque[tuple[memoryview, Instant | None]] = deque()
-        self._unsent_bytes = 0
-        self._stale_timer: asyncio.TimerHandle | None = None
+        self._unsent = bytearray()
         self._blocked = False
+        self._written = 0
+        self._perishable: list[tuple[int, Instant]] = []  # where writes end, and go stale
+        self._earliest = _NEVER
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = inf
 
     @property
     def has_room(self) -> bool:
@@ -44,8 +52,11 @@ class Transport:
     def carry_out(self, output: Output) -> None:
         if output.data and self._socket:
             data = b"".join(output.data)
-            self._unsent.append((memoryview(data), output.stale_at))
-            self._unsent_bytes += len(data)
+            self._unsent += data
+            self._written += len(data)
+            if output.stale_at:
+                self._perishable.append((self._written, output.stale_at))
+                self._earliest = min(self._earliest, output.stale_at)
             self._flush()
         if output.hang_up:
             self.hang_up(gently=output.said_goodbye and not self._unsent)
@@ -61,9 +72,10 @@ class Transport:
         """Unless gently, also discard what the kernel still holds, or it would deliver it late."""
         sock, self._socket = self._socket, None
         self._unsent.clear()
-        self._unsent_bytes, self._blocked = 0, False
-        if self._stale_timer:
-            self._stale_timer.cancel()
+        self._perishable, self._earliest, self._blocked = [], _NEVER, False
+        if self._timer:
+            self._timer.cancel()
+            self._timer_at = inf
         if sock:
             self._loop.remove_reader(sock)
             self._loop.remove_writer(sock)
@@ -119,40 +131,65 @@ class Transport:
 
     def _flush(self) -> None:
         while (sock := self._socket) and self._unsent:
-            now = self._clock()
-            limits = [limit for _, limit in self._unsent if limit]
-            left = min((min(at.steady - now.steady, at.utc - now.utc) for at in limits), default=60)
-            if left <= 0:
-                self._lose("an order passed its max_age before the network took it")
+            if not self._keep_fresh():
                 return
-            data, limit = self._unsent[0]
             try:
-                sent = sock.send(data)
+                sent = sock.send(self._unsent)
             except _WOULD_BLOCK:
-                self._wait_for_room(sock, left)
+                self._wait_for_room(sock)
                 return
             except OSError as error:
                 self._lose(f"the connection broke: {_explain(error)}")
                 return
-            self._unsent_bytes -= sent
-            if sent < len(data):
-                self._unsent[0] = (data[sent:], limit)
-            else:
-                self._unsent.popleft()
+            del self._unsent[:sent]
         if self._blocked and sock:
             self._blocked = False
             self._loop.remove_writer(sock)
             self._submit(lambda _now: None)  # a turn, to use the room
 
-    def _wait_for_room(self, sock: socket.socket, seconds: float) -> None:
-        if self._unsent_bytes > UNSENT_BYTES_MAX:
+    def _wait_for_room(self, sock: socket.socket) -> None:
+        if len(self._unsent) > UNSENT_BYTES_MAX:
             self._lose("the venue has stopped reading")
-            return
-        self._blocked = True
-        self._loop.add_writer(sock, self._flush)
-        if self._stale_timer:
-            self._stale_timer.cancel()
-        self._stale_timer = self._loop.call_later(seconds, self._flush)
+        else:
+            self._blocked = True
+            self._loop.add_writer(sock, self._flush)
+
+    def _keep_fresh(self) -> bool:
+        """Abort the connection if an order is still on this machine when its max_age ends."""
+        if not (self._perishable and self._socket):
+            return True
+        now = self._clock()
+        if _seconds_until(self._earliest, now) <= 0 or len(self._perishable) > _TRACKED_WRITES:
+            gone = self._written - len(self._unsent) - _held_by_kernel(self._socket)
+            self._perishable = [(end, at) for end, at in self._perishable if end > gone]
+            self._earliest = min((at for _, at in self._perishable), default=_NEVER)
+        left = _seconds_until(self._earliest, now)
+        if left <= 0:
+            self._lose("an order passed its max_age before the network took it")
+            return False
+        if self._earliest.steady < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = (
+                self._loop.call_later(left, self._ring),
+                self._earliest.steady,
+            )
+        return True
+
+    def _ring(self) -> None:
+        self._timer_at = inf
+        self._keep_fresh()
+
+
+def _seconds_until(at: Instant, now: Instant) -> float:
+    return min(at.steady - now.steady, at.utc - now.utc)
+
+
+def _held_by_kernel(sock: socket.socket) -> int:
+    """The bytes that the other end has not yet acknowledged. Only Linux tells."""
+    if sys.platform != "linux":
+        return 0
+    return int.from_bytes(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
 
 
 def _explain(error: OSError | UnicodeError) -> str:

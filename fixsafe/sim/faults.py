@@ -51,8 +51,10 @@ class Faults:
         fault = Fault(FaultKind(kind), delay, drop)
         self._armed.append(_Armed(fault, on, nth or every or 1, every))
 
-    def clear(self) -> None:
-        self._armed.clear()
+    def clear(self) -> list[FaultKind]:
+        """Disarm them all, and say which were still waiting."""
+        waiting, self._armed = self._armed, []
+        return [armed.fault.kind for armed in waiting]
 
     def draw(self, msg_type: str) -> Fault | None:
         """Count a message. Of several faults that are due, the first armed strikes; others wait."""

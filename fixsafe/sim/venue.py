@@ -159,11 +159,15 @@ class Venue:
             if client is None or (link.client and link.client.comp_id == client):
                 self._hang_up(link, "dropped by the venue")
 
-    def restart(self, now: Instant, *, keep_numbers: bool = True) -> None:
-        """Cut every connection. The book stays; lost numbers take undelivered reports with them."""
+    def restart(self, now: Instant, *, keep_numbers: bool = True, uncount: int = 0) -> None:
+        """Cut every connection. The book stays; lost numbers take undelivered reports with them.
+
+        With `uncount`, it forgets that it read that many messages, as QuickFIX can in a crash.
+        """
         self.drop(now)
-        if not keep_numbers:
-            for client in self._clients.values():
+        for client in self._clients.values():
+            client.numbers.next_in = max(1, client.numbers.next_in - uncount)
+            if not keep_numbers:
                 client.forget_numbers()
 
     def _find_fill(self, which: Order | str, index: int) -> tuple[Client, Order, Fill]:

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from msgspec import Struct, field, msgpack
+from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
 from fixsafe.orders.desk import Change
+from fixsafe.orders.ledger import Execution
+from fixsafe.orders.order import Order, Request
 from fixsafe.orders.report import Report
 from fixsafe.orders.views import SessionState
 from fixsafe.session import Numbers
@@ -76,7 +78,24 @@ class TurnEntry(_Entry, tag=4):
         return Instant(self.steady, self.at)
 
 
+class _Additions(Struct, array_like=True, gc=False):
+    order: Raw
+    notes: Raw
+    requests: list[Request]
+    executions: list[Execution]
+
+
+class OrderTrace(_Entry, tag=1):
+    """An `OrderEntry`, read only as far as later entries do not make it obsolete."""
+
+    event: int
+    previous: int
+    change: _Additions
+
+
 Entry = MessageEntry | OrderEntry | SessionEntry | ForeignEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Entry).decode
+decode_trace = msgpack.Decoder(OrderTrace).decode
+decode_order = msgpack.Decoder(Order).decode

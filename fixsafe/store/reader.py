@@ -11,15 +11,18 @@ from msgspec import msgpack
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
 from fixsafe.orders import views
-from fixsafe.orders.order import FINAL, Order, Request, Status
+from fixsafe.orders.order import FINAL, Order, Status
 from fixsafe.store import tables
 from fixsafe.store.entries import (
     Entry,
     MessageEntry,
     OrderEntry,
+    OrderTrace,
     SessionRecord,
     TurnEntry,
     decode,
+    decode_order,
+    decode_trace,
 )
 from fixsafe.store.events import view_event
 from fixsafe.store.positions import view_positions
@@ -150,6 +153,10 @@ class Reader:
         with self._tables.reading() as txn:
             return tables.last_number(txn, self._tables.journal)
 
+    def last_order_number(self) -> int:
+        with self._tables.reading() as txn:
+            return tables.last_number(txn, self._tables.heads)
+
     def last_turn(self) -> TurnEntry | None:
         position = self.position()
         last = [entry for _, entry in self.entries(max(position - 1, 0), position)]
@@ -195,26 +202,24 @@ class Reader:
         with self._tables.reading() as txn:
             if not (number := txn.get(_lookup_key(key), db=self._tables.keys)):
                 raise NotFound(f"no order has the key {key}")
-            return self._history(txn, unpack(number))
+            entries = [(at, self._entry(txn, at)) for at, _ in self._trace(txn, unpack(number))]
+        return [(at, entry) for at, entry in entries if isinstance(entry, OrderEntry)]
 
-    def _history(self, txn: Transaction, number: int) -> list[tuple[int, OrderEntry]]:
-        history = []
-        position = tables.decode_head(txn.get(pack(number), b"", db=self._tables.heads)).position
+    def _trace(self, txn: Transaction, number: int) -> list[tuple[int, OrderTrace]]:
+        """An order's entries with their positions, oldest first."""
+        traces = []
+        position = tables.decode_head(txn.get(pack(number), b"", self._tables.heads)).position
         while position:
-            entry = self._entry(txn, position)
-            if not isinstance(entry, OrderEntry):
-                raise StoreError(f"the store in {self._tables.folder} is damaged; restore a backup")
-            history.append((position, entry))
-            position = entry.previous
-        return history[::-1]
+            trace = decode_trace(txn.get(pack(position), b"", self._tables.journal))
+            traces.append((position, trace))
+            position = trace.previous
+        return traces[::-1]
 
     def _load(self, txn: Transaction, number: int) -> Order:
-        changes = [entry.change for _, entry in self._history(txn, number)]
-        chain: dict[int, Request] = {}
-        for change in changes:
-            chain.update((request.index, request) for request in change.requests)
-        order = changes[-1].order
+        changes = [trace.change for _, trace in self._trace(txn, number)]
+        chain = {request.index: request for change in changes for request in change.requests}
         executions = [execution for change in changes for execution in change.executions]
+        order = decode_order(changes[-1].order)
         order.restore([chain[index] for index in range(len(chain))], executions)
         return order
 

@@ -38,7 +38,6 @@ class Store:
         with self._tables.reading() as txn:
             self._position = tables.last_number(txn, self._tables.journal)
             self.last_event = tables.last_number(txn, self._tables.events)
-            self.last_order_number = tables.last_number(txn, self._tables.heads)
 
     def commit(self, changes: list[Change], entries: list[RouteEntry], turn: TurnEntry) -> None:
         """Returns once all of it is on disk. The store numbers the events."""

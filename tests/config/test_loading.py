@@ -35,6 +35,7 @@ def test_defaults_are_safe(tmp_path):
         ({"password": "hunter2"}, r"broker\.password.*env:NAME"),
         ({"password": "env:NOT_SET_ANYWHERE"}, r"broker\.password.*NOT_SET_ANYWHERE"),
         ({"password": "file:missing"}, r"broker\.password.*missing"),
+        ({"password": "file:~nobody-at-all/pw"}, r"broker\.password.*nobody-at-all"),
         ({"logon_tags": {"554": "hunter2"}}, r"logon_tags\.554"),
         ({"logon_tags": {"108": "5"}}, r"logon_tags\.108"),
         ({"header_tags": {"49": "X"}}, r"header_tags\.49"),

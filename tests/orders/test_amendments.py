@@ -78,7 +78,9 @@ class TestCancel:
         rig.says(f"35=9|11={y}|41={x}|39=0|102=2|434=1|58=Auction")
         rig.wait(100)
         assert (rig.status(), rig.order().pending, len(rig.sent("F"))) == ("open", None, 1)
+        rig.report(x, "150=F|39=1|32=1|31=10|14=1")
         assert "Auction" in rig.order().reason
+        assert "Auction" in rig.alerts()[0]
         assert rig.cancel() > y
 
     @pytest.mark.parametrize(
@@ -90,6 +92,27 @@ class TestCancel:
         assert len(rig.sent("F")) == 1
         rig.wait(1)
         assert (rig.order().pending, len(rig.sent("F"))) == ("cancel", 2)
+
+    @pytest.mark.parametrize("words", ["39=A|102=2", "39=6|102=2", "39=0|58=System busy"])
+    def test_nor_does_one_for_the_moment(self, rig, words):
+        rig.working()
+        rig.says(f"35=9|11={rig.cancel()}|{words}")
+        rig.wait(1)
+        assert len(rig.sent("F")) == 2
+
+    def test_unknown_order_does_not_if_the_order_is_then_seen_open(self, rig):
+        rig.working()
+        rig.says(f"35=9|11={rig.cancel()}|39=8|102=1")
+        rig.answer(rig.take("H")[0], OLD_TERMS)
+        assert (rig.order().pending, len(rig.sent("F"))) == ("cancel", 2)
+
+    def test_it_applies_to_an_order_that_a_bust_revives(self, rig):
+        x = rig.working()
+        rig.report(x, "17=E1|150=F|39=2|32=100|31=10|14=100")
+        rig.cancel()
+        assert (rig.order().pending, rig.sent("F")) == (None, [])
+        rig.report(x, "19=E1|150=H|39=0|14=0|151=100")
+        assert rig.sent("F")
 
     def test_silence_repeats_it_ever_more_slowly(self, rig):
         x = rig.working()
@@ -287,6 +310,13 @@ class TestReplaceInDoubt:
         rig.serve(11, lambda question: rig.answer(question, OLD_TERMS))
         assert (rig.order().price, rig.order().cl_ord_id) == (10, x)
         assert outcomes(rig) == ["accepted", "not_placed"]
+
+    def test_nor_does_one_whose_totals_show_the_old_quantity(self, rig):
+        rig.working()
+        rig.replace(qty="50")
+        rig.reconnect()
+        rig.answer(rig.take("H")[0], "39=0|14=0|151=100")
+        assert rig.order().qty == 100
 
     def test_the_old_terms_twice_show_it_absent(self, doubt):
         rig, x, y = doubt()

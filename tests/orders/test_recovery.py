@@ -117,6 +117,38 @@ class TestAsk:
         rig.answer(rig.take("H")[0], "39=8|103=3|58=No funds")
         assert (rig.status(), rig.order().reason) == ("rejected", "No funds")
 
+    @pytest.mark.parametrize(
+        ("lookup", "words"),
+        [
+            *(("open", words) for words in ("103=0", "58=Internal error", "58=Unknown ClOrdID")),
+            *(
+                ("all", f"58={words}")
+                for words in ("Timed out", "Rate limit hit", "Cannot find it")
+            ),
+        ],
+    )
+    @pytest.mark.parametrize("acknowledged", [False, True])
+    def test_a_reply_that_may_reject_only_the_question(self, make_rig, lookup, words, acknowledged):
+        rig = make_rig(venue={"lookup": lookup})
+        rig.working() if acknowledged else rig.place()
+        rig.reconnect()
+        rig.serve(1, lambda question: rig.answer(question, f"39=8|37=NONE|{words}"))
+        assert rig.status() == ("open" if acknowledged else "in_doubt")
+
+    def test_a_lookup_never_rejects_an_order_with_fills(self, make_rig):
+        rig = make_rig(venue=ALL)
+        rig.report(rig.working(), "150=F|39=1|32=40|31=10|14=40")
+        rig.reconnect()
+        rig.serve(1, lambda question: rig.answer(question, "39=8|37=V-k|58=Error"))
+        assert rig.status() == "in_doubt"
+
+    def test_a_cancel_reject_that_shows_the_order_rules_out_absence(self, rig):
+        x = rig.place()
+        rig.lose_last()
+        rig.says(f"35=9|11={rig.cancel()}|41={x}|37=V|39=2|102=0|434=1|58=Too late")
+        rig.serve(100)
+        assert (rig.status(), "Too late" in rig.order().reason) == ("in_doubt", True)
+
     def test_a_rejected_question_does_not_reject_the_order(self, rig):
         x = rig.place()
         rig.reconnect()
@@ -300,6 +332,14 @@ class TestDecide:
         rig.wait(120)
         rig.connect()
         rig.serve(60)
+        assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
+
+    def test_the_venues_own_clock_ends_its_day(self, make_rig):
+        rig = make_rig(utc=MIDNIGHT - 100, venue=ALL)
+        rig.their_lead = 95
+        rig.place()
+        rig.reconnect()
+        rig.serve(20)
         assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
 
     def test_a_clock_set_back_does_not_bring_the_day_back(self, make_rig):
@@ -496,6 +536,16 @@ class TestSequenceProof:
     def test_not_if_the_venue_has_answered_a_test_request_in_the_range(self, rig):
         rig.place()
         rig.reconnect(unread=rig.sent("1")[0])
+        assert not self.has_proof(rig)
+
+    def test_not_if_the_venue_has_answered_an_idle_test_request(self, make_rig):
+        rig = make_rig(heartbeat=2)
+        rig.place()
+        rig.wait(2.5)
+        rig.says(f"35=0|112={rig.sent('1')[-1].get(112)}")
+        rig.configure()
+        rig.restart()
+        rig.connect(ask_from=rig.sent("D")[0].get(34))
         assert not self.has_proof(rig)
 
     @pytest.mark.parametrize("restart", [False, True])

@@ -64,6 +64,7 @@ def test_nothing_moves_back(rig, filled):
     rig.report(filled, "150=0|39=0|14=0|151=100")
     rig.report(filled, "150=I|39=1|14=60|151=40")
     assert (rig.status(), position(rig)) == ("filled", 100)
+    assert "a bust was missed" in rig.alerts()[0]
 
 
 def test_an_old_id_does_not_come_back(rig):
@@ -135,6 +136,35 @@ def test_a_bust_reopens_a_filled_order(rig, filled, form):
     assert (rig.status(), position(rig)) == ("filled", 100)
 
 
+@pytest.mark.parametrize("earlier", ["150=D|39=0|378=1|14=0", "19=E1|150=H|39=0|14=0|151=100"])
+def test_an_unseen_fill_counts_though_it_is_marked_as_a_repeat(rig, earlier):
+    x = rig.working(tif="gtc")
+    if "150=H" in earlier:
+        rig.report(x, "17=E1|150=F|39=1|32=10|31=10|14=10")
+    rig.report(x, earlier)
+    rig.report(x, "97=Y|17=E2|150=F|39=2|32=100|31=10|14=100|151=0")
+    assert (rig.status(), fills(rig)) == ("filled", [("E2", 100, 10)])
+
+
+@pytest.mark.parametrize(
+    "old",
+    ["17=C1|19=E1|150=G|39=1|32=60|31=11|14=60|151=40", "17=0|150=D|39=0|38=500|14=0|151=500"],
+)
+def test_an_old_adjustment_does_not_undo_later_fills(rig, filled, old):
+    rig.report(filled, f"97=Y|{old}")
+    assert (rig.status(), rig.order().qty, position(rig)) == ("filled", 100, 100)
+
+
+def test_fills_that_exceed_the_venues_total_raise_an_alert(rig, filled):
+    rig.report(filled, "17=OTHER|37=TWIN|150=F|39=2|32=100|31=10|14=100")
+    assert "100 more than the venue's total" in rig.alerts()[0]
+
+
+def test_a_report_for_the_other_side_is_not_booked(rig):
+    rig.report(rig.working(), "150=F|39=2|54=2|32=100|31=10|14=100")
+    assert (rig.status(), len(rig.alerts()), len(rig.store.reader.foreign())) == ("open", 1, 1)
+
+
 def test_a_bust_of_a_fill_that_was_only_inferred(rig):
     x = rig.working()
     rig.report(x, "150=I|39=1|14=40")
@@ -194,7 +224,8 @@ def test_a_report_without_a_cl_ord_id_goes_by_order_id(rig):
 
 
 @pytest.mark.parametrize(
-    "names", ["11=MANUAL|37=F1|55=AAPL", "11=MANUAL|37=V-k|55=AAPL", "37=V-k|55=MSFT"]
+    "names",
+    ["11=MANUAL|37=F1|55=AAPL", "11=MANUAL|37=V-k|55=AAPL", "37=V-k|55=MSFT", "37=V-k|38=500"],
 )
 def test_foreign_reports_are_kept_apart(rig, names):
     rig.working()

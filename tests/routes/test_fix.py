@@ -114,6 +114,6 @@ def test_a_secret_reaches_the_venue_and_nothing_else(make_rig, monkeypatch, sett
     monkeypatch.setenv("PW", "hunter2-é")
     rig = make_rig(ready=False, **settings)
     assert rig.pick_up().get(tag) == "hunter2-é"
-    rig.says(f"35=5|{tag}=hunter2-é|58=Bad password hunter2-é")
+    rig.says(f"35=5|{tag}=hunter2-é|927=hunter2-é|58=Bad password hunter2-é")
     assert "Bad password ***" in rig.route.reason
     assert b"hunter2" not in (rig.config.data_dir / "data.mdb").read_bytes()
