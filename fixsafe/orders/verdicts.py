@@ -9,6 +9,7 @@ from fixsafe.orders.order import Attempt, Order, Request
 from fixsafe.orders.seam import LinkState
 
 ATTEMPTS_MAX = 4
+TIME_TO_LEAVE = 0.1  # an order that went stale during its commit would cost the connection
 
 
 @dataclass(slots=True)
@@ -76,8 +77,9 @@ def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
 
 def is_stale(order: Order, request: Request, now: Instant) -> bool:
     """Either clock may say so: the steady one stands still while a machine sleeps."""
-    asked = request.asked
-    return max(now.steady - asked.steady, now.utc - asked.utc) >= order.max_age
+    asked, max_age = request.asked, order.max_age
+    age = max(now.steady - asked.steady, now.utc - asked.utc)
+    return age >= max_age - min(TIME_TO_LEAVE, max_age / 10)
 
 
 def why_not_resend(order: Order, request: Request, venue: Venue, now: Instant) -> str | None:

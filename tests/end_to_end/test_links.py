@@ -3,6 +3,8 @@
 from itertools import pairwise
 
 from fixsafe.wire.timestamps import parse_utc
+import pytest
+
 from tests.end_to_end.venues import FILLING, QUICK, RESTING, LiveVenue, Script, listen
 from tests.installed import PATIENCE, eventually, free_port
 
@@ -126,8 +128,9 @@ def test_case_21_a_cancel_reject_with_unlisted_fields_reaches_its_order(site):
     assert "Auction" in order.chain[1].reason
 
 
-def test_an_order_stuck_in_our_buffer_never_arrives_late(site):
-    # Each order outgrows the peer's receive buffer, and together they outgrow the kernel's.
+@pytest.mark.parametrize("orders", [1, 14])
+def test_an_order_stuck_in_a_buffer_never_arrives_late(site, orders):
+    # Each order outgrows the peer's receive buffer, and waits in our kernel's or behind that.
     padding = [[20_000 + number, "x" * 1000] for number in range(250)]
     bulky = RESTING | {"tags": padding, "max_age": 1}
     site.configure(recovery=QUICK, venue={"lookup": "all"})
@@ -137,14 +140,13 @@ def test_an_order_stuck_in_our_buffer_never_arrives_late(site):
         with Script(listener) as peer:
             peer.log_on()
             eventually(lambda: client.sessions()[0].state == "ready")
-            for batch in range(2):
-                client.place_many([bulky | {"key": f"k{batch}-{n}"} for n in range(14)])
+            client.place_many([bulky | {"key": f"k{n}"} for n in range(orders)])
             listener.close()
             eventually(lambda: "passed its max_age" in site.log(), "the abort")
             assert peer.the_rest() == []  # it reads again, too late
     with LiveVenue(site.venue_port, lookup="all") as venue:
         keys = [order.key for order in client.orders()]
-        assert [client.wait(key, timeout=PATIENCE).status for key in keys] == ["not_placed"] * 28
+        assert [client.wait(key, timeout=PATIENCE).status for key in keys] == ["not_placed"] * orders
         assert venue.got("D") == []
 
 
