@@ -11,8 +11,9 @@ from fixsafe.gateway.engine import Committed, Engine
 from fixsafe.gateway.logbook import log, log_turn
 from fixsafe.instant import Instant
 from fixsafe.orders import views
+from fixsafe.routes.choice import make_carrier
 from fixsafe.routes.plan import Plan
-from fixsafe.routes.transport import Input, Transport
+from fixsafe.routes.route import Input
 from fixsafe.store.store import Store
 
 CALLS_WAITING_MAX = 50_000
@@ -32,7 +33,7 @@ class Driver:
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
         self._transports = {
-            name: Transport(route, self.submit, self.clock.now)
+            name: make_carrier(route, self.submit, self.clock.now)
             for name, route in self.engine.routes.items()
         }
         self._inputs: list[Input] = []

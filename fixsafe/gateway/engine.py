@@ -6,8 +6,9 @@ from typing import NamedTuple
 from fixsafe.errors import NotFound
 from fixsafe.instant import Instant
 from fixsafe.orders.desk import Change, Desk
-from fixsafe.routes.fix import FixRoute, Output
+from fixsafe.routes.choice import make_route
 from fixsafe.routes.plan import Plan
+from fixsafe.routes.route import Output, Route
 from fixsafe.store.entries import ForeignEntry, SessionRecord, TurnEntry
 from fixsafe.store.store import RouteEntry, Store
 
@@ -35,13 +36,13 @@ class Engine:
             self.desk.add_session(config.name, facts, policy, plan.dialect)
         self.desk.inherit(reader.unfinished(), now)
         records = reader.session_records()
-        self.routes: dict[str, FixRoute] = {}
+        self.routes: dict[str, Route] = {}
         for plan in plans:
             name = plan.config.name
             record = records.get(name) or SessionRecord()
-            self.routes[name] = FixRoute(plan, record, self.desk.books[name], now)
+            self.routes[name] = make_route(plan, record, self.desk.books[name], now)
 
-    def route(self, session: str) -> FixRoute:
+    def route(self, session: str) -> Route:
         if session not in self.routes:
             raise NotFound(f"there is no such session; use one of {', '.join(self.routes)}")
         return self.routes[session]

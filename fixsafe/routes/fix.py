@@ -1,17 +1,19 @@
-"""The native FIX route, without its socket: bytes and time in, actions out."""
+"""The FIX route on either engine, without its socket: bytes and time in, actions out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
+from typing import Protocol
 
 from fixsafe import session as fix
 from fixsafe.instant import Instant
 from fixsafe.orders import seam
 from fixsafe.orders.book import Book
 from fixsafe.orders.inquiry import back_off
-from fixsafe.orders.views import SessionInfo, SessionState
 from fixsafe.routes import numbering
 from fixsafe.routes.correspondence import ANSWER_TYPES, Correspondence
 from fixsafe.routes.plan import Plan
+from fixsafe.routes.route import Route
 from fixsafe.store.entries import MessageEntry, SessionEntry, SessionRecord
 from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
 from fixsafe.wire import tags
@@ -20,56 +22,65 @@ from fixsafe.wire.message import Garbled, Message, render
 from fixsafe.wire.timestamps import parse_utc
 
 COMMANDS_PER_TURN_MAX = 1000
-RECONNECT_PAUSE_MAX = 30.0
 _NEEDS_NO_ANSWER = frozenset({"B", "C", "h", "n", "r"})  # news, mail and the like
 
 
-@dataclass(slots=True)
-class Output:
-    """What a route did in one turn. The entries are committed; only then the rest is done."""
+class SessionLayer(Protocol):
+    """What the route needs of an engine for one connection. `fix.Session` says what each does."""
 
-    entries: list[MessageEntry | SessionEntry] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    data: list[bytes] = field(default_factory=list)
-    stale_at: Instant | None = None  # when the first order in `data` passes its max_age
-    hang_up: bool = False
-    said_goodbye: bool = False  # `data` ends with a Logout, which the venue should get
-    dial: bool = False
+    @property
+    def logged_on(self) -> bool: ...
+
+    @property
+    def gap_open(self) -> bool: ...
+
+    @property
+    def deadline(self) -> float: ...
+
+    def take(self) -> list[fix.Event]: ...
+
+    def tick(self, now: Instant) -> None: ...
+
+    def receive(self, message: Message, now: Instant) -> None: ...
+
+    def garbled(self, reason: str, now: Instant) -> None: ...
+
+    def send(self, msg_type: str, body: str, now: Instant, *, poss_resend: bool = False) -> int: ...
+
+    def test_request(self, test_id: str, now: Instant) -> int: ...
+
+    def logout(self, text: str, now: Instant) -> None: ...
+
+
+OpenSession = Callable[[Plan, fix.Numbers, Instant, bool], SessionLayer]
+
+
+def native_session(plan: Plan, numbers: fix.Numbers, now: Instant, reset: bool) -> SessionLayer:
+    return fix.Session(plan.settings, numbers, now, reset=reset)
 
 
 @dataclass(slots=True)
 class _Connection:
     framer: Framer
-    session: fix.Session
+    session: SessionLayer
     correspondence: Correspondence | None = None  # from the logon on
     sync_due: float = inf  # when to send the TestRequest whose answer ends the listening
     sync_ids: set[str] = field(default_factory=set)
 
 
-class FixRoute:
-    def __init__(self, plan: Plan, record: SessionRecord, book: Book, now: Instant) -> None:
-        self.plan = plan
-        self.record = record
-        self.state: SessionState = "disconnected"
-        self.reason: str | None = None
-        self.has_more = False  # commands were left for the next turn
-        self._book = book
-        self._name = plan.config.name
-        self._output = Output()
+class FixRoute(Route):
+    def __init__(
+        self, plan: Plan, record: SessionRecord, book: Book, now: Instant, open_session: OpenSession
+    ) -> None:
+        super().__init__(plan, record, book, now)
+        self._open_session = open_session
         self._connection: _Connection | None = None
-        self._dial_at = now.steady
-        self._failures = 0
-        self._leaving = False
-        if forgotten := numbering.adopt(record, plan):
-            book.handle(seam.Forgotten(forgotten), now)
-        if record.stopped:
-            self._stop(record.stopped, now)
 
     def connected(self, now: Instant) -> None:
         if self.state != "connecting":
             return
         reset = self.plan.config.profile.reset_on_logon or self.record.reset_next
-        session = fix.Session(self.plan.settings, self.record.numbers, now, reset=reset)
+        session = self._open_session(self.plan, self.record.numbers, now, reset)
         self._connection = _Connection(Framer(self.plan.dictionary.data_fields), session)
         self._drain(now)
 
@@ -89,27 +100,7 @@ class FixRoute:
                 connection.session.receive(message, now)
             self._drain(now)
 
-    def disconnected(self, reason: str, now: Instant) -> None:
-        """The transport lost the connection, or could not make one."""
-        if self.state in ("disconnected", "stopped"):
-            return
-        self._drop(reason, now)
-        if self._leaving:
-            self._enter("disconnected", reason, now)
-            return
-        first = self.plan.config.settings.reconnect
-        pause = back_off(first, self._failures, RECONNECT_PAUSE_MAX)
-        self._failures += 1
-        self._dial_at = now.steady + pause
-        self._enter("disconnected", f"{reason}; trying again in {pause:g} s", now)
-
-    def advance(self, now: Instant, has_room: bool) -> None:
-        """Run the timers, then pull commands while there is room to send them."""
-        self.has_more = False
-        if now.steady >= self._dial_at:
-            self._dial_at, self._output.dial = inf, True
-            own = self.plan.config.settings
-            self._enter("connecting", f"to {own.host}:{own.port}", now)
+    def _work(self, now: Instant, has_room: bool) -> None:
         if self._connection:
             self._connection.session.tick(now)
             self._drain(now)
@@ -123,36 +114,25 @@ class FixRoute:
         self._drain(now)
 
     @property
-    def deadline(self) -> float:
+    def _work_deadline(self) -> float:
         if not (connection := self._connection):
-            return self._dial_at
+            return inf
         session = connection.session
         syncs = session.logged_on and not session.gap_open
         return min(session.deadline, connection.sync_due if syncs else inf)
 
-    def take(self) -> Output:
-        output, self._output = self._output, Output()
-        return output
+    def _say_goodbye(self, now: Instant) -> bool:
+        if not (self._connection and self._connection.session.logged_on):
+            return False
+        self._connection.session.logout("", now)
+        self._drain(now)
+        return True
 
-    def info(self) -> SessionInfo:
-        numbers = self.record.numbers
-        return SessionInfo(self._name, self.state, numbers.next_out, numbers.next_in, self.reason)
+    def _forget_link(self) -> bool:
+        connection, self._connection = self._connection, None
+        return bool(connection and connection.correspondence)
 
-    def renumber(self, change: numbering.Renumbering, now: Instant) -> None:
-        self._drop("a person changed the sequence numbers", now)
-        self._failures, self._dial_at = 0, now.steady
-        self._enter("disconnected", change.apply(self.record), now)
-
-    def leave(self, now: Instant) -> None:
-        """Log out, and do not come back."""
-        self._leaving, self._dial_at = True, inf
-        if self._connection and self._connection.session.logged_on:
-            self._connection.session.logout("", now)
-            self._drain(now)
-        else:
-            self.disconnected("the gateway is stopping", now)
-
-    def _pull(self, session: fix.Session, correspondence: Correspondence, now: Instant) -> None:
+    def _pull(self, session: SessionLayer, correspondence: Correspondence, now: Instant) -> None:
         dialect, output = self.plan.dialect, self._output
         marks_resends = dialect.profile.venue.poss_resend
         for _ in range(COMMANDS_PER_TURN_MAX):
@@ -222,7 +202,7 @@ class FixRoute:
                 self._on_close(event, now)
 
     def _on_message(
-        self, message: Message, session: fix.Session, correspondence: Correspondence, now: Instant
+        self, message: Message, session: SessionLayer, correspondence: Correspondence, now: Instant
     ) -> None:
         if message.type in ANSWER_TYPES:
             self._tell(correspondence.read(message), now)
@@ -274,25 +254,3 @@ class FixRoute:
             reason = "the venue has seen messages that this store has forgotten"
             self._book.handle(seam.Forgotten(reason), now)
         self._stop(numbering.advice(close, self._name), now)
-
-    def _drop(self, reason: str, now: Instant) -> None:
-        self._output.hang_up = True
-        connection, self._connection = self._connection, None
-        if connection and connection.correspondence:
-            self._book.handle(
-                seam.Link("down", f"no answer came before the link ended: {reason}"), now
-            )
-
-    def _stop(self, reason: str, now: Instant) -> None:
-        self.record.stopped, self._dial_at = reason, inf
-        self._enter("stopped", reason, now)
-
-    def _enter(self, state: SessionState, reason: str | None, now: Instant) -> None:
-        self.state, self.reason = state, reason
-        text = f"{state}: {reason}" if reason else state
-        entry = SessionEntry(now.utc, 0, self._name, state, text, alert=state == "stopped")
-        self._output.entries.append(entry)
-
-    def _tell(self, events: list[seam.Event], now: Instant) -> None:
-        for event in events:
-            self._book.handle(event, now)

@@ -13,12 +13,12 @@ from contextlib import suppress
 from math import inf
 
 from fixsafe.instant import Instant
-from fixsafe.routes.fix import FixRoute, Output
+from fixsafe.routes.fix import FixRoute
+from fixsafe.routes.route import Input, Output
 
 READ_BYTES = 1 << 18
 UNSENT_BYTES_MAX = 16 << 20  # only a venue that talks without listening gets this far
 
-Input = Callable[[Instant], None]
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _NEVER = Instant(inf, inf)
 _TRACKED_WRITES = 256

@@ -1,0 +1,22 @@
+"""The one place that picks a session's route, and the carrier that does its I/O."""
+
+from collections.abc import Callable
+
+from fixsafe.instant import Instant
+from fixsafe.orders.book import Book
+from fixsafe.routes.fix import FixRoute, native_session
+from fixsafe.routes.plan import Plan
+from fixsafe.routes.route import Carrier, Input, Route
+from fixsafe.routes.transport import Transport
+from fixsafe.store.entries import SessionRecord
+
+
+def make_route(plan: Plan, record: SessionRecord, book: Book, now: Instant) -> Route:
+    return FixRoute(plan, record, book, now, native_session)
+
+
+def make_carrier(
+    route: Route, submit: Callable[[Input], None], clock: Callable[[], Instant]
+) -> Carrier:
+    assert isinstance(route, FixRoute)
+    return Transport(route, submit, clock)
