@@ -1,8 +1,11 @@
 """Shows that the tests can fail: removes each recovery rule in turn, and expects a failure.
 
-python tools/mutations.py [NAME...]
+python tools/mutations.py [--simulation] [NAME...]
+
+With --simulation, the checkers of the deterministic simulation judge, not the scripted tests.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = ["-m", "pytest", "-xq", "--tb=no", "-p", "no:cacheprovider", "tests/orders", "tests/routes"]
+SIMULATION = ["-m", "tools.simulation", "--runs", "216"]
 
 
 def load_rules():
@@ -24,15 +28,17 @@ def without(rule, source):
     return source.replace(rule["code"], rule["removed"])
 
 
-def first_failure(copy):
-    done = subprocess.run([sys.executable, "-B", *TESTS], cwd=copy, capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+def first_failure(copy, judge):
+    done = subprocess.run([sys.executable, "-B", *judge], cwd=copy, capture_output=True, text=True)
+    failure = re.search(r"^FAILED (?:\S+::(\S+)|([^:]+))", done.stdout, re.MULTILINE)
+    if done.returncode and not failure:
         sys.exit(done.stdout + done.stderr)
-    failures = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
-    return failures[0].rpartition("::")[2] if failures else None
+    return failure and (failure[1] or failure[2])
 
 
-def main(names):
+def main(arguments):
+    judge = SIMULATION if "--simulation" in arguments else TESTS
+    names = set(arguments) - {"--simulation"}
     rules = {name: rule for name, rule in load_rules().items() if not names or name in names}
     caught = 0
     with tempfile.TemporaryDirectory() as folder:
@@ -40,13 +46,13 @@ def main(names):
         for part in ("fixsafe", "tests", "tools"):
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if failure := first_failure(copy):
+        if failure := first_failure(copy, judge):
             sys.exit(f"{failure} fails with every rule in place")
         for name, rule in rules.items():
             path = copy / "fixsafe" / rule["file"]
             source = path.read_text()
             path.write_text(without(rule, source))
-            failure = first_failure(copy)
+            failure = first_failure(copy, judge)
             path.write_text(source)
             caught += failure is not None
             print(f"{name:32} {failure or 'NOT CAUGHT'}", flush=True)

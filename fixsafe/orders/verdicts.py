@@ -31,7 +31,9 @@ class Venue:
 def ids_to_ask(order: Order) -> list[str]:
     """Every ID that the venue may hold the order under: some rename it on a cancel."""
     if not order.known:
-        return [request.cl_ord_id for request in order.chain if request.cl_ord_id]
+        # A refused cancel renamed nothing. Each logon adds one, so only the first few are kept in.
+        sent = (link for link in order.chain if link.index < 8 or link.outcome != "rejected")
+        return [request.cl_ord_id for request in sent if request.cl_ord_id]
     if order.cl_ord_id is None:
         return []
     later = order.chain[order.named[order.cl_ord_id].index + 1 :]

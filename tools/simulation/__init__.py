@@ -1,0 +1,1 @@
+"""Deterministic simulation: the real engine and store against the simulated venue, from a seed."""

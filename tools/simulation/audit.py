@@ -1,0 +1,101 @@
+"""Checkers that watch each commit, each byte and each answer as it happens."""
+
+from collections import Counter
+
+from fixsafe.orders.views import view_order
+from fixsafe.wire.message import parse
+from tools.simulation.conduct import Conduct
+from tools.simulation.violation import require
+
+_SESSION_TAGS = {8, 9, 10, 34, 52, 62, 97}
+
+
+class Audit:
+    def __init__(self, timeline, scenario, market):
+        self._timeline, self._scenario, self._venue = timeline, scenario, market.venue
+        self.placed, self.canceled = set(), set()  # keys, as acknowledged to callers
+        self.denied = {}  # ClOrdID -> the verdict that it took no effect
+        self._asked_at = {}
+        self._committed = {}  # ClOrdID -> order
+        self._first_body = {}
+        self._times_sent = Counter()
+        self._conduct = Conduct(timeline, scenario)
+        self._last_id = ""
+
+    def asked(self, intent):
+        return self._asked_at.setdefault(intent, self._timeline.time) if intent else 0
+
+    def person_stepped_in(self, reason):
+        require(self._scenario.loses_reports, "no needless stop", reason)
+
+    def acknowledged(self, key, intent, reader):
+        order = reader.by_key(key)
+        require(order, "answer after commit", key)
+        if intent is None:
+            require(
+                order.cancel_stands or order.finished or order.remark, "answer after commit", key
+            )
+            self.canceled.add(key)
+        elif intent == key:
+            self.placed.add(key)
+        else:
+            keys = [request.change.key for request in order.chain if request.change]
+            require(intent in keys, "answer after commit", key, intent)
+
+    def committed(self, turn, now, unfinished, reader):
+        self._conduct.committed(turn, now, unfinished)
+        for change in turn.changes:
+            order = change.order
+            if len(order.chain) < 5 or order.finished:
+                stored = reader.by_key(order.key)
+                same = stored.chain == order.chain and view_order(stored) == view_order(order)
+                require(same, "store equals memory", order.key)
+            for request in change.requests:
+                self._committed[request.cl_ord_id] = order
+                if request.outcome in ("not_placed", "rejected") and not order.resolution:
+                    self.denied[request.cl_ord_id] = request.outcome
+
+    def written(self, messages, reader):
+        (record,) = reader.session_records().values()
+        for message in map(parse, messages):
+            is_gap_fill = message.type == "4"
+            require(is_gap_fill or message.get(43) is None, "never replay", message.raw)
+            if message.type in "DFG":
+                require(int(message.get(34)) < record.numbers.next_out, "bytes after commit")
+                self._request(message)
+
+    def _request(self, message):
+        cl_ord_id = message.get(11)
+        order = self._committed.get(cl_ord_id)
+        require(order, "bytes after commit", message.raw)
+        request = order.named[cl_ord_id]
+        self._times_sent[cl_ord_id] += 1
+        body = [field for field in message.fields if field[0] not in _SESSION_TAGS]
+        if len(request.attempts) == 1:
+            require(cl_ord_id > self._last_id and len(cl_ord_id) == 18, "IDs rise", cl_ord_id)
+            require(message.get(97) is None, "resend is proper", message.raw)
+            self._last_id = cl_ord_id
+        else:
+            self._resend(message, order)
+        first_body = self._first_body.setdefault(cl_ord_id, body)
+        require(body == first_body, "resend is proper", body, first_body)
+        if message.type != "F":
+            intent = request.change.key if request.change else order.key
+            age = self._timeline.time - self._asked_at[intent]
+            require(age <= self._scenario.max_age + 1e-3, "nothing stale", intent, age)
+        if message.type != "D":
+            self._chained(message.get(41), order)
+
+    def _resend(self, message, order):
+        scenario, cl_ord_id = self._scenario, message.get(11)
+        require(message.get(97) == "Y" and scenario.resend, "resend is proper", message.raw)
+        require(self._times_sent[cl_ord_id] <= 4, "resend is proper", "five times", cl_ord_id)
+        require(order.key not in self.canceled or order.remark, "no resend after cancel", order.key)
+
+    def _chained(self, orig, order):
+        """41 is an ID that the venue accepted, or the first while there is none."""
+        chains = [
+            theirs.chain for theirs in self._venue.orders if theirs.terms.account == order.key
+        ]
+        accepted = chains[0] if chains else [order.chain[0].cl_ord_id]
+        require(orig in accepted, "chains are right", order.key, orig)
