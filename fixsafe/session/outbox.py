@@ -16,6 +16,7 @@ _ROUTES = {
     tags.ON_BEHALF_OF_LOCATION_ID: tags.DELIVER_TO_LOCATION_ID,
 }
 _REVERSE_ROUTES = _ROUTES | {to: behalf for behalf, to in _ROUTES.items()}
+_LOCATIONS = (tags.ON_BEHALF_OF_LOCATION_ID, tags.DELIVER_TO_LOCATION_ID)
 
 
 class Outbox:
@@ -91,6 +92,7 @@ class Outbox:
             (reverse, value)
             for route, reverse in _REVERSE_ROUTES.items()
             if (value := message.get(route)) and reverse not in fixed
+            if self.version.has_locations or route not in _LOCATIONS
         ]
         fields.append((tags.REF_SEQ_NUM, str(seq)))
         if self.version.reject_reasons and tag is not None:

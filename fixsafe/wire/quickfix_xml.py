@@ -44,6 +44,7 @@ class _Reader:
             for element in root.iterfind("components/component")
         }
         self._depths: dict[str, int] = {}
+        self._char_is_text = _version(root) in ("FIX.4.0", "FIX.4.1")  # they have no STRING
         for element in root.iterfind("fields/field"):
             self._define_field(element)
 
@@ -56,8 +57,11 @@ class _Reader:
             _attribute(value, "enum"): value.get("description", "")
             for value in element.iterfind("value")
         }
+        kind = _attribute(element, "type").upper()
+        if kind == "CHAR" and self._char_is_text:
+            kind = "STRING"
         self._tags[name] = tag
-        self.fields[tag] = FieldSpec(name, _attribute(element, "type").upper(), values)
+        self.fields[tag] = FieldSpec(name, kind, values)
 
     def members(self, parent: Element | None, path: tuple[str, ...]) -> tuple[Member, ...]:
         """`path` names the message, components and groups that lead to `parent`."""
