@@ -134,7 +134,8 @@ def _qty_shown(report: Report) -> Decimal | None:
 
 
 def _take_state(order: Order, report: Report, outdated: bool, may_reopen: bool) -> None:
-    end = _end_shown(order, report, outdated)
+    lasts = order.terms.tif in ("gtc", "gtd")
+    end = end_shown(report, order.ledger.cum_qty, order.terms.qty, lasts, outdated)
     if end is None:
         revived = may_reopen and report.kind is Kind.RESTATED and report.leaves_qty
         if revived or (may_reopen and order.end is Status.FILLED):
@@ -150,16 +151,18 @@ def _take_state(order: Order, report: Report, outdated: bool, may_reopen: bool) 
         order.finish(end, None if end is Status.FILLED else remark and str(remark))
 
 
-def _end_shown(order: Order, report: Report, outdated: bool) -> Status | None:
+def end_shown(
+    report: Report, filled_qty: Decimal, qty: Decimal | None, lasts: bool, outdated: bool
+) -> Status | None:
+    """How a report says that an order ended. One that `lasts` outlives the day."""
     # A pending state outranks "filled" in a report, so the quantities decide too.
-    nothing_left = order.ledger.cum_qty >= order.terms.qty and (outdated or not report.leaves_qty)
+    nothing_left = qty is not None and filled_qty >= qty and (outdated or not report.leaves_qty)
     if nothing_left or (report.state is State.FILLED and not outdated):
         return Status.FILLED
     if report.state is State.CANCELED:
         return Status.CANCELED
     if report.state is State.REJECTED:
         return Status.REJECTED
-    lasts = order.terms.tif in ("gtc", "gtd")
     if report.state is State.EXPIRED or (report.state is State.DONE_FOR_DAY and not lasts):
         return Status.EXPIRED
     return None

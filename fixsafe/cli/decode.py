@@ -1,0 +1,129 @@
+"""`fixsafe decode`."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fixsafe.cli._options import json_option
+from fixsafe.cli._output import note, print_json, printable
+from fixsafe.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from fixsafe.replay.scanning import Found
+    from fixsafe.wire.dictionary import Dictionary
+    from fixsafe.wire.message import Message
+
+_FOLLOW_SECONDS = 0.1
+_CHUNK_BYTES = 1 << 16
+
+
+@click.command()
+@click.argument("inputs", metavar="[MESSAGE | PATH]...", nargs=-1)
+@click.option(
+    "--dictionary",
+    metavar="FILE",
+    help="A QuickFIX XML dictionary, or fix42, fix44 or fix50sp2. Default: by BeginString.",
+)
+@click.option("--follow", "-f", is_flag=True, help="Go on as the file grows, until Ctrl-C.")
+@json_option
+def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool, as_json: bool) -> None:
+    """Print FIX messages with the names of their fields and values, and secrets masked.
+
+    With no argument it reads standard input, so messages can be pasted or piped.
+
+    \b
+    Example:
+      fixsafe decode '8=FIX.4.4|9=5|35=0|10=163|'
+    """
+    from fixsafe.config.dictionaries import load_dictionary
+    from fixsafe.replay import decoding
+    from fixsafe.replay.secrets import Secrets
+    from fixsafe.wire.message import split
+
+    own = load_dictionary(dictionary) if dictionary else None
+    secrets = Secrets(decoding.secret_tags(own) if own else ())
+    if follow and len(inputs) > 1:
+        raise click.UsageError("--follow takes one file.")
+    if not inputs and sys.stdin.isatty():
+        note("Paste FIX messages. Ctrl-D ends.")
+    with suppress(KeyboardInterrupt):
+        for given in inputs or ["-"]:
+            line = 0
+            for line, raw, flaw in _messages(given, follow):
+                secrets.learn(raw)
+                message = split(secrets.masked(raw))
+                names = own or decoding.dictionary_for(message)
+                _print(split(message.raw, names.data_fields), names, line, flaw, as_json)
+            if not line:
+                name = "the input" if given == "-" or "=" in given else given
+                raise InvalidRequest(f"no FIX message in {name}: each begins like 8=FIX.4.4|9=")
+
+
+def _messages(given: str, follow: bool) -> "Iterator[Found]":
+    from fixsafe.replay.scanning import scan
+    from fixsafe.replay.sources import STDIN, find_sources, read_chunks
+
+    # An error about a missing file would repeat its name, which here may hold a password.
+    if "=" in given and not os.path.exists(given):  # noqa: PTH110 (pathlib refuses a long name)
+        yield from scan([os.fsencode(given)])
+    elif follow and given != STDIN:
+        yield from scan(_growing(Path(given)))
+    else:
+        for source in find_sources([given]):
+            if source.is_store:
+                raise InvalidRequest("for a data directory, use `fixsafe log | fixsafe decode`")
+            yield from scan(read_chunks(source))
+            if source.is_cut:
+                note(f"{source.name} breaks off before its end.")
+
+
+def _growing(path: Path) -> Iterator[bytes]:
+    """The file's bytes for ever. If it is rotated or emptied, the new file's follow."""
+    try:
+        while True:
+            with path.open("rb") as file:
+                is_current = True
+                while is_current:
+                    time.sleep(_FOLLOW_SECONDS)
+                    with suppress(FileNotFoundError):
+                        now = path.stat()
+                        is_same = os.path.samestat(now, os.fstat(file.fileno()))
+                        is_current = is_same and now.st_size >= file.tell()
+                    yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+    except OSError as error:
+        raise InvalidRequest(f"cannot follow {path}: {error.strerror}") from None
+
+
+def _print(
+    message: "Message", dictionary: "Dictionary", line: int, flaw: str | None, as_json: bool
+) -> None:
+    from fixsafe.replay import decoding
+
+    title, fields = decoding.title(message, dictionary), decoding.fields(message, dictionary)
+    if as_json:
+        rows = [field._asdict() for field in fields]
+        print_json(
+            {"line": line, "type": message.type, "name": title, "flaw": flaw, "fields": rows}
+        )
+        return
+    summary = printable(decoding.summary(message, dictionary))
+    lines = [f"{click.style(printable(title), bold=True)}  {summary}".rstrip()]
+    if flaw:
+        lines.append(click.style(f"  Warning: {flaw}.", fg="yellow"))
+    labels = [_label(f.depth, f.starts_entry, printable(f.name or "?")) for f in fields]
+    width = max(map(len, labels))
+    for field, label in zip(fields, labels, strict=True):
+        tag = click.style(f"{field.tag:>6}", dim=True)
+        meaning = click.style(f"  {printable(field.meaning)}", fg="cyan") if field.meaning else ""
+        lines.append(f"{tag}  {label:<{width}}  {printable(field.value)}{meaning}")
+    click.echo("\n".join(lines) + "\n")
+
+
+def _label(depth: int, starts_entry: bool, name: str) -> str:
+    return "  " * (depth - 1) + "- " + name if starts_entry else "  " * depth + name

@@ -1,0 +1,135 @@
+"""`fixsafe replay`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fixsafe.cli._options import json_option
+from fixsafe.cli._output import note
+from fixsafe.cli.log import _moment
+from fixsafe.errors import InvalidRequest, NotFound
+
+if TYPE_CHECKING:
+    from fixsafe.replay.run import Progress
+    from fixsafe.replay.views import Views
+
+_QUIET_SECONDS = 0.5  # shorter work shows no progress bar
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1)
+@click.option("--order", metavar="ID", help="One order's timeline: a ClOrdID, OrderID or key.")
+@click.option("--session", metavar="NAME", help="Only this session: a CompID, or SENDER->TARGET.")
+@click.option(
+    "--since",
+    type=_moment,
+    metavar="WHEN",
+    help="Only from then on: a duration such as 10m, or an ISO time (UTC unless it says so).",
+)
+@click.option("--until", type=_moment, metavar="WHEN", help="Only up to then.")
+@click.option("--all", "show_all", is_flag=True, help="List every finding and order.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Also write a self-contained page.",
+)
+@click.option("--check", is_flag=True, help="Exit with 1 if a finding is an error.")
+@json_option
+def replay(
+    paths: tuple[str, ...],
+    order: str | None,
+    session: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    show_all: bool,
+    html: Path | None,
+    check: bool,
+    as_json: bool,
+) -> None:
+    """Say what happened to each order in any engine's FIX logs.
+
+    A PATH is a log, a gzip of one, a folder, a gateway's data directory, or - for standard input.
+
+    \b
+    Example:
+      fixsafe replay logs/ --html report.html
+    """
+    from fixsafe.cli._verdict import print_replay, print_timelines
+    from fixsafe.replay import run
+    from fixsafe.replay.export import json_pieces
+    from fixsafe.replay.findings import Scope
+    from fixsafe.replay.views import Views
+
+    if not paths and sys.stdin.isatty():
+        raise click.UsageError("Give a log, a folder or a data directory, or pipe a log in.")
+    scope = Scope(
+        session, since.timestamp() if since else -inf, until.timestamp() if until else inf
+    )
+    if scope.since > scope.until:
+        raise click.UsageError("--since is later than --until.")
+    with ExitStack() as stack:
+        with _progress_bar() as progress:
+            result = stack.enter_context(run.replay(paths or ["-"], scope, progress))
+        for source in result.sources:
+            if not source.messages:
+                note(f"Skipped {source.name}: it has no whole FIX message.")
+        if order is not None:
+            result.narrow(order)
+            if not (result.orders or result.other_orders):
+                raise NotFound(f"no order has the ID {order}; --all lists the orders")
+        views = Views(result)
+        if html:
+            _write_page(views, html)
+        if as_json:
+            sys.stdout.writelines(json_pieces(views, with_timelines=order is not None))
+        elif order is not None:
+            print_timelines(views)
+        else:
+            print_replay(views, show_all)
+    if check and result.has_errors:
+        raise SystemExit(1)
+
+
+def _write_page(views: "Views", path: Path) -> None:
+    from fixsafe.replay.page import render_page
+
+    # `--html *.log` would otherwise replace the first log with the page.
+    try:
+        if path.is_file() and path.suffix.lower() not in (".html", ".htm") and path.stat().st_size:
+            raise InvalidRequest(f"--html: {path} exists and is no .html file; give another name")
+        path.write_text(render_page(views), encoding="utf-8")
+    except OSError as error:
+        raise InvalidRequest(f"--html: cannot write {path}: {error.strerror}") from None
+    note(f"Wrote {path}.")
+
+
+@contextmanager
+def _progress_bar() -> "Iterator[Progress]":
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(console=Console(stderr=True), transient=True)
+    tasks: dict[str, progress.TaskID] = {}
+    started = bar.get_time()
+
+    def advance(stage: str, count: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = bar.add_task(stage, total=total or None)
+        bar.advance(tasks[stage], count)
+        if bar.get_time() - started > _QUIET_SECONDS:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        bar.stop()

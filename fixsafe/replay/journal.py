@@ -1,0 +1,83 @@
+"""A gateway's data directory as a source: its messages, and the decisions that none shows."""
+
+from decimal import Decimal
+from pathlib import Path
+
+from msgspec import Struct
+
+from fixsafe.orders.order import Status
+from fixsafe.replay.index import Index
+from fixsafe.replay.sessions import Flow
+from fixsafe.replay.sources import Progress, Source
+from fixsafe.store.entries import MessageEntry, OrderEntry
+from fixsafe.store.reader import open_reader
+
+_DECIDED = frozenset({Status.QUEUED, Status.IN_DOUBT, Status.NOT_PLACED})
+_PROGRESS_STEP = 10_000
+
+
+class Decision(Struct, gc=False):
+    """What the gateway last held about an order. `status` is None where reports alone say it."""
+
+    key: str
+    session: str
+    at: float
+    symbol: str
+    side: str
+    qty: Decimal
+    status: Status | None
+    reason: str | None
+    filled_qty: Decimal | None  # as a person gave it
+
+
+class Decisions:
+    def __init__(self) -> None:
+        self.sent: dict[tuple[Flow, str], Decision] = {}  # by first ClOrdID
+        self.unsent: list[Decision] = []
+
+
+def read_journal(
+    number: int, source: Source, index: Index, decisions: Decisions, progress: Progress
+) -> int:
+    """Read up to the last commit, beside a running gateway. Returns the count of messages."""
+    flows: dict[str, Flow] = {}
+    latest: dict[int, Decision] = {}
+    names: dict[int, tuple[Flow, str]] = {}
+    count = 0
+    with open_reader(Path(source.path)) as reader:
+        end = reader.position()
+        for position, entry in reader.entries(0, end):
+            if isinstance(entry, MessageEntry):
+                flow = index.add(number, position, entry.data)
+                flow.session.alias = entry.session
+                flows[entry.session] = flow if entry.direction == "out" else flow.reverse
+                count += 1
+            elif isinstance(entry, OrderEntry):
+                order = entry.change.order
+                latest[order.number] = _decision(entry)
+                if order.cl_ord_id and order.number not in names:
+                    names[order.number] = flows[order.session], order.cl_ord_id
+            if position % _PROGRESS_STEP == 0:
+                progress(source.size * _PROGRESS_STEP // end)
+    for order_number, decision in latest.items():
+        if order_number in names:
+            decisions.sent[names[order_number]] = decision
+        else:
+            decisions.unsent.append(decision)
+    return count
+
+
+def _decision(entry: OrderEntry) -> Decision:
+    order, terms = entry.change.order, entry.change.order.terms
+    is_decided = order.status in _DECIDED or order.resolution is not None or not order.known
+    return Decision(
+        order.key,
+        order.session,
+        order.created_at,
+        terms.symbol,
+        terms.side,
+        terms.qty,
+        order.status if is_decided else None,
+        order.reason if is_decided else None,
+        order.resolution.filled_qty if order.resolution else None,
+    )

@@ -1,0 +1,68 @@
+"""The findings about sessions: gaps, resets and rejects."""
+
+from collections.abc import Iterator
+
+from fixsafe.replay.decoding import dictionary_for
+from fixsafe.replay.findings import Findings
+from fixsafe.replay.index import Index
+from fixsafe.replay.sessions import Flow
+from fixsafe.replay.spool import Logged
+from fixsafe.wire import msg_types, tags
+
+
+def examine_sessions(index: Index, findings: Findings) -> None:
+    for flow in index.flows:
+        _flag_numbers(flow, index, findings)
+    for reset in _once(index, index.forced_resets):
+        text = (
+            f"{reset.flow.sender} forced its numbers to {reset.message.get(tags.NEW_SEQ_NO)} with "
+            "a SequenceReset. Messages that it skipped cannot be fetched."
+        )
+        findings.add("sequence_reset", reset, text, group="forced")
+    for reject in _once(index, index.rejects):
+        _flag_reject(reject, index, findings)
+
+
+def _flag_numbers(flow: Flow, index: Index, findings: Findings) -> None:
+    is_extract = not any(flow.types[name.encode()] for name in msg_types.SESSION_ONLY)
+    for gap in flow.gaps:
+        numbers = (
+            f"message {gap.first}"
+            if gap.first == gap.last
+            else (f"messages {gap.first} to {gap.last}")
+        )
+        cause = (
+            "It has no session messages either, so it may be an extract."
+            if is_extract
+            else "No resend or gap fill makes up for that."
+        )
+        text = f"The log lacks {numbers} from {flow.sender}. {cause}"
+        findings.add("sequence_gap", index.spool.get(gap.after.ref), text, group=flow)
+    for high, run in flow.resets:
+        text = (
+            f"The numbers from {flow.sender} went back from {high} to {run.first}, "
+            f"{'at a' if run.is_logon else 'with no'} Logon. Earlier messages cannot be fetched."
+        )
+        findings.add("sequence_reset", index.spool.get(run.ref), text, group=(flow, run.is_logon))
+
+
+def _flag_reject(reject: Logged, index: Index, findings: Findings) -> None:
+    message, dictionary = reject.message, dictionary_for(reject.message)
+    tag = tags.SESSION_REJECT_REASON if message.type == "3" else tags.BUSINESS_REJECT_REASON
+    code, ref_type = message.get(tag) or "", message.get(tags.REF_MSG_TYPE) or ""
+    reason = index.secrets.text(message) or dictionary.value_name(tag, code) or "no reason given"
+    what = dictionary.messages[ref_type].name if ref_type in dictionary.messages else "message"
+    name = message.get(tags.REF_SEQ_NUM) or message.get(tags.BUSINESS_REJECT_REF_ID) or "?"
+    text = f"{reject.flow.sender} rejected {what} {name}: {reason}"
+    group = (reject.flow, message.type, ref_type, code, message.get(tags.REF_TAG_ID))
+    findings.add("reject", reject, text, group=group)
+
+
+def _once(index: Index, refs: list[int]) -> Iterator[Logged]:
+    """Without the copies that overlapping files and resends make."""
+    seen = set()
+    for logged in map(index.spool.get, refs):
+        key = (logged.flow, logged.flow.epoch(logged.time), logged.seq or logged.ref)
+        if key not in seen:
+            seen.add(key)
+            yield logged

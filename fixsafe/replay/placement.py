@@ -1,0 +1,255 @@
+"""An order as a log shows it: what was sent, and what the venue made of it."""
+
+from decimal import Decimal
+from functools import reduce
+from typing import Literal
+
+from msgspec import Struct
+
+from fixsafe.orders.ledger import Ledger
+from fixsafe.orders.numbers import EXACT, ZERO, read_number
+from fixsafe.orders.order import Status
+from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.reports import PENDING, end_shown
+from fixsafe.replay.spool import Logged
+from fixsafe.wire import tags
+
+_ADJUSTMENTS = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
+_STATE_TERMS = frozenset({Kind.REPLACED, Kind.RESTATED, Kind.STATUS})
+_LASTING = frozenset({"1", "6"})  # TimeInForce: good till cancel, or till a date
+
+
+class Link(Struct, gc=False):
+    """One ClOrdID of a chain."""
+
+    cl_ord_id: str
+    kind: Literal["new", "replace", "cancel"]
+    index: int
+    request: Logged | None  # None if only its answers are in the log
+    outcome: Literal["accepted", "rejected"] | None = None
+    ended_by: Logged | None = None  # the answer that rejected or superseded it
+    was_resent: bool = False
+
+    def asks(self, tag: int) -> Decimal | None:
+        return read_number(self.request.message.values.get(tag, "")) if self.request else None
+
+
+class VenueOrder(Struct, gc=False):
+    """What the venue booked under one OrderID, or under several in turn."""
+
+    first: Logged
+    order_id: str | None
+    qty: Decimal | None
+    is_pending: bool = True  # so far the venue has only said that it has received it
+    end: Status | None = None
+    ledger: Ledger | None = None
+    only_fill: Report | None = None  # most orders end with one, and then need no ledger
+    filled_qty: Decimal = ZERO
+    fills_sum: Decimal | None = ZERO  # None once a bust or the like makes the sum meaningless
+    last_fill: Logged | None = None
+    overfill: tuple[Logged, Decimal] | None = None  # the fill that went over, and the limit
+
+    @property
+    def status(self) -> Status:
+        return self.end or (Status.PARTIALLY_FILLED if self.filled_qty else Status.OPEN)
+
+    @property
+    def executed_qty(self) -> Decimal:
+        """The venue's total, or the sum of its fills if that is more."""
+        return max(self.filled_qty, self.fills_sum or ZERO)
+
+
+class Placement(Struct, gc=False):
+    """One use of a ClOrdID for an order."""
+
+    first: Logged  # the new order, or else the first message about it
+    chain: dict[str, Link]
+    origin: Link
+    current: Link  # the last that the venue accepted
+    sendings: list[Logged]
+    booked: list[VenueOrder]
+    by_order_id: dict[str, VenueOrder]
+    replaces: dict[str, Link]  # those in flight
+    lasts: bool
+    unsettled: int = 0  # sendings that may have become an order
+    was_asked_about: bool = False  # since the last sending
+    not_found: bool = False  # likewise
+    hint: str | None = None  # what the venue said that settles nothing
+    refusal: Logged | None = None
+    remark: Logged | None = None  # the report that ended it
+
+    @classmethod
+    def begin(cls, cl_ord_id: str, first: Logged, is_sent: bool) -> "Placement":
+        link = Link(cl_ord_id, "new", 0, first if is_sent else None)
+        lasts = first.message.values.get(tags.TIME_IN_FORCE) in _LASTING
+        sendings = [first] if is_sent else []
+        return cls(first, {cl_ord_id: link}, link, link, sendings, [], {}, {}, lasts, len(sendings))
+
+    @property
+    def status(self) -> Status | None:
+        """That of its latest venue order. None if the venue has not said."""
+        if self.booked:
+            return self.booked[-1].status
+        return Status.REJECTED if self.refusal and self.unsettled <= 0 else None
+
+    @property
+    def overall_status(self) -> Status | None:
+        if len(self.booked) < 2:
+            return self.status
+        shown = {booked.status for booked in self.booked}
+        # Of several, what still works matters most, and then what has filled.
+        ranking = (Status.PARTIALLY_FILLED, Status.OPEN, Status.FILLED, Status.CANCELED)
+        return next(
+            (status for status in (*ranking, Status.EXPIRED) if status in shown), min(shown)
+        )
+
+    @property
+    def filled_qty(self) -> Decimal:
+        if len(self.booked) == 1:
+            return self.booked[0].filled_qty
+        return reduce(EXACT.add, (booked.filled_qty for booked in self.booked), ZERO)
+
+    def apply(self, report: Report, logged: Logged, link: Link) -> None:
+        """Take in a report that shows the order's state."""
+        booked = self.by_order_id.get(report.order_id or "") or self._book(report, logged, link)
+        if booked.only_fill:
+            booked.ledger = Ledger()
+            booked.ledger.apply(booked.only_fill, logged.time)
+            booked.only_fill = None
+        if booked.ledger and booked.ledger.has_seen(report):
+            return
+        if booked.is_pending:
+            booked.is_pending = report.state is State.PENDING_NEW
+            self.origin.outcome = "accepted"
+        old_id = link.index < self.current.index and link.kind != "cancel"
+        replaced = False
+        if not old_id and (link.outcome != "accepted" or report.qty != booked.qty or self.replaces):
+            replaced = self._take_terms(booked, report, logged, link)
+        if report.cum_qty is None and report.state is State.FILLED:
+            report.cum_qty = report.qty or booked.qty
+        moves_back = report.kind in _ADJUSTMENTS
+        if report.cum_qty or report.last_qty or moves_back:
+            self._take_fill(booked, report, logged)
+        if old_id and report.kind is Kind.STATUS:
+            return
+
+        is_stale = booked.ledger is not None and booked.ledger.is_stale(report)
+        end = end_shown(
+            report, booked.filled_qty, booked.qty or None, self.lasts, old_id or is_stale
+        )
+        may_reopen = replaced or (moves_back and not is_stale)
+        reopens = may_reopen and booked.end is Status.FILLED
+        if end is None:
+            if reopens or (may_reopen and report.leaves_qty and report.kind is Kind.RESTATED):
+                booked.end = None
+        elif booked.end is None or reopens or end is Status.FILLED:
+            booked.end, self.remark = end, logged
+            if link.kind == "cancel" and end is Status.CANCELED:
+                link.outcome = "accepted"
+
+    def _book(self, report: Report, logged: Logged, link: Link) -> VenueOrder:
+        """The venue order that a report with a new OrderID, or with none, is about."""
+        booked = self._renamed(report, logged, link) if self.booked else None
+        if booked is None:
+            booked = VenueOrder(logged, None, self.origin.asks(tags.ORDER_QTY) or report.qty)
+            self.booked.append(booked)
+        elif link.kind == "replace" and report.order_id and booked.end is Status.CANCELED:
+            booked.end = None  # the venue replaces by canceling and booking anew
+        if report.order_id:
+            booked.order_id = report.order_id
+            self.by_order_id[report.order_id] = booked
+        return booked
+
+    def _renamed(self, report: Report, logged: Logged, link: Link) -> VenueOrder | None:
+        """None if the report shows a second order."""
+        last = self.booked[-1]
+        is_amended = (
+            link.kind != "new" or report.kind is Kind.REPLACED or report.kind in _ADJUSTMENTS
+        )
+        is_resent = len(self.sendings) > 1
+        if is_amended or not (report.order_id and last.order_id):
+            return last
+        if report.state is not State.PENDING_NEW:  # an OrderID may be provisional until now
+            for booked in self.booked[-2:]:
+                if booked.is_pending:
+                    booked.first = logged
+                    return booked
+        if is_resent:
+            return None
+        if is_another_day(last.first, logged):  # some venues book a lasting order anew each day
+            return last
+        is_ack = logged.message.get(tags.EXEC_TYPE) == "0" and report.kind is Kind.UPDATE
+        counts_anew = report.last_qty and last.filled_qty and report.cum_qty == report.last_qty
+        return None if (is_ack and not report.cum_qty) or counts_anew else last
+
+    def _take_terms(self, booked: VenueOrder, report: Report, logged: Logged, link: Link) -> bool:
+        """Adopt the quantity that the report confirms. True if it confirms a replace."""
+        in_flight = next(iter(self.replaces.values()), None)
+        if link.kind == "replace" and link.outcome != "accepted":
+            if not self._confirms(booked, report, link):
+                return False
+            self.current.ended_by, self.current, link.ended_by = logged, link, None
+        elif in_flight and (
+            report.kind is Kind.REPLACED
+            or (
+                report.state not in PENDING
+                and booked.qty != report.qty == in_flight.asks(tags.ORDER_QTY)
+            )
+        ):
+            link = in_flight  # the venue keeps the old ID
+        else:
+            is_told = report.kind in _STATE_TERMS or not self.sendings
+            if report.qty and is_told and (report.kind is Kind.RESTATED or not report.repeat):
+                booked.qty = report.qty
+            return False
+        link.outcome = "accepted"
+        self.replaces.pop(link.cl_ord_id, None)
+        booked.qty = report.qty or link.asks(tags.ORDER_QTY) or booked.qty
+        return True
+
+    def _confirms(self, booked: VenueOrder, report: Report, link: Link) -> bool:
+        if report.kind is Kind.REPLACED:
+            return True
+        if link.outcome == "rejected" or report.state in PENDING:
+            return False
+        # Some venues echo the ID that they were asked about, so the terms decide.
+        terms = (
+            (report.qty, booked.qty, link.asks(tags.ORDER_QTY)),
+            (report.price, self.current.asks(tags.PRICE), link.asks(tags.PRICE)),
+        )
+        return not any(shown and new and shown == old != new for shown, old, new in terms)
+
+    def _take_fill(self, booked: VenueOrder, report: Report, logged: Logged) -> None:
+        qty = report.last_qty
+        is_first = booked.ledger is None and report.kind is Kind.FILL and report.exec_id
+        if is_first and qty and qty == report.cum_qty and qty <= (booked.qty or qty):
+            booked.only_fill, booked.last_fill = report, logged
+            booked.filled_qty = qty
+            booked.fills_sum = ZERO if report.repeat else qty
+            return
+        before = booked.executed_qty
+        ledger = booked.ledger = booked.ledger or Ledger()
+        ledger.apply(report, logged.time)
+        booked.filled_qty = ledger.cum_qty
+        if report.kind in _ADJUSTMENTS:
+            booked.fills_sum = None
+        elif report.last_qty and report.exec_id and not report.repeat:
+            booked.fills_sum = (
+                None if booked.fills_sum is None else (EXACT.add(booked.fills_sum, report.last_qty))
+            )
+        executed = booked.executed_qty
+        if booked.overfill and executed <= booked.overfill[1]:
+            booked.overfill = None
+        # A replace may lower the quantity below what has filled; that is no overfill.
+        elif booked.qty and executed > booked.qty and executed > before and not booked.overfill:
+            asked = (link.asks(tags.ORDER_QTY) or ZERO for link in self.replaces.values())
+            if executed > (limit := max((booked.qty, *asked))):
+                booked.overfill = logged, limit
+        if not booked.overfill:
+            booked.last_fill = logged
+
+
+def is_another_day(earlier: Logged, later: Logged) -> bool:
+    """Whether a ClOrdID is free again. A retry across midnight is not on another day."""
+    hours = (later.at - earlier.at) / 3600
+    return hours > 12 or (hours > 1 and later.at // 86400 != earlier.at // 86400)

@@ -1,0 +1,307 @@
+"""The second pass: replays one thread's messages. It takes whatever a log holds."""
+
+from fixsafe.orders.numbers import read_number
+from fixsafe.orders.order import FINAL, Status
+from fixsafe.orders.report import Kind, Report, State
+from fixsafe.replay.findings import Findings, duration
+from fixsafe.replay.index import NEW_TYPES, REQUEST_TYPES
+from fixsafe.replay.ordering import had_seen
+from fixsafe.replay.placement import Link, Placement, is_another_day
+from fixsafe.replay.spool import Logged
+from fixsafe.venues.profile import Answers, fits
+from fixsafe.venues.reading import Unreadable, is_leg_report, read_report
+from fixsafe.wire import tags
+from fixsafe.wire.timestamps import parse_utc
+
+STALE_SECONDS = 30.0  # the gateway's default max_age
+_USES_SEARCHED_MAX = 4
+_LATE_KINDS = frozenset({Kind.BUST, Kind.CORRECTION})
+
+
+class Tracker:
+    def __init__(self, answers: Answers, findings: Findings) -> None:
+        self._answers = answers
+        self._findings = findings
+        self._uses: dict[str, list[Placement]] = {}  # by first ClOrdID
+        self._named: dict[str, Placement] = {}  # by any ClOrdID: its latest use
+
+    def replay(self, thread: list[Logged]) -> dict[str, list[Placement]]:
+        """The thread's orders: each first ClOrdID, and its uses."""
+        self._uses, self._named = {}, {}
+        for logged in thread:
+            msg_type = logged.message.type
+            if msg_type == "8":
+                self._on_report(logged)
+            elif msg_type in NEW_TYPES:
+                self._on_new(logged)
+            elif msg_type == "H":
+                self._find(logged).was_asked_about = True
+            elif msg_type in REQUEST_TYPES:
+                self._on_amendment(logged)
+            else:
+                self._on_refusal(logged, None)
+        return self._uses
+
+    def _begin(self, name: str, logged: Logged, is_sent: bool) -> Placement:
+        order = self._named[name] = Placement.begin(name, logged, is_sent)
+        self._uses.setdefault(name, []).append(order)
+        return order
+
+    def _find(self, logged: Logged) -> Placement:
+        """The order that a message is about. One from before the log begins is made up here."""
+        get = logged.message.values.get
+        name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
+        earlier_name = get(tags.ORIG_CL_ORD_ID)
+        order = self._named.get(name)
+        if earlier_name and (earlier := self._named.get(earlier_name)):
+            is_request = logged.message.type in REQUEST_TYPES
+            return earlier if is_request or not order or name in earlier.chain else order
+        if order:
+            return order
+        if not earlier_name and (order_id := get(tags.ORDER_ID)):
+            for uses in reversed(self._uses.values()):
+                if order_id in uses[-1].by_order_id:
+                    return uses[-1]
+        return self._begin(earlier_name or name, logged, is_sent=False)
+
+    def _flag(self, kind: str, order: Placement, text: str, *evidence: Logged) -> None:
+        self._findings.add(kind, evidence[-1], text, evidence, cl_ord_id=order.origin.cl_ord_id)
+
+    # Requests
+
+    def _on_new(self, logged: Logged) -> None:
+        name = logged.message.values.get(tags.CL_ORD_ID, "")
+        order = self._named.get(name)
+        if order is None:
+            order = self._begin(name, logged, is_sent=True)
+        elif name == order.origin.cl_ord_id and _is_same_order(order, logged):
+            self._on_resend(order, logged)
+        else:
+            earlier, order = order, self._begin(name, logged, is_sent=True)
+            self._flag_reuse(name, earlier, order, logged)
+        if tags.POSS_DUP_FLAG in logged.message.values or len(order.sendings) > 1:
+            self._flag_if_stale(order, logged)
+
+    def _on_resend(self, order: Placement, logged: Logged) -> None:
+        name, get = order.origin.cl_ord_id, logged.message.get
+        last = order.sendings[-1] if order.sendings else None
+        order.sendings.append(logged)
+        if last is None or (get(tags.POSS_DUP_FLAG) == "Y" and _repeats_number(order, logged)):
+            order.origin.request = order.origin.request or logged
+            order.unsettled = order.unsettled or int(order.refusal is None)
+        else:
+            was_unread = last.flow.was_asked_again(last.seq, last.time, logged.time)
+            order.unsettled += not (order.unsettled and (was_unread or order.not_found))
+            was_asked = order.was_asked_about or last.flow.asked_mass_status(last.time, logged.time)
+            if not (was_asked or was_unread):
+                text = (
+                    f"Order {name} went again after {duration(logged.time - last.time)}, with no "
+                    "status request between. If the venue had it already, that can double it."
+                )
+                self._flag("blind_resend", order, text, last, logged)
+            if order.booked and "Y" not in (get(tags.POSS_RESEND), get(tags.POSS_DUP_FLAG)):
+                text = f"ClOrdID {name} went as a new order after the venue had booked it."
+                self._flag("cl_ord_id_reused", order, text, order.booked[0].first, logged)
+        order.was_asked_about = order.not_found = False
+
+    def _flag_if_stale(self, order: Placement, logged: Logged) -> None:
+        get = logged.message.get
+        if get(tags.POSS_DUP_FLAG) != "Y":
+            return
+        age = logged.time - (parse_utc(get(tags.ORIG_SENDING_TIME) or "") or order.first.time)
+        if age > STALE_SECONDS:
+            text = (
+                f"Order {order.origin.cl_ord_id} was replayed (43=Y) when it was {duration(age)} "
+                "old. A venue that had not read it takes it as new, at today's market."
+            )
+            evidence = [logged] if order.first is logged else [order.first, logged]
+            self._flag("stale_replay", order, text, *evidence)
+
+    def _flag_reuse(self, name: str, earlier: Placement, order: Placement, logged: Logged) -> None:
+        first = earlier.chain[name].request or earlier.first
+        if not is_another_day(first, logged) or (earlier.lasts and earlier.status not in FINAL):
+            text = f"ClOrdID {name} was used again for another request, so answers can be mixed up."
+            self._flag("cl_ord_id_reused", order, text, first, logged)
+
+    def _on_amendment(self, logged: Logged) -> None:
+        order, get = self._find(logged), logged.message.values.get
+        name, is_cancel = get(tags.CL_ORD_ID, ""), logged.message.type == "F"
+        link = order.chain.get(name)
+        if link and link.kind != "new" and link.outcome != "rejected":
+            link.request, link.was_resent = link.request or logged, True
+            return
+        if link and "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND)):
+            return
+        named = order.chain.get(get(tags.ORIG_CL_ORD_ID, ""))
+        if named and named.ended_by and had_seen(logged, named.ended_by):
+            fate = "rejected" if named.outcome == "rejected" else "replaced"
+            text = (
+                f"The {'cancel' if is_cancel else 'replace'} {name} names {named.cl_ord_id} in "
+                f"OrigClOrdID (41), which the venue had {fate}. The order goes by "
+                f"{order.current.cl_ord_id}, so the request can miss it."
+            )
+            self._flag("broken_chain", order, text, named.ended_by, logged)
+        if name in self._named and name != get(tags.ORIG_CL_ORD_ID):
+            self._flag_reuse(name, self._named[name], order, logged)
+        if link is None or link.kind != "new":
+            link = self._extend(order, name, is_cancel, logged)
+        if not is_cancel and link.kind == "replace":
+            order.replaces[name] = link
+
+    def _extend(self, order: Placement, name: str, is_cancel: bool, sent: Logged | None) -> Link:
+        link = Link(name, "cancel" if is_cancel else "replace", len(order.chain), sent)
+        order.chain[name], self._named[name] = link, order
+        return link
+
+    # Answers
+
+    def _on_report(self, logged: Logged) -> None:
+        message = logged.message
+        if is_leg_report(message):
+            return
+        try:
+            report = read_report(message)
+        except Unreadable as problem:
+            self._find(logged).hint = f"its report could not be read: {problem}"
+            return
+        if report.state is State.REJECTED or report.kind is Kind.REFUSAL:
+            self._on_refusal(logged, report)
+        else:
+            self._apply(self._find(logged), report, logged)
+
+    def _apply(self, order: Placement, report: Report, logged: Logged) -> None:
+        name = report.cl_ord_id
+        is_known = order.sendings and (report.order_id in order.by_order_id or not order.booked)
+        if name in self._uses and not (is_known and len(self._uses[name]) == 1):
+            order = self._use_meant(name, order, report, logged)
+        link = order.chain.get(name) if name else order.current
+        if link is None:
+            is_cancel = report.state in (State.CANCELED, State.PENDING_CANCEL)
+            link = self._extend(order, name or "", is_cancel, None)
+        order.apply(report, logged, link)
+
+    def _use_meant(self, name: str, order: Placement, report: Report, logged: Logged) -> Placement:
+        """Which of the orders that have had this ClOrdID a report is about."""
+        if report.order_id in order.by_order_id and order.sendings:
+            return order
+        is_late = report.kind in _LATE_KINDS or logged.message.get(tags.POSS_DUP_FLAG) == "Y"
+        uses = [use for use in self._uses[name][-_USES_SEARCHED_MAX:] if use is not order]
+        for use in reversed(uses):
+            booked = use.by_order_id.get(report.order_id or "")
+            is_live = (
+                booked and not booked.end and (use.lasts or not is_another_day(use.first, logged))
+            )
+            if booked and (is_late or report.repeat or (is_live and not _differs(use, logged))):
+                return use
+        for use in uses:
+            is_waiting = use.sendings and use.status is None and not _differs(use, logged)
+            if is_waiting and not is_another_day(use.first, logged):
+                return use
+        if not _differs(order, logged):
+            is_over = order.status in FINAL or not (order.lasts or order.sendings)
+            is_ack = logged.message.get(tags.EXEC_TYPE) in ("0", "A") and not is_late
+            is_new = report.order_id not in order.by_order_id or is_ack
+            if not (is_over and is_new and is_another_day(order.first, logged)):
+                return order
+        elif fitting := [use for use in uses if not _differs(use, logged)]:
+            return fitting[-1]
+        elif order.sendings or report.order_id in order.by_order_id:
+            return order  # the venue spells the symbol in its own way
+        return self._begin(name, logged, is_sent=False)
+
+    def _on_refusal(self, logged: Logged, report: Report | None) -> None:
+        order, values = self._find(logged), logged.message.values
+        name = values.get(tags.CL_ORD_ID) or values.get(tags.BUSINESS_REJECT_REF_ID) or ""
+        link = order.chain.get(name)
+        is_answer = values.get(tags.REF_MSG_TYPE) == "H" or tags.ORD_STATUS_REQ_ID in values
+        is_answer = is_answer or (report is not None and report.kind is Kind.STATUS)
+        of_amendment = logged.message.type == "9" or values.get(tags.REF_MSG_TYPE) in ("F", "G")
+        of_amendment = of_amendment or values.get(tags.ORIG_CL_ORD_ID, name) != name
+        was_asked = is_answer or order.was_asked_about or bool(order.booked) or not order.sendings
+        if fits(self._answers.not_found, values) and was_asked and not of_amendment:
+            order.not_found = True
+            order.hint = "the venue did not find it, but its lookup may not see closed orders"
+        elif is_answer and report is None:
+            return
+        elif fits(self._answers.outcome_unknown, values) and not is_answer:
+            order.hint = "the venue's answer leaves the outcome unknown"
+        elif of_amendment or (link and link.kind != "new"):
+            self._refuse_amendment(order, name, logged)
+        else:
+            self._refuse_order(order, logged, report)
+
+    def _refuse_amendment(self, order: Placement, name: str, logged: Logged) -> None:
+        values = logged.message.values
+        is_cancel = values.get(tags.CXL_REJ_RESPONSE_TO) != "2"
+        link = order.chain.get(name) or self._extend(order, name, is_cancel, None)
+        if link.kind == "new" or link.outcome:  # the venue names the order, not the request
+            link = next(reversed(order.chain.values())) if link is order.current else link
+        order.hint = order.hint or "the venue answered only a later request about it"
+        if link.kind == "new" or link.outcome:
+            return
+        if not (link.was_resent and fits(self._answers.duplicate, values)):
+            link.outcome, link.ended_by = "rejected", logged
+            order.replaces.pop(link.cl_ord_id, None)
+
+    def _refuse_order(self, order: Placement, logged: Logged, report: Report | None) -> None:
+        is_duplicate = fits(self._answers.duplicate, logged.message.values)
+        is_resent = len(order.sendings) > 1
+        if report and report.state is not State.REJECTED:
+            # A duplicate reject describes the first order, which lives on.
+            earlier = self._uses[order.origin.cl_ord_id][-2:][0]
+            meant = order if order.booked or is_resent else earlier
+            if meant.booked and report.order_id not in meant.by_order_id:
+                report.order_id = None
+            meant.apply(report, logged, meant.origin)
+            if meant is order:
+                return
+        if is_duplicate and (is_resent or order.booked):
+            order.hint = "the venue refused a resend as a duplicate, so it has the first"
+        elif not order.booked:
+            order.unsettled -= 1
+            order.refusal = logged
+            order.hint = "one sending was refused, but another may stand"
+            order.origin.outcome = None if order.unsettled > 0 else "rejected"
+        elif report and (report.order_id in order.by_order_id or not is_resent):
+            booked = order.by_order_id.get(report.order_id or "") or order.booked[-1]
+            if not booked.end:
+                booked.end, order.remark = Status.REJECTED, logged
+
+
+def _is_same_order(order: Placement, logged: Logged) -> bool:
+    """Whether a new order under a known ClOrdID repeats that order, or is a different one."""
+    get, get_first = logged.message.get, order.first.message.get
+    is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
+    if not order.sendings:
+        return is_flagged or not (order.booked and is_another_day(order.first, logged))
+    if logged.flow is not order.first.flow or _differs(order, logged):
+        return False
+    if get(tags.POSS_DUP_FLAG) == "Y" and _repeats_number(order, logged):
+        return True
+    status = order.status
+    same_terms = all(
+        read_number(get(tag) or "") == read_number(get_first(tag) or "")
+        for tag in (tags.ORDER_QTY, tags.PRICE)
+    )
+    if (status is Status.REJECTED and len(order.booked) < 2) or (status and not same_terms):
+        return False
+    if is_flagged:
+        return True
+    if is_another_day(order.first, logged):
+        return same_terms and order.lasts and status not in FINAL
+    return status not in FINAL or len(order.booked) > 1 or bool(order.filled_qty)
+
+
+def _repeats_number(order: Placement, logged: Logged) -> bool:
+    earlier = (one for one in order.sendings[-100:] if one is not logged)
+    epoch = logged.flow.epoch
+    return any(one.seq == logged.seq and epoch(one.time) == epoch(logged.time) for one in earlier)
+
+
+def _differs(order: Placement, logged: Logged) -> bool:
+    """Whether a message is plainly about another instrument or side."""
+    first, values = order.first.message.values, logged.message.values
+    return any(
+        tag in first and tag in values and first[tag] != values[tag]
+        for tag in (tags.SYMBOL, tags.SIDE)
+    )
