@@ -1,9 +1,9 @@
 """The time, as the pure core receives it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Instant(NamedTuple):
+class Instant(Struct, frozen=True, order=True, array_like=True, gc=False):
     """One moment on two clocks, in seconds."""
 
     steady: float  # never steps, so it drives every timer

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from fixsafe.errors import NotFound
 from fixsafe.instant import Instant
-from fixsafe.orders.desk import Change, Desk
+from fixsafe.orders.change import Change
+from fixsafe.orders.desk import Desk
 from fixsafe.routes.choice import make_route
 from fixsafe.routes.plan import Plan
 from fixsafe.routes.route import Output, Route

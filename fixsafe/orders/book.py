@@ -75,8 +75,9 @@ class Book:
         least_urgent = Step.ASK_WORKING if self.venue.link == "ready" else Step.CANCEL
         while watch := self._outbox.pop(least_urgent):
             step = watch.step
-            watch.review(now)  # time has passed, and other orders have left
-            if watch.step is not step:
+            if watch.reviewed_at is not now or step == Step.RESEND:
+                watch.review(now)  # time has passed, or later IDs have left
+            if watch.step != step:
                 self.review(watch, now)
                 continue
             command = take_step(watch, self._ids, now)
@@ -87,9 +88,10 @@ class Book:
         return None
 
     def handle(self, event: seam.Event, now: Instant) -> None:
+        if type(event) is Report:
+            self._hear_report(event, None, now)
+            return
         match event:
-            case Report():
-                self._hear_report(event, None, now)
             case seam.Found():
                 self._hear_report(event.report, event.query, now)
             case seam.Refused() | seam.Unknown() | seam.NotFound() | seam.Unanswered():

@@ -1,33 +1,20 @@
 """All sessions' orders under their keys. One key is one order, for ever."""
 
-from collections import Counter
-from decimal import Decimal
-
-from msgspec import Struct, structs
+from collections import defaultdict
 
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, Overloaded, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import intents
 from fixsafe.orders.book import Archive, Book
+from fixsafe.orders.change import Change
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
-from fixsafe.orders.ledger import Execution, Ledger
 from fixsafe.orders.numbers import EXACT, ZERO
-from fixsafe.orders.order import Note, Order, Request, Status
+from fixsafe.orders.order import Order, Request, Status
 from fixsafe.orders.seam import Forgotten, Rules
 from fixsafe.orders.terms import Amendment, Resolution, Terms
 
 QUEUED_MAX = 20_000  # per session
-
-
-class Change(Struct, array_like=True, gc=False):
-    """What one turn did to one order. An order's changes, in order, rebuild it."""
-
-    order: Order
-    notes: list[Note]
-    requests: list[Request]
-    executions: list[Execution]
-    moved: Decimal  # the position, signed
 
 
 class Desk:
@@ -38,7 +25,7 @@ class Desk:
         self._archive = archive
         self._rules: dict[str, Rules] = {}
         self._last_number = last_number
-        self._queued: Counter[str] = Counter()
+        self._queued: defaultdict[str, int] = defaultdict(int)
 
     def add_session(self, name: str, facts: Facts, policy: Policy, rules: Rules) -> Book:
         self._rules[name] = rules
@@ -75,13 +62,11 @@ class Desk:
             raise InvalidRequest("expire_time: give a time in the future")
         if self._queued[book.session] >= QUEUED_MAX:
             raise Overloaded(f"{QUEUED_MAX} orders already wait for {book.session}; try later")
-        if terms.max_age is None:
-            terms = structs.replace(terms, max_age=book.venue.policy.max_age)
 
         self._last_number += 1
         self._queued[book.session] += 1
-        order = Order(self._last_number, key, book.session, terms, now.utc, Ledger())
-        order.add(Request(0, "new", asked, [], terms=body))
+        order = Order(self._last_number, key, book.session, terms, now.utc)
+        order.add(Request(0, "new", asked, (), body))
         order.note("step", "stored")
         self.unfinished[key] = order
         book.review(book.watch(order), now)
@@ -119,9 +104,9 @@ class Desk:
         return changes
 
     def _sum_up(self, order: Order) -> Change:
-        was_queued, filled = order.status is Status.QUEUED, order.filled_qty
+        was_queued, filled = order.status == "queued", order.filled_qty
         order.summarize()
-        if was_queued != (order.status is Status.QUEUED):
+        if was_queued != (order.status == "queued"):
             self._queued[order.session] += -1 if was_queued else 1
         moved = ZERO
         if order.filled_qty != filled:

@@ -131,7 +131,7 @@ def hear_forgotten(watch: Watch, reason: str, now: Instant) -> None:
             order.close(request, "dropped", reason)
         elif request.kind != "cancel":
             if not request.unsettled:
-                request.attempts.append(Attempt(now))
+                request.attempts += (Attempt(now),)
             request.unsettled[-1].doubt = reason
             request.presumed, request.reason = True, doubt
             order.note("step", f"{name(request)} will not be sent from this store", request)

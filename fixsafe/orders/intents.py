@@ -31,7 +31,7 @@ def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -
         raise WrongState(f"an order takes {REPLACES_MAX} replaces; cancel it, and place a new one")
     if len(order.open) > REPLACES_WAITING_MAX:
         raise Overloaded(f"{REPLACES_WAITING_MAX} replaces already wait on this order; slow down")
-    order.add(Request(len(order.chain), "replace", asked, [], change=change))
+    order.add(Request(len(order.chain), "replace", asked, (), change=change))
     given = {"qty": change.qty, "price": change.price, "stop price": change.stop_price}
     words = ", ".join(f"{name} {value:f}" for name, value in given.items() if value is not None)
     order.note("step", f"replace {change.key} was asked for: {words}")

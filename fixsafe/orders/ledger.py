@@ -30,19 +30,21 @@ class Lot(Struct, gc=False):
     at: float
 
 
-class Ledger(Struct, array_like=True, dict=True):
-    """The fields are the venue's totals. The rest follows from `executions`, which only grows."""
+class Totals(Struct, array_like=True, gc=False):
+    """What the venue has said of the order as a whole."""
 
     cum_qty: Decimal = ZERO
-    reported_price: Decimal | None = None  # the venue's average at `cum_qty`
+    reported_price: Decimal | None = None  # the average at `cum_qty`
     moved_at: float = 0.0
     has_fallen: bool = False
 
-    def __post_init__(self) -> None:
-        self.executions: list[Execution] = []
-        self._lots: dict[str | None, Lot | None] = {}  # by every ExecID that has named one
-        self._known_qty = ZERO
-        self._known_value: Decimal | None = ZERO  # None once a fill came without a price
+
+class Ledger(Totals, gc=False):
+    """Beyond the totals, all follows from the executions that `record` has been given."""
+
+    _lots: dict[str | None, Lot | None] = {}  # by every ExecID that has named one
+    _known_qty: Decimal = ZERO
+    _known_value: Decimal | None = ZERO  # None once a fill came without a price
 
     def has_seen(self, report: Report) -> bool:
         """Other reports may share an ExecID: status replies carry 0 or an old one."""
@@ -52,13 +54,15 @@ class Ledger(Struct, array_like=True, dict=True):
             _adjustment_id(report.kind, report.exec_id) in self._lots
         )
 
-    def apply(self, report: Report, utc: float) -> None:
-        """Take in a report that `has_seen` does not know."""
+    def apply(self, report: Report, utc: float) -> Execution | None:
+        """Take in a report that `has_seen` does not know. Returns what it added, to be saved."""
+        execution = None
         kind, total, known_before = report.kind, report.cum_qty, self._known_qty
         at, adjusts = report.at or utc, kind in _ADJUSTMENTS
         if adjusts or (kind is Kind.FILL and report.exec_id):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
-            self.record(Execution(kind, *ids, *trade, at))
+            execution = Execution(kind, *ids, *trade, at)
+            self.record(execution)
         if adjusts and total is None:
             total = EXACT.add(self.cum_qty, EXACT.subtract(self._known_qty, known_before))
         elif adjusts and report.repeat and total is not None:
@@ -71,6 +75,7 @@ class Ledger(Struct, array_like=True, dict=True):
             self.cum_qty, self.reported_price, self.moved_at = total, None, at
         if report.avg_price and report.cum_qty in (None, self.cum_qty):
             self.reported_price = report.avg_price
+        return execution
 
     def is_stale(self, report: Report) -> bool:
         """After `apply`: the report is a repeat, and its totals are no longer the order's."""
@@ -82,7 +87,6 @@ class Ledger(Struct, array_like=True, dict=True):
         return EXACT.subtract(self._known_qty, self.cum_qty)
 
     def record(self, execution: Execution) -> None:
-        self.executions.append(execution)
         if execution.kind is Kind.FILL:
             lot = Lot(execution.exec_id, ZERO, ZERO, execution.at)
             self._lots[execution.exec_id] = lot
@@ -112,6 +116,8 @@ class Ledger(Struct, array_like=True, dict=True):
 
     def lots(self, total: Decimal, avg_price: Decimal | None) -> list[Lot]:
         """The known fills, and one inferred fill for whatever of `total` they do not explain."""
+        if not (total or self._lots):
+            return []
         lots = [lot for name, lot in self._lots.items() if lot and lot.qty and lot.exec_id == name]
         if rest := EXACT.subtract(total, self._known_qty):
             price = None

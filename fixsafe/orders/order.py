@@ -3,15 +3,18 @@
 The fields of these structs are the store's format: add new ones last, with a default.
 """
 
+from collections.abc import Sequence
 from decimal import Decimal
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from fixsafe.instant import Instant
-from fixsafe.orders.ledger import Execution, Ledger
+from fixsafe.orders.ledger import Execution, Ledger, Totals
 from fixsafe.orders.numbers import ZERO
+from fixsafe.orders.report import Report
 from fixsafe.orders.terms import Amendment, Resolution, Terms
 
 
@@ -62,7 +65,7 @@ class Request(Struct, array_like=True, gc=False):
     index: int
     kind: RequestKind
     asked: Instant
-    attempts: list[Attempt]
+    attempts: tuple[Attempt, ...]
     terms: Terms | None = None  # new: the body as submitted; replace: the terms as sent
     change: Amendment | None = None
     cl_ord_id: str | None = None
@@ -78,7 +81,7 @@ class Request(Struct, array_like=True, gc=False):
 
     @property
     def doubt(self) -> str | None:
-        for attempt in reversed(self.attempts):
+        for attempt in self.attempts[::-1]:
             if attempt.doubt and attempt.outcome is None:
                 return attempt.doubt
         return None
@@ -86,23 +89,18 @@ class Request(Struct, array_like=True, gc=False):
     @property
     def awaited(self) -> Attempt | None:
         """The attempt whose answer is still expected in the ordinary way."""
-        if self.attempts and self.attempts[-1].doubt is None and self.attempts[-1].outcome is None:
-            return self.attempts[-1]
-        return None
+        last = self.attempts[-1] if self.attempts else None
+        return last if last and last.doubt is None and last.outcome is None else None
 
 
-class Order(Struct, array_like=True, dict=True):
-    """The fields are saved whole on every change; the chain and executions only as they change.
-
-    Nothing changes without a `note`, which is also what marks the order for saving.
-    """
+class OrderRecord(Struct, array_like=True, gc=False):
+    """The part of an order that is saved whole on every change."""
 
     number: int
     key: str
     session: str
     terms: Terms  # as the venue last confirmed them
     created_at: float
-    ledger: Ledger
     cl_ord_id: str | None = None  # the last that the venue accepted, or else the first
     order_id: str | None = None
     known: bool = False  # the venue has shown that the order exists
@@ -119,39 +117,64 @@ class Order(Struct, array_like=True, dict=True):
     filled_qty: Decimal = ZERO
     avg_price: Decimal | None = None
 
-    def __post_init__(self) -> None:
-        self.chain: list[Request] = []
-        self.open: list[Request] = []  # the requests without an outcome, oldest first
-        self.named: dict[str | None, Request] = {}  # by ClOrdID
-        self.amendments: dict[str, Amendment] = {}  # by key
-        self.notes: list[Note] = []
-        self._changed: dict[int, Request] = {}
-        self._executions_saved = 0
 
-    def restore(self, chain: list[Request], executions: list[Execution]) -> None:
-        self.chain = chain
-        self.open = [request for request in chain if request.outcome is None]
-        self.named = {request.cl_ord_id: request for request in chain if request.cl_ord_id}
-        self.amendments = {link.change.key: link.change for link in chain if link.change}
+class Order(OrderRecord, gc=False):
+    """Nothing changes without a `note`, which is also what marks the order for saving.
+
+    Short sequences are tuples, which the garbage collector soon stops visiting.
+    """
+
+    ledger: Ledger = field(default_factory=Ledger)
+    chain: list[Request] = []
+    open: tuple[Request, ...] = ()  # the requests without an outcome, oldest first
+    named: dict[str | None, Request] = {}  # by ClOrdID
+    amendments: dict[str, Amendment] = {}  # by key
+
+    saved_at: int = 0  # where the store has its last change
+    notes: list[Note] | None = None  # since the last save
+    executions: list[Execution] | None = None
+    _changed: dict[int, Request] = {}
+
+    @classmethod
+    def restored(
+        cls,
+        record: OrderRecord,
+        totals: Totals,
+        chain: list[Request],
+        executions: list[Execution],
+        saved_at: int,
+    ) -> "Order":
+        order = cls(*astuple(record))
+        order.ledger, order.chain, order.saved_at = Ledger(*astuple(totals)), chain, saved_at
+        order.open = tuple(request for request in chain if request.outcome is None)
+        order.named = {request.cl_ord_id: request for request in chain if request.cl_ord_id}
+        order.amendments = {link.change.key: link.change for link in chain if link.change}
         for execution in executions:
-            self.ledger.record(execution)
-        self._executions_saved = len(executions)
+            order.ledger.record(execution)
+        return order
 
     def note(self, level: Level, text: str, request: Request | None = None) -> None:
+        self.notes = self.notes or []
         self.notes.append(Note(level, text))
         if request:
             self._changed[request.index] = request
 
+    def book(self, report: Report, utc: float) -> None:
+        if execution := self.ledger.apply(report, utc):
+            self.executions = self.executions or []
+            self.executions.append(execution)
+
     def add(self, request: Request) -> None:
         self.chain.append(request)
-        self.open.append(request)
+        self.open += (request,)
         if request.change:
             self.amendments[request.change.key] = request.change
         self._changed[request.index] = request
 
     def close(self, request: Request, outcome: Outcome, reason: str | None = None) -> None:
         if request.outcome is None:
-            self.open = [other for other in self.open if other is not request]
+            others = len(self.open) > 1 and [other for other in self.open if other is not request]
+            self.open = tuple(others or ())
         request.outcome, request.reason = outcome, reason
         self._changed[request.index] = request
 
@@ -195,40 +218,37 @@ class Order(Struct, array_like=True, dict=True):
         return self.terms.max_age or 0.0
 
     def summarize(self) -> None:
-        current = self.current
-        doubt = current and current.doubt and (current.reason or current.doubt)
-        self.reason = self.remark
-        if self.finished:
-            self.lost = None
+        ledger, verdict = self.ledger, self.resolution
+        self.filled_qty = ledger.cum_qty
+        self.avg_price = ledger.avg_price if ledger.cum_qty else None
+        if verdict and verdict.filled_qty is not None:
+            if verdict.avg_price or verdict.filled_qty != self.filled_qty:
+                self.avg_price = verdict.avg_price
+            self.filled_qty = verdict.filled_qty
+
+        if self.end and not self.open:
+            self.status, self.reason, self.pending, self.lost = self.end, self.remark, None, None
+            return
+        self.status, self.reason = self._standing()
+        self.pending = "cancel" if self.cancel_stands else None
+        for request in self.open:
+            if request.kind == "replace" and not self.cancel_stands:
+                self.pending = "replace"
+
+    def _standing(self) -> tuple[Status, str | None]:
         if self.lost:
-            self.status, self.reason = Status.IN_DOUBT, self.lost
-        elif self.end:
-            self.status = self.end
-        elif doubt and not self.known:
-            self.status, self.reason = Status.IN_DOUBT, doubt
-        elif not self.known:
-            self.status = Status.SENT if current and current.awaited else Status.QUEUED
+            return Status.IN_DOUBT, self.lost
+        current = self.current if self.open else None
+        doubt = current and current.doubt and (current.reason or current.doubt)
+        if self.known or self.end:
+            status = self.end or (Status.PARTIALLY_FILLED if self.filled_qty else Status.OPEN)
+            return status, f"a replace is in doubt: {doubt}" if doubt else self.remark
+        if doubt:
+            return Status.IN_DOUBT, doubt
+        return Status.SENT if current and current.awaited else Status.QUEUED, self.remark
 
-        self.filled_qty, self.avg_price = self.ledger.cum_qty, self.ledger.avg_price
-        if self.resolution and self.resolution.filled_qty is not None:
-            if self.resolution.avg_price or self.resolution.filled_qty != self.filled_qty:
-                self.avg_price = self.resolution.avg_price
-            self.filled_qty = self.resolution.filled_qty
-
-        if self.known and not self.lost and not self.end:
-            self.status = Status.PARTIALLY_FILLED if self.filled_qty else Status.OPEN
-        if self.known and doubt and not self.lost:
-            self.reason = f"a replace is in doubt: {doubt}"
-
-        if self.cancel_stands and not self.finished:
-            self.pending = "cancel"
-        else:
-            replacing = self.open and any(request.kind == "replace" for request in self.open)
-            self.pending = "replace" if replacing else None
-
-    def take_changes(self) -> tuple[list[Note], list[Request], list[Execution]]:
-        notes, self.notes = self.notes, []
-        requests, self._changed = list(self._changed.values()), {}
-        executions = self.ledger.executions[self._executions_saved :]
-        self._executions_saved += len(executions)
-        return notes, requests, executions
+    def take_changes(self) -> tuple[Sequence[Note], Sequence[Request], Sequence[Execution]]:
+        changes = self.notes or (), tuple(self._changed.values()), self.executions or ()
+        self.notes = self.executions = None
+        self._changed = {}
+        return changes

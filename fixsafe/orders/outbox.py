@@ -10,7 +10,7 @@ class Outbox:
 
     def __init__(self, ids_rise: bool) -> None:
         self._ids_rise = ids_rise
-        self._heap: list[tuple[Step, int, int, Watch]] = []
+        self._heap: list[tuple[int, int, int, Watch]] = []
         self._pushes = 0
         self._holders: dict[str, set[int]] = {}  # by lane: the orders that block it
         self._held: dict[str, list[Watch]] = {}
@@ -23,13 +23,13 @@ class Outbox:
             self._release(watch)
         if watch.step != watch.queued_as:
             watch.queued_as = watch.step
-            if watch.step is not Step.NOTHING:
+            if watch.step != Step.NOTHING:
                 self._push(watch)
 
-    def pop(self, least_urgent: Step) -> Watch | None:
+    def pop(self, least_urgent: int) -> Watch | None:
         while self._heap and self._heap[0][0] <= least_urgent:
             step, _, _, watch = heappop(self._heap)
-            if watch.queued_as is not step:
+            if watch.queued_as != step:
                 continue
             if self._holders and self._is_held(watch):
                 self._held.setdefault(self._lane(watch), []).append(watch)
@@ -41,11 +41,11 @@ class Outbox:
     def tidy(self, orders: int) -> None:
         """Entries of orders that gave up are dropped only when popped, which takes a link."""
         if len(self._heap) > 2 * orders + 1000:
-            self._heap = sorted(entry for entry in self._heap if entry[3].queued_as is entry[0])
+            self._heap = sorted(entry for entry in self._heap if entry[3].queued_as == entry[0])
 
     def _push(self, watch: Watch) -> None:
         order = watch.order
-        resent = order.current if watch.step is Step.RESEND else None
+        resent = order.current if watch.step == Step.RESEND else None
         rank = int(resent.cl_ord_id) if resent and resent.cl_ord_id else order.number
         self._pushes += 1
         heappush(self._heap, (watch.step, rank, self._pushes, watch))
@@ -54,7 +54,7 @@ class Outbox:
         return "" if self._ids_rise else watch.order.terms.symbol
 
     def _is_held(self, watch: Watch) -> bool:
-        waits = watch.step is Step.PLACE or (watch.step is Step.REPLACE and self._ids_rise)
+        waits = watch.step == Step.PLACE or (watch.step == Step.REPLACE and self._ids_rise)
         return waits and self._lane(watch) in self._holders
 
     def _release(self, watch: Watch) -> None:
@@ -65,5 +65,5 @@ class Outbox:
         if not holders:
             del self._holders[lane]
             for waiting in self._held.pop(lane, ()):
-                if waiting.queued_as is not Step.NOTHING:
+                if waiting.queued_as != Step.NOTHING:
                     self._push(waiting)

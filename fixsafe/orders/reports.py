@@ -14,6 +14,11 @@ _PENDING_NEW = "the venue has the order, but has not yet accepted it"
 
 def apply_report(order: Order, report: Report, utc: float) -> bool:
     """False if the report was a repeat, or too old to say where the order stands."""
+    if _is_plain_ack(order, report):
+        order.known, order.order_id = True, report.order_id
+        order.close(order.chain[0], "accepted")
+        order.note("step", f"the venue accepted the order ({report.evidence})")
+        return True
     ledger = order.ledger
     if ledger.has_seen(report):
         order.note(
@@ -28,7 +33,7 @@ def apply_report(order: Order, report: Report, utc: float) -> bool:
     if report.state is State.FILLED and report.cum_qty is None:
         report.cum_qty = report.qty or order.terms.qty
     before = ledger.cum_qty
-    ledger.apply(report, utc)
+    order.book(report, utc)
     old_id = len(order.chain) > 1 and _names_old_id(order, report)
     outdated = old_id or ledger.is_stale(report)
     replaced = not old_id and _take_terms(order, report, outdated)
@@ -47,6 +52,12 @@ def apply_report(order: Order, report: Report, utc: float) -> bool:
         return False
     order.lost = None
     return True
+
+
+def _is_plain_ack(order: Order, report: Report) -> bool:
+    """The usual first answer, to which none of the rules below has anything to add."""
+    is_ack = report.kind is Kind.UPDATE and report.state is State.WORKING and not report.cum_qty
+    return is_ack and order.status is Status.SENT and not (order.known or order.end or report.text)
 
 
 def _check_totals(order: Order, report: Report, before: Decimal) -> str | None:

@@ -23,7 +23,7 @@ class Rules(Protocol):
     """What a venue can express. Both methods raise `InvalidRequest`."""
 
     def complete(self, terms: Terms) -> Terms:
-        """Check a new order, and fill in the venue's defaults."""
+        """Check a new order, and fill in the session's defaults."""
 
     def check_replace(self, terms: Terms) -> None: ...
 

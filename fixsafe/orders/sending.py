@@ -16,7 +16,7 @@ _COMMANDS: dict[str, type[Place | Replace | Cancel]] = {
 
 def take_step(watch: Watch, ids: ClOrdIds, now: Instant) -> Command:
     order = watch.order
-    if watch.step is Step.CANCEL:
+    if watch.step == Step.CANCEL:
         return _send(watch, _next_cancel(watch, now), ids, now)
     if watch.step in (Step.ASK_IN_DOUBT, Step.ASK_WORKING):
         return _ask(watch, now)
@@ -34,7 +34,7 @@ def _next_cancel(watch: Watch, now: Instant) -> Request:
     order = watch.order
     if unanswered := order.cancel:
         order.close(unanswered, "dropped", "no answer came, so the cancel was repeated")
-    request = Request(len(order.chain), "cancel", now, [], blind=order.unclear)
+    request = Request(len(order.chain), "cancel", now, (), blind=order.unclear)
     order.add(request)
     watch.standing_cancel().sent()
     return request
@@ -56,7 +56,7 @@ def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Comman
         text = f"resent {name(request)} under the same ID (attempt {attempt_number}), as {why}"
         order.note("recovery", text, request)
     attempt = Attempt(now)
-    request.attempts.append(attempt)
+    request.attempts += (attempt,)
     request.reason = None
     return _COMMANDS[request.kind](
         Sending(request.cl_ord_id, len(request.attempts) - 1),
@@ -77,6 +77,6 @@ def _ask(watch: Watch, now: Instant) -> Query:
     # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
     order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
     inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
-    if watch.step is Step.ASK_IN_DOUBT and not inquiry.twice(cl_ord_id) and not inquiry.silences:
+    if watch.step == Step.ASK_IN_DOUBT and not inquiry.twice(cl_ord_id) and not inquiry.silences:
         order.note("recovery", f"asked the venue about {cl_ord_id}")
     return inquiry.question

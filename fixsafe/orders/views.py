@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -15,6 +16,8 @@ from fixsafe.orders.terms import Instrument, OrderType, Side, Tags, TimeInForce
 
 Until = Literal["ack", "done"]
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
+
+_WORKING = frozenset({Status.OPEN, Status.PARTIALLY_FILLED})
 
 to_json = msgspec.json.Encoder(decimal_format=plain).encode
 
@@ -150,14 +153,15 @@ def reached(status: Status, pending: str | None, until: Until) -> bool:
     """`ack`: the venue has answered all that was asked. `done`: the order is final."""
     if pending:
         return False
-    return status in FINAL or (until == "ack" and status in (Status.OPEN, Status.PARTIALLY_FILLED))
+    return status in FINAL or (until == "ack" and status in _WORKING)
 
 
+@lru_cache(maxsize=64)  # a turn's orders share their time
 def moment(utc: float) -> datetime:
     return datetime.fromtimestamp(utc, UTC)
 
 
-def view_summary(order: core.Order) -> OrderSummary:
+def view_summary(order: core.OrderRecord) -> OrderSummary:
     return OrderSummary(*_summary_fields(order))
 
 
@@ -175,7 +179,7 @@ def view_trade(done: Execution) -> Trade:
     return Trade(done.kind, done.exec_id, done.ref_exec_id, done.qty, done.price, moment(done.at))
 
 
-def _summary_fields(order: core.Order) -> tuple[Any, ...]:
+def _summary_fields(order: core.OrderRecord) -> tuple[Any, ...]:
     terms = order.terms
     return (
         order.key,

@@ -4,8 +4,10 @@ Events only record what happened. `review` then derives all that follows, so the
 things happen cannot change the conclusion.
 """
 
-from enum import IntEnum
 from math import inf
+from typing import Final
+
+from msgspec import Struct
 
 from fixsafe.instant import Instant
 from fixsafe.orders import verdicts
@@ -18,54 +20,46 @@ from fixsafe.orders.verdicts import Venue
 SILENCES_BEFORE_ALERT = 2
 
 
-class Step(IntEnum):
-    """What an order needs sent next, most urgent first."""
+class Step:
+    """What an order needs sent next, most urgent first. No enum: Python 3.11 reads those slowly."""
 
-    CANCEL = 0
-    RESEND = 1
-    ASK_IN_DOUBT = 2
-    REPLACE = 3
-    PLACE = 4
-    ASK_WORKING = 5
-    NOTHING = 6
+    CANCEL: Final = 0
+    RESEND: Final = 1
+    ASK_IN_DOUBT: Final = 2
+    REPLACE: Final = 3
+    PLACE: Final = 4
+    ASK_WORKING: Final = 5
+    NOTHING: Final = 6
 
 
-class Watch:
+class Watch(Struct, gc=False, eq=False):
     """An order, and all about it that need not survive a restart."""
 
-    __slots__ = (
-        "cancel",
-        "heard_at",
-        "holds_others",
-        "inquiry",
-        "order",
-        "queued_as",
-        "step",
-        "suspicion",
-        "timer_at",
-        "venue",
-        "wake_at",
-    )
+    order: Order
+    venue: Venue
+    inquiry: Inquiry | None = None
+    cancel: StandingCancel | None = None
+    suspicion: str | None = None  # why the order may not be as we think
+    heard_at: float = -inf  # the last "pending" report: no answer, but no silence either
 
-    def __init__(self, order: Order, venue: Venue) -> None:
-        self.order = order
-        self.venue = venue
-        self.inquiry: Inquiry | None = None
-        self.cancel: StandingCancel | None = None
-        self.suspicion: str | None = None  # why the order may not be as we think
-        self.heard_at = -inf  # the last "pending" report: no answer, but no silence either
-        self.step = self.queued_as = Step.NOTHING
-        self.wake_at = self.timer_at = inf
-        self.holds_others = False
+    # What the last review found.
+    reviewed_at: Instant | None = None
+    step: int = Step.NOTHING
+    wake_at: float = inf
+    holds_others: bool = False
+
+    # Where the book has filed it.
+    queued_as: int = Step.NOTHING
+    timer_at: float = inf
 
     def review(self, now: Instant) -> None:
         self.step, self.wake_at, self.holds_others = Step.NOTHING, inf, False
-        order = self.order
+        order, self.reviewed_at = self.order, now
         for request in order.open:
             self._mind_the_time(request, now)
         if order.open and (current := order.current):
             self._advance(current, now)
-        if order.finished:
+        if order.end and order.finished:
             self.stop_asking()
             return
         if self.inquiry or self.suspicion:
@@ -94,7 +88,7 @@ class Watch:
             attempt.doubt = reason
             self.order.note("recovery", f"{name(request)} is in doubt: {reason}", request)
 
-    def _want(self, step: Step, at: float, now: Instant) -> None:
+    def _want(self, step: int, at: float, now: Instant) -> None:
         if at <= now.steady:
             self.step = min(self.step, step)
         else:

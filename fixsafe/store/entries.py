@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
-from fixsafe.orders.desk import Change
-from fixsafe.orders.ledger import Execution
-from fixsafe.orders.order import Order, Request
+from fixsafe.orders.change import SavedChange
+from fixsafe.orders.ledger import Execution, Totals
+from fixsafe.orders.order import OrderRecord, Request
 from fixsafe.orders.report import Report
 from fixsafe.orders.views import SessionState
 from fixsafe.session import Numbers
@@ -48,7 +48,7 @@ class MessageEntry(_Entry, tag=0):
 class OrderEntry(_Entry, tag=1):
     event: int
     previous: int  # the position of this order's last entry, or 0
-    change: Change
+    change: SavedChange
 
 
 class SessionEntry(_Entry, tag=2):
@@ -80,6 +80,7 @@ class TurnEntry(_Entry, tag=4):
 
 class _Additions(Struct, array_like=True, gc=False):
     order: Raw
+    totals: Totals
     notes: Raw
     requests: list[Request]
     executions: list[Execution]
@@ -98,4 +99,4 @@ Entry = MessageEntry | OrderEntry | SessionEntry | ForeignEntry | TurnEntry
 encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Entry).decode
 decode_trace = msgpack.Decoder(OrderTrace).decode
-decode_order = msgpack.Decoder(Order).decode
+decode_order = msgpack.Decoder(OrderRecord).decode

@@ -1,62 +1,38 @@
-"""Derives the indexes from journal entries. No decision is made here, so it can be rerun."""
+"""Moves the index of the journal's tail into the tables."""
 
-from decimal import Decimal
-
-from fixsafe.orders.numbers import EXACT
-from fixsafe.orders.order import Order
 from fixsafe.store import tables
-from fixsafe.store.entries import ForeignEntry, OrderEntry, SessionEntry, TurnEntry, encode
-from fixsafe.store.tables import Head, Holding, Tables, Transaction, pack
+from fixsafe.store.entries import encode
+from fixsafe.store.recent import Recent
+from fixsafe.store.tables import INDEXED_TO, Tables, Transaction, pack
 
 
-class Indexer:
-    """Works inside one write transaction."""
+def write_indexes(txn: Transaction, opened: Tables, recent: Recent) -> None:
+    def put(table: tables.Table, rows: list[tuple[bytes, bytes]]) -> None:
+        txn.cursor(table).putmulti(sorted(rows))
 
-    def __init__(self, opened: Tables, txn: Transaction) -> None:
-        self._tables = opened
-        self._txn = txn
-
-    def head(self, number: int) -> Head | None:
-        stored = self._txn.get(pack(number), None, self._tables.heads)
-        return tables.decode_head(stored) if stored else None
-
-    def add_order(self, position: int, entry: OrderEntry, was: Head | None) -> None:
-        opened, change, put = self._tables, entry.change, self._put
-        order = change.order
-        number, shelf = pack(order.number), tables.shelf_of(order)
-        put(opened.events, pack(entry.event), pack(position))
-        put(opened.heads, number, encode(Head(position, shelf, order.order_id)))
-        if was is None:
-            put(opened.keys, order.key.encode(), number)
-        if was is None or was.shelf != shelf:
-            put(opened.shelves, tables.shelf_prefix(shelf, order.session) + number, b"")
-            if was:
-                old = tables.shelf_prefix(was.shelf, order.session) + number
-                self._txn.delete(old, b"", opened.shelves)
-        if order.order_id and (was is None or was.order_id != order.order_id):
-            put(opened.order_ids, tables.order_id_prefix(order.order_id) + number, b"")
-        for request in change.requests:
-            # An ID is first saved in the turn that sends it, so before any answer.
-            if request.cl_ord_id and request.outcome not in ("accepted", "rejected"):
-                put(opened.cl_ord_ids, request.cl_ord_id.encode(), number)
-        if change.moved:
-            self._move(order, change.moved)
-
-    def add_event(self, position: int, entry: SessionEntry | ForeignEntry) -> None:
-        self._put(self._tables.events, pack(entry.event), pack(position))
-        if isinstance(entry, ForeignEntry):
-            self._put(self._tables.foreign, pack(entry.event), pack(position))
-
-    def add_turn(self, entry: TurnEntry) -> None:
-        for name, record in entry.sessions.items():
-            self._put(self._tables.sessions, name.encode(), encode(record))
-
-    def _move(self, order: Order, moved: Decimal) -> None:
-        key = tables.holding_key(order)
-        stored = self._txn.get(key, None, self._tables.holdings)
-        holding = tables.decode_holding(stored) if stored else Holding.empty(order)
-        holding.net_qty = EXACT.add(holding.net_qty, moved)
-        self._put(self._tables.holdings, key, encode(holding))
-
-    def _put(self, table: tables.Table, key: bytes, value: bytes) -> None:
-        self._txn.put(key, value, db=table)
+    newest = tables.last_number(txn, opened.heads)
+    heads, shelves, order_ids = [], [], []
+    for number, head in recent.heads.items():
+        name, shelf = pack(number), tables.shelf_prefix(head.shelf, head.session)
+        if number <= newest and (stored := txn.get(name, None, opened.heads)):
+            was = tables.decode_head(stored)
+            txn.delete(tables.shelf_prefix(was.shelf, was.session) + name, b"", opened.shelves)
+            if was.order_id:
+                txn.delete(tables.order_id_prefix(was.order_id) + name, b"", opened.order_ids)
+        heads.append((name, encode(head)))
+        shelves.append((shelf + name, b""))
+        if head.order_id:
+            order_ids.append((tables.order_id_prefix(head.order_id) + name, b""))
+    put(opened.heads, heads)
+    put(opened.shelves, shelves)
+    put(opened.order_ids, order_ids)
+    for table, names in ((opened.keys, recent.keys), (opened.cl_ord_ids, recent.cl_ord_ids)):
+        put(table, [(name.encode(), number.to_bytes(8)) for name, number in names.items()])
+    for table, events in ((opened.events, recent.events), (opened.foreign, recent.foreign)):
+        put(table, [(event.to_bytes(8), at.to_bytes(8)) for event, at in events.items()])
+    put(opened.sessions, [(name.encode(), record) for name, record in recent.sessions.items()])
+    for key, move in recent.moves.items():
+        stored = txn.get(key, None, opened.holdings)
+        holding = move.plus(tables.decode_holding(stored)) if stored else move
+        txn.put(key, encode(holding), db=opened.holdings)
+    txn.put(INDEXED_TO, pack(recent.upto))

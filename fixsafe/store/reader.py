@@ -1,13 +1,10 @@
 """Reading the store, inside the gateway or beside it."""
 
-import heapq
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-
-from msgspec import msgpack
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
 from fixsafe.orders import views
@@ -17,21 +14,19 @@ from fixsafe.store.entries import (
     Entry,
     MessageEntry,
     OrderEntry,
-    OrderTrace,
     SessionRecord,
     TurnEntry,
     decode,
-    decode_order,
-    decode_trace,
 )
 from fixsafe.store.events import view_event
 from fixsafe.store.positions import view_positions
+from fixsafe.store.recent import Recent
+from fixsafe.store.snapshot import Snapshot
 from fixsafe.store.tables import Tables, Transaction, pack, unpack
 from fixsafe.store.threads import Thread
 
 PAGE_MAX = 1000
 _CHUNK = 1000  # entries read in one transaction
-_SAME_ORDER_ID_MAX = 20
 
 
 @contextmanager
@@ -48,23 +43,29 @@ def open_reader(folder: Path) -> Iterator["Reader"]:
 class Reader:
     def __init__(self, opened: Tables) -> None:
         self._tables = opened
+        self.recent = Recent(after=0)
+        self.is_told = False  # the writer keeps `recent` current, so there is no need to look
+
+    def snapshot(self) -> Snapshot:
+        txn = self._tables.reading()
+        if not self.is_told:
+            self._catch_up(txn)
+        return Snapshot(self._tables, txn, self.recent)
 
     def by_key(self, key: str) -> Order | None:
-        with self._tables.reading() as txn:
-            number = txn.get(_lookup_key(key), db=self._tables.keys)
-            return self._load(txn, unpack(number)) if number else None
+        with self.snapshot() as store:
+            number = store.number_of_key(key)
+            return store.order(number) if number else None
 
     def by_cl_ord_id(self, cl_ord_id: str) -> Order | None:
-        with self._tables.reading() as txn:
-            number = txn.get(_lookup_key(cl_ord_id), db=self._tables.cl_ord_ids)
-            return self._load(txn, unpack(number)) if number else None
+        with self.snapshot() as store:
+            number = store.number_of_cl_ord_id(cl_ord_id)
+            return store.order(number) if number else None
 
     def by_order_id(self, order_id: str) -> list[Order]:
         """Newest first: venues reuse OrderIDs."""
-        with self._tables.reading() as txn:
-            prefix = tables.order_id_prefix(order_id)
-            numbers = tables.numbers_under(txn, self._tables.order_ids, prefix)
-            found = [self._load(txn, n) for n in heapq.nlargest(_SAME_ORDER_ID_MAX, numbers)]
+        with self.snapshot() as store:
+            found = [store.order(number) for number in store.numbers_of_order_id(order_id)]
         return [order for order in found if order.order_id == order_id]
 
     def find(self, name: str) -> list[views.Order]:
@@ -73,8 +74,8 @@ class Reader:
 
     def unfinished(self) -> list[Order]:
         shelves = [*(status for status in Status if status not in FINAL), tables.REOPENING]
-        with self._tables.reading() as txn:
-            return [self._load(txn, number) for number in self._shelved(txn, shelves, None, 0)]
+        with self.snapshot() as store:
+            return [store.order(n) for n in store.shelved(shelves, store.session_records(), 0)]
 
     def page(
         self,
@@ -89,12 +90,16 @@ class Reader:
         if after is not None and not (after.isascii() and after.isdigit() and len(after) < 19):
             raise InvalidRequest("after: pass on the `next` of the page before")
         _check_limit(limit)
-        shelves: list[str] = [status] if status else list(Status)
+        shelves: set[str] = {status} if status else set(Status)
         if Status.FILLED in shelves:
-            shelves.append(tables.REOPENING)
-        with self._tables.reading() as txn:
-            numbers = list(islice(self._shelved(txn, shelves, session, int(after or 0)), limit + 1))
-            orders = [views.view_order(self._load(txn, number)) for number in numbers[:limit]]
+            shelves.add(tables.REOPENING)
+        with self.snapshot() as store:
+            sessions = store.session_records()
+            if session is not None and session not in sessions:
+                raise InvalidRequest(f"session: use one of {', '.join(sessions)}")
+            shelved = store.shelved(shelves, [session] if session else sessions, int(after or 0))
+            numbers = list(islice(shelved, limit + 1))
+            orders = [views.view_order(store.order(number)) for number in numbers[:limit]]
         return views.OrderPage(orders, str(numbers[limit - 1]) if len(numbers) > limit else None)
 
     def story(self, key: str) -> list[views.Step]:
@@ -105,18 +110,15 @@ class Reader:
         ]
 
     def events(self, after: int, limit: int = _CHUNK) -> list[views.Event]:
-        return self._events_in(self._tables.events, after, limit)
+        return self._events(after, limit, foreign=False)
 
     def foreign(self, after: int = 0, limit: int = 100) -> list[views.Event]:
-        return self._events_in(self._tables.foreign, after, limit)
+        return self._events(after, limit, foreign=True)
 
     def positions(self) -> list[views.Position]:
-        with self._tables.reading() as txn:
-            rows = txn.cursor(self._tables.holdings)
-            holdings = {key: tables.decode_holding(value) for key, value in rows}
-            numbers = self._shelved(txn, [Status.IN_DOUBT], None, 0)
-            doubtful = [self._load(txn, number) for number in numbers]
-        return view_positions(holdings, doubtful)
+        with self.snapshot() as store:
+            numbers = store.shelved([Status.IN_DOUBT], store.session_records(), 0)
+            return view_positions(store.holdings(), [store.order(number) for number in numbers])
 
     def messages(
         self,
@@ -154,8 +156,8 @@ class Reader:
             return tables.last_number(txn, self._tables.journal)
 
     def last_order_number(self) -> int:
-        with self._tables.reading() as txn:
-            return tables.last_number(txn, self._tables.heads)
+        with self.snapshot() as store:
+            return store.last_order_number()
 
     def last_turn(self) -> TurnEntry | None:
         position = self.position()
@@ -163,70 +165,31 @@ class Reader:
         return last[0] if last and isinstance(last[0], TurnEntry) else None
 
     def session_records(self) -> dict[str, SessionRecord]:
-        with self._tables.reading() as txn:
-            return {
-                name.decode(): msgpack.decode(value, type=SessionRecord)
-                for name, value in txn.cursor(self._tables.sessions)
-            }
+        with self.snapshot() as store:
+            return store.session_records()
 
-    def _events_in(self, table: tables.Table, after: int, limit: int) -> list[views.Event]:
+    def _catch_up(self, txn: Transaction) -> None:
+        if (indexed_to := unpack(txn.get(tables.INDEXED_TO, b""))) != self.recent.after:
+            self.recent = Recent(after=indexed_to)
+        cursor = txn.cursor(self._tables.journal)
+        for key, value in cursor if cursor.set_range(pack(self.recent.upto + 1)) else ():
+            self.recent.add(unpack(key), decode(value))
+
+    def _events(self, after: int, limit: int, foreign: bool) -> list[views.Event]:
         _check_limit(limit)
         if not 0 <= after < 1 << 62:
             raise InvalidRequest("after: give the id of the last event that you saw, or 0")
-        with self._tables.reading() as txn:
-            cursor = txn.cursor(table)
-            rows = islice(cursor, limit) if cursor.set_range(pack(after + 1)) else ()
-            return [view_event(self._entry(txn, unpack(position))) for _, position in rows]
-
-    def _shelved(
-        self, txn: Transaction, shelves: list[str], session: str | None, after: int
-    ) -> Iterator[int]:
-        names = [name.decode() for name, _ in txn.cursor(self._tables.sessions)]
-        if session is not None and session not in names:
-            raise InvalidRequest(f"session: use one of {', '.join(names)}")
-        prefixes = [
-            tables.shelf_prefix(shelf, name)
-            for shelf in shelves
-            for name in ([session] if session else names)
-        ]
-        table = self._tables.shelves
-        return heapq.merge(
-            *(tables.numbers_under(txn, table, prefix, after) for prefix in prefixes)
-        )
-
-    def _entry(self, txn: Transaction, position: int) -> Entry:
-        entry: Entry = decode(txn.get(pack(position), b"", db=self._tables.journal))
-        return entry
+        with self.snapshot() as store:
+            return [
+                view_event(store.entry(at)) for at in store.event_positions(after, limit, foreign)
+            ]
 
     def _history_of(self, key: str) -> list[tuple[int, OrderEntry]]:
-        with self._tables.reading() as txn:
-            if not (number := txn.get(_lookup_key(key), db=self._tables.keys)):
+        with self.snapshot() as store:
+            if not (number := store.number_of_key(key)):
                 raise NotFound(f"no order has the key {key}")
-            entries = [(at, self._entry(txn, at)) for at, _ in self._trace(txn, unpack(number))]
+            entries = [(at, store.entry(at)) for at, _ in store.trace(number)]
         return [(at, entry) for at, entry in entries if isinstance(entry, OrderEntry)]
-
-    def _trace(self, txn: Transaction, number: int) -> list[tuple[int, OrderTrace]]:
-        """An order's entries with their positions, oldest first."""
-        traces = []
-        position = tables.decode_head(txn.get(pack(number), b"", self._tables.heads)).position
-        while position:
-            trace = decode_trace(txn.get(pack(position), b"", self._tables.journal))
-            traces.append((position, trace))
-            position = trace.previous
-        return traces[::-1]
-
-    def _load(self, txn: Transaction, number: int) -> Order:
-        changes = [trace.change for _, trace in self._trace(txn, number)]
-        chain = {request.index: request for change in changes for request in change.requests}
-        executions = [execution for change in changes for execution in change.executions]
-        order = decode_order(changes[-1].order)
-        order.restore([chain[index] for index in range(len(chain))], executions)
-        return order
-
-
-def _lookup_key(name: str) -> bytes:
-    """LMDB refuses an empty or long key. Neither is ever stored, so neither needs to match."""
-    return name.encode(errors="replace")[:256] or b" "
 
 
 def _check_limit(limit: int) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import lmdb
 
 from fixsafe.errors import StoreBusy, StoreError
-from fixsafe.orders.desk import Change
-from fixsafe.store import tables
+from fixsafe.orders.change import Change
 from fixsafe.store.entries import (
+    Entry,
     ForeignEntry,
     MessageEntry,
     OrderEntry,
@@ -17,9 +17,12 @@ from fixsafe.store.entries import (
     TurnEntry,
     encode,
 )
-from fixsafe.store.indexing import Indexer
+from fixsafe.store.indexing import write_indexes
 from fixsafe.store.reader import Reader
-from fixsafe.store.tables import MAP_BYTES_AT_FIRST, Tables, Transaction, pack
+from fixsafe.store.recent import Recent
+from fixsafe.store.tables import MAP_BYTES_AT_FIRST, Tables
+
+UNINDEXED_BYTES_MAX = 2 << 20
 
 RouteEntry = MessageEntry | SessionEntry | ForeignEntry
 
@@ -35,52 +38,54 @@ class Store:
         _sync_names(folder)
         self._tables.env.reader_check()  # a killed reader would keep pages from being reused
         self.reader = Reader(self._tables)
-        with self._tables.reading() as txn:
-            self._position = tables.last_number(txn, self._tables.journal)
-            self.last_event = tables.last_number(txn, self._tables.events)
+        with self.reader.snapshot() as store:
+            self.last_event = store.last_event()
+        self.reader.is_told = True
+        self._unindexed_bytes = UNINDEXED_BYTES_MAX  # so that restarts cannot let the tail grow
 
     def commit(self, changes: list[Change], entries: list[RouteEntry], turn: TurnEntry) -> None:
         """Returns once all of it is on disk. The store numbers the events."""
-        env = self._tables.env
-        while True:
-            try:
-                with env.begin(write=True) as txn:
-                    position, event = self._write(txn, changes, entries, turn)
-                self._position, self.last_event = position, event
-                return
-            except lmdb.MapFullError:
-                self._grow()
-            except lmdb.Error as error:
-                raise self._failure(error) from None
+        event = self.last_event
+        journal: list[Entry] = []
+        for event, change in enumerate(changes, start=self.last_event + 1):
+            journal.append(OrderEntry(turn.at, event, change.order.saved_at, change.for_saving()))
+        for entry in entries:
+            if not isinstance(entry, MessageEntry):
+                entry.event = event = event + 1
+        journal += (*entries, turn)
+        first = self.reader.recent.upto + 1
+        values = list(map(encode, journal))
+        self._write([(at.to_bytes(8), value) for at, value in enumerate(values, start=first)])
+
+        self.last_event = event
+        self._unindexed_bytes += sum(map(len, values))
+        for position, change in enumerate(changes, start=first):
+            change.order.saved_at = position
+        add = self.reader.recent.add
+        for position, saved in enumerate(journal, start=first):
+            if type(saved) is not MessageEntry:
+                add(position, saved)
 
     def close(self) -> None:
         self._tables.env.close()
         os.close(self._lock)
 
-    def _write(
-        self, txn: Transaction, changes: list[Change], entries: list[RouteEntry], turn: TurnEntry
-    ) -> tuple[int, int]:
-        position, event = self._position, self.last_event
-        indexer = Indexer(self._tables, txn)
-        rows = []
-        for change in changes:
-            position, event = position + 1, event + 1
-            was = indexer.head(change.order.number)
-            order_entry = OrderEntry(turn.at, event, was.position if was else 0, change)
-            indexer.add_order(position, order_entry, was)
-            rows.append((pack(position), encode(order_entry)))
-        for entry in entries:
-            position += 1
-            if not isinstance(entry, MessageEntry):
-                entry.event = event = event + 1
-                indexer.add_event(position, entry)
-            rows.append((pack(position), encode(entry)))
-        position += 1
-        indexer.add_turn(turn)
-        rows.append((pack(position), encode(turn)))
-        if txn.cursor(self._tables.journal).putmulti(rows, append=True) != (len(rows), len(rows)):
-            raise StoreError(f"another program has written to the store in {self._tables.folder}")
-        return position, event
+    def _write(self, rows: list[tuple[bytes, bytes]]) -> None:
+        opened, indexes_too = self._tables, self._unindexed_bytes >= UNINDEXED_BYTES_MAX
+        while True:
+            try:
+                with opened.env.begin(write=True) as txn:
+                    if txn.cursor(opened.journal).putmulti(rows, append=True)[1] != len(rows):
+                        raise StoreError(f"another program has written to {opened.folder}")
+                    if indexes_too:
+                        write_indexes(txn, opened, self.reader.recent)
+                break
+            except lmdb.MapFullError:
+                self._grow()
+            except lmdb.Error as error:
+                raise self._failure(error) from None
+        if indexes_too:
+            self.reader.recent, self._unindexed_bytes = Recent(after=self.reader.recent.upto), 0
 
     def _grow(self) -> None:
         env = self._tables.env

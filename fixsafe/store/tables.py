@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import TypeAlias
@@ -11,11 +12,12 @@ from msgspec import Struct, msgpack, structs
 
 from fixsafe.errors import StoreError
 from fixsafe.orders.numbers import EXACT, ZERO
-from fixsafe.orders.order import Order, Status
+from fixsafe.orders.order import OrderRecord, Status
 from fixsafe.orders.terms import Instrument
 from fixsafe.store.entries import FORMAT
 
 MAP_BYTES_AT_FIRST = 64 << 20
+INDEXED_TO = b"indexed_to"  # in the main table: the journal position that the indexes cover
 REOPENING = "reopening"  # the shelf of filled orders that a replace in flight may yet reopen
 
 Transaction: TypeAlias = "lmdb.Transaction[bytes]"
@@ -27,6 +29,7 @@ class Head(Struct, array_like=True, gc=False):
 
     position: int
     shelf: str
+    session: str
     order_id: str | None
 
 
@@ -38,9 +41,14 @@ class Holding(Struct, array_like=True):
     net_qty: Decimal
 
     @classmethod
-    def empty(cls, order: Order) -> "Holding":
+    def empty(cls, order: OrderRecord) -> "Holding":
         terms = order.terms
         return cls(order.session, terms.account, terms.symbol, terms.instrument, ZERO)
+
+    def plus(self, other: "Holding | None") -> "Holding":
+        return structs.replace(
+            self, net_qty=EXACT.add(self.net_qty, other.net_qty if other else ZERO)
+        )
 
 
 decode_head = msgpack.Decoder(Head).decode
@@ -102,7 +110,6 @@ class Tables:
         self.sessions = table(b"sessions")  # name -> SessionRecord
 
     def reading(self) -> Transaction:
-        """Keep it short: the map cannot grow, nor pages be reused, while one is open."""
         while True:
             try:
                 return self.env.begin()
@@ -133,10 +140,11 @@ def numbers_under(txn: Transaction, table: Table, prefix: bytes, after: int = 0)
             yield unpack(key)
 
 
-def shelf_of(order: Order) -> str:
+def shelf_of(order: OrderRecord) -> str:
     return REOPENING if order.pending and order.status is Status.FILLED else order.status
 
 
+@cache
 def shelf_prefix(shelf: str, session: str) -> bytes:
     return f"{shelf}\0{session}\0".encode()
 
@@ -146,7 +154,7 @@ def order_id_prefix(order_id: str) -> bytes:
     return order_id.encode(errors="replace")[:128] + b"\0"
 
 
-def holding_key(order: Order) -> bytes:
+def holding_key(order: OrderRecord) -> bytes:
     terms, instrument = order.terms, order.terms.instrument
     if instrument and instrument.strike is not None:
         instrument = structs.replace(instrument, strike=instrument.strike.normalize(EXACT))

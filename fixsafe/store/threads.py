@@ -1,6 +1,6 @@
 """Picks one order's messages out of its session's."""
 
-from fixsafe.orders.desk import Change
+from fixsafe.orders.change import SavedChange
 from fixsafe.store.entries import MessageEntry
 from fixsafe.wire import tags
 from fixsafe.wire.message import split
@@ -9,7 +9,7 @@ _NAMING_TAGS = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID
 
 
 class Thread:
-    def __init__(self, changes: list[Change]) -> None:
+    def __init__(self, changes: list[SavedChange]) -> None:
         self._cl_ord_ids = {sent.cl_ord_id for change in changes for sent in change.requests}
         self._order_ids = {change.order.order_id for change in changes}
         self._cl_ord_ids.discard(None)

@@ -1,11 +1,13 @@
 """The core's commands in one session's FIX, and the check that an order can be said in it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from msgspec import structs
 
 from fixsafe.errors import InvalidRequest
+from fixsafe.orders.facts import Policy
 from fixsafe.orders.numbers import plain
 from fixsafe.orders.seam import Cancel, Place, Query, Send
 from fixsafe.orders.terms import Instrument, Tags, Terms
@@ -40,16 +42,38 @@ _TAGS_OF_FIELD = {
 _FIELD_OF_TAG = {tag: name for name, owned in _TAGS_OF_FIELD.items() for tag in owned}
 
 
+_SHAPES_MAX = 1024
+
+Kept = TypeVar("Kept")
+
+
 @dataclass(frozen=True)
 class Dialect:
     session: str
     profile: Profile
     header_tags: Collection[int]  # the tags that belong in a header
     session_tags: Collection[int] = ()  # those that this session puts there itself
+    max_age: float = Policy().max_age
     account: str | None = None
     order_tags: Tags = ()
 
+    # Most orders differ only in their numbers, so the rest is checked and spelled once per shape.
+    _completed: dict[object, Terms] = field(default_factory=dict)
+    _templates: dict[object, str] = field(default_factory=dict)
+
     def complete(self, terms: Terms) -> Terms:
+        shape = _shape(terms)
+        model = self._completed.get(shape) or _keep(self._completed, shape, self._complete(terms))
+        self._check_prices(terms)
+        return structs.replace(
+            model,
+            qty=terms.qty,
+            price=terms.price,
+            stop_price=terms.stop_price,
+            max_age=terms.max_age or self.max_age,
+        )
+
+    def _complete(self, terms: Terms) -> Terms:
         spelling = self.profile.orders
         extras = terms.tags
         if extras:
@@ -71,7 +95,6 @@ class Dialect:
         ):
             if value not in choices:
                 raise InvalidRequest(f"{name}: this venue takes only {', '.join(choices)}")
-        self._check_prices(terms)
         self._check_expressible(terms, self.profile.messages.new)
         return terms
 
@@ -94,27 +117,53 @@ class Dialect:
     def write(self, command: Send) -> tuple[str, str]:
         """The message's type and body."""
         messages, terms = self.profile.messages, command.terms
-        values = self._spell(terms)
-        values[tags.CL_ORD_ID] = command.sending.cl_ord_id
-        values[tags.TRANSACT_TIME] = format_utc(command.first_sent)
-        if command.orig_cl_ord_id:
-            values[tags.ORIG_CL_ORD_ID] = command.orig_cl_ord_id
-            values[tags.ORDER_ID] = command.order_id
+        cl_ord_id, time = command.sending.cl_ord_id, format_utc(command.first_sent)
+        lifetime = self.profile.venue.request_expiry
+        deadline = format_utc(command.attempt.at.utc + lifetime) if lifetime else None
+        if type(command) is Place:
+            shape = _shape(terms)
+            template = self._templates.get(shape) or _keep(
+                self._templates, shape, self._template(terms)
+            )
+            return "D", template.format(
+                cl_ord_id, time, deadline, terms.qty, terms.price, terms.stop_price
+            )
+        values = self._spell(terms) | {
+            tags.CL_ORD_ID: cl_ord_id,
+            tags.ORIG_CL_ORD_ID: command.orig_cl_ord_id,
+            tags.ORDER_ID: command.order_id,
+            tags.TRANSACT_TIME: time,
+        }
         if isinstance(command, Cancel):
             return "F", self._route_of(terms) + _join(messages.cancel, values)
-        if lifetime := self.profile.venue.request_expiry:
-            values[tags.VALID_UNTIL_TIME] = format_utc(command.attempt.at.utc + lifetime)
-        msg_type, layout = (
-            ("D", messages.new) if type(command) is Place else ("G", messages.replace)
+        return "G", self._with_extras(
+            terms, messages.replace, values | {tags.VALID_UNTIL_TIME: deadline}
         )
-        if not terms.tags:
-            return msg_type, _join(layout, values)
+
+    def _template(self, terms: Terms) -> str:
+        """A new order's body, with a format field for each value that `_shape` leaves out."""
+        blanks = {
+            tags.CL_ORD_ID: "0",
+            tags.TRANSACT_TIME: "1",
+            tags.VALID_UNTIL_TIME: self.profile.venue.request_expiry and "2",
+            tags.ORDER_QTY: "3:f",
+            tags.PRICE: terms.price is not None and "4:f",
+            tags.STOP_PX: terms.stop_price is not None and "5:f",
+        }
+        # No text holds a control character, so these two cannot be a caller's.
+        values = self._spell(terms) | {
+            tag: f"\2{blank}\3" for tag, blank in blanks.items() if blank
+        }
+        body = self._with_extras(terms, self.profile.messages.new, values)
+        return body.translate(str.maketrans({"{": "{{", "}": "}}", "\2": "{", "\3": "}"}))
+
+    def _with_extras(self, terms: Terms, layout: list[int], values: dict[int, str | None]) -> str:
         extras = ""
         for tag, value in terms.tags:
             values[tag] = None
             if tag not in self.header_tags:
                 extras += f"{tag}={value}{SOH}"
-        return msg_type, self._route_of(terms) + _join(layout, values) + extras
+        return self._route_of(terms) + _join(layout, values) + extras
 
     def write_query(self, query: Query, question_id: str) -> str:
         values = self._spell(query.terms)
@@ -193,6 +242,31 @@ class Dialect:
         for name in names:
             if not any(tag in layout for tag in _TAGS_OF_FIELD[name]):
                 raise InvalidRequest(f"{name}: this venue cannot express it; leave it out")
+
+
+def _shape(terms: Terms) -> object:
+    """All of an order but its quantity, prices and max_age. Equal numbers may be spelled apart."""
+    return (
+        terms.symbol,
+        terms.side,
+        terms.type,
+        terms.tif,
+        terms.account,
+        terms.price is None,
+        terms.stop_price is None,
+        terms.post_only,
+        terms.tags,
+        terms.expire_time and terms.expire_time.isoformat(),
+        terms.display_qty is not None and str(terms.display_qty),
+        terms.instrument and repr(terms.instrument),
+    )
+
+
+def _keep(cache: dict[object, Kept], shape: object, value: Kept) -> Kept:
+    if len(cache) >= _SHAPES_MAX:
+        cache.clear()
+    cache[shape] = value
+    return value
 
 
 def check_lengths(fields: Tags, name: str) -> None:

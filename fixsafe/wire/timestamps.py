@@ -9,6 +9,7 @@ _TIMESTAMP = re.compile(r"(.{17})(\.\d{1,12})?", re.ASCII)
 _MILLISECONDS = [f".{count:03d}" for count in range(1000)]
 
 
+@lru_cache(maxsize=64)  # the messages of one turn share their time
 def format_utc(seconds: float) -> str:
     """`YYYYMMDD-HH:MM:SS.sss`, rounded down."""
     # The added microsecond keeps a float that lies just under its millisecond from losing it.
@@ -16,6 +17,7 @@ def format_utc(seconds: float) -> str:
     return _format_second(second) + _MILLISECONDS[millisecond]
 
 
+@lru_cache(maxsize=64)
 def parse_utc(text: str) -> float | None:
     """The time of a timestamp of any precision, or None if it is not one."""
     found = _TIMESTAMP.fullmatch(text)

@@ -60,6 +60,12 @@ def test_a_reader_in_another_process_follows_a_growing_store(rig):
         assert count() == 1
 
 
+@pytest.fixture(autouse=True, params=[0, 3000, 1 << 30], ids=["indexed", "mixed", "in the tail"])
+def _indexing(request, monkeypatch):
+    """Every answer is the same, however far the index tables lag behind the journal."""
+    monkeypatch.setattr("fixsafe.store.store.UNINDEXED_BYTES_MAX", request.param)
+
+
 def test_a_newer_format_is_refused_untouched(tmp_path):
     Store(tmp_path).close()
     with lmdb.open(str(tmp_path)) as env, env.begin(write=True) as txn:

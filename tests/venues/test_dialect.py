@@ -80,6 +80,19 @@ def test_case_20_very_small_and_very_large_numbers(rig, given, written):
     assert (rig.sent("D")[0].get(38), rig.sent("D")[0].get(44)) == (written, written)
 
 
+def test_orders_of_one_shape_keep_their_own_values(rig):
+    for key, fields in enumerate(
+        [{"display_qty": "5"}, {"display_qty": "5.0", "qty": "7", "price": "3"}, {"symbol": "{0}"}]
+    ):
+        rig.place(f"k{key}", **fields)
+    sent = [tuple(map(message.get, (55, 38, 44, 111))) for message in rig.sent("D")]
+    assert sent == [
+        ("AAPL", "100", "10", "5"),
+        ("AAPL", "7", "3", "5.0"),
+        ("{0}", "100", "10", None),
+    ]
+
+
 def test_text_is_utf8(rig):
     rig.place(symbol="Ünï€", tags={"58": "a=b|c"})
     assert (rig.sent("D")[0].get(55), rig.sent("D")[0].get(58)) == ("Ünï€", "a=b|c")
