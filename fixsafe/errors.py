@@ -69,6 +69,19 @@ class InvalidRequest(FixsafeError):
     status = 422
 
 
+class OverLimit(InvalidRequest):
+    """The order would breach one of the session's limits."""
+
+    code = "over_limit"
+
+
+class Halted(FixsafeError):
+    """The gateway is halted. Nothing was stored or sent."""
+
+    code = "halted"
+    status = 423
+
+
 class Overloaded(FixsafeError):
     """Too much is waiting already. Nothing was stored or sent."""
 

@@ -41,6 +41,8 @@ def list_sessions(config_path: Path, as_json: bool) -> None:
     try:
         with connect(config, retry_for=0) as client:
             sessions = client.sessions()
+            if (halt := client.halt_state()).halted:
+                note(f"The gateway is halted: {halt.reason}")
     except Unavailable:
         sessions = offline.sessions(config)
         note("The gateway does not answer. This is what it stored last.")

@@ -10,7 +10,16 @@ import msgspec
 
 from fixsafe.client.link import Link, Outage, Plan, Refusal, accepted, decode, encodable
 from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
-from fixsafe.orders.views import Event, Order, OrderPage, Position, SessionInfo, Step, Until
+from fixsafe.orders.views import (
+    Event,
+    HaltState,
+    Order,
+    OrderPage,
+    Position,
+    SessionInfo,
+    Step,
+    Until,
+)
 
 Number = str | int | float | Decimal
 
@@ -60,6 +69,33 @@ def cancel(link: Link, /, key: str) -> Plan[Order]:
     """Ask for a cancel. Safe to repeat."""
     response = yield from link.call("POST", f"{_order(key)}/cancel")
     return decode(response.content, Order)
+
+
+def cancel_all(
+    link: Link, /, session: str | None = None, symbol: str | None = None
+) -> Plan[list[str]]:
+    """Ask to cancel every unfinished order that matches. Returns their keys."""
+    response = yield from link.call(
+        "POST", "cancel-all", body={"session": session, "symbol": symbol}
+    )
+    return decode(response.content, dict[str, list[str]])["canceling"]
+
+
+def halt(link: Link, /, reason: str | None = None) -> Plan[HaltState]:
+    """Stop all new orders, replaces and resends, until `resume`."""
+    return decode(
+        (yield from link.call("POST", "halt", body={"reason": reason})).content, HaltState
+    )
+
+
+def resume(link: Link, /) -> Plan[HaltState]:
+    """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
+    return decode((yield from link.call("POST", "resume", repeatable=False)).content, HaltState)
+
+
+def halt_state(link: Link, /) -> Plan[HaltState]:
+    """Whether the gateway is halted, since when and why."""
+    return decode((yield from link.call("GET", "halt")).content, HaltState)
 
 
 def resolve(

@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from fixsafe.config.token import check_token
-from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
+from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, OverLimit, Unavailable
 from fixsafe.orders.terms import Instrument
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ SAME_KEY_IS_SAFE = "The outcome is unknown; repeating the call with the same key
 _LOST_STATUSES = (502, 503, 504)
 _PAUSE_SECONDS_MIN = 0.05
 _PAUSE_SECONDS_MAX = 0.5
-_ERRORS = {kind.code: kind for kind in FixsafeError.__subclasses__()}
+_ERRORS = {kind.code: kind for kind in FixsafeError.__subclasses__()} | {OverLimit.code: OverLimit}
 
 
 class Refusal(msgspec.Struct):

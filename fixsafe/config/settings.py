@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from fixsafe.orders.facts import Policy, Seconds
+from fixsafe.orders.limits import Limits
 from fixsafe.orders.terms import Tags
 from fixsafe.venues.profile import Profile
 
@@ -41,7 +42,7 @@ class SessionSettings(_Table, frozen=True):
     port: Annotated[int, Meta(ge=1, le=65_535)]
     sender_comp_id: str
     target_comp_id: str
-    engine: Literal["native"] = "native"
+    engine: Literal["native", "quickfix"] = "native"
     tls: bool = True
     ca_file: str | None = None
     cert_file: str | None = None
@@ -61,6 +62,7 @@ class SessionSettings(_Table, frozen=True):
     header_tags: Any = ()
     order_tags: Any = ()
     recovery: Policy = Policy()
+    limits: Limits = field(default_factory=Limits)
     venue: dict[str, Any] = {}
 
 

@@ -10,7 +10,7 @@ from fixsafe.orders.desk import Desk
 from fixsafe.routes.choice import make_route
 from fixsafe.routes.plan import Plan
 from fixsafe.routes.route import Output, Route
-from fixsafe.store.entries import ForeignEntry, SessionRecord, TurnEntry
+from fixsafe.store.entries import ForeignEntry, HaltEntry, SessionRecord, TurnEntry
 from fixsafe.store.store import RouteEntry, Store
 
 
@@ -33,8 +33,13 @@ class Engine:
         self.desk = Desk(reader, last.last_id if last else 0, reader.last_order_number())
         for plan in plans:
             config = plan.config
-            facts, policy = config.profile.venue, config.settings.recovery
-            self.desk.add_session(config.name, facts, policy, plan.dialect)
+            facts, own = config.profile.venue, config.settings
+            self.desk.add_session(config.name, facts, own.recovery, own.limits, plan.dialect)
+        self._saved_halt = last.halt if last else None
+        self.desk.set_halt(self._saved_halt, now)
+        for held in reader.holdings():
+            if (book := self.desk.books.get(held.session)) and book.guard:
+                book.guard.hold(held.symbol, held.account, held.instrument, held.net_qty)
         self.desk.inherit(reader.unfinished(), now)
         records = reader.session_records()
         self.routes: dict[str, Route] = {}
@@ -64,10 +69,13 @@ class Engine:
             if book.foreign:
                 entries += [ForeignEntry(now.utc, 0, name, report) for report in book.foreign]
                 book.foreign.clear()
+        if (halt := self.desk.halted) != self._saved_halt:
+            entries.append(HaltEntry(now.utc, 0, halt))
+            self._saved_halt = halt
         changes = self.desk.take_changes()
         if changes or entries:
             uptime = now.steady - self._clock_offset
-            turn = TurnEntry(now.utc, now.steady, uptime, self.desk.ids.last, records)
+            turn = TurnEntry(now.utc, now.steady, uptime, self.desk.ids.last, records, halt)
             self._store.commit(changes, entries, turn)
         return Committed(changes, entries, outputs)
 

@@ -15,9 +15,11 @@ from fixsafe.gateway.driver import Driver
 from fixsafe.instant import Instant
 from fixsafe.orders import order as core
 from fixsafe.orders import parsing
+from fixsafe.orders.halt import check_reason
 from fixsafe.orders.terms import Terms
 from fixsafe.orders.views import (
     Event,
+    HaltState,
     Order,
     OrderPage,
     Position,
@@ -25,6 +27,7 @@ from fixsafe.orders.views import (
     Step,
     Until,
     reached,
+    view_halt,
     view_order,
 )
 from fixsafe.routes.numbering import Renumbering
@@ -131,6 +134,24 @@ class Gateway:
         key, verdict = parsing.check_key(key), parsing.parse_resolution(fields)
         return await self._change(partial(self._desk.resolve, key, verdict))
 
+    async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
+        """Asks to cancel every unfinished order that matches, and returns their keys."""
+        for name, text in (("session", session), ("symbol", symbol)):
+            if not isinstance(text, str | None):
+                raise InvalidRequest(f"{name}: give a string")
+        return await self._driver.call(partial(self._desk.cancel_all, session, symbol), list)
+
+    async def halt(self, reason: str | None = None) -> HaltState:
+        """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
+        return await self._switch(partial(self._desk.halt, check_reason(reason)))
+
+    async def resume(self) -> HaltState:
+        return await self._switch(partial(self._desk.set_halt, None))
+
+    async def halt_state(self) -> HaltState:
+        self._driver.check_running()
+        return view_halt(self._desk.halted)
+
     async def get(self, key: str) -> Order:
         return view_order(self._find(key))
 
@@ -217,6 +238,9 @@ class Gateway:
 
     def _change(self, act: Callable[[Instant], core.Order]) -> "asyncio.Future[Order]":
         return self._driver.call(act, view_order)
+
+    def _switch(self, act: Callable[[Instant], None]) -> "asyncio.Future[HaltState]":
+        return self._driver.call(act, lambda _: view_halt(self._desk.halted))
 
     def _asked(self) -> Instant:
         """Taken at the call, since the host program may hold up the next turn."""

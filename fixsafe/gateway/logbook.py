@@ -3,7 +3,7 @@
 import logging
 
 from fixsafe.gateway.engine import Committed
-from fixsafe.store.entries import ForeignEntry, SessionEntry
+from fixsafe.store.entries import ForeignEntry, HaltEntry, SessionEntry
 from fixsafe.store.events import describe_foreign
 
 log = logging.getLogger("fixsafe")
@@ -16,6 +16,8 @@ def log_turn(turn: Committed) -> None:
             log.log(level, "session %s: %s", entry.session, entry.text)
         elif type(entry) is ForeignEntry:
             log.info("session %s: %s", entry.session, describe_foreign(entry.report))
+        elif type(entry) is HaltEntry:
+            log.warning("%s", entry.text)
     for name, output in turn.outputs.items():
         for notice in output.notices:
             log.info("session %s: %s", name, notice)

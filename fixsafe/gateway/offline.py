@@ -1,13 +1,14 @@
-"""Session commands for when the gateway is down."""
+"""Commands for when the gateway is down."""
 
 from contextlib import closing
 
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound
 from fixsafe.gateway.clock import Clock
-from fixsafe.orders.views import SessionInfo
+from fixsafe.orders.halt import Halt, check_reason
+from fixsafe.orders.views import HaltState, SessionInfo, view_halt
 from fixsafe.routes.numbering import Renumbering
-from fixsafe.store.entries import SessionEntry, SessionRecord, TurnEntry
+from fixsafe.store.entries import HaltEntry, SessionEntry, SessionRecord, TurnEntry
 from fixsafe.store.reader import open_reader
 from fixsafe.store.store import Store
 
@@ -29,19 +30,41 @@ def reset(config: Config, session: str) -> SessionInfo:
     return _renumber(config, session, Renumbering(reset=True))
 
 
+def halt(config: Config, reason: str | None) -> HaltState:
+    return _switch(config, check_reason(reason))
+
+
+def resume(config: Config) -> HaltState:
+    return _switch(config, None)
+
+
+def next_turn(store: Store) -> TurnEntry:
+    """A turn that changes nothing, to build on."""
+    last = store.reader.last_turn()
+    clock = Clock(last)
+    now = clock.now()
+    last_id, halt = (last.last_id, last.halt) if last else (0, None)
+    return TurnEntry(now.utc, now.steady, now.steady - clock.offset, last_id, {}, halt)
+
+
+def _switch(config: Config, reason: str | None) -> HaltState:
+    with closing(Store(config.data_dir)) as store:
+        turn = next_turn(store)
+        if (turn.halt is None) != (reason is None):
+            turn.halt = Halt(turn.at, reason) if reason else None
+            store.commit([], [HaltEntry(turn.at, 0, turn.halt)], turn)
+    return view_halt(turn.halt)
+
+
 def _renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
     if session not in config.sessions:
         raise NotFound(f"there is no such session; use one of {', '.join(config.sessions)}")
     with closing(Store(config.data_dir)) as store:
         record = store.reader.session_records().get(session) or SessionRecord()
-        last = store.reader.last_turn()
-        clock = Clock(last)
-        now = clock.now()
-        entry = SessionEntry(now.utc, 0, session, "disconnected", change.apply(record), alert=False)
-        uptime, last_id = now.steady - clock.offset, last.last_id if last else 0
-        store.commit(
-            [], [entry], TurnEntry(now.utc, now.steady, uptime, last_id, {session: record})
-        )
+        turn = next_turn(store)
+        turn.sessions = {session: record}
+        entry = SessionEntry(turn.at, 0, session, "disconnected", change.apply(record), alert=False)
+        store.commit([], [entry], turn)
     return _info(session, record)
 
 

@@ -9,10 +9,12 @@ from fixsafe.instant import Instant
 from fixsafe.orders import hearing, seam
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.limits import Guard, Limits
 from fixsafe.orders.order import Order
 from fixsafe.orders.outbox import Outbox
 from fixsafe.orders.report import Kind, Report
 from fixsafe.orders.sending import take_step
+from fixsafe.orders.throttle import Throttle
 from fixsafe.orders.verdicts import Venue
 from fixsafe.orders.watch import Step, Watch
 
@@ -29,9 +31,16 @@ class Archive(Protocol):
 
 class Book:
     def __init__(
-        self, session: str, facts: Facts, policy: Policy, ids: ClOrdIds, archive: Archive
+        self,
+        session: str,
+        facts: Facts,
+        policy: Policy,
+        limits: Limits,
+        ids: ClOrdIds,
+        archive: Archive,
     ) -> None:
         self.session = session
+        self.guard = None if limits == Limits(rate=limits.rate) else Guard(session, limits)
         self.venue = Venue(facts, policy, last_id_sent=str(ids.last))
         self.watches: dict[int, Watch] = {}  # by order number
         self.foreign: list[Report] = []
@@ -41,6 +50,9 @@ class Book:
         self._by_order_id: dict[str | None, Watch] = {}
         self._inherited: set[int] = set()  # the orders that an earlier run left unfinished
         self._outbox = Outbox(facts.ids_rise)
+        rates = (*facts.rate_limits, (limits.rate, 1.0)) if limits.rate else facts.rate_limits
+        self._throttles = [Throttle(count, seconds) for count, seconds in rates]
+        self._throttled_until = inf
         self._timers: list[tuple[float, int]] = []
         self._touched: dict[int, Watch] = {}
 
@@ -67,10 +79,18 @@ class Book:
         watch.review(now)
         self._outbox.update(watch)
         self._touched[watch.order.number] = watch
+        if self.guard:
+            self.guard.count(watch.order)
+
+    def set_halted(self, halted: bool, now: Instant) -> None:
+        self.venue.halted = halted
+        for watch in self.watches.values():
+            if watch.order.open:
+                self.review(watch, now)
 
     def pull(self, now: Instant) -> seam.Command | None:
         """The next thing to send. Until the link is ready, only cancels go."""
-        if self.venue.link == "down":
+        if self.venue.link == "down" or (self._throttles and self._must_wait(now)):
             return None
         least_urgent = Step.ASK_WORKING if self.venue.link == "ready" else Step.CANCEL
         while watch := self._outbox.pop(least_urgent):
@@ -84,11 +104,13 @@ class Book:
             if not isinstance(command, seam.Query):
                 self._by_cl_ord_id[command.sending.cl_ord_id] = watch
             self.review(watch, now)
+            for throttle in self._throttles:
+                throttle.spend(now.steady)
             return command
         return None
 
     def handle(self, event: seam.Event, now: Instant) -> None:
-        if type(event) is Report:
+        if isinstance(event, Report):  # ahead of the match, which is slower
             self._hear_report(event, None, now)
             return
         match event:
@@ -106,6 +128,7 @@ class Book:
                 self._hear_of_venue(event, now)
 
     def tick(self, now: Instant) -> None:
+        self._throttled_until = inf
         while self._timers and self._timers[0][0] <= now.steady:
             at, number = heappop(self._timers)
             if (watch := self.watches.get(number)) and watch.timer_at == at:
@@ -118,9 +141,9 @@ class Book:
         while self._timers:
             at, number = self._timers[0]
             if (watch := self.watches.get(number)) and watch.timer_at == at:
-                return at
+                return min(at, self._throttled_until)
             heappop(self._timers)
-        return inf
+        return self._throttled_until
 
     def unanswered(self) -> Iterator[tuple[seam.Sending, tuple[int, int]]]:
         """The attempts that the venue may still speak of, with their tickets."""
@@ -145,7 +168,15 @@ class Book:
         self._outbox.tidy(len(self.watches))
         return [watch.order for watch in touched.values()]
 
+    def _must_wait(self, now: Instant) -> bool:
+        free_at = max(throttle.free_at for throttle in self._throttles)
+        if free_at > now.steady and not self._outbox.is_empty:
+            self._throttled_until = free_at
+        return free_at > now.steady
+
     def _forget(self, order: Order) -> None:
+        if self.guard:
+            self.guard.forget(order)
         watch = self.watches.pop(order.number)
         self._inherited.discard(order.number)
         for cl_ord_id in order.named:

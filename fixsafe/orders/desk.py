@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 
-from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, Overloaded, WrongState
+from fixsafe.errors import Halted, InvalidRequest, KeyConflict, NotFound, Overloaded, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import intents
 from fixsafe.orders.book import Archive, Book
 from fixsafe.orders.change import Change
 from fixsafe.orders.facts import Facts, Policy
+from fixsafe.orders.halt import Halt
 from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.limits import Limits
 from fixsafe.orders.numbers import EXACT, ZERO
 from fixsafe.orders.order import Order, Request, Status
 from fixsafe.orders.seam import Forgotten, Rules
@@ -22,15 +24,17 @@ class Desk:
         self.ids = ClOrdIds(last_id)
         self.books: dict[str, Book] = {}
         self.unfinished: dict[str, Order] = {}  # by key
+        self.halted: Halt | None = None
         self._archive = archive
         self._rules: dict[str, Rules] = {}
         self._last_number = last_number
         self._queued: defaultdict[str, int] = defaultdict(int)
 
-    def add_session(self, name: str, facts: Facts, policy: Policy, rules: Rules) -> Book:
+    def add_session(
+        self, name: str, facts: Facts, policy: Policy, limits: Limits, rules: Rules
+    ) -> None:
         self._rules[name] = rules
-        self.books[name] = Book(name, facts, policy, self.ids, self._archive)
-        return self.books[name]
+        self.books[name] = Book(name, facts, policy, limits, self.ids, self._archive)
 
     def inherit(self, orders: list[Order], now: Instant) -> None:
         """Take over the orders that the last run left unfinished."""
@@ -56,10 +60,13 @@ class Desk:
             raise KeyConflict(
                 f"key {key} names an order with other terms; a new order needs a new key"
             )
+        self._refuse_if_halted()
         book = self._choose_book(body.session)
         terms = self._rules[book.session].complete(body)
         if terms.expire_time and terms.expire_time.timestamp() <= now.utc:
             raise InvalidRequest("expire_time: give a time in the future")
+        if book.guard:
+            book.guard.check_new(terms)
         if self._queued[book.session] >= QUEUED_MAX:
             raise Overloaded(f"{QUEUED_MAX} orders already wait for {book.session}; try later")
 
@@ -74,15 +81,45 @@ class Desk:
 
     def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> Order:
         order = self._take(key)
+        if intents.is_repeat(order, change):
+            return order
+        self._refuse_if_halted()
         if order.session not in self._rules:
             raise WrongState(f"session {order.session} is no longer in the configuration")
-        intents.ask_replace(order, change, self._rules[order.session], asked)
+        intents.check_replace(order, change, self._rules[order.session])
+        if guard := self.books[order.session].guard:
+            guard.check_replace(order, change)
+        intents.ask_replace(order, change, asked)
         return self._review(order, now)
 
     def cancel(self, key: str, now: Instant) -> Order:
         order = self._take(key)
         intents.ask_cancel(order)
         return self._review(order, now)
+
+    def cancel_all(self, session: str | None, symbol: str | None, now: Instant) -> list[str]:
+        """The keys of the orders that it asks to cancel."""
+        if session is not None and session not in self.books:
+            raise InvalidRequest(f"session: use one of {', '.join(self.books)}")
+        orders = [
+            watch.order
+            for book in self.books.values()
+            if session in (None, book.session)
+            for watch in book.watches.values()
+            if symbol in (None, watch.order.terms.symbol) and not watch.order.finished
+        ]
+        for order in orders:
+            intents.ask_cancel(order)
+            self._review(order, now)
+        return [order.key for order in orders]
+
+    def halt(self, reason: str, now: Instant) -> None:
+        self.set_halt(self.halted or Halt(now.utc, reason), now)
+
+    def set_halt(self, halt: Halt | None, now: Instant) -> None:
+        self.halted = halt
+        for book in self.books.values():
+            book.set_halted(halt is not None, now)
 
     def resolve(self, key: str, verdict: Resolution, now: Instant) -> Order:
         order = self._take(key)
@@ -114,6 +151,10 @@ class Desk:
             moved = moved if order.terms.side == "buy" else moved.copy_negate()
         return Change(order, *order.take_changes(), moved)
 
+    def _refuse_if_halted(self) -> None:
+        if self.halted:
+            raise Halted(f"the gateway is halted: {self.halted.reason}. `fixsafe resume` ends that")
+
     def _take(self, key: str) -> Order:
         """The one copy of an order that this turn may change."""
         order = self.find(key)
@@ -127,7 +168,9 @@ class Desk:
     def _book(self, session: str) -> Book:
         """Orders outlive their session's configuration, in a book that never gets a link."""
         if session not in self.books:
-            self.books[session] = Book(session, Facts(), Policy(), self.ids, self._archive)
+            self.books[session] = Book(
+                session, Facts(), Policy(), Limits(), self.ids, self._archive
+            )
         return self.books[session]
 
     def _choose_book(self, session: str | None) -> Book:

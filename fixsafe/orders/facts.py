@@ -29,6 +29,7 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     poss_resend: bool = True  # it accepts the mark on a resend
     ids_rise: bool = False  # it refuses an ID below one that it has seen
     request_expiry: Seconds | None = None  # orders carry a deadline this far ahead
+    rate_limits: tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...] = ()  # messages, seconds
     signed_prices: bool = False  # prices of 0 or less are real, as for spreads
 
 

@@ -14,11 +14,14 @@ REPLACES_WAITING_MAX = 100
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
 
 
-def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -> None:
-    if earlier := order.amendments.get(change.key):
-        if earlier == change:
-            return
+def is_repeat(order: Order, change: Amendment) -> bool:
+    earlier = order.amendments.get(change.key)
+    if earlier and earlier != change:
         raise KeyConflict(f"replace key {change.key} was used with other terms; use a new key")
+    return earlier is not None
+
+
+def check_replace(order: Order, change: Amendment, rules: Rules) -> None:
     if order.end:
         raise WrongState(f"order {order.key} is {order.end}; place a new order instead")
     if order.cancel_stands:
@@ -31,6 +34,9 @@ def ask_replace(order: Order, change: Amendment, rules: Rules, asked: Instant) -
         raise WrongState(f"an order takes {REPLACES_MAX} replaces; cancel it, and place a new one")
     if len(order.open) > REPLACES_WAITING_MAX:
         raise Overloaded(f"{REPLACES_WAITING_MAX} replaces already wait on this order; slow down")
+
+
+def ask_replace(order: Order, change: Amendment, asked: Instant) -> None:
     order.add(Request(len(order.chain), "replace", asked, (), change=change))
     given = {"qty": change.qty, "price": change.price, "stop price": change.stop_price}
     words = ", ".join(f"{name} {value:f}" for name, value in given.items() if value is not None)

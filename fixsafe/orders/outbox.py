@@ -38,6 +38,10 @@ class Outbox:
             return watch
         return None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._heap
+
     def tidy(self, orders: int) -> None:
         """Entries of orders that gave up are dropped only when popped, which takes a link."""
         if len(self._heap) > 2 * orders + 1000:

@@ -21,6 +21,7 @@ class Venue:
     last_id_sent: str = ""
     link: LinkState = "down"
     can_ask: bool = False
+    halted: bool = False  # only cancels and questions may leave
     clock_offset: float | None = None  # its UTC time less our steady time, as of the logon
 
     def same_day(self, attempt: Attempt, now: Instant) -> bool:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from fixsafe.orders import order as core
+from fixsafe.orders.halt import Halt
 from fixsafe.orders.ledger import Execution
 from fixsafe.orders.numbers import plain
 from fixsafe.orders.order import FINAL, Level, RequestKind, Status
@@ -110,14 +111,21 @@ class Trade(_View, frozen=True):
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign"]
-    session: str
+    type: Literal["order", "session", "foreign", "halt"]
+    session: str | None
     text: str
     alert: bool
     key: str | None = None
     order: OrderSummary | None = None
     trades: list[Trade] | None = None
     state: SessionState | None = None
+    halted: bool | None = None
+
+
+class HaltState(_View, frozen=True):
+    halted: bool
+    since: datetime | None
+    reason: str | None
 
 
 class SessionInfo(_View, frozen=True):
@@ -173,6 +181,12 @@ def view_order(order: core.Order, created: bool = False) -> Order:
     chain = [_view_link(order, request) for request in order.chain]
     fields: tuple[Any, ...] = (*_summary_fields(order), fills, chain, created)
     return Order(*fields)
+
+
+def view_halt(halt: Halt | None) -> HaltState:
+    return (
+        HaltState(True, moment(halt.since), halt.reason) if halt else HaltState(False, None, None)
+    )
 
 
 def view_trade(done: Execution) -> Trade:

@@ -59,6 +59,8 @@ class Watch(Struct, gc=False, eq=False):
             self._mind_the_time(request, now)
         if order.open and (current := order.current):
             self._advance(current, now)
+            if self.venue.halted:
+                self.step = Step.NOTHING
         if order.end and order.finished:
             self.stop_asking()
             return

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.config.secrets import is_reference, read_secret
@@ -38,13 +39,21 @@ class Plan:
 
 def make_plan(config: SessionConfig) -> Plan:
     own, profile = config.settings, config.profile
+    if own.engine == "quickfix":
+        _check_quickfix(config)
     try:
         dictionary = load_dictionary(profile.dictionary)
     except ConfigError as error:
         raise ConfigError(f"{config.key('dictionary')}: {error}") from None
     in_header = {tag for tag, _ in config.header_tags}
     dialect = Dialect(
-        config.name, profile, dictionary.header_tags, in_header, own.account, config.order_tags
+        config.name,
+        profile,
+        dictionary.header_tags,
+        in_header,
+        own.recovery.max_age,
+        own.account,
+        config.order_tags,
     )
     logon, secrecy = _logon_fields(config)
     _refuse_owned(config, "header_tags", config.header_tags, SESSION_TAGS)
@@ -72,6 +81,24 @@ def make_plan(config: SessionConfig) -> Plan:
         strict=dictionary if own.strict else None,
     )
     return Plan(config, settings, dialect, dictionary, secrecy, tls_context(config))
+
+
+def _check_quickfix(config: SessionConfig) -> None:
+    problems = []
+    if not find_spec("quickfix"):
+        problems.append(
+            f"{config.key('engine')}: the extra fixsafe[quickfix] is not installed; in a clone of "
+            "fixsafe, run `pip install '.[quickfix]'` (it needs a C++ compiler and some minutes)"
+        )
+    if config.settings.tls:
+        problems.append(
+            f"{config.key('tls')}: this build of QuickFIX has no TLS, and TLS is the default; use "
+            'engine = "native", or set tls = false on a private line or behind a TLS tunnel'
+        )
+    if config.settings.strict:
+        problems.append(f'{config.key("strict")}: it needs engine = "native"')
+    if problems:
+        raise ConfigError(". ".join(problems))
 
 
 def _logon_fields(config: SessionConfig) -> tuple[list[Field], Secrecy]:

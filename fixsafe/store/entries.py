@@ -6,6 +6,7 @@ from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
 from fixsafe.orders.change import SavedChange
+from fixsafe.orders.halt import Halt
 from fixsafe.orders.ledger import Execution, Totals
 from fixsafe.orders.order import OrderRecord, Request
 from fixsafe.orders.report import Report
@@ -72,10 +73,20 @@ class TurnEntry(_Entry, tag=4):
     uptime: float  # the machine's monotonic clock, which restarts of the gateway do not reset
     last_id: int
     sessions: dict[str, SessionRecord]  # those that changed
+    halt: Halt | None = None
 
     @property
     def instant(self) -> Instant:
         return Instant(self.steady, self.at)
+
+
+class HaltEntry(_Entry, tag=5):
+    event: int
+    halt: Halt | None  # None: resumed
+
+    @property
+    def text(self) -> str:
+        return f"halted: {self.halt.reason}" if self.halt else "resumed"
 
 
 class _Additions(Struct, array_like=True, gc=False):
@@ -94,7 +105,7 @@ class OrderTrace(_Entry, tag=1):
     change: _Additions
 
 
-Entry = MessageEntry | OrderEntry | SessionEntry | ForeignEntry | TurnEntry
+Entry = MessageEntry | OrderEntry | SessionEntry | ForeignEntry | HaltEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Entry).decode

@@ -2,7 +2,7 @@
 
 from fixsafe.orders.report import Report
 from fixsafe.orders.views import Event, moment, view_summary, view_trade
-from fixsafe.store.entries import Entry, ForeignEntry, OrderEntry, SessionEntry
+from fixsafe.store.entries import Entry, ForeignEntry, HaltEntry, OrderEntry, SessionEntry
 
 
 def view_event(entry: Entry) -> Event:
@@ -26,6 +26,9 @@ def view_event(entry: Entry) -> Event:
         case ForeignEntry():
             text = describe_foreign(entry.report)
             return Event(entry.event, at, "foreign", entry.session, text, alert=False)
+        case HaltEntry():
+            halted = entry.halt is not None
+            return Event(entry.event, at, "halt", None, entry.text, alert=halted, halted=halted)
     raise TypeError(f"a {type(entry).__name__} is no event")
 
 

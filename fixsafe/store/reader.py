@@ -115,6 +115,10 @@ class Reader:
     def foreign(self, after: int = 0, limit: int = 100) -> list[views.Event]:
         return self._events(after, limit, foreign=True)
 
+    def holdings(self) -> list[tables.Holding]:
+        with self.snapshot() as store:
+            return list(store.holdings().values())
+
     def positions(self) -> list[views.Position]:
         with self.snapshot() as store:
             numbers = store.shelved([Status.IN_DOUBT], store.session_records(), 0)

@@ -5,7 +5,15 @@ pass, and until then every reader indexes the tail for itself.
 """
 
 from fixsafe.orders.numbers import EXACT
-from fixsafe.store.entries import Entry, ForeignEntry, OrderEntry, SessionEntry, TurnEntry, encode
+from fixsafe.store.entries import (
+    Entry,
+    ForeignEntry,
+    HaltEntry,
+    OrderEntry,
+    SessionEntry,
+    TurnEntry,
+    encode,
+)
 from fixsafe.store.tables import Head, Holding, holding_key, shelf_of
 
 
@@ -29,7 +37,7 @@ class Recent:
         elif type(entry) is TurnEntry:
             for name, record in entry.sessions.items():
                 self.sessions[name] = encode(record)
-        elif isinstance(entry, SessionEntry | ForeignEntry):
+        elif isinstance(entry, SessionEntry | ForeignEntry | HaltEntry):
             self.events[entry.event] = position
             if isinstance(entry, ForeignEntry):
                 self.foreign[entry.event] = position

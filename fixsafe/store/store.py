@@ -11,6 +11,7 @@ from fixsafe.orders.change import Change
 from fixsafe.store.entries import (
     Entry,
     ForeignEntry,
+    HaltEntry,
     MessageEntry,
     OrderEntry,
     SessionEntry,
@@ -24,7 +25,7 @@ from fixsafe.store.tables import MAP_BYTES_AT_FIRST, Tables
 
 UNINDEXED_BYTES_MAX = 2 << 20
 
-RouteEntry = MessageEntry | SessionEntry | ForeignEntry
+RouteEntry = MessageEntry | SessionEntry | ForeignEntry | HaltEntry
 
 
 class Store:
