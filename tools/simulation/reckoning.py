@@ -61,7 +61,8 @@ def _check_settled(scenario, ours, theirs, one_day):
     has_proof = not {"garbled", "venue forgets what it read"} & set(scenario.faults)
     if in_doubt and (can_be_seen or (_hears_everything(scenario) and has_proof)):
         require(False, "settles", key, ours.reason)
-    if ours.status == "in_doubt" and _hears_everything(scenario):
+    may_have_grown = any(link.status == "in_doubt" for link in ours.chain[1:])
+    if ours.status == "in_doubt" and _hears_everything(scenario) and not may_have_grown:
         require(theirs is None, "settles", key, ours.reason)
 
 
