@@ -12,6 +12,10 @@ from fixsafe.store.entries import SessionRecord
 
 
 def make_route(plan: Plan, record: SessionRecord, book: Book, now: Instant) -> Route:
+    if plan.config.settings.engine == "quickfix":
+        from fixsafe.routes.quickfix_session import QuickFixSession  # an extra
+
+        return FixRoute(plan, record, book, now, QuickFixSession)
     return FixRoute(plan, record, book, now, native_session)
 
 

@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fixsafe
-from tests.end_to_end.venues import FILLING, QUICK, RESTING
+from tests.end_to_end.venues import FILLING, QUICK, RESTING, on_both_engines
 from tests.installed import PATIENCE, eventually
+
+pytestmark = on_both_engines
 
 
 def place_and_settle(client, keys, fields=FILLING):

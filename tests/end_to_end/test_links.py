@@ -2,11 +2,21 @@
 
 from itertools import pairwise
 
-from fixsafe.wire.timestamps import parse_utc
 import pytest
 
-from tests.end_to_end.venues import FILLING, QUICK, RESTING, LiveVenue, Script, listen
+from fixsafe.wire.timestamps import parse_utc
+from tests.end_to_end.venues import (
+    FILLING,
+    QUICK,
+    RESTING,
+    LiveVenue,
+    Script,
+    listen,
+    on_both_engines,
+)
 from tests.installed import PATIENCE, eventually, free_port
+
+pytestmark = on_both_engines
 
 
 def test_case_02_a_timeout_but_the_order_is_there(site, venue):
@@ -146,7 +156,8 @@ def test_an_order_stuck_in_a_buffer_never_arrives_late(site, orders):
             assert peer.the_rest() == []  # it reads again, too late
     with LiveVenue(site.venue_port, lookup="all") as venue:
         keys = [order.key for order in client.orders()]
-        assert [client.wait(key, timeout=PATIENCE).status for key in keys] == ["not_placed"] * orders
+        statuses = [client.wait(key, timeout=PATIENCE).status for key in keys]
+        assert statuses == ["not_placed"] * orders
         assert venue.got("D") == []
 
 

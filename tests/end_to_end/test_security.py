@@ -5,7 +5,7 @@ import ssl
 import pytest
 import trustme
 
-from tests.end_to_end.venues import FILLING, LiveVenue, Script, listen
+from tests.end_to_end.venues import FILLING, LiveVenue, Script, listen, on_both_engines
 from tests.installed import PATIENCE, eventually
 
 
@@ -75,6 +75,7 @@ def test_case_22_a_client_certificate(site, authority):
         assert trades(site)
 
 
+@on_both_engines
 def test_secrets_are_kept_nowhere_though_the_venue_quotes_them(site):
     username, password = "user-4f1c9a", "pw-b7e2d05c"
     site.env["BROKER_USER"] = username

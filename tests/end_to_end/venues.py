@@ -6,6 +6,8 @@ import threading
 import time
 from collections import deque
 
+import pytest
+
 from fixsafe.sim import Rules, Server, Venue
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import encode, render
@@ -15,6 +17,8 @@ from tests.installed import PATIENCE
 FILLING = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "101"}
 RESTING = FILLING | {"price": "99"}
 QUICK = {"ack_timeout": 0.3, "settle": 0.2}
+
+on_both_engines = pytest.mark.parametrize("engine", ["native", "quickfix"])
 
 
 class LiveVenue(Venue):
