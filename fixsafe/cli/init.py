@@ -3,17 +3,29 @@
 import shlex
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from fixsafe.cli._options import config_argument, config_option
 from fixsafe.cli._output import fail, show
+from fixsafe.errors import ConfigError
+
+if TYPE_CHECKING:
+    from fixsafe.config.from_quickfix import Converted
 
 
 @click.command()
 @config_argument
 @config_option
-def init(given_path: Path | None, config_path: Path) -> None:
+@click.option(
+    "--from-quickfix",
+    "settings_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Convert these QuickFIX settings instead, and say what was left out.",
+)
+def init(given_path: Path | None, config_path: Path, settings_path: Path | None) -> None:
     """Write a configuration that works against `fixsafe sim`.
 
     \b
@@ -21,14 +33,11 @@ def init(given_path: Path | None, config_path: Path) -> None:
       fixsafe init
     """
     path = given_path or config_path
-    try:
-        with path.open("xb") as file:
-            file.write((files("fixsafe.cli") / "starter.toml").read_bytes())
-    except FileExistsError:
-        fail(f"{path} exists, and was left as it is; edit it, or give another path", 2)
-    except OSError as error:
-        fail(f"cannot write {path}: {error.strerror}; give another path", 2)
     option = "" if path == Path("fixsafe.toml") else f" --config {show(shlex.quote(str(path)))}"
+    if settings_path:
+        _convert(settings_path, path, option)
+        return
+    _write(path, (files("fixsafe.cli") / "starter.toml").read_bytes())
     click.echo(
         f"Wrote {show(path)}. Next, each in a terminal of its own:\n\n"
         "  fixsafe sim\n"
@@ -36,3 +45,65 @@ def init(given_path: Path | None, config_path: Path) -> None:
         "  fixsafe order new first-1 --symbol AAPL --side buy --qty 100 --price 187.25 "
         f"--wait done{option}"
     )
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        with path.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        fail(f"{path} exists, and was left as it is; edit it, or give another path", 2)
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}; give another path", 2)
+
+
+def _convert(settings_path: Path, path: Path, option: str) -> None:
+    from fixsafe.config.from_quickfix import convert_settings
+    from fixsafe.config.loading import load_config
+
+    conversion = convert_settings(settings_path)
+    _write(path, conversion.toml().encode())
+    try:
+        load_config(path)
+    except ConfigError as error:
+        path.unlink()
+        fail(f"nothing was written, since {settings_path} would give a fault in {error}", 2)
+    lines = [f"Wrote {path}."]
+    lines += (f"Not carried over: {skipped}." for skipped in conversion.skipped)
+    for session in conversion.sessions:
+        lines += ["", f"Session {session.name}", *_account(session), *_numbers(session, option)]
+    lines += [
+        "",
+        "fixsafe will not know the orders that QuickFIX has left open. Next:",
+        f"  fixsafe check{option}",
+        f"  fixsafe run{option}",
+    ]
+    click.echo("\n".join(map(show, lines)))
+
+
+def _account(session: "Converted") -> list[str]:
+    lines = [
+        f"  Not carried over: {', '.join(keys)} ({why})." for why, keys in session.left_out.items()
+    ]
+    if not session.table["tls"]:
+        lines.append("  TLS is off, as the settings do not turn it on.")
+    for variable, key in session.variables.items():
+        lines.append(f"  {key} was not copied: put it in the environment variable {variable}.")
+    return lines
+
+
+def _numbers(session: "Converted", option: str) -> list[str]:
+    if session.table.get("reset_on_logon"):
+        return ["  Its sequence numbers start from 1 at each logon, so there are none to keep."]
+    next_out, next_in = session.numbers or ("OUT", "IN")
+    if session.numbers:
+        source = f"check that {session.numbers_file} (OUT : IN) has not changed"
+    elif session.numbers_file:
+        source = f"read them from its store ({session.numbers_file} could not be read)"
+    else:
+        source = "read them from its store"
+    return [
+        f"  To keep the sequence numbers, stop QuickFIX, {source}, and run:",
+        f"    fixsafe session set-seq {session.name} --next-out {next_out} --next-in {next_in}"
+        + option,
+    ]
