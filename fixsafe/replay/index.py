@@ -103,7 +103,8 @@ class Index:
         number, msg_type = get(b"34", b""), get(b"35", b"")
         seq = int(number) if number.isdigit() and len(number) < 19 else 0
         ref = 0
-        if flaw or msg_type in _ABOUT_ORDERS or msg_type in _NOTABLE:
+        is_about_order = msg_type in _ABOUT_ORDERS
+        if is_about_order or flaw or msg_type in _NOTABLE:
             ref = self.spool.add(source, line, flow, time, seq, raw)
         if flaw:
             self._flag(self.spool.get(ref), flaw)
@@ -113,7 +114,7 @@ class Index:
         flow.types[msg_type] += 1
         is_resent, last = get(b"43") == b"Y", seq
         flow.resent += is_resent
-        if msg_type in _ABOUT_ORDERS:
+        if is_about_order:
             self._file(sent if msg_type in _REQUESTS else received, flow, head, raw, ref)
         elif msg_type in _NOTABLE:
             last = self._note(self.spool.get(ref), received)

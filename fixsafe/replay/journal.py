@@ -42,7 +42,7 @@ def read_journal(
     """Read up to the last commit, beside a running gateway. Returns the count of messages."""
     flows: dict[str, Flow] = {}
     latest: dict[int, Decision] = {}
-    names: dict[int, tuple[Flow, str]] = {}
+    names: dict[int, tuple[Flow | None, str]] = {}  # no flow if its messages are archived
     count = 0
     with open_reader(Path(source.path)) as reader:
         end = reader.position()
@@ -56,14 +56,16 @@ def read_journal(
                 order = entry.change.order
                 latest[order.number] = _decision(entry)
                 if order.cl_ord_id and order.number not in names:
-                    names[order.number] = flows[order.session], order.cl_ord_id
+                    names[order.number] = flows.get(order.session), order.cl_ord_id
             if position % _PROGRESS_STEP == 0:
                 progress(source.size * _PROGRESS_STEP // end)
     for order_number, decision in latest.items():
-        if order_number in names:
-            decisions.sent[names[order_number]] = decision
-        else:
+        if order_number not in names:
             decisions.unsent.append(decision)
+            continue
+        known_flow, cl_ord_id = names[order_number]
+        if outbound := known_flow or flows.get(decision.session):
+            decisions.sent[outbound, cl_ord_id] = decision
     return count
 
 

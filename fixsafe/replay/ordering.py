@@ -18,6 +18,7 @@ _LEAD_MAX = 14.5 * 3600  # a clock may be set to any time zone
 _JITTER_MAX = 2.0
 _CROSSING_SECONDS = 0.1
 _USUAL_LEAD_MAX = 120.0  # most engines refuse more
+_REF = attrgetter("ref")
 _SAMPLES_MIN = 3
 _SAMPLE_MESSAGES_MAX = 50
 _EARLIER_USE_SECONDS = 3600.0  # an answer this long before its request belongs to another
@@ -90,7 +91,7 @@ def _once(thread: list[Logged], spool: Spool) -> list[Logged]:
     """In the order of reading, with the rejects that name a request by its number alone."""
     if thread[0].flow.reverse.rejects or thread[-1].flow.rejects:
         thread += [reject for one in thread if (reject := _reject_of(one, spool))]
-    thread.sort(key=attrgetter("ref"))
+    thread.sort(key=_REF)
     if len({(one.flow, one.seq) for one in thread}) == len(thread):
         return thread
     copies: dict[object, Logged] = {}

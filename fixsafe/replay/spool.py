@@ -21,6 +21,7 @@ _SIZE_BITS = 22  # a ref is an offset and a size
 _SIZE_MASK = (1 << _SIZE_BITS) - 1
 _BUFFER_BYTES = 1 << 14
 _decode_values = json.Decoder(dict[int, str]).decode
+_BACKSLASH, _QUOTE = b'\\"'
 _LENGTH_TAGS = frozenset(STANDARD)
 
 
@@ -94,7 +95,7 @@ class Spool:
 
 def quick_split(raw: bytes) -> Message:
     """`split`, in half the time: a plain message is two replacements away from a JSON object."""
-    if b"\\" in raw or b'"' in raw or not raw.endswith(b"\x01"):
+    if _BACKSLASH in raw or _QUOTE in raw or not raw.endswith(b"\x01"):
         return split(raw)
     try:
         values = _decode_values(b'{"%b"}' % raw[:-1].replace(b"=", b'":"').replace(b"\x01", b'","'))

@@ -144,6 +144,8 @@ class Views:
             return Verdict("warning", f"No sign of a doubled order; {'; '.join(problems)}.", detail)
         if not statuses:
             return Verdict("warning", "There is no order to judge.", detail)
+        if kinds["sequence_gap"] or kinds["truncated"]:
+            return Verdict("warning", "No sign of a doubled order; messages are missing.", detail)
         return Verdict("clean", "No order here was placed twice, and none is in doubt.", detail)
 
     def sessions(self) -> list[SessionView]:

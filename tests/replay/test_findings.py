@@ -120,3 +120,12 @@ def test_a_session_is_chosen_by_name():
     assert (kinds(result), list(states(result)), len(result["sessions"])) == ([], ["X"], 1)
     wrong = fixsafe("replay", "--session", "NOBODY", stdin=both)
     assert wrong.exit_code == 2 and "US->THEM" in wrong.stderr
+
+
+def test_a_log_that_lacks_messages_is_not_called_clean():
+    log = Log()
+    log.new()
+    log.ack()
+    log.fill()
+    assert replay(stdin=log.lines())["verdict"]["level"] == "clean"
+    assert replay(stdin=log.lines()[:-20])["verdict"]["level"] == "warning"
