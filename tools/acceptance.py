@@ -11,6 +11,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import click
@@ -203,19 +204,23 @@ def find_logon(lines: Iterable[str]) -> Message | None:
     return next((message for message in expected if message.type == msg_types.LOGON), None)
 
 
-def find_dictionary(logon: Message) -> Dictionary:
+@cache
+def find_dictionary(version: str) -> Dictionary:
     """Ours for that version; else the quickfix package's, if it is installed; else our nearest."""
-    appl_ver_id = logon.values.get(tags.DEFAULT_APPL_VER_ID, "")
-    version = APPL_VERSIONS.get(appl_ver_id, logon.values[tags.BEGIN_STRING])
     name = version.replace(".", "")
     if name.lower() in BUILT_IN:
         return load_dictionary(name.lower())
     xml = Path(sys.prefix, "share", "quickfix", f"{name}.xml")
-    return load_dictionary(str(xml) if xml.is_file() else NEAREST.get(version, "fix50sp2"))
+    if xml.is_file():
+        return load_dictionary(str(xml))
+    nearest = NEAREST.get(version, "fix50sp2")
+    click.echo(f"Using {nearest}'s dictionary. For {version}'s own, install quickfix.", err=True)
+    return load_dictionary(nearest)
 
 
 def make_acceptor(logon: Message) -> Acceptor:
-    dictionary = find_dictionary(logon)
+    appl_ver_id = logon.values.get(tags.DEFAULT_APPL_VER_ID, "")
+    dictionary = find_dictionary(APPL_VERSIONS.get(appl_ver_id, logon.values[tags.BEGIN_STRING]))
     settings = Settings(
         Role.ACCEPTOR,
         begin_string=logon.values[tags.BEGIN_STRING],
