@@ -41,7 +41,7 @@ class Book:
     ) -> None:
         self.session = session
         self.guard = None if limits == Limits(rate=limits.rate) else Guard(session, limits)
-        self.venue = Venue(facts, policy, last_id_sent=str(ids.last))
+        self.venue = Venue(facts, policy, last_rank=ids.last)
         self.watches: dict[int, Watch] = {}  # by order number
         self.foreign: list[Report] = []
         self._ids = ids

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from fixsafe.instant import Instant
+from fixsafe.orders.ids import Scheme
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
@@ -27,6 +28,7 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     unique: Literal["open", "day"] = "open"
     sequence_proof: bool = False
     poss_resend: bool = True  # it accepts the mark on a resend
+    ids: Scheme = "digits"
     ids_rise: bool = False  # it refuses an ID below one that it has seen
     request_expiry: Seconds | None = None  # orders carry a deadline this far ahead
     rate_limits: tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...] = ()  # messages, seconds

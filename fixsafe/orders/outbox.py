@@ -50,7 +50,7 @@ class Outbox:
     def _push(self, watch: Watch) -> None:
         order = watch.order
         resent = order.current if watch.step == Step.RESEND else None
-        rank = int(resent.cl_ord_id) if resent and resent.cl_ord_id else order.number
+        rank = resent.rank if resent else order.number
         self._pushes += 1
         heappush(self._heap, (watch.step, rank, self._pushes, watch))
 

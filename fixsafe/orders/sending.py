@@ -43,7 +43,8 @@ def _next_cancel(watch: Watch, now: Instant) -> Request:
 def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Command:
     order = watch.order
     if request.cl_ord_id is None:
-        request.cl_ord_id = watch.venue.last_id_sent = ids.next(now.utc)
+        request.cl_ord_id = ids.assign(watch.venue.facts.ids, order, request, now.utc)
+        request.rank = watch.venue.last_rank = ids.last
         request.orig_cl_ord_id = order.cl_ord_id
         order.cl_ord_id = order.cl_ord_id or request.cl_ord_id
         order.named[request.cl_ord_id] = request

@@ -18,7 +18,7 @@ class Venue:
 
     facts: Facts
     policy: Policy
-    last_id_sent: str = ""
+    last_rank: int = 0
     link: LinkState = "down"
     can_ask: bool = False
     halted: bool = False  # only cancels and questions may leave
@@ -100,6 +100,6 @@ def why_not_resend(order: Order, request: Request, venue: Venue, now: Instant) -
         return f"it is older than max_age ({order.max_age:g} s)"
     if len(request.attempts) >= ATTEMPTS_MAX:
         return f"it was sent {ATTEMPTS_MAX} times"
-    if venue.facts.ids_rise and venue.last_id_sent > (request.cl_ord_id or ""):
+    if venue.facts.ids_rise and venue.last_rank > request.rank:
         return "IDs must rise at this venue, and a later one has left"
     return None

@@ -1,5 +1,7 @@
 """Keys, IDs and a person's verdicts."""
 
+import re
+
 import pytest
 
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, Overloaded, WrongState
@@ -77,6 +79,28 @@ def test_ids_rise_across_midnight_restarts_and_a_clock_set_back(make_rig):
     ids.append(rig.place("d", symbol="MSFT"))
     assert ids == sorted(set(ids))
     assert [(one[:8], len(one)) for one in ids[1:3]] == [("20300305", 18), ("20300306", 18)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "form"),
+    [
+        ("uuid", r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"),
+        ("time-uuid", f"{int(NOON * 100_000):012x}"[:8] + r"-[0-9a-f]{4}-4[0-9a-f-]{21}"),
+        ("hex", r"[0-9a-f]{32}"),
+        ("0x-hex", r"0x[0-9a-f]{32}"),
+    ],
+)
+def test_other_forms_of_id(make_rig, ids, form):
+    rig = make_rig(venue={"ids": ids})
+    given = [rig.working("a"), rig.working("b"), rig.replace("a", price="9"), rig.cancel("b")]
+    assert len(set(given)) == 4
+    assert all(re.fullmatch(form, one) for one in given)
+
+
+def test_a_hashed_id_follows_from_the_intent_alone(make_rig):
+    first, second = (make_rig(venue={"ids": "hex"}, utc=NOON + later) for later in (0, 99))
+    assert first.place("a") == second.place("a")
+    assert first.place("b", qty="1") != second.place("b", qty="2")
 
 
 def test_only_doubt_can_be_resolved(rig):
