@@ -1,6 +1,8 @@
 """Options that mean the same in every command, and what they lead to."""
 
+import re
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 _RETRY_SECONDS = 5.0  # enough for a restart, and short enough for a person
 
+_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _PATH = click.Path(dir_okay=False, path_type=Path)
 
 config_option = click.option(
@@ -27,6 +31,16 @@ config_option = click.option(
 )
 config_argument = click.argument("given_path", metavar="[CONFIG]", type=_PATH, required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def moment(text: str) -> datetime:
+    try:
+        if duration := _DURATION.fullmatch(text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[duration[2]]: float(duration[1])})
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
 
 
 def load(config_path: Path, given_path: Path | None = None) -> "Config":

@@ -1,9 +1,8 @@
 """`fixsafe log`."""
 
-import re
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +12,11 @@ from fixsafe.cli._options import (
     config_option,
     json_option,
     load,
+    moment,
     read_store,
     warn_of_unknown_session,
 )
-from fixsafe.cli._output import print_json, printable, show
+from fixsafe.cli._output import note, print_json, printable, show
 from fixsafe.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -24,19 +24,7 @@ if TYPE_CHECKING:
     from fixsafe.store.reader import Reader
 
 _FOLLOW_SECONDS = 0.1
-_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _SOH = "\x01"
-
-
-def _moment(text: str) -> datetime:
-    try:
-        if duration := _DURATION.fullmatch(text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[duration[2]]: float(duration[1])})
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
 
 
 @click.command()
@@ -44,7 +32,7 @@ def _moment(text: str) -> datetime:
 @click.option("--order", metavar="NAME", help="Only this order's: a key, ClOrdID or OrderID.")
 @click.option(
     "--since",
-    type=_moment,
+    type=moment,
     metavar="WHEN",
     help="A duration such as 10m, or an ISO time (UTC unless it says otherwise).",
 )
@@ -73,6 +61,8 @@ def log(
     with read_store(config) as reader, suppress(KeyboardInterrupt):
         warn_of_unknown_session(config, session)
         key = _key_of(reader, order) if order else None
+        if (archived := reader.archived_until()) and (since is None or since <= archived):
+            note(f"Messages up to {show(archived)} are in the archive: see `fixsafe replay DIR`.")
         after = 0
         while True:
             end = reader.position()

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fixsafe.cli._options import json_option
+from fixsafe.cli._options import json_option, moment
 from fixsafe.cli._output import note
-from fixsafe.cli.log import _moment
 from fixsafe.errors import InvalidRequest, NotFound
 
 if TYPE_CHECKING:
@@ -28,11 +27,11 @@ _QUIET_SECONDS = 0.5  # shorter work shows no progress bar
 @click.option("--session", metavar="NAME", help="Only this session: a CompID, or SENDER->TARGET.")
 @click.option(
     "--since",
-    type=_moment,
+    type=moment,
     metavar="WHEN",
     help="Only from then on: a duration such as 10m, or an ISO time (UTC unless it says so).",
 )
-@click.option("--until", type=_moment, metavar="WHEN", help="Only up to then.")
+@click.option("--until", type=moment, metavar="WHEN", help="Only up to then.")
 @click.option("--all", "show_all", is_flag=True, help="List every finding and order.")
 @click.option(
     "--html",

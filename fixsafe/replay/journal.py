@@ -32,7 +32,8 @@ class Decision(Struct, gc=False):
 
 class Decisions:
     def __init__(self) -> None:
-        self.sent: dict[tuple[Flow, str], Decision] = {}  # by first ClOrdID
+        # By first ClOrdID, and with no flow if the order's messages were archived.
+        self.sent: dict[tuple[Flow | None, str], Decision] = {}
         self.unsent: list[Decision] = []
 
 
@@ -42,7 +43,7 @@ def read_journal(
     """Read up to the last commit, beside a running gateway. Returns the count of messages."""
     flows: dict[str, Flow] = {}
     latest: dict[int, Decision] = {}
-    names: dict[int, tuple[Flow | None, str]] = {}  # no flow if its messages are archived
+    names: dict[int, tuple[Flow | None, str]] = {}
     count = 0
     with open_reader(Path(source.path)) as reader:
         end = reader.position()
@@ -60,12 +61,10 @@ def read_journal(
             if position % _PROGRESS_STEP == 0:
                 progress(source.size * _PROGRESS_STEP // end)
     for order_number, decision in latest.items():
-        if order_number not in names:
+        if order_number in names:
+            decisions.sent[names[order_number]] = decision
+        else:
             decisions.unsent.append(decision)
-            continue
-        known_flow, cl_ord_id = names[order_number]
-        if outbound := known_flow or flows.get(decision.session):
-            decisions.sent[outbound, cl_ord_id] = decision
     return count
 
 

@@ -70,7 +70,7 @@ class Judge:
 
     def conclude(self, name: str, uses: list[Placement], thread: list[Logged]) -> Order:
         first = uses[0].first
-        decision = self._decisions.get((first.flow, name)) if self._decisions else None
+        decision = self._decisions.get((first.flow, name)) or self._decisions.get((None, name))
         for use in uses:
             self._examine(name, use, decision)
         order = uses[0] if len(uses) == 1 else _main_use(uses)

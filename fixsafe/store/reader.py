@@ -10,6 +10,7 @@ from fixsafe.errors import InvalidRequest, NotFound, StoreError
 from fixsafe.orders import views
 from fixsafe.orders.order import FINAL, Order, Status
 from fixsafe.store import tables
+from fixsafe.store.damage import SIGNS, Damaged
 from fixsafe.store.entries import (
     Entry,
     MessageEntry,
@@ -22,7 +23,7 @@ from fixsafe.store.events import view_event
 from fixsafe.store.positions import view_positions
 from fixsafe.store.recent import Recent
 from fixsafe.store.snapshot import Snapshot
-from fixsafe.store.tables import Tables, Transaction, pack, unpack
+from fixsafe.store.tables import Tables, Transaction, unpack
 from fixsafe.store.threads import Thread
 
 PAGE_MAX = 1000
@@ -31,11 +32,13 @@ _CHUNK = 1000  # entries read in one transaction
 
 @contextmanager
 def open_reader(folder: Path) -> Iterator["Reader"]:
-    if not (folder / "data.mdb").exists():
+    if not (folder / tables.DATA_FILE).exists():
         raise StoreError(f"there is no store in {folder} yet; `fixsafe run` creates it")
     opened = Tables(folder, writable=False)
     try:
         yield Reader(opened)
+    except SIGNS as sign:
+        raise Damaged(sign) from None
     finally:
         opened.env.close()
 
@@ -49,7 +52,10 @@ class Reader:
     def snapshot(self) -> Snapshot:
         txn = self._tables.reading()
         if not self.is_told:
-            self._catch_up(txn)
+            try:
+                self._catch_up(txn)
+            except SIGNS as sign:
+                raise Damaged(sign) from None
         return Snapshot(self._tables, txn, self.recent)
 
     def by_key(self, key: str) -> Order | None:
@@ -147,17 +153,21 @@ class Reader:
                 yield views.LoggedMessage(position, at, entry.session, entry.direction, entry.data)
 
     def entries(self, after: int, end: int) -> Iterator[tuple[int, Entry]]:
-        for start in range(after + 1, end + 1, _CHUNK):
-            with self._tables.reading() as txn:
-                cursor = txn.cursor(self._tables.journal)
-                cursor.set_range(pack(start))
-                rows = list(islice(cursor, min(_CHUNK, end + 1 - start)))
-            for key, value in rows:
-                yield unpack(key), decode(value)
+        while after < end:
+            with self._as_stored() as store:
+                rows = list(islice(self._tables.rows(store.txn, after), min(_CHUNK, end - after)))
+            after = rows[-1][0] if rows else end
+            yield from ((position, decode(data)) for position, data in rows if position <= end)
 
     def position(self) -> int:
-        with self._tables.reading() as txn:
-            return tables.last_number(txn, self._tables.journal)
+        with self._as_stored() as store:
+            return tables.last_number(store.txn, self._tables.journal)
+
+    def archived_until(self) -> datetime | None:
+        """The time up to which `store archive` has taken the messages out."""
+        with self._as_stored() as store:
+            position = tables.last_number(store.txn, self._tables.kept)
+            return views.moment(store.entry(position).at) if position else None
 
     def last_order_number(self) -> int:
         with self.snapshot() as store:
@@ -172,12 +182,15 @@ class Reader:
         with self.snapshot() as store:
             return store.session_records()
 
+    def _as_stored(self) -> Snapshot:
+        """For the journal alone, which needs no index of its tail."""
+        return Snapshot(self._tables, self._tables.reading(), self.recent)
+
     def _catch_up(self, txn: Transaction) -> None:
         if (indexed_to := unpack(txn.get(tables.INDEXED_TO, b""))) != self.recent.after:
             self.recent = Recent(after=indexed_to)
-        cursor = txn.cursor(self._tables.journal)
-        for key, value in cursor if cursor.set_range(pack(self.recent.upto + 1)) else ():
-            self.recent.add(unpack(key), decode(value))
+        for position, data in self._tables.rows(txn, self.recent.upto):
+            self.recent.add(position, decode(data))
 
     def _events(self, after: int, limit: int, foreign: bool) -> list[views.Event]:
         _check_limit(limit)

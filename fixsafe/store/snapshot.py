@@ -9,6 +9,7 @@ from msgspec import msgpack
 
 from fixsafe.orders.order import Order
 from fixsafe.store import tables
+from fixsafe.store.damage import SIGNS, Damaged
 from fixsafe.store.entries import (
     Entry,
     OrderTrace,
@@ -36,8 +37,10 @@ class Snapshot:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         self.txn.abort()
+        if isinstance(error, SIGNS):
+            raise Damaged(error) from None
 
     def number_of_key(self, key: str) -> int | None:
         return self._recent.keys.get(key) or self._number(self._tables.keys, key)
@@ -104,7 +107,7 @@ class Snapshot:
         )
 
     def entry(self, position: int) -> Entry:
-        entry: Entry = decode(self.txn.get(pack(position), b"", self._tables.journal))
+        entry: Entry = decode(self._tables.row(self.txn, position))
         return entry
 
     def trace(self, number: int) -> list[tuple[int, OrderTrace]]:
@@ -114,7 +117,7 @@ class Snapshot:
         )
         traces, position = [], head.position
         while position:
-            trace = decode_trace(self.txn.get(pack(position), b"", self._tables.journal))
+            trace = decode_trace(self._tables.row(self.txn, position))
             traces.append((position, trace))
             position = trace.previous
         return traces[::-1]

@@ -1,6 +1,6 @@
 """The LMDB environment: the journal, and the indexes that can be rebuilt from it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache
 from hashlib import blake2b
@@ -14,10 +14,15 @@ from fixsafe.errors import StoreError
 from fixsafe.orders.numbers import EXACT, ZERO
 from fixsafe.orders.order import OrderRecord, Status
 from fixsafe.orders.terms import Instrument
+from fixsafe.store.damage import SIGNS, Damaged, check_pages, unseal
 from fixsafe.store.entries import FORMAT
 
 MAP_BYTES_AT_FIRST = 64 << 20
-INDEXED_TO = b"indexed_to"  # in the main table: the journal position that the indexes cover
+DATA_FILE = "data.mdb"
+# Keys of the main table.
+INDEXED_TO = b"indexed_to"  # the journal position that the indexes cover
+FILED_TO = b"filed_to"  # the position up to which the messages are safe in an archive
+IS_BACKUP = b"is_backup"  # only a restore may write to this file
 REOPENING = "reopening"  # the shelf of filled orders that a replace in flight may yet reopen
 
 Transaction: TypeAlias = "lmdb.Transaction[bytes]"
@@ -55,9 +60,16 @@ decode_head = msgpack.Decoder(Head).decode
 decode_holding = msgpack.Decoder(Holding).decode
 
 
+class OtherFormat(StoreError):
+    """Another version of fixsafe wrote the store."""
+
+
 class Tables:
     def __init__(self, folder: Path, writable: bool, map_bytes: int = MAP_BYTES_AT_FIRST) -> None:
         self.folder = folder
+        if (folder / DATA_FILE).is_file() and not (folder / DATA_FILE).stat().st_size:
+            # LMDB would take it for a new store, which knows no key.
+            raise Damaged(f"{folder / DATA_FILE} is empty (if it never held an order, delete it)")
         try:
             self.env = lmdb.open(
                 str(folder),
@@ -68,17 +80,31 @@ class Tables:
                 mode=0o700,
                 lib_version=0,
             )
+        except SIGNS as sign:
+            raise Damaged(f"cannot open {sign}") from None
         except lmdb.Error as error:
             raise StoreError(f"cannot open the store in {folder}: {error}") from None
         try:
+            self._check_length()
             self._check_format(writable)
-            self._open_tables(writable)
-        except lmdb.Error as error:
+            self._open_tables()
+        except (lmdb.Error, StoreError) as error:
             self.env.close()
-            raise StoreError(f"cannot open the store in {folder}: {error}") from None
-        except StoreError:
-            self.env.close()
+            if isinstance(error, SIGNS):
+                raise Damaged(error) from None
+            if isinstance(error, lmdb.Error):
+                raise StoreError(f"cannot open the store in {folder}: {error}") from None
             raise
+
+    def _check_length(self) -> None:
+        """To touch a page beyond the file's end is a SIGBUS. Only free pages may lie there."""
+        file, pages = self.folder / DATA_FILE, self.env.info()["last_pgno"] + 1
+        if file.stat().st_size < pages * self.env.stat()["psize"]:
+            with self.reading():  # so that a running gateway reuses no page meanwhile
+                try:
+                    check_pages(file)
+                except Damaged as damage:
+                    raise Damaged(f"{DATA_FILE} is cut short: {damage.place}") from None
 
     def _check_format(self, writable: bool) -> None:
         with self.reading() as txn:
@@ -86,19 +112,22 @@ class Tables:
         if is_empty and writable:
             with self.env.begin(write=True) as txn:
                 txn.put(b"format", b"%d" % FORMAT)
+                self._open_tables(creating=txn)
         elif found is None:
             raise StoreError(f"{self.folder} holds no fixsafe store; check data_dir")
         elif found != b"%d" % FORMAT:
-            raise StoreError(
-                f"the store in {self.folder} has format {found.decode(errors='replace')}, and this "
-                f"fixsafe reads format {FORMAT}; upgrade fixsafe"
+            raise OtherFormat(
+                f"the store has format {found.decode(errors='replace')}, and this fixsafe reads "
+                f"format {FORMAT}; upgrade fixsafe"
             )
 
-    def _open_tables(self, create: bool) -> None:
+    def _open_tables(self, creating: "Transaction | None" = None) -> None:
         def table(name: bytes) -> Table:
-            return self.env.open_db(name, create=create)
+            # A table that has gone missing must never come back empty.
+            return self.env.open_db(name, txn=creating, create=creating is not None)
 
-        self.journal = table(b"journal")  # position -> entry
+        self.journal = table(b"journal")  # position -> entry, with no gaps
+        self.kept = table(b"kept")  # the same, for what is left of the journal's archived start
         self.events = table(b"events")  # event number -> position
         self.foreign = table(b"foreign")  # the same, for foreign reports alone
         self.heads = table(b"heads")  # order number -> Head
@@ -115,6 +144,48 @@ class Tables:
                 return self.env.begin()
             except lmdb.MapResizedError:  # the gateway has grown the map meanwhile
                 self.env.set_mapsize(0)
+
+    def write(self, work: Callable[[Transaction], object]) -> None:
+        """One synced transaction. `work` runs again if the map has to grow."""
+        try:
+            while True:
+                try:
+                    with self.env.begin(write=True) as txn:
+                        work(txn)
+                    return
+                except lmdb.MapResizedError:  # `store archive` has grown it meanwhile
+                    self.env.set_mapsize(0)
+                except lmdb.MapFullError:
+                    self.env.reader_check()
+                    self.env.set_mapsize(2 * self.env.info()["map_size"])
+        except SIGNS as sign:
+            raise Damaged(sign) from None
+        except lmdb.Error as error:
+            raise StoreError(
+                f"cannot write to the store in {self.folder} ({error}). Nothing of the failed "
+                "write was sent or acknowledged. Free some space or mend the disk, then start again"
+            ) from None
+
+    def row(self, txn: Transaction, position: int) -> bytes:
+        """One entry, encoded."""
+        key = position.to_bytes(8)
+        return unseal(position, txn.get(key, None, self.journal) or txn.get(key, None, self.kept))
+
+    def rows(self, txn: Transaction, after: int) -> Iterator[tuple[int, bytes]]:
+        """The entries after a position, encoded."""
+        for table in (self.kept, self.journal):
+            cursor = txn.cursor(table)
+            for key, value in cursor if cursor.set_range(pack(after + 1)) else ():
+                position = unpack(key)
+                yield position, unseal(position, value)
+
+    def refuse_backup(self) -> None:
+        with self.reading() as txn:
+            if txn.get(IS_BACKUP) is not None:
+                raise StoreError(
+                    f"{self.folder / DATA_FILE} is a backup, which knows nothing of later orders. "
+                    "Move it out of data_dir, and run `fixsafe store restore` on it"
+                )
 
 
 def pack(number: int) -> bytes:

@@ -1,0 +1,62 @@
+"""Locks, syncs and scratch folders."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fixsafe.errors import StoreBusy, StoreError
+
+
+def lock_data_dir(folder: Path) -> int:
+    busy = f"another gateway is using {folder}; stop it, or talk to it with fixsafe.Client"
+    return lock(folder / "gateway.lock", busy)
+
+
+def lock(file: Path, busy: str) -> int:
+    """Held until the descriptor is closed."""
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(file, os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise StoreError(f"cannot use {file.parent} as data_dir: {error.strerror}") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise StoreBusy(busy) from None
+    return descriptor
+
+
+def sync(*paths: Path) -> None:
+    """Folders too: a synced file can vanish in a power cut while its directory entry is not."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def create_private(file: Path) -> int:
+    return os.open(file, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder that goes away again. By default it is in TMPDIR."""
+    with TemporaryDirectory(prefix=".fixsafe-", suffix=".partial", dir=parent) as name:
+        yield Path(name)
+
+
+@contextmanager
+def explained(task: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        raise StoreError(
+            f"cannot {task} ({cause}). Check the path, its permissions and the free space"
+        ) from None

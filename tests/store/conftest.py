@@ -1,0 +1,33 @@
+import shlex
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from fixsafe.cli import main
+from tools.make_store_fixture import trade
+
+
+@pytest.fixture
+def traded(rig, monkeypatch):
+    """An order in every status, and the store closed: one process cannot open it twice."""
+    monkeypatch.setattr("fixsafe.store.store.UNINDEXED_BYTES_MAX", 8000)
+    monkeypatch.chdir(rig.folder)
+    monkeypatch.delenv("FIXSAFE_CONFIG", raising=False)
+    trade(rig)
+    rig.store.close()
+    return rig
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def lose(rig):
+    shutil.rmtree(rig.config.data_dir)
+
+
+def mode(path):
+    return path.stat().st_mode & 0o777
