@@ -1,0 +1,180 @@
+"""The tools that a model gets: what each takes, what it does, and what to do next."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import msgspec
+
+from fixsafe.client.clients import AsyncClient
+from fixsafe.errors import Unavailable, WaitTimeout
+from fixsafe.orders.order import Status
+from fixsafe.orders.terms import Instrument, OrderType, Side, TimeInForce
+from fixsafe.orders.views import Order
+
+ACK_SECONDS = 3.0
+
+Json = dict[str, Any]
+
+_WAIT = "Wait, then call get_order with the same key. Do NOT place it again under a new key."
+_ADVICE = {
+    Status.QUEUED: f"It is stored, and waits to be sent. {_WAIT}",
+    Status.SENT: f"It was sent, and the venue has not answered yet. {_WAIT}",
+    Status.IN_DOUBT: (
+        f"The order may exist at the venue, and may have filled; fixsafe is finding out. {_WAIT} "
+        "If it stays in doubt, tell a person."
+    ),
+    Status.REJECTED: "The venue refused it; see `reason`. Another try needs a new key.",
+    Status.NOT_PLACED: "It is certain that the venue never got it. Another try needs a new key.",
+}
+_UNKNOWN = (
+    "The gateway did not answer, so this may or may not have taken effect. Wait, then repeat this "
+    "call with the SAME key and arguments, which is safe. Do NOT use a new key."
+)
+
+
+@dataclass(frozen=True)
+class Tool:
+    description: str
+    arguments: dict[str, Json]
+    required: tuple[str, ...]
+    run: Callable[[AsyncClient, Json], Awaitable[Json]]
+    trades: bool = False
+
+
+def _text(description: str, *choices: str) -> Json:
+    return {"type": "string", "description": description} | (
+        {"enum": list(choices)} if choices else {}
+    )
+
+
+def _number(description: str) -> Json:
+    return {"type": ["string", "number"], "description": f'{description} Best as a string: "1.25".'}
+
+
+def _describe(order: Order) -> Json:
+    advice = (
+        f"A {order.pending} is on its way. {_WAIT}" if order.pending else _ADVICE.get(order.status)
+    )
+    return msgspec.structs.asdict(order) | {"advice": advice}
+
+
+async def _outcome(client: AsyncClient, key: str, call: Awaitable[Order]) -> Json:
+    """An unknown outcome is a result, not an error: an error invites a model to try afresh."""
+    try:
+        order = await call
+    except Unavailable:
+        return {"key": key, "status": "unknown", "advice": _UNKNOWN}
+    try:
+        later = await client.wait(key, until="ack", timeout=ACK_SECONDS)
+    except WaitTimeout:
+        later = await _latest(client, order)
+    except Unavailable:
+        later = order
+    return _describe(msgspec.structs.replace(later, created=order.created))
+
+
+async def _latest(client: AsyncClient, order: Order) -> Order:
+    try:
+        return await client.get(order.key)
+    except Unavailable:
+        return order
+
+
+async def _place(client: AsyncClient, given: Json) -> Json:
+    key = given.pop("key")
+    return await _outcome(client, key, client.place(key, **given))
+
+
+async def _replace(client: AsyncClient, given: Json) -> Json:
+    order_key = given.pop("order_key")
+    return await _outcome(client, order_key, client.replace(order_key, **given))
+
+
+async def _cancel(client: AsyncClient, given: Json) -> Json:
+    return await _outcome(client, given["key"], client.cancel(given["key"]))
+
+
+async def _get(client: AsyncClient, given: Json) -> Json:
+    return _describe(await client.get(given["key"]))
+
+
+async def _orders(client: AsyncClient, given: Json) -> Json:
+    page = await client.page(**{"limit": 20} | given)
+    return {"orders": [_describe(order) for order in page.orders], "next": page.next}
+
+
+async def _positions(client: AsyncClient, _: Json) -> Json:
+    return {"positions": await client.positions()}
+
+
+async def _sessions(client: AsyncClient, _: Json) -> Json:
+    return {"sessions": await client.sessions(), "halt": await client.halt_state()}
+
+
+_ORDER_KEY = _text("The key under which the order was placed.")
+_PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop price.")}
+
+TOOLS = {
+    "list_orders": Tool(
+        "List orders, oldest first.",
+        {
+            "status": _text("Only orders with this status.", *Status),
+            "session": _text("Only this session's orders."),
+            "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 20},
+            "after": _text("The `next` of the page before."),
+        },
+        (),
+        _orders,
+    ),
+    "get_order": Tool("Get one order, with its fills.", {"key": _ORDER_KEY}, ("key",), _get),
+    "list_positions": Tool(
+        "List the net filled quantity, and that in doubt, by symbol.", {}, (), _positions
+    ),
+    "list_sessions": Tool(
+        "List the venues' sessions, and say if trading is halted.", {}, (), _sessions
+    ),
+    "place_order": Tool(
+        "Place a real order, once. The same key and arguments return the same order for ever, so "
+        "after any failure repeat the call with the same key. A new key is a new order.",
+        {
+            "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : -"),
+            "symbol": _text("As the venue writes it."),
+            "side": _text("The side.", *get_args(Side)),
+            "qty": _number("The quantity."),
+            "type": _text("Needed unless price is given.", *get_args(OrderType)),
+            **_PRICES,
+            "session": _text("Needed if there are several."),
+            "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
+            "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
+            "account": _text("The account."),
+            "post_only": {"type": "boolean"},
+            "display_qty": _number("The quantity to show."),
+            "max_age": _number("Seconds after which it must not be sent."),
+            "instrument": {
+                "type": "object",
+                "properties": {name: {"type": "string"} for name in Instrument.__struct_fields__},
+                "additionalProperties": False,
+            },
+            "tags": {"type": ["object", "array"], "description": "Further FIX fields, by tag."},
+        },
+        ("key", "symbol", "side", "qty"),
+        _place,
+        trades=True,
+    ),
+    "replace_order": Tool(
+        "Change an order's quantity or price, once for each key.",
+        {
+            "order_key": _ORDER_KEY,
+            "key": _text("Your name for this change. Repeat it after a failure."),
+            "qty": _number("The new total, fills included."),
+            **_PRICES,
+        },
+        ("order_key", "key"),
+        _replace,
+        trades=True,
+    ),
+    "cancel_order": Tool(
+        "Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), _cancel, trades=True
+    ),
+}

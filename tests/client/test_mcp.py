@@ -1,0 +1,70 @@
+"""`fixsafe mcp` in its own process, with the SDK's client."""
+
+from mcp import Client, StdioServerParameters
+
+from tests.api.stack import FILLING, RESTING
+from tests.installed import COMMAND
+
+READING = {"list_orders", "get_order", "list_positions", "list_sessions"}
+
+
+def model(stack, *options):
+    arguments = ["mcp", "--config", str(stack.config.path), *options]
+    return Client(StdioServerParameters(command=str(COMMAND), args=arguments))
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error == ("error" in result.structured_content)
+    return result.structured_content
+
+
+async def test_it_is_read_only_unless_orders_are_allowed(stack):
+    await stack.gateway.place("k", **FILLING)
+    await stack.gateway.wait("k")
+    async with model(stack) as client:
+        tools = (await client.list_tools()).tools
+        assert {tool.name for tool in tools if tool.annotations.read_only_hint} == READING
+        assert len(tools) == len(READING)
+        assert "no such tool" in (await call(client, "place_order", key="x", **RESTING))["message"]
+        assert (await call(client, "list_orders", status="filled"))["orders"][0]["key"] == "k"
+        assert (await call(client, "list_positions"))["positions"][0]["net_qty"] == "100"
+        assert (await call(client, "list_sessions"))["sessions"][0]["state"] == "ready"
+        assert (await call(client, "get_order", key="nope"))["error"] == "not_found"
+    assert len(stack.venue.orders) == 1
+
+
+async def test_a_model_that_repeats_itself_makes_one_order(stack):
+    async with model(stack, "--allow-orders") as client:
+        for tool in (await client.list_tools()).tools:
+            assert tool.annotations.idempotent_hint
+            assert tool.name in READING or "key" in tool.input_schema["required"]
+        orders = [await call(client, "place_order", key="k", **RESTING) for _ in range(2)]
+        assert [(one["status"], one["created"]) for one in orders] == [
+            ("open", True),
+            ("open", False),
+        ]
+        for _ in range(2):
+            replaced = await call(client, "replace_order", order_key="k", key="r", price=98.5)
+            assert (replaced["price"], len(replaced["chain"])) == ("98.5", 2)
+        assert (await call(client, "cancel_order", key="k"))["status"] == "canceled"
+
+        for wrong, name in (
+            ({"key": "x", "post_olny": True}, "post_olny"),
+            ({"key": "x", "instrument": {"strik": "1"}}, "strik"),
+            ({"key": "x", "price": 0.12345678901234567}, "price"),
+            ({"key": 5}, "key"),
+            ({}, "key"),
+        ):
+            assert name in (await call(client, "place_order", **RESTING | wrong))["message"]
+    assert len(stack.venue.orders) == 1
+
+
+async def test_doubt_and_a_lost_gateway_are_results_that_say_to_wait(stack):
+    await stack.doubt("k")
+    async with model(stack, "--allow-orders") as client:
+        doubt = await call(client, "place_order", key="k", **RESTING)
+        await stack.stop()
+        lost = await call(client, "place_order", key="other", **RESTING)
+    assert (doubt["status"], lost["status"]) == ("in_doubt", "unknown")
+    assert all("Wait" in one["advice"] and "new key" in one["advice"] for one in (doubt, lost))
