@@ -97,7 +97,9 @@ def test_a_restore_that_fails_leaves_no_store(traded, monkeypatch):
 def test_a_backup_put_in_place_by_hand_cannot_be_run(traded):
     run("store backup b.mdb")
     shutil.copy("b.mdb", "data/data.mdb")
-    for command in ("run", "session reset broker", "store archive --before 1s old"):
+    with pytest.raises(StoreError, match="is a backup"):
+        Store(traded.config.data_dir)
+    for command in ("session reset broker", "store archive --before 1s old"):
         assert "is a backup" in run(command, 2).stderr
 
 

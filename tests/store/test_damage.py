@@ -83,7 +83,9 @@ def test_no_command_acts_on_a_changed_value(traded):
     file = traded.config.data_dir / "data.mdb"
     file.write_bytes(file.read_bytes().replace(b"META", b"MEUA"))
     assert "fails its checksum" in damage()
-    for command in ("run", "order list", "log", "store export", "store backup b", "replay data"):
+    with Installation(traded.folder) as site:
+        assert "the store is damaged: journal entry" in site.run("run").stderr
+    for command in ("order list", "log", "store export", "store backup b", "replay data"):
         assert "the store is damaged: journal entry" in run(command, 2).stderr
 
 
