@@ -1,139 +1,108 @@
-"""Measure throughput, the disk's sync time, start-up time and idle memory.
+"""Runs fixsafe and QuickFIX side by side, interleaved, against one acknowledging acceptor.
 
-python tools/benchmark.py
+python -m tools.benchmark
 """
 
-import asyncio
 import os
 import platform
-import socket
 import statistics
 import subprocess
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection
+from collections import defaultdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
-from fixsafe import Gateway
+from tools.bench import floors
+from tools.bench.site import fresh_site, measure
 
 IN_FLIGHT = 256
-PATIENCE = 30
-IDLE_SECONDS = 1
-SYNCS = 200
-ORDER = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "187.25"}
-CONFIG = """\
-api.listen = "127.0.0.1:{api_port}"
-[sessions.venue]
-profile = "fix44"
-host = "127.0.0.1"
-port = {venue_port}
-tls = false
-sender_comp_id = "CLIENT"
-target_comp_id = "VENUE"
-"""
 
 
-@contextmanager
-def running(*command: str | Path, **options: object) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen([sys.executable, *command], text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+def peer(site, count, in_flight, mode):
+    return measure("tools.bench.peer", site.folder, site.venue_port, count, in_flight, mode)
 
 
-@contextmanager
-def fresh_site(parent: Path) -> Iterator[tuple[Path, int, subprocess.Popen[str]]]:
-    """A configuration with no store yet, its API's port, and an acceptor of its own."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        api_port = probe.getsockname()[1]
-    with (
-        TemporaryDirectory(prefix="fixsafe-benchmark-", dir=parent) as folder,
-        running(Path(__file__).with_name("acceptor.py"), stdout=subprocess.PIPE) as acceptor,
-    ):
-        config = Path(folder, "fixsafe.toml")
-        venue_port = int(acceptor.stdout.readline())
-        config.write_text(CONFIG.format(api_port=api_port, venue_port=venue_port))
-        yield config, api_port, acceptor
+def ours(site, count, in_flight, keys):
+    return measure("tools.bench.workloads", "in_process", site.config, count, in_flight, keys)
 
 
-async def place_orders(config: Path, count: int) -> float:
-    """The seconds from the first order until the last acknowledgement is on disk."""
-    numbers = iter(range(count))
-
-    async def trade(gateway: Gateway) -> None:
-        for number in numbers:
-            key = f"order-{number}"
-            await gateway.place(key, **ORDER)
-            order = await gateway.wait(key, until="ack")
-            if order.status != "open":
-                raise click.ClickException(f"{key} is {order.status}: {order.reason}")
-
-    async with Gateway.open(config) as gateway:
-        async with asyncio.timeout(PATIENCE):
-            while (await gateway.sessions())[0].state != "ready":
-                await asyncio.sleep(0.01)
-        start = time.perf_counter()
-        await asyncio.gather(*(trade(gateway) for _ in range(IN_FLIGHT)))
-        return time.perf_counter() - start
+def over_http(site, count, workload):
+    with site.daemon():
+        site.await_ok("/readyz")
+        return measure("tools.bench.workloads", workload, site.config, count)
 
 
-def orders_per_second(parent: Path, count: int) -> float:
-    with fresh_site(parent) as (config, _, acceptor):
-        seconds = asyncio.run(place_orders(config, count))
-        if (arrived := int(acceptor.stdout.readline())) != count:
-            raise click.ClickException(f"the acceptor got {arrived} orders, not {count}")
-    return count / seconds
-
-
-def sync_microseconds(parent: Path) -> float:
-    """The median time to overwrite one page and sync it."""
-    times = []
-    with (
-        TemporaryDirectory(prefix="fixsafe-benchmark-", dir=parent) as folder,
-        Path(folder, "page").open("wb", buffering=0) as file,
-    ):
-        for _ in range(SYNCS):
-            page = os.urandom(4096)
-            start = time.perf_counter()
-            os.pwrite(file.fileno(), page, 0)
-            os.fsync(file.fileno())
-            times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e6
-
-
-def await_ok(port: int, path: str) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while time.monotonic() < deadline:
-        with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as http:
-            http.request("GET", path)
-            if http.getresponse().status == 200:
-                return
-        time.sleep(0.005)
-    raise click.ClickException(f"`fixsafe run` did not answer {path} within {PATIENCE} s")
-
-
-def start_and_idle(parent: Path) -> tuple[float, float]:
-    """The seconds until `fixsafe run` answers, and its resident MB once logged on and idle."""
-    with fresh_site(parent) as (config, port, _):
-        start = time.perf_counter()
-        with running("-m", "fixsafe", "run", config, stderr=subprocess.DEVNULL) as daemon:
-            await_ok(port, "/healthz")
-            seconds = time.perf_counter() - start
-            await_ok(port, "/readyz")
-            time.sleep(IDLE_SECONDS)
-            kibibytes = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(daemon.pid)]))
+def start_and_idle(site):
+    began = time.perf_counter()
+    with site.daemon() as daemon:
+        seconds = time.perf_counter() - began
+        site.await_ok("/readyz")
+        time.sleep(1)
+        kibibytes = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(daemon.pid)]))
     return seconds, kibibytes * 1024 / 1e6
 
 
-def report(name: str, samples: list[float], form: str, target: str = "") -> None:
+def one_round(folder, many):
+    few = max(many // 20, 10)
+    figures = {}
+    for name, run, count, *arguments in (
+        ("unsynced", peer, many, IN_FLIGHT, "unsynced"),
+        ("counter", ours, many, IN_FLIGHT, "counter"),
+        ("random", ours, many, IN_FLIGHT, "random"),
+        ("batches", over_http, many, "batches"),
+        ("synced", peer, few, IN_FLIGHT, "synced"),
+        ("synced one", peer, few, 1, "synced"),
+        ("one", ours, few, 1, "counter"),
+        ("unsynced one", peer, few, 1, "unsynced"),
+        ("http", over_http, few, "plain_http"),
+        ("client", over_http, few, "python_client"),
+    ):
+        with fresh_site(folder) as site:
+            result = run(site, count, *arguments)
+            site.expect_orders(count)
+        figures |= {(name, kind): value for kind, value in result.items()}
+    with fresh_site(folder) as site:
+        figures["sync"] = floors.sync_microseconds(site)
+        figures["acceptor"] = floors.acceptor_rate(site, many, IN_FLIGHT)
+    with fresh_site(folder) as site:
+        figures["start"], figures["memory"] = start_and_idle(site)
+    return figures
+
+
+def spread(samples, form):
     median, low, high = (format(pick(samples), form) for pick in (statistics.median, min, max))
-    click.echo(f"{name:<32}{median:>8}{f'{low} to {high}':>20}  {target}".rstrip())
+    return f"{median} ({low} to {high})"
+
+
+def report(samples):
+    def row(title, figure, baseline=None, form=",.0f"):
+        line = f"  {title:<44}{spread(samples[figure], form):<30}"
+        if baseline:
+            pairs = zip(samples[figure], samples[baseline], strict=True)
+            ratios = spread([one / other for one, other in pairs], ".2f")
+            line += f"{ratios} times {baseline[0].split()[0]}"
+        click.echo(line.rstrip())
+
+    click.echo(f"Acknowledged orders a second, {IN_FLIGHT} in flight")
+    row("QuickFIX, unsynced", ("unsynced", "rate"))
+    row("QuickFIX, synced", ("synced", "rate"))
+    row("Gateway.open, counter keys", ("counter", "rate"), ("unsynced", "rate"))
+    row("Gateway.open, random keys", ("random", "rate"), ("unsynced", "rate"))
+    row("HTTP, batches of 1,000", ("batches", "rate"), ("unsynced", "rate"))
+    row("The acceptor alone", "acceptor")
+    click.echo("Round trip in microseconds, one in flight")
+    row("QuickFIX, unsynced: median", ("unsynced one", "median"))
+    row("QuickFIX, synced: median", ("synced one", "median"))
+    row("Gateway.open: median", ("one", "median"), ("synced one", "median"))
+    row("Gateway.open: p99", ("one", "p99"))
+    for title, name in (("HTTP, PUT with wait=ack", "http"), ("Client, place then wait", "client")):
+        row(f"{title}: median", (name, "median"))
+        row(f"{title}: p99", (name, "p99"))
+    row("The disk's own sync", "sync")
+    click.echo("The daemon")
+    row("Seconds from its start to /healthz", "start", form=".2f")
+    row("MB of memory when idle", "memory")
 
 
 @click.command(help=__doc__)
@@ -145,17 +114,15 @@ def report(name: str, samples: list[float], form: str, target: str = "") -> None
     default=".",
     help="A folder on the disk to measure; by default this one, as /tmp may be in memory.",
 )
-def main(orders: int, runs: int, folder: Path) -> None:
+def main(orders, runs, folder):
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     click.echo(f"{machine}, Python {platform.python_version()}")
-    click.echo(f"{runs} runs of {orders:,} orders, {IN_FLIGHT} in flight\n")
-    click.echo(f"{'':<32}{'median':>8}{'range':>20}  target")
-    rates = [orders_per_second(folder, orders) for _ in range(runs)]
-    report("acknowledged, durable orders/s", rates, ",.0f", "10,000 or more")
-    report("disk sync, microseconds", [sync_microseconds(folder) for _ in range(runs)], ",.0f")
-    starts = [start_and_idle(folder) for _ in range(runs)]
-    report("start to /healthz, seconds", [seconds for seconds, _ in starts], ".2f", "1 or less")
-    report("idle memory, MB", [megabytes for _, megabytes in starts], ".0f", "under 100")
+    click.echo(f"The median of {runs} runs of {orders:,} orders, and their range\n")
+    samples = defaultdict(list)
+    for _ in range(runs):
+        for name, value in one_round(folder, orders).items():
+            samples[name].append(value)
+    report(samples)
 
 
 if __name__ == "__main__":

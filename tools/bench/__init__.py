@@ -1,0 +1,1 @@
+"""The parts of the benchmarks. Each measurement runs in a process of its own."""
