@@ -15,6 +15,17 @@ def lock_data_dir(folder: Path) -> int:
     return lock(folder / "gateway.lock", busy)
 
 
+def reserve_reader_table(folder: Path) -> None:
+    """LMDB would map it as a sparse file, and on a full disk die of SIGBUS without a word."""
+    if (folder / "data.mdb").exists():
+        return
+    try:
+        with open(os.open(folder / "lock.mdb", os.O_CREAT | os.O_RDWR, 0o600), "wb") as file:
+            file.write(bytes(8192))
+    except OSError as error:
+        raise StoreError(f"cannot use {folder} as data_dir: {error.strerror}") from None
+
+
 def lock(file: Path, busy: str) -> int:
     """Held until the descriptor is closed."""
     try:

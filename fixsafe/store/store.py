@@ -17,7 +17,7 @@ from fixsafe.store.entries import (
     TurnEntry,
     encode,
 )
-from fixsafe.store.files import lock_data_dir, sync
+from fixsafe.store.files import lock_data_dir, reserve_reader_table, sync
 from fixsafe.store.indexing import write_indexes
 from fixsafe.store.reader import Reader
 from fixsafe.store.recent import Recent
@@ -32,6 +32,7 @@ class Store:
     def __init__(self, folder: Path, map_bytes: int = MAP_BYTES_AT_FIRST) -> None:
         with ExitStack() as held:
             held.callback(os.close, lock_data_dir(folder))
+            reserve_reader_table(folder)
             self._tables = Tables(folder, writable=True, map_bytes=map_bytes)
             held.callback(self._tables.env.close)
             self._tables.refuse_backup()

@@ -124,7 +124,6 @@ def test_the_disk_fills(small_disk, site, venue):
     check_the_end_and_the_restart(site, venue, keys, "No space left", mend)
 
 
-@pytest.mark.xfail(strict=True, reason="LMDB maps a sparse lock.mdb, and dies of SIGBUS")
 def test_a_first_start_on_a_full_disk_names_the_cause(small_disk, site, venue):
     fill_up(small_disk)
     done = site.run("run")
