@@ -1,0 +1,78 @@
+"""The console's files, which hold no data, and the timelines that it draws."""
+
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from fixsafe.orders.views import LoggedMessage
+
+if TYPE_CHECKING:
+    from fixsafe.replay.views import Step
+
+FILES = {
+    "/": ("fixsafe.api", "console.html"),
+    "/console/console.css": ("fixsafe.api", "console.css"),
+    "/console/icon.svg": ("fixsafe.api", "icon.svg"),
+    "/console/link.js": ("fixsafe.api", "link.js"),
+    "/console/drawing.js": ("fixsafe.api", "drawing.js"),
+    "/console/actions.js": ("fixsafe.api", "actions.js"),
+    "/console/console.js": ("fixsafe.api", "console.js"),
+    "/console/timeline.css": ("fixsafe.replay", "timeline.css"),
+    "/console/timeline.js": ("fixsafe.replay", "timeline.js"),
+}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
+
+def file_routes() -> list[web.RouteDef]:
+    return [web.get(path, _serving(*place)) for path, place in FILES.items()]
+
+
+def _serving(package: str, name: str) -> Handler:
+    body, kind = (files(package) / "web" / name).read_bytes(), _TYPES[name.rpartition(".")[2]]
+
+    async def serve_file(request: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+
+    return serve_file
+
+
+def timeline(messages: list[LoggedMessage]) -> list["Step"]:
+    """Call it in a thread: the first call loads the replay package and its dictionaries."""
+    from fixsafe.replay import decoding
+    from fixsafe.replay.views import Step
+    from fixsafe.wire import tags
+    from fixsafe.wire.message import split
+
+    steps = []
+    for logged in messages:
+        message = split(logged.data)
+        dictionary = decoding.dictionary_for(message)
+        step = Step(
+            f"{logged.at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
+            message.get(tags.SENDER_COMP_ID) or "",
+            message.get(tags.TARGET_COMP_ID) or "",
+            logged.direction == "out",
+            decoding.title(message, dictionary),
+            decoding.summary(message, dictionary),
+            "journal",
+            logged.position,
+            logged.data.decode(errors="replace").replace("\x01", "|"),
+            decoding.fields(message, dictionary),
+        )
+        steps.append(step)
+    return steps

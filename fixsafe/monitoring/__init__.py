@@ -1,0 +1,1 @@
+"""Counts, alerts and systemd's notifications. None of it may make a turn wait."""

@@ -1,0 +1,151 @@
+"""Passes on the events that need a person. A turn only adds to a bounded batch."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from fixsafe.monitoring.sinks import Sink, Undelivered
+from fixsafe.orders.change import Change
+from fixsafe.orders.views import Event, to_json
+from fixsafe.store.entries import Entry, HaltEntry, SessionEntry
+from fixsafe.store.events import view_event
+from fixsafe.store.reader import Reader
+
+QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
+PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
+PAUSE_SECONDS_MAX = 60.0
+PARTING_SECONDS = 2.0
+_NAMED_IN_TEXT_MAX = 3
+_MAY_ALERT = (SessionEntry, HaltEntry)
+
+log = logging.getLogger("fixsafe.alerts")
+
+
+@dataclass
+class Batch:
+    """Orders are kept apart, so that a storm of them cannot crowd out a stopped session."""
+
+    count: int = 0
+    orders: list[Event] = field(default_factory=list)
+    others: list[Event] = field(default_factory=list)
+
+    def plus(self, later: "Batch") -> "Batch":
+        return Batch(
+            self.count + later.count,
+            (self.orders + later.orders)[:QUOTED_MAX],
+            (self.others + later.others)[-QUOTED_MAX:],
+        )
+
+    def as_json(self) -> bytes:
+        events = self.others + self.orders
+        # Chat services read markup in `text`, so it holds nothing that a venue wrote.
+        named = [_headline(event) for event in events[:_NAMED_IN_TEXT_MAX]]
+        if self.count > len(named):
+            named.append(f"and {self.count - len(named):,} more")
+        body = {"text": f"fixsafe: {'; '.join(named)}", "count": self.count, "alerts": events}
+        return to_json(body) + b"\n"
+
+
+class Courier:
+    """Delivers to one sink, one batch at a time, until it succeeds."""
+
+    def __init__(self, sink: Sink, timeout: float) -> None:
+        self.name = sink.name
+        self.failures = 0
+        self._sink, self._timeout = sink, timeout
+        self._waiting, self._sending = Batch(), Batch()
+        self._has_work, self._closing = asyncio.Event(), asyncio.Event()
+
+    @property
+    def undelivered(self) -> int:
+        return self._waiting.count + self._sending.count
+
+    def add(self, batch: Batch) -> None:
+        self._waiting = self._waiting.plus(batch)
+        self._has_work.set()
+
+    def close(self) -> None:
+        """`run` ends after one more try."""
+        self._closing.set()
+        self._has_work.set()
+
+    async def run(self) -> None:
+        pause = 0.0
+        while True:
+            await self._has_work.wait()
+            is_last = self._closing.is_set()
+            self._sending, self._waiting = self._sending.plus(self._waiting), Batch()
+            self._has_work.clear()
+            if self._sending.count and not await self._deliver():
+                pause = min(max(2 * pause, PAUSE_SECONDS), PAUSE_SECONDS_MAX)
+                self._has_work.set()
+            else:
+                pause, self._sending = 0.0, Batch()
+            if is_last:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), pause or PAUSE_SECONDS)
+
+    async def _deliver(self) -> bool:
+        try:
+            async with asyncio.timeout(self._timeout):
+                await self._sink.deliver(self._sending.as_json())
+        except (Undelivered, TimeoutError) as error:
+            self.failures += 1
+            cause = str(error) or f"no answer within {self._timeout:g} s"
+            log.warning(
+                "alerts.%s failed (%s); alerts waiting: %d", self.name, cause, self.undelivered
+            )
+            return False
+        return True
+
+
+class Alerts:
+    def __init__(self, reader: Reader, sinks: list[Sink], timeout: float) -> None:
+        self.count = 0
+        self.couriers = [Courier(sink, timeout) for sink in sinks]
+        self._reader = reader
+
+    def collect(self, changes: list[Change], entries: Iterable[Entry]) -> None:
+        """Call after each commit."""
+        positions = {
+            change.order.saved_at: None
+            for change in changes
+            for note in change.notes
+            if note.level == "alert"
+        }
+        events = [view_event(entry) for entry in entries if type(entry) in _MAY_ALERT]
+        others = [event for event in events if event.alert]
+        if not (count := len(positions) + len(others)):
+            return
+        self.count += count
+        with self._reader.snapshot() as store:
+            orders = [view_event(store.entry(at)) for at in list(positions)[:QUOTED_MAX]]
+        batch = Batch(count, orders, others)
+        for courier in self.couriers:
+            courier.add(batch)
+
+    @asynccontextmanager
+    async def delivering(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(courier.run()) for courier in self.couriers]
+        try:
+            yield
+        finally:
+            for courier in self.couriers:
+                courier.close()
+            if tasks:
+                await asyncio.wait(tasks, timeout=PARTING_SECONDS)
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            for courier in self.couriers:
+                if lost := courier.undelivered:
+                    log.warning("alerts.%s: stopping with %d undelivered", courier.name, lost)
+
+
+def _headline(event: Event) -> str:
+    if event.order:
+        return f"order {event.key} ({event.order.status}) needs a look"
+    return "trading is halted" if event.halted else f"session {event.session} is {event.state}"
