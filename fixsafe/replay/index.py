@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fixsafe.replay.findings import Findings
 from fixsafe.replay.scanning import CUT_OFF, Found
-from fixsafe.replay.secrets import Secrets
+from fixsafe.replay.secrets import SENSITIVE_TAGS, Secrets
 from fixsafe.replay.sessions import Flow, Run, Session
 from fixsafe.replay.sources import Source
 from fixsafe.replay.spool import Logged, Spool
@@ -24,8 +24,13 @@ REQUEST_TYPES = NEW_TYPES | {"F", "G", "AC", "H"}
 _REQUESTS = frozenset(name.encode() for name in REQUEST_TYPES)
 _ABOUT_ORDERS = _REQUESTS | {b"8", b"9"}
 _NOTABLE = frozenset({b"A", b"2", b"3", b"4", b"j", b"AF", b"BE"})
-# Reading a few fields is much quicker than reading all, which the second pass does.
-_HEAD = re.compile(rb"\x01(3[45]|4[139]|5[26]|11)=([^\x01]*)")
+_SENSITIVE = frozenset(b"%d" % tag for tag in SENSITIVE_TAGS)
+# Reading a few fields is much quicker than reading all, which the second pass does. These are the
+# header's, the ClOrdIDs and `_SENSITIVE`, merged by first digit for speed.
+_HEAD = re.compile(
+    rb"\x01(3(?:4|5|55)|4[139]|5(?:[268]|5[34])|1(?:1|48|328|40[24])|213|89|9(?:[16]|2[57]))"
+    rb"=([^\x01]*)"
+)
 _COUNTER = re.compile(rb"(\D*)(\d{1,30})")
 _BY_ORDER_ID = b"\x01"  # begins the name of a thread that is known by its OrderID
 _SAMPLES_MAX = 25
@@ -84,7 +89,7 @@ class Index:
             flow = self.add(number, line, raw, flaw)
             source.messages += flaw is not CUT_OFF
         if source.is_cut and line and flaw is not CUT_OFF:
-            last = self.spool.get(self.spool.add(number, line, flow, self._time, 0, raw))
+            last = self.spool.get(self._keep(number, line, flow, 0, raw))
             text = "The compressed file breaks off after this message."
             self._findings.add("truncated", last, text, group=number)
         return line > 0
@@ -92,6 +97,7 @@ class Index:
     def add(self, source: int, line: int, raw: bytes, flaw: str | None = None) -> Flow:
         fields = _HEAD.findall(raw)
         head = dict(fields)
+        is_plain = not flaw and _SENSITIVE.isdisjoint(head)
         if len(head) != len(fields):  # it quotes another message, or repeats a tag
             head = {b"%d" % tag: value for tag, value in reversed(list(scan(raw)))}
         get = head.get
@@ -104,8 +110,12 @@ class Index:
         seq = int(number) if number.isdigit() and len(number) < 19 else 0
         ref = 0
         is_about_order = msg_type in _ABOUT_ORDERS
-        if is_about_order or flaw or msg_type in _NOTABLE:
+        if is_about_order and is_plain:
             ref = self.spool.add(source, line, flow, time, seq, raw)
+        elif is_about_order or flaw or msg_type in _NOTABLE:
+            if msg_type in (b"A", b"BE"):
+                self.secrets.learn(raw)
+            ref = self._keep(source, line, flow, seq, raw)
         if flaw:
             self._flag(self.spool.get(ref), flaw)
             if flaw is CUT_OFF:
@@ -125,7 +135,7 @@ class Index:
         if run and is_same_file and (seq == run.last + 1 or seq == run.last == 0):
             run.last, run.last_time = last, time
         elif not (run and is_same_file and last == run.last and time == run.last_time):
-            ref = ref or self.spool.add(source, line, flow, time, seq, raw)
+            ref = ref or self._keep(source, line, flow, seq, raw)
             flow.runs.append(Run(seq, last, time, time, source, ref, is_resent, msg_type == b"A"))
             setattr(flow, "resending" if is_resent else "live", flow.runs[-1])
         session = flow.session
@@ -134,6 +144,10 @@ class Index:
             session.turns += other is not None and other.source == source
             session.speaker = flow
         return flow
+
+    def _keep(self, source: int, line: int, flow: Flow, seq: int, raw: bytes) -> int:
+        """The spool is a file, so a secret must not reach it."""
+        return self.spool.add(source, line, flow, self._time, seq, self.secrets.masked(raw))
 
     @property
     def filed(self) -> int:
@@ -218,8 +232,6 @@ class Index:
     def _note(self, logged: Logged, received: Book) -> int:
         """Take in a session message. Returns the last number that it accounts for."""
         flow, time, message = logged.flow, logged.time, logged.message
-        if message.type in ("A", "BE"):
-            self.secrets.learn(message.raw)
         match message.type:
             case "A":
                 flow.logon_times.add(time)

@@ -1,5 +1,6 @@
 """A replay as one HTML page that needs nothing else, and may load nothing else."""
 
+import re
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
@@ -13,6 +14,8 @@ ORDERS_MAX = 2_000
 FINDINGS_MAX = 200
 MESSAGES_MAX = 20_000
 MESSAGES_PER_ORDER_MAX = 200
+# In a field, these would turn the words and numbers around it back to front.
+_DIRECTION_MARK = re.compile(r"[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
 
 def render_page(views: Views) -> str:
@@ -36,8 +39,8 @@ def render_page(views: Views) -> str:
     style = _asset("page.css") + _asset("timeline.css")
     script = _asset("timeline.js") + _asset("page.js")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(_asset("page.html")).render(
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    page = environment.from_string(_asset("page.html")).render(
         verdict=views.verdict(),
         sessions=views.sessions(),
         sources=[source for source in replay.sources if source.messages],
@@ -51,6 +54,7 @@ def render_page(views: Views) -> str:
         style_hash=_hash(style),
         script_hash=_hash(script),
     )
+    return _DIRECTION_MARK.sub(lambda mark: f"[U+{ord(mark[0]):04X}]", page)
 
 
 def _asset(name: str) -> str:

@@ -251,5 +251,9 @@ class Placement(Struct, gc=False):
 
 def is_another_day(earlier: Logged, later: Logged) -> bool:
     """Whether a ClOrdID is free again. A retry across midnight is not on another day."""
-    hours = (later.at - earlier.at) / 3600
-    return hours > 12 or (hours > 1 and later.at // 86400 != earlier.at // 86400)
+    return are_days_apart(earlier.at, later.at)
+
+
+def are_days_apart(earlier: float, later: float) -> bool:
+    hours = (later - earlier) / 3600
+    return hours > 12 or (hours > 1 and later // 86400 != earlier // 86400)

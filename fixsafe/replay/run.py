@@ -79,7 +79,7 @@ def _read(result: Replay, decisions: Decisions, progress: Progress) -> None:
             source.messages = read_journal(number, source, result.index, decisions, advance)
             continue
         has_fix = result.index.read(number, source, scan(read_chunks(source, advance)))
-        if source.is_named and not has_fix:
+        if source.must_have_fix and not has_fix:
             raise _no_message(source.name)
 
 

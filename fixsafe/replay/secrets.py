@@ -7,12 +7,18 @@ from fixsafe.wire import tags
 from fixsafe.wire.masking import MASK, SECRET_TAGS, mask
 from fixsafe.wire.message import Message, checksum, scan
 
+# The fields that are secret, or that may quote a secret.
+SENSITIVE_TAGS = SECRET_TAGS | {58, 148, 213, 355, 927, 1328}
+
 _PASSWORD_TAGS = (tags.PASSWORD, tags.NEW_PASSWORD, tags.RAW_DATA)
 _PASSWORDS_MAX = 100
 _PASSWORD_BYTES_MIN = 4
 _PROSE = re.compile(rb"(?<=\x01)(58|148|355|927|1328)=([^\x01]*)")
-# What follows a secret in a Logon or a UserRequest, or an order's first field.
-_NEIGHBOURS = rb"10|11|34|49|5[0267]|9[0358]|108|141|38[34]|464|789|92[34]|113[07]|140[0139]"
+# What follows a secret in a Logon or a UserRequest, and what the replay reads of an order.
+_NEIGHBOURS = (
+    rb"10|34|49|5[0267]|9[0358]|108|141|38[34]|464|789|92[34]|113[07]|140[0139]"
+    rb"|1[1479]|20|3[12789]|4[0134]|5[459]|60|97|10[23]|115|12[28]|15[01]|378|434|442|790"
+)
 
 
 class Secrets:

@@ -17,6 +17,8 @@ from fixsafe.errors import InvalidRequest
 STDIN = "-"
 _CHUNK_BYTES = 1 << 18
 _GZIP_MAGIC = b"\x1f\x8b"
+# What the QuickFIX engines keep beside their messages, and so what `logs/*` brings along.
+_COMPANION = re.compile(r"\.event\.|\.(?:header|session|(?:sender|target)?seqnums)(?:\.gz)?$")
 
 Progress = Callable[[int], None]  # told how many more bytes have been read
 
@@ -26,7 +28,7 @@ class Source:
     path: str
     size: int = 0
     is_store: bool = False
-    is_named: bool = True  # the user gave this very path, and not just its folder
+    must_have_fix: bool = True  # False if it may only have come along with its folder
     messages: int = 0
     is_cut: bool = False  # compressed, and it ends early
 
@@ -52,12 +54,14 @@ def _under(path: Path, is_named: bool) -> Iterator[Source]:
     if path.name == "data.mdb":
         path = path.parent
     if (journal := path / "data.mdb").is_file():
-        yield Source(str(path), journal.stat().st_size, is_store=True, is_named=is_named)
+        yield Source(str(path), journal.stat().st_size, is_store=True)
     elif path.is_dir() and (is_named or not path.is_symlink()):
         for child in sorted(path.iterdir(), key=_natural_order):
             yield from _under(child, is_named=False)
     elif is_named or path.is_file():
-        yield Source(str(path), path.stat().st_size, is_named=is_named)
+        size = path.stat().st_size
+        is_incidental = _COMPANION.search(path.name) or (path.is_file() and not size)
+        yield Source(str(path), size, must_have_fix=is_named and not is_incidental)
 
 
 def _natural_order(path: Path) -> str:

@@ -6,7 +6,7 @@ from fixsafe.orders.report import Kind, Report, State
 from fixsafe.replay.findings import Findings, duration
 from fixsafe.replay.index import NEW_TYPES, REQUEST_TYPES
 from fixsafe.replay.ordering import had_seen
-from fixsafe.replay.placement import Link, Placement, is_another_day
+from fixsafe.replay.placement import Link, Placement, are_days_apart, is_another_day
 from fixsafe.replay.spool import Logged
 from fixsafe.venues.profile import Answers, fits
 from fixsafe.venues.reading import Unreadable, is_leg_report, read_report
@@ -132,21 +132,31 @@ class Tracker:
             return
         if link and "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND)):
             return
-        named = order.chain.get(get(tags.ORIG_CL_ORD_ID, ""))
-        if named and named.ended_by and had_seen(logged, named.ended_by):
-            fate = "rejected" if named.outcome == "rejected" else "replaced"
-            text = (
-                f"The {'cancel' if is_cancel else 'replace'} {name} names {named.cl_ord_id} in "
-                f"OrigClOrdID (41), which the venue had {fate}. The order goes by "
-                f"{order.current.cl_ord_id}, so the request can miss it."
-            )
-            self._flag("broken_chain", order, text, named.ended_by, logged)
+        if named := order.chain.get(get(tags.ORIG_CL_ORD_ID, "")):
+            self._flag_if_ended(order, named, logged)
         if name in self._named and name != get(tags.ORIG_CL_ORD_ID):
             self._flag_reuse(name, self._named[name], order, logged)
         if link is None or link.kind != "new":
             link = self._extend(order, name, is_cancel, logged)
         if not is_cancel and link.kind == "replace":
             order.replaces[name] = link
+
+    def _flag_if_ended(self, order: Placement, named: Link, logged: Logged) -> None:
+        if named.ended_by:
+            ended_by = named.ended_by
+            fate = "rejected" if named.outcome == "rejected" else "replaced"
+            effect = f"The order goes by {order.current.cl_ord_id}, so the request can miss it."
+        elif order.overall_status is Status.REJECTED and (refusal := order.remark or order.refusal):
+            ended_by, fate, effect = refusal, "rejected", "The sender may take the order for live."
+        else:
+            return
+        if had_seen(logged, ended_by):
+            request = "cancel" if logged.message.type == "F" else "replace"
+            text = (
+                f"The {request} {logged.message.get(tags.CL_ORD_ID) or ''} names {named.cl_ord_id} "
+                f"in OrigClOrdID (41), which the venue had {fate}. {effect}"
+            )
+            self._flag("broken_chain", order, text, ended_by, logged)
 
     def _extend(self, order: Placement, name: str, is_cancel: bool, sent: Logged | None) -> Link:
         link = Link(name, "cancel" if is_cancel else "replace", len(order.chain), sent)
@@ -201,7 +211,8 @@ class Tracker:
             is_over = order.status in FINAL or not (order.lasts or order.sendings)
             is_ack = logged.message.get(tags.EXEC_TYPE) in ("0", "A") and not is_late
             is_new = report.order_id not in order.by_order_id or is_ack
-            if not (is_over and is_new and is_another_day(order.first, logged)):
+            last_sent = order.sendings[-1] if order.sendings else order.first
+            if not (is_over and is_new and is_another_day(last_sent, logged)):
                 return order
         elif fitting := [use for use in uses if not _differs(use, logged)]:
             return fitting[-1]
@@ -285,11 +296,17 @@ def _is_same_order(order: Placement, logged: Logged) -> bool:
     )
     if (status is Status.REJECTED and len(order.booked) < 2) or (status and not same_terms):
         return False
-    if is_flagged:
+    if is_flagged and not _was_made_on_another_day(order, logged):
         return True
     if is_another_day(order.first, logged):
         return same_terms and order.lasts and status not in FINAL
     return status not in FINAL or len(order.booked) > 1 or bool(order.filled_qty)
+
+
+def _was_made_on_another_day(order: Placement, logged: Logged) -> bool:
+    """An order that was queued while the link was down is first seen as a resend."""
+    made = parse_utc(logged.message.get(tags.ORIG_SENDING_TIME) or "")
+    return made is not None and are_days_apart(order.first.time, made)
 
 
 def _repeats_number(order: Placement, logged: Logged) -> bool:
@@ -298,8 +315,17 @@ def _repeats_number(order: Placement, logged: Logged) -> bool:
     return any(one.seq == logged.seq and epoch(one.time) == epoch(logged.time) for one in earlier)
 
 
+def _firm(logged: Logged) -> str | None:
+    """Whose order it is, behind a hub. Each firm has its own ClOrdIDs."""
+    is_request = logged.message.type in REQUEST_TYPES
+    return logged.message.get(tags.ON_BEHALF_OF_COMP_ID if is_request else tags.DELIVER_TO_COMP_ID)
+
+
 def _differs(order: Placement, logged: Logged) -> bool:
-    """Whether a message is plainly about another instrument or side."""
+    """Whether a message is plainly about another instrument, side or firm."""
+    firm, first_firm = _firm(logged), _firm(order.first)
+    if firm and first_firm and firm != first_firm:
+        return True
     first, values = order.first.message.values, logged.message.values
     return any(
         tag in first and tag in values and first[tag] != values[tag]

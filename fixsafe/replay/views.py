@@ -140,6 +140,9 @@ class Views:
         )
         if replay.has_errors:
             return Verdict("error", f"{'; '.join(problems)}.", detail)
+        if reused := self._count_reused():
+            problems.insert(0, f"{counted(reused, 'ClOrdID')} used for several venue orders")
+            return Verdict("warning", f"{'; '.join(problems)}.", detail)
         if problems:
             return Verdict("warning", f"No sign of a doubled order; {'; '.join(problems)}.", detail)
         if not statuses:
@@ -147,6 +150,16 @@ class Views:
         if kinds["sequence_gap"] or kinds["truncated"]:
             return Verdict("warning", "No sign of a doubled order; messages are missing.", detail)
         return Verdict("clean", "No order here was placed twice, and none is in doubt.", detail)
+
+    def _count_reused(self) -> int:
+        """A retry at a new price looks like this, so the verdict cannot be clean."""
+        reused = {
+            (finding.session, finding.cl_ord_id)
+            for finding in self.replay.findings
+            if finding.kind == "cl_ord_id_reused"
+        }
+        orders = self.replay.orders
+        return sum(len(order.venue_orders) > 1 and order.identity in reused for order in orders)
 
     def sessions(self) -> list[SessionView]:
         return [_session(session) for session in self.replay.sessions]

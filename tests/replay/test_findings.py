@@ -129,3 +129,14 @@ def test_a_log_that_lacks_messages_is_not_called_clean():
     log.fill()
     assert replay(stdin=log.lines())["verdict"]["level"] == "clean"
     assert replay(stdin=log.lines()[:-20])["verdict"]["level"] == "warning"
+
+
+def test_a_retry_at_a_new_price_is_no_clean_verdict():
+    log = Log()
+    log.new()
+    log.ack()
+    log.new(extra="44=11")
+    log.ack(order_id="V2")
+    verdict = replay(stdin=log.lines())["verdict"]
+    assert verdict["level"] == "warning"
+    assert verdict["headline"] == "1 ClOrdID used for several venue orders."

@@ -55,10 +55,22 @@ def test_case_24_a_log_as_it_is():
 @pytest.mark.parametrize("text", [b"", b"prose\n", "8=FIX.4.4|9=5|35=0|10=163|".encode("utf-16")])
 def test_case_24_a_file_with_no_message_is_an_error(text, tmp_path):
     (tmp_path / "a.log").write_bytes(text)
-    for paths in ([tmp_path], [tmp_path / "a.log"], [SAMPLE, tmp_path / "a.log"]):
+    beside = [SAMPLE] if text else []
+    for paths in ([tmp_path], [tmp_path / "a.log"], [*beside, tmp_path / "a.log"]):
         result = fixsafe("replay", *paths)
         assert (result.exit_code, result.stdout) == (2, "")
         assert "no FIX message" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["event.log", "event.current.log", "header", "seqnums", "senderseqnums", "body"]
+)
+def test_a_glob_may_bring_along_an_engines_other_files(name, tmp_path):
+    other = tmp_path / f"FIX.4.4-A-B.{name}"
+    other.write_text("" if name == "body" else "0000000002 : 0000000002")
+    result = fixsafe("replay", other, SAMPLE, "--json")
+    assert json.loads(result.stdout)["messages"] == 15 and f"Skipped {other}" in result.stderr
+    assert fixsafe("replay", other).exit_code == 2
 
 
 def test_a_folders_other_files_are_skipped_aloud(tmp_path):

@@ -43,6 +43,15 @@ async def test_text_from_a_log_stays_text(page, tmp_path):
     assert (await page.locator("img").count(), page.requested) == (0, [url])
 
 
+async def test_a_field_cannot_reverse_the_text_around_it(page, tmp_path):
+    log = Log()
+    log.new("é\u202e")
+    log.wait(30)
+    await show(page, tmp_path, log.lines())
+    await expect(page.locator(".finding .message")).to_contain_text("é[U+202E] has no report")
+    await expect(page.locator(".order button")).to_have_text("é[U+202E]")
+
+
 async def test_the_policy_refuses_any_other_script(page, tmp_path):
     url = await show(page, tmp_path, SAMPLE.read_bytes())
     path = tmp_path / "page.html"

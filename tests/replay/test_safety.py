@@ -1,9 +1,20 @@
 """No secret in any output, and no text that steers a terminal."""
 
+import tempfile
+
 import pytest
 
-from tests.replay.logs import SAMPLE, Log, fixsafe, message
+from fixsafe.replay.secrets import SENSITIVE_TAGS
+from tests.replay.logs import SAMPLE, Log, fixsafe, kinds, message, replay, states
 from tests.replay.test_input import SEPARATORS
+
+
+@pytest.fixture
+def spool(tmp_path, monkeypatch):
+    """Gives the temporary file a name, so that it can be read afterwards."""
+    path = tmp_path / "spool"
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda buffering: path.open("w+b", buffering))
+    return path
 
 
 def outputs(data, folder):
@@ -21,8 +32,9 @@ def outputs(data, folder):
 
 
 @pytest.mark.parametrize("separator", SEPARATORS)
-def test_secrets_are_masked(separator, tmp_path):
-    log = Log()
+def test_secrets_are_masked(separator, tmp_path, spool):
+    log = Log(logon=False)
+    log.we("A|98=0|554=hunter2")
     log.new(extra="554=hunter2")
     log.report("X", "V1", "150=8|39=8|58=wrong password hunter2")
     logon = "35=A|49=US|56=THEM|34=1|553=hunterU|554=hunter2|925=hunterN|98=0"
@@ -42,8 +54,22 @@ def test_secrets_are_masked(separator, tmp_path):
         message("35=j|49=THEM|56=US|34=11|58=bad: 35=A,554=hunter5"),
     ]
     data = (log.lines() + b"\n".join(secrets)).replace(b"\x01", separator)
-    for text in outputs(data, tmp_path):
+    for text in (*outputs(data, tmp_path), spool.read_text("latin-1")):
         assert "***" in text and "hunter" not in text
+
+
+@pytest.mark.parametrize("tag", sorted(SENSITIVE_TAGS))
+def test_no_secret_of_an_order_reaches_the_temporary_file(tag, spool):
+    replay(stdin=message(f"35=D|49=US|56=THEM|34=1|11=X|{tag}=see 554=hunter"))
+    assert b"11=X" in spool.read_bytes() and b"hunter" not in spool.read_bytes()
+
+
+def test_masking_a_damaged_report_keeps_what_it_says():
+    log = Log()
+    log.new()
+    log.they("8|11=X|553=user|37=V1|17=E1|150=F|39=2|32=100|31=10|14=100")
+    result = replay(stdin=log.lines().replace(b"user", b"xxxxx"))
+    assert (states(result), kinds(result)) == ({"X": ("filled", "100")}, ["bad_checksum"])
 
 
 def test_text_cannot_move_the_cursor(tmp_path):

@@ -159,6 +159,58 @@ def id_used_again_on_another_day(log):
         log.logon(reset=True)
 
 
+@story(("filled", "200"), "duplicate_order", "blind_resend")
+def resent_the_next_morning(log):
+    log.new()
+    log.fill()
+    log.now += 17 * 3600
+    log.new(extra="97=Y")
+    log.fill(order_id="V2")
+
+
+@story(("filled", "200"), "duplicate_order", "stale_replay")
+def replayed_the_next_morning(log):
+    made = format_utc(log.now)
+    log.new()
+    log.fill()
+    log.now += 17 * 3600
+    log.they("2|7=2|16=0")
+    log.new(extra=f"43=Y|122={made}", seq=2)
+    log.fill(order_id="V2")
+
+
+@story(FILLED)
+def next_days_order_is_first_seen_as_a_resend(log):
+    log.new()
+    log.fill()
+    log.now += 86400
+    log.new(extra=f"43=Y|122={format_utc(log.now - 1)}")
+    log.fill(order_id="V2")
+
+
+@story(OPEN, "cl_ord_id_reused")
+def two_firms_behind_a_hub_share_an_id(log):
+    log.new(extra="115=ONE")
+    log.ack(extra="128=ONE")
+    log.new(extra="115=TWO")
+    log.ack(order_id="V2", extra="128=TWO")
+
+
+@story(("rejected", "0"), "broken_chain")
+def cancel_of_an_order_that_was_rejected(log):
+    log.new()
+    log.report("X", "NONE", "150=8|39=8")
+    log.wait(3)
+    log.we("F|11=Y|41=X")
+
+
+@story(("rejected", "0"))
+def cancel_crosses_the_orders_reject(log):
+    log.new()
+    log.we("F|11=Y|41=X")
+    log.report("X", "NONE", "150=8|39=8")
+
+
 @story(OPEN, "cl_ord_id_reused")
 def id_used_for_another_symbol(log):
     log.new()
