@@ -34,6 +34,13 @@ class Unauthorized(FixsafeError):
     status = 401
 
 
+class Forbidden(FixsafeError):
+    """The request came from another web site."""
+
+    code = "forbidden"
+    status = 403
+
+
 class NotFound(FixsafeError):
     """There is no such order or session."""
 
@@ -73,6 +80,12 @@ class OverLimit(InvalidRequest):
     """The order would breach one of the session's limits."""
 
     code = "over_limit"
+
+
+class SessionClosed(InvalidRequest):
+    """The session is outside its hours."""
+
+    code = "session_closed"
 
 
 class Halted(FixsafeError):

@@ -19,6 +19,7 @@ _NEGATIVE_RESULTS = (
     errors.NotFound,
     errors.WrongState,
     errors.OverLimit,
+    errors.SessionClosed,
     errors.Halted,
     errors.Overloaded,
     errors.Unavailable,

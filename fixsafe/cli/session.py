@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 @click.group()
 def session() -> None:
-    """See sessions, and mend their sequence numbers.
+    """See sessions, log them on and out, and mend their numbers.
 
-    These commands ask the gateway, or use the store while it is down.
+    list, set-seq and reset also work while the gateway is down.
 
     \b
     Example:
@@ -104,6 +104,85 @@ def reset(name: str, config_path: Path, as_json: bool) -> None:
         with connect(config) as client:
             info = client.reset(name)
     _print_session(info, as_json)
+
+
+@session.command()
+@click.argument("name")
+@click.option(
+    "--outside-hours", is_flag=True, help="Open a closed session, until a logout or a restart."
+)
+@config_option
+@json_option
+def logon(name: str, outside_hours: bool, config_path: Path, as_json: bool) -> None:
+    """Log on after a logout, or try a stopped session once more.
+
+    Exits with 1 unless the session is ready within 5 seconds.
+
+    \b
+    Example:
+      fixsafe session logon broker
+    """
+    with connect(load(config_path)) as client:
+        info = client.logon(name, outside_hours=outside_hours)
+    _print_session(info, as_json)
+    if info.state != "ready":
+        raise click.exceptions.Exit(1)
+
+
+@session.command()
+@click.argument("name")
+@config_option
+@json_option
+def logout(name: str, config_path: Path, as_json: bool) -> None:
+    """Log out, and stay down until logon, also across restarts.
+
+    Working orders are not canceled.
+
+    \b
+    Example:
+      fixsafe session logout broker
+    """
+    with connect(load(config_path)) as client:
+        _print_session(client.logout(name), as_json)
+
+
+@session.command("test-request")
+@click.argument("name")
+@config_option
+@json_option
+def test_request(name: str, config_path: Path, as_json: bool) -> None:
+    """Send a TestRequest, and wait up to 5 seconds for its Heartbeat.
+
+    \b
+    Example:
+      fixsafe session test-request broker
+    """
+    with connect(load(config_path)) as client:
+        beat = client.test_request(name)
+    if as_json:
+        print_json(beat)
+    else:
+        click.echo(f"The Heartbeat with 112={beat.test_id} came after {beat.seconds * 1e3:.1f} ms.")
+
+
+@session.command("resend-request")
+@click.argument("name")
+@click.option("--begin", type=int, required=True, metavar="N", help="The first number (tag 7).")
+@click.option("--end", type=int, default=0, metavar="N", help="The last (tag 16). Default: no end.")
+@config_option
+@json_option
+def resend_request(name: str, begin: int, end: int, config_path: Path, as_json: bool) -> None:
+    """Ask the venue to send its messages again.
+
+    What comes is kept in the log, and no report is counted twice.
+
+    \b
+    Example:
+      fixsafe session resend-request broker --begin 2 --end 5
+    """
+    with connect(load(config_path)) as client:
+        _print_session(client.resend_request(name, begin=begin, end=end), as_json)
+    note(f"Sent. `fixsafe log --session {name}` shows what the venue resends.")
 
 
 def _print_session(info: "SessionInfo", as_json: bool) -> None:

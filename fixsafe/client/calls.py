@@ -13,6 +13,7 @@ from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
 from fixsafe.orders.views import (
     Event,
     HaltState,
+    Heartbeat,
     Order,
     OrderPage,
     Position,
@@ -26,6 +27,10 @@ Number = str | int | float | Decimal
 _PAGE_SIZE = 1000
 _POLL_SECONDS = 20.0
 _SEGMENT_LENGTH_MAX = 256  # longer than any key, and short enough for a URL
+
+
+class _Sessions(msgspec.Struct):
+    sessions: list[SessionInfo]
 
 
 def place(link: Link, key: str, /, **fields: object) -> Plan[Order]:
@@ -200,7 +205,7 @@ def foreign(link: Link, /, after: int = 0, limit: int = 100) -> Plan[list[Event]
 def sessions(link: Link, /) -> Plan[list[SessionInfo]]:
     """The state and sequence numbers of each session."""
     response = yield from link.call("GET", "sessions")
-    return decode(response.content, dict[str, list[SessionInfo]])["sessions"]
+    return decode(response.content, _Sessions).sessions
 
 
 def positions(link: Link, /) -> Plan[list[Position]]:
@@ -223,6 +228,32 @@ def reset(link: Link, /, session: str) -> Plan[SessionInfo]:
     """Start both sequence numbers again at 1. Never repeated once it may have arrived."""
     path = f"sessions/{_segment('session', session)}/reset"
     return decode((yield from link.call("POST", path, repeatable=False)).content, SessionInfo)
+
+
+def logon(link: Link, /, session: str, *, outside_hours: bool = False) -> Plan[SessionInfo]:
+    """End a logout, or try a stopped session once more. Never repeated once it may have arrived."""
+    path, body = f"sessions/{_segment('session', session)}/logon", {"outside_hours": outside_hours}
+    response = yield from link.call("POST", path, body=body, repeatable=False)
+    return decode(response.content, SessionInfo)
+
+
+def logout(link: Link, /, session: str) -> Plan[SessionInfo]:
+    """Log out, and stay down until `logon`, also across restarts."""
+    path = f"sessions/{_segment('session', session)}/logout"
+    return decode((yield from link.call("POST", path)).content, SessionInfo)
+
+
+def test_request(link: Link, /, session: str) -> Plan[Heartbeat]:
+    """Send a TestRequest, and wait for its Heartbeat."""
+    path = f"sessions/{_segment('session', session)}/test-request"
+    return decode((yield from link.call("POST", path)).content, Heartbeat)
+
+
+def resend_request(link: Link, /, session: str, *, begin: int, end: int = 0) -> Plan[SessionInfo]:
+    """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
+    path = f"sessions/{_segment('session', session)}/resend-request"
+    response = yield from link.call("POST", path, body={"begin": begin, "end": end})
+    return decode(response.content, SessionInfo)
 
 
 def _order(key: str) -> str:

@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from fixsafe.config.token import check_token
-from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, OverLimit, Unavailable
+from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
 from fixsafe.orders.terms import Instrument
 
 T = TypeVar("T")
@@ -28,7 +28,9 @@ SAME_KEY_IS_SAFE = "The outcome is unknown; repeating the call with the same key
 _LOST_STATUSES = (502, 503, 504)
 _PAUSE_SECONDS_MIN = 0.05
 _PAUSE_SECONDS_MAX = 0.5
-_ERRORS = {kind.code: kind for kind in FixsafeError.__subclasses__()} | {OverLimit.code: OverLimit}
+_ERRORS = {
+    kind.code: kind for kind in (*FixsafeError.__subclasses__(), *InvalidRequest.__subclasses__())
+}
 
 
 class Refusal(msgspec.Struct):
@@ -94,6 +96,11 @@ class Link:
     def lost(self, outcome: Outcome | None) -> str | None:
         """Why the call deserves another try, if it does."""
         if not isinstance(outcome, httpx.Response):
+            if "CERTIFICATE_VERIFY_FAILED" in str(outcome):
+                raise ConfigError(
+                    f"the certificate of {self.url} is not trusted ({outcome}). Give its issuer "
+                    "as ca_file; if api.cert_file was renewed, restart the gateway and this client"
+                )
             return str(outcome) or type(outcome).__name__
         if outcome.status_code in _LOST_STATUSES:
             return str(refusal(outcome))

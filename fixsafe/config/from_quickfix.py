@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.config.quickfix_file import Section, read_sections
+from fixsafe.config.quickfix_schedule import convert_schedule
 from fixsafe.errors import ConfigError
 
 _PROFILES = {"FIX.4.2": "fix42", "FIX.4.4": "fix44"}
@@ -33,11 +34,9 @@ _TLS_FILES = {
 _ABOUT_TLS = ".*(ssl|tls|certific|keystore|truststore|cafile|privatekey|ciphersuites).*"
 # Why a key is left out; the first pattern that fits says.
 _REASONS = {
-    "(Start|End|Logon|Logout)(Time|Day)|Weekdays|TimeZone|UseLocalTime": (
-        "there is no schedule: the session stays up, and its numbers start again only by "
-        "reset_on_logon or `fixsafe session reset`"
-    ),
-    r"SocketConnect(Host|Port)\d+|HostSelectionPolicy.*": "there are no backup hosts",
+    "(Logon|Logout)(Time|Day)|Weekdays": "it does not fit the other times; see the schedule table",
+    r"SocketConnect(Host|Port)\d+": "backup hosts are numbered from 1, with no gap",
+    "HostSelectionPolicy.*": "each round of attempts starts at the first host",
     "ResetOnLogout": "if the venue starts from 1 after a logout, set reset_on_logon = true",
     r"LogonTag\d*|RawData.*|NewPassword": 'put it in logon_tags, and a secret as "env:NAME"',
     "(App)?DataDictionary": "the file is missing or unusable, so the built-in dictionary is used",
@@ -137,6 +136,8 @@ def _convert(section: Section, name: str, profile: str, folder: Path) -> Convert
         "dictionary": _dictionary(section, profile, folder),
         "account": section.text("Account"),
         "header_tags": header or None,
+        "backup_hosts": _backup_hosts(section) or None,
+        "schedule": convert_schedule(section),
     }
     # Some venues take an API key for a user name, so neither is copied.
     for ours, keys in (("username", ("Username", "User")), ("password", ("Password",))):
@@ -145,12 +146,22 @@ def _convert(section: Section, name: str, profile: str, folder: Path) -> Convert
             table[ours], session.variables[variable] = f"env:{variable}", setting.key
     session.table = {key: value for key, value in table.items() if value is not None}
     _find_numbers(session, section, folder)
-    section.take("NonStopSession")
     for key, value, _ in section.unused:
         if value:
             reason = next(why for keys, why in _REASONS.items() if re.fullmatch(keys, key, re.I))
             session.left_out.setdefault(reason, []).append(key)
     return session
+
+
+def _backup_hosts(section: Section) -> list[dict[str, object]]:
+    backups: list[dict[str, object]] = []
+    while True:
+        host = section.text(f"SocketConnectHost{len(backups) + 1}")
+        port = section.number(f"SocketConnectPort{len(backups) + 1}", 65_535)
+        if not (host or port):
+            return backups
+        host = host or section.required("SocketConnectHost")
+        backups.append({"host": host, "port": port or section.number("SocketConnectPort", 65_535)})
 
 
 def _tls(section: Section, folder: Path) -> dict[str, object]:
@@ -205,4 +216,6 @@ def _locate(text: str, folder: Path) -> Path:
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, ensure_ascii=False)

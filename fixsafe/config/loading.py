@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from fixsafe.config.profiles import load_profile
+from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import Config, FileSettings, SessionConfig, SessionSettings
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
@@ -31,11 +32,14 @@ def load_config(path: str | Path) -> Config:
         _check_distinct(sessions)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
-    return Config(path, user_path(path.parent, file.data_dir), file.api, sessions)
+    return Config(path, user_path(path.parent, file.data_dir), file.api, sessions, file.alerts)
 
 
 def _check_file(file: FileSettings) -> None:
     check_text("data_dir", file.data_dir)
+    for key in ("cert_file", "key_file"):
+        if (name := getattr(file.api, key)) is not None:
+            check_text(f"api.{key}", name)
     listen = _LISTEN.fullmatch(file.api.listen)
     if not listen or not 0 < int(listen[2]) < 65_536:
         raise ConfigError('api.listen: write it as HOST:PORT, such as "127.0.0.1:8471"')
@@ -53,8 +57,10 @@ def _session(name: str, table: object, folder: Path) -> SessionConfig:
     for key, value in asdict(settings).items():
         if isinstance(value, str):
             check_text(f"{prefix}.{key}", value)
-    if not _HOST.fullmatch(settings.host):
-        raise ConfigError(f"{prefix}.host: give a host name or address alone, and the port apart")
+    for place, address in enumerate(settings.addresses):
+        if not _HOST.fullmatch(address.host):
+            key = f"{prefix}.backup_hosts[{place - 1}]" if place else prefix
+            raise ConfigError(f"{key}.host: give a host name or address alone, and the port apart")
     try:
         profile = load_profile(settings.profile, folder)
     except ConfigError as error:
@@ -73,6 +79,7 @@ def _session(name: str, table: object, folder: Path) -> SessionConfig:
         logon_tags=parse_tags(settings.logon_tags, f"{prefix}.logon_tags"),
         header_tags=parse_tags(settings.header_tags, f"{prefix}.header_tags"),
         order_tags=parse_tags(settings.order_tags, f"{prefix}.order_tags"),
+        schedule=make_schedule(profile.schedule, settings.schedule, prefix),
     )
 
 

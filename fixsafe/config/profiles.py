@@ -42,5 +42,6 @@ def _with_base(data: dict[str, Any]) -> dict[str, Any]:
     merged = _with_base(read_toml(built_in[name]))
     for key, value in data.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
+        # A schedule's times mean nothing in another's zone, so it is replaced whole.
+        merged[key] = merged[key] | value if both_tables and key != "schedule" else value
     return merged

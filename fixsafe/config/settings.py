@@ -1,6 +1,7 @@
 """Every key of the configuration, with its type and default."""
 
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from msgspec import Meta, Struct, field
 from fixsafe.orders.facts import Policy, Seconds
 from fixsafe.orders.limits import Limits
 from fixsafe.orders.terms import Tags
+from fixsafe.session.schedule import Schedule, ScheduleTable
 from fixsafe.venues.profile import Profile
 
 
@@ -18,6 +20,9 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ApiSettings(_Table, frozen=True):
     listen: str = "127.0.0.1:8471"
+    cert_file: str | None = None
+    key_file: str | None = None
+    allow_clear_text: bool = False  # beyond loopback
 
     @property
     def host(self) -> str:
@@ -31,7 +36,26 @@ class ApiSettings(_Table, frozen=True):
     def url(self) -> str:
         """Where a client on this machine finds the API."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+        host = f"[{host}]" if ":" in host else host
+        return f"{'https' if self.cert_file else 'http'}://{host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+
+class AlertSettings(_Table, frozen=True):
+    webhook: str | None = None
+    command: list[str] | None = None
+    timeout: Seconds = 10.0
+
+
+class Address(_Table, frozen=True):
+    host: str
+    port: Annotated[int, Meta(ge=1, le=65_535)]
 
 
 class SessionSettings(_Table, frozen=True):
@@ -64,12 +88,19 @@ class SessionSettings(_Table, frozen=True):
     recovery: Policy = Policy()
     limits: Limits = field(default_factory=Limits)
     venue: dict[str, Any] = {}
+    schedule: ScheduleTable = ScheduleTable()
+    backup_hosts: tuple[Address, ...] = ()
+
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        return (Address(self.host, self.port), *self.backup_hosts)
 
 
 class FileSettings(_Table, frozen=True):
     sessions: dict[str, Any]
     data_dir: str = "data"
     api: ApiSettings = ApiSettings()
+    alerts: AlertSettings = AlertSettings()
 
 
 @dataclass(frozen=True)
@@ -83,6 +114,7 @@ class SessionConfig:
     logon_tags: Tags
     header_tags: Tags
     order_tags: Tags
+    schedule: Schedule
 
     def key(self, name: str) -> str:
         """A key's full name, for messages."""
@@ -95,3 +127,4 @@ class Config:
     data_dir: Path
     api: ApiSettings
     sessions: dict[str, SessionConfig]
+    alerts: AlertSettings

@@ -34,7 +34,9 @@ class Engine:
         for plan in plans:
             config = plan.config
             facts, own = config.profile.venue, config.settings
-            self.desk.add_session(config.name, facts, own.recovery, own.limits, plan.dialect)
+            self.desk.add_session(
+                config.name, facts, own.recovery, own.limits, config.schedule, plan.dialect
+            )
         self._saved_halt = last.halt if last else None
         self.desk.set_halt(self._saved_halt, now)
         for held in reader.holdings():

@@ -63,16 +63,18 @@ def _renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
         record = store.reader.session_records().get(session) or SessionRecord()
         turn = next_turn(store)
         turn.sessions = {session: record}
-        entry = SessionEntry(turn.at, 0, session, "disconnected", change.apply(record), alert=False)
+        text = change.apply(record, turn.at)
+        entry = SessionEntry(turn.at, 0, session, "disconnected", text, alert=False)
         store.commit([], [entry], turn)
     return _info(session, record)
 
 
 def _info(name: str, record: SessionRecord) -> SessionInfo:
+    logged_out = ", and a person has logged the session out" if record.logged_out else ""
     return SessionInfo(
         name,
         "stopped" if record.stopped else "disconnected",
         record.numbers.next_out,
         record.numbers.next_in,
-        record.stopped or "the gateway is not running",
+        record.stopped or f"the gateway is not running{logged_out}",
     )

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fixsafe.gateway.offline import next_turn
 from fixsafe.instant import Instant
+from fixsafe.orders.calendar import NoCalendar
 from fixsafe.orders.change import Change
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.halt import Halt
@@ -43,6 +44,6 @@ def restore(backup: Path, data_dir: Path) -> Restored:
 
 def _doubt(order: Order, reason: str, now: Instant) -> Change:
     """No desk here: its first review would call a stale queued order `not_placed`."""
-    hear_forgotten(Watch(order, Venue(Facts(), Policy())), reason, now)
+    hear_forgotten(Watch(order, Venue(Facts(), Policy(), NoCalendar())), reason, now)
     order.summarize()
     return Change(order, *order.take_changes(), ZERO)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from fixsafe.instant import Instant
 from fixsafe.orders import hearing, seam
+from fixsafe.orders.calendar import Calendar, steady_time
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.limits import Guard, Limits
@@ -36,31 +37,37 @@ class Book:
         facts: Facts,
         policy: Policy,
         limits: Limits,
+        calendar: Calendar,
         ids: ClOrdIds,
         archive: Archive,
     ) -> None:
         self.session = session
         self.guard = None if limits == Limits(rate=limits.rate) else Guard(session, limits)
-        self.venue = Venue(facts, policy, last_rank=ids.last)
+        self.venue = Venue(facts, policy, calendar, last_rank=ids.last)
         self.watches: dict[int, Watch] = {}  # by order number
         self.foreign: list[Report] = []
+        self.open_until = -inf  # UTC; a person has opened the session outside its hours
         self._ids = ids
         self._archive = archive
         self._by_cl_ord_id: dict[str | None, Watch] = {}
         self._by_order_id: dict[str | None, Watch] = {}
         self._inherited: set[int] = set()  # the orders that an earlier run left unfinished
+        self._expired_unasked: list[str] = []  # those of them that expired before the first logon
         self._outbox = Outbox(facts.ids_rise)
         rates = (*facts.rate_limits, (limits.rate, 1.0)) if limits.rate else facts.rate_limits
         self._throttles = [Throttle(count, seconds) for count, seconds in rates]
         self._throttled_until = inf
         self._timers: list[tuple[float, int]] = []
         self._touched: dict[int, Watch] = {}
+        self._day_from = self._day_until = inf  # UTC; no order's day ends in between
+        self._day_ends_at = inf
 
     def watch(self, order: Order) -> Watch:
         """Bring an order into memory. A finished one leaves again with `take_touched`."""
         if watch := self.watches.get(order.number):
             return watch
         watch = self.watches[order.number] = self._touched[order.number] = Watch(order, self.venue)
+        watch.aged = order.known
         for cl_ord_id in order.named:
             self._by_cl_ord_id[cl_ord_id] = watch
         if order.order_id:
@@ -87,6 +94,9 @@ class Book:
         for watch in self.watches.values():
             if watch.order.open:
                 self.review(watch, now)
+
+    def why_closed(self, now: Instant) -> str | None:
+        return None if now.utc < self.open_until else self.venue.calendar.why_closed(now.utc)
 
     def pull(self, now: Instant) -> seam.Command | None:
         """The next thing to send. Until the link is ready, only cancels go."""
@@ -124,11 +134,17 @@ class Book:
                         request = watch.order.named[cl_ord_id]
                         hearing.hear_proof(watch, request, request.attempts[index], event.proof)
                         self.review(watch, now)
+            case seam.Continuity():
+                self.venue.missed_until = event.missed_until
+                self.venue.remembers_from = event.remembers_from
             case _:
                 self._hear_of_venue(event, now)
 
     def tick(self, now: Instant) -> None:
         self._throttled_until = inf
+        if not self._day_from <= now.utc < self._day_until:
+            self._start_day(now)
+        self._day_ends_at = steady_time(self._day_until, now) if self.watches else inf
         while self._timers and self._timers[0][0] <= now.steady:
             at, number = heappop(self._timers)
             if (watch := self.watches.get(number)) and watch.timer_at == at:
@@ -141,9 +157,9 @@ class Book:
         while self._timers:
             at, number = self._timers[0]
             if (watch := self.watches.get(number)) and watch.timer_at == at:
-                return min(at, self._throttled_until)
+                return min(at, self._throttled_until, self._day_ends_at)
             heappop(self._timers)
-        return self._throttled_until
+        return min(self._throttled_until, self._day_ends_at)
 
     def unanswered(self) -> Iterator[tuple[seam.Sending, tuple[int, int]]]:
         """The attempts that the venue may still speak of, with their tickets."""
@@ -168,6 +184,22 @@ class Book:
         self._outbox.tidy(len(self.watches))
         return [watch.order for watch in touched.values()]
 
+    def _start_day(self, now: Instant) -> None:
+        """One pass for each day spares every order a timer."""
+        self._day_from, self._day_until = now.utc, self.venue.calendar.day_may_end(now.utc)
+        for watch in self.watches.values():
+            if watch.order.terms.tif != "gtc":
+                watch.aged = True
+                self.review(watch, now)
+
+    def _take_back_expiries(self) -> None:
+        """They were queued in this copy of the store, but may have left from a later one."""
+        while self._expired_unasked:
+            stored = self._archive.by_key(self._expired_unasked.pop())
+            if stored and (order := self.watch(stored).order).end == "not_placed":
+                order.reopen()
+                self._inherited.add(order.number)
+
     def _must_wait(self, now: Instant) -> bool:
         free_at = max(throttle.free_at for throttle in self._throttles)
         if free_at > now.steady and not self._outbox.is_empty:
@@ -178,6 +210,8 @@ class Book:
         if self.guard:
             self.guard.forget(order)
         watch = self.watches.pop(order.number)
+        if order.number in self._inherited and order.end == "not_placed" and not order.resolution:
+            self._expired_unasked.append(order.key)
         self._inherited.discard(order.number)
         for cl_ord_id in order.named:
             del self._by_cl_ord_id[cl_ord_id]
@@ -256,6 +290,8 @@ class Book:
     ) -> None:
         if isinstance(event, seam.Link):
             self.venue.link = event.state
+            if event.state == "ready":
+                self._expired_unasked.clear()
             self.venue.can_ask = self.venue.facts.lookup != "none"
             if event.venue_utc is not None:
                 self.venue.clock_offset = event.venue_utc - now.steady
@@ -263,6 +299,8 @@ class Book:
             if not self.venue.can_ask:
                 return
             self.venue.can_ask = False
+        elif isinstance(event, seam.Forgotten):
+            self._take_back_expiries()
         for number, watch in self.watches.items():
             if watch.order.finished:
                 continue

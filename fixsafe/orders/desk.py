@@ -2,10 +2,19 @@
 
 from collections import defaultdict
 
-from fixsafe.errors import Halted, InvalidRequest, KeyConflict, NotFound, Overloaded, WrongState
+from fixsafe.errors import (
+    Halted,
+    InvalidRequest,
+    KeyConflict,
+    NotFound,
+    Overloaded,
+    SessionClosed,
+    WrongState,
+)
 from fixsafe.instant import Instant
 from fixsafe.orders import intents
 from fixsafe.orders.book import Archive, Book
+from fixsafe.orders.calendar import Calendar, NoCalendar
 from fixsafe.orders.change import Change
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.halt import Halt
@@ -31,10 +40,16 @@ class Desk:
         self._queued: defaultdict[str, int] = defaultdict(int)
 
     def add_session(
-        self, name: str, facts: Facts, policy: Policy, limits: Limits, rules: Rules
+        self,
+        name: str,
+        facts: Facts,
+        policy: Policy,
+        limits: Limits,
+        calendar: Calendar,
+        rules: Rules,
     ) -> None:
         self._rules[name] = rules
-        self.books[name] = Book(name, facts, policy, limits, self.ids, self._archive)
+        self.books[name] = Book(name, facts, policy, limits, calendar, self.ids, self._archive)
 
     def inherit(self, orders: list[Order], now: Instant) -> None:
         """Take over the orders that the last run left unfinished."""
@@ -62,6 +77,7 @@ class Desk:
             )
         self._refuse_if_halted()
         book = self._choose_book(body.session)
+        _refuse_if_closed(book, now)
         terms = self._rules[book.session].complete(body)
         if terms.expire_time and terms.expire_time.timestamp() <= now.utc:
             raise InvalidRequest("expire_time: give a time in the future")
@@ -87,6 +103,7 @@ class Desk:
         if order.session not in self._rules:
             raise WrongState(f"session {order.session} is no longer in the configuration")
         intents.check_replace(order, change, self._rules[order.session])
+        _refuse_if_closed(self.books[order.session], now)
         if guard := self.books[order.session].guard:
             guard.check_replace(order, change)
         intents.ask_replace(order, change, asked)
@@ -169,7 +186,7 @@ class Desk:
         """Orders outlive their session's configuration, in a book that never gets a link."""
         if session not in self.books:
             self.books[session] = Book(
-                session, Facts(), Policy(), Limits(), self.ids, self._archive
+                session, Facts(), Policy(), Limits(), NoCalendar(), self.ids, self._archive
             )
         return self.books[session]
 
@@ -179,3 +196,8 @@ class Desk:
         if session not in self._rules:
             raise InvalidRequest(f"session: use one of {', '.join(self._rules)}")
         return self.books[session]
+
+
+def _refuse_if_closed(book: Book, now: Instant) -> None:
+    if reason := book.why_closed(now):
+        raise SessionClosed(f"session {book.session} is {reason}")

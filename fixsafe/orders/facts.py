@@ -4,12 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from fixsafe.instant import Instant
 from fixsafe.orders.ids import Scheme
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
-
-_DAY = 86_400
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,11 +30,3 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     request_expiry: Seconds | None = None  # orders carry a deadline this far ahead
     rate_limits: tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...] = ()  # messages, seconds
     signed_prices: bool = False  # prices of 0 or less are real, as for spreads
-
-
-def same_venue_day(then: Instant, now: Instant, venue_utc: float, margin: float) -> bool:
-    """True if no midnight lies within `margin` of the span, by our clock or the venue's."""
-    elapsed = now.steady - then.steady
-    readings = (now.utc, then.utc + elapsed, venue_utc)  # they differ if a clock is off or was set
-    earliest, latest = min(readings) - elapsed - margin, max(readings) + margin
-    return earliest // _DAY == latest // _DAY

@@ -31,7 +31,7 @@ def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant)
         if had_ended or not order.open:
             watch.ask(now)
         return
-    watch.suspicion = None
+    watch.suspicion, watch.may_have_traded, watch.shown = None, False, now
     if report.state in PENDING and report.kind is Kind.UPDATE:
         watch.heard_at = now.steady
     if report.kind is Kind.STATUS and report.state is State.WORKING:
@@ -85,6 +85,7 @@ def hear_refusal(watch: Watch, refusal: Refused, now: Instant) -> None:
     about_order = request and request.kind == "new" and not refusal.duplicate
     if order.known and not order.finished and (refusal.order_gone or about_order):
         watch.suspicion = f'the venue said "{refusal.text}"'
+        watch.may_have_traded |= refusal.shows_order
 
 
 def _presume_order(watch: Watch, refusal: Refused) -> None:
@@ -104,7 +105,7 @@ def hear_unknown(watch: Watch, unknown: Unknown) -> None:
         watch.doubt(request, unknown.reason)
     elif not watch.order.finished:
         watch.order.note("recovery", unknown.reason)
-        watch.suspicion = unknown.reason
+        watch.suspicion, watch.may_have_traded = unknown.reason, True
 
 
 def hear_proof(watch: Watch, request: Request, attempt: Attempt, proof: str) -> None:

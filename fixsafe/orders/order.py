@@ -118,6 +118,8 @@ class OrderRecord(Struct, array_like=True, gc=False):
     filled_qty: Decimal = ZERO
     avg_price: Decimal | None = None
 
+    lapsed: bool = False  # it is `expired` by our verdict, which holds until a report comes
+
 
 class Order(OrderRecord, gc=False):
     """Nothing changes without a `note`, which is also what marks the order for saving.
@@ -184,6 +186,11 @@ class Order(OrderRecord, gc=False):
         for request in self.open:
             if not (end is Status.FILLED and self._could_reopen(request)):
                 self.close(request, "dropped", f"the order ended as {end}")
+
+    def reopen(self) -> None:
+        """Take back the verdict that the order was not placed."""
+        self.end = self.remark = self.chain[0].outcome = None
+        self.open = (self.chain[0],)
 
     def _could_reopen(self, request: Request) -> bool:
         """A venue may accept a larger quantity for an order that has just filled."""

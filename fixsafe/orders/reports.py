@@ -75,10 +75,11 @@ def _check_totals(order: Order, report: Report, before: Decimal) -> str | None:
 def _set_verdict_aside(order: Order, report: Report) -> tuple[Status, object] | None:
     """A report beats what fixsafe or a person concluded. Returns that status and quantity."""
     refuted = order.end is Status.REJECTED and (not order.known or report.kind is Kind.FILL)
-    if not (order.resolution or refuted or order.end is Status.NOT_PLACED):
+    if not (order.resolution or order.lapsed or refuted or order.end is Status.NOT_PLACED):
         return None
     verdict = (order.end or Status.OPEN, order.filled_qty)
     order.end = order.remark = order.resolution = None
+    order.lapsed = False
     return verdict
 
 

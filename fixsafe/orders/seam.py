@@ -129,6 +129,13 @@ class Forgotten(Struct):
     reason: str
 
 
+class Continuity(Struct):
+    """What resets may have cost, on either side."""
+
+    missed_until: float  # steady; earlier reports may never reach us
+    remembers_from: int  # the venue may have forgotten the IDs of earlier epochs
+
+
 Event = (
     Link
     | Report
@@ -141,4 +148,5 @@ Event = (
     | NeverRead
     | Disproved
     | Forgotten
+    | Continuity
 )

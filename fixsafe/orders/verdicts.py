@@ -1,9 +1,11 @@
 """The rules of evidence: when an attempt is absent, and when a request may go again."""
 
 from dataclasses import dataclass
+from math import inf
 
 from fixsafe.instant import Instant
-from fixsafe.orders.facts import Facts, Policy, same_venue_day
+from fixsafe.orders.calendar import Calendar, same_venue_day
+from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.inquiry import Finding, Inquiry
 from fixsafe.orders.order import Attempt, Order, Request
 from fixsafe.orders.seam import LinkState
@@ -18,15 +20,18 @@ class Venue:
 
     facts: Facts
     policy: Policy
+    calendar: Calendar
     last_rank: int = 0
     link: LinkState = "down"
     can_ask: bool = False
     halted: bool = False  # only cancels and questions may leave
     clock_offset: float | None = None  # its UTC time less our steady time, as of the logon
+    missed_until: float = -inf  # steady; earlier reports may never reach us
+    remembers_from: int = 0  # it may have forgotten the IDs of earlier epochs
 
     def same_day(self, attempt: Attempt, now: Instant) -> bool:
         utc = now.utc if self.clock_offset is None else now.steady + self.clock_offset
-        return same_venue_day(attempt.at, now, utc, self.policy.settle)
+        return same_venue_day(self.calendar, attempt.at, now, utc, self.policy.settle)
 
 
 def ids_to_ask(order: Order) -> list[str]:
@@ -75,7 +80,10 @@ def absence(
 
 def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
     """True if a resend cannot double the request, because its ID would be refused."""
-    return venue.facts.unique == "day" and venue.same_day(request.unsettled[0], now)
+    first = request.unsettled[0]
+    if first.ticket and first.ticket[0] < venue.remembers_from:
+        return False  # many venues keep their list of IDs with the sequence numbers
+    return venue.facts.unique == "day" and venue.same_day(first, now)
 
 
 def is_stale(order: Order, request: Request, now: Instant) -> bool:

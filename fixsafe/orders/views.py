@@ -136,6 +136,13 @@ class SessionInfo(_View, frozen=True):
     reason: str | None
 
 
+class Heartbeat(_View, frozen=True):
+    """A venue's answer to a TestRequest."""
+
+    test_id: str
+    seconds: float
+
+
 class Position(_View, frozen=True):
     """Quantities are signed: sells count down. Buys and sells in doubt are also given apart."""
 

@@ -10,7 +10,8 @@ from typing import Final
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders import verdicts
+from fixsafe.orders import lapse, verdicts
+from fixsafe.orders.calendar import steady_time
 from fixsafe.orders.cancels import StandingCancel
 from fixsafe.orders.inquiry import Inquiry
 from fixsafe.orders.order import Order, Request, Status
@@ -41,6 +42,9 @@ class Watch(Struct, gc=False, eq=False):
     cancel: StandingCancel | None = None
     suspicion: str | None = None  # why the order may not be as we think
     heard_at: float = -inf  # the last "pending" report: no answer, but no silence either
+    shown: Instant | None = None  # the last report that said where the order stands
+    may_have_traded: bool = False  # the suspicion is more than that the venue does not know it
+    aged: bool = False  # it may be from an earlier day
 
     # What the last review found.
     reviewed_at: Instant | None = None
@@ -61,6 +65,8 @@ class Watch(Struct, gc=False, eq=False):
             self._advance(current, now)
             if self.venue.halted:
                 self.step = Step.NOTHING
+        if (self.aged or order.terms.expire_time) and order.known and not (order.end or order.lost):
+            self._mind_the_end(now)
         if order.end and order.finished:
             self.stop_asking()
             return
@@ -191,6 +197,29 @@ class Watch(Struct, gc=False, eq=False):
         if request.kind == "new":
             self.order.finish(Status.NOT_PLACED, reason)
 
+    def _mind_the_end(self, now: Instant) -> None:
+        """Once a working order's time is up, ask about it. If it is gone, it has expired."""
+        order, venue = self.order, self.venue
+        shown = lapse.last_shown(order, self.shown)
+        if (due := lapse.due_at(order, shown, venue)) > now.utc:
+            self._wake(steady_time(due, now))
+            return
+        self.ask(now)
+        if not (inquiry := self.inquiry):
+            return
+        missing = inquiry.missing(verdicts.ids_to_ask(order))
+        if not (missing if venue.can_ask else now.steady >= inquiry.quiet_at):
+            return
+        finding = lapse.describe(order, venue)
+        if self.may_have_traded:
+            self._lose(f"{finding}, but it may have filled unseen: {self.suspicion}")
+        elif venue.missed_until >= shown.steady:
+            self._lose(
+                f"{finding}, but it may have filled unseen, as a reset may have lost reports"
+            )
+        else:
+            lapse.expire(order, finding)
+
     def _inquire(self, now: Instant) -> None:
         self.ask(now)
         order, inquiry, policy = self.order, self.inquiry, self.venue.policy
@@ -219,11 +248,11 @@ class Watch(Struct, gc=False, eq=False):
         else:
             unconfirmed = now.steady >= inquiry.quiet_at
         if inquiry.missing(cl_ord_ids):
-            finding = "the venue acknowledged the order, but no longer knows it"
+            self._lose("the venue acknowledged the order, but no longer knows it")
         elif self.suspicion and unconfirmed:
-            finding = f"{self.suspicion}, and no report says where the order stands"
-        else:
-            return
+            self._lose(f"{self.suspicion}, and no report says where the order stands")
+
+    def _lose(self, finding: str) -> None:
         self.order.lost = f"{finding}. {next_step(self.order)}"
         self.order.note("alert", f"the order is in doubt: {self.order.lost}")
 

@@ -6,19 +6,20 @@ from math import inf
 from typing import Protocol
 
 from fixsafe import session as fix
+from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import seam
 from fixsafe.orders.book import Book
 from fixsafe.orders.inquiry import back_off
-from fixsafe.routes import numbering
+from fixsafe.routes import continuity, numbering
 from fixsafe.routes.correspondence import ANSWER_TYPES, Correspondence
 from fixsafe.routes.plan import Plan
 from fixsafe.routes.route import Route
-from fixsafe.store.entries import MessageEntry, SessionEntry, SessionRecord
+from fixsafe.store.entries import MessageEntry, SessionRecord
 from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
 from fixsafe.wire import tags
 from fixsafe.wire.framing import Framer
-from fixsafe.wire.message import Garbled, Message, render
+from fixsafe.wire.message import Garbled, Message, render, whole_number
 from fixsafe.wire.timestamps import parse_utc
 
 COMMANDS_PER_TURN_MAX = 1000
@@ -49,6 +50,8 @@ class SessionLayer(Protocol):
 
     def test_request(self, test_id: str, now: Instant) -> int: ...
 
+    def resend_request(self, begin: int, end: int, now: Instant) -> None: ...
+
     def logout(self, text: str, now: Instant) -> None: ...
 
 
@@ -60,12 +63,22 @@ def native_session(plan: Plan, numbers: fix.Numbers, now: Instant, reset: bool) 
 
 
 @dataclass(slots=True)
+class Probe:
+    """A person's TestRequest."""
+
+    test_id: str
+    sent_at: float
+    answered_at: float | None = None
+
+
+@dataclass(slots=True)
 class _Connection:
     framer: Framer
     session: SessionLayer
     correspondence: Correspondence | None = None  # from the logon on
     sync_due: float = inf  # when to send the TestRequest whose answer ends the listening
     sync_ids: set[str] = field(default_factory=set)
+    probes: dict[str, Probe] = field(default_factory=dict)
 
 
 class FixRoute(Route):
@@ -81,6 +94,8 @@ class FixRoute(Route):
             return
         reset = self.plan.config.profile.reset_on_logon or self.record.reset_next
         session = self._open_session(self.plan, self.record.numbers, now, reset)
+        if reset:
+            continuity.note_reset(self.record, self._schedule, now.utc)
         self._connection = _Connection(Framer(self.plan.dictionary.data_fields), session)
         self._drain(now)
 
@@ -97,8 +112,53 @@ class FixRoute(Route):
                 message = secrecy.for_reading(message)
                 entry = MessageEntry(now.utc, self._name, "in", secrecy.for_journal(message.raw))
                 self._output.entries.append(entry)
+                expected = self.record.numbers.next_in
                 connection.session.receive(message, now)
+                if message.type in ("4", "5") and connection.correspondence:
+                    self._mind_continuity(message, expected, now)
             self._drain(now)
+
+    def test_request(self, now: Instant) -> Probe:
+        connection, correspondence = self._logged_on()
+        probe = Probe(correspondence.label(self.record.numbers.next_out), now.steady)
+        connection.probes[probe.test_id] = probe
+        connection.session.test_request(probe.test_id, now)
+        self._drain(now)
+        return probe
+
+    def resend_request(self, begin: int, end: int, now: Instant) -> None:
+        """What comes again was counted before, so the session layer lets none of it through."""
+        session, last = self._logged_on()[0].session, self.record.numbers.next_in - 1
+        if type(begin) is not int or not 1 <= begin <= last:
+            raise InvalidRequest(f"begin: give a number that the venue has sent, 1 to {last}")
+        if type(end) is not int or not (end == 0 or begin <= end <= last):
+            raise InvalidRequest(f"end: give a number from {begin} to {last}, or 0 for no end")
+        if session.gap_open:
+            raise WrongState(f"session {self._name} is already fetching a gap; try again shortly")
+        session.resend_request(begin, end, now)
+        self._drain(now)
+
+    def _logged_on(self) -> tuple[_Connection, Correspondence]:
+        connection = self._connection
+        if connection and connection.correspondence and connection.session.logged_on:
+            return connection, connection.correspondence
+        raise WrongState(f"session {self._name} is not logged on; `fixsafe session list` says why")
+
+    def _mind_continuity(self, message: Message, expected: int, now: Instant) -> None:
+        """A Logout in sequence leaves nothing unheard. A SequenceReset may skip reports."""
+        if message.type == "5":
+            if whole_number(message.get(tags.MSG_SEQ_NUM)) == expected:
+                self.record.heard_to = now.utc
+        elif message.get(tags.GAP_FILL_FLAG) != "Y" and self.record.numbers.next_in > expected:
+            self.record.missed_until = now.steady
+            self._tell_continuity(now)
+
+    def _tell_continuity(self, now: Instant) -> None:
+        # Where every Logon resets the numbers, the venue's facts allow for that.
+        routine, record = self.plan.config.profile.reset_on_logon, self.record
+        missed_until = -inf if record.missed_until is None else record.missed_until
+        epoch = 0 if routine else record.numbers.epoch
+        self._book.handle(seam.Continuity(missed_until, epoch), now)
 
     def _work(self, now: Instant, has_room: bool) -> None:
         if self._connection:
@@ -192,6 +252,8 @@ class FixRoute(Route):
                     connection.sync_due = now.steady  # ours may be among those skipped
             case fix.TestAnswered() if correspondence:
                 self._tell(correspondence.echoed(event.test_id), now)
+                if probe := connection.probes.pop(event.test_id, None):
+                    probe.answered_at = now.steady
                 if event.test_id in connection.sync_ids:
                     connection.sync_due, connection.sync_ids = inf, set()
                     self._enter("ready", None, now)
@@ -226,9 +288,9 @@ class FixRoute(Route):
                 "the venue reset the sequence numbers unasked, and fixsafe followed; "
                 "earlier numbers now prove nothing"
             )
-            self._output.entries.append(
-                SessionEntry(now.utc, 0, self._name, self.state, text, False)
-            )
+            self._record_event(text, now)
+            # If a scheduled reset is this near, that was it, by a clock that is ahead of ours.
+            self._count_resets_from(now.utc + self.plan.settings.clock_margin)
         if connection.correspondence:  # in mid-session, so answers may have been lost
             self._book.handle(seam.Link("down", "the sequence numbers were reset"), now)
             self._start_listening(connection, 1, None, now)
@@ -239,6 +301,12 @@ class FixRoute(Route):
         unanswered = list(self._book.unanswered())
         profile = self.plan.config.profile
         connection.correspondence = Correspondence(profile, self.record, logon_seq, unanswered)
+        host = f"{self.address.host}:{self.address.port}"
+        if self.record.host not in ("", host) and len(self._addresses) > 1:
+            self.record.answered_to = logon_seq - 1  # no proof: this host may lag behind the last
+        self.record.host = host
+        continuity.note_logon(self.record, now)
+        self._tell_continuity(now)
         connection.sync_due, connection.sync_ids = now.steady, set()
         self._enter("recovering", "logged on; listening for what was missed", now)
         self._book.handle(seam.Link("syncing", venue_utc=venue_utc), now)
@@ -253,4 +321,5 @@ class FixRoute(Route):
         if close.cause is fix.Cause.OURS_TOO_LOW:
             reason = "the venue has seen messages that this store has forgotten"
             self._book.handle(seam.Forgotten(reason), now)
-        self._stop(numbering.advice(close, self._name), now)
+        self.record.stop_outlasts_reset = close.cause is fix.Cause.OURS_TOO_LOW
+        self._stop(numbering.advice(close, self.plan), now)

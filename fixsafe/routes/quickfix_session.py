@@ -71,6 +71,10 @@ class QuickFixSession:
     def test_request(self, test_id: str, now: Instant) -> int:
         return self.send(msg_types.TEST_REQUEST, render([(tags.TEST_REQ_ID, test_id)]), now)
 
+    def resend_request(self, begin: int, end: int, now: Instant) -> None:
+        fields = [(tags.BEGIN_SEQ_NO, str(begin)), (tags.END_SEQ_NO, str(end))]
+        self.send(msg_types.RESEND_REQUEST, render(fields), now)
+
     def logout(self, text: str, now: Instant) -> None:
         self._leaving, self._give_up_at = True, now.steady + self._settings.logout_timeout
         self._engine.logout(text)

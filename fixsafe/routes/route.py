@@ -1,4 +1,4 @@
-"""What every route has, whatever it speaks: a state, a turn's output, and dialing with back-off."""
+"""What every route has, whatever it speaks: a state, a turn's output, its hours, and dialing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Protocol
 
+from fixsafe.config.settings import Address
+from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import seam
 from fixsafe.orders.book import Book
+from fixsafe.orders.calendar import steady_time
 from fixsafe.orders.inquiry import back_off
 from fixsafe.orders.views import SessionInfo, SessionState
 from fixsafe.routes import numbering
@@ -16,6 +19,8 @@ from fixsafe.routes.plan import Plan
 from fixsafe.store.entries import MessageEntry, SessionEntry, SessionRecord
 
 RECONNECT_PAUSE_MAX = 30.0
+
+_LINKED = frozenset({"connecting", "recovering", "ready"})
 
 Input = Callable[[Instant], None]  # something that happened, for the next turn to apply
 
@@ -58,9 +63,17 @@ class Route(ABC):
         self._output = Output()
         self._dial_at = now.steady
         self._failures = 0
-        self._leaving = False
+        self._addresses = plan.config.settings.addresses
+        self._host = 0  # its place in this round of attempts
+        self._schedule = plan.config.schedule
+        self._schedule_due = inf
+        self._resting: tuple[SessionState, str] | None = None  # why it does not dial
+        self._parting = False  # we are logging out on purpose
+        self._leaving = False  # and will not come back
         if forgotten := numbering.adopt(record, plan):
             book.handle(seam.Forgotten(forgotten), now)
+        self._reset_at = inf
+        self._count_resets_from(now.utc if record.numbered_at is None else record.numbered_at)
         if record.stopped:
             self._stop(record.stopped, now)
 
@@ -83,15 +96,28 @@ class Route(ABC):
 
     def advance(self, now: Instant, has_room: bool) -> None:
         self.has_more = False
+        self._follow_schedule(now)
         if now.steady >= self._dial_at:
             self._dial_at, self._output.dial = inf, True
-            own = self.plan.config.settings
-            self._enter("connecting", f"to {own.host}:{own.port}", now)
+            self._enter("connecting", f"to {self.address.host}:{self.address.port}", now)
         self._work(now, has_room)
 
     @property
     def deadline(self) -> float:
-        return min(self._dial_at, self._work_deadline)
+        return min(self._dial_at, self._schedule_due, self._work_deadline)
+
+    @property
+    def address(self) -> Address:
+        return self._addresses[self._host]
+
+    @property
+    def is_ready(self) -> bool:
+        return self.state == "ready" and not self._parting
+
+    @property
+    def is_linked(self) -> bool:
+        """It has a link, or is making one."""
+        return self.state in _LINKED
 
     def take(self) -> Output:
         output, self._output = self._output, Output()
@@ -103,38 +129,117 @@ class Route(ABC):
 
     def disconnected(self, reason: str, now: Instant) -> None:
         """The link was lost, or could not be made."""
-        if self.state in ("disconnected", "stopped"):
+        if not self.is_linked:
             return
+        on_purpose = self._parting
         self._drop(reason, now)
-        if self._leaving:
-            self._enter("disconnected", reason, now)
-            return
-        first = self.plan.config.settings.reconnect
-        pause = back_off(first, self._failures, RECONNECT_PAUSE_MAX)
-        self._failures += 1
-        self._dial_at = now.steady + pause
-        self._enter("disconnected", f"{reason}; trying again in {pause:g} s", now)
+        if on_purpose:
+            self._start_over(reason, now)
+            self._follow_schedule(now)
+        elif self.state == "connecting" and self._host + 1 < len(self._addresses):
+            self._host, self._dial_at = self._host + 1, now.steady
+            self._enter("disconnected", f"{reason}; trying the next host", now)
+        else:
+            first = self.plan.config.settings.reconnect
+            pause = back_off(first, self._failures, RECONNECT_PAUSE_MAX)
+            self._failures += 1
+            self._host, self._dial_at = 0, now.steady + pause
+            self._enter("disconnected", f"{reason}; trying again in {pause:g} s", now)
 
     def renumber(self, change: numbering.Renumbering, now: Instant) -> None:
         self._drop("a person changed the sequence numbers", now)
-        self._failures, self._dial_at = 0, now.steady
-        self._enter("disconnected", change.apply(self.record), now)
+        self._start_over(change.apply(self.record, now.utc), now)
+        self._count_resets_from(now.utc)
+
+    def log_out(self, now: Instant) -> None:
+        """Stay down until `log_on`, also across restarts."""
+        self.record.logged_out, self._book.open_until = True, -inf
+        self._record_event("a person asked for a logout", now)
+
+    def log_on(self, outside_hours: bool, now: Instant) -> None:
+        """Dial now, even if stopped. `outside_hours` holds the session open until it opens."""
+        if reason := self._book.why_closed(now):
+            if not outside_hours:
+                raise WrongState(f"session {self._name} is {reason}. Wait, or use --outside-hours")
+            self._book.open_until = self._schedule.phase(now.utc).until
+        if self.record.stopped:
+            self.record.numbers.epoch += 1  # one side has lost count, so old numbers prove nothing
+        self.record.logged_out, self.record.stopped = False, None
+        if self.is_linked:
+            self._record_event("a person asked for a logon", now)
+        else:
+            self._start_over("a person asked for a logon", now)
 
     def leave(self, now: Instant) -> None:
         """Log out, and do not come back."""
         self._leaving, self._dial_at = True, inf
-        if not self._say_goodbye(now):
-            self.disconnected("the gateway is stopping", now)
+        self._part("the gateway is stopping", now)
+
+    def _follow_schedule(self, now: Instant) -> None:
+        """Runs in every turn and keeps no timer, so the wall clock may step as it likes."""
+        resting = self._why_rest(now)
+        if now.utc >= self._reset_at:
+            self._part("it is time to reset the sequence numbers", now)
+        elif resting:
+            self._part(resting[1], now)
+        if now.utc >= self._reset_at and not self.is_linked:
+            self._reset(now)
+        if now.utc < self._reset_at:
+            self.record.numbered_at = max(now.utc, self.record.numbered_at or 0)
+        if resting != self._resting and not (self.is_linked or self.record.stopped):
+            if resting:
+                self._resting, self._dial_at = resting, inf
+                self._enter(*resting, now)
+            else:
+                self._start_over("its hours have begun", now)
+        change = min(self._schedule.phase(now.utc).until, self._reset_at)
+        self._schedule_due = steady_time(change, now) if change > now.utc else inf
+
+    def _why_rest(self, now: Instant) -> tuple[SessionState, str] | None:
+        if self.record.logged_out:
+            advice = f"`fixsafe session logon {self._name}` brings it back"
+            return "disconnected", f"a person logged it out; {advice}"
+        reason = self._book.why_closed(now)
+        return ("closed", reason) if reason else None
+
+    def _reset(self, now: Instant) -> None:
+        due = self._reset_at
+        text = numbering.reset_on_schedule(self.record, self.plan, now.utc)
+        self._count_resets_from(now.utc)
+        if self.record.stopped:
+            self.reason = self.record.stopped
+        if self.record.stopped or self._resting:
+            self._record_event(text, now)
+            return
+        self._start_over(text, now)
+        if self._schedule.phase(due - 1).is_open:  # no break, so let the venue reset first
+            wait = steady_time(due + self._book.venue.policy.settle, now)
+            self._dial_at = max(self._dial_at, wait)
+
+    def _count_resets_from(self, utc: float) -> None:
+        self.record.numbered_at = utc
+        self._reset_at = self._schedule.next_reset(utc)
+
+    def _start_over(self, reason: str, now: Instant) -> None:
+        self._resting, self._failures, self._host = None, 0, 0
+        self._dial_at = inf if self._leaving else now.steady
+        self._enter("disconnected", reason, now)
+
+    def _part(self, reason: str, now: Instant) -> None:
+        if self.is_linked and not self._parting:
+            self._parting = True
+            if not self._say_goodbye(now):
+                self.disconnected(reason, now)
 
     def _drop(self, reason: str, now: Instant) -> None:
-        self._output.hang_up = True
+        self._output.hang_up, self._parting = True, False
         if self._forget_link():
             self._book.handle(
                 seam.Link("down", f"no answer came before the link ended: {reason}"), now
             )
 
     def _stop(self, reason: str, now: Instant) -> None:
-        self.record.stopped, self._dial_at = reason, inf
+        self.record.stopped, self._dial_at, self._resting = reason, inf, None
         self._enter("stopped", reason, now)
 
     def _enter(self, state: SessionState, reason: str | None, now: Instant) -> None:
@@ -142,6 +247,10 @@ class Route(ABC):
         text = f"{state}: {reason}" if reason else state
         entry = SessionEntry(now.utc, 0, self._name, state, text, alert=state == "stopped")
         self._output.entries.append(entry)
+
+    def _record_event(self, text: str, now: Instant) -> None:
+        """Any entry also has the session's record saved."""
+        self._output.entries.append(SessionEntry(now.utc, 0, self._name, self.state, text, False))
 
     def _tell(self, events: Iterable[seam.Event], now: Instant) -> None:
         for event in events:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 
+from fixsafe.config.settings import Address
 from fixsafe.instant import Instant
 from fixsafe.routes.fix import FixRoute
 from fixsafe.routes.route import Input, Output
@@ -62,7 +63,8 @@ class Transport:
             self.hang_up(gently=output.said_goodbye and not self._unsent)
         if output.dial:
             # A thread of its own: looking up a name blocks, and must not delay an exit.
-            threading.Thread(target=self._dial, args=(self._call,), daemon=True).start()
+            call = self._call, self._route.address
+            threading.Thread(target=self._dial, args=call, daemon=True).start()
 
     def hang_up(self, gently: bool = False) -> None:
         self._call += 1
@@ -84,17 +86,17 @@ class Transport:
                     sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
             sock.close()
 
-    def _dial(self, call: int) -> None:
+    def _dial(self, call: int, address: Address) -> None:
         plan = self._route.plan
-        own = plan.config.settings
+        host, port = address.host, address.port
         result: socket.socket | str
         try:
-            result = socket.create_connection((own.host, own.port), own.logon_timeout)
+            result = socket.create_connection((host, port), plan.settings.logon_timeout)
             result.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if plan.tls:
-                result = plan.tls.wrap_socket(result, server_hostname=own.host)
+                result = plan.tls.wrap_socket(result, server_hostname=host)
         except (OSError, UnicodeError) as error:
-            result = f"cannot connect to {own.host}:{own.port}: {_explain(error)}"
+            result = f"cannot connect to {host}:{port}: {_explain(error)}"
         with suppress(RuntimeError):  # the loop has closed meanwhile
             self._loop.call_soon_threadsafe(self._dialed, call, result)
 

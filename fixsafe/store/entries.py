@@ -34,6 +34,13 @@ class SessionRecord(Struct, array_like=True):
     evidence_epoch: int = 0  # the epoch that the next two speak of
     answered_to: int = 0  # our highest number that the venue has answered
     proofs: list[Proof] = []
+    stop_outlasts_reset: bool = True  # it may mean that this store has forgotten orders
+    logged_out: bool = False  # by a person
+    host: str = ""  # of the last logon
+    numbered_at: float | None = None  # UTC; no scheduled reset up to then is still to be made
+    heard_epoch: int = 0  # the epoch in which no reset has yet cost us a report
+    heard_to: float | None = None  # UTC; the last link ended then, with every message received
+    missed_until: float | None = None  # steady; earlier reports may never reach us
 
 
 class _Entry(Struct, array_like=True, gc=False):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fixsafe.orders.facts import Facts
 from fixsafe.orders.terms import OrderType, Side, TimeInForce
+from fixsafe.session.schedule import ScheduleTable
 
 # Tag to regular expression. A message fits if every value matches in full; a missing tag is "".
 Pattern = dict[int, str]
@@ -74,6 +75,7 @@ class Profile(_Table, frozen=True):
     venue: Facts
     logon: Logon = Logon()
     reset_on_logon: bool = False
+    schedule: ScheduleTable = ScheduleTable()
 
 
 def fits(patterns: list[Pattern], values: Mapping[int, str]) -> bool:

@@ -79,6 +79,7 @@ def sessions():
 def test_sessions_inherit_the_defaults(text, tmp_path):
     assert convert(text).exit_code == 0
     shared = {"sender_comp_id": "FUND", "target_comp_id": "BROKER", "reconnect": 5}
+    shared["schedule"] = {"zone": "UTC", "hours": "08:00:00-17:00:00", "reset": "08:00:00"}
     assert sessions() == {
         "broker": {
             **shared,
@@ -88,6 +89,7 @@ def test_sessions_inherit_the_defaults(text, tmp_path):
             "tls": False,
             "heartbeat": 20,
             "header_tags": {"50": "DESK1"},
+            "backup_hosts": [{"host": "127.0.0.2", "port": 9878}],
             "username": "env:FIX_BROKER_USERNAME",
             "password": "env:FIX_BROKER_PASSWORD",
         },
@@ -104,10 +106,32 @@ def test_sessions_inherit_the_defaults(text, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("lines", "schedule"),
+    [
+        ("NonStopSession=Y", None),
+        ("UseLocalTime=Y", ("Asia/Tokyo", "08:00:00-17:00:00", "08:00:00")),
+        ("LogonTime=08:05:00", ("UTC", "08:05:00-17:00:00", "08:00:00")),
+        ("StartTime=07:00:00 US/Eastern", ("US/Eastern", "07:00:00-17:00:00", "07:00:00")),
+        ("Weekdays=Mo,Tu", ("UTC", "Mo,Tu 08:00:00-17:00:00", "Mo,Tu 08:00:00")),
+        (
+            "StartDay=Sunday\nEndDay=fr\nTimeZone=Europe/London",
+            ("Europe/London", "Sunday 08:00:00-fr 17:00:00", "Sunday 08:00:00"),
+        ),
+    ],
+)
+def test_the_schedule_is_carried_over(lines, schedule, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    done = convert(SETTINGS + lines)
+    assert done.exit_code == 0 and not re.search("Not carried over: .*(Time|Day)", done.output)
+    table = sessions()["broker_2"].get("schedule")
+    assert (table and tuple(table.values())) == schedule
+
+
 def test_it_says_what_is_left_out_and_repeats_no_secret():
     said = convert().output
     left_out = " ".join(re.findall(r"Not carried over: (.*?) \(", said))
-    expected = {"StartTime", "EndTime", "SocketConnectHost1", "LogonTag", "SocketKeyStorePassword"}
+    expected = {"LogonTag", "SocketKeyStorePassword"}
     assert set(re.findall(r"\w+", left_out)) == expected
     assert "FIX_BROKER_PASSWORD" in said and "TLS is off" in said
     assert not re.search("hunter|me-4f1c", said + Path("fixsafe.toml").read_text())

@@ -1,0 +1,106 @@
+"""When a session is open, when its numbers start again, and when its venue's day ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from math import inf
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fixsafe.session.times import DAY, DAY_NAMES, Weekly
+
+_HORIZON = 15 * DAY
+
+
+class ScheduleTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """A `schedule` table as written. A session's keys replace its profile's."""
+
+    zone: str | None = None
+    hours: str | tuple[str, ...] | None = None
+    breaks: str | tuple[str, ...] | None = None
+    reset: str | tuple[str, ...] | None = None
+    day_rolls: str | tuple[str, ...] | None = None
+    announce_reset: bool | None = None
+
+
+class Phase(NamedTuple):
+    """The session is open or closed from `since` until `until`, at least."""
+
+    is_open: bool
+    since: float
+    until: float
+
+
+@dataclass(slots=True)
+class Schedule:
+    """All times are UTC. With nothing given, it is always open, and its day is the UTC day."""
+
+    hours: Sequence[Weekly] = ()
+    breaks: Sequence[Weekly] = ()
+    reset: Sequence[Weekly] = ()
+    day_rolls: Sequence[Weekly] = ()
+    announce_reset: bool = False
+    _known: Phase = field(default=Phase(True, inf, inf), compare=False)  # asked for on every order
+
+    def phase(self, utc: float) -> Phase:
+        if not self._known.since <= utc < self._known.until:
+            self._known = self._find_phase(utc)
+        return self._known
+
+    def why_closed(self, utc: float) -> str | None:
+        if not (self.hours or self.breaks) or (phase := self.phase(utc)).is_open:
+            return None
+        zone = (self.hours or self.breaks)[0].zone
+        opening = datetime.fromtimestamp(phase.until, zone)
+        day = DAY_NAMES[opening.weekday()].title()
+        return f"outside its hours; it opens on {day} at {opening.isoformat()} ({zone.key})"
+
+    def next_reset(self, utc: float) -> float:
+        return _next(self.reset, utc)
+
+    def last_reset(self, utc: float) -> float:
+        starts = (span.start for weekly in self.reset for span in weekly.near(utc))
+        return max((start for start in starts if start <= utc), default=-inf)
+
+    # What the orders core asks; see its `Calendar`.
+
+    def next_forgetting(self, utc: float) -> float:
+        return min(self._next_roll(utc), self.next_reset(utc))
+
+    def day_may_end(self, utc: float) -> float:
+        return min(self._next_roll(utc), self._last_close(utc))
+
+    def day_has_ended(self, utc: float) -> float:
+        return self._next_roll(utc) if self.day_rolls else self._last_close(utc)
+
+    def _next_roll(self, utc: float) -> float:
+        return _next(self.day_rolls, utc) if self.day_rolls else (utc // DAY + 1) * DAY
+
+    def _last_close(self, utc: float) -> float:
+        """The end of the last of this day's hours. Hours that run on into the next do not end."""
+        spans = [span for weekly in self.hours for span in weekly.near(utc) if span.end > utc]
+        if not spans:
+            return inf
+        day = min(spans).day
+        close = max(span.end for span in spans if span.day == day)
+        return inf if _covers(self.hours, close) else close
+
+    def _find_phase(self, utc: float) -> Phase:
+        is_open = self._is_open(utc)
+        spans = (span for weekly in (*self.hours, *self.breaks) for span in weekly.near(utc))
+        edges = sorted(edge for span in spans for edge in span[:2] if utc < edge < utc + _HORIZON)
+        change = next((edge for edge in edges if self._is_open(edge) != is_open), None)
+        return Phase(is_open, utc, change or (utc + _HORIZON if is_open else inf))
+
+    def _is_open(self, utc: float) -> bool:
+        return (not self.hours or _covers(self.hours, utc)) and not _covers(self.breaks, utc)
+
+
+def _covers(spans: Sequence[Weekly], utc: float) -> bool:
+    return any(span.start <= utc < span.end for weekly in spans for span in weekly.near(utc))
+
+
+def _next(moments: Sequence[Weekly], utc: float) -> float:
+    starts = (span.start for weekly in moments for span in weekly.near(utc))
+    return min((start for start in starts if start > utc), default=inf)
