@@ -1,8 +1,11 @@
 """The HTTP API: each handler reads a request, makes one call on the gateway, and answers."""
 
+import asyncio
+
 from aiohttp import web
 from msgspec import structs
 
+from fixsafe.api import console, metrics, openapi
 from fixsafe.api.answers import answer, error_body, guard
 from fixsafe.api.events import stream
 from fixsafe.api.reading import (
@@ -28,9 +31,11 @@ _routes = web.RouteTableDef()
 
 
 def make_app(gateway: Gateway, token: str) -> web.Application:
-    app = web.Application(middlewares=[guard(token)], client_max_size=BODY_BYTES_MAX)
+    guarded = guard(token, gateway.config.api.is_loopback)
+    app = web.Application(middlewares=[guarded], client_max_size=BODY_BYTES_MAX)
     app[_GATEWAY] = gateway
     app.add_routes(_routes)
+    app.add_routes(console.file_routes())
     return app
 
 
@@ -45,6 +50,19 @@ async def readiness(request: web.Request) -> web.Response:
     if all(session.state in ("ready", "closed") for session in sessions):
         return answer({"status": "ready"})
     return answer(error_body("not_ready", "a session is not ready; see /v1/sessions"), 503)
+
+
+@_routes.get("/metrics")
+async def scrape(request: web.Request) -> web.Response:
+    gateway = request.app[_GATEWAY]
+    halted = (await gateway.halt_state()).halted
+    body = metrics.Scrape(gateway.lookout, await gateway.sessions(), halted).render()
+    return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+
+
+@_routes.get("/openapi.json")
+async def description(request: web.Request) -> web.Response:
+    return answer(openapi.describe())
 
 
 @_routes.put(_ORDER)
@@ -110,6 +128,57 @@ async def story(request: web.Request) -> web.Response:
     return answer({"steps": await request.app[_GATEWAY].story(request.match_info["key"])})
 
 
+@_routes.get(_ORDER + "/timeline")
+async def timeline(request: web.Request) -> web.Response:
+    read_query(request)
+    messages = await request.app[_GATEWAY].lookout.messages(request.match_info["key"])
+    return answer({"messages": await asyncio.to_thread(console.timeline, messages)})
+
+
+@_routes.get("/v1/blotter")
+async def blotter(request: web.Request) -> web.Response:
+    query = read_query(request, "search", "status", "before", "limit")
+    found = await request.app[_GATEWAY].lookout.blotter(
+        query.get("search", "").strip(),
+        query.get("status"),
+        read_whole("before", query["before"]) if "before" in query else None,
+        read_whole("limit", query.get("limit", "100")),
+    )
+    return answer(found)
+
+
+@_routes.get("/v1/doubts")
+async def doubts(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer(request.app[_GATEWAY].lookout.doubts())
+
+
+@_routes.get("/v1/halt")
+async def halt_state(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer(await request.app[_GATEWAY].halt_state())
+
+
+@_routes.post("/v1/halt")
+async def halt(request: web.Request) -> web.Response:
+    read_query(request)
+    return answer(await request.app[_GATEWAY].halt(**await read_optional_fields(request, "reason")))
+
+
+@_routes.post("/v1/resume")
+async def resume(request: web.Request) -> web.Response:
+    read_query(request)
+    await read_optional_fields(request)
+    return answer(await request.app[_GATEWAY].resume())
+
+
+@_routes.post("/v1/cancel-all")
+async def cancel_all(request: web.Request) -> web.Response:
+    read_query(request)
+    scope = await read_optional_fields(request, "session", "symbol")
+    return answer({"canceling": await request.app[_GATEWAY].cancel_all(**scope)}, 202)
+
+
 @_routes.get("/v1/foreign")
 async def foreign(request: web.Request) -> web.Response:
     query = read_query(request, "after", "limit")
@@ -129,7 +198,14 @@ async def events(request: web.Request) -> web.StreamResponse:
 @_routes.get("/v1/sessions")
 async def sessions(request: web.Request) -> web.Response:
     read_query(request)
-    return answer({"sessions": await request.app[_GATEWAY].sessions()})
+    gateway = request.app[_GATEWAY]
+    return answer(
+        {
+            "sessions": await gateway.sessions(),
+            "halted": (await gateway.halt_state()).halted,
+            "last_event": gateway.lookout.last_event,
+        }
+    )
 
 
 @_routes.post("/v1/sessions/{name}/set-seq")
@@ -144,6 +220,34 @@ async def reset(request: web.Request) -> web.Response:
     read_query(request)
     await read_optional_fields(request)
     return answer(await request.app[_GATEWAY].reset(request.match_info["name"]))
+
+
+@_routes.post("/v1/sessions/{name}/logon")
+async def logon(request: web.Request) -> web.Response:
+    read_query(request)
+    fields = await read_optional_fields(request, "outside_hours")
+    return answer(await request.app[_GATEWAY].logon(request.match_info["name"], **fields))
+
+
+@_routes.post("/v1/sessions/{name}/logout")
+async def logout(request: web.Request) -> web.Response:
+    read_query(request)
+    await read_optional_fields(request)
+    return answer(await request.app[_GATEWAY].logout(request.match_info["name"]))
+
+
+@_routes.post("/v1/sessions/{name}/test-request")
+async def test_request(request: web.Request) -> web.Response:
+    read_query(request)
+    await read_optional_fields(request)
+    return answer(await request.app[_GATEWAY].test_request(request.match_info["name"]))
+
+
+@_routes.post("/v1/sessions/{name}/resend-request")
+async def resend_request(request: web.Request) -> web.Response:
+    read_query(request)
+    numbers = {"begin": 0} | await read_optional_fields(request, "begin", "end")
+    return answer(await request.app[_GATEWAY].resend_request(request.match_info["name"], **numbers))
 
 
 @_routes.get("/v1/positions")

@@ -13,8 +13,10 @@ import httpx
 from fixsafe.client import calls
 from fixsafe.client.feed import Feed
 from fixsafe.client.link import Link, Outcome, Plan
+from fixsafe.config.api_tls import pinned_context, trusting_context
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
+from fixsafe.config.tables import user_path
 from fixsafe.config.token import read_token
 from fixsafe.orders.views import Event
 
@@ -37,9 +39,14 @@ class _Base:
         *,
         timeout: float = _TIMEOUT_SECONDS,
         retry_for: float = _RETRY_SECONDS,
+        ca_file: str | Path | None = None,
     ) -> None:
-        """`timeout` bounds one try, and `retry_for` the time in which a lost call is repeated."""
+        """`timeout` bounds one try, and `retry_for` the time in which a lost call is repeated.
+
+        `ca_file` holds the PEM certificates to trust instead of the public authorities.
+        """
         self._link = Link(url, token, timeout, retry_for)
+        self._verify = trusting_context(ca_file) if ca_file else True
 
     @classmethod
     def from_config(
@@ -52,7 +59,10 @@ class _Base:
         """A client for the gateway that runs this configuration, or is about to."""
         config = path if isinstance(path, Config) else load_config(path)
         token = partial(read_token, config)
-        return cls(config.api.url, token, timeout=timeout, retry_for=retry_for)
+        client = cls(config.api.url, token, timeout=timeout, retry_for=retry_for)
+        if config.api.cert_file:
+            client._verify = pinned_context(user_path(config.path.parent, config.api.cert_file))
+        return client
 
 
 def _blocking(
@@ -123,6 +133,10 @@ class Client(_Base):
     positions = _blocking(calls.positions)
     set_seq = _blocking(calls.set_seq)
     reset = _blocking(calls.reset)
+    logon = _blocking(calls.logon)
+    logout = _blocking(calls.logout)
+    test_request = _blocking(calls.test_request)
+    resend_request = _blocking(calls.resend_request)
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Every event after this one, for ever, with no gap or repeat across restarts."""
@@ -151,7 +165,7 @@ class Client(_Base):
 
     @cached_property
     def _http(self) -> httpx.Client:
-        return httpx.Client(**_HTTP_OPTIONS)
+        return httpx.Client(verify=self._verify, **_HTTP_OPTIONS)
 
 
 class AsyncClient(_Base):
@@ -176,6 +190,10 @@ class AsyncClient(_Base):
     positions = _awaitable(calls.positions)
     set_seq = _awaitable(calls.set_seq)
     reset = _awaitable(calls.reset)
+    logon = _awaitable(calls.logon)
+    logout = _awaitable(calls.logout)
+    test_request = _awaitable(calls.test_request)
+    resend_request = _awaitable(calls.resend_request)
 
     async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         """Every event after this one, for ever, with no gap or repeat across restarts."""
@@ -205,4 +223,4 @@ class AsyncClient(_Base):
 
     @cached_property
     def _http(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(**_HTTP_OPTIONS)
+        return httpx.AsyncClient(verify=self._verify, **_HTTP_OPTIONS)

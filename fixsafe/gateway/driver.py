@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
+from time import perf_counter
 from typing import Any, TypeVar
 
 from fixsafe.errors import FixsafeError, Overloaded, Unavailable
@@ -10,6 +12,8 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Committed, Engine
 from fixsafe.gateway.logbook import log, log_turn
 from fixsafe.instant import Instant
+from fixsafe.monitoring.alerts import Alerts
+from fixsafe.monitoring.tally import Tally
 from fixsafe.orders import views
 from fixsafe.routes.choice import make_carrier
 from fixsafe.routes.plan import Plan
@@ -17,6 +21,7 @@ from fixsafe.routes.route import Input
 from fixsafe.store.store import Store
 
 CALLS_WAITING_MAX = 50_000
+IDLE_SECONDS_MAX = 1.0  # no timer notices a wall clock that steps, or a machine that has slept
 
 Done = TypeVar("Done")
 Answer = TypeVar("Answer")
@@ -26,10 +31,12 @@ _Call = tuple[Callable[[Instant], Any], Callable[[Any], Any], "asyncio.Future[An
 class Driver:
     """Between turns, all that is in memory is also on disk, so it is safe to read."""
 
-    def __init__(self, store: Store, plans: list[Plan]) -> None:
+    def __init__(self, store: Store, plans: list[Plan], alerts: Alerts) -> None:
         self._loop = asyncio.get_running_loop()
         self.clock = Clock(store.reader.last_turn())
         self.engine = Engine(store, plans, self.clock.now(), self.clock.offset)
+        self.tally = Tally(store.reader, self.engine.desk.unfinished.values())
+        self.alerts = alerts
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
         self._transports = {
@@ -86,6 +93,13 @@ class Driver:
         finally:
             self._listeners.discard(future)
 
+    async def until(self, is_so: Callable[[], bool], seconds: float) -> None:
+        """Wait for a commit that makes it so, but no longer than this."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not is_so():
+                    await self.next_commit()
+
     def stop(self, failure: BaseException | None = None) -> None:
         """End at once. Whoever still waits is told that the gateway is gone."""
         if self.ended.is_set():
@@ -132,7 +146,9 @@ class Driver:
                 results.append(act(now))
             except FixsafeError as refusal:
                 results.append(refusal)
+        began = perf_counter()
         turn = self.engine.end_turn(now, lambda name: self._transports[name].has_room)
+        seconds = perf_counter() - began
 
         for name, output in turn.outputs.items():
             self._transports[name].carry_out(output)
@@ -146,6 +162,10 @@ class Driver:
         self._calls = []
         self._notify(turn)
         log_turn(turn)
+        if turn.changes or turn.entries:
+            self.tally.commits.add(seconds)
+            self.tally.count(turn.changes, now)
+            self.alerts.collect(turn.changes, turn.entries)
         self._set_timer(now)
 
     def _notify(self, turn: Committed) -> None:
@@ -159,7 +179,7 @@ class Driver:
                 listener.set_result(None)
 
     def _set_timer(self, now: Instant) -> None:
-        deadline = self.engine.deadline
+        deadline = min(self.engine.deadline, now.steady + IDLE_SECONDS_MAX)
         if deadline <= now.steady:
             self._wake()
         elif deadline < self._timer_at:  # an early timer only costs an empty turn

@@ -10,9 +10,19 @@ from typing import Any, Self
 
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
-from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable, WaitTimeout
+from fixsafe.errors import (
+    ConfigError,
+    FixsafeError,
+    InvalidRequest,
+    Unavailable,
+    WaitTimeout,
+    WrongState,
+)
 from fixsafe.gateway.driver import Driver
+from fixsafe.gateway.lookout import Lookout
 from fixsafe.instant import Instant
+from fixsafe.monitoring.alerts import Alerts
+from fixsafe.monitoring.sinks import make_sinks
 from fixsafe.orders import order as core
 from fixsafe.orders import parsing
 from fixsafe.orders.halt import check_reason
@@ -20,6 +30,7 @@ from fixsafe.orders.terms import Terms
 from fixsafe.orders.views import (
     Event,
     HaltState,
+    Heartbeat,
     Order,
     OrderPage,
     Position,
@@ -30,6 +41,7 @@ from fixsafe.orders.views import (
     view_halt,
     view_order,
 )
+from fixsafe.routes.fix import FixRoute
 from fixsafe.routes.numbering import Renumbering
 from fixsafe.routes.plan import Plan, make_plan
 from fixsafe.store.reader import PAGE_MAX, Reader
@@ -37,6 +49,7 @@ from fixsafe.store.store import Store
 
 BATCH_MAX = 1000
 LOGOUT_SECONDS_MAX = 3.0
+ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
 _EVENTS_AT_ONCE = 200
 
 _Placed = tuple[core.Order, bool]
@@ -45,6 +58,7 @@ _Placed = tuple[core.Order, bool]
 def check_config(config: Config) -> list[Plan]:
     """Everything that can be wrong at a start, except for the store."""
     try:
+        make_sinks(config)
         return [make_plan(session) for session in config.sessions.values()]
     except ConfigError as error:
         raise ConfigError(f"{config.path}: {error}") from None
@@ -55,6 +69,7 @@ class Gateway:
 
     def __init__(self, config: Config, store: Store, driver: Driver) -> None:
         self.config = config
+        self.lookout = Lookout(store, driver)
         self._store = store
         self._driver = driver
         self._desk = driver.engine.desk
@@ -68,13 +83,15 @@ class Gateway:
         plans = check_config(config)
         store = Store(config.data_dir)
         try:
-            driver = Driver(store, plans)
-            if driver.failure:
-                raise driver.failure
-            try:
-                yield cls(config, store, driver)
-            finally:
-                await _log_out(driver)
+            alerts = Alerts(store.reader, make_sinks(config), config.alerts.timeout)
+            async with alerts.delivering():
+                driver = Driver(store, plans, alerts)
+                if driver.failure:
+                    raise driver.failure
+                try:
+                    yield cls(config, store, driver)
+                finally:
+                    await _log_out(driver)
         finally:
             store.close()
 
@@ -216,7 +233,7 @@ class Gateway:
         return self._reader.foreign(after, limit)
 
     async def positions(self) -> list[Position]:
-        return self._reader.positions()
+        return self.lookout.positions()
 
     async def sessions(self) -> list[SessionInfo]:
         self._driver.check_running()
@@ -229,6 +246,47 @@ class Gateway:
 
     async def reset(self, session: str) -> SessionInfo:
         return await self._renumber(session, Renumbering(reset=True))
+
+    async def logon(self, session: str, *, outside_hours: bool = False) -> SessionInfo:
+        """Ends a logout, or tries a stopped session once more. Waits a little for the outcome."""
+        if type(outside_hours) is not bool:
+            raise InvalidRequest("outside_hours: give true or false")
+        route = self._driver.engine.route(session)
+        await self._driver.call(partial(route.log_on, outside_hours), bool)
+        await self._driver.until(lambda: route.is_ready or not route.is_linked, ANSWER_SECONDS_MAX)
+        return route.info()
+
+    async def logout(self, session: str) -> SessionInfo:
+        """The session stays down until `logon`, also across restarts."""
+        route = self._driver.engine.route(session)
+        await self._driver.call(route.log_out, bool)
+        await self._driver.until(lambda: not route.is_linked, LOGOUT_SECONDS_MAX)
+        return route.info()
+
+    async def test_request(self, session: str) -> Heartbeat:
+        route = self._fix_route(session)
+        probe = await self._driver.call(route.test_request, lambda probe: probe)
+        await self._driver.until(
+            lambda: probe.answered_at is not None or not route.is_linked, ANSWER_SECONDS_MAX
+        )
+        if probe.answered_at is None:
+            raise WaitTimeout(
+                f"no Heartbeat has answered TestRequest {probe.test_id}, and the session is "
+                f"{route.state}; see `fixsafe log --session {session}`"
+            )
+        return Heartbeat(probe.test_id, round(probe.answered_at - probe.sent_at, 6))
+
+    async def resend_request(self, session: str, *, begin: int, end: int = 0) -> SessionInfo:
+        """Asks the venue for its messages again. An `end` of 0 means all from `begin` on."""
+        route = self._fix_route(session)
+        return await self._driver.call(
+            partial(route.resend_request, begin, end), lambda _: route.info()
+        )
+
+    def _fix_route(self, session: str) -> FixRoute:
+        if not isinstance(route := self._driver.engine.route(session), FixRoute):
+            raise WrongState(f"session {session} does not speak FIX")
+        return route
 
     async def _renumber(self, session: str, change: Renumbering) -> SessionInfo:
         route = self._driver.engine.route(session)
@@ -274,11 +332,9 @@ def _parse_item(item: object) -> tuple[str, Terms] | FixsafeError:
 async def _log_out(driver: Driver) -> None:
     routes = driver.engine.routes.values()
     try:
-        with suppress(Unavailable, TimeoutError):
+        with suppress(Unavailable):
             for route in routes:
                 driver.submit(route.leave)
-            async with asyncio.timeout(LOGOUT_SECONDS_MAX):
-                while any(route.state not in ("disconnected", "stopped") for route in routes):
-                    await driver.next_commit()
+            await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
     finally:
         driver.stop()
