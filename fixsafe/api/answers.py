@@ -6,6 +6,7 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from fixsafe.api.origins import check_origin
 from fixsafe.errors import FixsafeError, Unauthorized
 from fixsafe.orders.views import to_json
 
@@ -21,11 +22,16 @@ def error_body(code: str, message: object) -> dict[str, str]:
     return {"error": code, "message": str(message).encode(errors="backslashreplace").decode()}
 
 
-def guard(token: str) -> Middleware:
+def needs_token(path: str) -> bool:
+    return path.startswith(("/v1", "/metrics"))
+
+
+def guard(token: str, on_loopback: bool) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            if request.path.startswith("/v1"):
+            check_origin(request, on_loopback)
+            if needs_token(request.path):
                 _authorize(request, token)
             return await handler(request)
         except Exception as error:

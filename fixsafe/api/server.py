@@ -1,7 +1,6 @@
 """A gateway together with its HTTP server."""
 
 import errno
-import ipaddress
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -11,6 +10,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
+from fixsafe.config.api_tls import server_context
 from fixsafe.config.settings import Config
 from fixsafe.config.token import ensure_token, read_token
 from fixsafe.errors import ConfigError
@@ -26,6 +26,7 @@ log = logging.getLogger("fixsafe.api")
 async def serve(config: Config) -> AsyncIterator[Gateway]:
     """The port comes first, so that no logon or order leaves a gateway that nobody can reach."""
     read_token(config)
+    tls = server_context(config)
     async with AsyncExitStack() as http:
         listener = http.enter_context(_listen(config))
         # The gateway closes before the server, which ends every waiter and event stream.
@@ -40,10 +41,10 @@ async def serve(config: Config) -> AsyncIterator[Gateway]:
             )
             await runner.setup()
             http.push_async_callback(runner.cleanup)
-            await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+            await web.SockSite(runner, listener, ssl_context=tls, backlog=_BACKLOG).start()
             log.info("the API is up at %s", config.api.url)
-            if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
-                log.warning("other machines can reach the API, which has no TLS: use a TLS proxy")
+            if not (tls or config.api.is_loopback):
+                log.warning("other machines can reach the API in clear text; set api.cert_file")
             yield gateway
 
 

@@ -19,11 +19,13 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     Example:
       fixsafe check fixsafe.toml
     """
+    from fixsafe.config.api_tls import server_context
     from fixsafe.config.token import read_token
     from fixsafe.gateway.gateway import check_config
 
     config = load(config_path, given_path)
     check_config(config)
+    server_context(config)
     read_token(config)
     keys = ("profile", "host", "port", "tls", "sender_comp_id", "target_comp_id")
     sessions = [

@@ -10,8 +10,14 @@ from fixsafe.cli._options import config_argument, config_option, load
 @click.command()
 @config_argument
 @config_option
-def run(given_path: Path | None, config_path: Path) -> None:
-    """Run the gateway and its HTTP API.
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="With json, each line of the log is one object.",
+)
+def run(given_path: Path | None, config_path: Path, log_format: str) -> None:
+    """Run the gateway with its HTTP API and console.
 
     It logs to stderr. SIGTERM or Ctrl-C logs out and exits with 0; orders stay at the venue.
 
@@ -21,4 +27,4 @@ def run(given_path: Path | None, config_path: Path) -> None:
     """
     from fixsafe.cli._daemon import run_daemon
 
-    run_daemon(load(config_path, given_path))
+    run_daemon(load(config_path, given_path), as_json=log_format == "json")

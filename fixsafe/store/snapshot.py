@@ -110,12 +110,14 @@ class Snapshot:
         entry: Entry = decode(self._tables.row(self.txn, position))
         return entry
 
-    def trace(self, number: int) -> list[tuple[int, OrderTrace]]:
-        """An order's entries with their positions, oldest first."""
-        head = self._recent.heads.get(number) or tables.decode_head(
+    def head(self, number: int) -> tables.Head:
+        return self._recent.heads.get(number) or tables.decode_head(
             self.txn.get(pack(number), b"", self._tables.heads)
         )
-        traces, position = [], head.position
+
+    def trace(self, number: int) -> list[tuple[int, OrderTrace]]:
+        """An order's entries with their positions, oldest first."""
+        traces, position = [], self.head(number).position
         while position:
             trace = decode_trace(self._tables.row(self.txn, position))
             traces.append((position, trace))

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from fixsafe.cli._daemon import LogFormat
+from fixsafe.cli._log import LogFormat
 from fixsafe.config.loading import load_config
 from fixsafe.gateway.gateway import check_config
 from tools.make_cli_reference import PAGE, commands, reference, root

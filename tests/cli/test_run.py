@@ -88,7 +88,7 @@ def test_a_failed_commit_exits_with_1_and_keeps_what_was_acknowledged(site):
         for number in range(5000):
             acknowledged.append(client.place(f"k{number}", **RESTING).key)
     assert site.gateway.wait(30) == 1
-    assert "Error: the gateway stopped" in site.log() and "Traceback" not in site.log()
+    assert "ERROR   the gateway stopped" in site.log() and "Traceback" not in site.log()
     listed = json.loads(site.run("order", "list", "--json").stdout)["orders"]
     assert [order["key"] for order in listed] == acknowledged != []
 

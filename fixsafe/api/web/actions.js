@@ -48,7 +48,7 @@ export function resolve(order) {
   const status = Object.assign(element("select", "", ...choices), { name: "status", required: true });
   ask({
     title: `Resolve ${order.key}?`,
-    text: `${terms(order)}. Check with the venue first. This sends nothing: it records your verdict.`,
+    text: `${terms(order)}. Check with the venue first. This records your verdict, and cancels nothing.`,
     fields: [
       element("label", "", "The order is", status),
       field("How you know", "note", { required: true }),

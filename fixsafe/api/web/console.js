@@ -6,19 +6,30 @@ import * as drawing from "./drawing.js";
 import { Refusal, get, orderPath, takeTokenFromAddress, token } from "./link.js";
 
 const POLL_MS = 500;
-const REST_PER_WORK = 10; // after a load, a panel rests this many times as long
+const REST_PER_WORK = 10; // after a costly load, a panel rests this many times as long
 const REST_MS_MAX = 10_000;
 const TYPING_MS = 200;
 const PAGE_SIZE = 50;
+const MANY_DOUBTS = 200; // each adds to the work for positions
 
 const byId = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
-const view = { lastEvent: null, heardAt: null, pages: [""], next: null, shown: null, isPressing: false };
+const view = {
+  lastEvent: null,
+  heardAt: null,
+  sessions: null, // as last drawn
+  doubts: 0,
+  pages: [""], // the blotter's cursors, up to the page that is shown
+  next: null,
+  shown: null, // the order whose details are open
+  details: null,
+  isPressing: false,
+};
 
 // A part of the page. `load` is told how to ask whether its answer is still wanted.
 class Panel {
-  constructor(load, draw) {
-    Object.assign(this, { load, draw, round: 0, restUntil: 0, seen: null, drawn: null, failure: null });
+  constructor(load, draw, isCostly = () => false) {
+    Object.assign(this, { load, draw, isCostly, round: 0, restUntil: 0, seen: null, drawn: null, failure: null });
   }
 
   refresh() {
@@ -43,7 +54,7 @@ class Panel {
       [this.failure, this.seen] = [error, null];
     }
     const now = performance.now();
-    this.restUntil = now + Math.min(REST_PER_WORK * (now - began), REST_MS_MAX);
+    this.restUntil = this.isCostly() ? now + Math.min(REST_PER_WORK * (now - began), REST_MS_MAX) : 0;
   }
 }
 
@@ -82,13 +93,15 @@ async function loadBlotter(isWanted) {
 async function loadOrder() {
   if (!byId("order").open) return null;
   const path = orderPath(view.shown), order = await get(path);
-  if (panels.order.drawn && JSON.stringify(order) === JSON.stringify(view.details?.order) && order.status !== "in_doubt") return view.details;
+  const isSame = panels.order.drawn && JSON.stringify(order) === JSON.stringify(view.details?.order);
+  if (isSame && order.status !== "in_doubt") return view.details; // a doubt's story grows all the same
   const [story, timeline] = await Promise.all([get(`${path}/story`), get(`${path}/timeline`)]);
   return (view.details = { order, ...story, ...timeline });
 }
 
 const panels = {
   doubts: new Panel(() => get("doubts"), (data) => {
+    view.doubts = data.total;
     byId("doubts").hidden = !data.total;
     document.title = data.total ? `${data.total} in doubt · fixsafe` : "fixsafe";
     fill("doubts", drawing.drawDoubts(data, actions));
@@ -98,7 +111,7 @@ const panels = {
     byId("halt").hidden = halted;
     if (halted) byId("halted").textContent = `Halted since ${drawing.when(since)}: ${reason}`;
   }),
-  positions: new Panel(() => get("positions"), (data) => fill("positions", drawing.drawPositions(data.positions))),
+  positions: new Panel(() => get("positions"), (data) => fill("positions", drawing.drawPositions(data.positions)), () => view.doubts > MANY_DOUBTS),
   blotter: new Panel(loadBlotter, ({ orders, next, total }) => {
     view.next = next;
     fill("blotter", drawing.drawBlotter(orders, actions));
@@ -106,7 +119,7 @@ const panels = {
     byId("blotter-note").textContent = orders.length ? "" : total ? "No order matches." : "There is no order yet.";
     byId("older").disabled = !next;
     byId("newer").disabled = view.pages.length === 1;
-  }),
+  }, () => byId("search").value || byId("status").value),
   order: new Panel(loadOrder, (data) => data && fill("order", drawing.drawOrder(data, actions))),
 };
 

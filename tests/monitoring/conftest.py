@@ -1,0 +1,1 @@
+from tests.api.conftest import stack  # noqa: F401

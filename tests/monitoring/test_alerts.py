@@ -1,0 +1,136 @@
+import asyncio
+import json
+import logging
+import os
+import sys
+
+import pytest
+from aiohttp import web
+
+from fixsafe import ConfigError, Gateway
+from fixsafe.config.loading import load_config
+from fixsafe.gateway.gateway import check_config
+from fixsafe.monitoring import alerts
+from tests.api.stack import RESTING, until
+from tests.installed import free_port, write_config
+
+SECRET = "T0-hunter2"
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(alerts, "PAUSE_SECONDS", 0.02)
+
+
+@pytest.fixture
+async def hook(monkeypatch):
+    """A webhook that answers with each of `hook.statuses`, then 200. None never answers."""
+
+    async def receive(request):
+        status = receive.statuses.pop(0) if receive.statuses else 200
+        if status is None:
+            await asyncio.Event().wait()
+        if status == 200:
+            receive.bodies.append(await request.json())
+        return web.Response(status=status, headers={"Location": "/"})
+
+    receive.statuses, receive.bodies, port = [], [], free_port()
+    app = web.Application()
+    app.router.add_post(f"/{SECRET}", receive)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    monkeypatch.setenv("HOOK", f"http://127.0.0.1:{port}/{SECRET}")
+    yield receive
+    await runner.cleanup()
+
+
+def configure(folder, table, venue_port=None, **settings):
+    path = write_config(folder, venue_port or free_port(), free_port(), **settings)
+    with path.open("a") as file:
+        print(
+            "[alerts]", *(f"{k} = {json.dumps(v)}" for k, v in table.items()), sep="\n", file=file
+        )
+    return path
+
+
+async def test_a_doubt_reaches_a_failing_webhook_in_the_end(stack, hook, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    await stack.stop()
+    hook.statuses += [500, None, 302]
+    path = configure(
+        tmp_path,
+        {"webhook": "env:HOOK", "timeout": 1},
+        stack.sim.port,
+        recovery={"ack_timeout": 0.2, "settle": 0.1},
+        venue={"lookup": "none"},
+    )
+    stack.venue.faults.arm("no-reply")
+    async with Gateway.open(path) as gateway:
+        await gateway.place("k", **RESTING)
+        await until(lambda: hook.bodies)
+        [event] = hook.bodies[0]["alerts"]
+        assert (await anext(gateway.events(event["id"] - 1))).text == event["text"]
+    assert hook.bodies[0]["text"] == "fixsafe: order k (in_doubt) needs a look"
+    assert "stays in doubt" in event["text"] and len(hook.bodies) == 1
+    assert all(cause in caplog.text for cause in ("HTTP 500", "no answer within", "HTTP 302"))
+    assert SECRET not in caplog.text
+    assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "data").iterdir())
+
+
+async def test_a_storm_is_summed_up_and_hides_no_halt(hook, tmp_path):
+    path = configure(tmp_path, {"webhook": "env:HOOK"})
+    async with Gateway.open(path) as gateway:
+        for batch in range(10):
+            await gateway.place_many({"key": f"{batch}-{n}", **RESTING} for n in range(1000))
+    # Orders of a session that has left the configuration are all in doubt.
+    path.write_text(path.read_text().replace("sessions.broker", "sessions.other"))
+    hook.statuses.append(503)
+    async with Gateway.open(path) as gateway:
+        await gateway.halt("<!channel>")
+        await until(lambda: hook.bodies)
+    [body] = hook.bodies
+    assert (body["count"], len(body["alerts"])) == (10_001, alerts.QUOTED_MAX + 1)
+    assert body["text"].startswith("fixsafe: trading is halted; order ")
+    assert body["text"].endswith("and 9,998 more") and "channel" not in body["text"]
+
+
+async def test_a_command_gets_text_as_data_even_as_the_gateway_stops(tmp_path):
+    keep = "import sys; open(sys.argv[1], 'w').write(sys.stdin.read())"
+    path = configure(tmp_path, {"command": [sys.executable, "-Sc", keep, "$HOME; x"]})
+    async with Gateway.open(path) as gateway:
+        await gateway.halt("$(touch ran)")
+    assert "$(touch ran)" in json.loads((tmp_path / "$HOME; x").read_text())["alerts"][0]["text"]
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_a_hung_command_holds_up_no_order_and_is_ended(stack, tmp_path, caplog):
+    await stack.stop()
+    hang = ["sh", "-c", "echo $$ > draft; mv draft pid; exec sleep 600"]
+    path = configure(tmp_path, {"command": hang, "timeout": 600}, stack.sim.port)
+    async with Gateway.open(path) as gateway:
+        await gateway.halt()
+        await gateway.resume()
+        await until((tmp_path / "pid").exists)
+        await gateway.place("k", **RESTING)
+        assert (await gateway.wait("k", "ack")).status == "open"
+    assert "stopping with 1 undelivered" in caplog.text
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"webhook": f"hooks.example/{SECRET}"},
+        {"webhook": f"https://hooks.example:{SECRET}/"},
+        {"webhook": "env:NO_SUCH_VARIABLE"},
+        {"command": "echo hello"},
+        {"command": ["echo hello"]},
+        {"command": []},
+    ],
+)
+def test_a_wrong_setting_is_named_and_no_url_is_quoted(tmp_path, table):
+    with pytest.raises(ConfigError, match=f"alerts.{next(iter(table))}") as refusal:
+        check_config(load_config(configure(tmp_path, table)))
+    assert SECRET not in str(refusal.value)
