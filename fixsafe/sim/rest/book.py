@@ -1,0 +1,97 @@
+"""The simulator's book, with what an HTTP API adds to FIX: a trade history and amends in place."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fixsafe.sim.book import Book
+from fixsafe.sim.records import ZERO, Fill, Order, OrdRejReason, Reply, Request, Side, State, Terms
+from fixsafe.sim.rules import Rules
+
+
+class Trade(Struct, frozen=True):
+    at: float
+    order_id: str
+    side: Side
+    fill: Fill
+
+    @property
+    def signed_qty(self) -> Decimal:
+        return self.fill.qty if self.side is Side.BUY else -self.fill.qty
+
+
+class RestBook(Book):
+    """It still answers FIX requests, so one book can stand behind both kinds of API.
+
+    `new_id` must give digits, since Binance and Hyperliquid number their orders.
+    """
+
+    def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
+        super().__init__(client, rules, new_id)
+        self.reference_price = rules.reference_price
+        self.refusals: list[Order] = []
+        self.trades: dict[str, Trade] = {}  # by ExecID, oldest first
+        self._changed: dict[str, Order] = {}
+
+    @property
+    def position(self) -> Decimal:
+        return sum((trade.signed_qty for trade in self.trades.values()), ZERO)
+
+    @property
+    def spent(self) -> Decimal:
+        return sum((trade.signed_qty * trade.fill.price for trade in self.trades.values()), ZERO)
+
+    def take_changed(self) -> list[Order]:
+        changed, self._changed = self._changed, {}
+        return list(changed.values())
+
+    def place(self, now: float, client_id: str, terms: Terms, refusal: str | None) -> Order:
+        """Whether the ID may be used is the caller's to judge. It can be empty."""
+        request = Request(
+            "D", client_id, terms.symbol, terms.side, now, terms, None, None, None, False
+        )
+        order = self._place(now, request, refusal)[-1].order
+        assert order is not None
+        self._used_at[client_id] = now
+        self._order_ids.pop("", None)
+        return order
+
+    def place_canceled(self, now: float, client_id: str, terms: Terms) -> Order:
+        """An order that is accepted and ends before it can trade."""
+        order = Order(
+            self._client, self._new_id("O"), (client_id,), terms, now, now, State.CANCELED
+        )
+        if client_id:
+            self._order_ids[client_id] = order.order_id
+        return self._save(now, order)
+
+    def amend(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> Order:
+        """Change the terms and keep both IDs. `qty` is the new total."""
+        terms = replace(order.terms, qty=max(qty, order.filled_qty), price=price)
+        self._save(now, replace(order, terms=terms))
+        self._match(now, order.order_id)
+        return self.orders[order.order_id]
+
+    def rename(self, now: float, order: Order, client_id: str) -> Order:
+        self._order_ids[client_id] = order.order_id
+        return self._save(now, replace(order, chain=(*order.chain, client_id)))
+
+    def foreign_fill(self, now: float, side: Side, qty: Decimal, price: Decimal) -> None:
+        fill = Fill(self._new_id("E"), qty, price)
+        self.trades[fill.exec_id] = Trade(now, self._new_id("O"), side, fill)
+
+    def _refuse(
+        self, request: Request, order: Order, reason: OrdRejReason, text: str
+    ) -> list[Reply]:
+        replies = super()._refuse(request, order, reason, text)
+        self.refusals.append(self._refusals[request.cl_ord_id])
+        return replies
+
+    def _save(self, now: float, order: Order) -> Order:
+        order = self._changed[order.order_id] = super()._save(now, order)
+        if order.fills and order.fills[-1].exec_id not in self.trades:
+            fill = order.fills[-1]
+            self.trades[fill.exec_id] = Trade(now, order.order_id, order.terms.side, fill)
+        return order
