@@ -2,16 +2,30 @@
 
 import re
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
 from fixsafe.config.profiles import load_profile
 from fixsafe.config.schedules import make_schedule
-from fixsafe.config.settings import Config, FileSettings, SessionConfig, SessionSettings
+from fixsafe.config.settings import (
+    Config,
+    FileSettings,
+    FixConfig,
+    FixSettings,
+    RestConfig,
+    RestSettings,
+    SessionConfig,
+    SessionSettings,
+)
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.facts import Facts
 from fixsafe.orders.parsing import check_text, parse_tags
+from fixsafe.venues.profile import Profile
+from fixsafe.venues.rest.profile import RestProfile
+
+Settings = TypeVar("Settings", bound=SessionSettings)
 
 _SESSION_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
@@ -53,25 +67,59 @@ def _session(name: str, table: object, folder: Path) -> SessionConfig:
         raise ConfigError(f"{prefix}: name a session with up to 64 letters, digits, _ and -")
     if not isinstance(table, dict):
         raise ConfigError(f"{prefix}: put a session's keys in a table, [sessions.NAME]")
-    settings = convert(table, SessionSettings, prefix)
+    if not isinstance(chosen := table.get("profile"), str):
+        raise ConfigError(f'{prefix}.profile is missing; name one, such as "fix44"')
+    check_text(f"{prefix}.profile", chosen)
+    try:
+        profile = load_profile(chosen, folder)
+    except ConfigError as error:
+        raise ConfigError(f"{prefix}.profile: {error}") from None
+    if isinstance(profile, RestProfile):
+        return _rest_session(name, table, profile, folder)
+    return _fix_session(name, table, profile, folder)
+
+
+def _settings(
+    table: dict[str, Any], defaults: dict[str, Any], kind: type[Settings], prefix: str
+) -> Settings:
+    merged = defaults | table
+    for key, default in defaults.items():
+        if isinstance(default, dict) and isinstance(merged[key], dict):
+            merged[key] = default | merged[key]
+    settings = convert(merged, kind, prefix)
     for key, value in asdict(settings).items():
         if isinstance(value, str):
             check_text(f"{prefix}.{key}", value)
+    return settings
+
+
+def _facts(facts: Facts, settings: SessionSettings, prefix: str) -> Facts:
+    return convert(asdict(facts) | settings.venue, Facts, f"{prefix}.venue")
+
+
+def _rest_session(
+    name: str, table: dict[str, Any], profile: RestProfile, folder: Path
+) -> RestConfig:
+    prefix = f"sessions.{name}"
+    settings = _settings(table, profile.defaults, RestSettings, prefix)
+    profile = replace(profile, venue=_facts(profile.venue, settings, prefix))
+    schedule = make_schedule(profile.schedule, settings.schedule, prefix)
+    return RestConfig(name, folder, settings, profile, schedule)
+
+
+def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Path) -> FixConfig:
+    prefix = f"sessions.{name}"
+    settings = _settings(table, profile.defaults, FixSettings, prefix)
     for place, address in enumerate(settings.addresses):
         if not _HOST.fullmatch(address.host):
             key = f"{prefix}.backup_hosts[{place - 1}]" if place else prefix
             raise ConfigError(f"{key}.host: give a host name or address alone, and the port apart")
-    try:
-        profile = load_profile(settings.profile, folder)
-    except ConfigError as error:
-        raise ConfigError(f"{prefix}.profile: {error}") from None
-    facts = convert(asdict(profile.venue) | settings.venue, Facts, f"{prefix}.venue")
-    profile = replace(profile, venue=facts)
+    profile = replace(profile, venue=_facts(profile.venue, settings, prefix))
     if settings.reset_on_logon is not None:
         profile = replace(profile, reset_on_logon=settings.reset_on_logon)
     if settings.dictionary:
         profile = replace(profile, dictionary=str(user_path(folder, settings.dictionary)))
-    return SessionConfig(
+    return FixConfig(
         name,
         folder,
         settings,
@@ -87,6 +135,8 @@ def _check_distinct(sessions: dict[str, SessionConfig]) -> None:
     """Two sessions under one identity would fight over its sequence numbers."""
     seen: dict[object, str] = {}
     for name, session in sessions.items():
+        if not isinstance(session, FixConfig):
+            continue
         own = session.settings
         identity = (own.host, own.port, own.sender_comp_id, own.target_comp_id, session.header_tags)
         if (twin := seen.setdefault((session.profile.begin_string, identity), name)) != name:

@@ -8,6 +8,7 @@ from typing import Any
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError
 from fixsafe.venues.profile import Profile
+from fixsafe.venues.rest.profile import RestProfile
 
 
 def built_in_profiles() -> dict[str, Traversable]:
@@ -15,10 +16,10 @@ def built_in_profiles() -> dict[str, Traversable]:
     return {path.name.removesuffix(".toml"): path for path in found if path.name.endswith(".toml")}
 
 
-def load_profile(name: str, folder: Path) -> Profile:
+def load_profile(name: str, folder: Path) -> Profile | RestProfile:
     built_in = built_in_profiles()
     if name in built_in:
-        return convert(_with_base(read_toml(built_in[name])), Profile)
+        return _convert(_with_base(read_toml(built_in[name])))
     path = user_path(folder, name)
     if not path.is_file():
         names = ", ".join(sorted(built_in))
@@ -27,9 +28,13 @@ def load_profile(name: str, folder: Path) -> Profile:
     if str(data.get("dictionary")).endswith(".xml"):
         data["dictionary"] = str(path.parent / data["dictionary"])
     try:
-        return convert(_with_base(data), Profile)
+        return _convert(_with_base(data))
     except ConfigError as error:
         raise ConfigError(f"in {path}: {error}") from None
+
+
+def _convert(data: dict[str, Any]) -> Profile | RestProfile:
+    return convert(data, RestProfile) if "ccxt" in data else convert(data, Profile)
 
 
 def _with_base(data: dict[str, Any]) -> dict[str, Any]:

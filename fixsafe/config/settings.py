@@ -12,6 +12,7 @@ from fixsafe.orders.limits import Limits
 from fixsafe.orders.terms import Tags
 from fixsafe.session.schedule import Schedule, ScheduleTable
 from fixsafe.venues.profile import Profile
+from fixsafe.venues.rest.profile import RestProfile
 
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,10 +59,27 @@ class Address(_Table, frozen=True):
     port: Annotated[int, Meta(ge=1, le=65_535)]
 
 
-class SessionSettings(_Table, frozen=True):
-    """A `[sessions.NAME]` table as written."""
+class SessionSettings(_Table, frozen=True, kw_only=True):
+    """A `[sessions.NAME]` table as written, over its profile's defaults."""
 
     profile: str
+    username: str | None = None
+    password: str | None = None
+    reconnect: Seconds = 1.0
+    recovery: Policy = Policy()
+    limits: Limits = field(default_factory=Limits)
+    venue: dict[str, Any] = {}
+    schedule: ScheduleTable = ScheduleTable()
+
+
+class RestSettings(SessionSettings, frozen=True, kw_only=True):
+    passphrase: str | None = None
+    sandbox: bool = False
+    url: str | None = None
+    timeout: Seconds = 15.0
+
+
+class FixSettings(SessionSettings, frozen=True, kw_only=True):
     host: str
     port: Annotated[int, Meta(ge=1, le=65_535)]
     sender_comp_id: str
@@ -72,23 +90,16 @@ class SessionSettings(_Table, frozen=True):
     cert_file: str | None = None
     key_file: str | None = None
     heartbeat: Annotated[int, Meta(ge=1, le=3600)] = 30
-    reconnect: Seconds = 1.0
     logon_timeout: Seconds = 10.0
     clock_margin: Seconds = 120.0
     reset_on_logon: bool | None = None
     next_expected: bool = False
     dictionary: str | None = None
     strict: bool = False
-    username: str | None = None
-    password: str | None = None
     account: str | None = None
     logon_tags: Any = ()
     header_tags: Any = ()
     order_tags: Any = ()
-    recovery: Policy = Policy()
-    limits: Limits = field(default_factory=Limits)
-    venue: dict[str, Any] = {}
-    schedule: ScheduleTable = ScheduleTable()
     backup_hosts: tuple[Address, ...] = ()
 
     @property
@@ -110,15 +121,27 @@ class SessionConfig:
     name: str
     folder: Path  # relative paths start here
     settings: SessionSettings
-    profile: Profile  # with the session's overrides
-    logon_tags: Tags
-    header_tags: Tags
-    order_tags: Tags
+    profile: Profile | RestProfile  # with the session's overrides
     schedule: Schedule
 
     def key(self, name: str) -> str:
         """A key's full name, for messages."""
         return f"sessions.{self.name}.{name}"
+
+
+@dataclass(frozen=True)
+class FixConfig(SessionConfig):
+    settings: FixSettings
+    profile: Profile
+    logon_tags: Tags
+    header_tags: Tags
+    order_tags: Tags
+
+
+@dataclass(frozen=True)
+class RestConfig(SessionConfig):
+    settings: RestSettings
+    profile: RestProfile
 
 
 @dataclass(frozen=True)

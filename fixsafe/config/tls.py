@@ -2,12 +2,12 @@
 
 import ssl
 
-from fixsafe.config.settings import SessionConfig
+from fixsafe.config.settings import FixConfig
 from fixsafe.config.tables import user_path
 from fixsafe.errors import ConfigError
 
 
-def tls_context(session: SessionConfig) -> ssl.SSLContext | None:
+def tls_context(session: FixConfig) -> ssl.SSLContext | None:
     settings, folder = session.settings, session.folder
     if not settings.tls:
         for name in ("ca_file", "cert_file", "key_file"):

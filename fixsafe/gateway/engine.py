@@ -35,7 +35,7 @@ class Engine:
             config = plan.config
             facts, own = config.profile.venue, config.settings
             self.desk.add_session(
-                config.name, facts, own.recovery, own.limits, config.schedule, plan.dialect
+                config.name, facts, own.recovery, own.limits, config.schedule, plan.rules
             )
         self._saved_halt = last.halt if last else None
         self.desk.set_halt(self._saved_halt, now)

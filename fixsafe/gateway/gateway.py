@@ -41,9 +41,10 @@ from fixsafe.orders.views import (
     view_halt,
     view_order,
 )
+from fixsafe.routes.choice import make_plan
 from fixsafe.routes.fix import FixRoute
 from fixsafe.routes.numbering import Renumbering
-from fixsafe.routes.plan import Plan, make_plan
+from fixsafe.routes.plan import Plan
 from fixsafe.store.reader import PAGE_MAX, Reader
 from fixsafe.store.store import Store
 

@@ -20,6 +20,7 @@ from fixsafe.replay.sources import Source, find_sources, read_chunks
 from fixsafe.replay.spool import Logged
 from fixsafe.replay.tracker import Tracker
 from fixsafe.replay.verdicts import Judge, Order, never_left
+from fixsafe.venues.profile import Profile
 from fixsafe.wire import tags
 
 # Told the stage, how much more of it is done, and its total (0 if that is unknown).
@@ -112,7 +113,9 @@ def _judge(
     result: Replay, scope: Scope, findings: Findings, decisions: Decisions, progress: Progress
 ) -> None:
     index = result.index
-    tracker = Tracker(load_profile("fix44", Path()).answers, findings)
+    generic = load_profile("fix44", Path())
+    assert isinstance(generic, Profile)
+    tracker = Tracker(generic.answers, findings)
     judge = Judge(index, findings, decisions)
     total, done = index.filed, 0
     for thread in index.take_threads():

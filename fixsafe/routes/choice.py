@@ -2,16 +2,23 @@
 
 from collections.abc import Callable
 
+from fixsafe.config.settings import FixConfig, SessionConfig
 from fixsafe.instant import Instant
 from fixsafe.orders.book import Book
 from fixsafe.routes.fix import FixRoute, native_session
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.plan import FixPlan, Plan, make_fix_plan
 from fixsafe.routes.route import Carrier, Input, Route
 from fixsafe.routes.transport import Transport
 from fixsafe.store.entries import SessionRecord
 
 
+def make_plan(config: SessionConfig) -> Plan:
+    assert isinstance(config, FixConfig)
+    return make_fix_plan(config)
+
+
 def make_route(plan: Plan, record: SessionRecord, book: Book, now: Instant) -> Route:
+    assert isinstance(plan, FixPlan)
     if plan.config.settings.engine == "quickfix":
         from fixsafe.routes.quickfix_session import QuickFixSession  # an extra
 

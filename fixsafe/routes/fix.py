@@ -13,7 +13,7 @@ from fixsafe.orders.book import Book
 from fixsafe.orders.inquiry import back_off
 from fixsafe.routes import continuity, numbering
 from fixsafe.routes.correspondence import ANSWER_TYPES, Correspondence
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.plan import FixPlan
 from fixsafe.routes.route import Route
 from fixsafe.store.entries import MessageEntry, SessionRecord
 from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
@@ -55,10 +55,10 @@ class SessionLayer(Protocol):
     def logout(self, text: str, now: Instant) -> None: ...
 
 
-OpenSession = Callable[[Plan, fix.Numbers, Instant, bool], SessionLayer]
+OpenSession = Callable[[FixPlan, fix.Numbers, Instant, bool], SessionLayer]
 
 
-def native_session(plan: Plan, numbers: fix.Numbers, now: Instant, reset: bool) -> SessionLayer:
+def native_session(plan: FixPlan, numbers: fix.Numbers, now: Instant, reset: bool) -> SessionLayer:
     return fix.Session(plan.settings, numbers, now, reset=reset)
 
 
@@ -82,8 +82,15 @@ class _Connection:
 
 
 class FixRoute(Route):
+    plan: FixPlan
+
     def __init__(
-        self, plan: Plan, record: SessionRecord, book: Book, now: Instant, open_session: OpenSession
+        self,
+        plan: FixPlan,
+        record: SessionRecord,
+        book: Book,
+        now: Instant,
+        open_session: OpenSession,
     ) -> None:
         super().__init__(plan, record, book, now)
         self._open_session = open_session

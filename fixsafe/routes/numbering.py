@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fixsafe.errors import InvalidRequest
 from fixsafe.routes import continuity
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.plan import FixPlan, Plan
 from fixsafe.session import Cause, Close, Numbers
 from fixsafe.store.entries import SessionRecord
 
@@ -63,7 +63,7 @@ def reset_on_schedule(record: SessionRecord, plan: Plan, utc: float) -> str:
 def adopt(record: SessionRecord, plan: Plan) -> str | None:
     """Fit a stored record to today's configuration. Says so if it was another counterparty's."""
     was, record.identity = record.identity, plan.identity
-    if plan.config.profile.reset_on_logon:
+    if isinstance(plan, FixPlan) and plan.config.profile.reset_on_logon:
         record.stopped = None
     if was in ("", plan.identity):
         return None

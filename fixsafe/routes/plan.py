@@ -1,15 +1,17 @@
 """From a session's configuration to all that its route needs, with every check made up front."""
 
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.config.secrets import is_reference, read_secret
-from fixsafe.config.settings import SessionConfig
+from fixsafe.config.settings import Address, FixConfig, SessionConfig
 from fixsafe.config.tls import tls_context
 from fixsafe.errors import ConfigError, InvalidRequest
+from fixsafe.orders.seam import Rules
 from fixsafe.routes.secrecy import Secrecy
 from fixsafe.session import Role, Settings
 from fixsafe.venues.dialect import SESSION_TAGS, Dialect, check_lengths
@@ -23,8 +25,26 @@ _LENGTH_TAG_OF = {data: length for length, data in STANDARD.items()}
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(ABC):
     config: SessionConfig
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Who talks to whom. What the store knows of a session holds only under one identity."""
+
+    @property
+    @abstractmethod
+    def addresses(self) -> tuple[Address, ...]: ...
+
+    @property
+    @abstractmethod
+    def rules(self) -> Rules: ...
+
+
+@dataclass(frozen=True)
+class FixPlan(Plan):
+    config: FixConfig
     settings: Settings
     dialect: Dialect
     dictionary: Dictionary
@@ -36,8 +56,16 @@ class Plan:
         settings = self.settings
         return f"{settings.begin_string}:{settings.sender_comp_id}->{settings.target_comp_id}"
 
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        return self.config.settings.addresses
 
-def make_plan(config: SessionConfig) -> Plan:
+    @property
+    def rules(self) -> Rules:
+        return self.dialect
+
+
+def make_fix_plan(config: FixConfig) -> FixPlan:
     own, profile = config.settings, config.profile
     if own.engine == "quickfix":
         _check_quickfix(config)
@@ -80,10 +108,10 @@ def make_plan(config: SessionConfig) -> Plan:
         logon_fields=lambda _seq, _time: logon,
         strict=dictionary if own.strict else None,
     )
-    return Plan(config, settings, dialect, dictionary, secrecy, tls_context(config))
+    return FixPlan(config, settings, dialect, dictionary, secrecy, tls_context(config))
 
 
-def _check_quickfix(config: SessionConfig) -> None:
+def _check_quickfix(config: FixConfig) -> None:
     problems = []
     if not find_spec("quickfix"):
         problems.append(
@@ -101,7 +129,7 @@ def _check_quickfix(config: SessionConfig) -> None:
         raise ConfigError(". ".join(problems))
 
 
-def _logon_fields(config: SessionConfig) -> tuple[list[Field], Secrecy]:
+def _logon_fields(config: FixConfig) -> tuple[list[Field], Secrecy]:
     own = config.settings
     given = [(tag, value, config.key(f"logon_tags.{tag}")) for tag, value in config.logon_tags]
     credentials = []
@@ -126,7 +154,7 @@ def _logon_fields(config: SessionConfig) -> tuple[list[Field], Secrecy]:
 
 
 def _refuse_owned(
-    config: SessionConfig, name: str, fields: Sequence[Field], owned: frozenset[int] | set[int]
+    config: FixConfig, name: str, fields: Sequence[Field], owned: frozenset[int] | set[int]
 ) -> None:
     for tag, _ in fields:
         if tag in owned:

@@ -10,7 +10,7 @@ from math import inf
 from fixsafe import session as fix
 from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.plan import FixPlan
 from fixsafe.routes.quickfix_binding import Initiator
 from fixsafe.session.admin import is_resent
 from fixsafe.session.checks import frame_problem, header_fault, quote
@@ -27,7 +27,7 @@ _SHOWN_TAGS = (34, 43, 52, 122, 7, 16, 36, 108, 112, 123, 141, 789, 1137)
 
 
 class QuickFixSession:
-    def __init__(self, plan: Plan, numbers: fix.Numbers, now: Instant, reset: bool) -> None:
+    def __init__(self, plan: FixPlan, numbers: fix.Numbers, now: Instant, reset: bool) -> None:
         self._settings = plan.settings
         self._numbers = numbers
         self._asked_for_reset = reset

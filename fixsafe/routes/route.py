@@ -63,7 +63,7 @@ class Route(ABC):
         self._output = Output()
         self._dial_at = now.steady
         self._failures = 0
-        self._addresses = plan.config.settings.addresses
+        self._addresses = plan.addresses
         self._host = 0  # its place in this round of attempts
         self._schedule = plan.config.schedule
         self._schedule_due = inf

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -76,6 +77,7 @@ class Profile(_Table, frozen=True):
     logon: Logon = Logon()
     reset_on_logon: bool = False
     schedule: ScheduleTable = ScheduleTable()
+    defaults: dict[str, Any] = {}  # for a session's keys, such as `host`
 
 
 def fits(patterns: list[Pattern], values: Mapping[int, str]) -> bool:

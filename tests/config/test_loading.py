@@ -84,6 +84,19 @@ def test_two_sessions_cannot_share_an_identity(tmp_path):
         load_config(path)
 
 
+def test_a_profile_gives_defaults_and_the_session_wins(tmp_path):
+    (tmp_path / "own.toml").write_text(
+        'extends = "fix44"\n[defaults]\nhost = "fix.example.com"\nport = 1\n'
+        'target_comp_id = "THEM"\nrecovery = { settle = 3, max_age = 4 }'
+    )
+    (tmp_path / "f.toml").write_text(
+        '[sessions.a]\nprofile = "own.toml"\nsender_comp_id = "US"\nport = 2\nrecovery.settle = 5'
+    )
+    own = load_config(tmp_path / "f.toml").sessions["a"].settings
+    assert (own.host, own.port, own.target_comp_id) == ("fix.example.com", 2, "THEM")
+    assert (own.recovery.settle, own.recovery.max_age) == (5, 4)
+
+
 def test_a_wrong_profile_is_explained(tmp_path):
     (tmp_path / "own.toml").write_text('extends = "fix44"\n[answers]\nduplicate = [{ 58 = "(" }]')
     with pytest.raises(ConfigError, match=r"own\.toml.*duplicate"):
