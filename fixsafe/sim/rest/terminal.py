@@ -15,6 +15,15 @@ from fixsafe.sim.rest.server import RestServer
 from fixsafe.sim.rest.venue import RestVenue
 from fixsafe.sim.terminal import _cannot_listen, _say
 
+# A session's setting for each of ccxt's credentials.
+_SETTINGS = {
+    "apiKey": "username",
+    "walletAddress": "username",
+    "secret": "password",
+    "privateKey": "password",
+    "password": "passphrase",
+}
+
 
 async def serve(
     venue: RestVenue, host: str, port: int, book_path: Path | None, quiet: bool
@@ -61,10 +70,21 @@ async def serve(
 
 
 def _welcome(venue: RestVenue, url: str) -> list[str]:
+    values = {_SETTINGS[key]: value for key, value in venue.credentials.items()}
     return [
         f"Simulated venue {venue.name} listening on {url}",
-        f"Its market is {venue.symbol}. It accepts:",
-        *(f"  {key} = {value}" for key, value in venue.credentials.items()),
+        f"To trade {venue.symbol} on it, put this in fixsafe.toml:",
+        "",
+        "  [sessions.sim]",
+        f'  profile = "{venue.name}"',
+        f'  url = "{url}"',
+        *(f'  {key} = "env:SIM_{key.upper()}"' for key in values),
+        "",
+        "Then run:",
+        "",
+        *(f"  export SIM_{key.upper()}={value}" for key, value in values.items()),
+        "  fixsafe run fixsafe.toml",
+        "",
     ]
 
 

@@ -28,6 +28,7 @@ def test_it_serves_a_mock_with_a_fault_and_keeps_the_book(tmp_path):
             process.terminate()
         output = process.stdout.read()
     assert [(line["chain"], line["state"]) for line in lines] == [([t.id()], "filled")] * 2
+    assert f"export SIM_PASSWORD={t.venue.credentials['secret']}" in output
     assert "fault dressed" in output
     assert "Orders in the book: 2" in output
     assert process.returncode == 0
