@@ -15,6 +15,7 @@ from fixsafe.instant import Instant
 from fixsafe.monitoring.alerts import Alerts
 from fixsafe.monitoring.tally import Tally
 from fixsafe.orders import views
+from fixsafe.orders.book import Book
 from fixsafe.routes.choice import make_carrier
 from fixsafe.routes.plan import Plan
 from fixsafe.routes.route import Input
@@ -31,10 +32,12 @@ _Call = tuple[Callable[[Instant], Any], Callable[[Any], Any], "asyncio.Future[An
 class Driver:
     """Between turns, all that is in memory is also on disk, so it is safe to read."""
 
-    def __init__(self, store: Store, plans: list[Plan], alerts: Alerts) -> None:
+    def __init__(
+        self, store: Store, plans: list[Plan], alerts: Alerts, book_type: type[Book] = Book
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self.clock = Clock(store.reader.last_turn())
-        self.engine = Engine(store, plans, self.clock.now(), self.clock.offset)
+        self.engine = Engine(store, plans, self.clock.now(), self.clock.offset, book_type)
         self.tally = Tally(store.reader, self.engine.desk.unfinished.values())
         self.alerts = alerts
         self.failure: BaseException | None = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fixsafe.errors import NotFound
 from fixsafe.instant import Instant
+from fixsafe.orders.book import Book
 from fixsafe.orders.change import Change
 from fixsafe.orders.desk import Desk
 from fixsafe.routes.choice import make_route
@@ -25,12 +26,19 @@ class Committed(NamedTuple):
 class Engine:
     """Apply a turn's inputs to `desk` and `routes`, then call `end_turn`."""
 
-    def __init__(self, store: Store, plans: list[Plan], now: Instant, clock_offset: float) -> None:
+    def __init__(
+        self,
+        store: Store,
+        plans: list[Plan],
+        now: Instant,
+        clock_offset: float,
+        book_type: type[Book] = Book,
+    ) -> None:
         self._store = store
         self._clock_offset = clock_offset
         reader = store.reader
         last = reader.last_turn()
-        self.desk = Desk(reader, last.last_id if last else 0, reader.last_order_number())
+        self.desk = Desk(reader, last.last_id if last else 0, reader.last_order_number(), book_type)
         for plan in plans:
             config = plan.config
             facts, own = config.profile.venue, config.settings

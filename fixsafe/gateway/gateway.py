@@ -92,7 +92,7 @@ class Gateway:
                 try:
                     yield cls(config, store, driver)
                 finally:
-                    await _log_out(driver)
+                    await log_out(driver)
         finally:
             store.close()
 
@@ -290,7 +290,7 @@ class Gateway:
         return route
 
     async def _renumber(self, session: str, change: Renumbering) -> SessionInfo:
-        route = self._driver.engine.route(session)
+        route = self._fix_route(session)
         return await self._driver.call(
             lambda now: route.renumber(change, now), lambda _: route.info()
         )
@@ -330,7 +330,7 @@ def _parse_item(item: object) -> tuple[str, Terms] | FixsafeError:
         return refusal
 
 
-async def _log_out(driver: Driver) -> None:
+async def log_out(driver: Driver) -> None:
     routes = driver.engine.routes.values()
     try:
         with suppress(Unavailable):

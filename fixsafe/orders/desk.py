@@ -29,12 +29,15 @@ QUEUED_MAX = 20_000  # per session
 
 
 class Desk:
-    def __init__(self, archive: Archive, last_id: int, last_number: int) -> None:
+    def __init__(
+        self, archive: Archive, last_id: int, last_number: int, book_type: type[Book] = Book
+    ) -> None:
         self.ids = ClOrdIds(last_id)
         self.books: dict[str, Book] = {}
         self.unfinished: dict[str, Order] = {}  # by key
         self.halted: Halt | None = None
         self._archive = archive
+        self._book_type = book_type
         self._rules: dict[str, Rules] = {}
         self._last_number = last_number
         self._queued: defaultdict[str, int] = defaultdict(int)
@@ -49,7 +52,9 @@ class Desk:
         rules: Rules,
     ) -> None:
         self._rules[name] = rules
-        self.books[name] = Book(name, facts, policy, limits, calendar, self.ids, self._archive)
+        self.books[name] = self._book_type(
+            name, facts, policy, limits, calendar, self.ids, self._archive
+        )
 
     def inherit(self, orders: list[Order], now: Instant) -> None:
         """Take over the orders that the last run left unfinished."""

@@ -1,0 +1,55 @@
+"""`fixsafe probe`."""
+
+from pathlib import Path
+
+import click
+
+from fixsafe.cli._options import config_option, load
+from fixsafe.cli._output import note, printable
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option("--symbol", required=True, help="What to buy, as the venue writes it.")
+@click.option(
+    "--qty", required=True, metavar="NUMBER", help="Each order's quantity. Keep it small."
+)
+@click.option(
+    "--price", metavar="NUMBER", help="A price that rests. Default: 10% below the first fill."
+)
+@click.option("--fill-price", metavar="NUMBER", help="A price that fills. Default: market orders.")
+@click.option(
+    "--reject-symbol", default="REJECT", show_default=True, help="One that the venue refuses."
+)
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@config_option
+def probe(session: str | None, yes: bool, config_path: Path, **given: str) -> None:
+    """Find out how a venue's test environment treats repeated IDs and lookups.
+
+    It places real orders, so it shows its plan and asks first. Stop the gateway beforehand. It
+    exits with 1 if an order may still be open.
+
+    \b
+    Example:
+      fixsafe probe broker --symbol AAPL --qty 1
+    """
+    import asyncio
+
+    from fixsafe.probe import run
+    from fixsafe.probe.production import hosts_of
+    from fixsafe.probe.trials import FILLS_MAX, PLAN, Choices
+
+    config, choices = load(config_path), Choices(**given)
+    plan = run.prepare(config, session, choices)
+    where = ", ".join(hosts_of(plan.config)) or "its sandbox"
+    note(f"On session {plan.config.name} ({where}), each under one ID:")
+    for number, trial in enumerate(PLAN, start=1):
+        note(f"  {number}. {trial}")
+    note(
+        f"These are real orders to buy {choices.qty} {choices.symbol}. Up to {FILLS_MAX} are meant "
+        "to fill, and are not sold again; the others are canceled."
+    )
+    if not yes:
+        click.confirm("Is this a test environment, and shall it go ahead?", abort=True, err=True)
+    if not asyncio.run(run.probe(config, plan, choices, lambda text: click.echo(printable(text)))):
+        raise SystemExit(1)
