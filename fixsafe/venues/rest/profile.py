@@ -1,7 +1,7 @@
 """A REST profile: all that differs between venues that ccxt reaches, as data.
 
-A *path* picks a value out of JSON: `data.0.sCode`. `a|b` takes the first that has a value, and `$`
-is the whole. In a call, `{name}` stands for a value of the order; see `calls.py`.
+A *path* picks a value out of JSON: `data.0.sCode`. `a|b` takes the first that has a value, `$` is
+the whole, and `*` a table's first value. In a call, `{name}` stands for a value of the order.
 """
 
 import re
@@ -24,12 +24,18 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
+class Sandbox(_Table, frozen=True):
+    host: str
+    method: Literal["set_sandbox_mode", "enable_demo_trading"] = "set_sandbox_mode"
+
+
 class Ccxt(_Table, frozen=True):
     exchange: str  # the class
     host: str  # where orders go, for people to read
     credentials: dict[Credential, str]  # ccxt's name for each that the venue needs
-    sandbox: Literal["set_sandbox_mode", "enable_demo_trading"] | None = None
-    options: dict[str, Any] = {}
+    sandbox: Sandbox | None = None
+    config: dict[str, Any] = {}  # for the class
+    without: tuple[str, ...] = ()  # its methods that must do nothing
 
 
 class Orders(_Table, frozen=True):
@@ -39,7 +45,8 @@ class Orders(_Table, frozen=True):
     tifs: dict[TimeInForce, dict[str, Any]]  # ccxt's params for a limit order; `gtc` is the default
     post_only: dict[str, Any] | None = None
     market_sides: tuple[Side, ...] = ("buy", "sell")
-    price_digits: int | None = None  # significant digits of a price that is not whole
+    # In place of a tick: a price's significant digits, and its decimals with the quantity's.
+    price_digits: tuple[int, int] | None = None
     no_replace: str = "its profile has none"
 
 
@@ -56,19 +63,26 @@ class Method(_Table, frozen=True, kw_only=True):
 
 class Write(Method, frozen=True, kw_only=True):
     accepted: Pattern
-    means: State  # what acceptance shows, if the reply does not hold the order
+    means: State = State.WORKING  # what acceptance shows, if the reply does not hold the order
     order_id: str | None = None
     order: str | None = None  # the path of the order, if the reply holds it
+
+    @property
+    def has_expiry(self) -> bool:
+        given = (*self.params.values(), *self.options.values(), *self.headers.values())
+        return any(value in ("{deadline_ms}", "{deadline_iso}", "{window_ms}") for value in given)
 
 
 class Read(Method, frozen=True, kw_only=True):
     rows: str  # the path of a list
-    shape: Literal["list", "one", "by_id"] = "list"  # `by_id`: a table keyed by the venue's ID
+    shape: Literal["list", "one", "by_id"] = "list"  # `by_id`: a table keyed by `@id`
     kind: Literal["spot", "swap"] | None = None  # only for such markets
     filtered: bool = True  # a lookup that should hold no other order
     page: int | None = None  # this many rows may not be all
+    oldest_first: bool = False
     more: str | None = None  # the path of a flag that says there is another page
     cursor: str | None = None
+    funds: str | None = None  # of a position: the path of what only the right account would show
 
 
 class Calls(_Table, frozen=True):
@@ -89,7 +103,7 @@ class OrderPaths(_Table, frozen=True):
     states: dict[State, str]  # regular expressions; any other status is no answer
     qty: str
     price: str
-    order_id: str | None = None
+    order_id: str
     filled: str | None = None
     left: str | None = None  # if the venue does not say what has filled
     avg_price: str | None = None

@@ -1,0 +1,155 @@
+"""A call to ccxt and its raw reply, as plain values."""
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from fixsafe.instant import Instant
+from fixsafe.orders.numbers import read_number
+from fixsafe.venues.rest.profile import Method, Pattern, RestProfile
+
+WORDS_MAX = 300
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")  # it may go into the path of a URL
+
+
+class Market(Struct, frozen=True):
+    symbol: str  # ccxt's name, which orders use
+    id: str
+    names: frozenset[str]  # all that the venue calls it
+    kind: Literal["spot", "swap"]
+    qty_step: Decimal | None
+    price_step: Decimal | None
+
+
+class Call(Struct, eq=False):
+    method: Method | None  # None: load the markets
+    values: Mapping[str, Any] = {}  # for the method's placeholders
+    leave_by: Instant | None = None
+    expires_at: float | None = None  # UTC
+
+    def all_values(self, username: str, utc: float) -> dict[str, Any]:
+        """With those that are known only when it is signed."""
+        values = {**self.values, "username": username}
+        if (at := self.expires_at) is not None:
+            window = max(1, millis(at - utc))
+            values |= {"deadline_ms": millis(at), "deadline_iso": iso(at), "window_ms": window}
+        return values
+
+
+class Reply(Struct, kw_only=True):
+    request: str = ""  # the HTTP method and path, without the query
+    status: int | None = None  # None unless a whole reply came
+    body: str = ""
+    data: Any = None  # the body as JSON, with numbers as text
+    failure: str = ""  # why there is no status
+    # Why not a byte was sent, if that is sure. "barred": it would fare no better next time.
+    unsent: Literal["stale", "barred", "unreachable"] | None = None
+    clock_lag: float = 0.0  # the least by which the venue's clock is behind ours
+    retry_after: float | None = None
+    markets: dict[str, Market] = {}
+    secrets: tuple[str, ...] = ()  # venues quote keys and signatures back
+
+    def __repr__(self) -> str:
+        return f"Reply({self.evidence})"
+
+    @property
+    def is_ok(self) -> bool:
+        return self.status is not None and 200 <= self.status < 300
+
+    @property
+    def evidence(self) -> str:
+        outcome = f"HTTP {self.status}" if self.status else self.shown(self.failure)
+        return f"{self.request}: {outcome}" if self.request else outcome
+
+    def shown(self, text: str, length: int = WORDS_MAX) -> str:
+        """One line of the venue's text, fit to be stored."""
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text[:length].split()).encode(errors="replace").decode()
+
+    def words(self, profile: RestProfile) -> str:
+        """What the venue said of an error."""
+        parts = (text_at(self.data, profile.paths.code), text_at(self.data, profile.paths.text))
+        return self.shown(" ".join(dict.fromkeys(filter(None, parts))) or self.body)
+
+    def trouble(self, profile: RestProfile) -> str:
+        words = self.words(profile)
+        return f'{self.evidence}, "{words}"' if words else self.evidence
+
+    def fits(self, profile: RestProfile, pattern: Pattern) -> bool:
+        named = {"code": profile.paths.code, "text": profile.paths.text}
+        return all(
+            re.fullmatch(
+                expression,
+                str(self.status) if key == "status" else text_at(self.data, named.get(key, key)),
+            )
+            for key, expression in pattern.items()
+        )
+
+    def says(self, profile: RestProfile, patterns: list[Pattern]) -> bool:
+        """Whatever its body holds, a timeout, rate limit, redirect or 5xx says nothing."""
+        is_verdict = self.is_ok or self.status in (400, 401, 403, 404, 409, 422)
+        has_json = isinstance(self.data, dict)
+        return is_verdict and has_json and any(self.fits(profile, one) for one in patterns)
+
+
+def fill_in(template: Any, values: Mapping[str, Any]) -> Any:
+    """A table loses the keys whose value is None."""
+    if isinstance(template, dict):
+        filled = {key: fill_in(item, values) for key, item in template.items()}
+        return {key: item for key, item in filled.items() if item is not None}
+    if isinstance(template, list | tuple):
+        return [fill_in(item, values) for item in template]
+    if isinstance(template, str) and (named := _PLACEHOLDER.fullmatch(template)):
+        return values.get(named[1])
+    return template
+
+
+def pick(data: Any, path: str | None) -> Any:
+    for choice in path.split("|") if path else ():
+        found = data
+        for step in choice.split("."):
+            if step == "$":
+                continue
+            if isinstance(found, dict):
+                found = next(iter(found.values()), None) if step == "*" else found.get(step)
+            elif isinstance(found, list) and step.isdecimal() and int(step) < len(found):
+                found = found[int(step)]
+            else:
+                found = None
+        if found not in (None, ""):
+            return found
+    return None
+
+
+def text_at(data: Any, path: str | None) -> str:
+    found = pick(data, path)
+    if isinstance(found, bool):
+        return str(found).lower()
+    return found if isinstance(found, str) else "" if found is None else "..."
+
+
+def number_at(data: Any, path: str | None) -> Decimal | None:
+    return read_number(text_at(data, path))
+
+
+def valid_id(text: str | None) -> str | None:
+    return text if text and _ID.fullmatch(text) else None
+
+
+def market_values(profile: RestProfile, market: Market) -> dict[str, Any]:
+    return {"symbol": market.symbol, "market": market.id, "kind": profile.orders.kinds[market.kind]}
+
+
+def millis(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def iso(utc: float) -> str:
+    return f"{datetime.fromtimestamp(utc, UTC):%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z"
