@@ -63,7 +63,8 @@ class Guard:
     def __init__(self, session: str, limits: Limits) -> None:
         self._session = session
         self._limits = limits
-        self._stakes: dict[str, dict[object, _Stake]] = {}  # by symbol, then account and instrument
+        self._spellings = {_folded(symbol): symbol for symbol in limits.symbols}
+        self._stakes: dict[str, dict[object, _Stake]] = {}  # by folded symbol, then by holding
         self._open: Counter[str | None] = Counter()  # by symbol; None counts them all
         self._counted: dict[int, tuple[Decimal, Decimal, bool]] = {}  # filled, working, open
 
@@ -108,6 +109,11 @@ class Guard:
 
     def check_new(self, terms: Terms) -> None:
         own = self._limits.symbols.get(terms.symbol)
+        if own is None and (listed := self._spellings.get(_folded(terms.symbol))):
+            raise OverLimit(
+                f'symbol: "{terms.symbol}" would miss the limits of "{listed}"; spell it so, or '
+                f'add the table sessions.{self._session}.limits.symbols."{terms.symbol}"'
+            )
         for bounds, symbol in ((self._limits, None), (own, terms.symbol)):
             if (
                 bounds
@@ -158,7 +164,7 @@ class Guard:
         worst = EXACT.add(own.worst(buys), added)
         if worst <= 0:
             return  # it can only close a position
-        for other in self._stakes[terms.symbol].values():
+        for other in self._stakes[_folded(terms.symbol)].values():
             if other is not own:
                 worst = EXACT.add(worst, max(ZERO, other.worst(buys)))
         words = (
@@ -184,10 +190,16 @@ class Guard:
         return f"sessions.{self._session}.limits{table}.{name}"
 
     def _stake(self, symbol: str, account: str | None, instrument: Instrument | None) -> _Stake:
-        stakes = self._stakes.setdefault(symbol, {})
-        return stakes.get((account, instrument)) or stakes.setdefault(
-            (account, instrument), _Stake()
+        stakes, holding = (
+            self._stakes.setdefault(_folded(symbol), {}),
+            (symbol, account, instrument),
         )
+        return stakes.get(holding) or stakes.setdefault(holding, _Stake())
+
+
+def _folded(symbol: str) -> str:
+    """A venue may read "aapl" and "AAPL " as AAPL."""
+    return symbol.strip().casefold()
 
 
 def _largest(order: Order) -> Terms:

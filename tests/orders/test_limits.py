@@ -181,3 +181,11 @@ def test_cancel_all(rig):
         "canceled",
     )
     assert rig.order("b").pending is None
+
+
+@pytest.mark.parametrize("spelling", [str.lower, "{} ".format, " {}".format])
+def test_another_spelling_of_a_symbol_slips_past_no_limit(make_rig, spelling):
+    rig = make_rig(limits={"position": 100, "symbols": {"MSFT": {"order_qty": 1}}})
+    refused("symbol", rig.place, "a", symbol=spelling("MSFT"))
+    assert rig.place("b", symbol="IBM")
+    refused("position", rig.place, "c", symbol=spelling("IBM"), qty="1")
