@@ -23,6 +23,7 @@ UNSENT_BYTES_MAX = 16 << 20  # only a venue that talks without listening gets th
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 _NEVER = Instant(inf, inf)
 _TRACKED_WRITES = 256
+_SIOCOUTQNSD = 0x894B  # as TIOCOUTQ, but only the bytes that have never been sent
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
@@ -40,6 +41,7 @@ class Transport:
         self._call = 0  # counts hang-ups, so that news of an earlier connection is dropped
         self._unsent = bytearray()
         self._blocked = False
+        self._halted = False
         self._written = 0
         self._perishable: list[tuple[int, Instant]] = []  # where writes end, and go stale
         self._earliest = _NEVER
@@ -51,6 +53,9 @@ class Transport:
         return self._socket is not None and not self._unsent
 
     def carry_out(self, output: Output) -> None:
+        was_halted, self._halted = self._halted, self._route.halted
+        if self._halted and not was_halted:
+            self._hold_back_orders()
         if output.data and self._socket:
             data = b"".join(output.data)
             self._unsent += data
@@ -156,6 +161,13 @@ class Transport:
             self._blocked = True
             self._loop.add_writer(sock, self._flush)
 
+    def _hold_back_orders(self) -> None:
+        """Only aborting the connection takes back what waits in its buffers."""
+        if self._perishable and self._socket:
+            waiting = len(self._unsent) + _held_by_kernel(self._socket, _SIOCOUTQNSD)
+            if self._perishable[-1][0] > self._written - waiting:
+                self._lose("the gateway was halted before the network took an order")
+
     def _keep_fresh(self) -> bool:
         """Abort the connection if an order is still on this machine when its max_age ends."""
         if not (self._perishable and self._socket):
@@ -187,11 +199,11 @@ def _seconds_until(at: Instant, now: Instant) -> float:
     return min(at.steady - now.steady, at.utc - now.utc)
 
 
-def _held_by_kernel(sock: socket.socket) -> int:
+def _held_by_kernel(sock: socket.socket, question: int = termios.TIOCOUTQ) -> int:
     """The bytes that the other end has not yet acknowledged. Only Linux tells."""
     if sys.platform != "linux":
         return 0
-    return int.from_bytes(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+    return int.from_bytes(fcntl.ioctl(sock, question, bytes(4)), sys.byteorder)
 
 
 def _explain(error: OSError | UnicodeError) -> str:
