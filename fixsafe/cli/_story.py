@@ -103,10 +103,16 @@ def print_foreign(events: Iterable[Event]) -> None:
 def _print_next_step(order: Order) -> None:
     key = f"-- {order.key}" if order.key.startswith("-") else order.key
     click.secho("\nNext step", bold=True)
+    advice = (
+        "  While the gateway runs it goes on asking, and any report ends the doubt.\n"
+        f"  Otherwise, ask the venue about ClOrdID {show(order.cl_ord_id)} and record its answer:"
+        if order.cl_ord_id
+        else "  This store has no ClOrdID for it, so it cannot ask, cancel or match a report.\n"
+        "  Look for its terms among the venue's orders, and record what you find:"
+    )
     click.echo(
         "  The venue may have acted on this, so do not ask for it again under a new key.\n"
-        "  While the gateway runs it goes on asking, and any report ends the doubt.\n"
-        f"  Otherwise, ask the venue about ClOrdID {show(order.cl_ord_id)} and record its answer:\n"
+        f"{advice}\n"
         f"    fixsafe order resolve --status STATUS --note 'who said so' {key}"
     )
 
