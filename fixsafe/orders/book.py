@@ -7,6 +7,7 @@ from typing import Protocol
 
 from fixsafe.instant import Instant
 from fixsafe.orders import hearing, seam
+from fixsafe.orders.adopting import adopt_new_id
 from fixsafe.orders.calendar import Calendar, steady_time
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
@@ -258,6 +259,8 @@ class Book:
         if watch is None:
             self.foreign.append(report)
             return
+        if report.orig_cl_ord_id and adopt_new_id(watch.order, report, now):
+            self._by_cl_ord_id[report.cl_ord_id] = watch
         order_id = watch.order.order_id
         hearing.hear_report(watch, report, query, now)
         if watch.order.order_id != order_id:

@@ -80,4 +80,5 @@ class Inquiry:
         return trail.finding if trail and trail.confirmations else None
 
     def missing(self, cl_ord_ids: list[str]) -> bool:
-        return all(self.twice(cl_ord_id) is Finding.MISSING for cl_ord_id in cl_ord_ids)
+        """False with no ID to ask under, as for a queued order of a restored store."""
+        return {self.twice(cl_ord_id) for cl_ord_id in cl_ord_ids} == {Finding.MISSING}
