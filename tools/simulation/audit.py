@@ -3,10 +3,13 @@
 from collections import Counter
 
 from fixsafe.orders.views import view_order
+from fixsafe.store.entries import MessageEntry
 from fixsafe.wire.message import parse
 from tools.simulation.conduct import Conduct
+from tools.simulation.evidence import Evidence
 from tools.simulation.violation import require
 
+_REQUESTS = ("D", "F", "G")
 _SESSION_TAGS = {8, 9, 10, 34, 52, 62, 97}
 
 
@@ -19,7 +22,7 @@ class Audit:
         self._committed = {}  # ClOrdID -> order
         self._first_body = {}
         self._times_sent = Counter()
-        self._conduct = Conduct(timeline, scenario)
+        self._filled = Counter()
         self._last_id = ""
 
     def asked(self, intent):
@@ -42,25 +45,60 @@ class Audit:
             keys = [request.change.key for request in order.chain if request.change]
             require(intent in keys, "answer after commit", key, intent)
 
-    def committed(self, turn, now, unfinished, reader):
-        self._conduct.committed(turn, now, unfinished)
+    def started(self, plan):
+        self._facts = plan.config.profile.venue
+        self._conduct = Conduct(self._scenario, self._facts)
+        self._evidence = Evidence(self._timeline, self._scenario)
+        self._checkers = [self._conduct, self._evidence]
+
+    def committed(self, turn, now, host):
+        """Within a turn the gateway hears, then concludes, then sends."""
+        book, route = host.book, host.route
+        logged = [entry for entry in turn.entries if isinstance(entry, MessageEntry)]
+        messages = [(entry.direction, parse(entry.data)) for entry in logged]
+        for direction, message in messages:
+            if direction == "in":
+                for checker in self._checkers:
+                    checker.heard(message)
+            elif message.type == "A":
+                self._said(message, book, now)
         for change in turn.changes:
-            order = change.order
-            if len(order.chain) < 5 or order.finished:
-                stored = reader.by_key(order.key)
-                same = stored.chain == order.chain and view_order(stored) == view_order(order)
-                require(same, "store equals memory", order.key)
-            for request in change.requests:
-                self._committed[request.cl_ord_id] = order
-                if request.outcome in ("not_placed", "rejected") and not order.resolution:
-                    self.denied[request.cl_ord_id] = request.outcome
+            self._changed(change, host.store.reader)
+        for direction, message in messages:
+            if direction == "out" and message.type == "4":
+                skipped = range(int(message.get(34)), int(message.get(36)))
+                self._conduct.gap_filled(skipped, book, route.record.numbers.epoch)
+            elif direction == "out" and message.type != "A":
+                self._said(message, book, now)
+        self._conduct.turn_ended(book, now, host.can_send)
+
+    def _said(self, message, book, now):
+        order = self._committed[message.get(11)] if message.type in _REQUESTS else None
+        self._conduct.said(message, order, book, now)
+        self._evidence.said(message)
+
+    def _changed(self, change, reader):
+        order = change.order
+        if len(order.chain) < 5 or order.finished:
+            stored = reader.by_key(order.key)
+            same = stored.chain == order.chain and view_order(stored) == view_order(order)
+            require(same, "store equals memory", order.key)
+        if not order.resolution and self._scenario.loses_reports:  # and so has no busts
+            require(order.filled_qty >= self._filled[order.key], "fills equal", order.key)
+            self._filled[order.key] = order.filled_qty
+        for request in change.requests:
+            self._committed[request.cl_ord_id] = order
+            for checker in self._checkers:
+                checker.judge(order, request)
+            if request.outcome in ("not_placed", "rejected") and not order.resolution:
+                self.denied[request.cl_ord_id] = request.outcome
 
     def written(self, messages, reader):
         (record,) = reader.session_records().values()
         for message in map(parse, messages):
             is_gap_fill = message.type == "4"
             require(is_gap_fill or message.get(43) is None, "never replay", message.raw)
-            if message.type in "DFG":
+            if message.type in _REQUESTS:
                 require(int(message.get(34)) < record.numbers.next_out, "bytes after commit")
                 self._request(message)
 

@@ -43,6 +43,8 @@ def strike(fault, world):
             )
         case "lost answer to caller":
             world.traders.loses_next_answer = True
+        case "wrong verdict by a person":
+            return world.traders.guess()
         case "no room to send":
             host.full_until = world.timeline.time + chance.expovariate(1)
     return True

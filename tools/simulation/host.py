@@ -36,6 +36,7 @@ class Host:
         (folder / "fixsafe.toml").write_text(scenario.config_text())
         config = load_config(folder / "fixsafe.toml")
         self._plans = check_config(config)
+        audit.started(self._plans[0])
         self.store = FallibleStore(config.data_dir)
         self.skew = 0.0
         self.full_until = 0.0
@@ -59,6 +60,11 @@ class Host:
             return self._timeline.time
         has_room_at = self.full_until if self.full_until > self._timeline.time else inf
         return min(self.engine.deadline - self._offset + _TICK, has_room_at)
+
+    @property
+    def can_send(self):
+        has_room = self._timeline.time >= self.full_until and not self.book.venue.facts.rate_limits
+        return has_room and self.route.state == "ready"
 
     def call(self, act, answer):
         """`answer` gets the result or the refusal, or None if the call is lost."""
@@ -88,7 +94,7 @@ class Host:
         except Crash:
             return self._crash(calls)
         (output,) = turn.outputs.values()
-        self._audit.committed(turn, now, self.engine.desk.unfinished, self.store.reader)
+        self._audit.committed(turn, now, self)
         if self.dies_after_commit and turn.changes:
             self._send(output.data[: self._chance.randint(0, len(output.data))])
             return self._crash(calls)
@@ -139,7 +145,7 @@ class Host:
         self._offset = steady - uptime
         self.lost_track_of_time |= self._offset > MAX_AGE_MAX / 2
         self.engine = Engine(self.store, self._plans, self.now, self._offset)
-        (self.route,) = self.engine.routes.values()
+        (self.route,), (self.book,) = self.engine.routes.values(), self.engine.desk.books.values()
         self._inputs = [(None, lambda _: None)]
 
 

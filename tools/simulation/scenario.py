@@ -81,6 +81,8 @@ class Scenario:
     @property
     def facts(self):
         facts = {"unique": self.rules.unique, "lookup": self.rules.lookup}
+        if self.settle == 1.0 and self.rules.poss_resend == "status":
+            facts["sequence_proof"] = False
         if self.rules.lookup == "none" and self.rules.pending_reports:
             del facts["lookup"]  # the gateway finds out from the venue's reject
         return facts
@@ -102,6 +104,8 @@ def draw(seed, chance):
     faults = [fault for fault in OTHER if chance.random() < 0.6] or ["cut"]
     if chance.random() < 0.5:
         faults += [fault for fault in LOSSY if chance.random() < 0.6]
+    elif chance.random() < 0.2 and numbers != "reset":
+        faults.append("wrong verdict by a person")  # only a report can overturn it
     elif chance.random() < 0.3:
         # With lost reports too, a venue could deny a filled order in every way at once.
         faults.append("venue forgets what it read")
@@ -115,7 +119,7 @@ def draw(seed, chance):
         "heartbeat": chance.choice((3, 10)),
         "reconnect": chance.choice((0.05, 0.5)),
         "logon_timeout": 2,
-        "reset_on_logon": chance.random() < 0.05 and "venue forgets what it read" not in faults,
+        "reset_on_logon": chance.random() < 0.05 and set(faults) <= {*OTHER, *LOSSY},
         "next_expected": profile != "fix42" and chance.random() < 0.25,
     }
     storm = chance.uniform(20, 60)

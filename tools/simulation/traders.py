@@ -32,6 +32,13 @@ class Traders:
                 status = "expired" if theirs.state == "done_for_day" else str(theirs.state)
                 self._resolve(order.key, status=status, filled_qty=theirs.filled_qty)
 
+    def guess(self):
+        """A person is sure that an order in doubt was not placed, and may well be wrong."""
+        orders = self._host.engine.desk.unfinished.values() if self._host.engine else ()
+        if doubtful := [order.key for order in orders if order.status == "in_doubt"]:
+            self._resolve(self._chance.choice(doubtful), status="not_placed")
+        return bool(doubtful)
+
     def _resolve(self, key, **fields):
         verdict = parsing.parse_resolution({"note": "asked the venue", **fields})
         self._host.call(lambda desk, now: desk.resolve(key, verdict, now), lambda _: None)
