@@ -55,15 +55,24 @@ def timeline(messages: list[LoggedMessage]) -> list["Step"]:
     """Call it in a thread: the first call loads the replay package and its dictionaries."""
     from fixsafe.replay import decoding
     from fixsafe.replay.views import Step
+    from fixsafe.store.entries import rest_id
     from fixsafe.wire import tags
     from fixsafe.wire.message import split
 
     steps = []
     for logged in messages:
+        at = f"{logged.at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z"
+        if rest_id(logged.data):
+            text, is_ours = logged.data.decode().split(" ", 2)[2], logged.direction == "out"
+            ends = ("fixsafe", logged.session) if is_ours else (logged.session, "fixsafe")
+            title, summary = "Request" if is_ours else "Reply", text[:200]
+            place = "journal", logged.position
+            steps.append(Step(at, *ends, is_ours, title, summary, *place, text, []))
+            continue
         message = split(logged.data)
         dictionary = decoding.dictionary_for(message)
         step = Step(
-            f"{logged.at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
+            at,
             message.get(tags.SENDER_COMP_ID) or "",
             message.get(tags.TARGET_COMP_ID) or "",
             logged.direction == "out",

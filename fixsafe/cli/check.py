@@ -1,11 +1,15 @@
 """`fixsafe check`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from fixsafe.cli._options import config_argument, config_option, json_option, load
 from fixsafe.cli._output import print_json, print_table, show
+
+if TYPE_CHECKING:
+    from fixsafe.routes.plan import Plan
 
 
 @click.command()
@@ -24,14 +28,10 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     from fixsafe.gateway.gateway import check_config
 
     config = load(config_path, given_path)
-    check_config(config)
+    plans = check_config(config)
     server_context(config)
     read_token(config)
-    keys = ("profile", "host", "port", "tls", "sender_comp_id", "target_comp_id")
-    sessions = [
-        {"name": name} | {key: getattr(session.settings, key) for key in keys}
-        for name, session in config.sessions.items()
-    ]
+    sessions = [_describe(plan) for plan in plans]
     if as_json:
         print_json({"data_dir": show(config.data_dir), "url": config.api.url, "sessions": sessions})
         return
@@ -41,3 +41,17 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
         ("SESSION", "PROFILE", "HOST", "PORT", "TLS", "SENDER", "TARGET"),
         (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
     )
+
+
+def _describe(plan: "Plan") -> dict[str, object]:
+    from fixsafe.config.settings import FixSettings, RestSettings
+
+    own, address = plan.config.settings, plan.addresses[0]
+    row = {"name": plan.config.name, "profile": own.profile}
+    if isinstance(own, RestSettings):
+        tls, sender, target = not (own.url or "").startswith("http:"), None, None
+    else:
+        assert isinstance(own, FixSettings)
+        tls, sender, target = own.tls, own.sender_comp_id, own.target_comp_id
+    link = {"host": address.host, "port": address.port, "tls": tls}
+    return {**row, **link, "sender_comp_id": sender, "target_comp_id": target}

@@ -132,9 +132,17 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
 
 
 def _check_distinct(sessions: dict[str, SessionConfig]) -> None:
-    """Two sessions under one identity would fight over its sequence numbers."""
+    """Two sessions under one identity would fight over its sequence numbers or its nonces."""
     seen: dict[object, str] = {}
     for name, session in sessions.items():
+        if isinstance(session, RestConfig):
+            rest = session.settings
+            account = (session.profile.ccxt.exchange, rest.username, rest.sandbox, rest.url)
+            if rest.username and (twin := seen.setdefault(account, name)) != name:
+                raise ConfigError(
+                    f"{session.key('username')}: sessions.{twin} uses the same key at the same "
+                    "venue; give each session its own"
+                )
         if not isinstance(session, FixConfig):
             continue
         own = session.settings

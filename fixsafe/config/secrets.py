@@ -11,7 +11,7 @@ def is_reference(value: str) -> bool:
     return value.startswith(("env:", "file:"))
 
 
-def read_secret(reference: str, key: str, folder: Path) -> str:
+def read_secret(reference: str, key: str, folder: Path, may_be_pem: bool = False) -> str:
     source, _, name = reference.partition(":")
     if not is_reference(reference):
         raise ConfigError(
@@ -28,6 +28,8 @@ def read_secret(reference: str, key: str, folder: Path) -> str:
             raise ConfigError(f"{key}: cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise ConfigError(f"{key}: {path} is not UTF-8 text; save it as UTF-8") from None
+    if may_be_pem and secret.startswith("-----BEGIN"):
+        return secret.replace("\\n", "\n")  # as it stands in a venue's JSON key file
     if not secret or not secret.isprintable():
         raise ConfigError(f"{key}: {name} must hold one line of printable text")
     return secret

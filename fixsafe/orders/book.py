@@ -1,6 +1,7 @@
 """One session's unfinished orders: events in, commands out."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from heapq import heappop, heappush
 from math import inf
 from typing import Protocol
@@ -20,6 +21,8 @@ from fixsafe.orders.throttle import Throttle
 from fixsafe.orders.verdicts import Venue
 from fixsafe.orders.watch import Step, Watch
 
+TRACES_SHOWN = 3
+
 
 class Archive(Protocol):
     """The orders that are stored, finished ones included."""
@@ -29,6 +32,8 @@ class Archive(Protocol):
     def by_cl_ord_id(self, cl_ord_id: str) -> Order | None: ...
 
     def by_order_id(self, order_id: str) -> list[Order]: ...
+
+    def net_qty(self, session: str, symbol: str) -> Decimal: ...
 
 
 class Book:
@@ -99,11 +104,11 @@ class Book:
     def why_closed(self, now: Instant) -> str | None:
         return None if now.utc < self.open_until else self.venue.calendar.why_closed(now.utc)
 
-    def pull(self, now: Instant) -> seam.Command | None:
+    def pull(self, now: Instant, least_urgent: int = Step.ASK_WORKING) -> seam.Command | None:
         """The next thing to send. Until the link is ready, only cancels go."""
         if self.venue.link == "down" or (self._throttles and self._must_wait(now)):
             return None
-        least_urgent = Step.ASK_WORKING if self.venue.link == "ready" else Step.CANCEL
+        least_urgent = least_urgent if self.venue.link == "ready" else Step.CANCEL
         while watch := self._outbox.pop(least_urgent):
             step = watch.step
             if watch.reviewed_at is not now or step == Step.RESEND:
@@ -129,6 +134,15 @@ class Book:
                 self._hear_report(event.report, event.query, now)
             case seam.Refused() | seam.Unknown() | seam.NotFound() | seam.Unanswered():
                 self._hear_of_request(event, now)
+            case seam.Fills():
+                for report in event.reports:
+                    if watch := self._find(report.cl_ord_id):
+                        hearing.hear_fill(watch, report, now)
+                        self.review(watch, now)
+            case seam.NeverLeft():
+                if watch := self._find(event.sending.cl_ord_id):
+                    hearing.hear_never_left(watch, event)
+                    self.review(watch, now)
             case seam.NeverRead():
                 for cl_ord_id, index in event.sendings:
                     if watch := self._by_cl_ord_id.get(cl_ord_id):
@@ -283,10 +297,29 @@ class Book:
             case seam.Unknown():
                 hearing.hear_unknown(watch, event)
             case seam.NotFound():
-                hearing.hear_not_found(watch, event, now)
+                hearing.hear_not_found(watch, event, self._unexplained(event), now)
             case seam.Unanswered() if watch.inquiry and watch.inquiry.question is event.query:
+                if event.reason and not watch.inquiry.silences:
+                    watch.order.note("step", f"a lookup failed ({event.reason})")
                 watch.inquiry.unanswered(now.steady)
         self.review(watch, now)
+
+    def _unexplained(self, answer: seam.NotFound) -> str:
+        """What may be the order's doing, although the lookup does not show the order."""
+        symbol = answer.query.terms.symbol
+        strays = [trace.text for trace in answer.traces if not self._owns(trace.order_id, symbol)]
+        found = strays[:TRACES_SHOWN]
+        if len(strays) > TRACES_SHOWN:
+            found.append(f"{len(strays) - TRACES_SHOWN} more fills")
+        if answer.position is not None:
+            own = self._archive.net_qty(self.session, symbol)
+            if answer.position != own:
+                found.append(f"a position of {answer.position:f} where our fills make {own:f}")
+        return f"no known order explains {', '.join(found)}" if found else ""
+
+    def _owns(self, order_id: str | None, symbol: str) -> bool:
+        stored = self._archive.by_order_id(order_id) if order_id else ()
+        return any((one.session, one.terms.symbol) == (self.session, symbol) for one in stored)
 
     def _hear_of_venue(
         self, event: seam.Link | seam.CannotAsk | seam.Disproved | seam.Forgotten, now: Instant

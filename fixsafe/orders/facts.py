@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from fixsafe.orders.ids import Scheme
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Rates = tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...]  # messages, seconds
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,11 +23,17 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     """A profile's `venue` table, which a session may override."""
 
     lookup: Literal["none", "open", "all"] = "open"
-    unique: Literal["open", "day"] = "open"
+    unique: Literal["open", "day", "idempotent"] = "open"  # the last: a repeat returns the order
     sequence_proof: bool = False
     poss_resend: bool = True  # it accepts the mark on a resend
     ids: Scheme = "digits"
     ids_rise: bool = False  # it refuses an ID below one that it has seen
     request_expiry: Seconds | None = None  # orders carry a deadline this far ahead
-    rate_limits: tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...] = ()  # messages, seconds
+    rate_limits: Rates = ()
     signed_prices: bool = False  # prices of 0 or less are real, as for spreads
+    memory: Seconds | None = None  # how long its lookup surely sees an order; else the venue day
+    settles: bool = True  # it acts on a request within `settle` after any expiry, or never
+    resend: bool = True  # if not, a request in doubt is neither resent nor ever called absent
+    keeps_id: bool = False  # an order keeps its first ClOrdID through replaces and cancels
+    poll: Seconds | None = None  # it reports nothing unasked, so ask this often
+    read_limits: Rates = ()  # for REST lookups, on top of `rate_limits`

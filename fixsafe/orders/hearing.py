@@ -7,8 +7,10 @@ from fixsafe.orders.order import Attempt, Request, Status
 from fixsafe.orders.refusals import apply_refusal
 from fixsafe.orders.report import Kind, Report, State
 from fixsafe.orders.reports import PENDING, apply_report
-from fixsafe.orders.seam import Link, NotFound, Query, Refused, Unknown
+from fixsafe.orders.seam import Link, NeverLeft, NotFound, Query, Refused, Unknown
 from fixsafe.orders.watch import Watch, name, next_step
+
+SOON = 0.2  # the pause before a poll, while something is about to change
 
 
 def hear_link(watch: Watch, link: Link, now: Instant) -> None:
@@ -24,9 +26,14 @@ def hear_link(watch: Watch, link: Link, now: Instant) -> None:
 def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant) -> None:
     order = watch.order
     had_ended = order.end is not None
-    is_current = apply_report(order, report, now.utc)
+    poll = watch.venue.facts.poll
+    is_current = (poll and _is_no_news(watch, report)) or apply_report(order, report, now.utc)
     if order.finished:
         return
+    if poll:
+        watch.polled = report.standing if query else None
+        in_motion = report.kind is Kind.UPDATE or any(request.awaited for request in order.open)
+        watch.poll_at = now.steady + (min(poll, SOON) if in_motion else poll)
     if not is_current:
         if had_ended or not order.open:
             watch.ask(now)
@@ -50,22 +57,46 @@ def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant)
         watch.inquiry.answered(query, finding, now.steady)
 
 
+def _is_no_news(watch: Watch, report: Report) -> bool:
+    order = watch.order
+    is_same = report.kind is Kind.STATUS and report.standing == watch.polled
+    return is_same and not (order.lost or order.resolution or order.end)
+
+
+def hear_fill(watch: Watch, report: Report, now: Instant) -> None:
+    """A fill from a list, after the report that gave the totals."""
+    if not watch.order.ledger.has_seen(report):
+        apply_report(watch.order, report, now.utc)
+
+
 def _seen_open(watch: Watch, now: Instant) -> None:
     cancel = watch.order.cancel
     if not (cancel and cancel.awaited):
         watch.standing_cancel().repeat(now.steady)
 
 
-def hear_not_found(watch: Watch, answer: NotFound, now: Instant) -> None:
+def hear_not_found(watch: Watch, answer: NotFound, unexplained: str, now: Instant) -> None:
     query, inquiry = answer.query, watch.inquiry
-    if (
-        inquiry
-        and query.inquiry is inquiry
-        and inquiry.answered(query, Finding.MISSING, now.steady)
-    ):
+    if not (inquiry and query.inquiry is inquiry):
+        return
+    finding = Finding.TRACED if unexplained else Finding.MISSING
+    if inquiry.answered(query, finding, now.steady, answer.clock_lag):
+        inquiry.unexplained = unexplained
         times = "still" if inquiry.twice(query.cl_ord_id) else "so far"
         text = f"the venue {times} does not know {query.cl_ord_id} ({answer.evidence})"
-        watch.order.note("recovery", text)
+        watch.order.note("recovery", f"{text}, but {unexplained}" if unexplained else text)
+
+
+def hear_never_left(watch: Watch, news: NeverLeft) -> None:
+    order = watch.order
+    request = order.named[news.sending.cl_ord_id]
+    attempt = request.attempts[news.sending.attempt]
+    if request.outcome or attempt.outcome:
+        return
+    attempt.outcome = "absent"
+    order.note("recovery", f"{name(request)} never left: {news.reason}", request)
+    if news.for_good and not request.unsettled:
+        watch.give_up(request, f"it never left: {news.reason}")
 
 
 def hear_refusal(watch: Watch, refusal: Refused, now: Instant) -> None:
@@ -103,6 +134,9 @@ def hear_unknown(watch: Watch, unknown: Unknown) -> None:
     request = watch.order.named[unknown.cl_ord_id]
     if request.outcome is None:
         watch.doubt(request, unknown.reason)
+        if unknown.exists:
+            request.presumed = True
+            watch.order.note("step", f"{name(request)} will not be sent again", request)
     elif not watch.order.finished:
         watch.order.note("recovery", unknown.reason)
         watch.suspicion, watch.may_have_traded = unknown.reason, True

@@ -12,6 +12,7 @@ PAUSE_MAX = 600.0
 
 class Finding(Enum):
     MISSING = "not found"
+    TRACED = "not found, but something is unexplained"
     UNCHANGED = "found on its old terms"
     PENDING = "found with a request pending"
 
@@ -41,6 +42,7 @@ class Inquiry:
         self.quiet_at = max(now, expiry) + policy.settle  # by then, any trace would have shown
         self.question: Query | None = None
         self.silences = 0
+        self.unexplained = ""  # what came with the last not-found
 
     def next_question(self, cl_ord_ids: list[str]) -> tuple[float, str]:
         """When to ask next, and under which ID. Earlier IDs in the list win ties."""
@@ -51,14 +53,14 @@ class Inquiry:
                 due, chosen = at, cl_ord_id
         return max(due, self._paused_until), chosen
 
-    def answered(self, query: Query, finding: Finding, now: float) -> bool:
+    def answered(self, query: Query, finding: Finding, now: float, clock_lag: float = 0) -> bool:
         """Record an answer. True if it is the first or second of its kind, and so is news."""
         if self.question is query:
             self.question = None
         self.silences = 0
         trail = self._trails.get(query.cl_ord_id)
         if trail is None or trail.finding is not finding:
-            counts_from = max(now, self._expiry) + self._policy.settle
+            counts_from = max(now, self._expiry + clock_lag) + self._policy.settle
             self._trails[query.cl_ord_id] = _Trail(finding, counts_from, due=counts_from)
             return True
         if query.at < trail.counts_from:

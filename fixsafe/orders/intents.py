@@ -70,7 +70,8 @@ def resolve(order: Order, verdict: Resolution) -> None:
 
     order.note("recovery", f"resolved by a person as {verdict.status}: {verdict.note}")
     if replace and replace.terms and verdict.replaced:
-        order.terms, order.cl_ord_id = replace.terms, replace.cl_ord_id
+        order.terms = replace.terms
+        order.cl_ord_id = order.cl_ord_id if replace.in_place else replace.cl_ord_id
     if replace:
         order.close(replace, "accepted" if verdict.replaced else "dropped", "resolved by a person")
     order.resolution = _completed(order, verdict)

@@ -75,6 +75,7 @@ class Request(Struct, array_like=True, gc=False):
     presumed: bool = False  # the venue has it, or may have: no lookup can show it absent
     blind: bool = False  # a cancel sent while it was unclear what the venue held
     rank: int = 0  # the ID counter when it first left, whatever form its ID has
+    in_place: bool = False  # the venue keeps the order's ID, so this one's is ours alone
 
     @property
     def unsettled(self) -> list[Attempt]:

@@ -1,6 +1,7 @@
 """Whose turn it is to be sent."""
 
 from heapq import heappop, heappush
+from math import inf
 
 from fixsafe.orders.watch import Step, Watch
 
@@ -51,6 +52,8 @@ class Outbox:
         order = watch.order
         resent = order.current if watch.step == Step.RESEND else None
         rank = resent.rank if resent else order.number
+        if watch.poll_at < inf and watch.step == Step.ASK_WORKING:
+            rank = 0  # in turn, or old orders would use up the rate limit
         self._pushes += 1
         heappush(self._heap, (watch.step, rank, self._pushes, watch))
 

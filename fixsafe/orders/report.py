@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -55,3 +56,17 @@ class Report(Struct, omit_defaults=True, gc=False):
     at: float | None = None
     text: str | None = None
     repeat: bool = False  # the venue may have said this before, so it may be out of date
+
+    @property
+    def standing(self) -> "Standing":
+        return Standing(self.state, self.cum_qty, self.qty, self.price, self.order_id)
+
+
+class Standing(NamedTuple):
+    """All in which one answer to a poll can differ from the last."""
+
+    state: State
+    cum_qty: Decimal | None
+    qty: Decimal | None
+    price: Decimal | None
+    order_id: str | None

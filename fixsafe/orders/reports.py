@@ -100,7 +100,7 @@ def _take_terms(order: Order, report: Report, outdated: bool) -> bool:
         if request.outcome in ("not_placed", "rejected"):
             order.note("alert", f"the replace {request.cl_ord_id} took effect after all")
         order.close(request, "accepted")
-        order.cl_ord_id = request.cl_ord_id
+        order.cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
         order.terms = _as_reported(request.terms, report)
         return True
     is_current = report.kind is Kind.STATUS and report.state is State.WORKING and not in_flight
@@ -136,6 +136,8 @@ def _confirms(order: Order, request: Request, wanted: Terms, report: Report) -> 
     ]
     if by_name:
         return not any(shown == old for shown, _, old in changed)
+    if request.in_place and request.attempts and wanted == order.terms:
+        return True  # no answer could show more of a replace that changes nothing
     return bool(changed) and all(shown == new for shown, new, _ in changed)
 
 

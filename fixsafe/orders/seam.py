@@ -1,12 +1,13 @@
 """The one seam between the orders core and a route: commands out, events in."""
 
+from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from fixsafe.instant import Instant
 from fixsafe.orders.order import Attempt
-from fixsafe.orders.report import Report
+from fixsafe.orders.report import Report, Standing
 from fixsafe.orders.terms import Terms
 
 LinkState = Literal["down", "syncing", "ready"]
@@ -56,6 +57,11 @@ class Query(Struct, eq=False):
     terms: Terms
     at: float  # steady
     inquiry: object  # answers count only in the inquiry that asked
+    since: float | None = None  # UTC; if the order is not found, look for its traces from then on
+    is_poll: bool = False
+    standing: Standing | None = None  # the last answer, if the same again would be no news
+    will_be_answered: bool = False  # set by a route that ends every question, however late
+    wants_fills: bool = True  # beside the totals
 
 
 Command = Place | Replace | Cancel | Query
@@ -74,9 +80,25 @@ class Found(Struct):
     report: Report
 
 
+class Fills(Struct):
+    """An order's fills as the venue lists them, known ones included."""
+
+    reports: list[Report]
+
+
+class Trace(NamedTuple):
+    """A recent fill, on the side and in the symbol of an order that was not found."""
+
+    order_id: str | None
+    text: str
+
+
 class NotFound(Struct):
     query: Query
     evidence: str
+    traces: tuple[Trace, ...] = ()
+    position: Decimal | None = None  # the venue's, in the order's symbol
+    clock_lag: float = 0.0  # how far its clock is behind ours, which delays an expiry
 
 
 class CannotAsk(Struct):
@@ -87,6 +109,7 @@ class Unanswered(Struct):
     """No answer to this question is coming."""
 
     query: Query
+    reason: str = ""
 
 
 class Refused(Struct, kw_only=True):
@@ -108,6 +131,15 @@ class Unknown(Struct):
 
     cl_ord_id: str
     reason: str
+    exists: bool = False  # the venue says that it has this ID already
+
+
+class NeverLeft(Struct):
+    """Not a byte of this attempt reached the network."""
+
+    sending: Sending
+    reason: str
+    for_good: bool  # another attempt would fare no better
 
 
 class NeverRead(Struct):
@@ -140,11 +172,13 @@ Event = (
     Link
     | Report
     | Found
+    | Fills
     | NotFound
     | CannotAsk
     | Unanswered
     | Refused
     | Unknown
+    | NeverLeft
     | NeverRead
     | Disproved
     | Forgotten

@@ -1,5 +1,7 @@
 """Turns an order's next step into a command, and records the attempt."""
 
+from math import inf
+
 from fixsafe.instant import Instant
 from fixsafe.orders import verdicts
 from fixsafe.orders.ids import ClOrdIds
@@ -11,6 +13,10 @@ _COMMANDS: dict[str, type[Place | Replace | Cancel]] = {
     "new": Place,
     "replace": Replace,
     "cancel": Cancel,
+}
+_WHY_HARMLESS = {
+    "day": "the venue refuses a repeated ID all day",
+    "idempotent": "the venue answers a repeated ID with the order that has it",
 }
 
 
@@ -46,13 +52,14 @@ def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Comman
         request.cl_ord_id = ids.assign(watch.venue.facts.ids, order, request, now.utc)
         request.rank = watch.venue.last_rank = ids.last
         request.orig_cl_ord_id = order.cl_ord_id
+        request.in_place = watch.venue.facts.keeps_id and request.kind != "new"
         order.cl_ord_id = order.cl_ord_id or request.cl_ord_id
         order.named[request.cl_ord_id] = request
         chained = f", naming {request.orig_cl_ord_id}" if request.orig_cl_ord_id else ""
         what = "the order" if request.kind == "new" else f"a {request.kind}"
         order.note("step", f"sent {what} as {request.cl_ord_id}{chained}", request)
     else:
-        why = "the venue refuses a repeated ID all day" if request.unsettled else "it is absent"
+        why = _WHY_HARMLESS[watch.venue.facts.unique] if request.unsettled else "it is absent"
         attempt_number = len(request.attempts) + 1
         text = f"resent {name(request)} under the same ID (attempt {attempt_number}), as {why}"
         order.note("recovery", text, request)
@@ -77,7 +84,10 @@ def _ask(watch: Watch, now: Instant) -> Query:
     _, cl_ord_id = inquiry.next_question(verdicts.ids_to_ask(order))
     # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
     order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
-    inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
-    if watch.step == Step.ASK_IN_DOUBT and not inquiry.twice(cl_ord_id) and not inquiry.silences:
+    query = inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
+    query.since = None if order.known else order.chain[0].attempts[0].at.utc
+    query.is_poll, query.standing, watch.poll_at = watch.poll_at <= now.steady, watch.polled, inf
+    is_news = not (query.is_poll or inquiry.twice(cl_ord_id) or inquiry.silences)
+    if watch.step == Step.ASK_IN_DOUBT and is_news:
         order.note("recovery", f"asked the venue about {cl_ord_id}")
-    return inquiry.question
+    return query

@@ -33,16 +33,24 @@ class Venue:
         utc = now.utc if self.clock_offset is None else now.steady + self.clock_offset
         return same_venue_day(self.calendar, attempt.at, now, utc, self.policy.settle)
 
+    def remembers(self, attempt: Attempt, now: Instant) -> bool:
+        """Its lookup would still see what the attempt made."""
+        if self.facts.memory is None:
+            return self.same_day(attempt, now)
+        return max(now.steady - attempt.at.steady, now.utc - attempt.at.utc) < self.facts.memory
+
 
 def ids_to_ask(order: Order) -> list[str]:
     """Every ID that the venue may hold the order under: some rename it on a cancel."""
     if not order.known:
         # A refused cancel renamed nothing. Each logon adds one, so only the first few are kept in.
         sent = (link for link in order.chain if link.index < 8 or link.outcome != "rejected")
-        return [request.cl_ord_id for request in sent if request.cl_ord_id]
+        return [request.cl_ord_id for request in sent if request.cl_ord_id and not request.in_place]
     if order.cl_ord_id is None:
         return []
-    later = order.chain[order.named[order.cl_ord_id].index + 1 :]
+    later = [
+        link for link in order.chain[order.named[order.cl_ord_id].index + 1 :] if not link.in_place
+    ]
     unrefused = [request for request in later if request.outcome in (None, "dropped")]
     replaces = [request.cl_ord_id for request in unrefused if request.kind == "replace"]
     cancels = [request.cl_ord_id for request in unrefused if request.kind == "cancel"]
@@ -57,6 +65,8 @@ def no_trace(order: Order, request: Request, inquiry: Inquiry, venue: Venue, now
         return f"the venue cannot be asked, and showed no trace for {settle:g} s" if quiet else ""
     if request.kind == "new":
         missing = inquiry.missing(ids_to_ask(order))
+    elif request.in_place and inquiry.twice(order.cl_ord_id) is Finding.UNCHANGED:
+        return "the order still shows its old terms"
     else:
         missing = inquiry.twice(request.cl_ord_id) is Finding.MISSING
     return f"it was not found twice, {settle:g} s apart" if missing else ""
@@ -67,19 +77,34 @@ def absence(
 ) -> str | None:
     """The evidence that an attempt in doubt took no effect, if there is enough."""
     settle = venue.policy.settle
+    if why_never_absent(venue.facts):
+        return None
     if request.kind == "replace" and inquiry.twice(order.cl_ord_id) is Finding.UNCHANGED:
         return f"two status replies, {settle:g} s apart, show the old terms and nothing pending"
     if request.presumed or not (search := no_trace(order, request, inquiry, venue, now)):
         return None
     if attempt.proof:
         return f"{search}, and {attempt.proof}"
-    if venue.can_ask and venue.facts.lookup == "all" and venue.same_day(attempt, now):
-        return f"{search}, by a lookup that also sees the day's closed orders"
+    if venue.can_ask and venue.facts.lookup == "all" and venue.remembers(attempt, now):
+        closed = "closed orders" if venue.facts.memory else "the day's closed orders"
+        return f"{search}, by a lookup that also sees {closed}"
+    return None
+
+
+def why_never_absent(facts: Facts) -> str | None:
+    if not facts.resend:
+        return "this venue says that only its support can confirm that"
+    if not facts.settles:
+        return "a request to this venue has no expiry, so it may still arrive"
     return None
 
 
 def venue_refuses_repeat(request: Request, venue: Venue, now: Instant) -> bool:
     """True if a resend cannot double the request, because its ID would be refused."""
+    if not venue.facts.resend:
+        return False
+    if venue.facts.unique == "idempotent":
+        return request.kind == "new" and venue.remembers(request.unsettled[0], now)
     first = request.unsettled[0]
     if first.ticket and first.ticket[0] < venue.remembers_from:
         return False  # many venues keep their list of IDs with the sequence numbers

@@ -13,9 +13,10 @@ from fixsafe.instant import Instant
 from fixsafe.orders import lapse, verdicts
 from fixsafe.orders.calendar import steady_time
 from fixsafe.orders.cancels import StandingCancel
-from fixsafe.orders.inquiry import Inquiry
+from fixsafe.orders.inquiry import Finding, Inquiry
 from fixsafe.orders.order import Order, Request, Status
 from fixsafe.orders.refusals import reject
+from fixsafe.orders.report import Standing
 from fixsafe.orders.verdicts import Venue
 
 SILENCES_BEFORE_ALERT = 2
@@ -45,6 +46,8 @@ class Watch(Struct, gc=False, eq=False):
     shown: Instant | None = None  # the last report that said where the order stands
     may_have_traded: bool = False  # the suspicion is more than that the venue does not know it
     aged: bool = False  # it may be from an earlier day
+    poll_at: float = inf
+    polled: Standing | None = None  # the last report, if it answered a question
 
     # What the last review found.
     reviewed_at: Instant | None = None
@@ -70,6 +73,8 @@ class Watch(Struct, gc=False, eq=False):
         if order.end and order.finished:
             self.stop_asking()
             return
+        if self.venue.facts.poll and order.known and not self.inquiry:
+            self._poll(now)
         if self.inquiry or self.suspicion:
             self._inquire(now)
         if order.cancel_stands:
@@ -119,7 +124,7 @@ class Watch(Struct, gc=False, eq=False):
                 self._wake(due)
         elif not request.attempts:
             if verdicts.is_stale(order, request, now):
-                self._give_up(request, f"it could not leave within max_age ({order.max_age:g} s)")
+                self.give_up(request, f"it could not leave within max_age ({order.max_age:g} s)")
             else:
                 self._wake(request.asked.steady + order.max_age)
 
@@ -143,7 +148,8 @@ class Watch(Struct, gc=False, eq=False):
         if any(attempt.outcome == "refused" for attempt in request.attempts):
             reject(order, request)
         elif obstacle := verdicts.why_not_resend(order, request, self.venue, now):
-            self._give_up(request, f"the venue never got it, and it was not resent: {obstacle}")
+            fate = "it took no effect" if request.presumed else "the venue never got it"
+            self.give_up(request, f"{fate}, and it was not resent: {obstacle}")
         else:
             self.step = Step.RESEND
             self._wake(request.asked.steady + order.max_age)
@@ -181,7 +187,10 @@ class Watch(Struct, gc=False, eq=False):
         if harmless and not verdicts.why_not_resend(order, request, venue, now):
             self.step = Step.RESEND
         elif search:
-            self._leave_in_doubt(request, f"{search}, but it may have been taken and have ended")
+            gap = verdicts.why_never_absent(venue.facts) or "it may have been taken and have ended"
+            self._leave_in_doubt(request, f"{search}, but {gap}")
+        elif inquiry.twice(order.cl_ord_id) is Finding.TRACED:
+            self._leave_in_doubt(request, f"it was not found, but {inquiry.unexplained}")
         elif inquiry.silences >= SILENCES_BEFORE_ALERT:
             self._leave_in_doubt(request, "status requests get no answer")
 
@@ -191,7 +200,7 @@ class Watch(Struct, gc=False, eq=False):
             request.reason = reason
             self.order.note("alert", f"{name(request)} stays in doubt: {reason}", request)
 
-    def _give_up(self, request: Request, reason: str) -> None:
+    def give_up(self, request: Request, reason: str) -> None:
         self.order.note("recovery", f"{name(request)} was not placed: {reason}", request)
         self.order.close(request, "not_placed", reason)
         if request.kind == "new":
@@ -220,6 +229,12 @@ class Watch(Struct, gc=False, eq=False):
         else:
             lapse.expire(order, finding)
 
+    def _poll(self, now: Instant) -> None:
+        if now.steady < self.poll_at < inf:
+            self._wake(self.poll_at)
+        else:
+            self.ask(now)
+
     def _inquire(self, now: Instant) -> None:
         self.ask(now)
         order, inquiry, policy = self.order, self.inquiry, self.venue.policy
@@ -232,6 +247,8 @@ class Watch(Struct, gc=False, eq=False):
             if inquiry.quiet_at > now.steady:
                 self._wake(inquiry.quiet_at)
             return
+        if inquiry.question and inquiry.question.will_be_answered:
+            return
         if inquiry.question and now.steady >= inquiry.question.at + policy.ack_timeout:
             inquiry.unanswered(now.steady)
             self._wake(now.steady)  # the silence may be worth an alert
@@ -239,7 +256,7 @@ class Watch(Struct, gc=False, eq=False):
             self._wake(inquiry.question.at + policy.ack_timeout)
         else:
             step = Step.ASK_IN_DOUBT if order.unclear or self.suspicion else Step.ASK_WORKING
-            self._want(step, inquiry.next_question(cl_ord_ids)[0], now)
+            self._want(step, min(inquiry.next_question(cl_ord_ids)[0], self.poll_at), now)
 
     def _notice_loss(self, inquiry: Inquiry, cl_ord_ids: list[str], now: Instant) -> None:
         """An acknowledged order is never called absent: it may have filled unseen."""

@@ -9,7 +9,7 @@ from fixsafe.orders.order import Status
 from fixsafe.replay.index import Index
 from fixsafe.replay.sessions import Flow
 from fixsafe.replay.sources import Progress, Source
-from fixsafe.store.entries import MessageEntry, OrderEntry
+from fixsafe.store.entries import MessageEntry, OrderEntry, rest_id
 from fixsafe.store.reader import open_reader
 
 _DECIDED = frozenset({Status.QUEUED, Status.IN_DOUBT, Status.NOT_PLACED})
@@ -28,13 +28,15 @@ class Decision(Struct, gc=False):
     status: Status | None
     reason: str | None
     filled_qty: Decimal | None  # as a person gave it
+    cl_ord_id: str | None = None  # these two only for a REST order, which no FIX message shows
+    order_id: str | None = None
 
 
 class Decisions:
     def __init__(self) -> None:
         # By first ClOrdID, and with no flow if the order's messages were archived.
         self.sent: dict[tuple[Flow | None, str], Decision] = {}
-        self.unsent: list[Decision] = []
+        self.unsent: list[Decision] = []  # by FIX
 
 
 def read_journal(
@@ -44,11 +46,15 @@ def read_journal(
     flows: dict[str, Flow] = {}
     latest: dict[int, Decision] = {}
     names: dict[int, tuple[Flow | None, str]] = {}
+    over_rest: set[str] = set()  # sessions
     count = 0
     with open_reader(Path(source.path)) as reader:
         end = reader.position()
         for position, entry in reader.entries(0, end):
-            if isinstance(entry, MessageEntry):
+            if isinstance(entry, MessageEntry) and rest_id(entry.data):
+                over_rest.add(entry.session)
+            elif isinstance(entry, MessageEntry):
+                over_rest.discard(entry.session)
                 flow = index.add(number, position, entry.data)
                 flow.session.alias = entry.session
                 flows[entry.session] = flow if entry.direction == "out" else flow.reverse
@@ -56,7 +62,10 @@ def read_journal(
             elif isinstance(entry, OrderEntry):
                 order = entry.change.order
                 latest[order.number] = _decision(entry)
-                if order.cl_ord_id and order.number not in names:
+                if order.session in over_rest:
+                    latest[order.number] = _rest_decision(entry)
+                    names.pop(order.number, None)
+                elif order.cl_ord_id and order.number not in names:
                     names[order.number] = flows.get(order.session), order.cl_ord_id
             if position % _PROGRESS_STEP == 0:
                 progress(source.size * _PROGRESS_STEP // end)
@@ -66,6 +75,14 @@ def read_journal(
         else:
             decisions.unsent.append(decision)
     return count
+
+
+def _rest_decision(entry: OrderEntry) -> Decision:
+    order, decision = entry.change.order, _decision(entry)
+    decision.status, decision.reason = order.status, order.reason
+    decision.filled_qty = order.filled_qty
+    decision.cl_ord_id, decision.order_id = order.cl_ord_id, order.order_id
+    return decision
 
 
 def _decision(entry: OrderEntry) -> Decision:

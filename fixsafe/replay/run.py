@@ -19,7 +19,7 @@ from fixsafe.replay.sessions import Session
 from fixsafe.replay.sources import Source, find_sources, read_chunks
 from fixsafe.replay.spool import Logged
 from fixsafe.replay.tracker import Tracker
-from fixsafe.replay.verdicts import Judge, Order, never_left
+from fixsafe.replay.verdicts import Judge, Order, without_messages
 from fixsafe.venues.profile import Profile
 from fixsafe.wire import tags
 
@@ -134,7 +134,7 @@ def _judge(
                 (result.orders if is_single else result.other_orders).append(order)
     for decision in decisions.unsent:
         if scope.session in (None, decision.session) and scope.since <= decision.at <= scope.until:
-            result.other_orders.append(never_left(decision))
+            result.other_orders.append(without_messages(decision))
     result.orders.sort(key=attrgetter("time"))
     result.other_orders.sort(key=attrgetter("time"))
 

@@ -198,16 +198,16 @@ class Judge:
             self._findings.add("cl_ord_id_not_increasing", logged, text, [before, logged])
 
 
-def never_left(decision: Decision) -> Order:
+def without_messages(decision: Decision) -> Order:
     return Order(
-        None,
-        (),
+        decision.cl_ord_id,
+        (decision.cl_ord_id,) if decision.cl_ord_id else (),
         decision.status or UNKNOWN,
         plain(decision.filled_qty or ZERO),
         plain(decision.qty),
         decision.symbol,
         decision.side,
-        None,
+        decision.order_id,
         decision.reason,
         decision.session,
         decision.at,

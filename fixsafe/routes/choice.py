@@ -2,22 +2,29 @@
 
 from collections.abc import Callable
 
-from fixsafe.config.settings import FixConfig, SessionConfig
+from fixsafe.config.settings import FixConfig, RestConfig, SessionConfig
 from fixsafe.instant import Instant
 from fixsafe.orders.book import Book
 from fixsafe.routes.fix import FixRoute, native_session
 from fixsafe.routes.plan import FixPlan, Plan, make_fix_plan
+from fixsafe.routes.rest.carrier import RestCarrier
+from fixsafe.routes.rest.plan import RestPlan, make_rest_plan
+from fixsafe.routes.rest.route import RestRoute
 from fixsafe.routes.route import Carrier, Input, Route
 from fixsafe.routes.transport import Transport
 from fixsafe.store.entries import SessionRecord
 
 
 def make_plan(config: SessionConfig) -> Plan:
+    if isinstance(config, RestConfig):
+        return make_rest_plan(config)
     assert isinstance(config, FixConfig)
     return make_fix_plan(config)
 
 
 def make_route(plan: Plan, record: SessionRecord, book: Book, now: Instant) -> Route:
+    if isinstance(plan, RestPlan):
+        return RestRoute(plan, record, book, now)
     assert isinstance(plan, FixPlan)
     if plan.config.settings.engine == "quickfix":
         from fixsafe.routes.quickfix_session import QuickFixSession  # an extra
@@ -29,5 +36,7 @@ def make_route(plan: Plan, record: SessionRecord, book: Book, now: Instant) -> R
 def make_carrier(
     route: Route, submit: Callable[[Input], None], clock: Callable[[], Instant]
 ) -> Carrier:
+    if isinstance(route, RestRoute):
+        return RestCarrier(route.plan, route.replied, submit, clock)
     assert isinstance(route, FixRoute)
     return Transport(route, submit, clock)

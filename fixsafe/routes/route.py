@@ -17,6 +17,7 @@ from fixsafe.orders.views import SessionInfo, SessionState
 from fixsafe.routes import numbering
 from fixsafe.routes.plan import Plan
 from fixsafe.store.entries import MessageEntry, SessionEntry, SessionRecord
+from fixsafe.venues.rest.calls import Call
 
 RECONNECT_PAUSE_MAX = 30.0
 
@@ -32,6 +33,7 @@ class Output:
     entries: list[MessageEntry | SessionEntry] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     data: list[bytes] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
     stale_at: Instant | None = None  # when the first order in `data` passes its max_age
     hang_up: bool = False
     said_goodbye: bool = False  # `data` ends with a Logout, which the venue should get

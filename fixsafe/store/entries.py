@@ -50,7 +50,16 @@ class _Entry(Struct, array_like=True, gc=False):
 class MessageEntry(_Entry, tag=0):
     session: str
     direction: Literal["in", "out"]
-    data: bytes  # masked
+    data: bytes  # masked: a FIX message, or a `rest_line`
+
+
+def rest_line(cl_ord_id: str, text: str) -> bytes:
+    return f"REST {cl_ord_id} {text}".rstrip().encode()
+
+
+def rest_id(data: bytes) -> str | None:
+    """The ClOrdID that a REST request or reply is about. None for a FIX message."""
+    return data.split(b" ", 2)[1].decode() if data.startswith(b"REST ") else None
 
 
 class OrderEntry(_Entry, tag=1):

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from decimal import Decimal
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
 from fixsafe.orders import views
+from fixsafe.orders.numbers import EXACT, ZERO
 from fixsafe.orders.order import FINAL, Order, Status
 from fixsafe.store import tables
 from fixsafe.store.damage import SIGNS, Damaged
@@ -124,6 +127,10 @@ class Reader:
     def holdings(self) -> list[tables.Holding]:
         with self.snapshot() as store:
             return list(store.holdings().values())
+
+    def net_qty(self, session: str, symbol: str) -> Decimal:
+        held = (one for one in self.holdings() if (one.session, one.symbol) == (session, symbol))
+        return reduce(EXACT.add, (one.net_qty for one in held), ZERO)
 
     def positions(self) -> list[views.Position]:
         with self.snapshot() as store:

@@ -1,7 +1,7 @@
 """Picks one order's messages out of its session's."""
 
 from fixsafe.orders.change import SavedChange
-from fixsafe.store.entries import MessageEntry
+from fixsafe.store.entries import MessageEntry, rest_id
 from fixsafe.wire import tags
 from fixsafe.wire.message import split
 
@@ -18,6 +18,8 @@ class Thread:
 
     def holds(self, entry: MessageEntry) -> bool:
         """Call with each of the session's messages, in order."""
+        if about := rest_id(entry.data):
+            return about in self._cl_ord_ids
         get = split(entry.data).values.get
         named = any(get(tag) in self._cl_ord_ids for tag in _NAMING_TAGS)
         if entry.direction == "out":

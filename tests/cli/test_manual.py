@@ -1,4 +1,5 @@
 import logging
+import re
 import shlex
 import subprocess
 import sys
@@ -32,8 +33,8 @@ def test_each_command_has_an_example_that_parses(context):
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "config").glob("*.toml")))
 def test_the_example_configurations_are_valid(path, monkeypatch):
-    monkeypatch.setenv("BROKER_USER", "user")
-    monkeypatch.setenv("BROKER_PW", "password")
+    for name in re.findall(r'"env:(\w+)"', path.read_text()):
+        monkeypatch.setenv(name, "a-secret")
     check_config(load_config(path))
 
 

@@ -76,7 +76,7 @@ def _welcome(venue: RestVenue, url: str) -> list[str]:
         f"To trade {venue.symbol} on it, put this in fixsafe.toml:",
         "",
         "  [sessions.sim]",
-        f'  profile = "{venue.name}"',
+        f'  profile = "{venue.name}-rest"',
         f'  url = "{url}"',
         *(f'  {key} = "env:SIM_{key.upper()}"' for key in values),
         "",

@@ -206,7 +206,10 @@ class Hyperliquid(Dialect):
         }
         return {
             "assetPositions": [{"type": "oneWay", "position": position}] if size else [],
-            "marginSummary": {"accountValue": CASH, "totalMarginUsed": position["marginUsed"]},
+            "marginSummary": {
+                "accountValue": CASH if _is_ours(call) else ZERO,
+                "totalMarginUsed": position["marginUsed"],
+            },
             "time": millis(call.now),
         }
 

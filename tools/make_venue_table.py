@@ -1,0 +1,96 @@
+"""Write docs/venues.md from the built-in profiles. Run it after changing or adding one."""
+
+from pathlib import Path
+
+from fixsafe.config.profiles import built_in_profiles, load_profile
+from fixsafe.orders.facts import Facts, Policy
+from fixsafe.venues.profile import Profile
+from fixsafe.venues.rest.profile import RestProfile
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "venues.md"
+
+INTRODUCTION = """\
+# Venues
+
+<!-- Written by tools/make_venue_table.py. Change the profiles, and run it. -->
+
+Each profile was tested against a simulator built from the venue's documentation, and none against
+the venue itself. Try yours in its test environment first.
+
+After a timeout, fixsafe first listens and asks; an order that it finds is never resent. The last
+column says what follows if it finds nothing. A resend has the same ID, and happens only within
+`max_age`. See [recovery](recovery.md), and for the `-rest` profiles [REST venues](rest.md).
+
+| Profile | ID format | A repeated ID | Lookup | Blind spot | After a timeout |
+| --- | --- | --- | --- | --- | --- |
+"""
+
+IDS = {
+    "digits": "18 rising digits",
+    "uuid": "UUID",
+    "time-uuid": "UUID that begins with the time",
+    "hex": "32 hex digits",
+    "0x-hex": "`0x` and 32 hex digits",
+}
+UNIQUE = {
+    "open": "May make a second order once the first has ended",
+    "day": "Is refused all day",
+    "idempotent": "Returns the first order",
+}
+BLIND_SPOTS = {"none": "Every order", "open": "Orders that have ended", "all": "Earlier days"}
+
+
+def span(seconds: float) -> str:
+    for size, unit in ((3600, "h"), (60, "min")):
+        if seconds % size == 0:
+            return f"{seconds / size:g} {unit}"
+    return f"{seconds:g} s"
+
+
+def lookup(facts: Facts) -> str:
+    if facts.lookup != "all":
+        return "Open orders" if facts.lookup == "open" else "None"
+    trusted = f", trusted for {span(facts.memory)}" if facts.memory else ""
+    return f"Open and closed orders{trusted}"
+
+
+def after_a_timeout(profile: Profile | RestProfile) -> str:
+    facts = profile.venue
+    if not facts.resend:
+        return "Never resent and never `not_placed`: `in_doubt` until it is found or resolved"
+    if facts.unique == "idempotent":
+        return "Resent, as a repeat is harmless. Never `not_placed`, as requests have no expiry"
+    if not facts.settles:
+        return "`in_doubt` until it is found or resolved, as requests have no expiry"
+    settle = span(profile.defaults.get("recovery", {}).get("settle", Policy().settle))
+    after = f" after its expiry of {span(facts.request_expiry)}" if facts.request_expiry else ""
+    evidence = f"not found twice, the second time {settle}{after or ' later'}"
+    if facts.lookup == "none":
+        evidence = f"it leaves no trace for {settle}{after}"
+    if isinstance(profile, RestProfile):
+        seen = "fill or position" if profile.calls.position else "fill"
+        return f"Resent if {evidence}, and no {seen} is unexplained; else `in_doubt`"
+    if facts.lookup == "all" or facts.unique == "day":
+        return f"Resent if {evidence}, on the same venue day; else `in_doubt`"
+    if facts.sequence_proof:
+        return f"Resent if {evidence}, with sequence proof; else `in_doubt`"
+    return "`in_doubt` until it is found or resolved"
+
+
+def row(name: str) -> str:
+    profile = load_profile(name, Path())
+    facts = profile.venue
+    blind_spot = BLIND_SPOTS[facts.lookup]
+    if isinstance(profile, RestProfile):
+        blind_spot = profile.blind_spot
+    cells = (f"`{name}`", IDS[facts.ids], UNIQUE[facts.unique], lookup(facts), blind_spot)
+    return f"| {' | '.join(cells)} | {after_a_timeout(profile)} |\n"
+
+
+def table() -> str:
+    names = sorted(built_in_profiles(), key=lambda name: (name.endswith("-rest"), name))
+    return INTRODUCTION + "".join(map(row, names))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(table(), encoding="utf-8")
