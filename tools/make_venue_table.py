@@ -48,6 +48,8 @@ def span(seconds: float) -> str:
 
 
 def lookup(facts: Facts) -> str:
+    if facts.lookup == "none" and facts.lookup_by_order_id:
+        return "By OrderID"
     if facts.lookup != "all":
         return "Open orders" if facts.lookup == "open" else "None"
     trusted = f", trusted for {span(facts.memory)}" if facts.memory else ""
@@ -66,7 +68,7 @@ def after_a_timeout(profile: Profile | RestProfile) -> str:
     after = f" after its expiry of {span(facts.request_expiry)}" if facts.request_expiry else ""
     evidence = f"not found twice, the second time {settle}{after or ' later'}"
     if facts.lookup == "none":
-        evidence = f"it leaves no trace for {settle}{after}"
+        evidence = f"it leaves no trace for {settle}"
     if isinstance(profile, RestProfile):
         seen = "fill or position" if profile.calls.position else "fill"
         return f"Resent if {evidence}, and no {seen} is unexplained; else `in_doubt`"
@@ -83,7 +85,14 @@ def row(name: str) -> str:
     blind_spot = BLIND_SPOTS[facts.lookup]
     if isinstance(profile, RestProfile):
         blind_spot = profile.blind_spot
-    cells = (f"`{name}`", IDS[facts.ids], UNIQUE[facts.unique], lookup(facts), blind_spot)
+    elif facts.lookup_by_order_id:
+        blind_spot = "Orders that were never acknowledged"
+    ways = lookup(facts)
+    if isinstance(profile, Profile) and profile.rest_lookup:
+        ways += f"; with `lookup`, as `{profile.rest_lookup}`"
+    has_page = (PAGE.parent / "venues" / f"{name}.md").exists()
+    title = f"[`{name}`](venues/{name}.md)" if has_page else f"`{name}`"
+    cells = (title, IDS[facts.ids], UNIQUE[facts.unique], ways, blind_spot)
     return f"| {' | '.join(cells)} | {after_a_timeout(profile)} |\n"
 
 

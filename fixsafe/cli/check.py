@@ -33,6 +33,8 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     read_token(config)
     sessions = [_describe(plan) for plan in plans]
     if as_json:
+        for row, plan in zip(sessions, plans, strict=True):
+            row["doubts_for_a_person"] = _doubts(plan)
         print_json({"data_dir": show(config.data_dir), "url": config.api.url, "sessions": sessions})
         return
     click.echo(f"{show(config.path)} is valid.")
@@ -41,17 +43,41 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
         ("SESSION", "PROFILE", "HOST", "PORT", "TLS", "SENDER", "TARGET"),
         (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
     )
+    for plan in plans:
+        if doubts := _doubts(plan):
+            _print_doubts(plan, doubts)
+
+
+def _doubts(plan: "Plan") -> list[str]:
+    from fixsafe.config.limitations import doubts_for_a_person
+    from fixsafe.config.settings import FixConfig
+
+    return doubts_for_a_person(plan.config) if isinstance(plan.config, FixConfig) else []
+
+
+def _print_doubts(plan: "Plan", doubts: list[str]) -> None:
+    from fixsafe.config.settings import FixConfig
+
+    config = plan.config
+    click.echo(
+        f"\nOn {config.name}, these stay in_doubt until a person runs `fixsafe order resolve`:"
+    )
+    for doubt in doubts:
+        click.echo(f"  - {doubt}")
+    if isinstance(config, FixConfig) and config.profile.rest_lookup and not config.lookup:
+        click.echo(f"A lookup by REST can settle them: add [{config.key('lookup')}].")
 
 
 def _describe(plan: "Plan") -> dict[str, object]:
-    from fixsafe.config.settings import FixSettings, RestSettings
+    from fixsafe.config.settings import RestSettings
+    from fixsafe.routes.plan import FixPlan
 
     own, address = plan.config.settings, plan.addresses[0]
     row = {"name": plan.config.name, "profile": own.profile}
     if isinstance(own, RestSettings):
         tls, sender, target = not (own.url or "").startswith("http:"), None, None
     else:
-        assert isinstance(own, FixSettings)
-        tls, sender, target = own.tls, own.sender_comp_id, own.target_comp_id
+        assert isinstance(plan, FixPlan)
+        tls, sender, target = bool(plan.tls), plan.shown_sender, plan.settings.target_comp_id
     link = {"host": address.host, "port": address.port, "tls": tls}
     return {**row, **link, "sender_comp_id": sender, "target_comp_id": target}

@@ -14,6 +14,8 @@ from fixsafe.errors import ConfigError
 if TYPE_CHECKING:
     from fixsafe.config.from_quickfix import Converted
 
+_GENERIC = ("fix42", "fix44", "fix50sp2")
+
 
 @click.command()
 @config_argument
@@ -25,25 +27,51 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Convert these QuickFIX settings instead, and say what was left out.",
 )
-def init(given_path: Path | None, config_path: Path, settings_path: Path | None) -> None:
+@click.option("--profile", metavar="NAME", help="Write it for this built-in profile.")
+def init(
+    given_path: Path | None, config_path: Path, settings_path: Path | None, profile: str | None
+) -> None:
     """Write a configuration that works against `fixsafe sim`.
 
     \b
     Example:
       fixsafe init
+      fixsafe init --profile kraken-spot
     """
     path = given_path or config_path
     option = "" if path == Path("fixsafe.toml") else f" --config {show(shlex.quote(str(path)))}"
+    if settings_path and profile:
+        fail("give --profile or --from-quickfix, not both", 2)
     if settings_path:
         _convert(settings_path, path, option)
         return
-    _write(path, (files("fixsafe.cli") / "starter.toml").read_bytes())
+    if profile and profile not in _GENERIC:
+        _write_for_venue(profile, path, option)
+        return
+    text = (files("fixsafe.cli") / "starter.toml").read_text(encoding="utf-8")
+    _write(path, text.replace('= "fix44"', f'= "{profile or "fix44"}"').encode())
     click.echo(
         f"Wrote {show(path)}. Next, each in a terminal of its own:\n\n"
         "  fixsafe sim\n"
         f"  fixsafe run{option}\n"
         "  fixsafe order new first-1 --symbol AAPL --side buy --qty 100 --price 187.25 "
         f"--wait done{option}"
+    )
+
+
+def _write_for_venue(name: str, path: Path, option: str) -> None:
+    from fixsafe.config.profiles import built_in_profiles, load_profile
+    from fixsafe.config.starter import simulator, starter
+
+    if name not in (names := built_in_profiles()):
+        fail(f"--profile: use one of {', '.join(sorted(names))}", 2)
+    profile = load_profile(name, path.parent)
+    _write(path, starter(name, profile).encode())
+    click.echo(
+        f"Wrote {show(path)}. It points at a simulator, and says how to reach the venue. Next:\n\n"
+        f"  {simulator(name, profile)}\n\n"
+        "In another terminal, put the credentials that it prints, if any, into the variables\n"
+        f"that the file names. Then:\n\n  fixsafe check{option}\n  fixsafe run{option}"
     )
 
 

@@ -13,6 +13,7 @@ from fixsafe.config.settings import (
     FileSettings,
     FixConfig,
     FixSettings,
+    LookupConfig,
     RestConfig,
     RestSettings,
     SessionConfig,
@@ -22,6 +23,7 @@ from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.facts import Facts
 from fixsafe.orders.parsing import check_text, parse_tags
+from fixsafe.session.schedule import Schedule
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
 
@@ -109,12 +111,21 @@ def _rest_session(
 
 def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Path) -> FixConfig:
     prefix = f"sessions.{name}"
-    settings = _settings(table, profile.defaults, FixSettings, prefix)
+    defaults = profile.defaults
+    if profile.logon.sender_is_key:
+        defaults = defaults | {"sender_comp_id": str(table.get("username", "the API key"))}
+    settings = _settings(table, defaults, FixSettings, prefix)
     for place, address in enumerate(settings.addresses):
         if not _HOST.fullmatch(address.host):
             key = f"{prefix}.backup_hosts[{place - 1}]" if place else prefix
             raise ConfigError(f"{key}.host: give a host name or address alone, and the port apart")
-    profile = replace(profile, venue=_facts(profile.venue, settings, prefix))
+    facts, lookup = profile.venue, _lookup(name, settings, profile, folder)
+    if lookup:
+        seen = lookup.profile.venue
+        facts = replace(facts, lookup=seen.lookup, memory=seen.memory)
+    profile = replace(profile, venue=_facts(facts, settings, prefix))
+    if settings.cancel_on_disconnect:
+        profile = replace(profile, venue=replace(profile.venue, cancels_on_disconnect=True))
     if settings.reset_on_logon is not None:
         profile = replace(profile, reset_on_logon=settings.reset_on_logon)
     if settings.dictionary:
@@ -128,7 +139,29 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         header_tags=parse_tags(settings.header_tags, f"{prefix}.header_tags"),
         order_tags=parse_tags(settings.order_tags, f"{prefix}.order_tags"),
         schedule=make_schedule(profile.schedule, settings.schedule, prefix),
+        lookup=lookup,
     )
+
+
+def _lookup(name: str, own: FixSettings, profile: Profile, folder: Path) -> LookupConfig | None:
+    key, given = f"sessions.{name}.lookup", own.lookup
+    if given is None:
+        return None
+    rest = load_profile(profile.rest_lookup, folder) if profile.rest_lookup else None
+    if not isinstance(rest, RestProfile):
+        raise ConfigError(f"{key}: this profile has no lookup by REST; remove the table")
+    # A lookup in another environment would find nothing, and so call every order absent.
+    is_production = own.host == profile.defaults.get("host")
+    if not (is_production or given.sandbox or given.url):
+        raise ConfigError(
+            f"{key}.url is missing: {own.host} is not the profile's production host, so give the "
+            "address of the REST API that belongs to it"
+        )
+    if is_production and given.sandbox:
+        raise ConfigError(f"{key}.sandbox: {own.host} is production, so the lookup must be too")
+    table = {field: value for field, value in asdict(given).items() if value is not None}
+    settings = _settings(table | {"profile": profile.rest_lookup}, rest.defaults, RestSettings, key)
+    return LookupConfig(name, folder, settings, rest, Schedule())
 
 
 def _check_distinct(sessions: dict[str, SessionConfig]) -> None:

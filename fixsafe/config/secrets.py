@@ -28,6 +28,7 @@ def read_secret(reference: str, key: str, folder: Path, may_be_pem: bool = False
             raise ConfigError(f"{key}: cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise ConfigError(f"{key}: {path} is not UTF-8 text; save it as UTF-8") from None
+    secret = secret.strip() if may_be_pem else secret
     if may_be_pem and secret.startswith("-----BEGIN"):
         return secret.replace("\\n", "\n")  # as it stands in a venue's JSON key file
     if not secret or not secret.isprintable():

@@ -79,6 +79,15 @@ class RestSettings(SessionSettings, frozen=True, kw_only=True):
     timeout: Seconds = 15.0
 
 
+class LookupSettings(_Table, frozen=True):
+    """A FIX session's way to the venue's REST API."""
+
+    username: str
+    password: str
+    sandbox: bool = False
+    url: str | None = None
+
+
 class FixSettings(SessionSettings, frozen=True, kw_only=True):
     host: str
     port: Annotated[int, Meta(ge=1, le=65_535)]
@@ -94,6 +103,9 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     clock_margin: Seconds = 120.0
     reset_on_logon: bool | None = None
     next_expected: bool = False
+    passphrase: str | None = None
+    cancel_on_disconnect: bool | None = None
+    lookup: LookupSettings | None = None
     dictionary: str | None = None
     strict: bool = False
     account: str | None = None
@@ -136,12 +148,19 @@ class FixConfig(SessionConfig):
     logon_tags: Tags
     header_tags: Tags
     order_tags: Tags
+    lookup: "LookupConfig | None" = None
 
 
 @dataclass(frozen=True)
 class RestConfig(SessionConfig):
     settings: RestSettings
     profile: RestProfile
+
+
+@dataclass(frozen=True)
+class LookupConfig(RestConfig):
+    def key(self, name: str) -> str:
+        return super().key(f"lookup.{name}")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import hearing, seam
 from fixsafe.orders.adopting import adopt_new_id
 from fixsafe.orders.calendar import Calendar, steady_time
+from fixsafe.orders.counter import Counter
 from fixsafe.orders.facts import Facts, Policy
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.limits import Guard, Limits
@@ -63,6 +64,7 @@ class Book:
         rates = (*facts.rate_limits, (limits.rate, 1.0)) if limits.rate else facts.rate_limits
         self._throttles = [Throttle(count, seconds) for count, seconds in rates]
         self._throttled_until = inf
+        self._counter = Counter(facts) if facts.counter_max else None
         self._timers: list[tuple[float, int]] = []
         self._touched: dict[int, Watch] = {}
         self._day_from = self._day_until = inf  # UTC; no order's day ends in between
@@ -116,6 +118,8 @@ class Book:
             if watch.step != step:
                 self.review(watch, now)
                 continue
+            if self._counter and not self._counter.admits(watch, now.steady):
+                continue
             command = take_step(watch, self._ids, now)
             if not isinstance(command, seam.Query):
                 self._by_cl_ord_id[command.sending.cl_ord_id] = watch
@@ -157,6 +161,10 @@ class Book:
 
     def tick(self, now: Instant) -> None:
         self._throttled_until = inf
+        if self._counter and self._counter.deadline <= now.steady:
+            for waiting in self._counter.release():
+                if self.watches.get(waiting.order.number) is waiting:
+                    self._outbox.update(waiting)
         if not self._day_from <= now.utc < self._day_until:
             self._start_day(now)
         self._day_ends_at = steady_time(self._day_until, now) if self.watches else inf
@@ -169,12 +177,23 @@ class Book:
     @property
     def deadline(self) -> float:
         """When `tick` is next needed."""
+        other = min(self._throttled_until, self._day_ends_at)
+        if self._counter:
+            other = min(other, self._counter.deadline)
         while self._timers:
             at, number = self._timers[0]
             if (watch := self.watches.get(number)) and watch.timer_at == at:
-                return min(at, self._throttled_until, self._day_ends_at)
+                return min(at, other)
             heappop(self._timers)
-        return min(self._throttled_until, self._day_ends_at)
+        return other
+
+    @property
+    def awaits_answer(self) -> bool:
+        return any(link.awaited for watch in self.watches.values() for link in watch.order.open)
+
+    def still_asks(self, query: seam.Query) -> bool:
+        watch = self._by_cl_ord_id.get(query.cl_ord_id)
+        return watch is not None and watch.inquiry is query.inquiry
 
     def unanswered(self) -> Iterator[tuple[seam.Sending, tuple[int, int]]]:
         """The attempts that the venue may still speak of, with their tickets."""
@@ -329,12 +348,13 @@ class Book:
             if event.state == "ready":
                 self._expired_unasked.clear()
             self.venue.can_ask = self.venue.facts.lookup != "none"
+            self.venue.can_ask_by_order_id = self.venue.facts.lookup_by_order_id
             if event.venue_utc is not None:
                 self.venue.clock_offset = event.venue_utc - now.steady
         elif isinstance(event, seam.CannotAsk):
-            if not self.venue.can_ask:
+            if not (self.venue.can_ask or self.venue.can_ask_by_order_id):
                 return
-            self.venue.can_ask = False
+            self.venue.can_ask = self.venue.can_ask_by_order_id = False
         elif isinstance(event, seam.Forgotten):
             self._take_back_expiries()
         for number, watch in self.watches.items():

@@ -108,6 +108,8 @@ class Desk:
         if order.session not in self._rules:
             raise WrongState(f"session {order.session} is no longer in the configuration")
         intents.check_replace(order, change, self._rules[order.session])
+        if self.books[order.session].venue.facts.replace_only_reduces:
+            intents.check_reduces(order, change)
         _refuse_if_closed(self.books[order.session], now)
         if guard := self.books[order.session].guard:
             guard.check_replace(order, change)
@@ -128,7 +130,9 @@ class Desk:
             for book in self.books.values()
             if session in (None, book.session)
             for watch in book.watches.values()
-            if symbol in (None, watch.order.terms.symbol) and not watch.order.finished
+            if symbol in (None, watch.order.terms.symbol)
+            and not watch.order.finished
+            and (watch.order.cl_ord_id or not watch.order.chain[0].attempts)  # else it has no name
         ]
         for order in orders:
             intents.ask_cancel(order)

@@ -8,6 +8,7 @@ from fixsafe.orders.ids import Scheme
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Rates = tuple[tuple[Annotated[int, Meta(ge=1)], Seconds], ...]  # messages, seconds
+Costs = tuple[tuple[Seconds, Annotated[int, Meta(ge=0)]], ...]  # under this age, this much
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,3 +38,12 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     keeps_id: bool = False  # an order keeps its first ClOrdID through replaces and cancels
     poll: Seconds | None = None  # it reports nothing unasked, so ask this often
     read_limits: Rates = ()  # for REST lookups, on top of `rate_limits`
+    lookup_by_order_id: bool = False  # a question needs the OrderID, and an ID of its own
+    id_lifetime: Seconds | None = None  # it refuses an ID that is older
+    replace_only_reduces: bool = False
+    trades_through_resets: bool = False  # so any reset of the numbers may lose reports
+    counter_max: Annotated[int, Meta(ge=0)] = 0  # the ceiling of its `Counter`, if it has one
+    counter_decay: Annotated[float, Meta(gt=0)] = 1.0  # a second
+    cancel_costs: Costs = ()
+    replace_costs: Costs = ()  # on top of the 1 that an order costs
+    cancels_on_disconnect: bool = False

@@ -3,6 +3,7 @@
 from fixsafe.instant import Instant
 from fixsafe.orders.cancels import resume_if_refused_wrongly
 from fixsafe.orders.inquiry import Finding
+from fixsafe.orders.lapse import last_shown
 from fixsafe.orders.order import Attempt, Request, Status
 from fixsafe.orders.refusals import apply_refusal
 from fixsafe.orders.report import Kind, Report, State
@@ -19,8 +20,20 @@ def hear_link(watch: Watch, link: Link, now: Instant) -> None:
         watch.inquiry = watch.cancel = None
         for request in order.open:
             watch.doubt(request, link.reason)
-    elif link.state == "ready" and order.known and watch.venue.can_ask:
-        watch.ask(now)
+    elif link.state == "ready" and order.known:
+        watch.unheard = _why_unheard(watch)
+        if watch.unheard or watch.venue.answers_about(order):
+            watch.ask(now)
+
+
+def _why_unheard(watch: Watch) -> str | None:
+    venue = watch.venue
+    if venue.facts.cancels_on_disconnect:
+        return "the venue may have canceled it when the link ended (cancel_on_disconnect)"
+    shown = last_shown(watch.order, watch.shown)
+    if venue.facts.trades_through_resets and venue.missed_until >= shown.steady:
+        return "it may have filled or ended while the link was down, which is not reported later"
+    return None
 
 
 def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant) -> None:
@@ -38,7 +51,8 @@ def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant)
         if had_ended or not order.open:
             watch.ask(now)
         return
-    watch.suspicion, watch.may_have_traded, watch.shown = None, False, now
+    watch.suspicion = watch.unheard = None
+    watch.may_have_traded, watch.shown = False, now
     if report.state in PENDING and report.kind is Kind.UPDATE:
         watch.heard_at = now.steady
     if report.kind is Kind.STATUS and report.state is State.WORKING:

@@ -39,7 +39,7 @@ class Inquiry:
         self._expiry = expiry  # until then the venue may still take the request
         self._trails: dict[str, _Trail] = {}
         self._paused_until = now
-        self.quiet_at = max(now, expiry) + policy.settle  # by then, any trace would have shown
+        self.quiet_at = now + policy.settle  # by then, any trace would have shown
         self.question: Query | None = None
         self.silences = 0
         self.unexplained = ""  # what came with the last not-found

@@ -36,6 +36,18 @@ def check_replace(order: Order, change: Amendment, rules: Rules) -> None:
         raise Overloaded(f"{REPLACES_WAITING_MAX} replaces already wait on this order; slow down")
 
 
+def check_reduces(order: Order, change: Amendment) -> None:
+    """For a venue whose replace can only make an order smaller."""
+    asked = [link.change.qty for link in order.open if link.change and link.change.qty]
+    qty, terms = min([order.terms.qty, *asked]), order.terms
+    same_prices = terms.amended(None, change.price, change.stop_price) == terms
+    if not (same_prices and change.qty and change.qty < qty):
+        raise InvalidRequest(
+            f"this venue's replace can only lower qty, now {qty:f}; for any other change, cancel "
+            "the order, wait until it is final, and place a new one"
+        )
+
+
 def ask_replace(order: Order, change: Amendment, asked: Instant) -> None:
     order.add(Request(len(order.chain), "replace", asked, (), change=change))
     given = {"qty": change.qty, "price": change.price, "stop price": change.stop_price}
@@ -51,6 +63,10 @@ def ask_cancel(order: Order) -> None:
         order.note("step", "canceled before it left")
         order.finish(Status.CANCELED, "canceled before it left")
         return
+    if order.cl_ord_id is None and not order.end:
+        raise WrongState(
+            f"order {order.key} has no ClOrdID here; cancel it at the venue, then resolve it"
+        )
     order.cancel_stands = True
     order.remark = order.remark if order.end else None
     order.note("step", "a cancel was asked for")
@@ -60,7 +76,7 @@ def ask_cancel(order: Order) -> None:
 
 
 def resolve(order: Order, verdict: Resolution) -> None:
-    if order.resolution and order.resolution == _completed(order, verdict):
+    if order.resolution == _completed(order, verdict) and not order.lost:
         return
     current = order.current
     if not (order.lost or (current and current.doubt)):

@@ -20,7 +20,7 @@ def due_at(order: Order, shown: Instant, venue: Venue) -> float:
         return inf
     if terms.expire_time and shown.utc < (due := terms.expire_time.timestamp() + settle):
         return due
-    if venue.can_ask:
+    if venue.answers_about(order):
         return calendar.day_may_end(shown.utc) + settle
     if terms.tif == "opg":  # it may be meant for tomorrow's opening
         return inf
@@ -30,7 +30,7 @@ def due_at(order: Order, shown: Instant, venue: Venue) -> float:
 
 def describe(order: Order, venue: Venue) -> str:
     ended = "its expire_time has passed" if order.terms.expire_time else "its day has ended"
-    if venue.can_ask:
+    if venue.answers_about(order):
         return f"{ended}, and it was not found twice, {venue.policy.settle:g} s apart"
     return f"{ended}, and the venue cannot be asked"
 

@@ -5,6 +5,8 @@ from math import inf
 
 from fixsafe.orders.watch import Step, Watch
 
+_QUESTIONS = "\0"  # a lane that is no symbol
+
 
 class Outbox:
     """Most urgent first, then oldest first. An attempt in doubt holds back later orders."""
@@ -14,14 +16,18 @@ class Outbox:
         self._heap: list[tuple[int, int, int, Watch]] = []
         self._pushes = 0
         self._holders: dict[str, set[int]] = {}  # by lane: the orders that block it
-        self._held: dict[str, list[Watch]] = {}
+        self._held: dict[str | None, list[Watch]] = {}
 
     def update(self, watch: Watch) -> None:
         """Call after each review."""
         if watch.holds_others:
             self._holders.setdefault(self._lane(watch), set()).add(watch.order.number)
         elif self._holders:
-            self._release(watch)
+            self._release(watch, self._lane(watch))
+        if watch.holds_questions:
+            self._holders.setdefault(_QUESTIONS, set()).add(watch.order.number)
+        elif self._holders:
+            self._release(watch, _QUESTIONS)
         if watch.step != watch.queued_as:
             watch.queued_as = watch.step
             if watch.step != Step.NOTHING:
@@ -32,8 +38,8 @@ class Outbox:
             step, _, _, watch = heappop(self._heap)
             if watch.queued_as != step:
                 continue
-            if self._holders and self._is_held(watch):
-                self._held.setdefault(self._lane(watch), []).append(watch)
+            if self._holders and (lane := self._lane_needed(watch)) in self._holders:
+                self._held.setdefault(lane, []).append(watch)
                 continue
             watch.queued_as = Step.NOTHING
             return watch
@@ -60,12 +66,13 @@ class Outbox:
     def _lane(self, watch: Watch) -> str:
         return "" if self._ids_rise else watch.order.terms.symbol
 
-    def _is_held(self, watch: Watch) -> bool:
-        waits = watch.step == Step.PLACE or (watch.step == Step.REPLACE and self._ids_rise)
-        return waits and self._lane(watch) in self._holders
+    def _lane_needed(self, watch: Watch) -> str | None:
+        if watch.step == Step.PLACE or (watch.step == Step.REPLACE and self._ids_rise):
+            return self._lane(watch)
+        asks = watch.step in (Step.ASK_IN_DOUBT, Step.ASK_WORKING)
+        return _QUESTIONS if asks and watch.venue.goes_by_order_id(watch.order) else None
 
-    def _release(self, watch: Watch) -> None:
-        lane = self._lane(watch)
+    def _release(self, watch: Watch, lane: str) -> None:
         if (holders := self._holders.get(lane)) is None:
             return
         holders.discard(watch.order.number)

@@ -63,5 +63,5 @@ def _presume_earlier_attempt(order: Order, request: Request, words: str) -> None
     request.presumed = True
     earlier = request.unsettled or [request.attempts[0]]
     earlier[-1].outcome = None
-    earlier[-1].doubt = "the venue refused the resend as a duplicate, so it has an earlier attempt"
+    earlier[-1].doubt = "the venue refused the resend as a duplicate, so it may have an earlier one"
     order.note("recovery", f"{earlier[-1].doubt}: {words}", request)

@@ -58,10 +58,11 @@ class Query(Struct, eq=False):
     at: float  # steady
     inquiry: object  # answers count only in the inquiry that asked
     since: float | None = None  # UTC; if the order is not found, look for its traces from then on
+    own_id: str | None = None  # for a question that goes by `order_id` alone
+    wants_fills: bool = True  # beside the totals
     is_poll: bool = False
     standing: Standing | None = None  # the last answer, if the same again would be no news
     will_be_answered: bool = False  # set by a route that ends every question, however late
-    wants_fills: bool = True  # beside the totals
 
 
 Command = Place | Replace | Cancel | Query

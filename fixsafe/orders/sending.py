@@ -25,7 +25,7 @@ def take_step(watch: Watch, ids: ClOrdIds, now: Instant) -> Command:
     if watch.step == Step.CANCEL:
         return _send(watch, _next_cancel(watch, now), ids, now)
     if watch.step in (Step.ASK_IN_DOUBT, Step.ASK_WORKING):
-        return _ask(watch, now)
+        return _ask(watch, ids, now)
     request = order.current
     if request is None:
         raise RuntimeError(f"order {order.key} has nothing to send")
@@ -77,14 +77,17 @@ def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Comman
     )
 
 
-def _ask(watch: Watch, now: Instant) -> Query:
+def _ask(watch: Watch, ids: ClOrdIds, now: Instant) -> Query:
     order, inquiry = watch.order, watch.inquiry
     if inquiry is None:
         raise RuntimeError(f"order {order.key} has nothing to ask")
-    _, cl_ord_id = inquiry.next_question(verdicts.ids_to_ask(order))
+    _, cl_ord_id = inquiry.next_question(verdicts.ids_to_ask(order, watch.venue))
     # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
     order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
     query = inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
+    if watch.venue.goes_by_order_id(order):
+        query.own_id = ids.assign(watch.venue.facts.ids, order, order.chain[0], now.utc)
+        watch.venue.last_rank = ids.last
     query.since = None if order.known else order.chain[0].attempts[0].at.utc
     query.is_poll, query.standing, watch.poll_at = watch.poll_at <= now.steady, watch.polled, inf
     is_news = not (query.is_poll or inquiry.twice(cl_ord_id) or inquiry.silences)

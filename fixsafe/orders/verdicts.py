@@ -11,6 +11,7 @@ from fixsafe.orders.order import Attempt, Order, Request
 from fixsafe.orders.seam import LinkState
 
 ATTEMPTS_MAX = 4
+CLOCK_ALLOWANCE = 10.0  # for the way there, and a venue's clock that is ahead
 TIME_TO_LEAVE = 0.1  # an order that went stale during its commit would cost the connection
 
 
@@ -23,11 +24,18 @@ class Venue:
     calendar: Calendar
     last_rank: int = 0
     link: LinkState = "down"
-    can_ask: bool = False
+    can_ask: bool = False  # by ClOrdID
+    can_ask_by_order_id: bool = False
     halted: bool = False  # only cancels and questions may leave
     clock_offset: float | None = None  # its UTC time less our steady time, as of the logon
     missed_until: float = -inf  # steady; earlier reports may never reach us
     remembers_from: int = 0  # it may have forgotten the IDs of earlier epochs
+
+    def answers_about(self, order: Order) -> bool:
+        return self.can_ask or self.goes_by_order_id(order)
+
+    def goes_by_order_id(self, order: Order) -> bool:
+        return self.can_ask_by_order_id and order.order_id is not None
 
     def same_day(self, attempt: Attempt, now: Instant) -> bool:
         utc = now.utc if self.clock_offset is None else now.steady + self.clock_offset
@@ -40,8 +48,10 @@ class Venue:
         return max(now.steady - attempt.at.steady, now.utc - attempt.at.utc) < self.facts.memory
 
 
-def ids_to_ask(order: Order) -> list[str]:
+def ids_to_ask(order: Order, venue: Venue) -> list[str]:
     """Every ID that the venue may hold the order under: some rename it on a cancel."""
+    if order.cl_ord_id and venue.goes_by_order_id(order):
+        return [order.cl_ord_id]
     if not order.known:
         # A refused cancel renamed nothing. Each logon adds one, so only the first few are kept in.
         sent = (link for link in order.chain if link.index < 8 or link.outcome != "rejected")
@@ -60,11 +70,11 @@ def ids_to_ask(order: Order) -> list[str]:
 def no_trace(order: Order, request: Request, inquiry: Inquiry, venue: Venue, now: Instant) -> str:
     """How the search for a request came up empty, or "" while there is more to learn."""
     settle = venue.policy.settle
-    if not venue.can_ask:
+    if not venue.answers_about(order):
         quiet = now.steady >= inquiry.quiet_at
         return f"the venue cannot be asked, and showed no trace for {settle:g} s" if quiet else ""
     if request.kind == "new":
-        missing = inquiry.missing(ids_to_ask(order))
+        missing = inquiry.missing(ids_to_ask(order, venue))
     elif request.in_place and inquiry.twice(order.cl_ord_id) is Finding.UNCHANGED:
         return "the order still shows its old terms"
     else:
@@ -135,4 +145,7 @@ def why_not_resend(order: Order, request: Request, venue: Venue, now: Instant) -
         return f"it was sent {ATTEMPTS_MAX} times"
     if venue.facts.ids_rise and venue.last_rank > request.rank:
         return "IDs must rise at this venue, and a later one has left"
+    lifetime = venue.facts.id_lifetime
+    if lifetime and now.utc - request.attempts[0].at.utc >= lifetime - CLOCK_ALLOWANCE:
+        return f"this venue refuses an ID that is {lifetime:g} s old"
     return None

@@ -42,6 +42,7 @@ class Watch(Struct, gc=False, eq=False):
     inquiry: Inquiry | None = None
     cancel: StandingCancel | None = None
     suspicion: str | None = None  # why the order may not be as we think
+    unheard: str | None = None  # why it may have ended while the link was down
     heard_at: float = -inf  # the last "pending" report: no answer, but no silence either
     shown: Instant | None = None  # the last report that said where the order stands
     may_have_traded: bool = False  # the suspicion is more than that the venue does not know it
@@ -54,13 +55,15 @@ class Watch(Struct, gc=False, eq=False):
     step: int = Step.NOTHING
     wake_at: float = inf
     holds_others: bool = False
+    holds_questions: bool = False  # the ID of a question would rule out its resend
 
     # Where the book has filed it.
     queued_as: int = Step.NOTHING
     timer_at: float = inf
 
     def review(self, now: Instant) -> None:
-        self.step, self.wake_at, self.holds_others = Step.NOTHING, inf, False
+        self.step, self.wake_at = Step.NOTHING, inf
+        self.holds_others = self.holds_questions = False
         order, self.reviewed_at = self.order, now
         for request in order.open:
             self._mind_the_time(request, now)
@@ -94,7 +97,7 @@ class Watch(Struct, gc=False, eq=False):
             self.inquiry = Inquiry(self.venue.policy, now.steady, expiry)
 
     def stop_asking(self) -> None:
-        self.inquiry = self.suspicion = None
+        self.inquiry = self.suspicion = self.unheard = None
 
     def doubt(self, request: Request, reason: str) -> None:
         if attempt := request.awaited:
@@ -174,6 +177,12 @@ class Watch(Struct, gc=False, eq=False):
         if until > now.steady:
             self.holds_others = True
             self._wake(until)
+        venue, inquiry = self.venue, self.inquiry
+        if inquiry and venue.can_ask_by_order_id and not self.order.known:
+            is_brief = now.steady < inquiry.quiet_at + policy.ack_timeout
+            self.holds_questions = is_brief and request.unsettled[-1].proof is not None
+            if self.holds_questions:
+                self._wake(inquiry.quiet_at + policy.ack_timeout)
 
     def _resend_if_harmless(self, request: Request, now: Instant) -> None:
         """The request is neither absent nor found."""
@@ -181,7 +190,8 @@ class Watch(Struct, gc=False, eq=False):
         if not inquiry:
             return
         search = verdicts.no_trace(order, request, inquiry, venue, now)
-        if request.kind == "replace" and venue.can_ask and not inquiry.twice(order.cl_ord_id):
+        can_ask = venue.answers_about(order)
+        if request.kind == "replace" and can_ask and not inquiry.twice(order.cl_ord_id):
             search = ""  # the answers under the old ID may yet settle it
         harmless = search and verdicts.venue_refuses_repeat(request, venue, now)
         if harmless and not verdicts.why_not_resend(order, request, venue, now):
@@ -216,8 +226,8 @@ class Watch(Struct, gc=False, eq=False):
         self.ask(now)
         if not (inquiry := self.inquiry):
             return
-        missing = inquiry.missing(verdicts.ids_to_ask(order))
-        if not (missing if venue.can_ask else now.steady >= inquiry.quiet_at):
+        missing = inquiry.missing(verdicts.ids_to_ask(order, venue))
+        if not (missing if venue.answers_about(order) else now.steady >= inquiry.quiet_at):
             return
         finding = lapse.describe(order, venue)
         if self.may_have_traded:
@@ -240,10 +250,10 @@ class Watch(Struct, gc=False, eq=False):
         order, inquiry, policy = self.order, self.inquiry, self.venue.policy
         if not inquiry:
             return
-        cl_ord_ids = verdicts.ids_to_ask(order)
+        cl_ord_ids = verdicts.ids_to_ask(order, self.venue)
         if order.known and not order.lost:
             self._notice_loss(inquiry, cl_ord_ids, now)
-        if not self.venue.can_ask:
+        if not self.venue.answers_about(order):
             if inquiry.quiet_at > now.steady:
                 self._wake(inquiry.quiet_at)
             return
@@ -260,14 +270,14 @@ class Watch(Struct, gc=False, eq=False):
 
     def _notice_loss(self, inquiry: Inquiry, cl_ord_ids: list[str], now: Instant) -> None:
         """An acknowledged order is never called absent: it may have filled unseen."""
-        if self.venue.can_ask:
+        if self.venue.answers_about(self.order):
             unconfirmed = inquiry.silences >= SILENCES_BEFORE_ALERT
         else:
             unconfirmed = now.steady >= inquiry.quiet_at
         if inquiry.missing(cl_ord_ids):
             self._lose("the venue acknowledged the order, but no longer knows it")
-        elif self.suspicion and unconfirmed:
-            self._lose(f"{self.suspicion}, and no report says where the order stands")
+        elif unconfirmed and (why := self.suspicion or self.unheard):
+            self._lose(f"{why}, and no report says where the order stands")
 
     def _lose(self, finding: str) -> None:
         self.order.lost = f"{finding}. {next_step(self.order)}"

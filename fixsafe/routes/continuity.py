@@ -17,7 +17,9 @@ def note_reset(record: SessionRecord, schedule: Schedule, utc: float) -> None:
         record.heard_epoch = record.numbers.epoch
 
 
-def note_logon(record: SessionRecord, now: Instant) -> None:
-    if record.heard_epoch != record.numbers.epoch:
+def note_logon(record: SessionRecord, now: Instant, trades_through_resets: bool) -> None:
+    """Call before anything else has seen the epoch of this logon."""
+    was_reset = trades_through_resets and record.evidence_epoch != record.numbers.epoch
+    if was_reset or record.heard_epoch != record.numbers.epoch:
         record.missed_until = now.steady
     record.heard_epoch, record.heard_to = record.numbers.epoch, None

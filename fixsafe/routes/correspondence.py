@@ -3,6 +3,7 @@
 from collections import deque
 
 from fixsafe.orders import seam
+from fixsafe.orders.numbers import AVERAGE, read_number
 from fixsafe.orders.report import Kind, Report, State
 from fixsafe.routes.proof import ProofKeeper
 from fixsafe.store.entries import SessionRecord
@@ -17,7 +18,6 @@ from fixsafe.venues.reading import (
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message, whole_number
 
-ANSWER_TYPES = frozenset({"8", "9", "j", "3"})
 QUESTIONS_PER_ID_MAX = 64
 
 
@@ -31,14 +31,20 @@ class Correspondence:
         logon_seq: int,
         unanswered: list[tuple[seam.Sending, tuple[int, int]]],
     ) -> None:
+        messages = profile.messages
+        self.answer_types = frozenset({"8", "9", "j", "3", messages.replace_refusal_type})
+        self._amendment_types = ("F", messages.replace_type)
         self._answers = profile.answers
+        self._by_order_id = profile.venue.lookup_by_order_id
+        self._old_numbers_return = profile.numbering == "resume"
         self._sees_closed_orders = profile.venue.lookup == "all"
         self._epoch = record.numbers.epoch
         self._proofs = ProofKeeper(record, logon_seq, profile.venue.sequence_proof)
         self._sent: dict[int, seam.Sending] = {}
         self._numbers: dict[str | None, list[int]] = {}  # by ClOrdID
         self._questions: dict[int, seam.Query] = {}
-        self._asked_about: dict[str | None, deque[int]] = {}  # by ClOrdID, oldest first
+        self._asked_about: dict[str | None, deque[int]] = {}  # by `_subject`, oldest first
+        self._own_ids: dict[str | None, int] = {}  # of the questions that have one
         self._last_test: int | None = None
         for sending, (epoch, seq) in unanswered:
             if epoch == self._epoch:
@@ -51,7 +57,9 @@ class Correspondence:
     def sent(self, command: seam.Command, seq: int) -> None:
         if isinstance(command, seam.Query):
             self._questions[seq] = command
-            waiting = self._asked_about.setdefault(command.cl_ord_id, deque())
+            if command.own_id:
+                self._own_ids[command.own_id] = seq
+            waiting = self._asked_about.setdefault(_subject(command), deque())
             waiting.append(seq)
             if len(waiting) > QUESTIONS_PER_ID_MAX:
                 # Dropping the second keeps the oldest, so no answer is dated later than is sure.
@@ -81,27 +89,37 @@ class Correspondence:
         return [*events, *map(seam.Unanswered, skipped)]
 
     def read(self, message: Message) -> list[seam.Event]:
-        """What one of the `ANSWER_TYPES` means for the orders."""
+        """What one of the `answer_types` means for the orders."""
+        values, known = message.values, self._answers
         if message.type != "8":
             return self._read_error(message, None)
+        if known.code_tag in values and fits(known.outcome_unknown, values):
+            return self._read_refusal(message, None)
         if is_leg_report(message):
             return []
         try:
             report = read_report(message)
         except Unreadable as problem:
+            if values.get(tags.EXEC_TYPE) == "I" and fits(known.not_found, values):
+                return self._read_error(message, None)
             cl_ord_id = message.get(tags.CL_ORD_ID) or ""
             reason = f"a report could not be read: {problem} ({evidence(message)})"
             return [*self._heard_of(cl_ord_id), seam.Unknown(cl_ord_id, reason)]
         if report.kind is Kind.REFUSAL or report.state is State.REJECTED:
             return self._read_error(message, report)
-        answers = report.kind is Kind.STATUS or tags.ORD_STATUS_REQ_ID in message.values
-        if answers and fits(self._answers.not_found, message.values):
+        if known.value_tag and report.cum_qty and not report.avg_price:
+            value = read_number(values.get(known.value_tag, ""))
+            report.avg_price = value and AVERAGE.divide(value, report.cum_qty)
+        answers = report.kind is Kind.STATUS or tags.ORD_STATUS_REQ_ID in values
+        if answers and fits(known.not_found, values):
             return self._read_error(message, report)
         events = self._heard_of(report.cl_ord_id)
         if report.orig_cl_ord_id:
             events += self._heard_of(report.orig_cl_ord_id)
         if answers:
             query, voided = self._match_question(message)
+            if self._by_order_id:
+                report.cl_ord_id = None  # it may be the question's, or any that the order has had
             return [*events, *voided, seam.Found(query, report) if query else report]
         events.append(report)
         return events
@@ -116,8 +134,11 @@ class Correspondence:
                 not_found and report.orig_cl_ord_id in (None, report.cl_ord_id)
             )
         else:
-            ref_seq = whole_number(values.get(tags.REF_SEQ_NUM))
-            is_answer = values.get(tags.REF_MSG_TYPE) == "H" or ref_seq in self._questions
+            is_answer = (
+                values.get(tags.REF_MSG_TYPE) == "H"
+                or values.get(tags.EXEC_TYPE) == "I"
+                or self._ref_seq(message) in self._questions
+            )
         if not is_answer:
             return self._read_refusal(message, report)
 
@@ -142,13 +163,15 @@ class Correspondence:
         self, message: Message, report: Report | None, by_lookup: bool = False
     ) -> list[seam.Event]:
         values, answers = message.values, self._answers
-        ref_seq = whole_number(values.get(tags.REF_SEQ_NUM))
+        ref_seq = self._ref_seq(message)
         events = self._proofs.answered(ref_seq)
         cl_ord_id, attempt = self._refused_request(message, ref_seq)
         if cl_ord_id is None:
             return [*events, report] if report else events
         events += self._heard_of(cl_ord_id, ref_seq if attempt is not None else None)
         text = values.get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or _reason_codes(message)
+        if answers.code_tag and (code := values.get(answers.code_tag)):
+            text = f"{text} ({code[:16]})"
         duplicate = fits(answers.duplicate, values)
         unlisted = answers.refusals and not (duplicate or fits(answers.refusals, values))
         if not by_lookup and (unlisted or fits(answers.outcome_unknown, values)):
@@ -162,7 +185,8 @@ class Correspondence:
             attempt=attempt,
             text=text,
             evidence=evidence(message),
-            of_amendment=message.type == "9" or values.get(tags.REF_MSG_TYPE) in ("F", "G"),
+            of_amendment=message.type not in ("8", "j", "3")
+            or values.get(tags.REF_MSG_TYPE) in self._amendment_types,
             by_lookup=by_lookup,
             duplicate=duplicate,
             temporary=fits(answers.temporary, values),
@@ -175,24 +199,39 @@ class Correspondence:
     def _refused_request(
         self, message: Message, ref_seq: int | None
     ) -> tuple[str | None, int | None]:
-        if message.type in ("8", "9"):
+        if message.type not in ("j", "3"):
             return message.get(tags.CL_ORD_ID) or None, None
         ref_type = message.get(tags.REF_MSG_TYPE)
+        is_request = ref_type == "D" or ref_type in self._amendment_types
         named = message.get(tags.BUSINESS_REJECT_REF_ID) or None
         sending = self._sent.get(ref_seq or 0)
-        if sending and named in (None, sending.cl_ord_id) and ref_type in (None, "D", "F", "G"):
-            return sending
-        return named if ref_type in ("D", "F", "G") else None, None
+        if sending and (is_request or ref_type is None):
+            # It may name a cancel or replace by its order's OrderID.
+            by_order_id = ref_type in self._amendment_types and named not in self._numbers
+            if by_order_id or named in (None, sending.cl_ord_id):
+                return sending
+        return named if is_request else None, None
+
+    def _ref_seq(self, message: Message) -> int | None:
+        if self._old_numbers_return and message.get(tags.POSS_DUP_FLAG) == "Y":
+            return None  # it may count in an earlier connection
+        return whole_number(message.get(tags.REF_SEQ_NUM))
 
     def _match_question(self, message: Message) -> tuple[seam.Query | None, list[seam.Event]]:
         """The question that this answers. Without a label, it is the oldest that it could be."""
         get = message.values.get
         ref_id = get(tags.BUSINESS_REJECT_REF_ID)
         label = get(tags.ORD_STATUS_REQ_ID)
-        seq = self._number_in(label or ref_id or "") or whole_number(get(tags.REF_SEQ_NUM))
+        seq = (
+            self._number_in(label or ref_id or "")
+            or self._ref_seq(message)
+            or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
+        )
         is_resent = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         if not (seq or label or is_resent):
             names = (get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id)
+            if self._by_order_id:
+                names = (get(tags.ORDER_ID), ref_id, None)
             seq = next(
                 (self._asked_about[name][0] for name in names if name in self._asked_about), None
             )
@@ -203,10 +242,11 @@ class Correspondence:
 
     def _take_question(self, seq: int) -> seam.Query:
         query = self._questions.pop(seq)
-        waiting = self._asked_about[query.cl_ord_id]
+        self._own_ids.pop(query.own_id, None)
+        waiting = self._asked_about[_subject(query)]
         waiting.remove(seq)
         if not waiting:
-            del self._asked_about[query.cl_ord_id]
+            del self._asked_about[_subject(query)]
         return query
 
     def _number_in(self, label: str) -> int | None:
@@ -225,6 +265,10 @@ class Correspondence:
         for number in numbers:
             del self._sent[number]
         return self._proofs.answered(seq or numbers[-1])
+
+
+def _subject(query: seam.Query) -> str | None:
+    return query.order_id if query.own_id else query.cl_ord_id
 
 
 def _shows_order(cancel_reject: dict[int, str]) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Protocol
 
+from msgspec import structs
+
 from fixsafe import session as fix
 from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
@@ -12,10 +14,12 @@ from fixsafe.orders import seam
 from fixsafe.orders.book import Book
 from fixsafe.orders.inquiry import back_off
 from fixsafe.routes import continuity, numbering
-from fixsafe.routes.correspondence import ANSWER_TYPES, Correspondence
+from fixsafe.routes.admission import Admission
+from fixsafe.routes.correspondence import Correspondence
 from fixsafe.routes.plan import FixPlan
 from fixsafe.routes.route import Route
 from fixsafe.store.entries import MessageEntry, SessionRecord
+from fixsafe.venues.profile import fits
 from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
 from fixsafe.wire import tags
 from fixsafe.wire.framing import Framer
@@ -23,6 +27,7 @@ from fixsafe.wire.message import Garbled, Message, render, whole_number
 from fixsafe.wire.timestamps import parse_utc
 
 COMMANDS_PER_TURN_MAX = 1000
+MOVES_APART = 120.0  # seconds; the next connection may get the same notice of maintenance
 _NEEDS_NO_ANSWER = frozenset({"B", "C", "h", "n", "r"})  # news, mail and the like
 
 
@@ -75,7 +80,12 @@ class Probe:
 class _Connection:
     framer: Framer
     session: SessionLayer
+    first_in: int  # the number that was expected at its start
+    greeting: Message | None = None  # the answer to our Logon
     correspondence: Correspondence | None = None  # from the logon on
+    logged_on_at: float = inf
+    was_used: bool = False
+    is_moving: bool = False  # maintenance is near: leave once no answer is awaited
     sync_due: float = inf  # when to send the TestRequest whose answer ends the listening
     sync_ids: set[str] = field(default_factory=set)
     probes: dict[str, Probe] = field(default_factory=dict)
@@ -95,6 +105,27 @@ class FixRoute(Route):
         super().__init__(plan, record, book, now)
         self._open_session = open_session
         self._connection: _Connection | None = None
+        self._admission = Admission(plan.config.profile.logon, plan.config.settings.reconnect)
+        self._moved_at = -inf
+
+    def advance(self, now: Instant, has_room: bool) -> None:
+        super().advance(now, has_room)
+        if self._output.dial:
+            self._admission.dialed(now.steady)
+
+    def disconnected(self, reason: str, now: Instant) -> None:
+        connection, logon = self._connection, self.plan.config.profile.logon
+        if connection and not (connection.greeting or self._parting) and logon.silence:
+            self._on_refusal(f"our Logon got no answer: {reason}", None, now)
+        elif connection and connection.correspondence:
+            lifetime = now.steady - connection.logged_on_at
+            self._retry(reason, now, self._admission.link_ended(lifetime, connection.was_used))
+        else:
+            self._retry(reason, now)
+
+    @property
+    def _may_dial_at(self) -> float:
+        return self._admission.free_at
 
     @property
     def halted(self) -> bool:
@@ -103,11 +134,14 @@ class FixRoute(Route):
     def connected(self, now: Instant) -> None:
         if self.state != "connecting":
             return
-        reset = self.plan.config.profile.reset_on_logon or self.record.reset_next
-        session = self._open_session(self.plan, self.record.numbers, now, reset)
+        profile, numbers = self.plan.config.profile, self.record.numbers
+        has_nothing_to_resume = profile.numbering == "resume" and numbers.next_in == 1
+        reset = profile.reset_on_logon or self.record.reset_next or has_nothing_to_resume
+        session = self._open_session(self.plan, numbers, now, reset)
         if reset:
             continuity.note_reset(self.record, self._schedule, now.utc)
-        self._connection = _Connection(Framer(self.plan.dictionary.data_fields), session)
+        framer = Framer(self.plan.dictionary.data_fields)
+        self._connection = _Connection(framer, session, numbers.next_in)
         self._drain(now)
 
     def received(self, data: bytes, now: Instant) -> None:
@@ -124,6 +158,7 @@ class FixRoute(Route):
                 entry = MessageEntry(now.utc, self._name, "in", secrecy.for_journal(message.raw))
                 self._output.entries.append(entry)
                 expected = self.record.numbers.next_in
+                connection.greeting = connection.greeting or message
                 connection.session.receive(message, now)
                 if message.type in ("4", "5") and connection.correspondence:
                     self._mind_continuity(message, expected, now)
@@ -144,6 +179,11 @@ class FixRoute(Route):
             raise InvalidRequest(f"begin: give a number that the venue has sent, 1 to {last}")
         if type(end) is not int or not (end == 0 or begin <= end <= last):
             raise InvalidRequest(f"end: give a number from {begin} to {last}, or 0 for no end")
+        settings = self.plan.settings
+        if settings.numbering == "no-resend":
+            raise WrongState(f"the venue of session {self._name} has no ResendRequest")
+        if (batch := settings.resend_batch) and not 0 <= end - begin < batch:
+            raise InvalidRequest(f"end: this venue needs one, and resends {batch} at most")
         if session.gap_open:
             raise WrongState(f"session {self._name} is already fetching a gap; try again shortly")
         session.resend_request(begin, end, now)
@@ -180,7 +220,10 @@ class FixRoute(Route):
             return
         if now.steady >= connection.sync_due and not connection.session.gap_open:
             self._ask_for_sync(connection, connection.correspondence, now)
-        if has_room:
+        if connection.is_moving:
+            if not self._book.awaits_answer:
+                self._part("the venue announced maintenance", now)
+        elif has_room:
             self._pull(connection.session, connection.correspondence, now)
         self._drain(now)
 
@@ -211,6 +254,8 @@ class FixRoute(Route):
             if command is None:
                 return
             if isinstance(command, seam.Query):
+                if self._asks_elsewhere(command, now):
+                    continue
                 label = correspondence.label(self.record.numbers.next_out)
                 seq = session.send("H", dialect.write_query(command, label), now)
             else:
@@ -220,6 +265,10 @@ class FixRoute(Route):
                     output.stale_at = min(command.stale_at, output.stale_at or command.stale_at)
             correspondence.sent(command, seq)
         self.has_more = True
+
+    def _asks_elsewhere(self, query: seam.Query, now: Instant) -> bool:
+        """True if the question goes by another way than this connection."""
+        return False
 
     def _ask_for_sync(
         self, connection: _Connection, correspondence: Correspondence, now: Instant
@@ -246,9 +295,10 @@ class FixRoute(Route):
                 if event.msg_type == "1" and correspondence:
                     correspondence.tested(event.seq)
             case fix.Delivered() if correspondence:
-                self._on_message(event.message, connection.session, correspondence, now)
+                self._on_message(event.message, connection, correspondence, now)
             case fix.LoggedOn():
                 self._failures, self.record.reset_next = 0, False
+                connection.logged_on_at = now.steady
                 venue_utc = parse_utc(event.message.values.get(tags.SENDING_TIME, ""))
                 self._start_listening(connection, event.logon_seq, venue_utc, now)
             case fix.NumbersReset():
@@ -270,18 +320,31 @@ class FixRoute(Route):
                     self._enter("ready", None, now)
                     self._book.handle(seam.Link("ready"), now)
             case fix.Notice():
-                self._output.notices.append(event.text)
+                self._output.notices.append(self.plan.secrecy.scrub(event.text))
             case fix.Close():
-                self._on_close(event, now)
+                self._on_close(event, connection, now)
 
     def _on_message(
-        self, message: Message, session: SessionLayer, correspondence: Correspondence, now: Instant
+        self,
+        message: Message,
+        connection: _Connection,
+        correspondence: Correspondence,
+        now: Instant,
     ) -> None:
-        if message.type in ANSWER_TYPES:
+        session, profile = connection.session, self.plan.config.profile
+        if message.type in correspondence.answer_types:
             self._tell(correspondence.read(message), now)
-            if message.type in ("8", "9"):
+            if message.type not in ("j", "3"):
+                connection.was_used = True
                 return
-        elif message.type not in _NEEDS_NO_ANSWER and session.logged_on:
+        elif fits(profile.answers.maintenance, message.values):
+            if now.steady >= self._moved_at + MOVES_APART:
+                connection.is_moving, self._moved_at = True, now.steady
+        elif (
+            message.type not in _NEEDS_NO_ANSWER
+            and profile.messages.business_reject
+            and session.logged_on
+        ):
             fields = [
                 (tags.REF_SEQ_NUM, message.values[tags.MSG_SEQ_NUM]),
                 (tags.REF_MSG_TYPE, message.type),
@@ -311,22 +374,35 @@ class FixRoute(Route):
     ) -> None:
         unanswered = list(self._book.unanswered())
         profile = self.plan.config.profile
+        continuity.note_logon(self.record, now, profile.venue.trades_through_resets)
         connection.correspondence = Correspondence(profile, self.record, logon_seq, unanswered)
         host = f"{self.address.host}:{self.address.port}"
         if self.record.host not in ("", host) and len(self._addresses) > 1:
             self.record.answered_to = logon_seq - 1  # no proof: this host may lag behind the last
         self.record.host = host
-        continuity.note_logon(self.record, now)
         self._tell_continuity(now)
         connection.sync_due, connection.sync_ids = now.steady, set()
         self._enter("recovering", "logged on; listening for what was missed", now)
         self._book.handle(seam.Link("syncing", venue_utc=venue_utc), now)
 
-    def _on_close(self, close: fix.Close, now: Instant) -> None:
+    def _on_refusal(self, reason: str, answer: Message | None, now: Instant) -> None:
+        advice, least, most = self._admission.refused(answer, now.utc)
+        self._retry(f"{reason}. {advice}", now, least, most)
+
+    def _on_close(self, close: fix.Close, connection: _Connection, now: Instant) -> None:
+        close = structs.replace(close, reason=self.plan.secrecy.scrub(close.reason))
+        profile, greeting = self.plan.config.profile, connection.greeting
         if close.cause is fix.Cause.TIMEOUT:
             self._output.said_goodbye = False  # a dead link may still hold an order
-        if close.cause not in (fix.Cause.OURS_TOO_LOW, fix.Cause.THEIRS_TOO_LOW):
-            self.disconnected(close.reason, now)
+        too_low = close.cause in (fix.Cause.OURS_TOO_LOW, fix.Cause.THEIRS_TOO_LOW)
+        if not too_low or profile.numbering != "standard":  # else the next Logon starts over
+            if greeting and not connection.correspondence:
+                if profile.logon.signer:
+                    # It may not count what it says to a stranger. If it does, we fetch the gap.
+                    self.record.numbers.next_in = connection.first_in
+                self._on_refusal(close.reason, greeting, now)
+            else:
+                self.disconnected(close.reason, now)
             return
         self._drop(close.reason, now)
         if close.cause is fix.Cause.OURS_TOO_LOW:

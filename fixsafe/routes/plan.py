@@ -2,26 +2,21 @@
 
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from fixsafe.config.dictionaries import load_dictionary
-from fixsafe.config.secrets import is_reference, read_secret
 from fixsafe.config.settings import Address, FixConfig, SessionConfig
 from fixsafe.config.tls import tls_context
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.seam import Rules
+from fixsafe.routes.credentials import introduce, refuse_owned
 from fixsafe.routes.secrecy import Secrecy
 from fixsafe.session import Role, Settings
 from fixsafe.venues.dialect import SESSION_TAGS, Dialect, check_lengths
-from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary
-from fixsafe.wire.masking import SECRET_TAGS
-from fixsafe.wire.message import STANDARD, Field
 
 _LOGON_TAGS = SESSION_TAGS | {98, 108, 141, 789, 1137}
-_LENGTH_TAG_OF = {data: length for length, data in STANDARD.items()}
 
 
 @dataclass(frozen=True)
@@ -50,11 +45,12 @@ class FixPlan(Plan):
     dictionary: Dictionary
     secrecy: Secrecy
     tls: ssl.SSLContext | None
+    shown_sender: str
 
     @property
     def identity(self) -> str:
         settings = self.settings
-        return f"{settings.begin_string}:{settings.sender_comp_id}->{settings.target_comp_id}"
+        return f"{settings.begin_string}:{self.shown_sender}->{settings.target_comp_id}"
 
     @property
     def addresses(self) -> tuple[Address, ...]:
@@ -67,6 +63,7 @@ class FixPlan(Plan):
 
 def make_fix_plan(config: FixConfig) -> FixPlan:
     own, profile = config.settings, config.profile
+    _check_fit(config)
     if own.engine == "quickfix":
         _check_quickfix(config)
     try:
@@ -83,21 +80,20 @@ def make_fix_plan(config: FixConfig) -> FixPlan:
         own.account,
         config.order_tags,
     )
-    logon, secrecy = _logon_fields(config)
-    _refuse_owned(config, "header_tags", config.header_tags, SESSION_TAGS)
-    _refuse_owned(config, "logon_tags", config.logon_tags, _LOGON_TAGS | in_header)
+    sender, shown_sender, logon_fields, secrecy = introduce(config)
+    refuse_owned(config, "header_tags", config.header_tags, SESSION_TAGS)
+    refuse_owned(config, "logon_tags", config.logon_tags, _LOGON_TAGS | in_header)
     try:
         dialect.check_tags(config.order_tags, config.key("order_tags"))
         check_lengths(config.header_tags, config.key("header_tags"))
-        check_lengths(tuple(logon), config.key("logon_tags"))
     except InvalidRequest as error:
         raise ConfigError(str(error)) from None
-    if any(tag in dictionary.header_tags for tag, _ in logon):
+    if any(tag in dictionary.header_tags for tag, _ in config.logon_tags):
         raise ConfigError(f"{config.key('logon_tags')}: move header fields to header_tags")
     settings = Settings(
         Role.INITIATOR,
         profile.begin_string,
-        own.sender_comp_id,
+        sender,
         own.target_comp_id,
         heartbeat=own.heartbeat,
         appl_ver_id=profile.logon.appl_ver_id,
@@ -105,10 +101,14 @@ def make_fix_plan(config: FixConfig) -> FixPlan:
         logon_timeout=own.logon_timeout,
         clock_margin=own.clock_margin,
         header_fields=config.header_tags,
-        logon_fields=lambda _seq, _time: logon,
+        logon_fields=logon_fields,
         strict=dictionary if own.strict else None,
+        numbering=profile.numbering,
+        resend_batch=profile.resend_batch,
     )
-    return FixPlan(config, settings, dialect, dictionary, secrecy, tls_context(config))
+    return FixPlan(
+        config, settings, dialect, dictionary, secrecy, tls_context(config), shown_sender
+    )
 
 
 def _check_quickfix(config: FixConfig) -> None:
@@ -129,33 +129,19 @@ def _check_quickfix(config: FixConfig) -> None:
         raise ConfigError(". ".join(problems))
 
 
-def _logon_fields(config: FixConfig) -> tuple[list[Field], Secrecy]:
-    own = config.settings
-    given = [(tag, value, config.key(f"logon_tags.{tag}")) for tag, value in config.logon_tags]
-    credentials = []
-    if own.username:
-        credentials.append((tags.USERNAME, own.username, config.key("username")))
-    if own.password:
-        tag = tags.PASSWORD if own.username else config.profile.logon.lone_password_tag
-        credentials.append((tag, own.password, config.key("password")))
-    _refuse_owned(config, "logon_tags", config.logon_tags, {tag for tag, _, _ in credentials})
-
-    fields: list[Field] = []
-    secrets: list[Field] = []
-    for tag, value, key in (*credentials, *given):
-        if is_reference(value) or (tag in SECRET_TAGS and tag != tags.USERNAME):
-            value = read_secret(value, key, config.folder)
-            secrets.append((tag, value))
-        length_tag = _LENGTH_TAG_OF.get(tag)
-        if length_tag and not (fields and fields[-1][0] == length_tag):
-            fields.append((length_tag, str(len(value.encode()))))
-        fields.append((tag, value))
-    return fields, Secrecy(secrets)
-
-
-def _refuse_owned(
-    config: FixConfig, name: str, fields: Sequence[Field], owned: frozenset[int] | set[int]
-) -> None:
-    for tag, _ in fields:
-        if tag in owned:
-            raise ConfigError(f"{config.key(name)}.{tag}: fixsafe sets this tag itself; remove it")
+def _check_fit(config: FixConfig) -> None:
+    """Settings that the profile's venue would refuse."""
+    own, profile = config.settings, config.profile
+    least, most = profile.logon.heartbeats or (own.heartbeat, own.heartbeat)
+    if not least <= own.heartbeat <= most:
+        allowed = f"{least} to {most}" if least < most else f"only {least}"
+        raise ConfigError(f"{config.key('heartbeat')}: this venue takes {allowed}")
+    if profile.numbering != "standard" and own.next_expected:
+        raise ConfigError(f"{config.key('next_expected')}: this venue has no tag 789; remove it")
+    if profile.numbering == "no-resend" and not profile.reset_on_logon:
+        raise ConfigError(f"{config.key('reset_on_logon')}: this venue needs it to be true")
+    if own.engine == "quickfix" and (profile.logon.signer or profile.numbering != "standard"):
+        raise ConfigError(
+            f"{config.key('engine')}: QuickFIX cannot speak this profile, whose Logon is signed "
+            'or whose numbering is not standard; use engine = "native"'
+        )

@@ -99,14 +99,20 @@ class Route(ABC):
     def advance(self, now: Instant, has_room: bool) -> None:
         self.has_more = False
         self._follow_schedule(now)
-        if now.steady >= self._dial_at:
+        if now.steady >= self._dial_at and now.steady >= self._may_dial_at:
             self._dial_at, self._output.dial = inf, True
             self._enter("connecting", f"to {self.address.host}:{self.address.port}", now)
         self._work(now, has_room)
 
     @property
     def deadline(self) -> float:
-        return min(self._dial_at, self._schedule_due, self._work_deadline)
+        dial_at = self._dial_at if self._dial_at == inf else max(self._dial_at, self._may_dial_at)
+        return min(dial_at, self._schedule_due, self._work_deadline)
+
+    @property
+    def _may_dial_at(self) -> float:
+        """Some venues limit connection attempts."""
+        return -inf
 
     @property
     def address(self) -> Address:
@@ -131,6 +137,9 @@ class Route(ABC):
 
     def disconnected(self, reason: str, now: Instant) -> None:
         """The link was lost, or could not be made."""
+        self._retry(reason, now)
+
+    def _retry(self, reason: str, now: Instant, least: float = 0, most: float = inf) -> None:
         if not self.is_linked:
             return
         on_purpose = self._parting
@@ -143,7 +152,7 @@ class Route(ABC):
             self._enter("disconnected", f"{reason}; trying the next host", now)
         else:
             first = self.plan.config.settings.reconnect
-            pause = back_off(first, self._failures, RECONNECT_PAUSE_MAX)
+            pause = min(max(back_off(first, self._failures, RECONNECT_PAUSE_MAX), least), most)
             self._failures += 1
             self._host, self._dial_at = 0, now.steady + pause
             self._enter("disconnected", f"{reason}; trying again in {pause:g} s", now)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from fixsafe.wire import tags
 from fixsafe.wire.masking import mask
-from fixsafe.wire.message import Field, Message, encode, split
+from fixsafe.wire.message import TRAILER_BYTES, Field, Message, encode, frame, split
 
 _PROSE_TAGS = frozenset({tags.TEXT, tags.HEADLINE, tags.ENCODED_TEXT})
 # What the journal cannot do without. A short secret can turn up in these by chance.
@@ -12,9 +12,17 @@ _KEPT_TAGS = frozenset({6, 11, 14, 17, 31, 32, 34, 35, 37, 38, 39, 41, 44, 49, 5
 
 
 class Secrecy:
-    def __init__(self, secrets: Sequence[Field]) -> None:
+    def __init__(self, secrets: Sequence[Field], alias: tuple[str, str] | None = None) -> None:
+        """`alias` is a comp ID that is a secret, and what the journal has in its place."""
         self._tags = tuple(tag for tag, _ in secrets)
-        self._values = sorted({value for _, value in secrets}, key=len, reverse=True)
+        self._lasting = {value for _, value in secrets}
+        self._alias = alias and (f"={alias[0]}\x01".encode(), f"={alias[1]}\x01".encode())
+        self.mind_signature(None)
+
+    def mind_signature(self, signature: str | None) -> None:
+        """The last Logon's, which its refusal may quote."""
+        values = self._lasting | {signature} if signature else self._lasting
+        self._values = sorted(values, key=len, reverse=True)
         self._encoded = [value.encode() for value in self._values]
 
     def __repr__(self) -> str:
@@ -22,6 +30,9 @@ class Secrecy:
 
     def for_journal(self, raw: bytes) -> bytes:
         raw = mask(raw, self._tags)
+        if self._alias:
+            opening, _, body = raw[:-TRAILER_BYTES].split(b"\x01", 2)
+            raw = frame(opening.removeprefix(b"8="), body.replace(*self._alias))
         for secret in self._encoded:
             if secret in raw:
                 return self._without_secrets(split(raw), lambda tag: tag not in _KEPT_TAGS).raw
@@ -34,13 +45,13 @@ class Secrecy:
         return self._without_secrets(message, _PROSE_TAGS.__contains__)
 
     def _without_secrets(self, message: Message, scrubs: Callable[[int], bool]) -> Message:
-        fields = [(tag, self._scrub(text) if scrubs(tag) else text) for tag, text in message.fields]
+        fields = [(tag, self.scrub(text) if scrubs(tag) else text) for tag, text in message.fields]
         if fields == message.fields:
             return message
         body = "".join(f"{tag}={text}\x01" for tag, text in fields[2:-1])
         return split(encode(message.values[tags.BEGIN_STRING], body))
 
-    def _scrub(self, text: str) -> str:
+    def scrub(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, "*" * len(value.encode()))  # a length field stays right
         return text

@@ -65,9 +65,9 @@ def header_fault(message: Message, settings: Settings, utc: float) -> Fault | No
     # Engines differ on a gap fill's 122, and to reject the gap fill would leave the gap open.
     if values.get(tags.POSS_DUP_FLAG) == "Y" and message.type != msg_types.SEQUENCE_RESET:
         first_sent = parse_utc(values.get(tags.ORIG_SENDING_TIME, ""))
-        if first_sent is None:
+        if first_sent is None and settings.numbering != "resume":
             return unreadable(message, tags.ORIG_SENDING_TIME)
-        if first_sent > sent:
+        if first_sent and first_sent > sent:
             text = "OrigSendingTime (122) is later than SendingTime (52)"
             return Fault(Reason.SENDING_TIME, None, text)
     return None

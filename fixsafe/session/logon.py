@@ -41,6 +41,10 @@ def receive_first(message: Message, out: Outbox, now: Instant, *, reset: bool) -
         numbers.next_out = 2  # the Logon that we sent stands for number 1
         their_next_in = None  # it may count in either numbering
 
+    if out.settings.numbering == "resume" and seq == 1:
+        numbers.next_in = max(numbers.next_in, 2)
+        out.events.append(LoggedOn(1, message))
+        return Opened(out.settings.heartbeat, None, False)
     if seq < numbers.next_in:
         out.logout(too_low_text(seq, numbers.next_in), now)
         return theirs_too_low(seq, numbers.next_in)

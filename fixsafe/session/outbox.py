@@ -58,6 +58,8 @@ class Outbox:
         fields = [(tags.ENCRYPT_METHOD, "0"), (tags.HEART_BT_INT, str(heartbeat))]
         if reset:
             fields.append((tags.RESET_SEQ_NUM_FLAG, "Y"))
+        elif settings.numbering == "resume":
+            fields.append((tags.RESET_SEQ_NUM_FLAG, "N"))
         if settings.next_expected:
             fields.append((tags.NEXT_EXPECTED_MSG_SEQ_NUM, str(self.numbers.next_in)))
         if settings.appl_ver_id:

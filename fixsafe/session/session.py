@@ -25,7 +25,7 @@ from fixsafe.session.states import (
     State,
 )
 from fixsafe.wire import msg_types, tags
-from fixsafe.wire.message import NUMBER_MAX, Message
+from fixsafe.wire.message import NUMBER_MAX, Message, whole_number
 from fixsafe.wire.validation import Fault
 
 PROBE_ID = "TEST"  # the TestReqID that we send into a silence
@@ -55,6 +55,8 @@ class Session:
         if settings.role is Role.INITIATOR:
             if reset:
                 self._out.reset_numbers(asked=True)
+            elif settings.numbering == "resume":
+                numbers.next_out, numbers.epoch = 1, numbers.epoch + 1
             self._out.logon(settings.heartbeat, now, reset=reset)
 
     @property
@@ -175,6 +177,8 @@ class Session:
         if isinstance(state, Active):
             state.heard_at, state.probed_at = now.steady, None
         fault = header_fault(message, settings, now.utc)
+        if isinstance(state, Active) and state.resuming and self._resume(state, message, now):
+            return
         if (
             message.values.get(tags.MSG_SEQ_NUM) == str(numbers.next_in)
             and message.values[tags.BEGIN_STRING] == settings.begin_string
@@ -196,9 +200,25 @@ class Session:
         if isinstance(outcome, Close):
             self._close(outcome)
             return
-        self._state = active = Active(outcome.heartbeat, heard_at=now.steady)
+        resuming = self._settings.numbering == "resume"
+        self._state = active = Active(outcome.heartbeat, now.steady, resuming=resuming)
         if outcome.uncounted is not None:
             self._hold(active, outcome.uncounted, None, now, ask=not outcome.resend_is_coming)
+
+    def _resume(self, state: Active, message: Message, now: Instant) -> bool:
+        """The first message after the Logon. True if it only named the peer's next number."""
+        state.resuming, numbers = False, self._numbers
+        names = message.type == msg_types.SEQUENCE_RESET and not is_resent(message)
+        theirs = whole_number(message.get(tags.NEW_SEQ_NO if names else tags.MSG_SEQ_NUM))
+        if not theirs:
+            return False
+        if theirs < numbers.next_in:
+            self._out.notice("the peer has started its numbers again")
+            numbers.next_in = 2
+        if names and theirs > numbers.next_in:
+            state.gap = Gap(theirs - 1, inf)
+            self._ask(state.gap, now)
+        return names
 
     def _route(
         self, state: Established, message: Message, fault: Fault | None, now: Instant
@@ -225,6 +245,10 @@ class Session:
             process(message, fault, out, now)  # at once, or two sides with gaps would both wait
             if seq > expected:
                 self._hold(state, seq, None, now)
+        elif seq > expected and self._settings.numbering == "no-resend":
+            self._count(message, fault, now)
+            text = f"the peer's messages {expected} to {seq - 1} were lost, and cannot be resent"
+            self._end(text, Close(text, Cause.PROTOCOL), now)
         elif seq > expected:
             self._hold(state, seq, Held(message, fault), now)
         elif not is_resent(message):
@@ -263,9 +287,10 @@ class Session:
             self._out.notice(f"too much waits behind the gap; will fetch again from {seq} on")
 
     def _ask(self, gap: Gap, now: Instant) -> None:
-        self._out.notice(f"asking the peer to resend its messages from {self._numbers.next_in} on")
-        self._out.resend_request(self._numbers.next_in, 0, now)
-        gap.asked_to = gap.highest
+        begin, batch = self._numbers.next_in, self._settings.resend_batch
+        self._out.notice(f"asking the peer to resend its messages from {begin} on")
+        gap.asked_to = min(gap.highest, begin + batch - 1) if batch else gap.highest
+        self._out.resend_request(begin, gap.asked_to if batch else 0, now)
         gap.requests += 1
         gap.deadline = now.steady + self._settings.resend_timeout
 
@@ -303,6 +328,7 @@ class Session:
             and isinstance(state, Active)
             and close.cause is Cause.LOGOUT
             and self._settings.fetch_before_logout
+            and self._settings.numbering != "no-resend"
         ):
             self._out.notice(f"{close.reason}; fetching its missing messages first")
             self._hold(state, seq, None, now)

@@ -3,9 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Literal
 
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.message import Field
+
+# "no-resend": there is no ResendRequest, so a gap ends the connection.
+# "resume": both Logons are number 1; the peer then names its next number, and replays on request.
+Numbering = Literal["standard", "no-resend", "resume"]
 
 
 class Role(Enum):
@@ -36,6 +41,8 @@ class Settings:
     strict: Dictionary | None = None  # reject what this dictionary does not allow
     resend_timeout: float = 10  # how long a gap may stand still before we ask again
     fetch_before_logout: bool = True  # else a gap shown by a Logout waits for the next logon
+    numbering: Numbering = "standard"  # for an initiator
+    resend_batch: int | None = None  # the most that one ResendRequest may ask for
 
 
 @dataclass(slots=True)

@@ -27,6 +27,7 @@ class Active:
     heard_at: float
     probed_at: float | None = None  # when we sent a TestRequest into the present silence
     gap: Gap | None = None
+    resuming: bool = False  # the peer has yet to say where its numbers stand
 
     @property
     def interval(self) -> float:

@@ -18,14 +18,14 @@ from fixsafe.wire.message import SOH, STANDARD
 from fixsafe.wire.timestamps import format_utc
 
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
-_REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790})
+_REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
 _TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
     "side": (tags.SIDE,),
     "type": (tags.ORD_TYPE,),
     "qty": (tags.ORDER_QTY, tags.CASH_ORDER_QTY),
     "price": (tags.PRICE,),
-    "stop_price": (tags.STOP_PX,),
+    "stop_price": (tags.STOP_PX, tags.TRIGGER_PRICE),
     "tif": (tags.TIME_IN_FORCE,),
     "expire_time": (tags.EXPIRE_TIME,),
     "account": (tags.ACCOUNT,),
@@ -95,14 +95,23 @@ class Dialect:
         ):
             if value not in choices:
                 raise InvalidRequest(f"{name}: this venue takes only {', '.join(choices)}")
+        if terms.tif != spelling.default_tif and not self._has_tif(terms):
+            kind = "post_only" if terms.post_only else terms.type
+            raise InvalidRequest(f"tif: this venue takes none on a {kind} order; leave it out")
         self._check_expressible(terms, self.profile.messages.new)
         return terms
 
     def check_replace(self, terms: Terms) -> None:
         if not self.profile.messages.replace:
             raise InvalidRequest("this venue has no replace; cancel, then place a new order")
+        types = self.profile.orders.replaceable
+        if types is not None and terms.type not in types:
+            raise InvalidRequest(
+                f"this venue replaces only {', '.join(types)} orders; cancel, then place a new one"
+            )
         self._check_prices(terms)
-        self._check_expressible(terms, self.profile.messages.replace)
+        if not self.profile.messages.replace_keeps:
+            self._check_expressible(terms, self.profile.messages.replace)
 
     def check_tags(self, extras: Tags, name: str) -> None:
         for tag, _ in extras:
@@ -134,11 +143,16 @@ class Dialect:
             tags.ORDER_ID: command.order_id,
             tags.TRANSACT_TIME: time,
         }
+        if messages.order_id_alone and command.order_id:
+            values[tags.ORIG_CL_ORD_ID] = None
         if isinstance(command, Cancel):
             return "F", self._route_of(terms) + _join(messages.cancel, values)
-        return "G", self._with_extras(
-            terms, messages.replace, values | {tags.VALID_UNTIL_TIME: deadline}
-        )
+        values[tags.VALID_UNTIL_TIME] = deadline
+        if messages.replace_keeps:
+            body = self._route_of(terms) + _join(messages.replace, values | dict(terms.tags))
+        else:
+            body = self._with_extras(terms, messages.replace, values)
+        return messages.replace_type, body
 
     def _template(self, terms: Terms) -> str:
         """A new order's body, with a format field for each value that `_shape` leaves out."""
@@ -149,6 +163,7 @@ class Dialect:
             tags.ORDER_QTY: "3:f",
             tags.PRICE: terms.price is not None and "4:f",
             tags.STOP_PX: terms.stop_price is not None and "5:f",
+            tags.TRIGGER_PRICE: terms.stop_price is not None and "5:f",
         }
         # No text holds a control character, so these two cannot be a caller's.
         values = self._spell(terms) | {
@@ -167,7 +182,7 @@ class Dialect:
 
     def write_query(self, query: Query, question_id: str) -> str:
         values = self._spell(query.terms)
-        values[tags.CL_ORD_ID] = query.cl_ord_id
+        values[tags.CL_ORD_ID] = query.own_id or query.cl_ord_id
         values[tags.ORDER_ID] = query.order_id
         values[tags.ORD_STATUS_REQ_ID] = question_id
         return self._route_of(query.terms) + _join(self.profile.messages.status, values)
@@ -195,14 +210,20 @@ class Dialect:
             tags.SIDE: spelling.sides.get(terms.side),
             tags.ORDER_QTY: plain(terms.qty),
             tags.ORD_TYPE: terms.type and spelling.types.get(terms.type),
-            tags.TIME_IN_FORCE: terms.tif and spelling.tifs.get(terms.tif),
         }
+        if terms.tif and self._has_tif(terms):
+            values[tags.TIME_IN_FORCE] = spelling.tifs.get(terms.tif)
+        if lifetime := self.profile.venue.request_expiry:
+            values[tags.RECV_WINDOW] = str(round(lifetime * 1000))
         if terms.price is not None:
             values[tags.PRICE] = plain(terms.price)
         if terms.stop_price is not None:
-            values[tags.STOP_PX] = plain(terms.stop_price)
+            values[tags.STOP_PX] = values[tags.TRIGGER_PRICE] = plain(terms.stop_price)
+            values[tags.TRIGGER_PRICE_DIRECTION] = "U" if terms.side == "buy" else "D"
+            values |= spelling.stop_constants
         if terms.expire_time:
-            values[tags.EXPIRE_TIME] = format_utc(terms.expire_time.timestamp())
+            time = format_utc(terms.expire_time.timestamp())
+            values[tags.EXPIRE_TIME] = time.partition(".")[0] if spelling.whole_seconds else time
         if terms.post_only:
             standing = values.get(tags.EXEC_INST)
             values[tags.EXEC_INST] = " ".join(filter(None, (standing, spelling.post_only)))
@@ -211,6 +232,10 @@ class Dialect:
         if terms.instrument:
             values |= _spell_instrument(terms.instrument)
         return values
+
+    def _has_tif(self, terms: Terms) -> bool:
+        without = self.profile.orders.without_tif
+        return terms.type not in without and not (terms.post_only and "post_only" in without)
 
     def _check_prices(self, terms: Terms) -> None:
         for name, price in (("price", terms.price), ("stop_price", terms.stop_price)):

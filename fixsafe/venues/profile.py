@@ -2,25 +2,68 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from fixsafe.orders.facts import Facts
+from fixsafe.orders.facts import Facts, Seconds
 from fixsafe.orders.terms import OrderType, Side, TimeInForce
 from fixsafe.session.schedule import ScheduleTable
+from fixsafe.session.settings import Numbering
+from fixsafe.venues.signers import SignerName
 
 # Tag to regular expression. A message fits if every value matches in full; a missing tag is "".
 Pattern = dict[int, str]
+Count = Annotated[int, Meta(ge=1)]
+
+
+def _check_patterns(name: str, patterns: list[Pattern]) -> None:
+    for expression in (text for pattern in patterns for text in pattern.values()):
+        try:
+            re.compile(expression)
+        except re.error as error:
+            raise ValueError(f"{name}: {expression!r} is no regular expression: {error}") from None
 
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
+class Switch(_Table, frozen=True):
+    """The Logon's tag for cancel on disconnect."""
+
+    tag: int
+    on: str
+    off: str | None = None  # None: the tag is left out
+    why: str | None = None  # why a session must choose; without it, the default is off
+
+
+class Refusal(_Table, frozen=True):
+    """One kind of refused Logon."""
+
+    when: list[Pattern]
+    advice: str
+    pause: Seconds | None = None  # a fixed one, for a refusal that passes by itself
+
+    def __post_init__(self) -> None:
+        _check_patterns("when", self.when)
+
+
 class Logon(_Table, frozen=True):
     appl_ver_id: str | None = None
     lone_password_tag: int = 554  # where the password goes if there is no user name
+    signer: SignerName | None = None
+    constants: dict[int, str] = {}  # a session's `logon_tags` may override these
+    sender: str | None = None  # a regular expression for SenderCompID
+    sender_is_key: bool = False
+    heartbeats: tuple[Count, Count] | None = None  # the least and the most
+    cancel_on_disconnect: Switch | None = None
+    attempts: tuple[Count, Seconds] | None = None  # connections, in seconds
+    refusals: list[Refusal] = []
+    silence: str | None = None  # the advice, if it refuses a Logon by hanging up
+
+    def __post_init__(self) -> None:
+        _check_patterns("sender", [{0: self.sender or ""}])
 
 
 class Orders(_Table, frozen=True):
@@ -32,6 +75,10 @@ class Orders(_Table, frozen=True):
     default_tif: TimeInForce
     post_only: str | None = None  # the value of ExecInst
     constants: dict[int, str] = {}  # an order's own tags may override these
+    stop_constants: dict[int, str] = {}  # on orders with a stop price
+    without_tif: list[OrderType | Literal["post_only"]] = []  # these carry no TimeInForce
+    whole_seconds: bool = False  # in ExpireTime
+    replaceable: list[OrderType] | None = None  # None: every type
 
 
 class Messages(_Table, frozen=True):
@@ -41,6 +88,11 @@ class Messages(_Table, frozen=True):
     replace: list[int]
     cancel: list[int]
     status: list[int]
+    replace_type: str = "G"
+    replace_refusal_type: str = "9"
+    replace_keeps: bool = False  # what a replace does not carry stays as it was
+    order_id_alone: bool = False  # once it is known, leave out OrigClOrdID
+    business_reject: bool = True  # it takes one, for a message type that we do not know
 
 
 class Answers(_Table, frozen=True):
@@ -53,18 +105,14 @@ class Answers(_Table, frozen=True):
     order_gone: list[Pattern] = []
     outcome_unknown: list[Pattern] = []
     refusals: list[Pattern] = []  # if any is listed, an unlisted error means "outcome unknown"
+    maintenance: list[Pattern] = []  # it asks us to connect anew
+    code_tag: int | None = None  # its own error code
+    value_tag: int | None = None  # the value of all fills, where there is no AvgPx
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
-            for expression in (
-                text for pattern in getattr(self, name) for text in pattern.values()
-            ):
-                try:
-                    re.compile(expression)
-                except re.error as error:
-                    raise ValueError(
-                        f"{name}: {expression!r} is no regular expression: {error}"
-                    ) from None
+            if isinstance(patterns := getattr(self, name), list):
+                _check_patterns(name, patterns)
 
 
 class Profile(_Table, frozen=True):
@@ -76,6 +124,10 @@ class Profile(_Table, frozen=True):
     venue: Facts
     logon: Logon = Logon()
     reset_on_logon: bool = False
+    numbering: Numbering = "standard"
+    resend_batch: Count | None = None
+    test_host: str | None = None  # of the venue's test environment
+    rest_lookup: str | None = None  # the built-in REST profile that can see its orders
     schedule: ScheduleTable = ScheduleTable()
     defaults: dict[str, Any] = {}  # for a session's keys, such as `host`
 

@@ -141,7 +141,10 @@ PARTY_SUB_ID_TYPE: Final = 803
 TRD_MATCH_ID: Final = 880
 TOT_NUM_REPORTS: Final = 911
 LAST_RPT_REQUESTED: Final = 912
+TRIGGER_PRICE: Final = 1102
+TRIGGER_PRICE_DIRECTION: Final = 1109
 DISPLAY_QTY: Final = 1138
+RECV_WINDOW: Final = 25000  # not in the standard: milliseconds from SendingTime
 
 # Instrument
 CURRENCY: Final = 15

@@ -34,7 +34,7 @@ def test_each_command_has_an_example_that_parses(context):
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "config").glob("*.toml")))
 def test_the_example_configurations_are_valid(path, monkeypatch):
     for name in re.findall(r'"env:(\w+)"', path.read_text()):
-        monkeypatch.setenv(name, "a-secret")
+        monkeypatch.setenv(name, "A" * 43 + "=")  # 32 bytes, which suits every signer
     check_config(load_config(path))
 
 
