@@ -243,10 +243,21 @@ def show(name: str, config_path: Path, as_json: bool) -> None:
 @click.option("--status", metavar="STATUS", help="Only orders in this status, such as in_doubt.")
 @click.option("--session", metavar="NAME", help="Only this session's.")
 @click.option("--foreign", is_flag=True, help="Reports on orders that fixsafe did not send.")
+@click.option(
+    "--last",
+    type=click.IntRange(1, 10**12),
+    metavar="N",
+    help="Only the newest N. Default: 1000; with --json, all.",
+)
 @config_option
 @json_option
 def list_orders(
-    status: str | None, session: str | None, foreign: bool, config_path: Path, as_json: bool
+    status: str | None,
+    session: str | None,
+    foreign: bool,
+    last: int | None,
+    config_path: Path,
+    as_json: bool,
 ) -> None:
     """List orders, oldest first.
 
@@ -269,13 +280,18 @@ def list_orders(
         elif foreign:
             print_foreign(_foreign(reader, session))
         elif as_json:
-            print_json({"orders": list(_orders(reader, status, session))})
+            after = reader.before_last(last, status, session) if last else None
+            print_json({"orders": list(_orders(reader, status, session, after))})
         else:
-            print_orders(_orders(reader, status, session))
+            after = reader.before_last(last or _PAGE_SIZE, status, session)
+            print_orders(_orders(reader, status, session, after))
+            if after and not last:
+                note(f"These are the newest {_PAGE_SIZE}; --last N shows more.")
 
 
-def _orders(reader: "Reader", status: str | None, session: str | None) -> Iterator["Order"]:
-    after = None
+def _orders(
+    reader: "Reader", status: str | None, session: str | None, after: str | None
+) -> Iterator["Order"]:
     while True:
         page = reader.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
         yield from page.orders

@@ -94,22 +94,20 @@ class Reader:
         limit: int = 100,
         after: str | None = None,
     ) -> views.OrderPage:
-        if status is not None and status not in list(Status):
-            raise InvalidRequest(f"status: use one of {', '.join(Status)}")
         if after is not None and not (after.isascii() and after.isdigit() and len(after) < 19):
             raise InvalidRequest("after: pass on the `next` of the page before")
         _check_limit(limit)
-        shelves: set[str] = {status} if status else set(Status)
-        if Status.FILLED in shelves:
-            shelves.add(tables.REOPENING)
         with self.snapshot() as store:
-            sessions = store.session_records()
-            if session is not None and session not in sessions:
-                raise InvalidRequest(f"session: use one of {', '.join(sessions)}")
-            shelved = store.shelved(shelves, [session] if session else sessions, int(after or 0))
+            shelved = _matching(store, status, session, int(after or 0))
             numbers = list(islice(shelved, limit + 1))
             orders = [views.view_order(store.order(number)) for number in numbers[:limit]]
         return views.OrderPage(orders, str(numbers[limit - 1]) if len(numbers) > limit else None)
+
+    def before_last(self, count: int, status: str | None, session: str | None) -> str | None:
+        """The `after` that leaves only the last `count` of these orders, if there are more."""
+        with self.snapshot() as store:
+            number = next(islice(_matching(store, status, session, None), count, None), None)
+        return None if number is None else str(number)
 
     def story(self, key: str) -> list[views.Step]:
         return [
@@ -214,6 +212,20 @@ class Reader:
                 raise NotFound(f"no order has the key {key}")
             entries = [(at, store.entry(at)) for at, _ in store.trace(number)]
         return [(at, entry) for at, entry in entries if isinstance(entry, OrderEntry)]
+
+
+def _matching(
+    store: Snapshot, status: str | None, session: str | None, after: int | None
+) -> Iterator[int]:
+    if status is not None and status not in list(Status):
+        raise InvalidRequest(f"status: use one of {', '.join(Status)}")
+    shelves: set[str] = {status} if status else set(Status)
+    if Status.FILLED in shelves:
+        shelves.add(tables.REOPENING)
+    sessions = store.session_records()
+    if session is not None and session not in sessions:
+        raise InvalidRequest(f"session: use one of {', '.join(sessions)}")
+    return store.shelved(shelves, [session] if session else sessions, after)
 
 
 def _check_limit(limit: int) -> None:

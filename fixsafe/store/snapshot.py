@@ -57,19 +57,25 @@ class Snapshot:
         return heapq.nlargest(_SAME_ORDER_ID_MAX, numbers)
 
     def shelved(
-        self, shelves: Collection[str], sessions: Collection[str], after: int
+        self, shelves: Collection[str], sessions: Collection[str], after: int | None
     ) -> Iterator[int]:
-        """The numbers of the orders on these shelves, rising."""
-        heads = self._recent.heads
-        recent = sorted(
+        """The numbers of the orders on these shelves: rising, or from the newest if not `after`."""
+        heads, table, falling = self._recent.heads, self._tables.shelves, after is None
+        recent = [
             number
             for number, head in heads.items()
-            if number > after and head.shelf in shelves and head.session in sessions
-        )
-        prefixes = [tables.shelf_prefix(shelf, name) for shelf in shelves for name in sessions]
-        table = self._tables.shelves
-        stored = heapq.merge(*(tables.numbers_under(self.txn, table, at, after) for at in prefixes))
-        return heapq.merge((number for number in stored if number not in heads), recent)
+            if number > (after or 0) and head.shelf in shelves and head.session in sessions
+        ]
+        runs = [
+            tables.numbers_falling(self.txn, table, prefix)
+            if after is None
+            else tables.numbers_under(self.txn, table, prefix, after)
+            for prefix in (
+                tables.shelf_prefix(shelf, name) for shelf in shelves for name in sessions
+            )
+        ]
+        stored = (number for number in heapq.merge(*runs, reverse=falling) if number not in heads)
+        return heapq.merge(stored, sorted(recent, reverse=falling), reverse=falling)
 
     def event_positions(self, after: int, limit: int, foreign: bool) -> list[int]:
         cursor = self.txn.cursor(self._tables.foreign if foreign else self._tables.events)

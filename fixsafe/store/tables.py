@@ -211,6 +211,16 @@ def numbers_under(txn: Transaction, table: Table, prefix: bytes, after: int = 0)
             yield unpack(key)
 
 
+def numbers_falling(txn: Transaction, table: Table, prefix: bytes) -> Iterator[int]:
+    """`numbers_under`, from the end."""
+    cursor = txn.cursor(table)
+    if cursor.prev() if cursor.set_range(prefix + b"\xff") else cursor.last():
+        for key in cursor.iterprev(values=False):
+            if not key.startswith(prefix):
+                return
+            yield unpack(key)
+
+
 def shelf_of(order: OrderRecord) -> str:
     return REOPENING if order.pending and order.status is Status.FILLED else order.status
 

@@ -107,6 +107,14 @@ def test_pages_and_filters(rig):
     second = reader.page(status="open", limit=2, after=first.next)
     assert [order.key for order in first.orders + second.orders] == ["k0", "k2", "k4", "k6"]
     assert second.next is None
+    for status, newest in (
+        (None, ["k5", "k6"]),
+        ("canceled", ["k3", "k5"]),
+        ("open", ["k4", "k6"]),
+    ):
+        page = reader.page(status=status, after=reader.before_last(2, status, None))
+        assert [order.key for order in page.orders] == newest
+    assert reader.before_last(7, None, None) is None
     for wrong in ({"status": "gone"}, {"session": "x"}, {"limit": 0}, {"after": "-1"}):
         with pytest.raises(InvalidRequest):
             reader.page(**wrong)

@@ -1,11 +1,13 @@
 """A FIX 4.4 acceptor that acknowledges every order and checks nothing, for benchmarks.
 
 It stands alone, so that it costs the same whichever engine is measured. It prints its port, serves
-one connection at a time, and prints the number of orders on each when that ends.
+one connection at a time, and prints the number of orders on each when that ends. With `fill`, it
+fills each order too.
 """
 
 import re
 import socket
+import sys
 import time
 from contextlib import suppress
 from zlib import adler32
@@ -16,12 +18,17 @@ ACK = (
     b"37=O%(11)b\x0111=%(11)b\x0117=E%(11)b\x01150=0\x0139=0\x0155=%(55)b\x0154=%(54)b\x01"
     b"38=%(38)b\x01151=%(38)b\x0114=0\x016=0\x01"
 )
+FILL = (
+    b"37=O%(11)b\x0111=%(11)b\x0117=F%(11)b\x01150=F\x0139=2\x0155=%(55)b\x0154=%(54)b\x01"
+    b"38=%(38)b\x01151=0\x0114=%(38)b\x016=100\x0132=%(38)b\x0131=100\x01"
+)
 
 
 class Conversation:
     """One connection. Its sequence numbers start at 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, fills: bool = False) -> None:
+        self._fills = fills
         self.orders = 0
         self._sent = 0
         self._unread = b""
@@ -33,6 +40,8 @@ class Conversation:
             end, fields = found.end(), dict(FIELD.findall(found[2]))
             if reply := self._reply(found[1], fields):
                 replies.append(self._frame(*reply, fields, now))
+            if self._fills and found[1] == b"D":
+                replies.append(self._frame(b"8", FILL % fields, fields, now))
         self._unread = data[end:]
         return b"".join(replies)
 
@@ -64,7 +73,7 @@ def main() -> None:
         print(listener.getsockname()[1], flush=True)
         while True:
             connection, _ = listener.accept()
-            conversation = Conversation()
+            conversation = Conversation("fill" in sys.argv)
             with connection, suppress(ConnectionError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 while data := connection.recv(1 << 18):

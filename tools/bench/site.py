@@ -20,9 +20,19 @@ profile = "fix44"
 host = "127.0.0.1"
 port = {port}
 tls = false
-sender_comp_id = "CLIENT"
+sender_comp_id = "{name}"
 target_comp_id = "VENUE"
 """
+
+
+def session_table(name, port):
+    return _SESSION.format(name=name, port=port)
+
+
+def own_megabytes(process):
+    """Its memory without the store's map, which is the kernel's cache. Linux only."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("RssAnon:")[2].split()[0]) * 1024 / 1e6
 
 
 @contextmanager
@@ -81,15 +91,15 @@ class Site:
 
 
 @contextmanager
-def fresh_site(parent):
+def fresh_site(parent, *acceptor_options, settings=""):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         api_port = probe.getsockname()[1]
     with (
         TemporaryDirectory(prefix="fixsafe-benchmark-", dir=parent) as folder,
-        running("tools.bench.acceptor", stdout=subprocess.PIPE) as acceptor,
+        running("tools.bench.acceptor", *acceptor_options, stdout=subprocess.PIPE) as acceptor,
     ):
         site = Site(Path(folder).resolve(), api_port, int(acceptor.stdout.readline()), acceptor)
-        session = _SESSION.format(name="venue", port=site.venue_port)
+        session = session_table("venue", site.venue_port) + settings
         site.config.write_text(f'api.listen = "127.0.0.1:{api_port}"\n{session}')
         yield site
 

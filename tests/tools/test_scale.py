@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+import pytest
+
+from tools.bench.site import ROOT
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("history --orders 100 --runs 1", "bytes on disk for each filled order"),
+        ("soak --minutes 0.01", "filled\nMB of its own memory"),
+        ("recovery --orders 200", "fills counted: 2,000; logons: 1"),
+        ("sessions --count 5", "1,000 of 1,000 orders at the venue"),
+    ],
+)
+def test_a_small_run(tmp_path, command, result):
+    arguments = [sys.executable, "-m", "tools.scale", "--folder", tmp_path, *command.split()]
+    done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert result in done.stdout
