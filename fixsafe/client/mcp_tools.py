@@ -100,7 +100,8 @@ async def _get(client: AsyncClient, given: Json) -> Json:
 
 
 async def _orders(client: AsyncClient, given: Json) -> Json:
-    page = await client.page(**{"limit": 20} | given)
+    given.setdefault("limit", 20)
+    page = await client.page(**given)
     return {"orders": [_describe(order) for order in page.orders], "next": page.next}
 
 
