@@ -10,8 +10,8 @@ from fixsafe.errors import NotFound, Unavailable, WrongState
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import log_out
 from fixsafe.monitoring.alerts import Alerts
+from fixsafe.probe.book import ProbeBook
 from fixsafe.probe.conclusions import conclude
-from fixsafe.probe.line import Line
 from fixsafe.probe.production import refuse_production
 from fixsafe.probe.trader import Trader
 from fixsafe.probe.trials import Choices, Trials
@@ -44,26 +44,26 @@ async def probe(config: Config, plan: Plan, choices: Choices, say: Callable[[str
                 "the gateway is halted or has unfinished orders; end that first, or probe with a "
                 "configuration and a data_dir of its own"
             )
-        driver = Driver(store, [plan], Alerts(store.reader, [], config.alerts.timeout), Line)
+        driver = Driver(store, [plan], Alerts(store.reader, [], config.alerts.timeout), ProbeBook)
         try:
-            return await _on_line(driver, plan, choices, say)
+            return await _run_trials(driver, plan, choices, say)
         finally:
             await log_out(driver)
 
 
-async def _on_line(
+async def _run_trials(
     driver: Driver, plan: Plan, choices: Choices, say: Callable[[str], None]
 ) -> bool:
     name = plan.config.name
-    route, line = driver.engine.route(name), driver.engine.desk.books[name]
-    assert isinstance(line, Line)
+    route, book = driver.engine.route(name), driver.engine.desk.books[name]
+    assert isinstance(book, ProbeBook)
     await driver.until(lambda: route.state in ("ready", "stopped", "closed"), LOGON_SECONDS)
     if route.state != "ready":
         raise Unavailable(f"session {name} is {route.state}: {route.reason}")
-    if line.guard:
-        line.guard.check_new(choices.terms(plan.rules, choices.fill_price))
-    trader = Trader(driver, line)
-    marks_resends = isinstance(plan, FixPlan) and line.venue.facts.poss_resend
+    if book.guard:
+        book.guard.check_new(choices.terms(plan.rules, choices.fill_price))
+    trader = Trader(driver, book)
+    marks_resends = isinstance(plan, FixPlan) and book.venue.facts.poss_resend
     trials = Trials(trader, plan.rules, choices, marks_resends, say)
     try:
         await trials.run()

@@ -14,7 +14,7 @@ from fixsafe.orders.numbers import ZERO
 from fixsafe.orders.order import Attempt
 from fixsafe.orders.report import Report, State
 from fixsafe.orders.terms import Terms
-from fixsafe.probe.line import Line
+from fixsafe.probe.book import ProbeBook
 
 FOLLOW_UP_SECONDS = 0.2  # a fill comes close behind its acknowledgement
 _ENDED = (State.FILLED, State.CANCELED, State.EXPIRED, State.REJECTED)
@@ -43,15 +43,15 @@ class Answer:
 
 
 class Trader:
-    def __init__(self, driver: Driver, line: Line) -> None:
+    def __init__(self, driver: Driver, book: ProbeBook) -> None:
         self._driver = driver
-        self._line = line
+        self._book = book
         self._terms: dict[str | None, Terms] = {}  # by ClOrdID
         self.orders: dict[str, VenueOrder] = {}  # by OrderID
         self.unanswered: list[str] = []  # ClOrdIDs of orders that may exist
 
     def new_id(self, terms: Terms) -> str:
-        return self._line.new_id(terms, self._driver.clock.now())
+        return self._book.new_id(terms, self._driver.clock.now())
 
     def under(self, cl_ord_id: str) -> list[VenueOrder]:
         return [order for order in self.orders.values() if order.cl_ord_id == cl_ord_id]
@@ -59,7 +59,7 @@ class Trader:
     async def place(self, cl_ord_id: str, terms: Terms, as_resend: bool = False) -> Answer:
         self._terms[cl_ord_id] = terms
         sending = seam.Sending(cl_ord_id, int(as_resend))
-        max_age = self._line.venue.policy.max_age
+        max_age = self._book.venue.policy.max_age
         answer = await self._exchange(
             lambda now: seam.Place(
                 sending, Attempt(now), terms, None, None, now.utc, now.plus(max_age)
@@ -85,23 +85,23 @@ class Trader:
 
     async def follow(self, order: VenueOrder) -> None:
         """Wait for an order to end. Some venues tell only when asked."""
-        deadline = self._driver.clock.now().steady + self._line.venue.policy.ack_timeout
+        deadline = self._driver.clock.now().steady + self._book.venue.policy.ack_timeout
         while order.is_open and self._driver.clock.now().steady < deadline:
             await self.look_up(order.cl_ord_id, order.terms, order.order_id)
 
     async def _exchange(self, command: Callable[[Instant], seam.Command]) -> Answer:
-        line, driver = self._line, self._driver
-        policy, known = line.venue.policy, len(self.orders)
+        book, driver = self._book, self._driver
+        policy, known = book.venue.policy, len(self.orders)
         self._take_heard()
-        line.outgoing.append(command)
+        book.outgoing.append(command)
         driver.submit(lambda _now: None)
-        await driver.until(lambda: not line.outgoing, policy.max_age)
-        if line.outgoing:
-            line.outgoing.clear()
+        await self._until(lambda: not book.outgoing, policy.max_age)
+        if book.outgoing:
+            book.outgoing.clear()
             raise Unavailable(
-                f"the session is not ready: {driver.engine.route(line.session).reason}"
+                f"the session is not ready: {driver.engine.route(book.session).reason}"
             )
-        await driver.until(lambda: bool(line.heard), policy.ack_timeout + policy.settle)
+        await self._until(lambda: bool(book.heard), policy.ack_timeout + policy.settle)
         await asyncio.sleep(FOLLOW_UP_SECONDS)
         answers = self._take_heard()
         if len(self.orders) > known:
@@ -110,18 +110,25 @@ class Trader:
         refusals = [answer for answer in answers if answer.result == "refused"]
         return (refusals or answers or [Answer("unknown", "no answer")])[-1]
 
+    async def _until(self, is_so: Callable[[], bool], seconds: float) -> None:
+        """By polling, since a request that never leaves ends in no commit."""
+        deadline = self._driver.clock.now().steady + seconds
+        while not is_so() and self._driver.clock.now().steady < deadline:
+            self._driver.check_running()
+            await asyncio.sleep(0.005)
+
     def _take_heard(self) -> list[Answer]:
-        events, self._line.heard = self._line.heard, []
+        events, self._book.heard = self._book.heard, []
         return [answer for event in events if (answer := self._read(event))]
 
     def _read(self, event: seam.Event) -> Answer | None:
         match event:
             case Report():
-                return self._book(event, None)
+                return self._record(event, None)
             case seam.Found():
-                return self._book(event.report, event.query.cl_ord_id)
+                return self._record(event.report, event.query.cl_ord_id)
             case seam.Refused():
-                self._book_refusal(event)
+                self._record_refusal(event)
                 return Answer("refused", f"refused: {event.text}")
             case seam.NotFound():
                 return Answer("not found", "not found")
@@ -133,12 +140,12 @@ class Trader:
                 return Answer("refused" if event.exists else "unknown", event.reason)
         return None
 
-    def _book_refusal(self, refusal: seam.Refused) -> None:
+    def _record_refusal(self, refusal: seam.Refused) -> None:
         order = self.orders.get(refusal.report.order_id or "") if refusal.report else None
         if order and not (refusal.duplicate or refusal.of_amendment):
             order.state = State.REJECTED
 
-    def _book(self, report: Report, asked_about: str | None) -> Answer:
+    def _record(self, report: Report, asked_about: str | None) -> Answer:
         name = next(
             (n for n in (report.cl_ord_id, report.orig_cl_ord_id, asked_about) if n in self._terms),
             None,

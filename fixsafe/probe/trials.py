@@ -56,7 +56,7 @@ class Trials:
         resting = self.choices.terms(self.rules, self.choices.price or _well_below(market))
         await self._repeat_while_open(resting)
         await self._cancel_and_repeat(resting)
-        await self._reject_and_repeat(resting)
+        await self._reject_and_repeat(filling, resting)
         await self._poss_resend(filling, resting)
         self._begin(5)
         self._note(
@@ -91,13 +91,14 @@ class Trials:
                 self._note("repeat after a cancel", await self.trader.place(cl_ord_id, terms))
         await self._end(cl_ord_id)
 
-    async def _reject_and_repeat(self, terms: Terms) -> None:
+    async def _reject_and_repeat(self, filling: Terms, terms: Terms) -> None:
         cl_ord_id = self._begin(3, terms)
         wrong = structs.replace(terms, symbol=self.choices.reject_symbol)
-        if (
-            self._note("place in a wrong symbol", await self.trader.place(cl_ord_id, wrong))
-            == "refused"
-        ):
+        result = self._note("place in a wrong symbol", await self.trader.place(cl_ord_id, wrong))
+        if result == "not sent" and filling.price:  # the route knows the venue's markets
+            crossing = structs.replace(filling, post_only=True)
+            result = self._note("post-only, to cross", await self.trader.place(cl_ord_id, crossing))
+        if result == "refused":
             self._note("repeat after a refusal", await self.trader.place(cl_ord_id, terms))
         await self._end(cl_ord_id)
 

@@ -12,8 +12,10 @@ from fixsafe.probe.production import refuse_production
 from fixsafe.probe.run import prepare, probe
 from fixsafe.probe.trials import Choices
 from fixsafe.sim import Rules, Server, Venue
+from fixsafe.sim.rest import RestServer, RestVenue
 from tests.installed import Installation
 from tests.rig import ORDER, write_config
+from tests.routes.rest.rig import session_table, write_sessions
 
 ONE_SHARE = Choices("AAPL", "1")
 
@@ -107,3 +109,20 @@ def test_the_gateway_carries_on_after_a_probe(tmp_path):
         assert (done.returncode, 'unique = "open"' in done.stdout) == (0, True)
         site.start(ready=True)
         assert "reset" not in site.log()
+
+
+@pytest.mark.parametrize("name", ["binance-spot", "okx", "bybit"])
+async def test_a_rest_venue(tmp_path, name):
+    venue = RestVenue(name)
+    async with RestServer(venue) as server:
+        path = write_sessions(tmp_path, broker=session_table(tmp_path, venue, server.url))
+        text, facts = await run_probe(path, Choices(venue.symbol, "0.01", fill_price="101"))
+    assert facts.get("unique") == (None if name == "bybit" else "open"), text
+    assert f"long {sum(order.filled_qty for order in venue.orders)}" in text
+    assert not any(order.is_open for order in venue.orders)
+
+
+def test_a_rest_session_needs_a_sandbox(tmp_path):
+    table = {"profile": "okx-rest", "username": "env:A", "password": "env:B", "passphrase": "env:C"}
+    with pytest.raises(ConfigError, match="sandbox"):
+        refuse_production(load_config(write_sessions(tmp_path, okx=table)).sessions["okx"])

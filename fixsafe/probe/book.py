@@ -14,7 +14,7 @@ from fixsafe.orders.terms import Terms
 from fixsafe.orders.watch import Step
 
 
-class Line(Book):
+class ProbeBook(Book):
     """Sends the probe's commands and keeps their answers. All else goes to the real book."""
 
     def __init__(self, *arguments: Any) -> None:
@@ -31,7 +31,7 @@ class Line(Book):
         return cl_ord_id
 
     def pull(self, now: Instant, least_urgent: int = Step.ASK_WORKING) -> seam.Command | None:
-        if not self.outgoing or self.venue.link != "ready":
+        if not self.outgoing or self.venue.link != "ready" or least_urgent < Step.PLACE:
             return super().pull(now, least_urgent)
         if self._throttles and self._must_wait(now):
             self._throttled_until = max(throttle.free_at for throttle in self._throttles)
