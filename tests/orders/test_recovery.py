@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from fixsafe.errors import WrongState
 from fixsafe.routes.numbering import Renumbering
 from tests.rig import NOON
 
@@ -732,6 +733,18 @@ class TestForgetfulStore:
         rig.report(rig.order("open").cl_ord_id, "150=I|39=0|14=0")
         rig.resolve("queued", status="not_placed")
         assert (rig.status("open"), rig.status("queued")) == ("open", "not_placed")
+
+    def test_what_expired_at_its_start_may_have_left_from_a_later_copy(self, make_rig):
+        rig = make_rig(ready=False)
+        rig.place()
+        rig.restart(after=60)
+        assert rig.status() == "not_placed"
+        rig.pick_up()
+        rig.says("35=5|58=MsgSeqNum too low, expecting 445 but received 1")
+        assert rig.status() == "in_doubt"
+        assert rig.engine.desk.cancel_all(None, None, rig.now) == []
+        with pytest.raises(WrongState, match="at the venue"):
+            rig.cancel()
 
     def test_another_counterparty_proves_nothing(self, make_rig):
         rig = make_rig(venue=ALL)
