@@ -318,9 +318,7 @@ class Book:
             case seam.NotFound():
                 hearing.hear_not_found(watch, event, self._unexplained(event), now)
             case seam.Unanswered() if watch.inquiry and watch.inquiry.question is event.query:
-                if event.reason and not watch.inquiry.silences:
-                    watch.order.note("step", f"a lookup failed ({event.reason})")
-                watch.inquiry.unanswered(now.steady)
+                hearing.hear_unanswered(watch, watch.inquiry, event.reason, now)
         self.review(watch, now)
 
     def _unexplained(self, answer: seam.NotFound) -> str:

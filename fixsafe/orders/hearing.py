@@ -2,7 +2,7 @@
 
 from fixsafe.instant import Instant
 from fixsafe.orders.cancels import resume_if_refused_wrongly
-from fixsafe.orders.inquiry import Finding
+from fixsafe.orders.inquiry import Finding, Inquiry
 from fixsafe.orders.lapse import last_shown
 from fixsafe.orders.order import Attempt, Request, Status
 from fixsafe.orders.refusals import apply_refusal
@@ -12,6 +12,8 @@ from fixsafe.orders.seam import Link, NeverLeft, NotFound, Query, Refused, Unkno
 from fixsafe.orders.watch import Watch, name, next_step
 
 SOON = 0.2  # the pause before a poll, while something is about to change
+POLL_PAUSE_MAX = 30.0  # after failed polls; nothing else would show a fill
+FAILED_POLLS_BEFORE_DOUBT = 4
 
 
 def hear_link(watch: Watch, link: Link, now: Instant) -> None:
@@ -99,6 +101,21 @@ def hear_not_found(watch: Watch, answer: NotFound, unexplained: str, now: Instan
         times = "still" if inquiry.twice(query.cl_ord_id) else "so far"
         text = f"the venue {times} does not know {query.cl_ord_id} ({answer.evidence})"
         watch.order.note("recovery", f"{text}, but {unexplained}" if unexplained else text)
+    poll = watch.venue.facts.poll
+    if poll and watch.order.known and not inquiry.twice(query.cl_ord_id):
+        watch.poll_at = now.steady + poll  # a lookup may lag behind the acknowledgement
+
+
+def hear_unanswered(watch: Watch, inquiry: Inquiry, reason: str | None, now: Instant) -> None:
+    order = watch.order
+    if reason and not inquiry.silences:
+        order.note("step", f"a lookup failed ({reason})")
+    if not (watch.venue.facts.poll and order.known):
+        inquiry.unanswered(now.steady)
+        return
+    inquiry.unanswered(now.steady, POLL_PAUSE_MAX)
+    if inquiry.silences >= FAILED_POLLS_BEFORE_DOUBT:
+        watch.unheard = f"it may have filled or ended, as its lookups fail ({reason})"
 
 
 def hear_never_left(watch: Watch, news: NeverLeft) -> None:

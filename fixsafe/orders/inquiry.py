@@ -69,11 +69,12 @@ class Inquiry:
         trail.due = now + back_off(self._policy.settle, trail.confirmations)
         return trail.confirmations == 1
 
-    def unanswered(self, now: float) -> None:
+    def unanswered(self, now: float, longest: float = PAUSE_MAX) -> None:
         """Silence is no evidence. It only slows the asking."""
         self.question = None
         if self.silences:
-            self._paused_until = now + back_off(self._policy.ack_timeout, self.silences - 1)
+            pause = back_off(self._policy.ack_timeout, self.silences - 1, longest)
+            self._paused_until = now + pause
         self.silences += 1
 
     def twice(self, cl_ord_id: str | None) -> Finding | None:

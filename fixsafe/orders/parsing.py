@@ -131,7 +131,7 @@ def explain(error: msgspec.ValidationError, body: type[msgspec.Struct]) -> str:
     problem, _, place = str(error).partition(" - at `$.")
     name = place.rstrip("`")
     for field in msgspec.structs.fields(body):
-        if field.name == name and (choices := re.findall(r"'(\w+)'", str(field.type))):
+        if field.name == name and (choices := re.findall(r"(?<!class )'(\w+)'", str(field.type))):
             return f"{name}: use one of {', '.join(choices)}"
     return f"{name}: {problem}" if name else problem
 

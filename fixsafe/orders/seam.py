@@ -60,6 +60,7 @@ class Query(Struct, eq=False):
     since: float | None = None  # UTC; if the order is not found, look for its traces from then on
     own_id: str | None = None  # for a question that goes by `order_id` alone
     wants_fills: bool = True  # beside the totals
+    has_failed: bool = False  # so another failure is no news
     is_poll: bool = False
     standing: Standing | None = None  # the last answer, if the same again would be no news
     will_be_answered: bool = False  # set by a route that ends every question, however late

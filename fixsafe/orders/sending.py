@@ -90,6 +90,7 @@ def _ask(watch: Watch, ids: ClOrdIds, now: Instant) -> Query:
         watch.venue.last_rank = ids.last
     query.since = None if order.known else order.chain[0].attempts[0].at.utc
     query.is_poll, query.standing, watch.poll_at = watch.poll_at <= now.steady, watch.polled, inf
+    query.has_failed = order.known and inquiry.silences > 0
     is_news = not (query.is_poll or inquiry.twice(cl_ord_id) or inquiry.silences)
     if watch.step == Step.ASK_IN_DOUBT and is_news:
         order.note("recovery", f"asked the venue about {cl_ord_id}")

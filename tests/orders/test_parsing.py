@@ -72,3 +72,8 @@ def test_a_wrong_key(key):
 def test_a_wrong_replace(fields):
     with pytest.raises(InvalidRequest):
         parse_amendment(fields)
+
+
+def test_a_wrong_type_is_not_explained_as_a_choice():
+    with pytest.raises(InvalidRequest, match="key: Expected `str`, got `int`"):
+        parse_amendment({"key": 3, "qty": "1"})

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import ccxt
 
@@ -107,8 +107,14 @@ class Exchange:
         return reply
 
     def _secrets(self, *signatures: str) -> tuple[str, ...]:
-        found = filter(None, (*self._plan.credentials.values(), *signatures))
-        return tuple(sorted(found, key=len, reverse=True))
+        """Each also as JSON or a URL may spell it."""
+        tokens = (signature.removeprefix("Bearer ") for signature in signatures)
+        spellings = {
+            spelling
+            for secret in filter(None, (*self._plan.credentials.values(), *tokens))
+            for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe=""))
+        }
+        return tuple(sorted(spellings, key=len, reverse=True))
 
     def _load_markets(self, aborted: threading.Event) -> Reply:
         """The one call in which ccxt reads the replies, and may make several requests."""

@@ -56,13 +56,14 @@ class Line:
         self.is_open = False
         self.failure: str | None = None
         self.deadline = inf  # when `advance` is next needed
+        self.paused_until = -inf  # by the venue's rate limit
         self._entries: list[MessageEntry] = []
         self._calls: list[Call] = []
         self._session, self._rules, self._profile = plan.config.name, plan.rules, plan.rules.profile
         facts = self._profile.venue
         self._throttles = [Throttle(*rate) for rate in facts.rate_limits]
         self._read_throttles = [Throttle(*rate) for rate in facts.read_limits]
-        self._paused_until = self._left_at = -inf
+        self._left_at = -inf
         self._reads = [_Job(self._open)]
         self._flying: _Job | None = None
 
@@ -128,7 +129,7 @@ class Line:
         self._flying = None
         self._journal(job, "in", f"{reply.evidence} {reply.shown(reply.body, BODY_KEPT_MAX)}", now)
         if reply.status in (418, 429):
-            self._paused_until = now.steady + min(reply.retry_after or 1, PAUSE_MAX)
+            self.paused_until = now.steady + min(reply.retry_after or 1, PAUSE_MAX)
         if reply.unsent == "unreachable":
             self.failure = reply.evidence
         try:
@@ -139,7 +140,7 @@ class Line:
 
     @property
     def _write_at(self) -> float:
-        return max([self._paused_until, *(throttle.free_at for throttle in self._throttles)])
+        return max([self.paused_until, *(throttle.free_at for throttle in self._throttles)])
 
     @property
     def _read_at(self) -> float:
@@ -184,13 +185,14 @@ class Line:
         query, job.query = job.query, None
         answer = events[0] if events else None
         found = answer.report.standing if isinstance(answer, seam.Found) else None
-        if not (query and found and found == query.standing):
+        fails_again = query and query.has_failed and isinstance(answer, seam.Unanswered)
+        if not (fails_again or (query and found and found == query.standing)):
             for direction, text in job.held_back:
                 self._journal(job, direction, text, now)
         return events
 
     def _journal(self, job: _Job, direction: Literal["in", "out"], text: str, now: Instant) -> None:
-        if job.query and job.query.is_poll:
+        if job.query and (job.query.is_poll or job.query.has_failed):
             job.held_back.append((direction, text))
         elif job.about:
             data = rest_line(job.about, text)

@@ -26,7 +26,7 @@ class RestRoute(Route):
             return
         self._tell(line.hear(call, reply, now), now)
         if line.failure:
-            self.disconnected(line.failure, now)
+            self._retry(line.failure, now, least=line.paused_until - now.steady)
         elif line.is_open and self.state == "connecting":
             self._failures = 0
             self._enter("ready", None, now)

@@ -2,11 +2,12 @@
 
 from decimal import Decimal
 from itertools import pairwise
+from urllib.parse import quote
 
 import pytest
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.sim.rest import NAMES
+from fixsafe.sim.rest import NAMES, Reply
 
 NO_AMEND = ("alpaca", "binance-spot", "hyperliquid")
 AMENDING = [name for name in NAMES if name not in NO_AMEND]
@@ -197,3 +198,43 @@ def test_another_api_key_proves_nothing_about_earlier_orders(make):
     rig.wait(60)
     assert (rig.status(), len(rig.requests())) == ("in_doubt", 1)
     assert "is now okx:" in rig.order().reason
+
+
+def test_failing_polls_raise_an_alert_fill_no_journal_and_soon_catch_up(rig):
+    rig.place()
+    rig.reaches("open")
+    rig.venue.arm("http-500", on="lookup", every=1)
+    rig.venue.fill(rig.now, rig.venue.orders[0], 1)
+    rig.wait(60)
+    assert rig.status() == "in_doubt" and "HTTP 500" in rig.order().reason
+    journal = rig.journal()
+    rig.wait(640)
+    assert (len(rig.alerts()), rig.journal()) == (1, journal)
+    rig.venue.disarm()
+    rig.until(lambda: rig.status() == "partially_filled", seconds=31)
+
+
+@pytest.mark.parametrize("name", ["bybit", "okx"])
+def test_a_lookup_that_lags_behind_the_acknowledgement_delays_a_fill_by_one_poll(make, name):
+    rig = make(name)
+    rig.venue.arm("lookup-lag", every=1, delay=0.5)
+    rig.place(price="101")
+    rig.until(lambda: rig.status() == "filled", seconds=2)
+
+
+def test_a_logon_waits_as_long_as_the_venue_asks(make, monkeypatch):
+    rig, times = make("binance-spot"), []
+    banned = Reply(418, b'{"code": -1003}', {"Retry-After": "100"})
+    monkeypatch.setattr(rig.venue, "handle", lambda now, _: times.append(now.steady) or banned)
+    rig.restart()
+    rig.wait(150)
+    assert [round(later - earlier) for earlier, later in pairwise(times)] == [100]
+
+
+def test_a_secret_is_masked_however_the_venue_escapes_it(make, monkeypatch):
+    rig = make("okx")
+    rig.route.plan.credentials["passphrase"] = "pass/phrase="
+    echo = Reply(502, f"pass\\/phrase= and {quote('pass/phrase=', safe='')}".encode())
+    monkeypatch.setattr(rig.venue, "handle", lambda *_: echo)
+    rig.place()
+    assert "HTTP 502 *** and ***" in rig.journal()
