@@ -6,8 +6,11 @@ from fixsafe.sim.records import Fill, Order, State, Terms
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.server import Server
 from fixsafe.sim.venue import Venue
+from fixsafe.sim.venues import READINGS, VENUES, venue_rules
 
 __all__ = [
+    "READINGS",
+    "VENUES",
     "Booked",
     "FaultKind",
     "Fill",
@@ -22,4 +25,5 @@ __all__ = [
     "Traffic",
     "Venue",
     "Write",
+    "venue_rules",
 ]

@@ -1,5 +1,6 @@
 """One client's orders, and the order-state rules that move them."""
 
+import re
 from collections.abc import Callable
 from decimal import ROUND_UP, Decimal
 
@@ -50,14 +51,14 @@ class Book:
         """Act on a request. With `refusal`, a new order is refused in those words."""
         if request.msg_type == "H":
             return [self._status(request, self._look_up(now, request))]
-        if self._is_taken(now, request.cl_ord_id):
+        if self.is_taken(now, request.cl_ord_id):
             return [self._repeated(request)]
         self._used_at[request.cl_ord_id] = now
         if request.msg_type == "D":
             return self._place(now, request, refusal)
         return self._amend(now, request)
 
-    def fill(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> list[Reply]:
+    def fill(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> list[Report]:
         """Without a price, at the order's limit, or else at the reference price."""
         if not 0 < qty <= order.leaves_qty:
             raise ValueError(f"cannot fill {qty} of an order with {order.leaves_qty} open")
@@ -67,7 +68,7 @@ class Book:
         order = self._save(now, replace(order, fills=(*order.fills, fill)))
         return [Report(Event.FILL, fill.exec_id, order, fill=fill)]
 
-    def fill_part(self, now: float, order: Order) -> list[Reply]:
+    def fill_part(self, now: float, order: Order) -> list[Report]:
         # Rounded to the order's own decimals, so that whole shares fill in whole shares.
         part = (order.terms.qty / self._rules.parts).quantize(order.terms.qty, ROUND_UP)
         return self.fill(now, order, min(part, order.leaves_qty), None)
@@ -101,14 +102,16 @@ class Book:
             order = self._save(now, replace(order, state=State.DONE_FOR_DAY))
         return [Report(Event.DONE_FOR_DAY, self._new_id("E"), order)]
 
-    def _is_taken(self, now: float, cl_ord_id: str) -> bool:
+    def is_taken(self, now: float, cl_ord_id: str) -> bool:
         used_at = self._used_at.get(cl_ord_id)
-        if used_at is None:
+        if used_at is None or self._rules.unique == "never":
             return False
         if self._rules.unique == "day" and _same_day(used_at, now):
             return True
         order = self.find(cl_ord_id)
-        return order is not None and order.is_open
+        if order is None or not order.is_open:
+            return False
+        return order.cl_ord_id == cl_ord_id or not self._rules.renames
 
     def _repeated(self, request: Request) -> Reply:
         first = self.find(request.cl_ord_id) or self._refusals.get(request.cl_ord_id)
@@ -146,11 +149,13 @@ class Book:
         replies: list[Reply] = []
         if refusal is not None:
             return self._refuse(request, order, OrdRejReason.BROKER_OPTION, refusal)
-        if terms.symbol == REFUSED_SYMBOL:
+        if terms.symbol == REFUSED_SYMBOL or not re.fullmatch(self._rules.symbols, terms.symbol):
             return self._refuse(request, order, OrdRejReason.UNKNOWN_SYMBOL, "Unknown symbol")
         if terms.qty <= 0:
             text = "The quantity must be above 0"
             return self._refuse(request, order, OrdRejReason.INCORRECT_QUANTITY, text)
+        if request.post_only and _crosses(terms, self._rules):
+            return self._refuse(request, order, OrdRejReason.WOULD_CROSS, "Post only")
         order = self._save(now, replace(order, order_id=self._new_id("O")))
         self._order_ids[request.cl_ord_id] = order.order_id
         if self._rules.pending_reports:
@@ -197,7 +202,7 @@ class Book:
         if not order.is_open:
             return []
         if fills == "all" or (fills == "cross" and _crosses(order.terms, self._rules)):
-            return self.fill(now, order, order.leaves_qty, None)
+            return [*self.fill(now, order, order.leaves_qty, None)]
         if order.terms.tif in ("ioc", "fok"):
             return self.cancel(now, order, "Could not be filled at once")
         return []
@@ -215,9 +220,12 @@ class Book:
 
 
 def _objection(order: Order, request: Request) -> str | None:
-    if request.orig_cl_ord_id != order.cl_ord_id:
+    if request.orig_cl_ord_id not in (None, order.cl_ord_id):
         return "OrigClOrdID is not the last accepted ClOrdID"
-    if (request.symbol, request.side) != (order.terms.symbol, order.terms.side):
+    if request.symbol not in ("", order.terms.symbol) or request.side not in (
+        None,
+        order.terms.side,
+    ):
         return "The symbol and side must be those of the order"
     if request.terms is not None and request.terms.qty <= 0:
         return "The quantity must be above 0"

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 
 class FaultKind(StrEnum):
@@ -10,6 +13,7 @@ class FaultKind(StrEnum):
     LATE = "late"  # counted now, acted on after a delay
     SILENT = "silent"  # the link stays open, but nothing is read or answered from here on
     NO_REPLY = "no-reply"  # acted on, but no report of that is ever made
+    UNKNOWN_OUTCOME = "unknown-outcome"  # answered with a time-out, whether acted on or not
 
 
 @dataclass(frozen=True)
@@ -17,21 +21,49 @@ class Fault:
     kind: FaultKind
     delay: float  # of a late request
     drop: bool  # whether a late request also drops the link
+    acted: bool  # whether a request with an unknown outcome is acted on
 
 
 @dataclass
-class _Armed:
-    fault: Fault
-    msg_type: str
-    countdown: int
+class _Waiting(Generic[T]):
+    fault: T
+    on: str
+    count: int
     every: int | None
 
 
-class Faults:
-    """The faults that lie in wait. Requests of all clients count, resends included."""
+class Countdown(Generic[T]):
+    """Faults that lie in wait, each for a kind of request."""
 
     def __init__(self) -> None:
-        self._armed: list[_Armed] = []
+        self._waiting: list[_Waiting[T]] = []
+
+    def add(self, fault: T, on: str, nth: int | None, every: int | None) -> None:
+        if any(count is not None and count < 1 for count in (nth, every)):
+            raise ValueError("nth and every count from 1")
+        self._waiting.append(_Waiting(fault, on, nth or every or 1, every))
+
+    def empty(self) -> list[T]:
+        waiting, self._waiting = self._waiting, []
+        return [each.fault for each in waiting]
+
+    def draw(self, kind: str) -> T | None:
+        """Count a request. Of several faults that are due, the first armed strikes; others wait."""
+        watching = [each for each in self._waiting if each.on == kind]
+        for each in watching:
+            each.count -= 1
+        due = next((each for each in watching if each.count <= 0), None)
+        if due is None:
+            return None
+        if due.every is None:
+            self._waiting.remove(due)
+        else:
+            due.count = due.every
+        return due.fault
+
+
+class Faults(Countdown[Fault]):
+    """Those of a FIX venue. Requests of all clients count, resends included."""
 
     def arm(
         self,
@@ -42,30 +74,16 @@ class Faults:
         on: str = "D",
         delay: float = 2,
         drop: bool = False,
+        acted: bool = True,
     ) -> None:
-        """Strike the next message of type `on`, or the `nth` from now, or one in `every`."""
+        """Strike the next message of type `on`, or the `nth` from now, or one in `every`.
+
+        A venue's own forms of amendment count as G.
+        """
         if on not in ("D", "F", "G", "H"):
             raise ValueError(f"a fault strikes D, F, G or H, not {on!r}")
-        if any(count is not None and count < 1 for count in (nth, every)):
-            raise ValueError("nth and every count from 1")
-        fault = Fault(FaultKind(kind), delay, drop)
-        self._armed.append(_Armed(fault, on, nth or every or 1, every))
+        self.add(Fault(FaultKind(kind), delay, drop, acted), on, nth, every)
 
     def clear(self) -> list[FaultKind]:
         """Disarm them all, and say which were still waiting."""
-        waiting, self._armed = self._armed, []
-        return [armed.fault.kind for armed in waiting]
-
-    def draw(self, msg_type: str) -> Fault | None:
-        """Count a message. Of several faults that are due, the first armed strikes; others wait."""
-        watching = [armed for armed in self._armed if armed.msg_type == msg_type]
-        for armed in watching:
-            armed.countdown -= 1
-        due = next((armed for armed in watching if armed.countdown <= 0), None)
-        if due is None:
-            return None
-        if due.every is None:
-            self._armed.remove(due)
-        else:
-            due.countdown = due.every
-        return due.fault
+        return [fault.kind for fault in self.empty()]

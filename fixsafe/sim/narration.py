@@ -1,7 +1,7 @@
 """The venue's doings in plain words. Clients' text is in them as it came."""
 
 from fixsafe.sim.faults import Fault, FaultKind
-from fixsafe.sim.records import CancelReject, Event, Reply, Terms
+from fixsafe.sim.records import Answer, CancelReject, Event, Reply, Terms
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 
@@ -12,7 +12,12 @@ _FAULTS = {
     FaultKind.LATE: "will be acted on in {delay:g} s",
     FaultKind.SILENT: "is not read, nor is anything after it on this connection",
     FaultKind.NO_REPLY: "is acted on, but never answered",
+    FaultKind.UNKNOWN_OUTCOME: "is {acted}, and answered with a time-out",
 }
+
+
+def _name(msg_type: str) -> str:
+    return _REQUESTS.get(msg_type, f"35={msg_type}")
 
 
 def describe_terms(terms: Terms) -> str:
@@ -22,18 +27,23 @@ def describe_terms(terms: Terms) -> str:
 
 
 def describe_fault(fault: Fault, message: Message) -> str:
-    what = _FAULTS[fault.kind].format(delay=fault.delay)
-    return f"fault {fault.kind}: {_REQUESTS[message.type]} {message.get(tags.CL_ORD_ID)} {what}"
+    what = _FAULTS[fault.kind].format(
+        delay=fault.delay, acted="acted on" if fault.acted else "dropped"
+    )
+    return f"fault {fault.kind}: {_name(message.type)} {message.get(tags.CL_ORD_ID)} {what}"
 
 
-def describe_reply(reply: Reply) -> str:
+def describe_reply(reply: Reply | Answer) -> str:
+    if isinstance(reply, Answer):
+        words = reply.fields.get(tags.TEXT) or f"answered with 35={reply.msg_type}"
+        return f"{_name(reply.request.msg_type)} {reply.request.cl_ord_id}: {words}"
     order, request = reply.order, reply.request
     if request is None:
         assert order is not None
         subject = f"order {order.cl_ord_id}"
     else:
         resent = " (97=Y)" if request.poss_resend else ""
-        subject = f"{_REQUESTS[request.msg_type]} {request.cl_ord_id}{resent}"
+        subject = f"{_name(request.msg_type)} {request.cl_ord_id}{resent}"
     if isinstance(reply, CancelReject) or reply.event is Event.REFUSED:
         return f"{subject} refused: {reply.text}"
     if order is None:

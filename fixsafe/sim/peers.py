@@ -1,21 +1,15 @@
 """Who is at the other end: a client, which lasts, and its links, which come and go."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.instant import Instant
-from fixsafe.session import History, Numbers, Role, Session, Settings
+from fixsafe.session import History, Numbers, Session
 from fixsafe.session.history import Sent
 from fixsafe.sim.book import Book
 from fixsafe.sim.faults import Fault
-from fixsafe.sim.rules import Rules
-from fixsafe.wire import tags
 from fixsafe.wire.framing import Framer
-from fixsafe.wire.message import Message, encode, parse, render
 from fixsafe.wire.timestamps import format_utc
-
-DICTIONARIES = {"FIX.4.2": "fix42", "FIX.4.4": "fix44", "FIXT.1.1": "fix50sp2"}
-_FIX50SP2 = "9"  # DefaultApplVerID
 
 
 @dataclass
@@ -36,27 +30,6 @@ class Client:
         self.history.record(Sent(self.numbers.next_out, msg_type, format_utc(now.utc), body))
         self.numbers.next_out += 1
 
-    def start_session(self, now: Instant, logon: Message, rules: Rules) -> Session:
-        """A session that has been given the client's Logon."""
-        if logon.values[tags.BEGIN_STRING] != self.begin_string:
-            self.begin_string = logon.values[tags.BEGIN_STRING]
-            self.forget_numbers()  # reports of one version cannot be replayed in another
-        settings = Settings(
-            role=Role.ACCEPTOR,
-            begin_string=self.begin_string,
-            sender_comp_id=rules.comp_id,
-            target_comp_id=self.comp_id,
-            appl_ver_id=_FIX50SP2 if self.begin_string == "FIXT.1.1" else None,
-            next_expected=tags.NEXT_EXPECTED_MSG_SEQ_NUM in logon.values,
-            strict=load_dictionary(DICTIONARIES[self.begin_string]) if rules.strict else None,
-        )
-        stranger = not self.met and logon.get(tags.MSG_SEQ_NUM) != "1"
-        if rules.numbers == "reset" or (rules.numbers == "kept" and stranger):
-            logon = _asking_for_reset(logon)
-        session = Session(settings, self.numbers, now, history=self.history)
-        session.receive(logon, now)
-        return session
-
 
 @dataclass
 class Link:
@@ -69,25 +42,7 @@ class Link:
     session: Session | None = None
     mute: bool = False  # silent or closed: nothing more is read or written
     struck: dict[str, Fault] = field(default_factory=dict)  # by 34, until the message's turn
-
-
-def objection_to_logon(logon: Message, rules: Rules) -> str | None:
-    """Why no session can be started for a connection's first message."""
-    if logon.type != "A":
-        return "its first message is not a Logon"
-    if logon.get(tags.BEGIN_STRING) not in DICTIONARIES:
-        return f"its BeginString is not one of {', '.join(DICTIONARIES)}"
-    if not logon.get(tags.SENDER_COMP_ID):
-        return "its Logon has no SenderCompID"
-    if logon.get(tags.TARGET_COMP_ID) != rules.comp_id:
-        return f"its TargetCompID is {logon.get(tags.TARGET_COMP_ID)}, not {rules.comp_id}"
-    return None
-
-
-def _asking_for_reset(logon: Message) -> Message:
-    """The Logon as if the client had asked for the reset that the venue imposes."""
-    changed = {tags.MSG_SEQ_NUM: "1", tags.NEXT_EXPECTED_MSG_SEQ_NUM: "1"}
-    fields = [(tag, changed.get(tag, value)) for tag, value in logon.fields[2:-1]]
-    fields = [(tag, value) for tag, value in fields if tag != tags.RESET_SEQ_NUM_FLAG]
-    body = render([*fields, (tags.RESET_SEQ_NUM_FLAG, "Y")])
-    return parse(encode(logon.values[tags.BEGIN_STRING], body))
+    logon: Mapping[int, str] = field(default_factory=dict)  # once it has been accepted
+    logged_out: bool = False
+    late: int = 0  # how many of its requests are still on their way to the book
+    late_until: float = 0  # steady time

@@ -1,12 +1,18 @@
 """What the venue keeps and what it answers, free of any FIX version. All of it is immutable."""
 
+import math
 from decimal import Context, Decimal
 from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from fixsafe.wire.message import Message
+
 ZERO = Decimal(0)
 _FIX_FLOAT = Context(prec=15)  # the significant digits that every FIX engine must take
+_NO_MESSAGE = Message(b"", {}, None)  # of a request that came by HTTP
+
+Fields = dict[int, str | None]  # a field without a value is left out
 
 
 class Side(StrEnum):
@@ -76,18 +82,22 @@ class Order(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True):
-    """A client's D, F, G or H."""
+    """A client's D, F, G or H, or a request of a venue's own. An ID or symbol can be empty."""
 
     msg_type: str
     cl_ord_id: str
     symbol: str
-    side: Side
+    side: Side | None
     arrived_at: float
     terms: Terms | None  # D and G
     orig_cl_ord_id: str | None
     order_id: str | None
     status_req_id: str | None
     poss_resend: bool
+    message: Message = _NO_MESSAGE
+    connection: int = 0
+    post_only: bool = False
+    expires_at: float = math.inf
 
 
 class Event(StrEnum):
@@ -104,6 +114,7 @@ class Event(StrEnum):
     REPLACED = "5"
     DONE_FOR_DAY = "3"
     REFUSED = "8"
+    RESTATED = "D"
     STATUS = "I"
 
 
@@ -113,6 +124,7 @@ class OrdRejReason(IntEnum):
     UNKNOWN_ORDER = 5
     DUPLICATE = 6
     INCORRECT_QUANTITY = 13
+    WOULD_CROSS = 99
 
 
 class CxlRejReason(IntEnum):
@@ -143,6 +155,16 @@ class CancelReject(Struct, frozen=True):
     order: Order | None
     reason: CxlRejReason
     text: str
+
+
+class Answer(Struct, frozen=True):
+    """A reply that is in the venue's own words already, and changes no order."""
+
+    request: Request
+    msg_type: str
+    fields: Fields
+    refuses: bool = False  # as `Venue.refusals` counts: not a duplicate, not a time-out
+    violation: bool = False  # a correct client would never have sent the request
 
 
 Reply = Report | CancelReject

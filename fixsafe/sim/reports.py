@@ -6,22 +6,23 @@ from fixsafe.sim.records import (
     CancelReject,
     CxlRejReason,
     Event,
+    Fields,
     Order,
     OrdRejReason,
     Reply,
     Report,
+    Request,
+    Side,
     State,
 )
-from fixsafe.sim.requests import SIDES, TIFS, TYPES, NotServed
+from fixsafe.sim.requests import SIDES, TIFS, TYPES
 from fixsafe.wire import tags
-from fixsafe.wire.message import Message, render
+from fixsafe.wire.message import render
 from fixsafe.wire.timestamps import format_utc
 
 FIX42 = "FIX.4.2"
 
-Fields = dict[int, str | None]  # a field without a value is left out
-
-_SIDE = {side: code for code, side in SIDES.items()}
+SIDE_CODES: dict[Side | None, str] = {side: code for code, side in SIDES.items()}
 _ORD_TYPE = {name: code for code, name in TYPES.items()}
 _TIME_IN_FORCE = {name: code for code, name in TIFS.items()}
 _ORD_STATUS = {
@@ -35,39 +36,52 @@ _ORD_STATUS = {
 # These outrank the order's own state, and OrdStatus has the same code for them as ExecType.
 _OUTRANKING = (Event.PENDING_NEW, Event.PENDING_CANCEL, Event.PENDING_REPLACE, Event.DONE_FOR_DAY)
 _EXEC_TRANS_TYPE = {Event.BUST: "1", Event.CORRECTION: "2", Event.STATUS: "3"}
+_REPRICING = "3"  # the ExecRestatementReason with which Kraken reports a fill late
 
 
-def write_reply(reply: Reply, begin_string: str, utc: float) -> tuple[str, str]:
-    """The message type and body."""
+Outgoing = tuple[str, Fields]  # a message's type and body
+
+
+def write_reply(reply: Reply, begin_string: str, utc: float) -> Outgoing:
     if isinstance(reply, CancelReject):
-        return "9", _render(_cancel_reject(reply, begin_string))
-    fields = _execution_report(reply, utc)
+        return "9", cancel_reject(reply, begin_string)
+    fields = execution_report(reply, utc)
     if begin_string == FIX42:
         fields |= _fix42_changes(reply, fields[tags.ORD_STATUS])
-    return "8", _render(fields)
+    return "8", fields
 
 
-def write_business_reject(message: Message, error: NotServed) -> str:
-    return _render(
-        {
-            tags.REF_SEQ_NUM: message.values[tags.MSG_SEQ_NUM],
-            tags.REF_MSG_TYPE: message.type,
-            tags.BUSINESS_REJECT_REF_ID: message.get(tags.CL_ORD_ID),
-            tags.BUSINESS_REJECT_REASON: str(error.reason),
-            tags.TEXT: str(error),
-        }
-    )
-
-
-def _render(fields: Fields) -> str:
+def render_body(fields: Fields) -> str:
     return render([(tag, value) for tag, value in fields.items() if value])
 
 
-def _plain(number: Decimal | None) -> str | None:
+def fill_fields(report: Report, currency: str) -> Fields:
+    """The trade's ID, and a fee of nothing as the group that crypto venues send."""
+    return (
+        {1003: report.exec_id, 136: "1", 137: "0", 138: currency, 139: "4"} if report.fill else {}
+    )
+
+
+def as_expired(report: Report) -> Fields:
+    """For venues at which what is left of an IOC or FOK expires."""
+    order = report.order
+    if order and order.state is State.CANCELED and order.terms.tif in ("ioc", "fok"):
+        event = "C" if report.event is Event.CANCELED else report.event.value
+        return {tags.EXEC_TYPE: event, tags.ORD_STATUS: "C"}
+    return {}
+
+
+def as_replaced(report: Report) -> Fields:
+    """For venues that keep FIX 4.2's OrdStatus for an order that has just been replaced."""
+    just_replaced = report.event is Event.REPLACED and report.order and report.order.is_open
+    return {tags.ORD_STATUS: "5"} if just_replaced else {}
+
+
+def plain(number: Decimal | None) -> str | None:
     return None if number is None else f"{number:f}"
 
 
-def _execution_report(report: Report, utc: float) -> Fields:
+def execution_report(report: Report, utc: float) -> Fields:
     event, order, request = report.event, report.order, report.request
     fields: Fields = {tags.EXEC_ID: report.exec_id, tags.EXEC_TYPE: event.value}
     if order is None:
@@ -77,7 +91,7 @@ def _execution_report(report: Report, utc: float) -> Fields:
             tags.CL_ORD_ID: request.cl_ord_id,
             tags.ORD_STATUS: _ORD_STATUS[State.REFUSED],
             tags.SYMBOL: request.symbol,
-            tags.SIDE: _SIDE[request.side],
+            tags.SIDE: SIDE_CODES.get(request.side),
             tags.LEAVES_QTY: "0",
             tags.CUM_QTY: "0",
             tags.AVG_PX: "0",
@@ -92,16 +106,25 @@ def _execution_report(report: Report, utc: float) -> Fields:
         fields[tags.ORD_STATUS_REQ_ID] = request.status_req_id
     elif request is not None:
         fields[tags.CL_ORD_ID] = request.cl_ord_id
-        fields[tags.ORIG_CL_ORD_ID] = request.orig_cl_ord_id
+        fields[tags.ORIG_CL_ORD_ID] = _former_id(request, order)
     if report.fill is not None:
         fields[tags.EXEC_REF_ID] = report.exec_ref_id
-        fields[tags.LAST_QTY] = _plain(report.fill.qty)
-        fields[tags.LAST_PX] = _plain(report.fill.price)
+        fields[tags.LAST_QTY] = plain(report.fill.qty)
+        fields[tags.LAST_PX] = plain(report.fill.price)
+    if event is Event.RESTATED:
+        fields[tags.EXEC_RESTATEMENT_REASON] = _REPRICING
     if report.reason is not None:
         fields[tags.ORD_REJ_REASON] = str(report.reason)
     fields[tags.TRANSACT_TIME] = format_utc(utc)
     fields[tags.TEXT] = report.text
     return fields
+
+
+def _former_id(request: Request, order: Order | None) -> str | None:
+    """OrigClOrdID, also where a cancel or an amend named its order by OrderID alone."""
+    if request.orig_cl_ord_id or request.msg_type == "D" or order is None:
+        return request.orig_cl_ord_id
+    return next((name for name in reversed(order.chain) if name != request.cl_ord_id), None)
 
 
 def _order_fields(order: Order) -> Fields:
@@ -113,15 +136,15 @@ def _order_fields(order: Order) -> Fields:
         tags.ORD_STATUS: _ORD_STATUS[order.state],
         tags.ACCOUNT: terms.account,
         tags.SYMBOL: terms.symbol,
-        tags.SIDE: _SIDE[terms.side],
-        tags.ORDER_QTY: _plain(terms.qty),
+        tags.SIDE: SIDE_CODES[terms.side],
+        tags.ORDER_QTY: plain(terms.qty),
         tags.ORD_TYPE: _ORD_TYPE[terms.type],
-        tags.PRICE: _plain(terms.price),
-        tags.STOP_PX: _plain(terms.stop_price),
+        tags.PRICE: plain(terms.price),
+        tags.STOP_PX: plain(terms.stop_price),
         tags.TIME_IN_FORCE: _TIME_IN_FORCE[terms.tif],
-        tags.LEAVES_QTY: _plain(order.leaves_qty),
-        tags.CUM_QTY: _plain(order.filled_qty),
-        tags.AVG_PX: _plain(order.avg_price),
+        tags.LEAVES_QTY: plain(order.leaves_qty),
+        tags.CUM_QTY: plain(order.filled_qty),
+        tags.AVG_PX: plain(order.avg_price),
     }
 
 
@@ -139,14 +162,14 @@ def _fix42_changes(report: Report, status: str | None) -> Fields:
         changes[tags.LAST_QTY] = changes[tags.LAST_PX] = "0"
     if report.event is Event.REPLACED and status == _ORD_STATUS[State.OPEN]:
         changes[tags.ORD_STATUS] = "5"
-    if report.reason is OrdRejReason.INCORRECT_QUANTITY:
+    if report.reason in (OrdRejReason.INCORRECT_QUANTITY, OrdRejReason.WOULD_CROSS):
         changes[tags.ORD_REJ_REASON] = str(OrdRejReason.BROKER_OPTION)
     if report.order is not None and report.order.terms.tif == "cls":  # 4.2 has no code for it
         changes[tags.TIME_IN_FORCE] = None
     return changes
 
 
-def _cancel_reject(reject: CancelReject, begin_string: str) -> Fields:
+def cancel_reject(reject: CancelReject, begin_string: str) -> Fields:
     request, order, reason = reject.request, reject.order, reject.reason
     if begin_string == FIX42 and reason in (CxlRejReason.DUPLICATE, CxlRejReason.OTHER):
         reason = CxlRejReason.BROKER_OPTION

@@ -1,7 +1,9 @@
 """Reading a client's request."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TypeVar
 
@@ -19,45 +21,87 @@ DIGITS_MAX = 28  # what Decimal's default context holds
 _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
 
 # SessionRejectReason (373) and BusinessRejectReason (380).
-_TAG_MISSING, _OUT_OF_RANGE, _BAD_FORMAT = 1, 5, 6
-UNSUPPORTED_TYPE, _CONDITIONAL_FIELD_MISSING = 3, 5
+TAG_MISSING, FOREIGN_TAG, EMPTY_VALUE, OUT_OF_RANGE, BAD_FORMAT = 1, 2, 4, 5, 6
+BAD_SIGNATURE, BAD_COMP_ID, BAD_TIME, REPEATED_TAG, OTHER = 8, 9, 10, 13, 99
+UNSUPPORTED_TYPE, CONDITIONAL_FIELD_MISSING = 3, 5
 
 
-class Malformed(Exception):
-    """Answered with a Reject (35=3)."""
+class Objection(Exception):
+    """`code` is the venue's own. `violation`: a correct client would never have caused this."""
 
-    def __init__(self, reason: int, tag: int, text: str) -> None:
+    def __init__(
+        self, reason: int, text: str, tag: int | None = None, code: int = 0, violation: bool = True
+    ) -> None:
         super().__init__(text)
         self.reason = reason
         self.tag = tag
+        self.code = code
+        self.violation = violation
 
 
-class NotServed(Exception):
+class Malformed(Objection):
+    """Answered with a Reject (35=3)."""
+
+
+class NotServed(Objection):
     """Answered with a BusinessMessageReject (35=j)."""
 
-    def __init__(self, reason: int, text: str) -> None:
-        super().__init__(text)
-        self.reason = reason
+
+class Expelled(Objection):
+    """Answered with a Logout, and the connection is closed."""
 
 
-def read_request(message: Message, arrived_at: float) -> Request:
-    """Raises Malformed or NotServed."""
-    msg_type, values = message.type, message.values
-    if msg_type not in ("D", "F", "G", "H"):
-        raise NotServed(UNSUPPORTED_TYPE, "Unsupported message type")
-    symbol = _required(values, tags.SYMBOL)
-    side = _choice(values, tags.SIDE, SIDES)
+@dataclass(frozen=True)
+class Form:
+    """The tags of one type of message, beside those of the header."""
+
+    required: tuple[int, ...]
+    optional: Set[int] | None = None  # None allows any
+    one_of: tuple[int, ...] = ()
+    values: Mapping[int, str] = field(default_factory=dict)  # a pattern for each
+
+    def check(self, message: Message, header: Set[int]) -> None:
+        """Raises Malformed."""
+        values = message.values
+        if self.optional is not None:
+            foreign = values.keys() - header - self.optional - {*self.required, *self.one_of}
+            if foreign:
+                text = f"Tag {min(foreign)} is not defined for this message type"
+                raise Malformed(FOREIGN_TAG, text, min(foreign))
+            if len(message.fields) > len(values):
+                [(tag, _)] = Counter(tag for tag, _ in message.fields).most_common(1)
+                raise Malformed(REPEATED_TAG, f"Tag {tag} appears more than once", tag)
+        if "" in values.values():
+            tag = next(tag for tag, value in values.items() if not value)
+            raise Malformed(EMPTY_VALUE, f"Tag {tag} has no value", tag)
+        for tag in self.required:
+            required(values, tag)
+        if self.one_of and values.keys().isdisjoint(self.one_of):
+            text = f"Tag {' or '.join(map(str, self.one_of))} is required"
+            raise Malformed(TAG_MISSING, text, self.one_of[0])
+        for tag, pattern in self.values.items():
+            if tag in values and not re.fullmatch(pattern, values[tag]):
+                raise Malformed(OUT_OF_RANGE, f"Value is incorrect for tag {tag}", tag)
+
+
+def read_request(
+    message: Message, arrived_at: float, values: Mapping[int, str], has_terms: bool
+) -> Request:
+    """`values` are the message's, under the standard's tags. Raises Malformed or NotServed."""
+    symbol = values.get(tags.SYMBOL, "")
+    side = _choice(values, tags.SIDE, SIDES) if tags.SIDE in values else None
     return Request(
-        msg_type=msg_type,
-        cl_ord_id=_required(values, tags.CL_ORD_ID),
+        msg_type=message.type,
+        cl_ord_id=values.get(tags.CL_ORD_ID, ""),
         symbol=symbol,
         side=side,
         arrived_at=arrived_at,
-        terms=_read_terms(values, symbol, side) if msg_type in "DG" else None,
-        orig_cl_ord_id=_required(values, tags.ORIG_CL_ORD_ID) if msg_type in "FG" else None,
+        terms=_read_terms(values, symbol, side) if has_terms and side else None,
+        orig_cl_ord_id=None if message.type in ("D", "H") else values.get(tags.ORIG_CL_ORD_ID),
         order_id=values.get(tags.ORDER_ID),
         status_req_id=values.get(tags.ORD_STATUS_REQ_ID),
         poss_resend=values.get(tags.POSS_RESEND) == "Y",
+        message=message,
     )
 
 
@@ -67,34 +111,34 @@ def _read_terms(values: Mapping[int, str], symbol: str, side: Side) -> Terms:
     return Terms(
         symbol=symbol,
         side=side,
-        qty=_number(values, tags.ORDER_QTY),
+        qty=number(values, tags.ORDER_QTY),
         type=order_type,
         tif=_choice(values, tags.TIME_IN_FORCE, TIFS) if tags.TIME_IN_FORCE in values else "day",
-        price=_number(values, tags.PRICE) if has_price else None,
-        stop_price=_number(values, tags.STOP_PX) if has_stop else None,
+        price=number(values, tags.PRICE) if has_price else None,
+        stop_price=number(values, tags.STOP_PX) if has_stop else None,
         account=values.get(tags.ACCOUNT) or None,
     )
 
 
-def _required(values: Mapping[int, str], tag: int) -> str:
+def required(values: Mapping[int, str], tag: int) -> str:
     if value := values.get(tag):
         return value
-    raise Malformed(_TAG_MISSING, tag, f"Tag {tag} is required")
+    raise Malformed(TAG_MISSING, f"Tag {tag} is required", tag)
 
 
 def _choice(values: Mapping[int, str], tag: int, choices: Mapping[str, T]) -> T:
-    value = _required(values, tag)
+    value = required(values, tag)
     if value not in choices:
-        raise Malformed(_OUT_OF_RANGE, tag, f"Tag {tag} must be one of {', '.join(choices)}")
+        raise Malformed(OUT_OF_RANGE, f"Tag {tag} must be one of {', '.join(choices)}", tag)
     return choices[value]
 
 
-def _number(values: Mapping[int, str], tag: int) -> Decimal:
+def number(values: Mapping[int, str], tag: int) -> Decimal:
     text = values.get(tag)
     if text is None:
-        raise NotServed(_CONDITIONAL_FIELD_MISSING, f"This order needs tag {tag}")
+        raise NotServed(CONDITIONAL_FIELD_MISSING, f"This order needs tag {tag}")
     if len(text.lstrip("-").replace(".", "")) > DIGITS_MAX or not _NUMBER.fullmatch(text):
         raise Malformed(
-            _BAD_FORMAT, tag, f"Tag {tag} must be a plain number of at most {DIGITS_MAX} digits"
+            BAD_FORMAT, f"Tag {tag} must be a plain number of at most {DIGITS_MAX} digits", tag
         )
     return Decimal(text)

@@ -1,8 +1,9 @@
 """The ways in which venues differ."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +12,7 @@ class Rules:
 
     comp_id: str = "VENUE"
     # How long a repeated ClOrdID is refused: while its order is open, or for the UTC day too.
-    unique: Literal["open", "day"] = "open"
+    unique: Literal["never", "open", "day"] = "open"
     # What 35=H sees. "all" adds orders that were closed or refused on the same UTC day.
     lookup: Literal["none", "open", "all"] = "open"
     # "kept" resets only for a client that the venue has no numbers for, "reset" at every Logon,
@@ -26,3 +27,12 @@ class Rules:
     reference_price: Decimal = Decimal(100)
     parts: int = 4
     part_interval: float = 1
+
+    # The rest is for a real venue's ways, and is set by `venue_rules`.
+    venue: str | None = None
+    credentials: Mapping[str, str] = field(default_factory=dict)
+    readings: Mapping[str, Any] = field(default_factory=dict)  # of what its documents leave open
+    symbol: str = "AAPL"
+    symbols: str = r"(?s).+"  # the pattern of those that it lists
+    renames: bool = False  # a cancel or an amend frees the ClOrdID that the order had
+    rate_limits: bool = True  # the waits between connections too

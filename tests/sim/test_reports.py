@@ -2,7 +2,7 @@ import pytest
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.session import Delivered, Numbers, Role, Session, Settings
-from fixsafe.sim.peers import DICTIONARIES
+from fixsafe.sim.dialect import DICTIONARIES
 from tests.sim.harness import VERSIONS, logged_on, shows
 
 

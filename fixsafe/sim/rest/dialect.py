@@ -15,8 +15,8 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from fixsafe.sim.records import ZERO, Order, Side, State, Terms
-from fixsafe.sim.rest.book import RestBook, Trade
 from fixsafe.sim.rest.messages import Kind, Received, Reply, Request
+from fixsafe.sim.rest_book import RestBook, Trade
 
 HOUR, DAY = 3600, 86400
 AMOUNT_STEP = Decimal("0.001")
@@ -73,7 +73,7 @@ class Dialect(ABC):
     symbol: ClassVar[str]  # as ccxt names the one market
     market: ClassVar[str]  # as the venue does
     price_tick: ClassVar[Decimal] = Decimal("0.1")
-    credentials: ClassVar[Mapping[str, str]] = {"apiKey": KEY, "secret": SECRET}
+    credentials: Mapping[str, str] = {"apiKey": KEY, "secret": SECRET}
     id_format: ClassVar[str]
     errors: ClassVar[Mapping[Why, Error]]
     unique: Unique
@@ -177,7 +177,9 @@ class Dialect(ABC):
             orders = [order] if order else []
         else:
             everything = reversed(self.book.orders.values())
-            orders = [order for order in everything if client_id in (None, order.cl_ord_id)]
+            orders = [
+                order for order in everything if client_id in (None, self.book.client_id(order))
+            ]
         return [order for order in orders if order.arrived_at <= call.horizon]
 
     def one(self, call: Call, order_id: object, client_id: object = None) -> Order:
@@ -246,8 +248,8 @@ def is_stale(order: Order, now: float, kept: float) -> bool:
     return not (order.is_open or order.fills) and now > order.changed_at + kept
 
 
-def sign(text: str) -> bytes:
-    return hmac.digest(SECRET.encode(), text.encode(), "sha256")
+def sign(text: str, secret: str = SECRET) -> bytes:
+    return hmac.digest(secret.encode(), text.encode(), "sha256")
 
 
 def millis(at: float) -> int:

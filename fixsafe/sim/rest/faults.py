@@ -23,24 +23,8 @@ class RestFault(StrEnum):
     LOOKUP_BLIND = "lookup-blind"  # all of them
 
 
-@dataclass
+@dataclass(frozen=True)
 class Armed:
     fault: RestFault
-    on: str
-    countdown: int
-    every: int | None
     delay: float
     drop: bool
-
-
-def draw(waiting: list[Armed], kind: str) -> Armed | None:
-    """Count a request. Of several faults that are due, the first armed strikes; others wait."""
-    watching = [armed for armed in waiting if armed.on == kind]
-    for armed in watching:
-        armed.countdown -= 1
-    due = next((armed for armed in watching if armed.countdown <= 0), None)
-    if due and due.every:
-        due.countdown = due.every
-    elif due:
-        waiting.remove(due)
-    return due

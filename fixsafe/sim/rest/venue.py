@@ -12,13 +12,14 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from fixsafe.instant import Instant
+from fixsafe.sim.faults import Countdown
 from fixsafe.sim.outputs import Booked, Note, Output
 from fixsafe.sim.records import Order, Side
-from fixsafe.sim.rest.book import RestBook
 from fixsafe.sim.rest.dialect import Call, Handler, Refusal, Unique, Why, as_json
 from fixsafe.sim.rest.dialects import DIALECTS
-from fixsafe.sim.rest.faults import Armed, RestFault, draw
+from fixsafe.sim.rest.faults import Armed, RestFault
 from fixsafe.sim.rest.messages import Delivery, Held, Kind, Received, Reply, Request
+from fixsafe.sim.rest_book import RestBook
 from fixsafe.sim.rules import Rules
 
 Number = Decimal | int | str
@@ -33,7 +34,7 @@ class RestVenue:
 
     `unique` overrides how long the venue refuses a repeated client ID: "never", while the order is
     "open", or "remembered" for `id_memory` seconds after that. An existing `book` brings its own
-    `fills`, `reference_price` and IDs.
+    `fills`, `reference_price` and IDs. Kraken and Binance take other `credentials`.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class RestVenue:
         id_memory: float = 60,
         first_id: int = 1001,
         book: RestBook | None = None,
+        credentials: Mapping[str, str] | None = None,
         record: bool = True,
     ) -> None:
         if name not in DIALECTS:
@@ -57,12 +59,13 @@ class RestVenue:
         self._dialect = DIALECTS[name](self.book, unique, id_memory)
         self.symbol = self._dialect.symbol
         self.price_tick = self._dialect.price_tick
-        self.credentials = dict(self._dialect.credentials)
+        self.credentials = {**self._dialect.credentials, **(credentials or {})}
+        self._dialect.credentials = self.credentials
         self.requests: list[Received] = []  # these two are filled only with `record`
         self.tags: list[str] = []  # each broker ID, referrer or builder fee that a request held
         self._record = record
         self._endpoints = self._dialect.endpoints()
-        self._armed: list[Armed] = []
+        self._armed: Countdown[Armed] = Countdown()
         self._notes: list[Note] = []
 
     @property
@@ -86,7 +89,7 @@ class RestVenue:
     def handle(self, now: Instant, request: Request) -> Reply | Held:
         args = _read_args(request)
         kind, handler = self._route(request, args)
-        armed = draw(self._armed, kind)
+        armed = self._armed.draw(kind)
         fault = armed.fault if armed else None
         received = Received(*astuple(request), at=now.utc, kind=kind, args=args, fault=fault)
         if self._record:
@@ -149,14 +152,11 @@ class RestVenue:
         kind = Kind(on or (Kind.LOOKUP if of_lookup else Kind.CREATE))
         if of_lookup and kind is not Kind.LOOKUP:
             raise ValueError(f"{fault} strikes a lookup, not a {kind}")
-        if any(count is not None and count < 1 for count in (nth, every)):
-            raise ValueError("nth and every count from 1")
-        self._armed.append(Armed(fault, kind, nth or every or 1, every, delay, drop))
+        self._armed.add(Armed(fault, delay, drop), kind, nth, every)
 
     def disarm(self) -> list[RestFault]:
         """Disarm all faults, and say which were still waiting."""
-        waiting, self._armed = self._armed, []
-        return [armed.fault for armed in waiting]
+        return [armed.fault for armed in self._armed.empty()]
 
     def refuse_next(self) -> None:
         """Refuse the next new order for lack of funds, the new half of a replace included."""

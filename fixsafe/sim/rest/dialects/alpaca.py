@@ -4,7 +4,6 @@ import math
 from typing import ClassVar
 
 from fixsafe.sim.records import Order, State
-from fixsafe.sim.rest.book import RestBook
 from fixsafe.sim.rest.dialect import (
     AMOUNT_STEP,
     KEY,
@@ -22,6 +21,7 @@ from fixsafe.sim.rest.dialect import (
     iso,
 )
 from fixsafe.sim.rest.messages import Kind, Received, Reply
+from fixsafe.sim.rest_book import RestBook
 
 
 class Alpaca(Dialect):

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fixsafe.sim.records import ZERO, Order, State, Terms
-from fixsafe.sim.rest.book import Trade
 from fixsafe.sim.rest.dialect import (
     AMOUNT_STEP,
-    KEY,
     Call,
     Dialect,
     Endpoints,
@@ -21,6 +19,7 @@ from fixsafe.sim.rest.dialect import (
     window,
 )
 from fixsafe.sim.rest.messages import Kind, Received
+from fixsafe.sim.rest_book import Trade
 
 ERRORS: dict[Why, Error] = {
     Why.BAD_KEY: (401, -2015, "Invalid API-key, IP, or permissions for action."),
@@ -45,7 +44,8 @@ class Binance(Dialect):
 
     def is_authentic(self, request: Received) -> bool:
         signed, _, signature = (request.query + request.body).rpartition("&signature=")
-        return request.headers.get("x-mbx-apikey") == KEY and signature == sign(signed).hex()
+        key, secret = self.credentials["apiKey"], self.credentials["secret"]
+        return (request.headers.get("x-mbx-apikey"), signature) == (key, sign(signed, secret).hex())
 
     def has_expired(self, call: Call) -> bool:
         allowed = int(call.args.get("recvWindow", 5000))

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from fixsafe.sim.records import Order, Side
-from fixsafe.sim.rest.book import Trade
 from fixsafe.sim.rest.dialect import (
     DAY,
     Call,
@@ -19,6 +18,7 @@ from fixsafe.sim.rest.dialect import (
 )
 from fixsafe.sim.rest.dialects.binance import ERRORS, Binance
 from fixsafe.sim.rest.messages import Kind
+from fixsafe.sim.rest_book import Trade
 
 
 class BinanceSpot(Binance):

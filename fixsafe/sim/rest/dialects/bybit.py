@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from fixsafe.sim.records import ZERO, Order, State
-from fixsafe.sim.rest.book import Trade
 from fixsafe.sim.rest.dialect import (
     AMOUNT_STEP,
     CASH,
@@ -23,6 +22,7 @@ from fixsafe.sim.rest.dialect import (
     window,
 )
 from fixsafe.sim.rest.messages import Kind, Received
+from fixsafe.sim.rest_book import Trade
 
 CLOSED_ORDERS_KEPT = 500  # by the realtime list
 _STATUS = {State.OPEN: "New", State.PARTIALLY_FILLED: "PartiallyFilled", State.FILLED: "Filled"}

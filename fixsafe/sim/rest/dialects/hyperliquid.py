@@ -7,7 +7,6 @@ from decimal import Decimal
 from typing import Any, ClassVar
 
 from fixsafe.sim.records import ZERO, Order, Side, Terms
-from fixsafe.sim.rest.book import RestBook
 from fixsafe.sim.rest.dialect import (
     CASH,
     DAY,
@@ -23,6 +22,7 @@ from fixsafe.sim.rest.dialect import (
     window,
 )
 from fixsafe.sim.rest.messages import Kind, Received, Request
+from fixsafe.sim.rest_book import RestBook
 
 WALLET = "0x7e5f4552091a69125d5dfcb7b8c2659029395bdf"  # of the private key 1, which is no secret
 HISTORY_KEPT = 2000
@@ -35,7 +35,7 @@ _DONE = {"status": "ok", "response": {"type": "default"}}
 class Hyperliquid(Dialect):
     symbol, market = "BTC/USDC:USDC", "BTC"
     price_tick = Decimal("0.01")  # five significant figures, at a price of 100
-    credentials: ClassVar = {"walletAddress": WALLET, "privateKey": f"0x{1:064x}"}
+    credentials: Mapping[str, str] = {"walletAddress": WALLET, "privateKey": f"0x{1:064x}"}
     id_format = r"0x[0-9a-fA-F]{32}"
     unique = "never"  # not stated
     errors: ClassVar = {

@@ -9,8 +9,6 @@ from typing import ClassVar
 from fixsafe.sim.records import ZERO, Order, State, Terms
 from fixsafe.sim.rest.dialect import (
     AMOUNT_STEP,
-    KEY,
-    SECRET,
     Call,
     Dialect,
     Endpoints,
@@ -79,9 +77,11 @@ class Kraken(Dialect):
 
     def is_authentic(self, request: Received) -> bool:
         digest = hashlib.sha256(f"{request.args.get('nonce')}{request.body}".encode()).digest()
-        signature = hmac.digest(base64.b64decode(SECRET), request.path.encode() + digest, "sha512")
+        signature = hmac.digest(
+            base64.b64decode(self.credentials["secret"]), request.path.encode() + digest, "sha512"
+        )
         given = request.headers.get("api-key"), request.headers.get("api-sign")
-        return given == (KEY, base64.b64encode(signature).decode())
+        return given == (self.credentials["apiKey"], base64.b64encode(signature).decode())
 
     def admit(self, request: Received) -> None:
         super().admit(request)
@@ -175,7 +175,7 @@ class Kraken(Dialect):
             "order": _describe(terms),
         }
         shown = {
-            "cl_ord_id": order.cl_ord_id or None,
+            "cl_ord_id": self.book.client_id(order) or None,
             "status": _STATUS.get(order.state, "open"),
             "opentm": order.arrived_at,
             "descr": description,

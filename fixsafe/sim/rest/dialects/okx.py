@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from fixsafe.sim.records import Order, State
@@ -31,7 +32,7 @@ _TIFS = {"limit": "gtc", "post_only": "gtc", "market": "gtc", "ioc": "ioc", "fok
 
 class Okx(Dialect):
     symbol, market = "BTC/USDT", "BTC-USDT"
-    credentials: ClassVar = {"apiKey": KEY, "secret": SECRET, "password": PASSPHRASE}
+    credentials: Mapping[str, str] = {"apiKey": KEY, "secret": SECRET, "password": PASSPHRASE}
     id_format = r"[a-zA-Z0-9]{1,32}"
     unique = "open"
     errors: ClassVar = {

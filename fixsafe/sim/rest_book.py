@@ -33,6 +33,8 @@ class RestBook(Book):
         self.reference_price = rules.reference_price
         self.refusals: list[Order] = []
         self.trades: dict[str, Trade] = {}  # by ExecID, oldest first
+        self.open_ids: dict[str, None] = {}  # a set that keeps its order
+        self.listed_as: dict[str, str] = {}  # by OrderID, where that is not the latest ClOrdID
         self._changed: dict[str, Order] = {}
 
     @property
@@ -42,6 +44,10 @@ class RestBook(Book):
     @property
     def spent(self) -> Decimal:
         return sum((trade.signed_qty * trade.fill.price for trade in self.trades.values()), ZERO)
+
+    def client_id(self, order: Order) -> str:
+        """The ID under which the HTTP API shows and finds the order."""
+        return self.listed_as.get(order.order_id, order.cl_ord_id)
 
     def take_changed(self) -> list[Order]:
         changed, self._changed = self._changed, {}
@@ -75,7 +81,7 @@ class RestBook(Book):
         return self.orders[order.order_id]
 
     def rename(self, now: float, order: Order, client_id: str) -> Order:
-        self._order_ids[client_id] = order.order_id
+        self._order_ids[client_id], self._used_at[client_id] = order.order_id, now
         return self._save(now, replace(order, chain=(*order.chain, client_id)))
 
     def foreign_fill(self, now: float, side: Side, qty: Decimal, price: Decimal) -> None:
@@ -91,6 +97,10 @@ class RestBook(Book):
 
     def _save(self, now: float, order: Order) -> Order:
         order = self._changed[order.order_id] = super()._save(now, order)
+        if order.is_open:
+            self.open_ids[order.order_id] = None
+        else:
+            self.open_ids.pop(order.order_id, None)
         if order.fills and order.fills[-1].exec_id not in self.trades:
             fill = order.fills[-1]
             self.trades[fill.exec_id] = Trade(now, order.order_id, order.terms.side, fill)
