@@ -11,19 +11,25 @@ import click
 from click.core import ParameterSource
 
 if TYPE_CHECKING:
+    from fixsafe.sim import Venue
     from fixsafe.sim.rest import RestVenue
 
 Command = Callable[..., None]
 
 _FAULT = re.compile(
-    r"(?P<kind>never-arrived|reply-lost|silent|no-reply)"
+    r"(?P<kind>never-arrived|reply-lost|silent|no-reply|unknown-outcome)"
+    r"|(?P<dropped>unknown-outcome-dropped)"
     r"|late(?P<drop>-drop)?(?::(?P<delay>[0-9]+(?:\.[0-9]+)?))?"
 )
 _REST_FAULT = re.compile(
     r"never-arrived|reply-lost|dressed|http-500|rate-limited|junk|cut-off|redirect|lookup-blind"
     r"|(?:late|late-drop|slow|lookup-lag)(?::[0-9]{1,9}(?:\.[0-9]+)?)?"
 )
-_REST_RULES = ("fills", "reference_price")
+_MARKET = ("fills", "reference_price")
+_TEXTBOOK = ("comp_id", "unique", "lookup", "numbers", "poss_resend", "pending_reports", "strict")
+_CREDENTIALS = ("sender_comp_id", "username", "password", "passphrase")
+_LOOKUP_CREDENTIALS = {"lookup_username": "apiKey", "lookup_password": "secret"}
+_REAL = ("readings", "no_rate_limits", "lookup_port", *_CREDENTIALS, *_LOOKUP_CREDENTIALS)
 
 
 def _fault(text: str) -> dict[str, Any]:
@@ -31,8 +37,11 @@ def _fault(text: str) -> dict[str, Any]:
     match = _FAULT.fullmatch(text)
     if match is None:
         raise ValueError(
-            "use never-arrived, reply-lost, silent, no-reply, late:SECONDS or late-drop:SECONDS"
+            "use never-arrived, reply-lost, silent, no-reply, unknown-outcome, "
+            "unknown-outcome-dropped, late:SECONDS or late-drop:SECONDS"
         )
+    if match["dropped"]:
+        return {"kind": "unknown-outcome", "acted": False}
     delay = {"delay": float(match["delay"])} if match["delay"] else {}
     return {"kind": match["kind"] or "late", "drop": bool(match["drop"]), **delay}
 
@@ -58,24 +67,66 @@ def _faults(context: click.Context, _: object, texts: tuple[str, ...]) -> list[d
         raise click.BadParameter(str(error)) from None
 
 
-def _rest_venue(name: str, rules: dict[str, Any]) -> "RestVenue":
+def _refuse(names: tuple[str, ...], advice: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        name = option.name or ""
+        if name in names and context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"{option.opts[0]} {advice}")
+
+
+def _rest_venue(name: str, options: dict[str, Any]) -> "RestVenue":
     from fixsafe.sim.rest import RestVenue
 
-    source = click.get_current_context().get_parameter_source
-    for rule in rules:
-        if rule not in _REST_RULES and source(rule) is not ParameterSource.DEFAULT:
-            option = f"--{rule.replace('_', '-')}"
-            raise click.UsageError(f"{option} is for the FIX venue. Leave it out with --rest.")
-    if rules["fills"] == "parts":
+    _refuse(("venue", *_TEXTBOOK, *_REAL), "is for the FIX venue. Leave it out with --rest.")
+    if options["fills"] == "parts":
         raise click.UsageError("With --rest, --fills is cross, all or none.")
     # IDs start at the time, so that a later run repeats none to a client that has kept its records.
     first_id = time.time_ns() // 1000
     try:
-        return RestVenue(
-            name, first_id=first_id, record=False, **{rule: rules[rule] for rule in _REST_RULES}
-        )
+        return RestVenue(name, first_id=first_id, record=False, **_pick(options, _MARKET))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--rest") from None
+
+
+def _fix_venue(name: str | None, options: dict[str, Any]) -> "Venue":
+    from fixsafe.sim import READINGS, Rules, Venue, venue_rules
+
+    if name is None:
+        _refuse(_REAL, "needs a --venue, such as --venue kraken-spot.")
+        return Venue(Rules(**_pick(options, _MARKET + _TEXTBOOK)), record=False)
+    _refuse(_TEXTBOOK[1:], "is set by the --venue. Leave it out, or use --reading.")
+    choices = _pick(options, _MARKET)
+    if options["comp_id"] != Rules.comp_id:
+        choices["comp_id"] = options["comp_id"]
+    for text in options["readings"] if name in READINGS else ():
+        key, _, value = text.partition("=")
+        if key not in READINGS[name]:
+            advice = f"{name} has these: {', '.join(READINGS[name])}"
+            raise click.BadParameter(advice, param_hint="--reading")
+        spelled = {str(each).lower(): each for each in READINGS[name][key]}
+        choices[key] = spelled.get(value.lower(), value)
+    credentials, limits = _pick(options, _CREDENTIALS), not options["no_rate_limits"]
+    try:
+        rules = venue_rules(name, credentials=credentials, rate_limits=limits, **choices)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    return Venue(rules, record=False)
+
+
+def _lookup(venue: "Venue", options: dict[str, Any]) -> "RestVenue | None":
+    if options["lookup_port"] is None:
+        _refuse(tuple(_LOOKUP_CREDENTIALS), "needs a --lookup-port.")
+        return None
+    given = {theirs: options[ours] for ours, theirs in _LOOKUP_CREDENTIALS.items() if options[ours]}
+    try:
+        return venue.rest(credentials=given)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--lookup-port") from None
+
+
+def _pick(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: options[name] for name in names if options[name] is not None}
 
 
 def _positive(text: str) -> Decimal:
@@ -84,7 +135,7 @@ def _positive(text: str) -> Decimal:
     return Decimal(text)
 
 
-def _comp_id(text: str) -> str:
+def _printable(text: str) -> str:
     if not (text and text.isprintable()):
         raise ValueError("use printable text, such as VENUE")
     return text
@@ -96,6 +147,10 @@ def _choice(name: str, choices: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, type=click.Choice(names), default=names[0], help=help)
 
 
+def _credential(name: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, type=_printable, metavar="TEXT", help=help)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option(
     "--rest",
@@ -104,15 +159,40 @@ def _choice(name: str, choices: str, help: str) -> Callable[[Command], Command]:
     help="Mock this venue's HTTP API instead: alpaca, binance-spot, binance-usdm, bybit, "
     "coinbase-advanced, hyperliquid, kraken-spot or okx.",
 )
+@click.option(
+    "--venue",
+    metavar="NAME",
+    help="Follow this venue's FIX rules: kraken-spot, kraken-derivatives, binance-spot, "
+    "coinbase-exchange or gemini.",
+)
 @click.option("--host", default="127.0.0.1", help="Address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=9878, help="0 takes a free port.")
-@click.option("--comp-id", type=_comp_id, metavar="ID", default="VENUE", help="The venue's name.")
+@click.option("--comp-id", type=_printable, metavar="ID", default="VENUE", help="The venue's name.")
 @_choice("--unique", "open day", "How long a repeated ClOrdID is refused.")
 @_choice("--lookup", "open none all", "Which orders a status request (35=H) sees.")
 @_choice("--numbers", "kept reset never", "Whether a Logon resets the sequence numbers.")
 @_choice("--poss-resend", "ignore status", "What 97=Y does on a ClOrdID that the venue knows.")
 @click.option("--pending-reports", is_flag=True, help="Send 150=A, 6 and E first.")
 @click.option("--strict", is_flag=True, help="Validate messages against the FIX dictionary.")
+@click.option(
+    "--reading",
+    "readings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="With --venue, another reading of what its documents leave open.",
+)
+@click.option("--no-rate-limits", is_flag=True, help="With --venue, enforce none of its limits.")
+@_credential("--sender-comp-id", "With --venue, the client's comp ID.")
+@_credential("--username", "With --venue, the API key to accept.")
+@_credential("--password", "With --venue, that key's secret. It is printed: use no real one.")
+@_credential("--passphrase", "With --venue, that key's passphrase.")
+@click.option(
+    "--lookup-port",
+    type=click.IntRange(0, 65535),
+    help="With --venue kraken-spot or binance-spot, serve the same book by REST on this port.",
+)
+@_credential("--lookup-username", "The API key to accept there.")
+@_credential("--lookup-password", "That key's secret.")
 @_choice("--fills", "cross all none parts", "Which orders fill.")
 @click.option(
     "--reference-price",
@@ -127,8 +207,9 @@ def _choice(name: str, choices: str, help: str) -> Callable[[Command], Command]:
     callback=_faults,
     metavar="FAULT",
     multiple=True,
-    help="never-arrived, reply-lost, silent, no-reply, late:SECONDS or late-drop:SECONDS. "
-    "With --rest, in place of silent and no-reply: slow:SECONDS, dressed, http-500, rate-limited, "
+    help="never-arrived, reply-lost, late:SECONDS or late-drop:SECONDS. "
+    "For FIX also silent, no-reply, unknown-outcome or unknown-outcome-dropped. "
+    "With --rest also slow:SECONDS, dressed, http-500, rate-limited, "
     "junk, cut-off, redirect, lookup-lag:SECONDS or lookup-blind. "
     "It strikes the first order; several strike one order after another.",
 )
@@ -142,6 +223,7 @@ def _choice(name: str, choices: str, help: str) -> Callable[[Command], Command]:
 @click.option("--quiet", is_flag=True, help="Print no line for each thing that happens.")
 def sim(
     rest: str | None,
+    venue: str | None,
     host: str,
     port: int,
     faults: list[dict[str, Any]],
@@ -149,19 +231,19 @@ def sim(
     every: int | None,
     book: Path | None,
     quiet: bool,
-    **rules: Any,
+    **options: Any,
 ) -> None:
     """Run a simulated FIX or REST venue, with the rules and faults that you choose.
 
     \b
     Example:
       fixsafe sim --fault reply-lost --book book.jsonl
+      fixsafe sim --venue kraken-spot --lookup-port 9879
       fixsafe sim --rest kraken-spot --fault dressed
     """
     import asyncio
 
     from fixsafe.errors import ConfigError
-    from fixsafe.sim import Rules, Venue
     from fixsafe.sim.terminal import serve
 
     if (nth or every) and not faults:
@@ -169,17 +251,16 @@ def sim(
     if book and book.exists() and not book.is_file():
         raise click.BadParameter("it must be an ordinary file", param_hint="--book")
     if rest is None:
-        venue = Venue(Rules(**rules), record=False)
+        fix = _fix_venue(venue, options)
         for fault in faults:
-            venue.faults.arm(nth=nth, every=every, **fault)
-        serving = serve(venue, host, port, book, quiet)
+            fix.faults.arm(nth=nth, every=every, **fault)
+        ports = port, options["lookup_port"]
+        serving = serve(fix, _lookup(fix, options), host, ports, book, quiet)
     else:
-        from fixsafe.sim.rest.terminal import serve as serve_rest
-
-        mock = _rest_venue(rest, rules)
+        mock = _rest_venue(rest, options)
         for fault in faults:
             mock.arm(nth=nth, every=every, **fault)
-        serving = serve_rest(mock, host, port, book, quiet)
+        serving = serve(None, mock, host, (port, port), book, quiet)
     try:
         asyncio.run(serving)
     except ConfigError as error:

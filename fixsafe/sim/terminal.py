@@ -6,17 +6,30 @@ import signal
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fixsafe.errors import ConfigError
 from fixsafe.sim.book_file import BookFile
 from fixsafe.sim.narration import describe_terms
 from fixsafe.sim.outputs import Booked, Note, Output
+from fixsafe.sim.records import Order
 from fixsafe.sim.server import Server
 from fixsafe.sim.venue import Venue
+from fixsafe.sim.welcome import fix_welcome, rest_welcome
+
+if TYPE_CHECKING:
+    from fixsafe.sim.rest import RestServer, RestVenue
 
 
-async def serve(venue: Venue, host: str, port: int, book_path: Path | None, quiet: bool) -> None:
-    """Serve until SIGINT or SIGTERM, then print the book. Raises ConfigError."""
+async def serve(
+    fix: Venue | None,
+    rest: "RestVenue | None",
+    host: str,
+    ports: tuple[int, int],
+    book_path: Path | None,
+    quiet: bool,
+) -> None:
+    """Serve FIX, HTTP or both until SIGINT or SIGTERM, then print the book. Raises ConfigError."""
     stop = asyncio.Event()
     failures: list[OSError] = []
 
@@ -27,24 +40,34 @@ async def serve(venue: Venue, host: str, port: int, book_path: Path | None, quie
     book = BookFile(book_path, fail) if book_path else None
 
     def observe(outputs: list[Output]) -> None:
-        if book and (orders := [item.order for item in outputs if isinstance(item, Booked)]):
+        orders = [item.order for item in outputs if isinstance(item, Booked)]
+        if book and orders:
             book.update(orders)
         if not quiet:
             clock = datetime.now(UTC).strftime("%H:%M:%S.%f")[:-3]
             notes = (item for item in outputs if isinstance(item, Note))
-            _say([f"{clock} {note.client or '-'}: {note.text}" for note in notes])
+            lines = [f"{note.client or '-'}: {note.text}" for note in notes]
+            lines += [] if fix else map(_describe, orders)  # the FIX venue's notes tell of them
+            _say([f"{clock} {line}" for line in lines])
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        try:
-            server = await stack.enter_async_context(Server(venue, host, port, observe=observe))
-        except (OSError, UnicodeError) as error:
-            raise ConfigError(_cannot_listen(host, port, error)) from None
+        http: RestServer | None = None
+        if rest:
+            from fixsafe.sim import rest as mocks  # it is slow to import
+
+            http = mocks.RestServer(rest, host, ports[1], observe=observe)
+            await _listen(stack, http, "--lookup-port" if fix else "--port")
+            welcome = rest_welcome(http)
+        if fix:
+            server = Server(fix, host, ports[0], observe=observe)
+            await _listen(stack, server, "--port")
+            welcome = fix_welcome(fix.rules, host, server.port, http)
         if book:
             book.write()  # only now: a simulator that has the port may be using the same file
         if not failures:
-            _say([f"Simulated venue {venue.rules.comp_id} listening on {host}:{server.port}"])
+            _say(welcome)
         await stop.wait()
     if book:
         book.write()
@@ -52,27 +75,31 @@ async def serve(venue: Venue, host: str, port: int, book_path: Path | None, quie
         raise ConfigError(
             f"Cannot write the book to {book_path}: {failures[0].strerror}. Choose another --book."
         )
-    _say(_book_lines(venue))
+    if venue := fix or rest:
+        total = f"Orders in the book: {len(venue.orders)} (refused: {len(venue.refusals)})"
+        _say([total, *(f"  {_describe(order)}" for order in venue.orders)])
+    if fix and fix.violations:
+        _say([f"Malformed messages: {len(fix.violations)}", *(f"  {v}" for v in fix.violations)])
 
 
-def _cannot_listen(host: str, port: int, error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
-        return (
-            f"Port {port} on {host} is in use. Stop what listens there, or choose another --port."
-        )
-    return f"Cannot listen on {host}:{port}: {error}. Check --host and --port."
+async def _listen(stack: AsyncExitStack, server: "Server | RestServer", option: str) -> None:
+    host, port = server.host, server.port
+    try:
+        await stack.enter_async_context(server)
+    except (OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            advice = f"Stop what listens there, or choose another {option}."
+            raise ConfigError(f"Port {port} on {host} is in use. {advice}") from None
+        raise ConfigError(
+            f"Cannot listen on {host}:{port}: {error}. Check --host and {option}."
+        ) from None
 
 
-def _book_lines(venue: Venue) -> list[str]:
-    orders = venue.orders
-    return [
-        f"Orders in the book: {len(orders)} (refused: {len(venue.refusals)})",
-        *(
-            f"  {order.client} {' > '.join(order.chain)}: {describe_terms(order.terms)}, "
-            f"{order.state}, {order.filled_qty:f} filled"
-            for order in orders
-        ),
-    ]
+def _describe(order: Order) -> str:
+    return (
+        f"{order.client} {order.order_id} {' > '.join(order.chain)}: "
+        f"{describe_terms(order.terms)}, {order.state}, {order.filled_qty:f} filled"
+    )
 
 
 def _say(lines: list[str]) -> None:
