@@ -1,6 +1,7 @@
 """The process around a gateway: its signals, its exit status, and what it tells systemd."""
 
 import asyncio
+import gc
 import logging
 import signal
 
@@ -28,6 +29,9 @@ async def _serve_until_stopped(config: Config) -> BaseException | None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     async with serve(config) as gateway:
+        # Few of a turn's objects are in cycles, and each collection is a pause in the order path.
+        gc.freeze()
+        gc.set_threshold(20_000)
         systemd.notify("READY=1")
         watchdog = asyncio.create_task(systemd.feed_watchdog(gateway.lookout.take_turn))
         failed = asyncio.create_task(gateway.stopped())

@@ -56,6 +56,9 @@ def _describe(order: Order) -> Json:
     advice = (
         f"A {order.pending} is on its way. {_WAIT}" if order.pending else _ADVICE.get(order.status)
     )
+    last = order.chain[-1]
+    if not advice and last.kind != "new" and last.status in ("rejected", "not_placed"):
+        advice = f"The last {last.kind} did not take effect; its `reason` in `chain` says why."
     return msgspec.structs.asdict(order) | {"advice": advice}
 
 

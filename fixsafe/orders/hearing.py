@@ -7,7 +7,7 @@ from fixsafe.orders.lapse import last_shown
 from fixsafe.orders.order import Attempt, Request, Status
 from fixsafe.orders.refusals import apply_refusal
 from fixsafe.orders.report import Kind, Report, State
-from fixsafe.orders.reports import PENDING, apply_report
+from fixsafe.orders.reports import PENDING, accept_plain_ack, apply_report
 from fixsafe.orders.seam import Link, NeverLeft, NotFound, Query, Refused, Unknown
 from fixsafe.orders.watch import Watch, name, next_step
 
@@ -39,9 +39,11 @@ def _why_unheard(watch: Watch) -> str | None:
 
 
 def hear_report(watch: Watch, report: Report, query: Query | None, now: Instant) -> None:
-    order = watch.order
+    order, poll = watch.order, watch.venue.facts.poll
+    if not (poll or watch.inquiry or order.cancel_stands) and accept_plain_ack(order, report):
+        watch.shown = now
+        return
     had_ended = order.end is not None
-    poll = watch.venue.facts.poll
     is_current = (poll and _is_no_news(watch, report)) or apply_report(order, report, now.utc)
     if order.finished:
         return

@@ -83,10 +83,11 @@ class Request(Struct, array_like=True, gc=False):
 
     @property
     def doubt(self) -> str | None:
-        for attempt in self.attempts[::-1]:
+        latest = None
+        for attempt in self.attempts:
             if attempt.doubt and attempt.outcome is None:
-                return attempt.doubt
-        return None
+                latest = attempt.doubt
+        return latest
 
     @property
     def awaited(self) -> Attempt | None:
@@ -125,11 +126,11 @@ class OrderRecord(Struct, array_like=True, gc=False):
 class Order(OrderRecord, gc=False):
     """Nothing changes without a `note`, which is also what marks the order for saving.
 
-    Short sequences are tuples, which the garbage collector soon stops visiting.
+    Sequences are tuples, which the garbage collector soon stops visiting.
     """
 
     ledger: Ledger = field(default_factory=Ledger)
-    chain: list[Request] = []
+    chain: tuple[Request, ...] = ()
     open: tuple[Request, ...] = ()  # the requests without an outcome, oldest first
     named: dict[str | None, Request] = {}  # by ClOrdID
     amendments: dict[str, Amendment] = {}  # by key
@@ -149,7 +150,7 @@ class Order(OrderRecord, gc=False):
         saved_at: int,
     ) -> "Order":
         order = cls(*astuple(record))
-        order.ledger, order.chain, order.saved_at = Ledger(*astuple(totals)), chain, saved_at
+        order.ledger, order.chain, order.saved_at = Ledger(*astuple(totals)), tuple(chain), saved_at
         order.open = tuple(request for request in chain if request.outcome is None)
         order.named = {request.cl_ord_id: request for request in chain if request.cl_ord_id}
         order.amendments = {link.change.key: link.change for link in chain if link.change}
@@ -169,7 +170,7 @@ class Order(OrderRecord, gc=False):
             self.executions.append(execution)
 
     def add(self, request: Request) -> None:
-        self.chain.append(request)
+        self.chain += (request,)
         self.open += (request,)
         if request.change:
             self.amendments[request.change.key] = request.change

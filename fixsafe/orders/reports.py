@@ -9,16 +9,24 @@ from fixsafe.orders.terms import Terms
 
 PENDING = frozenset({State.PENDING_NEW, State.PENDING_CANCEL, State.PENDING_REPLACE})
 _MOVES_BACK = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
+_FIRST_ANSWER = (Status.SENT, Kind.UPDATE, State.WORKING)
 _PENDING_NEW = "the venue has the order, but has not yet accepted it"
+
+
+def accept_plain_ack(order: Order, report: Report) -> bool:
+    """A short cut for the usual first answer, to which `apply_report` would add nothing."""
+    if (order.status, report.kind, report.state) != _FIRST_ANSWER:
+        return False
+    if order.known or order.end or report.cum_qty or report.text or report.repeat:
+        return False
+    order.known, order.order_id = True, report.order_id
+    order.close(order.chain[0], "accepted")
+    order.note("step", f"the venue accepted the order ({report.evidence})")
+    return True
 
 
 def apply_report(order: Order, report: Report, utc: float) -> bool:
     """False if the report was a repeat, or too old to say where the order stands."""
-    if _is_plain_ack(order, report):
-        order.known, order.order_id = True, report.order_id
-        order.close(order.chain[0], "accepted")
-        order.note("step", f"the venue accepted the order ({report.evidence})")
-        return True
     ledger = order.ledger
     if ledger.has_seen(report):
         order.note(
@@ -52,12 +60,6 @@ def apply_report(order: Order, report: Report, utc: float) -> bool:
         return False
     order.lost = None
     return True
-
-
-def _is_plain_ack(order: Order, report: Report) -> bool:
-    """The usual first answer, to which none of the rules below has anything to add."""
-    is_ack = report.kind is Kind.UPDATE and report.state is State.WORKING and not report.cum_qty
-    return is_ack and order.status is Status.SENT and not (order.known or order.end or report.text)
 
 
 def _check_totals(order: Order, report: Report, before: Decimal) -> str | None:

@@ -155,8 +155,8 @@ class FixRoute(Route):
                 connection.session.garbled(message.reason, now)
             else:
                 message = secrecy.for_reading(message)
-                entry = MessageEntry(now.utc, self._name, "in", secrecy.for_journal(message.raw))
-                self._output.entries.append(entry)
+                masked = secrecy.for_journal(message.raw, message.values)
+                self._output.entries.append(MessageEntry(now.utc, self._name, "in", masked))
                 expected = self.record.numbers.next_in
                 connection.greeting = connection.greeting or message
                 connection.session.receive(message, now)

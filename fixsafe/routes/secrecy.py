@@ -1,10 +1,10 @@
 """Keeps a session's secrets out of everything that is stored or shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from fixsafe.wire import tags
-from fixsafe.wire.masking import mask
-from fixsafe.wire.message import TRAILER_BYTES, Field, Message, encode, frame, split
+from fixsafe.wire.masking import SECRET_TAGS, mask
+from fixsafe.wire.message import STANDARD, TRAILER_BYTES, Field, Message, encode, frame, split
 
 _PROSE_TAGS = frozenset({tags.TEXT, tags.HEADLINE, tags.ENCODED_TEXT})
 # What the journal cannot do without. A short secret can turn up in these by chance.
@@ -15,6 +15,7 @@ class Secrecy:
     def __init__(self, secrets: Sequence[Field], alias: tuple[str, str] | None = None) -> None:
         """`alias` is a comp ID that is a secret, and what the journal has in its place."""
         self._tags = tuple(tag for tag, _ in secrets)
+        self._suspect_tags = SECRET_TAGS.union(self._tags, STANDARD, [tags.INVALID])
         self._lasting = {value for _, value in secrets}
         self._alias = alias and (f"={alias[0]}\x01".encode(), f"={alias[1]}\x01".encode())
         self.mind_signature(None)
@@ -28,8 +29,10 @@ class Secrecy:
     def __repr__(self) -> str:
         return "Secrecy(...)"
 
-    def for_journal(self, raw: bytes) -> bytes:
-        raw = mask(raw, self._tags)
+    def for_journal(self, raw: bytes, fields: Iterable[int] | None = None) -> bytes:
+        """Given the message's tags, it need not search for secret ones."""
+        if fields is None or not self._suspect_tags.isdisjoint(fields):
+            raw = mask(raw, self._tags)
         if self._alias:
             opening, _, body = raw[:-TRAILER_BYTES].split(b"\x01", 2)
             raw = frame(opening.removeprefix(b"8="), body.replace(*self._alias))

@@ -74,6 +74,7 @@ class Tables:
             self.env = lmdb.open(
                 str(folder),
                 map_size=map_bytes,
+                max_spare_txns=1,
                 max_dbs=16,
                 readonly=not writable,
                 create=False,

@@ -23,7 +23,8 @@ STANDARD: DataFields = {tags.SIGNATURE_LENGTH: tags.SIGNATURE} | {
 
 OPENING = re.compile(rb"8=(FIX[A-Z0-9.]{0,12})\x019=(\d{1,20})\x01")
 NO_OPENING = "it does not begin with BeginString (8) and BodyLength (9)"
-_TAG = re.compile(r"-?[0-9]{1,9}")
+_TAGS = re.compile(r"(?:-?[0-9]{1,9}\x01)*+")
+_LAYOUT_LENGTH_MAX = 2048
 _FIELD_START = re.compile(rb"(-?[0-9]{1,9})=")
 _ALL_BUT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"=\x01")
 _TRAILERS = [b"10=%03d\x01" % total for total in range(256)]
@@ -92,12 +93,14 @@ def split(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
     count = len(separators) // 2
     if separators == b"=\x01" * count and raw.endswith(b"\x01"):  # no value holds "="
         parts = raw.decode(errors="replace").replace("=", SOH).split(SOH)
-        try:
-            numbers = list(map(_tag_number, parts[:-1:2]))
-        except ValueError:
-            return _split_one_by_one(raw, data_fields)
-        values = dict(zip(numbers, parts[1::2], strict=True))
-        if data_fields.keys().isdisjoint(values.keys()):
+        names = SOH.join(parts[::2])
+        numbers = (
+            _tag_numbers(names)
+            if len(names) <= _LAYOUT_LENGTH_MAX
+            else _tag_numbers.__wrapped__(names)
+        )
+        if numbers and data_fields.keys().isdisjoint(numbers):
+            values = dict(zip(numbers, parts[1::2]))  # noqa: B905
             if len(values) == count:
                 return Message(raw, values, None)
             return _from_fields(raw, list(zip(numbers, parts[1::2], strict=True)))
@@ -113,11 +116,10 @@ def _from_fields(raw: bytes, fields: list[Field]) -> Message:
     return Message(raw, dict(reversed(fields)), fields)
 
 
-@lru_cache(maxsize=4096)
-def _tag_number(text: str) -> int:
-    if not _TAG.fullmatch(text):
-        raise ValueError("not a tag number")
-    return int(text)
+@lru_cache(maxsize=1024)
+def _tag_numbers(names: str) -> tuple[int, ...]:
+    """Empty unless all are numbers. A venue sends few layouts, so each is read only once."""
+    return tuple(map(int, names.split(SOH)[:-1])) if _TAGS.fullmatch(names) else ()
 
 
 def scan(raw: bytes, data_fields: DataFields = STANDARD) -> Iterator[tuple[int, bytes]]:

@@ -47,6 +47,8 @@ async def test_a_model_that_repeats_itself_makes_one_order(stack):
         for _ in range(2):
             replaced = await call(client, "replace_order", order_key="k", key="r", price=98.5)
             assert (replaced["price"], len(replaced["chain"])) == ("98.5", 2)
+        late = await call(client, "place_order", key="late", max_age="0.000001", **RESTING)
+        assert "new key" in late["advice"]
         assert (await call(client, "cancel_order", key="k"))["status"] == "canceled"
 
         for wrong, name in (
