@@ -158,7 +158,8 @@ class Rig:
         if seq is None:
             seq, self.their_next = self.their_next, self.their_next + 1
         settings, time = self.route.plan.settings, format_utc(self.now.utc + self.their_lead)
-        header = f"{msg_type}|49={settings.target_comp_id}|56=US|34={seq}|52={time}|"
+        names = f"49={settings.target_comp_id}|56={settings.sender_comp_id}"
+        header = f"{msg_type}|{names}|34={seq}|52={time}|"
         header += f"43=Y|122={time}|" if resent else ""
         text = header + body + ("|" if body else "")
         self.route.received(encode(settings.begin_string, text.replace("|", "\x01")), self.now)

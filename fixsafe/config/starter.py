@@ -7,6 +7,7 @@ from fixsafe.venues.rest.profile import RestProfile
 from fixsafe.venues.signers import SIGNERS
 
 _VARIABLES = {"username": "API_KEY", "password": "API_SECRET", "passphrase": "PASSPHRASE"}
+_SENDERS = {"kraken-derivatives": "CLIENT-DRV"}  # those that the simulators know
 _LIMITS = """
 # An order that would breach a limit is refused. Set these in the units of what you trade.
 [sessions.{session}.limits]
@@ -19,7 +20,10 @@ open_orders = 50
 
 def starter(name: str, profile: Profile | RestProfile) -> str:
     session = name.partition("-")[0]
-    lines = _rest(session, profile) if isinstance(profile, RestProfile) else _fix(session, profile)
+    if isinstance(profile, RestProfile):
+        lines = _rest(session, profile)
+    else:
+        lines = _fix(name, session, profile)
     head = [
         f"# As written, this works against `{simulator(name, profile)}`.",
         "# After a change, run `fixsafe check`.",
@@ -36,12 +40,10 @@ def starter(name: str, profile: Profile | RestProfile) -> str:
 def simulator(name: str, profile: Profile | RestProfile) -> str:
     if isinstance(profile, RestProfile):
         return f"fixsafe sim --rest {name.removesuffix('-rest')}"
-    if profile.logon.signer:
-        return f"fixsafe sim --venue {name}"
-    return f"fixsafe sim --comp-id {profile.defaults['target_comp_id']} --lookup none"
+    return f"fixsafe sim --venue {name}"
 
 
-def _fix(session: str, profile: Profile) -> list[str]:
+def _fix(name: str, session: str, profile: Profile) -> list[str]:
     logon, defaults = profile.logon, profile.defaults
     if "host" in defaults:
         where = (
@@ -52,7 +54,7 @@ def _fix(session: str, profile: Profile) -> list[str]:
         where = "For the venue itself, give the host and port that it issued, and remove `tls`."
     lines = [*_comment(where), 'host = "127.0.0.1"', "port = 9878", "tls = false"]
     if not (logon.sender_is_key or "sender_comp_id" in defaults):
-        lines.append('sender_comp_id = "CLIENT"  # as the venue issued it')
+        lines.append(f'sender_comp_id = "{_SENDERS.get(name, "CLIENT")}"  # as the venue issued it')
     if logon.signer:
         extra = ["passphrase"] if SIGNERS[logon.signer].needs_passphrase else []
         lines += _credentials(session, ["username", "password", *extra])

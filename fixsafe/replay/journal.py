@@ -47,12 +47,15 @@ def read_journal(
     latest: dict[int, Decision] = {}
     names: dict[int, tuple[Flow | None, str]] = {}
     over_rest: set[str] = set()  # sessions
+    looked_up: set[str] = set()  # sessions that FIX messages alone may not explain
+    sent_by_fix: set[int] = set()
     count = 0
     with open_reader(Path(source.path)) as reader:
         end = reader.position()
         for position, entry in reader.entries(0, end):
             if isinstance(entry, MessageEntry) and rest_id(entry.data):
                 over_rest.add(entry.session)
+                looked_up.add(entry.session)
             elif isinstance(entry, MessageEntry):
                 over_rest.discard(entry.session)
                 flow = index.add(number, position, entry.data)
@@ -61,9 +64,11 @@ def read_journal(
                 count += 1
             elif isinstance(entry, OrderEntry):
                 order = entry.change.order
-                latest[order.number] = _decision(entry)
-                if order.session in over_rest:
-                    latest[order.number] = _rest_decision(entry)
+                decide = _rest_decision if order.session in looked_up else _decision
+                latest[order.number] = decide(entry)
+                if any(sent.ticket for link in entry.change.requests for sent in link.attempts):
+                    sent_by_fix.add(order.number)
+                if order.session in over_rest and order.number not in sent_by_fix:
                     names.pop(order.number, None)
                 elif order.cl_ord_id and order.number not in names:
                     names[order.number] = flows.get(order.session), order.cl_ord_id
