@@ -3,6 +3,7 @@
 import pytest
 
 from fixsafe.orders import verdicts
+from fixsafe.sim import VENUES
 from tools.simulation.scenario import COMBINATIONS
 from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
@@ -12,6 +13,13 @@ from tools.simulation.world import simulate
 def test_the_promises_hold(seed):
     """Replay a failure with: python -m tools.simulation --seed SEED --runs 1"""
     faults, statuses = simulate(seed)
+    assert faults.total() and statuses.total()
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("venue", VENUES)
+def test_they_hold_on_each_venues_profile(venue, seed):
+    faults, statuses = simulate(seed, venue=venue)
     assert faults.total() and statuses.total()
 
 

@@ -12,6 +12,7 @@ import traceback
 from collections import Counter
 from math import inf
 
+from fixsafe.sim import VENUES
 from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
@@ -25,12 +26,16 @@ def show(world, key):
         lines.append((logged.at, 1, f"    {logged.direction:3} {text}"))
     for at, _, text in sorted(lines, key=lambda line: line[:2]) if key != "all" else lines:
         print(f"{at:%H:%M:%S.%f} {text}")
-    print(*(order for order in world.market.venue.orders if order.terms.account == key), sep="\n")
+    print(
+        *(order for order in world.market.venue.orders if world.audit.key_of(order) == key),
+        sep="\n",
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--venue", choices=VENUES, help="default: the generic profiles")
     parser.add_argument("--runs", type=int)
     parser.add_argument("--seconds", type=float, default=inf)
     parser.add_argument("--faults", type=int, default=inf)
@@ -41,14 +46,15 @@ def main():
     faults, statuses, began = Counter(), Counter(), time.monotonic()
     for seed in itertools.islice(itertools.count(options.seed), options.runs):
         try:
-            struck, ended = simulate(seed, inspect)
+            struck, ended = simulate(seed, inspect, options.venue)
         except Exception as failure:
             if not isinstance(failure, Violation):
                 traceback.print_exc()
             print(
                 f"FAILED {failure if isinstance(failure, Violation) else f'no crash: {failure!r}'}"
             )
-            sys.exit(f"Replay it with: python -m tools.simulation --seed {seed} --runs 1")
+            venue = f" --venue {options.venue}" if options.venue else ""
+            sys.exit(f"Replay it with: python -m tools.simulation --seed {seed} --runs 1{venue}")
         faults += struck
         statuses += ended
         if time.monotonic() - began > options.seconds or faults.total() >= options.faults:

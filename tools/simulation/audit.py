@@ -9,7 +9,7 @@ from tools.simulation.conduct import Conduct
 from tools.simulation.evidence import Evidence
 from tools.simulation.violation import require
 
-_REQUESTS = ("D", "F", "G")
+_REQUESTS = ("D", "F", "G", "XAK")
 _SESSION_TAGS = {8, 9, 10, 34, 52, 62, 97}
 
 
@@ -24,6 +24,10 @@ class Audit:
         self._times_sent = Counter()
         self._filled = Counter()
         self._last_id = ""
+
+    def key_of(self, theirs):
+        """The venue's own record of it, where the venue takes an account."""
+        return theirs.terms.account or self._committed[theirs.chain[0]].key
 
     def asked(self, intent):
         return self._asked_at.setdefault(intent, self._timeline.time) if intent else 0
@@ -49,7 +53,8 @@ class Audit:
         self._facts = plan.config.profile.venue
         self._conduct = Conduct(self._scenario, self._facts)
         self._evidence = Evidence(self._timeline, self._scenario)
-        self._checkers = [self._conduct, self._evidence]
+        is_generic = not self._scenario.rules.venue
+        self._checkers = [self._conduct, self._evidence] if is_generic else [self._conduct]
 
     def committed(self, turn, now, host):
         """Within a turn the gateway hears, then concludes, then sends."""
@@ -110,7 +115,8 @@ class Audit:
         self._times_sent[cl_ord_id] += 1
         body = [field for field in message.fields if field[0] not in _SESSION_TAGS]
         if len(request.attempts) == 1:
-            require(cl_ord_id > self._last_id and len(cl_ord_id) == 18, "IDs rise", cl_ord_id)
+            require(cl_ord_id > self._last_id or self._facts.ids == "uuid", "IDs rise", cl_ord_id)
+            require(len(cl_ord_id) == (36 if "uuid" in self._facts.ids else 18), "IDs rise")
             require(message.get(97) is None, "resend is proper", message.raw)
             self._last_id = cl_ord_id
         else:
@@ -121,19 +127,18 @@ class Audit:
             intent = request.change.key if request.change else order.key
             age = self._timeline.time - self._asked_at[intent]
             require(age <= self._scenario.max_age + 1e-3, "nothing stale", intent, age)
-        if message.type != "D":
+        if message.type != "D" and message.get(41):
             self._chained(message.get(41), order)
 
     def _resend(self, message, order):
         scenario, cl_ord_id = self._scenario, message.get(11)
-        require(message.get(97) == "Y" and scenario.resend, "resend is proper", message.raw)
+        flag = None if scenario.rules.venue else "Y"
+        require(message.get(97) == flag and scenario.resend, "resend is proper", message.raw)
         require(self._times_sent[cl_ord_id] <= 4, "resend is proper", "five times", cl_ord_id)
         require(order.key not in self.canceled or order.remark, "no resend after cancel", order.key)
 
     def _chained(self, orig, order):
         """41 is an ID that the venue accepted, or the first while there is none."""
-        chains = [
-            theirs.chain for theirs in self._venue.orders if theirs.terms.account == order.key
-        ]
+        chains = [one.chain for one in self._venue.orders if self.key_of(one) == order.key]
         accepted = chains[0] if chains else [order.chain[0].cl_ord_id]
         require(orig in accepted, "chains are right", order.key, orig)

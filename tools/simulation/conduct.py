@@ -21,14 +21,16 @@ class Conduct:
             self._listening = False
         elif message.type == "8" and get(150) not in ("6", "A", "E"):
             self._unconfirmed = {
-                new: old for new, old in self._unconfirmed.items() if get(11) not in (new, old)
+                new: old
+                for new, old in self._unconfirmed.items()
+                if get(11) not in (new, old) and get(41) != new
             }
 
     def said(self, message, order, book, now):
         if message.type == "A":
             self._listening = True
             self._cancels.clear()
-        elif message.type in ("D", "G", "H"):
+        elif message.type in ("D", "G", "H", "XAK"):
             require(not self._listening, "listen first", message.raw)
         if order is None:
             return

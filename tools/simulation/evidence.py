@@ -34,6 +34,8 @@ class Evidence:
             self._resend_requests += begin < self._logon_seq or message.type == "2"
             if self._resend_requests == 1:
                 self._first_range = self._first_range or range(begin, self._logon_seq)
+        if message.type == "j" and get(372) == "H" and self._questions[get(379)]:
+            self._questions[get(379)].popleft()
         if message.type != "8":
             return
         is_missing, is_reply = get(103) == "5", get(150) == "I" or get(20) == "3"

@@ -1,7 +1,5 @@
 """Strikes with one fault. None breaks the assumptions under which the promises are made."""
 
-SKEW_MAX = 100  # within the session's clock margin
-
 
 def strike(fault, world):
     """False if there was nothing to strike."""
@@ -23,6 +21,8 @@ def strike(fault, world):
             delay = chance.uniform(0, 0.99 * world.scenario.settle)
             kind = fault.replace(" ", "-")
             venue.faults.arm(kind, on=request, delay=delay, drop=chance.random() < 0.5)
+        case "unknown outcome":
+            venue.faults.arm("unknown-outcome", on=request, acted=chance.random() < 0.5)
         case "crash before commit" | "crash after commit" if host.engine is None:
             return False
         case "crash before commit":
@@ -38,9 +38,8 @@ def strike(fault, world):
         case "sequence reset":
             host.reset_numbers()
         case "clock step":
-            host.skew = chance.choice(
-                (0, chance.uniform(-2, 2), chance.uniform(-SKEW_MAX, SKEW_MAX))
-            )
+            reach = world.scenario.skew_max * chance.choice((0, 0.02, 1))
+            host.skew = chance.uniform(-reach, reach)
         case "lost answer to caller":
             world.traders.loses_next_answer = True
         case "wrong verdict by a person":

@@ -34,6 +34,8 @@ class Host:
         self._timeline, self._chance = timeline, chance
         self._market, self._audit = market, audit
         (folder / "fixsafe.toml").write_text(scenario.config_text())
+        for name, secret in scenario.rules.credentials.items():
+            (folder / name).write_text(secret)
         config = load_config(folder / "fixsafe.toml")
         self._plans = check_config(config)
         audit.started(self._plans[0])

@@ -44,13 +44,13 @@ class Market:
             venue.refuse_next()
         elif roll < 0.25:
             # CumQty never falls without a report, so a bust that is lost cannot be made up for.
-            if order.fills and not self._scenario.loses_reports:
+            if order.fills and not self._scenario.loses_reports and venue.can_report("H"):
                 self._revise(order)
         elif not order.is_open:
             return
         elif roll < 0.3:
             self.do(venue.cancel, order)
-        elif roll < 0.35:
+        elif roll < 0.35 and venue.can_report("3"):
             self.do(venue.done_for_day, order)
         else:
             qty = min(order.leaves_qty, Decimal(chance.choice((10, 30, 1000))))

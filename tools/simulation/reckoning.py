@@ -11,7 +11,7 @@ _NEVER_LIVED = ("not_placed", "rejected")
 
 def check_cancels(audit, venue):
     for theirs in venue.orders:
-        key = theirs.terms.account
+        key = audit.key_of(theirs)
         require(not (theirs.is_open and key in audit.canceled), "cancels stand", key)
 
 
@@ -21,14 +21,16 @@ def reckon(scenario, audit, host, venue):
     one_day = not (scenario.meets_midnight or host.lost_track_of_time)
     at_venue = defaultdict(list)
     for theirs in venue.orders:
-        at_venue[theirs.terms.account].append(theirs)
+        at_venue[audit.key_of(theirs)].append(theirs)
         for cl_ord_id in theirs.chain:
             require(
-                cl_ord_id not in audit.denied, "no false verdict", theirs.terms.account, cl_ord_id
+                cl_ord_id not in audit.denied, "no false verdict", audit.key_of(theirs), cl_ord_id
             )
     for key, orders in at_venue.items():
         require(len(orders) == 1, "never twice", key)
         require(key in audit.placed, "never lost", key)
+    if "garbled" not in scenario.faults:
+        require(not venue.violations, "nothing forbidden", *venue.violations[:3])
     statuses, net = Counter(), Counter()
     for key in sorted(audit.placed):
         stored = reader.by_key(key)
@@ -41,7 +43,7 @@ def reckon(scenario, audit, host, venue):
         require(ours.filled_qty <= (theirs.filled_qty if theirs else 0), "fills equal", key)
         require(ours.filled_qty == sum(fill.qty for fill in ours.fills), "fills equal", key)
         statuses[str(ours.status)] += 1
-        net[key] = ours.filled_qty if ours.side == "buy" else -ours.filled_qty
+        net[ours.account] += ours.filled_qty if ours.side == "buy" else -ours.filled_qty
     held = Counter({position.account: position.net_qty for position in reader.positions()})
     require(held == net, "positions equal", held, net)
     return statuses
@@ -53,7 +55,7 @@ def _hears_everything(scenario):
 
 def _check_settled(scenario, ours, theirs, one_day):
     """Doubt may remain only where the rules have no evidence to go by."""
-    key, lookup = ours.key, scenario.rules.lookup
+    key, lookup = ours.key, scenario.lookup
     require(ours.status not in ("queued", "sent"), "settles", key, ours.status)
     in_doubt = ours.status == "in_doubt" or any(link.status == "in_doubt" for link in ours.chain)
     can_be_seen = (lookup == "all" and one_day) or (lookup != "none" and theirs and theirs.is_open)
@@ -74,9 +76,11 @@ def _check_agreement(scenario, audit, ours, theirs):
         require(ours.status in _NEVER_LIVED or never_left, "states equal", key, ours.status)
         return
     require(ours.status not in _NEVER_LIVED, "no false verdict", key)
-    if scenario.rules.lookup == "none" and not _hears_everything(scenario):
+    if scenario.lookup == "none" and not _hears_everything(scenario):
         return  # what was missed can never be learned
     status = _STATUS_AT_VENUE.get(theirs.state, theirs.state)
+    if (theirs.terms.tif, status, ours.status) == ("ioc", "canceled", "expired"):
+        status = "expired"  # Coinbase's word for the rest of an IOC order
     require(ours.status == status, "states equal", key, ours.status, status)
     require(ours.filled_qty == theirs.filled_qty, "fills equal", key)
     require(not (theirs.is_open and key in audit.canceled), "cancels stand", key)

@@ -23,8 +23,10 @@ COMBINATIONS = list(
 
 _STRIDE = 97  # coprime to their number, and long enough that neighbours differ
 
+NEVER_REPLAY = ("binance-spot", "coinbase-exchange")  # a report made while we were away is lost
+
 # Faults after which a report may never come.
-LOSSY = ("no reply", "venue loses numbers", "sequence reset")
+LOSSY = ("no reply", "unknown outcome", "venue loses numbers", "sequence reset")
 OTHER = (
     "cut",
     "half-open link",
@@ -55,11 +57,18 @@ class Scenario:
     settle: float
     max_age: float
     resend: bool
+    skew_max: float = 100  # within the session's clock margin
 
     @property
     def loses_reports(self):
-        resets = self.rules.numbers == "reset" or self.session["reset_on_logon"]
-        return resets or any(fault in LOSSY for fault in self.faults)
+        resets = self.rules.numbers == "reset" or self.session.get("reset_on_logon")
+        never_replays = self.rules.venue in NEVER_REPLAY
+        return resets or never_replays or any(fault in LOSSY for fault in self.faults)
+
+    @property
+    def lookup(self):
+        """What a question by ClOrdID can find. Kraken's needs the OrderID."""
+        return "none" if (self.rules.venue or "").startswith("kraken") else self.rules.lookup
 
     @property
     def meets_midnight(self):
@@ -80,6 +89,8 @@ class Scenario:
 
     @property
     def facts(self):
+        if self.rules.venue:
+            return {}
         facts = {"unique": self.rules.unique, "lookup": self.rules.lookup}
         if self.settle == 1.0 and self.rules.poss_resend == "status":
             facts["sequence_proof"] = False

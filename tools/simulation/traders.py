@@ -5,9 +5,9 @@ from fixsafe.orders import parsing
 
 
 class Traders:
-    def __init__(self, timeline, chance, host, audit):
+    def __init__(self, timeline, chance, rules, host, audit):
         self._timeline, self._chance, self._host, self._audit = timeline, chance, host, audit
-        self._bodies = {}
+        self._rules, self._bodies = rules, {}
         self._replaces = 0
         self.loses_next_answer = False
 
@@ -25,7 +25,7 @@ class Traders:
         for order in list(self._host.engine.desk.unfinished.values()) if self._host.engine else ():
             if order.status != "in_doubt" or "resolve" not in order.reason:
                 continue
-            theirs = next((one for one in venue.orders if one.terms.account == order.key), None)
+            theirs = {self._audit.key_of(one): one for one in venue.orders}.get(order.key)
             if theirs is None:
                 self._resolve(order.key, status="not_placed")
             elif not theirs.is_open:
@@ -53,6 +53,9 @@ class Traders:
             "tif": chance.choice(("day", "day", "gtc", "ioc")),
             "account": key,  # how the venue's book tells us which key an order came from
         }
+        if self._rules.venue:
+            del body["account"]
+            body |= {"symbol": self._rules.symbol, "tif": body["tif"].replace("day", "gtc")}
         terms = parsing.parse_order(self._bodies.setdefault(key, body))
         self._ask(key, key, lambda desk, asked, now: desk.place(key, terms, asked, now))
 

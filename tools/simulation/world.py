@@ -14,6 +14,7 @@ from tools.simulation.market import Market
 from tools.simulation.reckoning import check_cancels, reckon
 from tools.simulation.timeline import Timeline
 from tools.simulation.traders import Traders
+from tools.simulation.venues import at_venue
 from tools.simulation.violation import require
 
 CALM = 100
@@ -22,14 +23,16 @@ _IN_MEMORY = Path("/dev/shm")  # a sync costs nothing there
 
 
 class World:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, venue, folder):
         self.chance = chance = random.Random(seed)
         self.scenario = scenario.draw(seed, chance)
+        if venue:
+            self.scenario = at_venue(venue, self.scenario, chance)
         self.timeline = timeline = Timeline(self.scenario.start_utc)
         self.market = Market(timeline, chance, self.scenario)
         self.audit = Audit(timeline, self.scenario, self.market)
         self.host = Host(timeline, chance, self.scenario, folder, self.market, self.audit)
-        self.traders = Traders(timeline, chance, self.host, self.audit)
+        self.traders = Traders(timeline, chance, self.scenario.rules, self.host, self.audit)
         self.faults = Counter()
         self._turns = 0
 
@@ -77,10 +80,10 @@ class World:
             require(self._turns < TURNS_MAX, "no spinning", timeline.time)
 
 
-def simulate(seed, inspect=None):
+def simulate(seed, inspect=None, venue=None):
     """The faults struck and the orders' last statuses. `inspect` sees the world at the end."""
     with tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None) as folder:
-        world = World(seed, Path(folder))
+        world = World(seed, venue, Path(folder))
         with closing(world.host.store):
             try:
                 return world.faults, world.run()
