@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from fixsafe.cli._output import printable, show
+from fixsafe.cli._output import show
+from fixsafe.escaping import printable
 
 LINES_WAITING_MAX = 10_000
 _PARTING_SECONDS = 2.0

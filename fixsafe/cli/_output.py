@@ -8,18 +8,14 @@ from typing import NoReturn
 
 import click
 
+from fixsafe.escaping import printable
+
 _COLORS = {
     **dict.fromkeys(("filled", "ready", "accepted"), "green"),
     **dict.fromkeys(("in_doubt", "recovering", "recovery"), "yellow"),
     **dict.fromkeys(("rejected", "not_placed", "stopped", "alert"), "red"),
 }
 _COLORED_COLUMNS = ("STATUS", "STATE", "LEVEL")
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def show(value: object) -> str:

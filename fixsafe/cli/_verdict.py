@@ -7,7 +7,8 @@ from operator import attrgetter
 
 import click
 
-from fixsafe.cli._output import colored, print_table, printable, show
+from fixsafe.cli._output import colored, print_table, show
+from fixsafe.escaping import printable
 from fixsafe.replay.findings import Finding
 from fixsafe.replay.verdicts import Order
 from fixsafe.replay.views import Step, Views

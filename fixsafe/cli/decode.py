@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 import click
 
 from fixsafe.cli._options import json_option
-from fixsafe.cli._output import note, print_json, printable
+from fixsafe.cli._output import note, print_json
 from fixsafe.errors import InvalidRequest
+from fixsafe.escaping import printable
 
 if TYPE_CHECKING:
     from fixsafe.replay.scanning import Found

@@ -16,8 +16,9 @@ from fixsafe.cli._options import (
     read_store,
     warn_of_unknown_session,
 )
-from fixsafe.cli._output import note, print_json, printable, show
+from fixsafe.cli._output import note, print_json, show
 from fixsafe.errors import InvalidRequest
+from fixsafe.escaping import printable
 
 if TYPE_CHECKING:
     from fixsafe.orders.views import LoggedMessage

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from fixsafe.cli._options import config_option, load
-from fixsafe.cli._output import note, printable
+from fixsafe.cli._output import note
+from fixsafe.escaping import printable
 
 
 @click.command()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from fixsafe.cli._options import config_option, json_option, load, moment, read_store
-from fixsafe.cli._output import note, print_json, printable, show
+from fixsafe.cli._output import note, print_json, show
+from fixsafe.escaping import printable
 
 if TYPE_CHECKING:
     from fixsafe.store.verifying import Contents

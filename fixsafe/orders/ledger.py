@@ -5,9 +5,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from fixsafe.orders.numbers import AVERAGE, EXACT, ZERO
-from fixsafe.orders.report import Kind, Report
-
-_ADJUSTMENTS = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
+from fixsafe.orders.report import ADJUSTMENTS, Kind, Report
 
 
 class Execution(Struct, frozen=True, array_like=True, gc=False):
@@ -50,7 +48,7 @@ class Ledger(Totals, gc=False):
         """Other reports may share an ExecID: status replies carry 0 or an old one."""
         if report.kind is Kind.FILL:
             return report.exec_id in self._lots
-        return report.kind in _ADJUSTMENTS and (
+        return report.kind in ADJUSTMENTS and (
             _adjustment_id(report.kind, report.exec_id) in self._lots
         )
 
@@ -58,7 +56,7 @@ class Ledger(Totals, gc=False):
         """Take in a report that `has_seen` does not know. Returns what it added, to be saved."""
         execution = None
         kind, total, known_before = report.kind, report.cum_qty, self._known_qty
-        at, adjusts = report.at or utc, kind in _ADJUSTMENTS
+        at, adjusts = report.at or utc, kind in ADJUSTMENTS
         if adjusts or (kind is Kind.FILL and report.exec_id):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
             execution = Execution(kind, *ids, *trade, at)

@@ -20,6 +20,10 @@ class Kind(StrEnum):
     REFUSAL = "refusal"
 
 
+# Only these may move CumQty back.
+ADJUSTMENTS = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
+
+
 class State(StrEnum):
     """Where the venue says that the order stands."""
 

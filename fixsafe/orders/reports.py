@@ -4,11 +4,10 @@ from decimal import Decimal
 
 from fixsafe.orders.numbers import EXACT, plain
 from fixsafe.orders.order import Order, Request, Status
-from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.report import ADJUSTMENTS, Kind, Report, State
 from fixsafe.orders.terms import Terms
 
 PENDING = frozenset({State.PENDING_NEW, State.PENDING_CANCEL, State.PENDING_REPLACE})
-_MOVES_BACK = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
 _FIRST_ANSWER = (Status.SENT, Kind.UPDATE, State.WORKING)
 _PENDING_NEW = "the venue has the order, but has not yet accepted it"
 
@@ -48,7 +47,7 @@ def apply_report(order: Order, report: Report, utc: float) -> bool:
     if report.order_id and not (order.order_id and (outdated or report.repeat)):
         order.order_id = report.order_id
     if not (old_id and report.kind is Kind.STATUS):
-        moves_back = report.kind in _MOVES_BACK and not ledger.is_stale(report)
+        moves_back = report.kind in ADJUSTMENTS and not ledger.is_stale(report)
         _take_state(order, report, outdated, may_reopen=replaced or moves_back)
 
     order.note("recovery" if order.status is Status.IN_DOUBT else "step", _describe(order, report))

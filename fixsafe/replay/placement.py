@@ -9,12 +9,11 @@ from msgspec import Struct
 from fixsafe.orders.ledger import Ledger
 from fixsafe.orders.numbers import EXACT, ZERO, read_number
 from fixsafe.orders.order import Status
-from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.report import ADJUSTMENTS, Kind, Report, State
 from fixsafe.orders.reports import PENDING, end_shown
 from fixsafe.replay.spool import Logged
 from fixsafe.wire import tags
 
-_ADJUSTMENTS = frozenset({Kind.BUST, Kind.CORRECTION, Kind.RESTATED})
 _STATE_TERMS = frozenset({Kind.REPLACED, Kind.RESTATED, Kind.STATUS})
 _LASTING = frozenset({"1", "6"})  # TimeInForce: good till cancel, or till a date
 
@@ -127,7 +126,7 @@ class Placement(Struct, gc=False):
             replaced = self._take_terms(booked, report, logged, link)
         if report.cum_qty is None and report.state is State.FILLED:
             report.cum_qty = report.qty or booked.qty
-        moves_back = report.kind in _ADJUSTMENTS
+        moves_back = report.kind in ADJUSTMENTS
         if report.cum_qty or report.last_qty or moves_back:
             self._take_fill(booked, report, logged)
         if old_id and report.kind is Kind.STATUS:
@@ -164,7 +163,7 @@ class Placement(Struct, gc=False):
         """None if the report shows a second order."""
         last = self.booked[-1]
         is_amended = (
-            link.kind != "new" or report.kind is Kind.REPLACED or report.kind in _ADJUSTMENTS
+            link.kind != "new" or report.kind is Kind.REPLACED or report.kind in ADJUSTMENTS
         )
         is_resent = len(self.sendings) > 1
         if is_amended or not (report.order_id and last.order_id):
@@ -231,7 +230,7 @@ class Placement(Struct, gc=False):
         ledger = booked.ledger = booked.ledger or Ledger()
         ledger.apply(report, logged.time)
         booked.filled_qty = ledger.cum_qty
-        if report.kind in _ADJUSTMENTS:
+        if report.kind in ADJUSTMENTS:
             booked.fills_sum = None
         elif report.last_qty and report.exec_id and not report.repeat:
             booked.fills_sum = (

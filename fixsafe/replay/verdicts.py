@@ -15,12 +15,12 @@ from fixsafe.replay.journal import Decision, Decisions
 from fixsafe.replay.placement import Placement, is_another_day
 from fixsafe.replay.sessions import Session
 from fixsafe.replay.spool import Logged
+from fixsafe.venues.reading import SIDES
 from fixsafe.wire import tags
 
 PATIENCE_SECONDS = 5.0  # the gateway's default ack_timeout
 UNKNOWN = "unknown"  # the status of an order from before the log, of which no report came
 _EXPLAINED = frozenset({Status.REJECTED, Status.CANCELED, Status.EXPIRED})
-_SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 
 
 class Part(Struct, gc=False):
@@ -90,7 +90,7 @@ class Judge:
             intern(plain(filled_qty)),
             None if qty is None else intern(plain(qty)),
             symbol and intern(symbol),
-            _SIDES.get(get(tags.SIDE, ""), get(tags.SIDE)),
+            SIDES.get(get(tags.SIDE, ""), get(tags.SIDE)),
             booked.order_id if booked else None,
             reason,
             first.flow.session,

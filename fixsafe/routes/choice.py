@@ -5,13 +5,14 @@ from collections.abc import Callable
 from fixsafe.config.settings import FixConfig, RestConfig, SessionConfig
 from fixsafe.instant import Instant
 from fixsafe.orders.book import Book
-from fixsafe.routes.fix import FixRoute, OpenSession, native_session
+from fixsafe.routes.fix import FixRoute, native_session
 from fixsafe.routes.plan import FixPlan, Plan, make_fix_plan
 from fixsafe.routes.rest.beside_fix import BothCarriers, LookupPlan, LookupRoute
 from fixsafe.routes.rest.carrier import RestCarrier
 from fixsafe.routes.rest.plan import RestPlan, make_rest_plan
 from fixsafe.routes.rest.route import RestRoute
 from fixsafe.routes.route import Carrier, Input, Route
+from fixsafe.routes.session_layer import OpenSession
 from fixsafe.routes.transport import Transport
 from fixsafe.store.entries import SessionRecord
 

@@ -13,9 +13,7 @@ from fixsafe.venues.dialect import check_lengths
 from fixsafe.venues.signers import SIGNERS, BadSecret, Credentials, Signer
 from fixsafe.wire import tags
 from fixsafe.wire.masking import SECRET_TAGS
-from fixsafe.wire.message import STANDARD, Field
-
-_LENGTH_TAG_OF = {data: length for length, data in STANDARD.items()}
+from fixsafe.wire.message import LENGTH_TAG_OF, Field
 
 
 class Introduction(NamedTuple):
@@ -109,7 +107,7 @@ def _fixed_fields(config: FixConfig) -> tuple[list[Field], list[Field]]:
         if is_reference(value) or (tag in SECRET_TAGS and tag != tags.USERNAME):
             value = read_secret(value, key, config.folder)
             secrets.append((tag, value))
-        length_tag = _LENGTH_TAG_OF.get(tag)
+        length_tag = LENGTH_TAG_OF.get(tag)
         if length_tag and not (fields and fields[-1][0] == length_tag):
             fields.append((length_tag, str(len(value.encode()))))
         fields.append((tag, value))

@@ -1,9 +1,7 @@
 """The FIX route on either engine, without its socket: bytes and time in, actions out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
-from typing import Protocol
 
 from msgspec import structs
 
@@ -18,6 +16,7 @@ from fixsafe.routes.admission import Admission
 from fixsafe.routes.correspondence import Correspondence
 from fixsafe.routes.plan import FixPlan
 from fixsafe.routes.route import Route
+from fixsafe.routes.session_layer import OpenSession, SessionLayer
 from fixsafe.store.entries import MessageEntry, SessionRecord
 from fixsafe.venues.profile import fits
 from fixsafe.venues.reading import TEXT_LENGTH_MAX, evidence
@@ -29,38 +28,6 @@ from fixsafe.wire.timestamps import parse_utc
 COMMANDS_PER_TURN_MAX = 1000
 MOVES_APART = 120.0  # seconds; the next connection may get the same notice of maintenance
 _NEEDS_NO_ANSWER = frozenset({"B", "C", "h", "n", "r"})  # news, mail and the like
-
-
-class SessionLayer(Protocol):
-    """What the route needs of an engine for one connection. `fix.Session` says what each does."""
-
-    @property
-    def logged_on(self) -> bool: ...
-
-    @property
-    def gap_open(self) -> bool: ...
-
-    @property
-    def deadline(self) -> float: ...
-
-    def take(self) -> list[fix.Event]: ...
-
-    def tick(self, now: Instant) -> None: ...
-
-    def receive(self, message: Message, now: Instant) -> None: ...
-
-    def garbled(self, reason: str, now: Instant) -> None: ...
-
-    def send(self, msg_type: str, body: str, now: Instant, *, poss_resend: bool = False) -> int: ...
-
-    def test_request(self, test_id: str, now: Instant) -> int: ...
-
-    def resend_request(self, begin: int, end: int, now: Instant) -> None: ...
-
-    def logout(self, text: str, now: Instant) -> None: ...
-
-
-OpenSession = Callable[[FixPlan, fix.Numbers, Instant, bool], SessionLayer]
 
 
 def native_session(plan: FixPlan, numbers: fix.Numbers, now: Instant, reset: bool) -> SessionLayer:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fixsafe.errors import ConfigError
+from fixsafe.escaping import printable
 from fixsafe.sim.book_file import BookFile
 from fixsafe.sim.narration import describe_terms
 from fixsafe.sim.outputs import Booked, Note, Output
@@ -105,11 +106,4 @@ def _describe(order: Order) -> str:
 def _say(lines: list[str]) -> None:
     # A reader that has left, as in `fixsafe sim | head`, must not stop the venue from answering.
     with suppress(BrokenPipeError):
-        print("".join(f"{_printable(line)}\n" for line in lines), end="", flush=True)
-
-
-def _printable(text: str) -> str:
-    """Clients' text must not move the cursor or start a line of its own."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+        print("".join(f"{printable(line)}\n" for line in lines), end="", flush=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 
+from fixsafe.escaping import printable
 from fixsafe.orders.numbers import plain
 from fixsafe.orders.views import Fill, Order, OrderSummary, to_json
 from fixsafe.store.reader import PAGE_MAX, Reader
@@ -84,6 +85,4 @@ def _cell(value: object) -> str:
 
 
 def _text(text: str) -> str:
-    if not text.isprintable():
-        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-    return _NOT_TAKEN_AS_TEXT.sub("'", text)
+    return _NOT_TAKEN_AS_TEXT.sub("'", printable(text))

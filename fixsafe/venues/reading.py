@@ -39,7 +39,7 @@ _STATES = dict.fromkeys("01579D", State.WORKING) | {
     "E": State.PENDING_REPLACE,
 }
 _MASKING = (None, State.PENDING_CANCEL, State.PENDING_REPLACE)
-_SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
+SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 _NO_ID = frozenset({"", "0", "NONE", "None", "none", "UNKNOWN", "Unknown", "unknown", "N/A"})
 _TRADES = frozenset({Kind.FILL, Kind.BUST, Kind.CORRECTION})
 
@@ -68,7 +68,7 @@ def read_report(message: Message) -> Report:
         order_id=_venue_id(get(tags.ORDER_ID, "")),
         exec_id=_venue_id(get(tags.EXEC_ID, "")),
         symbol=get(tags.SYMBOL),
-        side=_SIDES.get(get(tags.SIDE, "")),
+        side=SIDES.get(get(tags.SIDE, "")),
         qty=read_number(get(tags.ORDER_QTY, "")),
         price=read_number(get(tags.PRICE, "")),
         stop_price=read_number(get(tags.STOP_PX, "")),

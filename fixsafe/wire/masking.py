@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from fixsafe.wire import tags
-from fixsafe.wire.message import OPENING, STANDARD, frame, scan
+from fixsafe.wire.message import LENGTH_TAG_OF, OPENING, frame, scan
 
 MASK = b"***"
 SECRET_TAGS = frozenset(
@@ -20,7 +20,6 @@ SECRET_TAGS = frozenset(
         tags.ENCRYPTED_NEW_PASSWORD,
     }
 )
-_LENGTH_TAG_OF = {data: length for length, data in STANDARD.items()}
 
 
 def mask(raw: bytes, extra_tags: Iterable[int] = ()) -> bytes:
@@ -36,7 +35,7 @@ def mask(raw: bytes, extra_tags: Iterable[int] = ()) -> bytes:
             continue  # the rest of a secret that holds a separator
         # Raw data can quote a whole message, with secrets of its own.
         after_secret = tag in secret_tags or secret_field.search(value) is not None
-        if after_secret and (length_tag := _LENGTH_TAG_OF.get(tag)) in last_index:
+        if after_secret and (length_tag := LENGTH_TAG_OF.get(tag)) in last_index:
             fields[last_index[length_tag]] = (length_tag, b"%d" % len(MASK))
         last_index[tag] = len(fields)
         fields.append((tag, MASK if after_secret else value))

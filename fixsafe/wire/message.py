@@ -20,6 +20,7 @@ _LENGTH_TAGS_FIX5 = (1184, 1277, 1280, 1282, 1397, 1401, 1403, 1468)
 STANDARD: DataFields = {tags.SIGNATURE_LENGTH: tags.SIGNATURE} | {
     tag: tag + 1 for tag in _LENGTH_TAGS + _LENGTH_TAGS_FIX5
 }
+LENGTH_TAG_OF = {data: length for length, data in STANDARD.items()}
 
 OPENING = re.compile(rb"8=(FIX[A-Z0-9.]{0,12})\x019=(\d{1,20})\x01")
 NO_OPENING = "it does not begin with BeginString (8) and BodyLength (9)"

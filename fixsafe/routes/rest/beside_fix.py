@@ -8,12 +8,13 @@ from fixsafe.instant import Instant
 from fixsafe.orders import seam
 from fixsafe.orders.book import Book
 from fixsafe.orders.inquiry import back_off
-from fixsafe.routes.fix import FixRoute, OpenSession
+from fixsafe.routes.fix import FixRoute
 from fixsafe.routes.plan import FixPlan
 from fixsafe.routes.rest.carrier import RestCarrier
 from fixsafe.routes.rest.line import Line
 from fixsafe.routes.rest.plan import RestPlan
 from fixsafe.routes.route import Carrier, Output
+from fixsafe.routes.session_layer import OpenSession
 from fixsafe.store.entries import SessionEntry, SessionRecord
 from fixsafe.venues.rest.calls import Call, Reply
 
