@@ -76,7 +76,7 @@ def _rest(session: str, profile: RestProfile) -> list[str]:
     if profile.ccxt.sandbox:
         where += " For the test environment, put sandbox = true in its place."
     credentials = _credentials(session, list(profile.ccxt.credentials))
-    return [*_comment(where), 'url = "http://127.0.0.1:9879"', *credentials]
+    return [*_comment(where), 'url = "http://127.0.0.1:9878"', *credentials]
 
 
 def _credentials(prefix: str, keys: list[str]) -> list[str]:

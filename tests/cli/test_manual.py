@@ -3,13 +3,18 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
+from fixsafe.cli import main
 from fixsafe.cli._log import LogFormat
+from fixsafe.cli.sim import sim
 from fixsafe.config.loading import load_config
+from fixsafe.config.profiles import built_in_profiles
 from fixsafe.gateway.gateway import check_config
 from tools.make_cli_reference import PAGE, commands, reference, root
 
@@ -48,3 +53,13 @@ def test_help_loads_nothing_heavy():
 def test_a_venues_text_cannot_forge_a_line_of_the_log():
     record = logging.makeLogRecord({"msg": "a\n\x1b[2Jb", "created": 0, "levelname": "INFO"})
     assert LogFormat().format(record) == r"1970-01-01T00:00:00.000Z INFO    a\n\x1b[2Jb"
+
+
+@pytest.mark.parametrize("name", sorted(built_in_profiles()))
+def test_init_points_at_the_simulator_that_it_suggests(name, tmp_path):
+    path = tmp_path / "fixsafe.toml"
+    advice = CliRunner().invoke(main, ["init", str(path), "--profile", name]).stdout
+    [options] = re.findall(r"(?m)^  fixsafe sim(.*)", advice)
+    port = sim.make_context("sim", shlex.split(options)).params["port"]
+    [session] = tomllib.loads(path.read_text())["sessions"].values()
+    assert session.get("port") == port or session["url"] == f"http://127.0.0.1:{port}"
