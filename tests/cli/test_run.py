@@ -3,10 +3,7 @@ import re
 import resource
 import signal
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -104,17 +101,6 @@ def test_a_wait_survives_kill_9(site):
         site.restart()
         client.cancel("k")
         assert waiting.result().status == "canceled"
-
-
-def test_the_python_manuals_example_runs(site):
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    example = manual.split("```python")[1].split("```")[0]
-    site.start_sim()
-    site.start()
-    printed = subprocess.check_output(
-        [sys.executable, "-c", example], cwd=site.folder, env=site.env
-    )
-    assert printed.split()[:2] == [b"filled", b"100"]
 
 
 def test_sessions_are_mended_with_the_gateway_up_or_down(site):

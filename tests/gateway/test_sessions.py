@@ -2,13 +2,8 @@
 
 import re
 import ssl
-import subprocess
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
-from os import killpg
-from pathlib import Path
-from signal import SIGKILL
 
 import pytest
 import trustme
@@ -21,7 +16,7 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.sim import Rules, Server, Venue
 from tests.api.stack import FILLING, until
-from tests.installed import COMMAND, Installation, free_port
+from tests.installed import free_port
 from tests.rig import write_config
 
 on_both_engines = pytest.mark.parametrize("engine", ["native", "quickfix"])
@@ -127,30 +122,3 @@ async def test_a_backup_host_is_checked_against_its_own_name(tmp_path):
                 if event.state == "disconnected":
                     assert re.search("127.0.0.1.*not trusted.*next host", event.text)
                     break
-
-
-def test_the_certification_page_works(tmp_path):
-    """All of it, but on free ports."""
-    page = (Path(__file__).parents[2] / "docs" / "certification.md").read_text()
-    site = Installation(tmp_path)
-    site.config.unlink()
-    ports = f"sed -i.old 's/9878/{site.venue_port}/; s/8471/{site.api_port}/' fixsafe.toml"
-    script = "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL))
-    script = script.replace("fixsafe init", f"fixsafe init; {ports}")
-    script = script.replace("fixsafe sim", f"fixsafe sim --port {site.venue_port}")
-    env = site.env | {"PATH": f"{COMMAND.parent}:{site.env['PATH']}"}
-    with (tmp_path / "out").open("w") as out:
-        shell = subprocess.Popen(
-            ["sh", "-ec", script],
-            cwd=tmp_path,
-            env=env,
-            stdout=out,
-            stderr=out,
-            start_new_session=True,
-        )
-    try:
-        assert shell.wait() == 0, site.read("out")
-    finally:
-        with suppress(ProcessLookupError):
-            killpg(shell.pid, SIGKILL)
-    assert len(re.findall(r"(?m)^broker\b.* AAPL +60\b", site.read("out"))) == 2, site.read("out")

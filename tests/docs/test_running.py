@@ -1,0 +1,131 @@
+"""Each page's shell and Python examples, against real processes. One test to a page."""
+
+import re
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, blocks
+from tests.docs.terminal import Terminal, examples
+from tests.end_to_end.venues import FILLING, QUICK, RESTING
+from tests.installed import Installation, eventually
+from tests.interop.acceptor import DICTIONARIES
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Installation(tmp_path, recovery=QUICK) as site:
+        yield site
+
+
+@pytest.fixture
+def terminal(site):
+    with closing(Terminal(site)) as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def empty_folder(site):
+    site.config.unlink()
+
+
+@pytest.fixture
+def running(site):
+    site.start_sim()
+    site.start()
+
+
+def test_each_page_with_examples_has_a_test():
+    followed = re.findall(r'follow\(\s*"(.*?)"', Path(__file__).read_text())
+    assert set(followed) == {page for page in PAGES if any(examples(page))}
+
+
+def test_readme(terminal, empty_folder):
+    assert "filled 100\n" in terminal.follow("README.md")
+
+
+def test_first_steps(terminal, empty_folder):
+    hurried = "echo 'recovery.settle = 0.5' > more; sed -i.old '/^target_comp_id/r more' *.toml"
+    screen = terminal.follow("docs/first-steps.md", {"fixsafe init": f"fixsafe init; {hurried}"})
+    assert re.search(r"(?m)^broker\b.* AAPL +100\b", screen)
+    assert "|97=Y|" in screen and "canceled" in screen
+
+
+def test_certification(terminal, empty_folder):
+    screen = terminal.follow("docs/certification.md")
+    assert len(re.findall(r"(?m)^broker\b.* AAPL +60\b", screen)) == 2, screen
+
+
+def test_python(terminal, running):
+    assert terminal.follow("docs/python.md") == "filled 100 100.25\n"
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_api(terminal, running):
+    assert '"status":"filled"' in terminal.follow("docs/api.md")
+
+
+def test_recovery(terminal, site):
+    site.start_sim("--fault", "silent")
+    site.start()
+    client = site.client()
+    client.place("KEY", **RESTING)
+    eventually(lambda: client.get("KEY").status == "in_doubt")
+    terminal.follow("docs/recovery.md")
+    assert client.get("KEY").status == "not_placed"
+
+
+def test_store(terminal, site, running):
+    client = site.client()
+    client.place("fills", **FILLING)
+    client.place("rests", **RESTING)
+    client.wait("fills")
+    site.stop()
+    (site.folder / "backups").mkdir()
+    own = {"/backups/": "backups/", "$(date +%F)": "2030-01-31", "30d": "0s"}
+    assert re.search(r"(?m)^rests .* in_doubt", terminal.follow("docs/store.md", own))
+    assert len(site.read("orders.csv").splitlines()) == 3
+    assert any((site.folder / "backups" / "messages").glob("*.gz"))
+
+
+def test_replay(terminal, site, running):
+    client = site.client()
+    client.place("first-1", **FILLING)
+    client.wait("first-1")
+    shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
+    shutil.copy(ROOT / "docs" / "samples" / "doubled.log", site.folder / "messages.log")
+    shutil.copy(DICTIONARIES / "FIX44.xml", site.folder / "broker.xml")
+    screen = terminal.follow("docs/replay.md")
+    assert "1 order placed twice." in screen and "PartyRole" in screen and '"AAPL"' in screen
+
+
+def test_probe(terminal, site):
+    site.start_sim()
+    assert "[sessions.broker.venue]" in terminal.follow("docs/probe.md", answer="y")
+
+
+def test_quickfix(terminal, site, empty_folder):
+    (site.folder / "initiator.cfg").write_text(
+        "[SESSION]\nConnectionType=initiator\nBeginString=FIX.4.4\nSenderCompID=FUND\n"
+        "TargetCompID=broker\nSocketConnectHost=127.0.0.1\nSocketConnectPort=9878\n"
+        "[DEFAULT]\nHeartBtInt=30\n"
+    )
+    # With no [api] table, `session` would look for a gateway on the usual port.
+    own_port = "initiator.cfg; printf '[api]\\nlisten = \"127.0.0.1:8471\"\\n' >> fixsafe.toml"
+    terminal.follow("docs/quickfix.md", {"initiator.cfg": own_port})
+    assert re.search(r"broker .* 977 +1042", site.run("session", "list").stdout)
+
+
+def test_rest(terminal):
+    assert 'profile = "kraken-spot-rest"' in terminal.follow("docs/rest.md")
+
+
+def test_simulator(terminal, site, empty_folder):
+    terminal.type("fixsafe init")
+    [okx] = blocks("docs/simulator.md", "toml")
+    (site.folder / "okx.toml").write_text(terminal.on_free_ports(okx.content))
+    screen = terminal.follow("docs/simulator.md")
+    assert screen.count("listening on") == 3
+    assert "canceled 30\n" in screen and "filled 1\n" in screen
