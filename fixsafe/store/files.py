@@ -20,7 +20,7 @@ def reserve_reader_table(folder: Path) -> None:
     if (folder / "data.mdb").exists():
         return
     try:
-        with open(os.open(folder / "lock.mdb", os.O_CREAT | os.O_RDWR, 0o600), "wb") as file:
+        with os.fdopen(os.open(folder / "lock.mdb", os.O_CREAT | os.O_RDWR, 0o600), "wb") as file:
             file.write(bytes(8192))
     except OSError as error:
         raise StoreError(f"cannot use {folder} as data_dir: {error.strerror}") from None
