@@ -1,6 +1,6 @@
 """Checks each verdict of absence against the journal's messages, as an auditor would."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 from tools.simulation.violation import require
 
@@ -13,6 +13,7 @@ class Evidence:
     def __init__(self, timeline, scenario):
         self._timeline, self._scenario = timeline, scenario
         self._sent = {}  # ClOrdID -> (time, sequence number) of its latest sending
+        self._times_sent = Counter()
         self._judged = set()
         self._proofs = {}  # by attempt: the range that the venue asked for
         self._answered = set()  # our sequence numbers
@@ -39,7 +40,7 @@ class Evidence:
         if message.type != "8":
             return
         is_missing, is_reply = get(103) == "5", get(150) == "I" or get(20) == "3"
-        if get(11) in self._sent and not is_missing:
+        if self._times_sent[get(11)] == 1 and not is_missing:  # else it may answer any sending
             self._answered.add(self._sent[get(11)][1])
         if (
             is_reply
@@ -59,6 +60,7 @@ class Evidence:
             self._questions[get(790) or get(11)].append(now)
         elif message.type in "DFG":
             self._sent[get(11)] = (now, int(get(34)))
+            self._times_sent[get(11)] += 1
             self._not_found.pop(get(11), None)
 
     def judge(self, order, request):
