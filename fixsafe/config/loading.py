@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from fixsafe.config.environments import environment_of
 from fixsafe.config.profiles import load_profile
 from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import (
@@ -14,6 +15,7 @@ from fixsafe.config.settings import (
     FixConfig,
     FixSettings,
     LookupConfig,
+    LookupSettings,
     RestConfig,
     RestSettings,
     SessionConfig,
@@ -124,6 +126,11 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         seen = lookup.profile.venue
         facts = replace(facts, lookup=seen.lookup, memory=seen.memory)
     profile = replace(profile, venue=_facts(facts, settings, prefix))
+    needs_rest = profile.venue.lookup_by_order_id or not profile.messages.status
+    if profile.venue.lookup != "none" and needs_rest and not lookup:
+        raise ConfigError(
+            f'{prefix}.venue.lookup: this profile cannot ask by ClOrdID over FIX; set it to "none"'
+        )
     if settings.cancel_on_disconnect:
         profile = replace(profile, venue=replace(profile.venue, cancels_on_disconnect=True))
     if settings.reset_on_logon is not None:
@@ -150,18 +157,32 @@ def _lookup(name: str, own: FixSettings, profile: Profile, folder: Path) -> Look
     rest = load_profile(profile.rest_lookup, folder) if profile.rest_lookup else None
     if not isinstance(rest, RestProfile):
         raise ConfigError(f"{key}: this profile has no lookup by REST; remove the table")
-    # A lookup in another environment would find nothing, and so call every order absent.
-    is_production = own.host == profile.defaults.get("host")
-    if not (is_production or given.sandbox or given.url):
+    _check_same_environment(own, given, profile, key)
+    table = {field: value for field, value in asdict(given).items() if value is not None}
+    settings = _settings(table | {"profile": profile.rest_lookup}, rest.defaults, RestSettings, key)
+    return LookupConfig(name, folder, settings, rest, Schedule())
+
+
+def _check_same_environment(
+    own: FixSettings, lookup: LookupSettings, profile: Profile, key: str
+) -> None:
+    """A lookup in another environment would find nothing, and so call every order absent."""
+    is_default, environment = own.host == profile.defaults.get("host"), environment_of(own.host)
+    if not (is_default or lookup.sandbox or lookup.url):
         raise ConfigError(
             f"{key}.url is missing: {own.host} is not the profile's production host, so give the "
             "address of the REST API that belongs to it"
         )
-    if is_production and given.sandbox:
+    if lookup.sandbox and (environment == "production" or (is_default and not environment)):
         raise ConfigError(f"{key}.sandbox: {own.host} is production, so the lookup must be too")
-    table = {field: value for field, value in asdict(given).items() if value is not None}
-    settings = _settings(table | {"profile": profile.rest_lookup}, rest.defaults, RestSettings, key)
-    return LookupConfig(name, folder, settings, rest, Schedule())
+    if not (lookup.url and environment):
+        return
+    host = re.split("[:/]", lookup.url.partition("://")[2])[0]
+    if (environment == "production") != (environment_of(host) == "production"):
+        raise ConfigError(
+            f"{key}.url: {own.host} is a {environment} host, so the lookup's must be one too; "
+            "give the address of the REST API that belongs to it"
+        )
 
 
 def _check_distinct(sessions: dict[str, SessionConfig]) -> None:

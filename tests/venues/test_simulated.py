@@ -134,6 +134,23 @@ class TestLookup:
         production = rig.route.plan.config.profile.defaults["host"]  # it is only read, never dialed
         with pytest.raises(ConfigError, match=r"lookup\.sandbox"):
             rig.configure(host=production, lookup=keys | {"sandbox": True})
+        test_host = rig.route.plan.config.profile.test_host
+        for host, lookup in (
+            (production.upper(), {"sandbox": True}),
+            (production, {"url": "https://testnet.binance.vision"}),
+            (production, {"url": "http://127.0.0.1:9879"}),
+            (test_host, {"url": "https://api.kraken.com"}),
+        ):
+            with pytest.raises(ConfigError, match=r"must be (one )?too"):
+                rig.configure(host=host, lookup=keys | lookup)
+        rig.configure(host=production, lookup=keys | {"url": "https://api1.binance.com:443/"})
+        rig.configure(host=test_host, lookup=keys | {"url": "https://testnet.binance.vision"})
+
+
+@pytest.mark.parametrize("name", ["kraken-spot", "binance-spot"])
+def test_a_lookup_that_fix_lacks_cannot_be_claimed(make, name):
+    with pytest.raises(ConfigError, match="cannot ask by ClOrdID"):
+        make(name).configure(venue={"lookup": "all"})
 
 
 def test_other_profiles_have_no_lookup(make):
