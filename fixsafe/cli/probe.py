@@ -35,6 +35,7 @@ def probe(session: str | None, yes: bool, config_path: Path, **given: str) -> No
       fixsafe probe broker --symbol AAPL --qty 1
     """
     import asyncio
+    import signal
 
     from fixsafe.probe import run
     from fixsafe.probe.production import hosts_of
@@ -52,5 +53,7 @@ def probe(session: str | None, yes: bool, config_path: Path, **given: str) -> No
     )
     if not yes:
         click.confirm("Is this a test environment, and shall it go ahead?", abort=True, err=True)
-    if not asyncio.run(run.probe(config, plan, choices, lambda text: click.echo(printable(text)))):
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    probing = run.probe(config, plan, choices, lambda text: click.echo(printable(text)), signals)
+    if not asyncio.run(probing):
         raise SystemExit(1)

@@ -27,6 +27,7 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     unique: Literal["open", "day", "idempotent"] = "open"  # the last: a repeat returns the order
     sequence_proof: bool = False
     poss_resend: bool = True  # it accepts the mark on a resend
+    shares_ids: bool = False  # two open orders may have one ID, and a cancel then reach only one
     ids: Scheme = "digits"
     ids_rise: bool = False  # it refuses an ID below one that it has seen
     request_expiry: Seconds | None = None  # orders carry a deadline this far ahead

@@ -112,6 +112,7 @@ class Unanswered(Struct):
 
     query: Query
     reason: str = ""
+    is_malformed: bool = False  # the venue takes no question in this form
 
 
 class Refused(Struct, kw_only=True):

@@ -40,14 +40,17 @@ class ProbeBook(Book):
             throttle.spend(now.steady)
         return self.outgoing.popleft()(now)
 
+    def still_asks(self, query: seam.Query) -> bool:
+        return query.cl_ord_id in self._own_ids or super().still_asks(query)
+
     def handle(self, event: seam.Event, now: Instant) -> None:
-        if isinstance(event, seam.CannotAsk) or not self._own_ids.isdisjoint(_ids_in(event)):
+        if isinstance(event, seam.CannotAsk) or not self._own_ids.isdisjoint(ids_in(event)):
             self.heard.append(event)
         else:
             super().handle(event, now)
 
 
-def _ids_in(event: seam.Event) -> list[str | None]:
+def ids_in(event: seam.Event) -> list[str | None]:
     match event:
         case Report():
             return [event.cl_ord_id, event.orig_cl_ord_id]

@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from fixsafe.probe.trader import Result
 
 
-def conclude(session: str, results: Mapping[str, Result]) -> list[str]:
-    return [f"[sessions.{session}.venue]", *_lookup(results), *_unique(results), *_resend(results)]
+def conclude(session: str, results: Mapping[str, Result], is_fix: bool) -> list[str]:
+    heading = f"[sessions.{session}.venue]"
+    return [heading, *_lookup(results, is_fix), *_unique(results), *_resend(results)]
 
 
-def _lookup(results: Mapping[str, Result]) -> list[str]:
+def _lookup(results: Mapping[str, Result], is_fix: bool) -> list[str]:
     of_open, of_unknown = (
         results.get(f"lookup of an {kind} order") for kind in ("open", "unknown")
     )
     of_closed = {results.get(f"lookup of a {kind} order") for kind in ("filled", "canceled")}
     if of_open in ("cannot ask", "not found"):
+        if not is_fix:
+            return ["# An open order was not found. This session is not safe until you know why."]
         return ['lookup = "none"']
     if (of_open, of_unknown) != ("found", "not found"):
         return ["# The lookups gave no clear result."]
@@ -48,4 +51,4 @@ def _unique(results: Mapping[str, Result]) -> list[str]:
 
 def _resend(results: Mapping[str, Result]) -> list[str]:
     refuses_mark = results.get("new ID with PossResend") == "refused"
-    return ["poss_resend = false"] if refuses_mark and "repeat while open" in results else []
+    return ["poss_resend = false"] if refuses_mark and "cancel" in results else []

@@ -1,11 +1,9 @@
 """Keeps the probe away from venues where the money is real."""
 
-import re
-from importlib.resources import files
 from urllib.parse import urlsplit
 
+from fixsafe.config.environments import environment_of
 from fixsafe.config.settings import FixConfig, RestConfig, SessionConfig
-from fixsafe.config.tables import read_toml
 from fixsafe.errors import ConfigError
 
 
@@ -18,18 +16,26 @@ def hosts_of(session: SessionConfig) -> list[str]:
 
 
 def refuse_production(session: SessionConfig) -> None:
-    hosts = hosts_of(session)
-    if isinstance(session, RestConfig) and not (hosts or session.settings.sandbox):
-        raise ConfigError(
-            f"{session.key('sandbox')}: a probe places real orders, so it will not run on the "
-            "production venue; set sandbox = true"
-        )
-    known = read_toml(files("fixsafe.specs") / "production.toml")
+    hosts, advice = hosts_of(session), "point the session at the venue's test environment"
+    own_production = None  # by its profile, which may be of a venue that is not listed
+    if isinstance(session, RestConfig):
+        own_production = session.profile.ccxt.host
+        if session.profile.ccxt.sandbox:
+            advice = "set sandbox = true, and no url"
+        else:
+            advice = "ccxt knows no test environment of this venue, so give `url` that of one"
+        if not (hosts or session.settings.sandbox):
+            raise ConfigError(
+                f"sessions.{session.name}: a probe places real orders, so it will not run on the "
+                f"production venue; {advice}"
+            )
+    elif isinstance(session, FixConfig) and (test_host := session.profile.test_host):
+        advice = f'set host = "{test_host}"'
+        if (default := session.profile.defaults.get("host")) != test_host:
+            own_production = default
     for host in hosts:
-        name = host.lower().rstrip(".")
-        is_known = any(f".{name}".endswith(f".{domain}") for domain in known["domains"])
-        if is_known and set(known["test_words"]).isdisjoint(re.split("[.-]", name)):
+        if host.lower().rstrip(".") == own_production or environment_of(host) == "production":
             raise ConfigError(
                 f"sessions.{session.name}: {host} is a production host, and a probe places real "
-                "orders; point the session at the venue's test environment"
+                f"orders; {advice}"
             )

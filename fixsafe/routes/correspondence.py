@@ -149,7 +149,11 @@ class Correspondence:
             return [*events, seam.NotFound(query, evidence(message))] if query else events
         if report and self._shows_rejected_order(report, values):
             events += self._read_refusal(message, report, by_lookup=True)
-        return [*events, seam.Unanswered(query)] if query else events
+        if query is None:
+            return events
+        reason = f"{evidence(message)}: {_words(message)}"
+        is_malformed = message.type == "3" and tags.REF_TAG_ID in values
+        return [*events, seam.Unanswered(query, reason, is_malformed)]
 
     def _shows_rejected_order(self, report: Report, values: dict[int, str]) -> bool:
         """Venues also answer "rejected" when they mean the question, in words of their own."""
@@ -169,7 +173,7 @@ class Correspondence:
         if cl_ord_id is None:
             return [*events, report] if report else events
         events += self._heard_of(cl_ord_id, ref_seq if attempt is not None else None)
-        text = values.get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or _reason_codes(message)
+        text = _words(message)
         if answers.code_tag and (code := values.get(answers.code_tag)):
             text = f"{text} ({code[:16]})"
         duplicate = fits(answers.duplicate, values)
@@ -274,6 +278,10 @@ def _subject(query: seam.Query) -> str | None:
 def _shows_order(cancel_reject: dict[int, str]) -> bool:
     status, reason = cancel_reject.get(tags.ORD_STATUS), cancel_reject.get(tags.CXL_REJ_REASON)
     return status not in (None, "", "8") and reason != "1"
+
+
+def _words(message: Message) -> str:
+    return message.values.get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or _reason_codes(message)
 
 
 def _reason_codes(message: Message) -> str:

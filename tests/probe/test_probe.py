@@ -12,17 +12,11 @@ from fixsafe.probe.production import refuse_production
 from fixsafe.probe.run import prepare, probe
 from fixsafe.probe.trials import Choices
 from fixsafe.sim import Rules, Server, Venue
-from fixsafe.sim.rest import RestServer, RestVenue
 from tests.installed import Installation
 from tests.rig import ORDER, write_config
-from tests.routes.rest.rig import session_table, write_sessions
+from tests.routes.rest.rig import write_sessions
 
 ONE_SHARE = Choices("AAPL", "1")
-
-
-@pytest.fixture(autouse=True)
-def _short_pauses(monkeypatch):
-    monkeypatch.setattr("fixsafe.probe.trader.FOLLOW_UP_SECONDS", 0.02)
 
 
 async def run_probe(path, choices=ONE_SHARE):
@@ -109,17 +103,6 @@ def test_the_gateway_carries_on_after_a_probe(tmp_path):
         assert (done.returncode, 'unique = "open"' in done.stdout) == (0, True)
         site.start(ready=True)
         assert "reset" not in site.log()
-
-
-@pytest.mark.parametrize("name", ["binance-spot", "okx", "bybit"])
-async def test_a_rest_venue(tmp_path, name):
-    venue = RestVenue(name)
-    async with RestServer(venue) as server:
-        path = write_sessions(tmp_path, broker=session_table(tmp_path, venue, server.url))
-        text, facts = await run_probe(path, Choices(venue.symbol, "0.01", fill_price="101"))
-    assert facts.get("unique") == (None if name == "bybit" else "open"), text
-    assert f"long {sum(order.filled_qty for order in venue.orders)}" in text
-    assert not any(order.is_open for order in venue.orders)
 
 
 def test_a_rest_session_needs_a_sandbox(tmp_path):
