@@ -48,7 +48,7 @@ class StandingCancel:
             order.close(request, "rejected", refusal.text)
         words = f"the venue refused the cancel {request.cl_ord_id}: {refusal.text}"
         order.note("step", f"{words} ({refusal.evidence})", request)
-        if not is_latest:
+        if not is_latest or order.finished:  # a bust can revive it, and then the cancel applies
             return
         if refusal.temporary:
             self._due = now + back_off(self._first_pause, self._times_sent - 1, PAUSE_MAX)

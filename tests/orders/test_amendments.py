@@ -114,6 +114,19 @@ class TestCancel:
         rig.report(x, "19=E1|150=H|39=0|14=0|151=100")
         assert rig.sent("F")
 
+    def test_also_if_it_was_refused_as_too_late(self, rig):
+        x = rig.working()
+        replace = rig.replace(qty="150")
+        rig.report(x, "17=E1|150=F|39=2|32=100|31=10|14=100")
+        rig.cancel()
+        rig.wait(5.1)
+        rig.says(f"35=9|11={replace}|41={x}|39=2|102=0|434=2")
+        rig.wait(5.1)
+        cancels = rig.sent("F")
+        rig.says(f"35=9|11={cancels[-1].get(11)}|41={x}|39=2|102=0|434=1")
+        rig.report(x, "19=E1|150=H|39=0|14=0|151=100")
+        assert len(rig.sent("F")) == len(cancels) + 1
+
     def test_silence_repeats_it_ever_more_slowly(self, rig):
         x = rig.working()
         rig.cancel()
