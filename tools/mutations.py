@@ -14,8 +14,12 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = ["-m", "pytest", "-xq", "--tb=no", "-p", "no:cacheprovider", "tests/orders", "tests/routes"]
-SIMULATION = ["-m", "tools.simulation", "--runs", "216"]
+TESTS = ["-m pytest -xq --tb=no -p no:cacheprovider tests/orders tests/routes"]
+SIMULATION = [
+    "-m tools.simulation --runs 216",
+    "-m tools.simulation --runs 40 --venue kraken-spot",
+    "-m tools.simulation --runs 40 --venue binance-spot",
+]
 
 
 def load_rules():
@@ -29,11 +33,14 @@ def without(rule, source):
 
 
 def first_failure(copy, judge):
-    done = subprocess.run([sys.executable, "-B", *judge], cwd=copy, capture_output=True, text=True)
-    failure = re.search(r"^FAILED (?:\S+::(\S+)|([^:]+))", done.stdout, re.MULTILINE)
-    if done.returncode and not failure:
-        sys.exit(done.stdout + done.stderr)
-    return failure and (failure[1] or failure[2])
+    for arguments in judge:
+        command = [sys.executable, "-B", *arguments.split()]
+        done = subprocess.run(command, cwd=copy, capture_output=True, text=True)
+        if failure := re.search(r"^FAILED (?:\S+::(\S+)|([^:]+))", done.stdout, re.MULTILINE):
+            return failure[1] or failure[2]
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+    return None
 
 
 def main(arguments):

@@ -38,7 +38,9 @@ def reckon(scenario, audit, host, venue):
         ours = view_order(stored)
         theirs = at_venue[key][0] if at_venue[key] else None
         _check_settled(scenario, ours, theirs, one_day)
-        if ours.status != "in_doubt":
+        # A person can look before a slow order arrives, and only its report corrects them.
+        too_soon = stored.resolution and ours.status == "not_placed" and scenario.loses_reports
+        if ours.status != "in_doubt" and not too_soon:
             _check_agreement(scenario, audit, ours, theirs)
         require(ours.filled_qty <= (theirs.filled_qty if theirs else 0), "fills equal", key)
         require(ours.filled_qty == sum(fill.qty for fill in ours.fills), "fills equal", key)
