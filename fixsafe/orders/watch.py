@@ -232,6 +232,8 @@ class Watch(Struct, gc=False, eq=False):
         finding = lapse.describe(order, venue)
         if self.may_have_traded:
             self._lose(f"{finding}, but it may have filled unseen: {self.suspicion}")
+        elif order.current and order.current.doubt:
+            self._lose(f"{finding}, but it may have filled unseen, as a replace got no answer")
         elif venue.missed_until >= shown.steady:
             self._lose(
                 f"{finding}, but it may have filled unseen, as a reset may have lost reports"

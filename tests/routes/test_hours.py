@@ -253,6 +253,17 @@ class TestYesterdaysOrders:
         rig.serve(11)
         assert rig.status() == "in_doubt" and "may have filled unseen" in rig.order().reason
 
+    def test_it_is_in_doubt_if_a_replace_got_no_answer(self, make_rig):
+        rig = make_rig(schedule=DAILY)
+        rig.working()
+        run_to(rig, NOON + 8 * HOUR - 2)
+        rig.replace(price="11")
+        run_to(rig, NOON + 9 * HOUR)
+        rig.restart(after=NOON + 24 * HOUR - rig.now.utc)
+        connect_from_1(rig)
+        rig.serve(31)
+        assert rig.status() == "in_doubt" and "a replace got no answer" in rig.order().reason
+
     @pytest.mark.parametrize(
         ("answer", "end"), [("39=8|102=1", "expired"), ("39=2|102=0", "in_doubt")]
     )
