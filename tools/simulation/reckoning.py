@@ -64,6 +64,8 @@ def _check_settled(scenario, ours, theirs, one_day):
     # A message lost in mid-connection, or a venue that miscounts, leaves no sequence proof.
     has_proof = not {"garbled", "venue forgets what it read"} & set(scenario.faults)
     has_proof = has_proof and scenario.facts.get("sequence_proof", True)
+    if scenario.session["profile"] == "fix42" and "late" in scenario.faults:
+        has_proof = False  # an unlabelled reply to an old question can seem to answer a new one
     if in_doubt and (can_be_seen or (_hears_everything(scenario) and has_proof)):
         require(False, "settles", key, ours.reason)
     may_have_grown = any(link.status == "in_doubt" for link in ours.chain[1:])
