@@ -37,7 +37,7 @@ def reckon(scenario, audit, host, venue):
         require(stored, "never lost", key)
         ours = view_order(stored)
         theirs = at_venue[key][0] if at_venue[key] else None
-        _check_settled(scenario, ours, theirs, one_day)
+        _check_settled(scenario, reader, ours, theirs, one_day)
         # A person can look before a slow order arrives, and only its report corrects them.
         too_soon = stored.resolution and ours.status == "not_placed" and scenario.loses_reports
         if ours.status != "in_doubt" and not too_soon:
@@ -55,7 +55,7 @@ def _hears_everything(scenario):
     return not scenario.loses_reports
 
 
-def _check_settled(scenario, ours, theirs, one_day):
+def _check_settled(scenario, reader, ours, theirs, one_day):
     """Doubt may remain only where the rules have no evidence to go by."""
     key, lookup = ours.key, scenario.lookup
     require(ours.status not in ("queued", "sent"), "settles", key, ours.status)
@@ -64,8 +64,10 @@ def _check_settled(scenario, ours, theirs, one_day):
     # A message lost in mid-connection, or a venue that miscounts, leaves no sequence proof.
     has_proof = not {"garbled", "venue forgets what it read"} & set(scenario.faults)
     has_proof = has_proof and scenario.facts.get("sequence_proof", True)
-    if scenario.session["profile"] == "fix42" and "late" in scenario.faults:
-        has_proof = False  # an unlabelled reply to an old question can seem to answer a new one
+    # A late answer to an old sending, or to an unlabelled question, can seem to answer a new one.
+    if in_doubt and "late" in scenario.faults:
+        voided = any("proof is void" in step.text for step in reader.story(key))
+        has_proof = has_proof and not voided and scenario.session["profile"] != "fix42"
     if in_doubt and (can_be_seen or (_hears_everything(scenario) and has_proof)):
         require(False, "settles", key, ours.reason)
     may_have_grown = any(link.status == "in_doubt" for link in ours.chain[1:])
