@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from tests.docs.pages import PAGES, ROOT, blocks
 from tests.docs.terminal import Terminal, examples
 from tests.end_to_end.venues import FILLING, QUICK, RESTING
-from tests.installed import Installation, eventually
+from tests.installed import COMMAND, Installation, eventually
 from tests.interop.acceptor import DICTIONARIES
 
 
@@ -129,3 +130,10 @@ def test_simulator(terminal, site, empty_folder):
     screen = terminal.follow("docs/simulator.md")
     assert screen.count("listening on") == 3
     assert "canceled 30\n" in screen and "filled 1\n" in screen
+
+
+def test_the_readmes_replay_is_what_the_command_prints():
+    command = [COMMAND, "replay", "docs/samples/doubled.log"]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert " ".join(printed.split()).startswith(" ".join(shown.split()))

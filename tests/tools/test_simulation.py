@@ -23,6 +23,23 @@ def test_they_hold_on_each_venues_profile(venue, seed):
     assert faults.total() and statuses.total()
 
 
+@pytest.mark.parametrize(
+    ("venue", "seed"),
+    [
+        (None, 1764),  # a report that may answer any of several sendings
+        (None, 1943),  # a bust after a cancel that came too late
+        (None, 3683),  # the day ends with a replace in doubt
+        (None, 6812),  # a late, unlabelled reply
+        (None, 7452),  # a late report voids a proof
+        ("binance-spot", 346),  # a person looks before the order arrives
+        ("gemini", 266),
+    ],
+)
+def test_they_hold_in_rare_corners(venue, seed):
+    faults, statuses = simulate(seed, venue=venue)
+    assert faults.total() and statuses.total()
+
+
 def test_a_seed_replays_exactly():
     journals = []
     for _ in range(2):
