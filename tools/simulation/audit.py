@@ -127,7 +127,8 @@ class Audit:
             intent = request.change.key if request.change else order.key
             age = self._timeline.time - self._asked_at[intent]
             require(age <= self._scenario.max_age + 1e-3, "nothing stale", intent, age)
-        if message.type != "D" and message.get(41):
+        by_order_id = self._scenario.rules.venue == "binance-spot" and not message.get(41)
+        if message.type != "D" and not by_order_id:
             self._chained(message.get(41), order)
 
     def _resend(self, message, order):

@@ -85,8 +85,9 @@ def _check_agreement(scenario, audit, ours, theirs):
     if scenario.lookup == "none" and not _hears_everything(scenario):
         return  # what was missed can never be learned
     status = _STATUS_AT_VENUE.get(theirs.state, theirs.state)
-    if (theirs.terms.tif, status, ours.status) == ("ioc", "canceled", "expired"):
-        status = "expired"  # Coinbase's word for the rest of an IOC order
+    is_ioc_rest = (theirs.terms.tif, status, ours.status) == ("ioc", "canceled", "expired")
+    if is_ioc_rest and scenario.rules.venue == "coinbase-exchange":  # its word for that
+        status = "expired"
     require(ours.status == status, "states equal", key, ours.status, status)
     require(ours.filled_qty == theirs.filled_qty, "fills equal", key)
     require(not (theirs.is_open and key in audit.canceled), "cancels stand", key)

@@ -22,10 +22,11 @@ class Traders:
 
     def check_with_venue(self, venue):
         """A person looks up the orders that were left to them, and records what they find."""
+        at_venue = {self._audit.key_of(theirs): theirs for theirs in venue.orders}
         for order in list(self._host.engine.desk.unfinished.values()) if self._host.engine else ():
             if order.status != "in_doubt" or "resolve" not in order.reason:
                 continue
-            theirs = {self._audit.key_of(one): one for one in venue.orders}.get(order.key)
+            theirs = at_venue.get(order.key)
             if theirs is None:
                 self._resolve(order.key, status="not_placed")
             elif not theirs.is_open:
