@@ -5,7 +5,7 @@ with Installation(tmp_path) as site:      # writes fixsafe.toml, on free ports
     site.start()                          # returns once /healthz answers
     site.client().place("k", ...)
     site.restart()                        # kill -9, then start
-    assert len(site.book()) == 1 and "..." in site.log()
+    assert len(site.book()) == 1 and site.logs("...")
 """
 
 import json
@@ -165,6 +165,10 @@ class Installation:
     def log(self):
         """What the gateway has logged, over all its starts."""
         return self.read("gateway.log")
+
+    def logs(self, text):
+        """Waits for it: a thread writes the log, so the API may tell of an event first."""
+        return eventually(lambda: text in self.log(), f"{text!r} in the log")
 
     def book(self):
         """The orders at the simulator."""
