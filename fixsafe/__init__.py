@@ -25,8 +25,8 @@ from fixsafe.errors import (
 if TYPE_CHECKING:
     from fixsafe.client.clients import AsyncClient, Client
     from fixsafe.gateway.gateway import Gateway
-    from fixsafe.orders.order import Status
-    from fixsafe.orders.terms import Instrument
+    from fixsafe.keywords import InstrumentFields, OrderFields, ReplaceFields, ResolveFields
+    from fixsafe.orders.model import Instrument, Status
     from fixsafe.orders.views import (
         ChainLink,
         Event,
@@ -53,8 +53,11 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
-    "Instrument": "fixsafe.orders.terms",
-    "Status": "fixsafe.orders.order",
+    "Instrument": "fixsafe.orders.model",
+    "Status": "fixsafe.orders.model",
+    **dict.fromkeys(
+        ("InstrumentFields", "OrderFields", "ReplaceFields", "ResolveFields"), "fixsafe.keywords"
+    ),
 }
 
 __all__ = [
@@ -70,15 +73,19 @@ __all__ = [
     "Halted",
     "Heartbeat",
     "Instrument",
+    "InstrumentFields",
     "InvalidRequest",
     "KeyConflict",
     "NotFound",
     "Order",
+    "OrderFields",
     "OrderPage",
     "OrderSummary",
     "OverLimit",
     "Overloaded",
     "Position",
+    "ReplaceFields",
+    "ResolveFields",
     "SessionClosed",
     "SessionInfo",
     "Status",

@@ -16,6 +16,10 @@ class ConfigError(FixsafeError):
     code = "bad_config"
 
 
+class AddressUnavailable(ConfigError):
+    """The API's port is in use, or its address is not up yet."""
+
+
 class StoreError(FixsafeError):
     """The data directory cannot be opened or written."""
 
@@ -25,6 +29,10 @@ class StoreError(FixsafeError):
 
 class StoreBusy(StoreError):
     """Another gateway holds the data directory."""
+
+
+class StoreUnwritable(StoreError):
+    """A commit failed, as on a full disk."""
 
 
 class Unauthorized(FixsafeError):

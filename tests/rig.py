@@ -7,11 +7,11 @@ import json
 from datetime import UTC, datetime
 
 from fixsafe.config.loading import load_config
-from fixsafe.gateway.clock import steady_at_start
+from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
 from fixsafe.gateway.gateway import check_config
 from fixsafe.instant import Instant
-from fixsafe.orders import parsing
+from fixsafe.orders import validation
 from fixsafe.orders.views import view_order
 from fixsafe.store.store import Store
 from fixsafe.wire.message import encode, parse
@@ -45,7 +45,31 @@ def write_config(folder, name="broker", **settings):
     return folder / "fixsafe.toml"
 
 
+class Wire:
+    """Stands in for a route's transport."""
+
+    def __init__(self, rig):
+        self._rig = rig
+
+    @property
+    def has_room(self):
+        return self._rig.has_room
+
+    def carry_out(self, output):
+        self._rig.last_output = output
+
+
+def run_turn(engine, now):
+    turn = engine.prepare(now)
+    while turn.batch and not engine.store.append(turn.batch):
+        engine.store.grow()
+    engine.release(turn)
+    return turn
+
+
 class Rig:
+    has_bug = False  # the gateway outlives its own failures, so each turn is searched for one
+
     def __init__(self, folder, utc=NOON, **settings):
         self.folder = folder
         self.now = Instant(0.0, utc)
@@ -53,59 +77,70 @@ class Rig:
         self.wire = []  # all that the gateway has sent
         self.their_next = 1
         self.their_lead = 0  # how far the venue's clock is ahead
-        self.dialed = self.linked = False
+        self.wants_link = self.linked = False
         self._unread = 0
         self._exec_ids = 0
+        self.control, self.sees_filled = None, True
         self.store = None
+        self.boot, self._offset = 1, 0.0
         self.configure(**settings)
         self.restart()
 
     def configure(self, **settings):
+        """This venue counts a message before it acts on it, unless the test says otherwise."""
+        settings["venue"] = {"sequence_proof": True} | settings.get("venue", {})
         self.config = load_config(write_config(self.folder, **{"heartbeat": 3600, **settings}))
 
-    def restart(self, after=0.0):
+    def restart(self, after=0.0, reboot=False):
         """Lose all memory, as in a crash."""
         if self.store:
             self.store.close()
         self.store = Store(self.config.data_dir)
-        utc = self.now.utc + after
-        self.now = Instant(steady_at_start(self.store.reader.last_turn(), utc, -1e9), utc)
-        self.engine = Engine(self.store, check_config(self.config), self.now, 0.0)
-        (self.route,) = self.engine.routes.values()
-        self.dialed = self.linked = False
+        self.boot += reboot
+        utc, uptime = self.now.utc + after, self.now.monotonic - self._offset + max(after, 0)
+        clock = Clock(self.store.reader.last_turn(), utc, uptime, self.boot)
+        self.now, self._offset = Instant(uptime + clock.offset, utc), clock.offset
+        self.engine = Engine(self.store, check_config(self.config), clock, self.now)
+        self.engine.transports = dict.fromkeys(self.engine.routes, Wire(self))
+        (self.route,), self.manager = self.engine.routes.values(), self.engine.manager
+        self.wants_link = self.linked = False
         self.turn()
 
     def turn(self):
-        committed = self.engine.end_turn(self.now, lambda _: self.has_room)
-        (output,) = committed.outputs.values()
-        self.last_output = output
+        last_event = self.store.reader.summary.last_event
+        turn = run_turn(self.engine, self.now)
+        output = self.last_output
         self.wire += map(parse, output.data)
         self.linked = self.linked and not output.hang_up
-        self.dialed = self.dialed or output.dial
-        for change in committed.changes:
+        self.wants_link = self.wants_link or output.connect
+        self.check(turn, last_event)
+
+    def check(self, turn, last_event):
+        """The turn can be told, has met no bug, and has stored what is in memory."""
+        for event in self.store.reader.events(last_event):
+            assert self.has_bug or "please report that" not in event.text
+        for change in turn.changes:
             stored = self.store.reader.by_key(change.order.key)
-            assert view_order(stored) == view_order(change.order)
-        for order in self.engine.desk.unfinished.values():
-            assert self.store.reader.by_key(order.key).chain == order.chain
+            assert stored == change.order
 
     def wait(self, seconds):
-        end = self.now.steady + seconds
+        end = self.now.monotonic + seconds
         for _ in range(10_000):
-            step = max(min(self.engine.deadline, end), self.now.steady)
-            self.now = Instant(step, self.now.utc + step - self.now.steady)
+            step = max(min(self.engine.deadline, end), self.now.monotonic)
+            self.now = Instant(step, self.now.utc + step - self.now.monotonic)
             self.turn()
             if step >= end and self.engine.deadline > end:
                 return
         raise AssertionError("the gateway spins")
 
     def set_clock(self, by):
-        self.now = Instant(self.now.steady, self.now.utc + by)
+        self.now = Instant(self.now.monotonic, self.now.utc + by)
 
     # The caller
 
     def place(self, key="k", **fields):
         """Returns the ClOrdID, if the order has left."""
-        self.engine.desk.place(key, parsing.parse_order(ORDER | fields), self.now, self.now)
+        self.manager.place(key, validation.parse_order(ORDER | fields), self.now, self.now)
         self.turn()
         return self.order(key).cl_ord_id
 
@@ -116,19 +151,19 @@ class Rig:
         return cl_ord_id
 
     def replace(self, order="k", key="r", **fields):
-        change = parsing.parse_amendment({"key": key, **fields})
-        self.engine.desk.replace(order, change, self.now, self.now)
+        change = validation.parse_amendment({"key": key, **fields})
+        self.manager.replace(order, change, self.now, self.now)
         self.turn()
         return self.order(order).chain[-1].cl_ord_id
 
     def cancel(self, key="k"):
-        self.engine.desk.cancel(key, self.now)
+        self.manager.cancel(key, self.now)
         self.turn()
         return self.order(key).chain[-1].cl_ord_id
 
     def resolve(self, key="k", **fields):
-        verdict = parsing.parse_resolution({"note": "by phone", **fields})
-        self.engine.desk.resolve(key, verdict, self.now)
+        verdict = validation.parse_resolution({"note": "by phone", **fields})
+        self.manager.resolve(key, verdict, self.now)
         self.turn()
 
     def order(self, key="k"):
@@ -139,6 +174,16 @@ class Rig:
 
     def story(self, key="k"):
         return "\n".join(step.text for step in self.store.reader.story(key))
+
+    def codes(self, key="k"):
+        """Of each step in the order's story."""
+        return [step.code for step in self.store.reader.story(key)]
+
+    def why(self, key="k"):
+        return self.order(key).reason_code
+
+    def alert_codes(self, key="k"):
+        return [step.code for step in self.store.reader.story(key) if step.level == "alert"]
 
     def alerts(self):
         return [event.text for event in self.store.reader.events(0) if event.alert]
@@ -179,39 +224,55 @@ class Rig:
         self.answer(question, "39=8|103=5|37=NONE|14=0|151=0", **options)
 
     def serve(self, seconds, reply=None):
-        """Let time pass, and answer every status request: by default, with "not found"."""
-        answered = len(self.wire)
-        pending = self.take("H")
-        end = self.now.steady + seconds
+        """Let time pass, and answer every status request: by default, with "not found".
+
+        One about an order that has filled is a control, and is answered as `sees_filled` says.
+        """
+        end, answered, pending = self.now.monotonic + seconds, len(self.wire), self.take("H", "1")
         while True:
             while pending:
-                (reply or self.not_found)(pending.pop(0))
-                pending += [message for message in self.wire[answered:] if message.type == "H"]
+                self._reply_to(pending.pop(0), reply)
+                pending += [one for one in self.wire[answered:] if one.type in ("H", "1")]
                 answered = len(self.wire)
-            if self.now.steady >= end:
+            if self.now.monotonic >= end:
                 self._unread = len(self.wire)
                 return
-            self.wait(min(max(self.engine.deadline - self.now.steady, 0), end - self.now.steady))
-            pending += [message for message in self.wire[answered:] if message.type == "H"]
+            self.wait(max(min(self.engine.deadline, end) - self.now.monotonic, 0))
+            pending += [one for one in self.wire[answered:] if one.type in ("H", "1")]
             answered = len(self.wire)
+
+    def _reply_to(self, message, reply):
+        if message.type == "1":
+            if self.route.state == "ready" and message.get(112) != "TEST":
+                self.says(f"35=0|112={message.get(112)}")
+        elif message.get(11) == self.control and self.sees_filled:
+            self.answer(message, "39=2|37=V-control|14=1|151=0")
+        else:
+            (reply or self.not_found)(message)
+
+    def fill_a_control(self):
+        """An earlier filled order, by which the lookup can be tested."""
+        self.control = self.place("control", symbol="CTRL", qty="1")
+        self.report(self.control, "150=F|39=2|37=V-control|32=1|31=10|14=1")
+        self.take()
 
     def drop(self):
         self.linked = False
         self.route.disconnected("the link dropped", self.now)
         self.turn()
 
-    def pick_up(self):
-        """Accept the gateway's next call."""
-        while not self.dialed:
+    def accept(self):
+        """Accept the gateway's next connection."""
+        while not self.wants_link:
             assert self.route.state == "disconnected"
-            self.wait(self.route.deadline - self.now.steady)
-        self.dialed, self.linked = False, True
+            self.wait(self.route.deadline - self.now.monotonic)
+        self.wants_link, self.linked = False, True
         self.route.connected(self.now)
         self.turn()
         return self.sent("A")[-1]
 
     def log_on(self, extra=""):
-        logon = self.pick_up()
+        logon = self.accept()
         if logon.get(141) == "Y":
             self.their_next, extra = 1, "|141=Y"
         version = "|1137=9" if logon.get(1137) else ""

@@ -11,11 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from fixsafe.orders.order import Status
+from fixsafe.orders.model import Status
 from fixsafe.orders.views import to_json
-from fixsafe.store.archiving import archive
-from fixsafe.store.entries import FORMAT
-from tests.rig import Rig
+from fixsafe.store.admin.archive import archive
+from fixsafe.store.records import FORMAT
+from tests.rig import NOON, Rig
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "store" / "fixtures"
 
@@ -53,6 +53,23 @@ def trade(rig):
     rig.place("queued", symbol="META")
 
 
+def recover(rig):
+    """What a store holds beside plain trading: a control, a resend, a gap and a checkpoint."""
+    rig.fill_a_control()
+    resent = rig.place("resent", symbol="ORCL")
+    rig.lose_last()
+    rig.serve(11)
+    rig.report(resent, "150=0|39=0|14=0|37=V-resent")
+    rig.their_next += 1
+    rig.says(f"35=4|36={rig.their_next + 1}")
+    rig.serve(1, lambda question: rig.answer(question, "39=1|14=10|6=10"))
+    for number in range(40):
+        old = rig.order("resent").cl_ord_id
+        new = rig.replace("resent", f"r{number}", price=11 + number)
+        rig.report(new, f"41={old}|150=5|39=1|14=10")
+    rig.report(rig.cancel("resent"), "150=4|39=4|14=10")
+
+
 def readings(reader):
     """All that callers can read, as JSON has it."""
     orders = reader.page(limit=1000).orders
@@ -63,25 +80,28 @@ def readings(reader):
         "foreign": reader.foreign(),
         "positions": reader.positions(),
         "numbers": {
-            name: [record.numbers.next_out, record.numbers.next_in]
+            name: [record.sequence.numbers.next_out, record.sequence.numbers.next_in]
             for name, record in reader.session_records().items()
         },
-        "halt": reader.last_turn().halt,
+        "halt": reader.summary.manager.halt,
     }
     return json.loads(to_json(found))
 
 
 def main():
     # So that the indexes cover a part of the journal, and the rest is its tail.
-    with TemporaryDirectory() as folder, patch("fixsafe.store.store.UNINDEXED_BYTES_MAX", 8000):
-        rig = Rig(Path(folder))
-        start = rig.now.utc
+    with TemporaryDirectory() as folder, patch("fixsafe.store.store.UNINDEXED_POSITIONS_MAX", 50):
+        rig = Rig(Path(folder), utc=NOON - 12)
         rig.connect()
+        recover(rig)
+        start = rig.now.utc
         trade(rig)
+        if not any(entry.checkpoint for _, entry in rig.store.reader.history("resent")):
+            raise SystemExit("no order has a checkpoint")
         missing = set(Status) - {order.status for order in rig.store.reader.page().orders}
         if missing:
             raise SystemExit(f"no order is {', '.join(missing)}")
-        rig.engine.desk.halt("the close", rig.now)
+        rig.manager.halt("the close", rig.now)
         rig.turn()
         expected = readings(rig.store.reader)
         rig.store.close()

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fixsafe.config.loading import REST_LAG
 from fixsafe.config.profiles import built_in_profiles, load_profile
-from fixsafe.orders.facts import Facts, Policy
+from fixsafe.orders.venue import VenueFacts
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
 
@@ -18,8 +19,8 @@ Each profile was tested against a simulator built from the venue's documentation
 the venue itself. Try yours in its test environment first.
 
 After a timeout, fixsafe first listens and asks; an order that it finds is never resent. The last
-column says what follows if it finds nothing. A resend has the same ID, and happens only within
-`max_age`. See [recovery](recovery.md), and for the `-rest` profiles [REST venues](rest.md).
+column says what follows if it finds nothing. An absent order is resent under the same ID within
+`max_age`, and is otherwise `not_placed`. See [recovery](recovery.md) and [REST venues](rest.md).
 
 | Profile | ID format | A repeated ID | Lookup | Blind spot | After a timeout |
 | --- | --- | --- | --- | --- | --- |
@@ -47,7 +48,7 @@ def span(seconds: float) -> str:
     return f"{seconds:g} s"
 
 
-def lookup(facts: Facts) -> str:
+def lookup(facts: VenueFacts) -> str:
     if facts.lookup == "none" and facts.lookup_by_order_id:
         return "By OrderID"
     if facts.lookup != "all":
@@ -64,19 +65,20 @@ def after_a_timeout(profile: Profile | RestProfile) -> str:
         return "Resent, as a repeat is harmless. Never `not_placed`, as requests have no expiry"
     if not facts.settles:
         return "`in_doubt` until it is found or resolved, as requests have no expiry"
-    settle = span(profile.defaults.get("recovery", {}).get("settle", Policy().settle))
-    after = f" after its expiry of {span(facts.request_expiry)}" if facts.request_expiry else ""
-    evidence = f"not found twice, the second time {settle}{after or ' later'}"
-    if facts.lookup == "none":
-        evidence = f"it leaves no trace for {settle}"
     if isinstance(profile, RestProfile):
+        sooner = ", or once it says that it has caught up" if profile.calls.state else ""
         seen = "fill or position" if profile.calls.position else "fill"
-        return f"Resent if {evidence}, and no {seen} is unexplained; else `in_doubt`"
-    if facts.lookup == "all" or facts.unique == "day":
-        return f"Resent if {evidence}, on the same venue day; else `in_doubt`"
-    if facts.sequence_proof:
-        return f"Resent if {evidence}, with sequence proof; else `in_doubt`"
-    return "`in_doubt` until it is found or resolved"
+        return (
+            f"Absent if still not found {span(facts.lag or REST_LAG)} after its expiry of "
+            f"{span(facts.request_expiry or 0)}{sooner}, and no {seen} is unexplained"
+        )
+    if facts.lookup == "none" and facts.sequence_proof:
+        return "Absent if the venue asks for its message again; else `in_doubt`"
+    if facts.lookup == "none" or facts.purges_unfilled:
+        return "`in_doubt` until it is found or resolved"
+    return (
+        "Absent if not found twice by a lookup that finds an earlier filled order; else `in_doubt`"
+    )
 
 
 def row(name: str) -> str:
@@ -85,11 +87,14 @@ def row(name: str) -> str:
     blind_spot = BLIND_SPOTS[facts.lookup]
     if isinstance(profile, RestProfile):
         blind_spot = profile.blind_spot
+    elif facts.purges_unfilled:
+        blind_spot = "Orders that ended with no fill"
     elif facts.lookup_by_order_id:
         blind_spot = "Orders that were never acknowledged"
     ways = lookup(facts)
     if isinstance(profile, Profile) and profile.rest_lookup:
-        ways += f"; with `lookup`, as `{profile.rest_lookup}`"
+        needs = "the extra `rest`" if profile.rest_hosts else "`lookup`"
+        ways += f"; with {needs}, as `{profile.rest_lookup}`"
     has_page = (PAGE.parent / "venues" / f"{name}.md").exists()
     title = f"[`{name}`](venues/{name}.md)" if has_page else f"`{name}`"
     cells = (title, IDS[facts.ids], UNIQUE[facts.unique], ways, blind_spot)

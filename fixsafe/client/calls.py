@@ -3,14 +3,26 @@
 import math
 import time
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from typing import Unpack
 from urllib.parse import quote
 
 import msgspec
 
-from fixsafe.client.link import Link, Outage, Plan, Refusal, accepted, decode, encodable
+from fixsafe.client.link import (
+    CROWDED_PAUSE_SECONDS,
+    ErrorBody,
+    Link,
+    Outage,
+    Plan,
+    accepted,
+    decode,
+    encodable,
+    is_crowded,
+)
 from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
+from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
 from fixsafe.orders.views import (
+    ChainLink,
     Event,
     HaltState,
     Heartbeat,
@@ -22,8 +34,6 @@ from fixsafe.orders.views import (
     Until,
 )
 
-Number = str | int | float | Decimal
-
 _PAGE_SIZE = 1000
 _POLL_SECONDS = 20.0
 _SEGMENT_LENGTH_MAX = 256  # longer than any key, and short enough for a URL
@@ -33,7 +43,7 @@ class _Sessions(msgspec.Struct):
     sessions: list[SessionInfo]
 
 
-def place(link: Link, key: str, /, **fields: object) -> Plan[Order]:
+def place(link: Link, key: str, /, **fields: Unpack[OrderFields]) -> Plan[Order]:
     """Place an order, once: the same key and fields return the same order for ever."""
     response = yield from link.call("PUT", _order(key), body=fields)
     order = decode(response.content, Order)
@@ -47,26 +57,16 @@ def place_many(
     bodies = list(orders)
     response = yield from link.call("POST", "orders", body=bodies)
     return [
-        decode(item, Refusal).exception()
+        decode(item, ErrorBody).exception()
         if "error" in decode(item, dict[str, msgspec.Raw])
         else decode(item, Order)
         for item in decode(response.content, list[msgspec.Raw])
     ]
 
 
-def replace(
-    link: Link,
-    order_key: str,
-    /,
-    *,
-    key: str,
-    qty: Number | None = None,
-    price: Number | None = None,
-    stop_price: Number | None = None,
-) -> Plan[Order]:
+def replace(link: Link, order_key: str, /, **fields: Unpack[ReplaceFields]) -> Plan[Order]:
     """Ask for new terms. `key` names this change, and `qty` is the new total."""
-    body = {"key": key, "qty": qty, "price": price, "stop_price": stop_price}
-    response = yield from link.call("POST", f"{_order(order_key)}/replace", body=body)
+    response = yield from link.call("POST", f"{_order(order_key)}/replace", body=fields)
     return decode(response.content, Order)
 
 
@@ -93,9 +93,11 @@ def halt(link: Link, /, reason: str | None = None) -> Plan[HaltState]:
     )
 
 
-def resume(link: Link, /) -> Plan[HaltState]:
+def resume(link: Link, /, *, accept_forgotten: bool = False) -> Plan[HaltState]:
     """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
-    return decode((yield from link.call("POST", "resume", repeatable=False)).content, HaltState)
+    body = {"accept_forgotten": accept_forgotten}
+    response = yield from link.call("POST", "resume", body=body, repeatable=False)
+    return decode(response.content, HaltState)
 
 
 def halt_state(link: Link, /) -> Plan[HaltState]:
@@ -103,28 +105,9 @@ def halt_state(link: Link, /) -> Plan[HaltState]:
     return decode((yield from link.call("GET", "halt")).content, HaltState)
 
 
-def resolve(
-    link: Link,
-    key: str,
-    /,
-    *,
-    status: str,
-    note: str,
-    filled_qty: Number | None = None,
-    avg_price: Number | None = None,
-    order_id: str | None = None,
-    replaced: bool = False,
-) -> Plan[Order]:
+def resolve(link: Link, key: str, /, **fields: Unpack[ResolveFields]) -> Plan[Order]:
     """Record a person's verdict on an order in doubt."""
-    body = {
-        "status": status,
-        "note": note,
-        "filled_qty": filled_qty,
-        "avg_price": avg_price,
-        "order_id": order_id,
-        "replaced": replaced,
-    }
-    response = yield from link.call("POST", f"{_order(key)}/resolve", body=body)
+    response = yield from link.call("POST", f"{_order(key)}/resolve", body=fields)
     return decode(response.content, Order)
 
 
@@ -152,6 +135,10 @@ def wait(
             patience = link.retry_for if timeout is None else deadline - time.monotonic()
             outage = outage or Outage(link.url, patience, "The order is unaffected.")
             yield outage.pause(cause)
+            continue
+        if is_crowded(outcome):
+            outage = None
+            yield min(left, CROWDED_PAUSE_SECONDS)
             continue
         order, outage = decode(accepted(outcome).content, Order), None
         if order.reached(until):
@@ -188,6 +175,12 @@ def orders(
         found += part.orders
         if (after := part.next) is None:
             return found
+
+
+def chain(link: Link, /, key: str) -> Plan[list[ChainLink]]:
+    """Every link. An `Order` has only the first and the latest."""
+    response = yield from link.call("GET", f"{_order(key)}/chain")
+    return decode(response.content, dict[str, list[ChainLink]])["chain"]
 
 
 def story(link: Link, /, key: str) -> Plan[list[Step]]:

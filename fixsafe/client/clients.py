@@ -12,7 +12,7 @@ import httpx
 
 from fixsafe.client import calls
 from fixsafe.client.feed import Feed
-from fixsafe.client.link import Link, Outcome, Plan
+from fixsafe.client.link import Age, Link, Outcome, Plan
 from fixsafe.config.api_tls import pinned_context, trusting_context
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
@@ -70,7 +70,7 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(call)
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        plan = call(self._link, *args, **kwargs)
+        http, plan, age = self._http, call(self._link, *args, **kwargs), Age()
         outcome: Outcome | None = None
         while True:
             try:
@@ -81,7 +81,7 @@ def _blocking(
                 time.sleep(step)
                 continue
             try:
-                outcome = self._http.send(step)
+                outcome = http.send(age.stamp(step, age.on_step))
             except httpx.RequestError as error:
                 outcome = error
 
@@ -92,8 +92,11 @@ def _awaitable(
     call: Callable[Concatenate[Link, P], Plan[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call)
-    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        plan = call(self._link, *args, **kwargs)
+    def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
+        # The age starts here: a blocked loop would start the coroutine late.
+        return run(self._http, call(self._link, *args, **kwargs), Age())
+
+    async def run(http: httpx.AsyncClient, plan: Plan[T], age: Age) -> T:
         outcome: Outcome | None = None
         while True:
             try:
@@ -104,7 +107,7 @@ def _awaitable(
                 await asyncio.sleep(step)
                 continue
             try:
-                outcome = await self._http.send(step)
+                outcome = await http.send(age.stamp(step, age.on_async_step))
             except httpx.RequestError as error:
                 outcome = error
 
@@ -127,6 +130,7 @@ class Client(_Base):
     wait = _blocking(calls.wait)
     page = _blocking(calls.page)
     orders = _blocking(calls.orders)
+    chain = _blocking(calls.chain)
     story = _blocking(calls.story)
     foreign = _blocking(calls.foreign)
     sessions = _blocking(calls.sessions)
@@ -184,6 +188,7 @@ class AsyncClient(_Base):
     wait = _awaitable(calls.wait)
     page = _awaitable(calls.page)
     orders = _awaitable(calls.orders)
+    chain = _awaitable(calls.chain)
     story = _awaitable(calls.story)
     foreign = _awaitable(calls.foreign)
     sessions = _awaitable(calls.sessions)

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import httpx
 
-from fixsafe.client.link import Link, Outage, Outcome, decode, refusal
+from fixsafe.client.link import (
+    CROWDED_PAUSE_SECONDS,
+    Link,
+    Outage,
+    Outcome,
+    decode,
+    is_crowded,
+    refusal,
+)
 from fixsafe.errors import FixsafeError
 from fixsafe.orders.views import Event
 
@@ -39,6 +47,9 @@ class Feed:
 
     def pause(self, outcome: Outcome) -> float:
         """How long to wait now that a connection has ended."""
+        if is_crowded(outcome):
+            self._outage = None
+            return CROWDED_PAUSE_SECONDS
         cause = self._link.lost(outcome)
         if not cause and isinstance(outcome, httpx.Response) and not outcome.is_success:
             raise refusal(outcome)

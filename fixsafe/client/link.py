@@ -10,21 +10,23 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 import msgspec
 
 from fixsafe.config.token import check_token
 from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
-from fixsafe.orders.terms import Instrument
+from fixsafe.orders.model import Instrument
 
 T = TypeVar("T")
 Outcome = httpx.Response | httpx.RequestError
 Plan = Generator[httpx.Request | float, Outcome | None, T]
 
 SAME_KEY_IS_SAFE = "The outcome is unknown; repeating the call with the same key is safe."
+CROWDED_PAUSE_SECONDS = 1.0
 
+_AGE = b"Fixsafe-Age"
 _LOST_STATUSES = (502, 503, 504)
 _PAUSE_SECONDS_MIN = 0.05
 _PAUSE_SECONDS_MAX = 0.5
@@ -33,7 +35,7 @@ _ERRORS = {
 }
 
 
-class Refusal(msgspec.Struct):
+class ErrorBody(msgspec.Struct):
     error: str
     message: str
 
@@ -118,21 +120,49 @@ class Link:
         body: object = None,
         repeatable: bool = True,
     ) -> Plan[httpx.Response]:
-        """One call, repeated with the same body while it is lost. Its age goes with each repeat."""
+        """One call, repeated with the same body while it is lost."""
         content = None if body is None else _encode(body)
         advice = SAME_KEY_IS_SAFE if repeatable and method != "GET" else ""
         outage = Outage(self.url, self.retry_for, advice)
-        request, began = self.request(method, path, query, content), time.monotonic()
-        while cause := self.lost(outcome := (yield request)):
+        while cause := self.lost(outcome := (yield self.request(method, path, query, content))):
             if not repeatable and not isinstance(outcome, httpx.ConnectError):
                 raise Unavailable(
                     f"the gateway's answer was lost ({cause}). The outcome is unknown; "
                     "look at `fixsafe session list` before you repeat this."
                 )
             yield outage.pause(cause)
-            request = self.request(method, path, query, content)
-            request.headers["Fixsafe-Age"] = f"{time.monotonic() - began:.3f}"
         return accepted(outcome)
+
+
+class Age:
+    """Tells the gateway how long ago a call was made, so that `max_age` counts from then."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def stamp(self, request: httpx.Request, hook: Callable[..., object]) -> httpx.Request:
+        if request.method != "GET":
+            request.headers[_AGE.decode()] = self._seconds()
+            request.extensions["trace"] = hook
+        return request
+
+    def on_step(self, step: str, details: dict[str, Any]) -> None:
+        """httpx's hook. Connecting to a gateway that is busy takes time too."""
+        if step == "http11.send_request_headers.started":
+            headers = details["request"].headers
+            headers[:] = [pair for pair in headers if pair[0] != _AGE]
+            headers.append((_AGE, self._seconds().encode()))
+
+    async def on_async_step(self, step: str, details: dict[str, Any]) -> None:
+        self.on_step(step, details)
+
+    def _seconds(self) -> str:
+        return f"{time.monotonic() - self._began:.3f}"
+
+
+def is_crowded(outcome: Outcome | None) -> bool:
+    """The gateway has no room for another caller that waits."""
+    return isinstance(outcome, httpx.Response) and outcome.status_code == 429
 
 
 def accepted(outcome: Outcome | None) -> httpx.Response:
@@ -144,7 +174,7 @@ def accepted(outcome: Outcome | None) -> httpx.Response:
 
 def refusal(response: httpx.Response) -> FixsafeError:
     try:
-        return msgspec.json.decode(response.content, type=Refusal).exception()
+        return msgspec.json.decode(response.content, type=ErrorBody).exception()
     except (msgspec.DecodeError, UnicodeDecodeError):
         return FixsafeError(
             f"HTTP {response.status_code}, not from a fixsafe gateway; check the URL"

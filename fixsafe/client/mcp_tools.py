@@ -8,8 +8,7 @@ import msgspec
 
 from fixsafe.client.clients import AsyncClient
 from fixsafe.errors import Unavailable, WaitTimeout
-from fixsafe.orders.order import Status
-from fixsafe.orders.terms import Instrument, OrderType, Side, TimeInForce
+from fixsafe.orders.model import Instrument, OrderType, Side, Status, TimeInForce
 from fixsafe.orders.views import Order
 
 ACK_SECONDS = 3.0
@@ -49,7 +48,8 @@ def _text(description: str, *choices: str) -> Json:
 
 
 def _number(description: str) -> Json:
-    return {"type": ["string", "number"], "description": f'{description} Best as a string: "1.25".'}
+    """Several hosts refuse a tool whose argument has two types."""
+    return _text(f'{description} A number, written as in "1.25".')
 
 
 def _describe(order: Order) -> Json:
@@ -125,7 +125,12 @@ TOOLS = {
         {
             "status": _text("Only orders with this status.", *Status),
             "session": _text("Only this session's orders."),
-            "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 20},
+            "limit": {
+                "type": "integer",
+                "minimum": 1,
+                "maximum": 1000,
+                "description": "Default: 20.",
+            },
             "after": _text("The `next` of the page before."),
         },
         (),
@@ -152,15 +157,24 @@ TOOLS = {
             "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
             "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
             "account": _text("The account."),
-            "post_only": {"type": "boolean"},
+            "post_only": {"type": "boolean", "description": "It may only rest, never take."},
             "display_qty": _number("The quantity to show."),
             "max_age": _number("Seconds after which it must not be sent."),
             "instrument": {
                 "type": "object",
-                "properties": {name: {"type": "string"} for name in Instrument.__struct_fields__},
+                "description": "For what the symbol alone does not name, such as an option.",
+                "properties": {name: {"type": "string"} for name in Instrument.__struct_fields__}
+                | {
+                    "expiry": _text("YYYYMM or YYYYMMDD."),
+                    "put_or_call": _text("For an option.", "put", "call"),
+                },
                 "additionalProperties": False,
             },
-            "tags": {"type": ["object", "array"], "description": "Further FIX fields, by tag."},
+            "tags": {
+                "type": "array",
+                "description": 'Further FIX fields, as [tag, value] pairs: [["100", "XNAS"]].',
+                "items": {"type": "array", "items": {"type": "string"}},
+            },
         },
         ("key", "symbol", "side", "qty"),
         _place,

@@ -1,23 +1,24 @@
-"""Turns QuickFIX settings into a configuration, and accounts for every key that it leaves out."""
+"""Turns QuickFIX settings into a configuration, and says what it leaves out or changes."""
 
 import json
-import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from fixsafe.config.dictionaries import load_dictionary
+from fixsafe.config.environments import environment_of
+from fixsafe.config.profiles import built_in_profiles, load_profile
 from fixsafe.config.quickfix_file import Section, read_sections
 from fixsafe.config.quickfix_schedule import convert_schedule
+from fixsafe.config.quickfix_store import find_numbers
 from fixsafe.errors import ConfigError
+from fixsafe.venues.profile import Profile
+from fixsafe.venues.signers import SIGNERS
 
-_PROFILES = {"FIX.4.2": "fix42", "FIX.4.4": "fix44"}
-_NUMBERS = {
-    "HeartBtInt": ("heartbeat", 3600),
-    "ReconnectInterval": ("reconnect", 86_400),
-    "LogonTimeout": ("logon_timeout", 86_400),
-    "MaxLatency": ("clock_margin", 86_400),
-}
+_SECONDS_MAX = 86_400
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}  # of QuickFIX/Go's "1m30s"
+_DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?)(ms|s|m|h|$)")
+_GENERIC = {"FIX.4.2": "fix42", "FIX.4.4": "fix44"}
 _HEADER_TAGS = {
     "SenderSubID": 50,
     "SenderLocationID": 142,
@@ -27,26 +28,41 @@ _HEADER_TAGS = {
     "DeliverToCompID": 128,
 }
 _TLS_FILES = {
-    "ca_file": ("CertificationAuthoritiesFile", "SocketCAFile"),
+    "ca_file": ("CertificationAuthoritiesFile", "SocketCAFile", "SSLCACertificate"),
     "cert_file": ("ClientCertificateFile", "SocketCertificateFile"),
     "key_file": ("ClientCertificateKeyFile", "SocketPrivateKeyFile"),
 }
-_ABOUT_TLS = ".*(ssl|tls|certific|keystore|truststore|cafile|privatekey|ciphersuites).*"
+_CPP_TLS_KEYS = (
+    "SSLProtocol|SSLCipherSuite|TLSCipherSuites|ClientCertificate.*|CertificationAuthorities.*"
+    "|CertificateRevocationList.*|CertificateVerifyLevel"
+)
+# Keys that are carried over, though the user's engine may have run without them.
+_IGNORED_BY = {
+    "QuickFIX C++": "(Sender|Target)(Sub|Location)ID|TimeZone|Weekdays",
+    "QuickFIX/J or Go": "UseLocalTime",
+    "QuickFIX/J, QuickFIX/n or Go": "(Logon|Logout)(Time|Day)",
+    "any QuickFIX engine, only by your own program": "Account|OnBehalfOfCompID|DeliverToCompID",
+}
 # Why a key is left out; the first pattern that fits says.
 _REASONS = {
-    "(Logon|Logout)(Time|Day)|Weekdays": "it does not fit the other times; see the schedule table",
-    r"SocketConnect(Host|Port)\d+": "backup hosts are numbered from 1, with no gap",
+    "(Start|End|Logon|Logout)(Time|Day)|Weekdays|TimeZone|UseLocalTime": (
+        "the other settings leave it no part in the schedule"
+    ),
+    r"SocketConnect(Host|Port)\d+": "a backup needs a host and a port, numbered from 1 with no gap",
     "HostSelectionPolicy.*": "each round of attempts starts at the first host",
-    "ResetOnLogout": "if the venue starts from 1 after a logout, set reset_on_logon = true",
+    "Proxy.*": "fixsafe connects directly, so give a tunnel's address as host",
+    "(Send)?ResetSeqNumFlag": "no engine reads it; if your program does, set reset_on_logon = true",
     r"LogonTag\d*|RawData.*|NewPassword": 'put it in logon_tags, and a secret as "env:NAME"',
-    "(App)?DataDictionary": "the file is missing or unusable, so the built-in dictionary is used",
-    "UseDataDictionary|TransportDataDictionary|Validate.*|AllowUnknownMsgFields": (
+    "TimeStampPrecision|MillisecondsInTimeStamp": "times are sent with milliseconds",
+    "CheckCompID|ValidateSequenceNumbers|Validate.*Checksum": "fixsafe always checks that",
+    "(App)?DataDictionary.*": "it is unused or unreadable, so the built-in dictionary is used",
+    "TransportDataDictionary|Validate.*|AllowUnknown.*|RejectInvalidMessage": (
         "a report that can be understood is never refused, unless you set strict = true"
     ),
-    "(File|Screen|MySQL|PostgreSQL|Odbc|SQL)(Store|Log).*|Jdbc.*|PersistMessages|RefreshOnLogon": (
-        "fixsafe keeps its own journal, in data_dir"
-    ),
-    _ABOUT_TLS: (
+    "(File|Screen|MySQL|PostgreSQL|Odbc|SQL|Mongo)(Store|Log).*|Jdbc.*|PersistMessages"
+    "|RefreshOnLogon": "fixsafe keeps its own journal, in data_dir",
+    "(SSL|Socket)ServerName|SNIHostName": "TLS is off",
+    ".*(ssl|tls|certific|keystore|truststore|cafile|privatekey|ciphersuites|skipverify).*": (
         "with TLS, the venue is always verified, and certificates are unencrypted PEM files: "
         "ca_file, cert_file and key_file"
     ),
@@ -57,17 +73,15 @@ _REASONS = {
 @dataclass
 class Converted:
     name: str
-    table: dict[str, object] = field(default_factory=dict)
-    left_out: dict[str, list[str]] = field(default_factory=dict)  # keys, by the reason
-    variables: dict[str, str] = field(default_factory=dict)  # to set; each with the key it replaces
-    numbers_file: Path | None = None
-    numbers: tuple[int, int] | None = None  # next out, next in
+    table: dict[str, object]
+    notes: list[str]
+    numbers: tuple[int | str, int | str] | None  # next out and next in, if they are to be kept
 
 
 @dataclass
 class Conversion:
-    sessions: list[Converted] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    sessions: list[Converted]
+    notes: list[str]
 
     def toml(self) -> str:
         lines = ["# Converted from QuickFIX settings. After a change, run `fixsafe check`.", ""]
@@ -79,32 +93,52 @@ class Conversion:
 
 
 def convert_settings(path: Path) -> Conversion:
-    conversion = Conversion()
+    loaded = {name: load_profile(name, Path()) for name in built_in_profiles()}
+    profiles = {name: one for name, one in loaded.items() if isinstance(one, Profile)}
+    sessions, skipped = [], []
     names: set[str] = set()
     try:
-        for section in read_sections(path):
+        sections, notes = read_sections(path)
+        for section in sections:
             if (section.text("ConnectionType") or "").lower() == "acceptor":
                 why = "it is an acceptor, and fixsafe only initiates"
-            elif profile := _profile(section):
-                name = _name(section, names)
-                conversion.sessions.append(_convert(section, name, profile, path.parent))
+            elif generic := _generic_profile(section):
+                chosen = _venue_profile(section, profiles, generic) or generic
+                sessions.append(_convert(section, _name(section, names), chosen, profiles[chosen]))
                 continue
             else:
                 why = "its version is not FIX 4.2, 4.4 or 5.0 SP2"
-            conversion.skipped.append(f"the session at line {section.line}: {why}")
-        if not conversion.sessions:
-            raise ConfigError(f"nothing can be converted ({'; '.join(conversion.skipped)})")
+            skipped.append(f"the session at line {section.line}: {why}")
+        if not sessions:
+            raise ConfigError(f"nothing can be converted ({'; '.join(skipped)})")
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
-    return conversion
+    return Conversion(sessions, notes + [f"Not carried over: {one}." for one in skipped])
 
 
-def _profile(section: Section) -> str | None:
+def _generic_profile(section: Section) -> str | None:
     begin_string = section.required("BeginString").upper()
     if begin_string != "FIXT.1.1":
-        return _PROFILES.get(begin_string)
+        return _GENERIC.get(begin_string)
     is_sp2 = section.required("DefaultApplVerID").upper() in ("9", "FIX.5.0SP2")
     return "fix50sp2" if is_sp2 else None
+
+
+def _venue_profile(section: Section, profiles: dict[str, Profile], generic: str) -> str | None:
+    target, host = section.required("TargetCompID"), section.required("SocketConnectHost")
+    for name, profile in profiles.items():
+        if profile.defaults.get("target_comp_id", "").lower() != target.lower():
+            continue
+        # Binance's "SPOT" could be any broker's, so the venue must be named too.
+        is_named = name.partition("-")[0] in f"{target} {host}".lower()
+        if is_named and profile.begin_string == profiles[generic].begin_string:
+            section.notes.append(f"Its TargetCompID chose the profile {name}, with its own rules.")
+            return name
+        section.notes.append(
+            f"If this is {name}, the profile {generic} cannot log on. Start from "
+            f"`fixsafe init --profile {name}`, which speaks {profile.begin_string}."
+        )
+    return None
 
 
 def _name(section: Section, taken: set[str]) -> str:
@@ -118,99 +152,178 @@ def _name(section: Section, taken: set[str]) -> str:
     return name
 
 
-def _convert(section: Section, name: str, profile: str, folder: Path) -> Converted:
-    session = Converted(name)
+def _convert(section: Section, name: str, profile_name: str, profile: Profile) -> Converted:
     section.required("SocketConnectPort")
     resets = [section.flag(key) for key in ("ResetOnLogon", "ResetOnDisconnect")]
+    always_resets = any(resets) or profile.reset_on_logon or profile.numbering == "resume"
     header = {tag: text for key, tag in _HEADER_TAGS.items() if (text := section.text(key))}
+    batch_keys = ("MaxMessagesInResendRequest", "ResendRequestChunkSize")
+    batches = [section.number(key, 0, 2**31) for key in batch_keys]  # 0 is no limit
     table = {
-        "profile": profile,
+        "profile": profile_name,
         "host": section.required("SocketConnectHost"),
-        "port": section.number("SocketConnectPort", 65_535),
-        **_tls(section, folder),
-        "sender_comp_id": section.required("SenderCompID"),
+        "port": section.number("SocketConnectPort", 1, 65_535),
+        **_tls(section, profile),
+        "sender_comp_id": None if profile.logon.sender_is_key else section.required("SenderCompID"),
         "target_comp_id": section.required("TargetCompID"),
-        **{ours: section.number(key, highest) for key, (ours, highest) in _NUMBERS.items()},
+        "heartbeat": section.number("HeartBtInt", 1, 3600),
+        **_timers(section),
         "reset_on_logon": any(resets) or None,
         "next_expected": section.flag("SendNextExpectedMsgSeqNum", "EnableNextExpectedMsgSeqNum"),
-        "dictionary": _dictionary(section, profile, folder),
+        "resend_batch": min(filter(None, [*batches, profile.resend_batch]))
+        if any(batches)
+        else None,
+        "dictionary": _dictionary(section, profile),
+        "encoding": section.text("Encoding"),
         "account": section.text("Account"),
         "header_tags": header or None,
         "backup_hosts": _backup_hosts(section) or None,
-        "schedule": convert_schedule(section),
+        "schedule": _schedule(section, profile, always_resets) or None,
+        **_logon(section, name, profile),
     }
-    # Some venues take an API key for a user name, so neither is copied.
-    for ours, keys in (("username", ("Username", "User")), ("password", ("Password",))):
-        if setting := section.take(*keys):
-            variable = f"FIX_{name}_{ours}".upper()
-            table[ours], session.variables[variable] = f"env:{variable}", setting.key
-    session.table = {key: value for key, value in table.items() if value is not None}
-    _find_numbers(session, section, folder)
-    for key, value, _ in section.unused:
-        if value:
-            reason = next(why for keys, why in _REASONS.items() if re.fullmatch(keys, key, re.I))
-            session.left_out.setdefault(reason, []).append(key)
-    return session
+    numbers, advice = None, "Its sequence numbers start from 1 at each logon, so none are kept."
+    if not always_resets:
+        numbers, step = find_numbers(section)
+        unless = ", unless a reset has been due since QuickFIX ran" if table["schedule"] else ""
+        advice = f"To keep the sequence numbers{unless}: stop QuickFIX, {step}, and run"
+    notes = [*dict.fromkeys(section.notes), *_account_for_keys(section), advice]
+    table = {key: value for key, value in table.items() if value is not None}
+    return Converted(name, table, notes, numbers)
+
+
+def _timers(section: Section) -> dict[str, object]:
+    margin = _seconds(section, "MaxLatency")
+    if section.flag("CheckLatency") is False:
+        margin = _SECONDS_MAX
+        section.notes.append("CheckLatency=N became the widest clock_margin, which is one day.")
+    if reconnect := _seconds(section, "ReconnectInterval"):
+        section.notes.append(f"ReconnectInterval sets only the first pause, {reconnect} s.")
+    timeout = _seconds(section, "LogonTimeout")
+    return {"reconnect": reconnect, "logon_timeout": timeout, "clock_margin": margin}
+
+
+def _seconds(section: Section, key: str) -> float | None:
+    if (text := section.text(key)) is None:
+        return None
+    first = re.sub("^[0-9]+[x*]|;.*", "", text)  # of QuickFIX/J's "3x5;60"
+    if not first or _DURATION.sub("", first):
+        raise section.wrong(key, "give a number of seconds")
+    seconds = sum(float(count) * _UNITS[unit or "s"] for count, unit in _DURATION.findall(first))
+    if not 0 < seconds <= _SECONDS_MAX:
+        instead = "one day, which is the most" if seconds else "the default, as it cannot be 0"
+        section.notes.append(f"{key} became {instead}.")
+    return min(int(seconds) if seconds % 1 == 0 else seconds, _SECONDS_MAX) or None
 
 
 def _backup_hosts(section: Section) -> list[dict[str, object]]:
     backups: list[dict[str, object]] = []
     while True:
-        host = section.text(f"SocketConnectHost{len(backups) + 1}")
-        port = section.number(f"SocketConnectPort{len(backups) + 1}", 65_535)
-        if not (host or port):
+        host, port = (f"SocketConnect{part}{len(backups) + 1}" for part in ("Host", "Port"))
+        if not (section.peek(host) and section.peek(port)):
             return backups
-        host = host or section.required("SocketConnectHost")
-        backups.append({"host": host, "port": port or section.number("SocketConnectPort", 65_535)})
+        backups.append({"host": section.text(host), "port": section.number(port, 1, 65_535)})
 
 
-def _tls(section: Section, folder: Path) -> dict[str, object]:
-    """The C++ engine has no switch in its settings, so any key about TLS shows that it was on."""
+def _tls(section: Section, profile: Profile) -> dict[str, object]:
     is_on = section.flag("SocketUseSSL", "SSLEnable")
-    if is_on is None:
-        is_on = any(
-            re.fullmatch(_ABOUT_TLS, one.key.lower()) for one in section.unused if one.value
-        )
+    cpp_keys = [one.key for one in section.unused if re.fullmatch(_CPP_TLS_KEYS, one.key, re.I)]
+    if section.peek("SocketCertificateFile", "SocketPrivateKeyFile") and not is_on:
+        is_on, why = True, "QuickFIX/Go uses it whenever it has a certificate"
+    elif is_on is not None:
+        why = "the settings say so"
+    elif section.peek("SSLCertificate"):
+        is_on, why = True, "QuickFIX/n uses it when it has an SSLCertificate"
+    elif cpp_keys:
+        is_on, why = True, f"{cpp_keys[0]} suggests it; in QuickFIX C++, your program decides"
+    elif profile.test_host and environment_of(section.required("SocketConnectHost")):
+        is_on, why = True, "this venue requires it"
+    else:
+        is_on, why = False, "the settings do not turn it on; if your program does, set tls = true"
+    section.notes.append(f"TLS is {'on' if is_on else 'off'}, as {why}.")
     table: dict[str, object] = {"tls": is_on}
     for ours, keys in _TLS_FILES.items() if is_on else ():
         if path := section.text(*keys):
-            table[ours] = str(_locate(path, folder))
+            table[ours] = str(section.locate(path))
+    if is_on:
+        table["tls_server_name"] = section.text("SSLServerName", "SocketServerName", "SNIHostName")
     return table
 
 
-def _dictionary(section: Section, profile: str, folder: Path) -> str | None:
-    key = "AppDataDictionary" if profile == "fix50sp2" else "DataDictionary"
-    if not (setting := section.peek(key)):
+def _dictionary(section: Section, profile: Profile) -> str | None:
+    keys: tuple[str, ...] = ("DataDictionary",)
+    if profile.logon.appl_ver_id:
+        keys = ("AppDataDictionary.FIX.5.0SP2", "AppDataDictionary")
+    if section.flag("UseDataDictionary") is False or not (setting := section.peek(*keys)):
         return None
-    path = str(_locate(setting.value, folder))
+    path = str(section.locate(setting.expanded()))
     try:
         load_dictionary(path)
     except ConfigError:
         return None
-    section.take(key)
+    section.take(*keys)
     return path
 
 
-def _find_numbers(session: Converted, section: Section, folder: Path) -> None:
-    if not (store := section.take("FileStorePath")):
-        return
-    keys = ("BeginString", "SenderCompID", "TargetCompID", "SessionQualifier")
-    stem = "-".join(filter(None, map(section.text, keys)))
-    session.numbers_file = _locate(f"{store.value}/{stem}.seqnums", folder)
-    try:
-        content = session.numbers_file.read_bytes()
-    except (OSError, ValueError):
-        return
-    if found := re.fullmatch(rb"0*([1-9]\d{0,9}) : 0*([1-9]\d{0,9})\s*", content):
-        session.numbers = int(found[1]), int(found[2])
+def _schedule(section: Section, profile: Profile, always_resets: bool) -> dict[str, object]:
+    schedule = convert_schedule(section)
+    if profile.schedule.reset and schedule.pop("reset", None):
+        section.notes.append("The numbers are reset at the venue's time, which the profile knows.")
+    if section.flag("ResetOnLogout") and not always_resets:
+        section.notes.append(
+            "Unlike with ResetOnLogout, a Logout resets nothing; only the schedule does. If the "
+            "venue starts from 1 after every Logout, set reset_on_logon = true."
+        )
+        if schedule:
+            schedule["announce_reset"] = True  # such an engine sends 141=Y with each number 1
+    return schedule
 
 
-def _locate(text: str, folder: Path) -> Path:
-    """QuickFIX starts a path at its working directory: most likely the file's own, or else ours."""
-    path = Path(text.replace("\\", "/"))
-    beside = folder / path
-    # Unlike `Path.exists`, this one raises nothing over a name that is too long.
-    return next(filter(os.path.exists, (beside, path)), beside).absolute()
+def _logon(section: Section, name: str, profile: Profile) -> dict[str, object]:
+    """Some venues take an API key for a user name or a tag, so no value is copied."""
+
+    def variable(ours: str, what: str) -> str:
+        full_name = f"FIX_{name}_{ours}".upper()
+        section.notes.append(f"Put {what} in the environment variable {full_name}.")
+        return f"env:{full_name}"
+
+    logon, table = profile.logon, dict[str, object]()
+    if (switch := logon.cancel_on_disconnect) and switch.why:
+        section.notes.append(f"Add cancel_on_disconnect = true or false: {switch.why}.")
+    if logon.signer:
+        section.take("SenderCompID")
+        table["username"] = variable("username", "the API key")
+        table["password"] = variable("password", "its secret")
+        if SIGNERS[logon.signer].needs_passphrase:
+            table["passphrase"] = variable("passphrase", "its passphrase")
+        return table
+    tags: list[list[object]] = []
+    while setting := section.take(key := f"LogonTag{len(tags) or ''}"):
+        if not (found := re.fullmatch("([1-9][0-9]{0,8}) *=.+", setting.value)):
+            raise section.wrong(key, "write a tag and its value, such as 553=name")
+        tags.append([int(found[1]), variable(key, f"the value of tag {found[1]}, from {key},")])
+    for tag, ours, keys in (
+        (553, "username", ("Username", "User")),
+        (554, "password", ("Password",)),
+    ):
+        if (setting := section.take(*keys)) and tag not in (pair[0] for pair in tags):
+            table[ours] = variable(ours, f"the value of {setting.key}")
+    return table | {"logon_tags": tags or None}
+
+
+def _account_for_keys(section: Section) -> list[str]:
+    lines = []
+    for engines, pattern in _IGNORED_BY.items():
+        if keys := [key for key in section.taken if re.fullmatch(pattern, key)]:
+            lines.append(f"Carried over, though not read by {engines}: {', '.join(keys)}.")
+    if keys := [one.key for key, one in section.taken.items() if one.key != key]:
+        lines.append(f"Carried over, though QuickFIX/J and Go mind the case: {', '.join(keys)}.")
+    left_out: dict[str, list[str]] = {}
+    for key, _, _ in section.unused:
+        reason = next(why for pattern, why in _REASONS.items() if re.fullmatch(pattern, key, re.I))
+        left_out.setdefault(reason, []).append(key)
+    return lines + [
+        f"Not carried over: {', '.join(keys)} ({why})." for why, keys in left_out.items()
+    ]
 
 
 def _toml(value: object) -> str:

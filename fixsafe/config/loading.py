@@ -1,6 +1,8 @@
 """Reading and checking a configuration. Secrets and certificates wait until they are needed."""
 
 import re
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,8 +25,8 @@ from fixsafe.config.settings import (
 )
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
-from fixsafe.orders.facts import Facts
-from fixsafe.orders.parsing import check_text, parse_tags
+from fixsafe.orders.validation import check_text, parse_tags
+from fixsafe.orders.venue import VenueFacts
 from fixsafe.session.schedule import Schedule
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
@@ -34,6 +36,9 @@ Settings = TypeVar("Settings", bound=SessionSettings)
 _SESSION_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
 _HOST = re.compile(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
+
+
+REST_LAG = 300.0  # seconds, unless the venue states a bound; users have logged 3 minutes
 
 
 def load_config(path: str | Path) -> Config:
@@ -97,8 +102,20 @@ def _settings(
     return settings
 
 
-def _facts(facts: Facts, settings: SessionSettings, prefix: str) -> Facts:
-    return convert(asdict(facts) | settings.venue, Facts, f"{prefix}.venue")
+def _facts(facts: VenueFacts, settings: SessionSettings, prefix: str) -> VenueFacts:
+    facts = convert(asdict(facts) | settings.venue, VenueFacts, f"{prefix}.venue")
+    settle, memory = settings.recovery.settle, facts.memory or 86_400
+    needed = (facts.request_expiry or 0) + max(facts.lag or 0, settle) + settle
+    if facts.lookup == "all" and facts.resend and facts.settles and needed >= memory:
+        raise ConfigError(
+            f"{prefix}.venue.memory: a verdict takes {needed:g} s by request_expiry, lag and "
+            f"settle, but the lookup is trusted for only {memory:g} s; raise it, or lower those"
+        )
+    return facts
+
+
+def _with_lag(facts: VenueFacts) -> VenueFacts:
+    return facts if facts.lag is not None else replace(facts, lag=REST_LAG)
 
 
 def _rest_session(
@@ -106,7 +123,7 @@ def _rest_session(
 ) -> RestConfig:
     prefix = f"sessions.{name}"
     settings = _settings(table, profile.defaults, RestSettings, prefix)
-    profile = replace(profile, venue=_facts(profile.venue, settings, prefix))
+    profile = replace(profile, venue=_facts(_with_lag(profile.venue), settings, prefix))
     schedule = make_schedule(profile.schedule, settings.schedule, prefix)
     return RestConfig(name, folder, settings, profile, schedule)
 
@@ -121,10 +138,13 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         if not _HOST.fullmatch(address.host):
             key = f"{prefix}.backup_hosts[{place - 1}]" if place else prefix
             raise ConfigError(f"{key}.host: give a host name or address alone, and the port apart")
+    _check_encoding(settings.encoding, f"{prefix}.encoding")
+    if settings.tls_server_name and not _HOST.fullmatch(settings.tls_server_name):
+        raise ConfigError(f"{prefix}.tls_server_name: give a host name alone, without a port")
     facts, lookup = profile.venue, _lookup(name, settings, profile, folder)
     if lookup:
-        seen = lookup.profile.venue
-        facts = replace(facts, lookup=seen.lookup, memory=seen.memory)
+        seen = _with_lag(lookup.profile.venue)
+        facts = replace(facts, lookup=seen.lookup, memory=seen.memory, lag=seen.lag)
     profile = replace(profile, venue=_facts(facts, settings, prefix))
     needs_rest = profile.venue.lookup_by_order_id or not profile.messages.status
     if profile.venue.lookup != "none" and needs_rest and not lookup:
@@ -135,6 +155,8 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         profile = replace(profile, venue=replace(profile.venue, cancels_on_disconnect=True))
     if settings.reset_on_logon is not None:
         profile = replace(profile, reset_on_logon=settings.reset_on_logon)
+    if settings.resend_batch:
+        profile = replace(profile, resend_batch=settings.resend_batch)
     if settings.dictionary:
         profile = replace(profile, dictionary=str(user_path(folder, settings.dictionary)))
     return FixConfig(
@@ -145,22 +167,44 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         logon_tags=parse_tags(settings.logon_tags, f"{prefix}.logon_tags"),
         header_tags=parse_tags(settings.header_tags, f"{prefix}.header_tags"),
         order_tags=parse_tags(settings.order_tags, f"{prefix}.order_tags"),
+        request_tags={
+            key: parse_tags(getattr(settings, key), f"{prefix}.{key}")
+            for key in ("replace_tags", "cancel_tags", "status_tags")
+        },
         schedule=make_schedule(profile.schedule, settings.schedule, prefix),
         lookup=lookup,
     )
 
 
+def _check_encoding(name: str, key: str) -> None:
+    """Tags and separators are ASCII whatever the text is."""
+    with suppress(LookupError, UnicodeError):
+        if bytes(range(128)).decode(name) == bytes(range(128)).decode():
+            return
+    raise ConfigError(f'{key}: give one that extends ASCII, such as "utf-8", "latin-1" or "cp1252"')
+
+
 def _lookup(name: str, own: FixSettings, profile: Profile, folder: Path) -> LookupConfig | None:
+    """Where the session's own key serves, and the API's address is known, no table is needed."""
     key, given = f"sessions.{name}.lookup", own.lookup
-    if given is None:
+    hosts = {profile.rest_hosts.get(one.host.lower().rstrip(".")) for one in own.addresses}
+    known = hosts.pop() if len(hosts) == 1 else None
+    if given is False or (given is None and not (known and find_spec("ccxt"))):
         return None
     rest = load_profile(profile.rest_lookup, folder) if profile.rest_lookup else None
     if not isinstance(rest, RestProfile):
         raise ConfigError(f"{key}: this profile has no lookup by REST; remove the table")
-    _check_same_environment(own, given, profile, key)
+    given = given if isinstance(given, LookupSettings) else LookupSettings()
+    if known and known != rest.ccxt.host and not (given.sandbox or given.url):
+        given = replace(given, url=f"https://{known}")
+    if profile.rest_hosts and not (given.username or given.password):
+        given = replace(given, username=own.username, password=own.password)
+    if not known or given.sandbox or given.url:
+        _check_same_environment(own, given, profile, key)
     table = {field: value for field, value in asdict(given).items() if value is not None}
     settings = _settings(table | {"profile": profile.rest_lookup}, rest.defaults, RestSettings, key)
-    return LookupConfig(name, folder, settings, rest, Schedule())
+    has_session_key = bool(profile.rest_hosts) and given.password == own.password
+    return LookupConfig(name, folder, settings, rest, Schedule(), has_session_key)
 
 
 def _check_same_environment(

@@ -1,5 +1,7 @@
 """Reads a QuickFIX settings file. No message here quotes a line, which could hold a password."""
 
+import json
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +9,10 @@ from typing import NamedTuple
 from fixsafe.errors import ConfigError
 
 FILE_BYTES_MAX = 1024 * 1024
-_SETTING = re.compile(r"([A-Za-z][\w.]*)\s*=\s*(.*)")
+SESSIONS_MAX = DEFAULTS_MAX = 500
+_HEADING = re.compile(r"\[([^]]*)\]\s*(#.*)?")
+_SETTING = re.compile(r"([A-Za-z][\w.-]*)\s*=(?!=)\s*(.*)")
+_VARIABLE = re.compile(r"\$[{(]([\w.-]+)[})]")
 
 
 class Setting(NamedTuple):
@@ -15,90 +20,121 @@ class Setting(NamedTuple):
     value: str
     line: int
 
+    def expanded(self) -> str:
+        return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), self.value)
+
 
 class Section:
-    """A `[SESSION]` over the `[DEFAULT]`s. It remembers which settings nobody has asked for."""
+    """A `[SESSION]` over the `[DEFAULT]`s. It remembers which settings were asked for."""
 
-    def __init__(self, line: int, settings: dict[str, Setting]) -> None:
+    def __init__(self, line: int, settings: dict[str, Setting], folder: Path) -> None:
         self.line = line
-        self._settings = settings
-        self._used: set[str] = set()
+        self.notes: list[str] = []  # where the conversion may differ from what the engine did
+        self.taken: dict[str, Setting] = {}  # by the key as QuickFIX spells it
+        self._settings = {key: setting for key, setting in settings.items() if setting.value}
+        self._folder = folder
 
     @property
     def unused(self) -> list[Setting]:
-        return [setting for key, setting in self._settings.items() if key not in self._used]
+        return [one for one in self._settings.values() if one not in self.taken.values()]
 
     def peek(self, *keys: str) -> Setting | None:
         """The first of these that is set. QuickFIX's ports have several names for one thing."""
-        found = (self._settings.get(key.lower()) for key in keys)
-        return next((setting for setting in found if setting and setting.value), None)
+        return next(filter(None, (self._settings.get(key.lower()) for key in keys)), None)
 
     def take(self, *keys: str) -> Setting | None:
-        if setting := self.peek(*keys):
-            self._used.add(setting.key.lower())
-        return setting
+        for key in keys:
+            if setting := self.peek(key):
+                self.taken[key] = setting
+                return setting
+        return None
 
     def text(self, *keys: str) -> str | None:
         if not (setting := self.take(*keys)):
             return None
-        if re.search(r"""\s(#|;|//)|^["']|\$[{(]""", setting.value):
-            raise _wrong(setting, "write the value alone, with no comment, quotes or variable")
-        return setting.value
+        value = setting.expanded()
+        if variable := _VARIABLE.search(value):
+            raise self.wrong(setting.key, f"set {variable[1]} in the environment, or write it out")
+        if re.search(r"""\s(#|;|//)|^["']|\ufffd""", value):
+            raise self.wrong(setting.key, "write the value alone, in UTF-8: no comment or quotes")
+        if value != setting.value:
+            self.notes.append(f"{setting.key} was filled in from the environment, for good.")
+        return value
 
     def required(self, key: str) -> str:
         if (value := self.text(key)) is None:
             raise ConfigError(f"line {self.line}: this [SESSION] has no {key}; add it")
         return value
 
-    def number(self, key: str, highest: int) -> int | None:
-        if not (setting := self.take(key)):
+    def number(self, key: str, lowest: int, highest: int) -> int | None:
+        if (text := self.text(key)) is None:
             return None
-        if not re.fullmatch("[0-9]{1,9}", setting.value) or not 1 <= int(setting.value) <= highest:
-            raise _wrong(setting, f"give a whole number from 1 to {highest}, and nothing else")
-        return int(setting.value)
+        if not re.fullmatch("[0-9]{1,10}", text) or not lowest <= int(text) <= highest:
+            raise self.wrong(key, f"give a whole number from {lowest} to {highest}")
+        return int(text)
 
     def flag(self, *keys: str) -> bool | None:
-        if not (setting := self.take(*keys)):
+        if not (setting := self.peek(*keys)):
             return None
-        if setting.value.upper() not in ("Y", "N"):
-            raise _wrong(setting, "write Y or N, and nothing else")
-        return setting.value.upper() == "Y"
+        if (text := str(self.text(*keys)).upper()) not in ("Y", "N"):
+            raise self.wrong(setting.key, "write Y or N")
+        return text == "Y"
+
+    def locate(self, text: str) -> Path:
+        """QuickFIX starts a path at its working directory: most likely the file's own, or ours."""
+        path = Path(text.replace("\\", "/"))
+        beside = self._folder / path
+        # Unlike `Path.exists`, this one raises nothing over a name that is too long.
+        return next(filter(os.path.exists, (beside, path)), beside).absolute()
+
+    def wrong(self, key: str, advice: str) -> ConfigError:
+        setting = self._settings[key.lower()]
+        return ConfigError(f"line {setting.line}: {setting.key}: {advice}")
 
 
-def read_sections(path: Path) -> list[Section]:
+def read_sections(path: Path) -> tuple[list[Section], list[str]]:
+    """The sessions, and a note on each part of the file that the engines read differently."""
     defaults: dict[str, Setting] = {}
     sessions: dict[int, dict[str, Setting]] = {}
-    current = None
-    for number, line in enumerate(map(str.strip, _read(path).split("\n")), 1):
-        heading = line.replace(" ", "").upper()
-        if heading == "[DEFAULT]":
+    current, notes, skipped = None, [], []
+    for number, line in enumerate(map(str.strip, re.split("\r\n?|\n", _read(path))), 1):
+        heading = _HEADING.fullmatch(line)
+        name = heading and heading[1].strip().upper()
+        if name == "DEFAULT":
+            if defaults:
+                notes.append(
+                    f"The second [DEFAULT], at line {number}, was added to the first, as by "
+                    "QuickFIX/J and Go. QuickFIX C++ and QuickFIX/n ignore it."
+                )
             current = defaults
-        elif heading == "[SESSION]":
+        elif name == "SESSION":
             current = sessions[number] = {}
+        elif line.startswith("["):
+            current = {}
+            notes.append(
+                f"Not carried over: the section at line {number}, which is no [DEFAULT] or "
+                "[SESSION]. Only QuickFIX/J reads it, as a part of the section above."
+            )
         elif (found := _SETTING.fullmatch(line)) and current is not None:
             current[found[1].lower()] = Setting(found[1], found[2], number)
         elif line and not line.startswith(("#", ";")):
-            raise ConfigError(
-                f"line {number} is not [DEFAULT], [SESSION] or a Key=Value under one of them; "
-                "mend it, or put # before it"
-            )
+            skipped.append(str(number))
     if not sessions:
         raise ConfigError("it has no [SESSION]; give a QuickFIX settings file")
-    return [Section(line, defaults | own) for line, own in sessions.items()]
+    if len(sessions) > SESSIONS_MAX or len(defaults) > DEFAULTS_MAX:
+        raise ConfigError(f"give at most {SESSIONS_MAX} sessions and {DEFAULTS_MAX} defaults")
+    if skipped:
+        notes.append(f"Not carried over: line {', '.join(skipped)} (no Key=Value in a section).")
+    return [Section(line, defaults | own, path.parent) for line, own in sessions.items()], notes
 
 
 def _read(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(FILE_BYTES_MAX + 1)
+        with path.open("rb") as file:
+            data = file.read(FILE_BYTES_MAX + 1)
     except OSError as error:
         raise ConfigError(f"cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError("it is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > FILE_BYTES_MAX:
+    if len(data) > FILE_BYTES_MAX:
         raise ConfigError(f"it is larger than {FILE_BYTES_MAX:,} bytes; give a settings file")
-    return text
-
-
-def _wrong(setting: Setting, advice: str) -> ConfigError:
-    return ConfigError(f"line {setting.line}: {setting.key}: {advice}")
+    # A comment may be in any code page. A value that could not be decoded is refused when used.
+    return data.decode(json.detect_encoding(data), errors="replace")

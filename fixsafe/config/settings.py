@@ -7,19 +7,19 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from fixsafe.orders.facts import Policy, Seconds
-from fixsafe.orders.limits import Limits
-from fixsafe.orders.terms import Tags
+from fixsafe.orders.model import Tags
+from fixsafe.orders.risk import Limits
+from fixsafe.orders.venue import RecoveryPolicy, Seconds
 from fixsafe.session.schedule import Schedule, ScheduleTable
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
 
 
-class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class ApiSettings(_Table, frozen=True):
+class ApiSettings(_Section, frozen=True):
     listen: str = "127.0.0.1:8471"
     cert_file: str | None = None
     key_file: str | None = None
@@ -48,25 +48,25 @@ class ApiSettings(_Table, frozen=True):
             return self.host.lower() == "localhost"
 
 
-class AlertSettings(_Table, frozen=True):
+class AlertSettings(_Section, frozen=True):
     webhook: str | None = None
     command: list[str] | None = None
     timeout: Seconds = 10.0
 
 
-class Address(_Table, frozen=True):
+class Address(_Section, frozen=True):
     host: str
     port: Annotated[int, Meta(ge=1, le=65_535)]
 
 
-class SessionSettings(_Table, frozen=True, kw_only=True):
+class SessionSettings(_Section, frozen=True, kw_only=True):
     """A `[sessions.NAME]` table as written, over its profile's defaults."""
 
     profile: str
     username: str | None = None
     password: str | None = None
     reconnect: Seconds = 1.0
-    recovery: Policy = Policy()
+    recovery: RecoveryPolicy = RecoveryPolicy()
     limits: Limits = field(default_factory=Limits)
     venue: dict[str, Any] = {}
     schedule: ScheduleTable = ScheduleTable()
@@ -77,13 +77,14 @@ class RestSettings(SessionSettings, frozen=True, kw_only=True):
     sandbox: bool = False
     url: str | None = None
     timeout: Seconds = 15.0
+    margin_mode: Literal["cross", "isolated"] | None = None
 
 
-class LookupSettings(_Table, frozen=True):
+class LookupSettings(_Section, frozen=True):
     """A FIX session's way to the venue's REST API."""
 
-    username: str
-    password: str
+    username: str | None = None
+    password: str | None = None
     sandbox: bool = False
     url: str | None = None
 
@@ -95,6 +96,7 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     target_comp_id: str
     engine: Literal["native", "quickfix"] = "native"
     tls: bool = True
+    tls_server_name: str | None = None
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
@@ -103,15 +105,20 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     clock_margin: Seconds = 120.0
     reset_on_logon: bool | None = None
     next_expected: bool = False
+    resend_batch: Annotated[int, Meta(ge=1)] | None = None
     passphrase: str | None = None
     cancel_on_disconnect: bool | None = None
-    lookup: LookupSettings | None = None
+    lookup: LookupSettings | bool | None = None
     dictionary: str | None = None
     strict: bool = False
+    encoding: str = "utf-8"
     account: str | None = None
     logon_tags: Any = ()
     header_tags: Any = ()
     order_tags: Any = ()
+    replace_tags: Any = ()
+    cancel_tags: Any = ()
+    status_tags: Any = ()
     backup_hosts: tuple[Address, ...] = ()
 
     @property
@@ -119,7 +126,7 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
         return (Address(self.host, self.port), *self.backup_hosts)
 
 
-class FileSettings(_Table, frozen=True):
+class FileSettings(_Section, frozen=True):
     sessions: dict[str, Any]
     data_dir: str = "data"
     api: ApiSettings = ApiSettings()
@@ -136,6 +143,10 @@ class SessionConfig:
     profile: Profile | RestProfile  # with the session's overrides
     schedule: Schedule
 
+    @property
+    def encoding(self) -> str:
+        return self.settings.encoding if isinstance(self.settings, FixSettings) else "utf-8"
+
     def key(self, name: str) -> str:
         """A key's full name, for messages."""
         return f"sessions.{self.name}.{name}"
@@ -148,6 +159,7 @@ class FixConfig(SessionConfig):
     logon_tags: Tags
     header_tags: Tags
     order_tags: Tags
+    request_tags: dict[str, Tags]  # by the name of the setting, such as `cancel_tags`
     lookup: "LookupConfig | None" = None
 
 
@@ -159,6 +171,8 @@ class RestConfig(SessionConfig):
 
 @dataclass(frozen=True)
 class LookupConfig(RestConfig):
+    has_session_key: bool
+
     def key(self, name: str) -> str:
         return super().key(f"lookup.{name}")
 

@@ -1,4 +1,4 @@
-"""A first configuration for a venue's built-in profile. As written, it dials only this machine."""
+"""A first configuration for a venue's built-in profile. It connects only to this machine."""
 
 import textwrap
 
@@ -61,7 +61,14 @@ def _fix(name: str, session: str, profile: Profile) -> list[str]:
     if switch := logon.cancel_on_disconnect:
         why = switch.why or "true has the venue cancel open orders when the connection drops"
         lines += [*_comment(f"Choose: {why}."), "cancel_on_disconnect = false"]
-    if profile.rest_lookup:
+    if profile.rest_hosts:
+        why = (
+            "On the venue's own hosts, with the extra fixsafe[rest], the same key settles doubts "
+            "by REST. For the simulator, add `--lookup-port 9879` and these lines."
+        )
+        lines += ["", *_comment(why), f"# [sessions.{session}.lookup]"]
+        lines.append('# url = "http://127.0.0.1:9879"')
+    elif profile.rest_lookup:
         lines += [
             "",
             "# A REST key of the same account settles doubts that FIX cannot. It need only read.",

@@ -4,9 +4,11 @@ import difflib
 import os
 import re
 import tomllib
+from enum import EnumType
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -39,27 +41,37 @@ def convert(data: object, table: type[Table], prefix: str = "") -> Table:
 
 
 def _explain(complaint: str, table: type[msgspec.Struct], prefix: str) -> str:
-    problem, place = complaint, ""
-    if located := re.fullmatch(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", complaint, re.DOTALL):
-        problem, place = located.groups()
+    problem, in_key, place = complaint, None, ""
+    if located := re.fullmatch(r"(.*) - at (`key` in )?`\$\.?(.*)`", complaint, re.DOTALL):
+        problem, in_key, place = located.groups()
     path = [part for part in (prefix, place) if part]
-    kind = _type_at(table, place)
+    steps = [*re.findall(r"\[.*?\]|\w+", place), *(["[key]"] if in_key else [])]
+    names = _names_at(table, steps)
     if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem):
         key = ".".join([*path, named[2]])
         if named[1] == "missing required":
             return f"{key} is missing; add it"
-        known = getattr(kind, "__struct_fields__", ())
-        if close := difflib.get_close_matches(named[2], known, n=1):
+        if close := difflib.get_close_matches(named[2], names, n=1):
             return f"{key} is not a known key; did you mean {close[0]}?"
-        return f"{key} is not a known key; the keys here are {', '.join(known)}"
-    if problem.startswith("Invalid enum value") and "[" not in place:
-        problem = f"use one of {', '.join(map(repr, get_args(kind)))}"
+        return f"{key} is not a known key; the keys here are {', '.join(names)}"
+    if names and (wrong := re.fullmatch(r"Invalid enum value (.*)", problem, re.DOTALL)):
+        problem = f"use one of {', '.join(map(repr, names))}, not {wrong[1]}"
     return f"{'.'.join(path)}: {problem}"
 
 
-def _type_at(table: Any, place: str) -> Any:
-    for name in filter(None, place.split(".")):
-        if not hasattr(table, "__struct_fields__"):
-            return None
-        table = {field.name: field.type for field in msgspec.structs.fields(table)}.get(name)
-    return table
+def _names_at(kind: Any, steps: list[str]) -> list[str]:
+    """The keys of the table, or the choices for the value, that these steps lead to."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return [name for part in parts for name in _names_at(part, steps)]
+    if origin is Literal:
+        return list(parts)
+    if isinstance(kind, EnumType):
+        return list(map(str, kind))
+    if hasattr(kind, "__struct_fields__"):
+        fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        return _names_at(fields.get(steps[0]), steps[1:]) if steps else list(fields)
+    if steps and parts:
+        is_value = origin is dict and steps[0] != "[key]"
+        return _names_at(parts[1] if is_value else parts[0], steps[1:])
+    return []

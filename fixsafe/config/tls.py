@@ -10,7 +10,7 @@ from fixsafe.errors import ConfigError
 def tls_context(session: FixConfig) -> ssl.SSLContext | None:
     settings, folder = session.settings, session.folder
     if not settings.tls:
-        for name in ("ca_file", "cert_file", "key_file"):
+        for name in ("tls_server_name", "ca_file", "cert_file", "key_file"):
             if getattr(settings, name):
                 raise ConfigError(f"{session.key(name)}: it needs tls = true")
         return None

@@ -1,54 +1,66 @@
-"""Runs the engine's turns on the event loop: gathers inputs, and answers after the commit."""
+"""Runs the engine's turns on the event loop, and wakes those who wait for one."""
 
 import asyncio
+import logging
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import inf
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from fixsafe.errors import FixsafeError, Overloaded, Unavailable
 from fixsafe.gateway.clock import Clock
-from fixsafe.gateway.engine import Committed, Engine
-from fixsafe.gateway.logbook import log, log_turn
+from fixsafe.gateway.engine import Engine, Turn
+from fixsafe.gateway.routing import make_transport
 from fixsafe.instant import Instant
 from fixsafe.monitoring.alerts import Alerts
-from fixsafe.monitoring.tally import Tally
+from fixsafe.monitoring.logbook import log_turn
+from fixsafe.monitoring.metrics import Metrics
 from fixsafe.orders import views
-from fixsafe.orders.book import Book
-from fixsafe.routes.choice import make_carrier
-from fixsafe.routes.plan import Plan
-from fixsafe.routes.route import Input
-from fixsafe.store.store import Store
+from fixsafe.orders.account import Account
+from fixsafe.routes.route import Happening, Plan
+from fixsafe.store.store import Batch, Store
 
 CALLS_WAITING_MAX = 50_000
 IDLE_SECONDS_MAX = 1.0  # no timer notices a wall clock that steps, or a machine that has slept
+# While appends take longer than this on average, a thread makes them, and the loop goes on.
+# A quicker one would cost less than the hand-over.
+SLOW_APPEND_SECONDS = 0.001
+_HAND_OVER_SECONDS_MAX = 0.25
 
 Done = TypeVar("Done")
 Answer = TypeVar("Answer")
-_Call = tuple[Callable[[Instant], Any], Callable[[Any], Any], "asyncio.Future[Any]"]
+Waiter = tuple["asyncio.Future[views.Order]", views.Until]
+
+log = logging.getLogger("fixsafe")
+
+
+class Appending(NamedTuple):
+    turn: Turn
+    sessions: list[views.SessionInfo]  # as committed before it
 
 
 class Driver:
-    """Between turns, all that is in memory is also on disk, so it is safe to read."""
+    """Memory may be read between turns. While one is `appending`, it is ahead of the disk."""
 
     def __init__(
-        self, store: Store, plans: list[Plan], alerts: Alerts, book_type: type[Book] = Book
+        self, store: Store, plans: list[Plan], alerts: Alerts, account_type: type[Account] = Account
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self.clock = Clock(store.reader.last_turn())
-        self.engine = Engine(store, plans, self.clock.now(), self.clock.offset, book_type)
-        self.tally = Tally(store.reader, self.engine.desk.unfinished.values())
-        self.alerts = alerts
+        self.clock = Clock.of_machine(store.reader.last_turn())
+        self.metrics, self.alerts = Metrics(store.reader), alerts
+        self.engine = Engine(store, plans, self.clock, self.clock.now(), account_type)
+        for name, route in self.engine.routes.items():
+            self.engine.transports[name] = make_transport(route, self.submit, self.clock.now)
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
-        self._transports = {
-            name: make_carrier(route, self.submit, self.clock.now)
-            for name, route in self.engine.routes.items()
-        }
-        self._inputs: list[Input] = []
-        self._calls: list[_Call] = []
-        self._waiters: dict[str, dict[asyncio.Future[views.Order], views.Until]] = {}
+        self.appending: Appending | None = None
+        self.waiters: dict[str, list[Waiter]] = {}  # by key
+        self._store = store
+        self._writer = ThreadPoolExecutor(1, "fixsafe-store")
+        self._append_seconds = 0.0  # a moving average
         self._listeners: set[asyncio.Future[None]] = set()
         self._turn_is_due = False
         self._timer: asyncio.TimerHandle | None = None
@@ -59,33 +71,27 @@ class Driver:
         if self.ended.is_set():
             raise self._unavailable()
 
-    def submit(self, news: Input) -> None:
-        self._inputs.append(news)
+    def sessions(self) -> list[views.SessionInfo]:
+        if self.appending:
+            return self.appending.sessions
+        return [route.info() for route in self.engine.routes.values()]
+
+    def submit(self, happening: Happening) -> None:
+        self.engine.happenings.append(happening)
         self._wake()
 
     def call(
-        self, act: Callable[[Instant], Done], answer: Callable[[Done], Answer]
+        self, act: Callable[[Instant], Done], view: Callable[[Done], Answer]
     ) -> "asyncio.Future[Answer]":
-        """Run `act` in the next turn, and `answer` on its result once that is on disk."""
+        """Run `act` in the next turn, and `view` on its result once that is on disk."""
         self.check_running()
-        if len(self._calls) >= CALLS_WAITING_MAX:
+        if len(self.engine.calls) >= CALLS_WAITING_MAX:
             raise Overloaded("too many calls are waiting; try again shortly")
-        future = self._loop.create_future()
-        self._calls.append((act, answer, future))
-        self._wake()
+        future: asyncio.Future[Answer] = asyncio.Future(loop=self._loop)
+        self.engine.calls.append((act, view, future))
+        if not self._turn_is_due:
+            self._wake()
         return future
-
-    async def order_reaches(self, key: str, until: views.Until) -> views.Order:
-        future = self._loop.create_future()
-        waiting = self._waiters.setdefault(key, {})
-        waiting[future] = until
-        try:
-            order: views.Order = await future
-            return order
-        finally:
-            del waiting[future]
-            if not waiting:
-                del self._waiters[key]
 
     async def next_commit(self) -> None:
         self.check_running()
@@ -100,7 +106,7 @@ class Driver:
         """Wait for a commit that makes it so, but no longer than this."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not is_so():
+                while self.appending or not is_so():
                     await self.next_commit()
 
     def stop(self, failure: BaseException | None = None) -> None:
@@ -111,16 +117,20 @@ class Driver:
         self.ended.set()
         if self._timer:
             self._timer.cancel()
-        for transport in self._transports.values():
+        for transport in self.engine.transports.values():
             transport.hang_up()
-        waiters = (future for waiting in self._waiters.values() for future in waiting)
-        for future in (*(call[2] for call in self._calls), *waiters, *self._listeners):
+        self._writer.shutdown()
+        calls = self.engine.calls + (self.appending.turn.calls if self.appending else [])
+        waiters = (future for waiting in self.waiters.values() for future, _ in waiting)
+        for future in (*(call[2] for call in calls), *waiters, *self._listeners):
             if not future.done():
                 future.set_exception(self._unavailable())
 
     def _unavailable(self) -> Unavailable:
         cause = f": {self.failure}" if self.failure else ""
         return Unavailable(f"the gateway has stopped{cause}. Repeat the call under the same key")
+
+    # A turn
 
     def _wake(self) -> None:
         if not self._turn_is_due:
@@ -129,67 +139,84 @@ class Driver:
 
     def _turn(self) -> None:
         self._turn_is_due = False
-        if self.ended.is_set():
+        if self.ended.is_set() or self.appending:
             return
         try:
-            self._run_turn()
+            is_slow = self._append_seconds > SLOW_APPEND_SECONDS
+            sessions = self.sessions() if is_slow else []
+            turn = self.engine.prepare(self.clock.now())
+            self.appending = Appending(turn, sessions)
+            if turn.batch and is_slow:
+                self._append_in_thread(turn.batch)
+                return
+            while turn.batch and not self._append(turn.batch):
+                self._store.grow()
+            self._release(turn)
         except Exception as error:
-            # Memory may now be ahead of the disk. A restart recovers from what is stored.
-            log.error("stopping: %s", error, exc_info=not isinstance(error, FixsafeError))
-            self.stop(error)
+            self._fail(error)
 
-    def _run_turn(self) -> None:
-        now = self.clock.now()
-        inputs, self._inputs = self._inputs, []
-        for news in inputs:
-            news(now)
-        results = []
-        for act, _, _ in self._calls:
-            try:
-                results.append(act(now))
-            except FixsafeError as refusal:
-                results.append(refusal)
+    def _append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:
         began = perf_counter()
-        turn = self.engine.end_turn(now, lambda name: self._transports[name].has_room)
-        seconds = perf_counter() - began
+        is_stored = self._store.append(batch, before_sync)
+        batch.seconds = perf_counter() - began
+        return is_stored
 
-        for name, output in turn.outputs.items():
-            self._transports[name].carry_out(output)
-        for (_, answer, future), result in zip(self._calls, results, strict=True):
-            if future.done():
-                continue
-            if isinstance(result, FixsafeError):
-                future.set_exception(result)
-            else:
-                future.set_result(answer(result))
-        self._calls = []
-        self._notify(turn)
-        log_turn(turn)
-        if turn.changes or turn.entries:
-            self.tally.commits.add(seconds)
-            self.tally.count(turn.changes, now)
-            self.alerts.collect(turn.changes, turn.entries)
-        self._set_timer(now)
+    def _append_in_thread(self, batch: Batch) -> None:
+        """The loop waits for the puts, as each of them would have to win the GIL back from it."""
+        is_syncing = threading.Event()
+        future = self._writer.submit(self._append, batch, is_syncing.set)
+        future.add_done_callback(lambda _: is_syncing.set())
+        asyncio.wrap_future(future).add_done_callback(self._appended)
+        is_syncing.wait(_HAND_OVER_SECONDS_MAX)
 
-    def _notify(self, turn: Committed) -> None:
-        for change in turn.changes if self._waiters else ():
+    def _appended(self, future: "asyncio.Future[bool]") -> None:
+        try:
+            if future.result() and self.appending and not self.ended.is_set():
+                self._release(self.appending.turn)
+            elif self.appending and self.appending.turn.batch and not self.ended.is_set():
+                self._store.grow()
+                self._append_in_thread(self.appending.turn.batch)
+        except Exception as error:
+            self._fail(error)
+
+    def _release(self, turn: Turn) -> None:
+        self.engine.release(turn)
+        self.appending = None
+        log_turn(self._store.reader, turn.batch, turn.outputs, self.metrics.doubts)
+        if batch := turn.batch:
+            self._append_seconds += (batch.seconds - self._append_seconds) / 4
+            self._notify(turn)
+            self.metrics.count(turn.changes, batch.seconds, turn.now)
+            self.alerts.collect(batch)
+        else:
+            self._store.refresh()
+        self._set_timer(turn.now)
+
+    def _fail(self, error: Exception) -> None:
+        """Memory may now be ahead of the disk. A restart recovers from what is stored."""
+        log.error("stopping: %s", error, exc_info=not isinstance(error, FixsafeError))
+        self.stop(error)
+
+    def _notify(self, turn: Turn) -> None:
+        for change in turn.changes if self.waiters else ():
             order = change.order
-            for future, until in self._waiters.get(order.key, {}).items():
-                if views.reached(order.status, order.pending, until) and not future.done():
-                    future.set_result(views.view_order(order))
-        for listener in self._listeners if turn.changes or turn.entries else ():
+            if waiting := self.waiters.get(order.key):
+                for future, until in waiting:
+                    if views.reached(order, until) and not future.done():
+                        future.set_result(views.view_order(order, is_brief=True))
+        for listener in self._listeners:
             if not listener.done():
                 listener.set_result(None)
 
     def _set_timer(self, now: Instant) -> None:
-        deadline = min(self.engine.deadline, now.steady + IDLE_SECONDS_MAX)
-        if deadline <= now.steady:
+        deadline = min(self.engine.deadline, now.monotonic + IDLE_SECONDS_MAX)
+        if deadline <= now.monotonic:
             self._wake()
         elif deadline < self._timer_at:  # an early timer only costs an empty turn
             if self._timer:
                 self._timer.cancel()
             self._timer_at = deadline
-            self._timer = self._loop.call_later(deadline - self.clock.now().steady, self._ring)
+            self._timer = self._loop.call_later(deadline - self.clock.now().monotonic, self._ring)
 
     def _ring(self) -> None:
         self._timer_at = inf

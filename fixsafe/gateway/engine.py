@@ -1,99 +1,139 @@
-"""The turn: run the core, commit, and only then speak. It has no socket and no clock."""
+"""The turn: prepare, append, release. It has no socket and no clock, so a simulation can run it.
+
+`prepare` runs every input that is ready through the core. `Store.append` makes the result
+durable. Only `release` lets any of it be seen: by readers, by venues and by callers.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from math import inf
+from typing import Any, Protocol
 
-from fixsafe.errors import NotFound
+from msgspec import Struct
+
+from fixsafe.errors import FixsafeError, NotFound
+from fixsafe.gateway.clock import Clock
+from fixsafe.gateway.routing import make_route
+from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
-from fixsafe.orders.book import Book
-from fixsafe.orders.change import Change
-from fixsafe.orders.desk import Desk
-from fixsafe.routes.choice import make_route
-from fixsafe.routes.plan import Plan
-from fixsafe.routes.route import Output, Route
-from fixsafe.store.entries import ForeignEntry, HaltEntry, SessionRecord, TurnEntry
-from fixsafe.store.store import RouteEntry, Store
+from fixsafe.orders.account import Account, Change
+from fixsafe.orders.reasons import Code, because
+from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
+from fixsafe.store.records import (
+    EventEntry,
+)
+from fixsafe.store.store import Batch, Store
+from fixsafe.store.tables import SIGNS, Damaged
 
 
-class Committed(NamedTuple):
-    """A turn that is on disk, and may now be acted on."""
+class Promise(Protocol):
+    """Where a call's answer goes: a future, or the like."""
 
+    def done(self) -> bool: ...
+
+    def set_result(self, result: Any, /) -> None: ...
+
+    def set_exception(self, error: BaseException, /) -> None: ...
+
+
+# What to do in the turn; how to show its result once that is on disk; and to whom.
+PendingCall = tuple[Callable[[Instant], Any], Callable[[Any], Any], Promise]
+
+
+class Turn(Struct):
+    now: Instant
+    calls: list[PendingCall]
+    results: list[Any]
     changes: list[Change]
-    entries: list[RouteEntry]
     outputs: dict[str, Output]
+    batch: Batch | None  # None: there is nothing to store
 
 
 class Engine:
-    """Apply a turn's inputs to `desk` and `routes`, then call `end_turn`."""
-
     def __init__(
         self,
         store: Store,
         plans: list[Plan],
+        clock: Clock,
         now: Instant,
-        clock_offset: float,
-        book_type: type[Book] = Book,
+        account_type: type[Account] = Account,
     ) -> None:
-        self._store = store
-        self._clock_offset = clock_offset
-        reader = store.reader
-        last = reader.last_turn()
-        self.desk = Desk(reader, last.last_id if last else 0, reader.last_order_number(), book_type)
-        for plan in plans:
-            config = plan.config
-            facts, own = config.profile.venue, config.settings
-            self.desk.add_session(
-                config.name, facts, own.recovery, own.limits, config.schedule, plan.rules
-            )
-        self._saved_halt = last.halt if last else None
-        self.desk.set_halt(self._saved_halt, now)
-        for held in reader.holdings():
-            if (book := self.desk.books.get(held.session)) and book.guard:
-                book.guard.hold(held.symbol, held.account, held.instrument, held.net_qty)
-        self.desk.inherit(reader.unfinished(), now)
-        records = reader.session_records()
+        self.store = store
+        self.transports: dict[str, Transport] = {}  # the owner adds one for each route
+        self.happenings: list[Happening] = []  # for the next turn
+        self.calls: list[PendingCall] = []  # likewise
+        self._state = state = GatewayState(store, plans, clock, account_type)
+        self.manager, self.dismissals = state.manager, state.dismissals
+        if store.is_behind:
+            state.declare_behind(because(Code.STORE_COPIED), now)
         self.routes: dict[str, Route] = {}
         for plan in plans:
+            state.mind_identity(plan, now)
             name = plan.config.name
-            record = records.get(name) or SessionRecord()
-            self.routes[name] = make_route(plan, record, self.desk.books[name], now)
+            context = RouteContext(state.records[name], self.manager.accounts[name], store.log)
+            self.routes[name] = make_route(plan, context, now)
+        self.manager.start(clock.is_age_known, now)
 
     def route(self, session: str) -> Route:
         if session not in self.routes:
             raise NotFound(f"there is no such session; use one of {', '.join(self.routes)}")
         return self.routes[session]
 
-    def end_turn(self, now: Instant, has_room: Callable[[str], bool]) -> Committed:
-        """Raises `StoreError` if the commit fails. The engine must then be thrown away."""
-        entries: list[RouteEntry] = []
+    def prepare(self, now: Instant) -> Turn:
+        """Memory is then ahead of the disk. If the append fails, throw the engine away."""
+        try:
+            return self._prepare(now)
+        except SIGNS as sign:
+            raise Damaged(sign) from None
+
+    def _prepare(self, now: Instant) -> Turn:
+        manager, calls = self.manager, self.calls
+        happenings, self.happenings = self.happenings, []
+        for happening in happenings:
+            happening(now)
+        manager.mind_signs(now)
+        results = []
+        for act, _, _ in calls:
+            try:
+                results.append(act(now))
+            except FixsafeError as refusal:
+                results.append(refusal)
+
+        entries: list[EventEntry] = []
         outputs: dict[str, Output] = {}
-        records: dict[str, SessionRecord] = {}
-        for name, book in self.desk.books.items():
-            book.tick(now)
-            if route := self.routes.get(name):
-                route.advance(now, has_room(name))
-                output = outputs[name] = route.take()
+        records = self._state.unsaved
+        for account in manager.each_account:
+            account.tick(now)
+            if route := self.routes.get(account.name):
+                route.advance(now, self.transports[account.name].has_room)
+                account.review_unsent(now)
+                output = outputs[account.name] = route.take()
+                entries += output.entries
                 if output.entries:
-                    entries += output.entries
-                    records[name] = route.record
-            if book.foreign:
-                entries += [ForeignEntry(now.utc, 0, name, report) for report in book.foreign]
-                book.foreign.clear()
-        if (halt := self.desk.halted) != self._saved_halt:
-            entries.append(HaltEntry(now.utc, 0, halt))
-            self._saved_halt = halt
-        changes = self.desk.take_changes()
-        if changes or entries:
-            uptime = now.steady - self._clock_offset
-            turn = TurnEntry(now.utc, now.steady, uptime, self.desk.ids.last, records, halt)
-            self._store.commit(changes, entries, turn)
-        return Committed(changes, entries, outputs)
+                    records[account.name] = route.record
+        for run in self.store.log.entries:
+            records[run.session] = self.routes[run.session].record
+        changes, batch = self._state.prepare(entries, now)
+        self.calls = []
+        return Turn(now, calls, results, changes, outputs, batch)
+
+    def release(self, turn: Turn) -> None:
+        """Call once the turn's batch is on disk."""
+        if turn.batch:
+            self.store.release(turn.batch)
+        for name, output in turn.outputs.items():
+            self.transports[name].carry_out(output)
+        for (_, view, promise), result in zip(turn.calls, turn.results, strict=True):
+            if promise.done():
+                continue
+            if isinstance(result, FixsafeError):
+                promise.set_exception(result)
+            else:
+                promise.set_result(view(result))
 
     @property
     def deadline(self) -> float:
-        """The steady time at which a turn is needed even if nothing comes in."""
-        routes = self.routes.values()
-        if any(route.has_more for route in routes):
-            return float("-inf")
-        books = self.desk.books.values()
-        return min(*(route.deadline for route in routes), *(book.deadline for book in books))
+        """The monotonic time at which a turn is next needed."""
+        if self.happenings or self.calls:
+            return -inf
+        deadlines = [account.deadline for account in self.manager.each_account]
+        return min(deadlines + [route.deadline for route in self.routes.values()])

@@ -1,12 +1,12 @@
 """The gateway as a Python object: what the HTTP API serves, and what a program can embed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
@@ -14,20 +14,24 @@ from fixsafe.errors import (
     ConfigError,
     FixsafeError,
     InvalidRequest,
+    NotFound,
     Unavailable,
     WaitTimeout,
     WrongState,
 )
-from fixsafe.gateway.driver import Driver
-from fixsafe.gateway.lookout import Lookout
+from fixsafe.gateway.driver import Driver, Waiter
+from fixsafe.gateway.offline import view_halt
+from fixsafe.gateway.queries import Queries
+from fixsafe.gateway.routing import make_plan
 from fixsafe.instant import Instant
+from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
 from fixsafe.monitoring.alerts import Alerts
 from fixsafe.monitoring.sinks import make_sinks
-from fixsafe.orders import order as core
-from fixsafe.orders import parsing
-from fixsafe.orders.halt import check_reason
-from fixsafe.orders.terms import Terms
+from fixsafe.orders import validation
+from fixsafe.orders.model import OrderParams
+from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
+    ChainLink,
     Event,
     HaltState,
     Heartbeat,
@@ -38,14 +42,12 @@ from fixsafe.orders.views import (
     Step,
     Until,
     reached,
-    view_halt,
     view_order,
 )
-from fixsafe.routes.choice import make_plan
-from fixsafe.routes.fix import FixRoute
-from fixsafe.routes.numbering import Renumbering
-from fixsafe.routes.plan import Plan
-from fixsafe.store.reader import PAGE_MAX, Reader
+from fixsafe.routes.fix.route import FixRoute
+from fixsafe.routes.route import Plan
+from fixsafe.session.seqnums import Renumbering
+from fixsafe.store.reader import PAGE_MAX
 from fixsafe.store.store import Store
 
 BATCH_MAX = 1000
@@ -53,7 +55,7 @@ LOGOUT_SECONDS_MAX = 3.0
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
 _EVENTS_AT_ONCE = 200
 
-_Placed = tuple[core.Order, bool]
+_Placed = tuple[OrderRecord, bool]
 
 
 def check_config(config: Config) -> list[Plan]:
@@ -70,11 +72,11 @@ class Gateway:
 
     def __init__(self, config: Config, store: Store, driver: Driver) -> None:
         self.config = config
-        self.lookout = Lookout(store, driver)
-        self._store = store
+        self.queries = Queries(store, driver)
         self._driver = driver
-        self._desk = driver.engine.desk
+        self._manager = driver.engine.manager
         self._age = 0.0
+        self._event_readers = asyncio.Lock()
 
     @classmethod
     @asynccontextmanager
@@ -108,26 +110,43 @@ class Gateway:
         late._age = seconds
         return late
 
-    async def place(self, key: str, /, **fields: Any) -> Order:
+    # These three read the clock at the call: a blocked loop would start a coroutine late.
+    def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
         """Returns once the order is on disk. The same key and fields return the same order."""
-        key, terms = parsing.check_key(key), parsing.parse_order(fields)
+        return self._place(key, fields, self._asked())
+
+    def place_many(
+        self, orders: Iterable[Mapping[str, Any]]
+    ) -> Coroutine[Any, Any, list[Order | FixsafeError]]:
+        """Each item has its `key`, and succeeds or fails on its own."""
+        return self._place_many(orders, self._asked())
+
+    def replace(
+        self, order_key: str, /, **fields: Unpack[ReplaceFields]
+    ) -> Coroutine[Any, Any, Order]:
+        """Takes its own `key`, and any of `qty` (the new total), `price` and `stop_price`."""
+        return self._replace(order_key, fields, self._asked())
+
+    async def _place(self, key: str, fields: OrderFields, asked: Instant) -> Order:
+        key, params = validation.check_key(key), validation.parse_order(fields)
         return await self._driver.call(
-            partial(self._desk.place, key, terms, self._asked()), _view_placed
+            partial(self._manager.place, key, params, asked), _view_placed
         )
 
-    async def place_many(self, orders: Iterable[Mapping[str, Any]]) -> list[Order | FixsafeError]:
-        """Each item has its `key`, and succeeds or fails on its own."""
+    async def _place_many(
+        self, orders: Iterable[Mapping[str, Any]], asked: Instant
+    ) -> list[Order | FixsafeError]:
         items = list(orders)
         if len(items) > BATCH_MAX:
             raise InvalidRequest(f"a batch holds at most {BATCH_MAX} orders; split it")
-        asked, parsed = self._asked(), [_parse_item(item) for item in items]
+        parsed = [_parse_item(item) for item in items]
 
         def place_each(now: Instant) -> list[_Placed | FixsafeError]:
             results: list[_Placed | FixsafeError] = []
             for item in parsed:
                 try:
                     results.append(
-                        self._desk.place(*item, asked, now) if isinstance(item, tuple) else item
+                        self._manager.place(*item, asked, now) if isinstance(item, tuple) else item
                     )
                 except FixsafeError as refusal:
                     results.append(refusal)
@@ -138,37 +157,38 @@ class Gateway:
 
         return await self._driver.call(place_each, view_each)
 
-    async def replace(self, order_key: str, /, **fields: Any) -> Order:
-        """Takes its own `key`, and any of `qty` (the new total), `price` and `stop_price`."""
-        order_key, change = parsing.check_key(order_key), parsing.parse_amendment(fields)
-        return await self._change(partial(self._desk.replace, order_key, change, self._asked()))
+    async def _replace(self, order_key: str, fields: ReplaceFields, asked: Instant) -> Order:
+        order_key, change = validation.check_key(order_key), validation.parse_amendment(fields)
+        return await self._change(partial(self._manager.replace, order_key, change, asked))
 
     async def cancel(self, key: str) -> Order:
-        parsing.check_key(key)
-        return await self._change(partial(self._desk.cancel, key))
+        validation.check_key(key)
+        return await self._change(partial(self._manager.cancel, key))
 
-    async def resolve(self, key: str, /, **fields: Any) -> Order:
+    async def resolve(self, key: str, /, **fields: Unpack[ResolveFields]) -> Order:
         """A person's verdict on an order in doubt: its `status`, and a `note` on how they know."""
-        key, verdict = parsing.check_key(key), parsing.parse_resolution(fields)
-        return await self._change(partial(self._desk.resolve, key, verdict))
+        key, verdict = validation.check_key(key), validation.parse_resolution(fields)
+        return await self._change(partial(self._manager.resolve, key, verdict))
 
     async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
         """Asks to cancel every unfinished order that matches, and returns their keys."""
         for name, text in (("session", session), ("symbol", symbol)):
             if not isinstance(text, str | None):
                 raise InvalidRequest(f"{name}: give a string")
-        return await self._driver.call(partial(self._desk.cancel_all, session, symbol), list)
+        return await self._driver.call(partial(self._manager.cancel_all, session, symbol), list)
 
     async def halt(self, reason: str | None = None) -> HaltState:
         """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
-        return await self._switch(partial(self._desk.halt, check_reason(reason)))
+        return await self._switch(partial(self._manager.halt, validation.check_halt_reason(reason)))
 
-    async def resume(self) -> HaltState:
-        return await self._switch(partial(self._desk.set_halt, None))
+    async def resume(self, *, accept_forgotten: bool = False) -> HaltState:
+        """`accept_forgotten` goes on although the venue has orders that this store forgot."""
+        if type(accept_forgotten) is not bool:
+            raise InvalidRequest("accept_forgotten: give true or false")
+        return await self._switch(partial(self._manager.resume, accept_forgotten))
 
     async def halt_state(self) -> HaltState:
-        self._driver.check_running()
-        return view_halt(self._desk.halted)
+        return view_halt(self.queries.reader.summary.manager.halt)
 
     async def get(self, key: str) -> Order:
         return view_order(self._find(key))
@@ -177,16 +197,20 @@ class Gateway:
         if until not in ("ack", "done"):
             raise InvalidRequest("until: use ack or done")
         order = self._find(key)
-        if reached(order.status, order.pending, until):
-            return view_order(order)
-        if timeout is None:
-            return await self._driver.order_reaches(key, until)
+        if reached(order, until):
+            return view_order(order, is_brief=True)
+        waiter: Waiter = asyncio.Future(), until
+        waiting = self._driver.waiters.setdefault(key, [])
+        waiting.append(waiter)
         try:
-            async with asyncio.timeout(timeout):
-                return await self._driver.order_reaches(key, until)
+            return await (waiter[0] if timeout is None else asyncio.wait_for(waiter[0], timeout))
         except TimeoutError:
             status = self._find(key).status
             raise WaitTimeout(f"order {key} is still {status} after {timeout:g} s") from None
+        finally:
+            waiting.remove(waiter)
+            if not waiting:
+                del self._driver.waiters[key]
 
     async def orders(self, *, status: str | None = None, session: str | None = None) -> list[Order]:
         orders: list[Order] = []
@@ -206,39 +230,44 @@ class Gateway:
         limit: int = 100,
         after: str | None = None,
     ) -> OrderPage:
-        return self._reader.page(status=status, session=session, limit=limit, after=after)
+        return self.queries.reader.page(status=status, session=session, limit=limit, after=after)
 
     async def story(self, key: str) -> list[Step]:
-        return self._reader.story(parsing.check_key(key))
+        return self.queries.reader.story(validation.check_key(key))
+
+    async def chain(self, key: str) -> list[ChainLink]:
+        """Every link. An `Order` has only the first and the latest."""
+        return self.queries.reader.chain(validation.check_key(key))
 
     def events(self, after: int = 0) -> AsyncIterator[Event]:
         """Every event after this one, for ever. They come from disk, at the reader's pace."""
         self._driver.check_running()
-        if after > self._store.last_event:
+        if after > self.queries.last_event:
             raise InvalidRequest(
-                f"after: the last event is {self._store.last_event}; is this another store?"
+                f"after: the last event is {self.queries.last_event}; is this another store?"
             )
         return self._events(after)
 
     async def _events(self, after: int) -> AsyncIterator[Event]:
         while True:
-            for event in self._reader.events(after, _EVENTS_AT_ONCE):
+            # One reader to a pass of the loop, or many would hold up orders and cancels.
+            async with self._event_readers:
+                await asyncio.sleep(0)
+            for event in self.queries.reader.events(after, _EVENTS_AT_ONCE):
                 after = event.id
                 yield event
-            if after == self._store.last_event:
+            if after == self.queries.last_event:
                 await self._driver.next_commit()
-            else:
-                await asyncio.sleep(0)
 
     async def foreign(self, after: int = 0, limit: int = 100) -> list[Event]:
-        return self._reader.foreign(after, limit)
+        return self.queries.reader.foreign(after, limit)
 
     async def positions(self) -> list[Position]:
-        return self.lookout.positions()
+        return self.queries.reader.positions()
 
     async def sessions(self) -> list[SessionInfo]:
         self._driver.check_running()
-        return [route.info() for route in self._driver.engine.routes.values()]
+        return self._driver.sessions()
 
     async def set_seq(
         self, session: str, *, next_in: int | None = None, next_out: int | None = None
@@ -266,16 +295,16 @@ class Gateway:
 
     async def test_request(self, session: str) -> Heartbeat:
         route = self._fix_route(session)
-        probe = await self._driver.call(route.test_request, lambda probe: probe)
+        test = await self._driver.call(route.test_request, lambda test: test)
         await self._driver.until(
-            lambda: probe.answered_at is not None or not route.is_linked, ANSWER_SECONDS_MAX
+            lambda: test.answered_at is not None or not route.is_linked, ANSWER_SECONDS_MAX
         )
-        if probe.answered_at is None:
+        if test.answered_at is None:
             raise WaitTimeout(
-                f"no Heartbeat has answered TestRequest {probe.test_id}, and the session is "
+                f"no Heartbeat has answered TestRequest {test.test_id}, and the session is "
                 f"{route.state}; see `fixsafe log --session {session}`"
             )
-        return Heartbeat(probe.test_id, round(probe.answered_at - probe.sent_at, 6))
+        return Heartbeat(test.test_id, round(test.answered_at - test.sent_at, 6))
 
     async def resend_request(self, session: str, *, begin: int, end: int = 0) -> SessionInfo:
         """Asks the venue for its messages again. An `end` of 0 means all from `begin` on."""
@@ -295,37 +324,35 @@ class Gateway:
             lambda now: route.renumber(change, now), lambda _: route.info()
         )
 
-    def _change(self, act: Callable[[Instant], core.Order]) -> "asyncio.Future[Order]":
-        return self._driver.call(act, view_order)
+    def _change(self, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
+        return self._driver.call(act, partial(view_order, is_brief=True))
 
     def _switch(self, act: Callable[[Instant], None]) -> "asyncio.Future[HaltState]":
-        return self._driver.call(act, lambda _: view_halt(self._desk.halted))
+        return self._driver.call(act, lambda _: view_halt(self._manager.state.halt))
 
     def _asked(self) -> Instant:
-        """Taken at the call, since the host program may hold up the next turn."""
         now = self._driver.clock.now()
         return now.plus(-self._age) if self._age else now
 
-    def _find(self, key: str) -> core.Order:
+    def _find(self, key: str) -> OrderRecord:
         self._driver.check_running()
-        return self._desk.find(parsing.check_key(key))
-
-    @property
-    def _reader(self) -> Reader:
-        self._driver.check_running()
-        return self._store.reader
+        if not self._driver.appending:
+            return self._manager.find(validation.check_key(key))
+        if order := self.queries.reader.by_key(validation.check_key(key)):
+            return order
+        raise NotFound(f"no order has the key {key}")
 
 
 def _view_placed(placed: _Placed) -> Order:
     return view_order(*placed)
 
 
-def _parse_item(item: object) -> tuple[str, Terms] | FixsafeError:
+def _parse_item(item: object) -> tuple[str, OrderParams] | FixsafeError:
     if not isinstance(item, Mapping):
         return InvalidRequest("each order in a batch is an object with its key")
     fields = dict(item)
     try:
-        return parsing.check_key(fields.pop("key", None)), parsing.parse_order(fields)
+        return validation.check_key(fields.pop("key", None)), validation.parse_order(fields)
     except InvalidRequest as refusal:
         return refusal
 

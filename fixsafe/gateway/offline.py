@@ -1,16 +1,52 @@
-"""Commands for when the gateway is down."""
+"""Commands for when the gateway is down. They conclude nothing about any order."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound
 from fixsafe.gateway.clock import Clock
-from fixsafe.orders.halt import Halt, check_reason
-from fixsafe.orders.views import HaltState, SessionInfo, view_halt
-from fixsafe.routes.numbering import Renumbering
-from fixsafe.store.entries import HaltEntry, SessionEntry, SessionRecord, TurnEntry
+from fixsafe.gateway.state import GatewayState
+from fixsafe.instant import Instant
+from fixsafe.orders.manager import Halt
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.validation import check_halt_reason
+from fixsafe.orders.views import HaltState, SessionInfo, moment
+from fixsafe.session.seqnums import Renumbering
+from fixsafe.store.admin.backup import restoring
+from fixsafe.store.admin.verify import Contents
 from fixsafe.store.reader import open_reader
+from fixsafe.store.records import EventEntry, SessionEntry, SessionRecord
 from fixsafe.store.store import Store
+
+
+class Restored(Struct):
+    contents: Contents
+    in_doubt: int
+
+
+class _Edit(NamedTuple):
+    state: GatewayState
+    entries: list[EventEntry]
+    now: Instant
+
+
+@contextmanager
+def _editing(folder: Path) -> Iterator[_Edit]:
+    """One turn, which is committed if the block ends well."""
+    with closing(Store(folder)) as store:
+        clock = Clock.of_machine(store.reader.last_turn())
+        edit = _Edit(GatewayState(store, [], clock), [], clock.now())
+        if store.is_behind:
+            edit.state.declare_behind(because(Code.STORE_COPIED), edit.now)
+        yield edit
+        edit.state.unsaved |= edit.state.records
+        if batch := edit.state.prepare(edit.entries, edit.now)[1]:
+            store.commit(batch)
 
 
 def sessions(config: Config) -> list[SessionInfo]:
@@ -20,53 +56,42 @@ def sessions(config: Config) -> list[SessionInfo]:
     return [_info(name, records.get(name) or SessionRecord()) for name in config.sessions]
 
 
-def set_seq(
-    config: Config, session: str, *, next_in: int | None = None, next_out: int | None = None
-) -> SessionInfo:
-    return _renumber(config, session, Renumbering(next_in, next_out))
-
-
-def reset(config: Config, session: str) -> SessionInfo:
-    return _renumber(config, session, Renumbering(reset=True))
+def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
+    if session not in config.sessions:
+        raise NotFound(f"there is no such session; use one of {', '.join(config.sessions)}")
+    with _editing(config.data_dir) as (state, entries, now):
+        record = state.records.setdefault(session, SessionRecord())
+        text, record.stopped = record.sequence.renumber(change, now.utc), None
+        entries.append(SessionEntry(now.utc, 0, session, "disconnected", text, alert=False))
+    return _info(session, record)
 
 
 def halt(config: Config, reason: str | None) -> HaltState:
-    return _switch(config, check_reason(reason))
+    with _editing(config.data_dir) as (state, _, now):
+        state.manager.halt(check_halt_reason(reason), now)
+    return view_halt(state.manager.state.halt)
 
 
-def resume(config: Config) -> HaltState:
-    return _switch(config, None)
+def resume(config: Config, accept_forgotten: bool) -> HaltState:
+    with _editing(config.data_dir) as (state, _, now):
+        state.manager.resume(accept_forgotten, now)
+    return view_halt(None)
 
 
-def next_turn(store: Store) -> TurnEntry:
-    """A turn that changes nothing, to build on."""
-    last = store.reader.last_turn()
-    clock = Clock(last)
-    now = clock.now()
-    last_id, halt = (last.last_id, last.halt) if last else (0, None)
-    return TurnEntry(now.utc, now.steady, now.steady - clock.offset, last_id, {}, halt)
+def restore(backup: Path, data_dir: Path) -> Restored:
+    """A backup has forgotten all that happened after it."""
+    with restoring(backup, data_dir) as (folder, contents), _editing(folder) as (state, _, now):
+        ends_at = contents.last_commit.timestamp() if contents.last_commit else now.utc
+        state.declare_behind(because(Code.RESTORED, ends_at), now)
+        orders = (order for one in state.manager.each_account for order in one.live_orders())
+        in_doubt = sum(order.is_in_doubt for order in orders)
+    return Restored(contents, in_doubt)
 
 
-def _switch(config: Config, reason: str | None) -> HaltState:
-    with closing(Store(config.data_dir)) as store:
-        turn = next_turn(store)
-        if (turn.halt is None) != (reason is None):
-            turn.halt = Halt(turn.at, reason) if reason else None
-            store.commit([], [HaltEntry(turn.at, 0, turn.halt)], turn)
-    return view_halt(turn.halt)
-
-
-def _renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
-    if session not in config.sessions:
-        raise NotFound(f"there is no such session; use one of {', '.join(config.sessions)}")
-    with closing(Store(config.data_dir)) as store:
-        record = store.reader.session_records().get(session) or SessionRecord()
-        turn = next_turn(store)
-        turn.sessions = {session: record}
-        text = change.apply(record, turn.at)
-        entry = SessionEntry(turn.at, 0, session, "disconnected", text, alert=False)
-        store.commit([], [entry], turn)
-    return _info(session, record)
+def view_halt(halt: Halt | None) -> HaltState:
+    return (
+        HaltState(True, moment(halt.since), halt.reason) if halt else HaltState(False, None, None)
+    )
 
 
 def _info(name: str, record: SessionRecord) -> SessionInfo:
@@ -74,7 +99,7 @@ def _info(name: str, record: SessionRecord) -> SessionInfo:
     return SessionInfo(
         name,
         "stopped" if record.stopped else "disconnected",
-        record.numbers.next_out,
-        record.numbers.next_in,
+        record.sequence.numbers.next_out,
+        record.sequence.numbers.next_in,
         record.stopped or f"the gateway is not running{logged_out}",
     )

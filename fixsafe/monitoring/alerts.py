@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from fixsafe.monitoring.sinks import Sink, Undelivered
-from fixsafe.orders.change import Change
+from fixsafe.orders.events import ALERT
 from fixsafe.orders.views import Event, to_json
-from fixsafe.store.entries import Entry, HaltEntry, SessionEntry
-from fixsafe.store.events import view_event
+from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
+from fixsafe.store.records import HaltEntry, SessionEntry
+from fixsafe.store.store import Batch
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
 PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
@@ -24,15 +25,15 @@ log = logging.getLogger("fixsafe.alerts")
 
 
 @dataclass
-class Batch:
+class Delivery:
     """Orders are kept apart, so that a storm of them cannot crowd out a stopped session."""
 
     count: int = 0
     orders: list[Event] = field(default_factory=list)
     others: list[Event] = field(default_factory=list)
 
-    def plus(self, later: "Batch") -> "Batch":
-        return Batch(
+    def plus(self, later: "Delivery") -> "Delivery":
+        return Delivery(
             self.count + later.count,
             (self.orders + later.orders)[:QUOTED_MAX],
             (self.others + later.others)[-QUOTED_MAX:],
@@ -55,15 +56,15 @@ class Courier:
         self.name = sink.name
         self.failures = 0
         self._sink, self._timeout = sink, timeout
-        self._waiting, self._sending = Batch(), Batch()
+        self._waiting, self._sending = Delivery(), Delivery()
         self._has_work, self._closing = asyncio.Event(), asyncio.Event()
 
     @property
     def undelivered(self) -> int:
         return self._waiting.count + self._sending.count
 
-    def add(self, batch: Batch) -> None:
-        self._waiting = self._waiting.plus(batch)
+    def add(self, delivery: Delivery) -> None:
+        self._waiting = self._waiting.plus(delivery)
         self._has_work.set()
 
     def close(self) -> None:
@@ -76,13 +77,13 @@ class Courier:
         while True:
             await self._has_work.wait()
             is_last = self._closing.is_set()
-            self._sending, self._waiting = self._sending.plus(self._waiting), Batch()
+            self._sending, self._waiting = self._sending.plus(self._waiting), Delivery()
             self._has_work.clear()
             if self._sending.count and not await self._deliver():
                 pause = min(max(2 * pause, PAUSE_SECONDS), PAUSE_SECONDS_MAX)
                 self._has_work.set()
             else:
-                pause, self._sending = 0.0, Batch()
+                pause, self._sending = 0.0, Delivery()
             if is_last:
                 return
             with suppress(TimeoutError):
@@ -108,24 +109,20 @@ class Alerts:
         self.couriers = [Courier(sink, timeout) for sink in sinks]
         self._reader = reader
 
-    def collect(self, changes: list[Change], entries: Iterable[Entry]) -> None:
+    def collect(self, batch: Batch) -> None:
         """Call after each commit."""
-        positions = {
-            change.order.saved_at: None
-            for change in changes
-            for note in change.notes
-            if note.level == "alert"
-        }
-        events = [view_event(entry) for entry in entries if type(entry) in _MAY_ALERT]
+        if batch.level < ALERT and len(batch.others) == 1:
+            return
+        positions = [position for position, entry in batch.orders if entry.level == ALERT]
+        events = [other_event(entry) for entry in batch.others if isinstance(entry, _MAY_ALERT)]
         others = [event for event in events if event.alert]
         if not (count := len(positions) + len(others)):
             return
         self.count += count
         with self._reader.snapshot() as store:
-            orders = [view_event(store.entry(at)) for at in list(positions)[:QUOTED_MAX]]
-        batch = Batch(count, orders, others)
+            orders = [self._reader.event_at(store, at) for at in positions[:QUOTED_MAX]]
         for courier in self.couriers:
-            courier.add(batch)
+            courier.add(Delivery(count, orders, others))
 
     @asynccontextmanager
     async def delivering(self) -> AsyncIterator[None]:

@@ -1,200 +1,351 @@
-"""What a venue's report does to an order."""
+"""What an ExecutionReport does to an order."""
 
+from collections.abc import Generator
 from decimal import Decimal
 
-from fixsafe.orders.numbers import EXACT, plain
-from fixsafe.orders.order import Order, Request, Status
-from fixsafe.orders.report import ADJUSTMENTS, Kind, Report, State
-from fixsafe.orders.terms import Terms
+from msgspec.structs import replace
 
-PENDING = frozenset({State.PENDING_NEW, State.PENDING_CANCEL, State.PENDING_REPLACE})
-_FIRST_ANSWER = (Status.SENT, Kind.UPDATE, State.WORKING)
-_PENDING_NEW = "the venue has the order, but has not yet accepted it"
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups, recovery
+from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
+from fixsafe.orders.fills import EXECUTIONS
+from fixsafe.orders.model import (
+    ADJUSTMENTS,
+    EXACT,
+    LIVE,
+    PENDING,
+    RESTATEMENTS,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    OrderParams,
+    OrdStatus,
+    Status,
+    plain,
+)
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.recovery import Events
+from fixsafe.orders.state import (
+    CancelFailed,
+    CancelStands,
+    Final,
+    OrderRecord,
+    Request,
+    Unacknowledged,
+    Unconfirmed,
+    Working,
+)
+from fixsafe.orders.venue import VenueState
+
+ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
+
+_UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 
 
-def accept_plain_ack(order: Order, report: Report) -> bool:
-    """A short cut for the usual first answer, to which `apply_report` would add nothing."""
-    if (order.status, report.kind, report.state) != _FIRST_ANSWER:
+def on_report(
+    order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
+) -> Generator[OrderEvent, None, bool]:
+    """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
+    before, filled, evidence = order.state, order.filled_qty, report.evidence
+    execution, totals = None, order.fills.totals
+    moves_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
+    if moves_fills and order.fills.has_seen(report):
+        repeat = because(Code.REPORT_REPEATED, report.exec_type.value, report.exec_id or "")
+        yield e.Noted(STEP, replace(repeat, evidence=evidence))
         return False
-    if order.known or order.end or report.cum_qty or report.text or report.repeat:
-        return False
-    order.known, order.order_id = True, report.order_id
-    order.close(order.chain[0], "accepted")
-    order.note("step", f"the venue accepted the order ({report.evidence})")
-    return True
+    verdict = None
+    if order.resolution or type(before) is Final:
+        verdict = yield from _set_verdict_aside(order, report)
+    is_renamed = not is_our_id and _names_new_id(order, report)
+    if is_renamed:
+        yield e.Renamed(report.cl_ord_id or "", report.orig_cl_ord_id, evidence)
+
+    is_old_id = is_our_id and report.cl_ord_id != order.cl_ord_id and _names_old_id(order, report)
+    is_outdated = is_old_id
+    if (totals.has_fallen or totals.carried) and _may_predate_revision(order, report, venue):
+        report = replace(report, is_resent=True)
+    if moves_fills or report.ord_status not in LIVE:
+        report, execution, totals = order.fills.preview(report, now.utc, order.params)
+        is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
+    is_replaced = False
+    if report.exec_type is not _UPDATE or len(order.chain) > 1:
+        is_outdated |= (lags := _may_lag(order, report, venue, now))
+        if not (is_old_id or lags):
+            is_replaced = yield from _take_terms(order, report, is_outdated, is_renamed)
+
+    is_current = not (is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
+    has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
+    known_totals = order.fills.totals
+    yield e.Reported(
+        evidence,
+        report.exec_type,
+        report.ord_status,
+        is_current,
+        report.order_id if has_new_order_id else None,
+        report.text,
+        execution,
+        None if totals is known_totals or totals == known_totals else totals,
+    )
+
+    if moves_fills or report.ord_status not in LIVE or type(order.state) is Final:
+        if not (is_old_id and report.exec_type is ExecType.STATUS):
+            yield from _take_status(order, report, is_outdated, is_replaced, now)
+        yield from _check_totals(order, report, filled, is_outdated, now)
+    if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
+        yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
+    if not is_current:
+        gap = before.gap if type(before) is Unacknowledged else None
+        if why := gap or (verdict and because(Code.OLD_REPORT)):
+            yield from recovery.suspect(order, why, now)
+        elif not order.is_finished and not order.check:
+            yield from lookups.plan(order, now.monotonic)
+    elif order.open or order.cancel or type(before) is Unconfirmed:
+        yield from _mind_requests(order, report)
+        is_by_lookup = type(before) is Unconfirmed and report.exec_type is ExecType.STATUS
+        if is_by_lookup and not order.end and (lag := venue.lag(order)):
+            yield from lookups.plan(order, now.monotonic + lag)  # it may be from before the gap
+    return is_current
 
 
-def apply_report(order: Order, report: Report, utc: float) -> bool:
-    """False if the report was a repeat, or too old to say where the order stands."""
-    ledger = order.ledger
-    if ledger.has_seen(report):
-        order.note(
-            "step", f"{report.kind} {report.exec_id} came again; ignored ({report.evidence})"
-        )
-        return False
-    verdict = _set_verdict_aside(order, report)
-    if order.chain[0].outcome != "accepted" and order.end is not Status.REJECTED:
-        order.known = True
-        order.close(order.chain[0], "accepted")
-
-    if report.state is State.FILLED and report.cum_qty is None:
-        report.cum_qty = report.qty or order.terms.qty
-    before = ledger.cum_qty
-    order.book(report, utc)
-    old_id = len(order.chain) > 1 and _names_old_id(order, report)
-    outdated = old_id or ledger.is_stale(report)
-    replaced = not old_id and _take_terms(order, report, outdated)
-    if report.order_id and not (order.order_id and (outdated or report.repeat)):
-        order.order_id = report.order_id
-    if not (old_id and report.kind is Kind.STATUS):
-        moves_back = report.kind in ADJUSTMENTS and not ledger.is_stale(report)
-        _take_state(order, report, outdated, may_reopen=replaced or moves_back)
-
-    order.note("recovery" if order.status is Status.IN_DOUBT else "step", _describe(order, report))
-    if ledger.cum_qty and (warning := _check_totals(order, report, before)):
-        order.note("alert", f"{warning}. Check the fills with the venue")
-    if verdict and verdict != (order.end or Status.OPEN, ledger.cum_qty):
-        order.note("alert", f"this report overturns the verdict {verdict[0]}")
-    if outdated or report.repeat:
-        return False
-    order.lost = None
-    return True
-
-
-def _check_totals(order: Order, report: Report, before: Decimal) -> str | None:
-    ledger, shown = order.ledger, report.cum_qty
-    if ledger.cum_qty > max(before, order.terms.qty):
-        return f"the venue has filled more than the {plain(order.terms.qty)} ordered"
-    if report.kind is Kind.FILL and ledger.excess > 0:
-        return f"the fills add up to {ledger.excess:f} more than the venue's total"
-    is_reply = report.kind is Kind.STATUS and not report.repeat
-    if is_reply and shown is not None and shown < ledger.cum_qty:
-        return f"the venue shows only {shown:f} filled: its reply is old, or a bust was missed"
-    return None
-
-
-def _set_verdict_aside(order: Order, report: Report) -> tuple[Status, object] | None:
+def _set_verdict_aside(
+    order: OrderRecord, report: ExecutionReport
+) -> Generator[OrderEvent, None, tuple[Status, Decimal] | None]:
     """A report beats what fixsafe or a person concluded. Returns that status and quantity."""
-    refuted = order.end is Status.REJECTED and (not order.known or report.kind is Kind.FILL)
-    if not (order.resolution or order.lapsed or refuted or order.end is Status.NOT_PLACED):
-        return None
+    state = order.state
+    if type(state) is Final and state.by == "venue":
+        is_refuted = not order.is_acknowledged or report.exec_type is ExecType.TRADE
+        if not (state.status is Status.REJECTED and is_refuted):
+            return None
     verdict = (order.end or Status.OPEN, order.filled_qty)
-    order.end = order.remark = order.resolution = None
-    order.lapsed = False
+    if order.resolution:
+        yield e.Overturned()
+    if type(state) is Final:
+        yield e.StateChanged(QUIET, Working(), acknowledges=True)
     return verdict
 
 
-def _names_old_id(order: Order, report: Report) -> bool:
-    named = order.named.get(report.cl_ord_id)
-    return bool(
-        named and named.kind != "cancel" and named.index < order.named[order.cl_ord_id].index
-    )
+# ClOrdIDs
 
 
-def _take_terms(order: Order, report: Report, outdated: bool) -> bool:
-    """Adopt the terms that the report confirms. True if it confirms a replace."""
-    request = order.named.get(report.cl_ord_id)
+def _names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Someone else's replace renamed the order, whose cancel must now name that ID in tag 41."""
+    new_id, old_id = report.cl_ord_id, report.orig_cl_ord_id
+    if not new_id or len(new_id) > ID_LENGTH_MAX or order.end or order.cl_ord_id is None:
+        return False
+    if report.exec_type is ExecType.REPLACED:
+        return old_id == order.cl_ord_id or order.named(old_id) is None
+    return bool(old_id) and report.ord_status is OrdStatus.WORKING and not report.is_resent
+
+
+def _names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
+    named, held_as = order.named(report.cl_ord_id), order.named(order.cl_ord_id)
+    if named is None or held_as is None:
+        return True  # so old that the chain has let go of it
+    if named.kind == "cancel" or named.outcome is None or named.in_place:
+        return False
+    return named.outcome == "accepted" or named.index < held_as.index
+
+
+def _may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
+    """A status reply from a lookup that lags can be older than a fill or a replace that we know."""
+    if report.exec_type is not ExecType.STATUS or not (lag := venue.lag(order)):
+        return False
+    if report.cum_qty is not None and report.cum_qty < order.fills.cum_qty:
+        return True
+    *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
+    if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):
+        return False
+
+    def shows(params: OrderParams | None) -> bool:
+        return params is not None and _as_reported(params, report) == params
+
+    is_new = shows(order.params) or shows(latest.params) or any(shows(r.params) for r in order.open)
+    return report.ord_status in LIVE and not is_new and any(shows(r.params) for r in earlier)
+
+
+# Fills
+
+
+def _may_predate_revision(order: OrderRecord, report: ExecutionReport, venue: VenueState) -> bool:
+    """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
+    totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
+    if totals.has_fallen and is_status and venue.lag(order):
+        return (report.cum_qty or ZERO) > totals.cum_qty
+    if not (totals.carried and (is_status or report.exec_type is ExecType.TRADE)):
+        return False
+    whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
+    is_asked_for = any(request.params and request.params.qty == whole for request in order.open)
+    return report.qty == order.params.qty != whole and not is_asked_for
+
+
+def _check_totals(
+    order: OrderRecord, report: ExecutionReport, before: Decimal, is_outdated: bool, now: Instant
+) -> Events:
+    fills, qty, exec_type = order.fills, order.params.qty, report.exec_type
+    total, shown, why = fills.cum_qty, report.cum_qty, None
+    is_lower = shown is not None and shown < total and not (report.is_resent or is_outdated)
+    if exec_type in ADJUSTMENTS:
+        why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
+    elif total > max(before, qty):
+        why = because(Code.OVERFILLED, plain(qty))
+    elif exec_type is ExecType.TRADE and fills.known_qty > total:
+        why = because(Code.FILLS_EXCEED_TOTAL, plain(EXACT.subtract(fills.known_qty, total)))
+    elif is_lower and (exec_type is ExecType.STATUS or exec_type in RESTATEMENTS):
+        why = because(Code.TOTAL_TOO_LOW, plain(shown or ZERO))
+    if why:
+        yield e.Noted(ALERT, why)
+    if why and is_lower and exec_type in RESTATEMENTS:
+        yield from recovery.suspect(order, why, now)
+
+
+# Terms
+
+
+def _take_terms(
+    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool
+) -> Generator[OrderEvent, None, bool]:
+    """Adopt the terms that the report confirms. Returns whether it confirms a replace of ours."""
+    request, exec_type = order.named(report.cl_ord_id), report.exec_type
     if not request or request.kind != "replace" or request.outcome == "accepted":
         request = order.current
-    in_flight = bool(request and request.terms and request.kind == "replace")
-    if request and request.terms and in_flight and _confirms(order, request, request.terms, report):
+    wanted = request.params if request and request.kind == "replace" else None
+    if request and wanted and not is_renamed and _confirms(order, request, wanted, report):
         if request.outcome in ("not_placed", "rejected"):
-            order.note("alert", f"the replace {request.cl_ord_id} took effect after all")
-        order.close(request, "accepted")
-        order.cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
-        order.terms = _as_reported(request.terms, report)
+            yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
+        yield e.Settled(QUIET, request.index, "accepted")
+        yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return True
-    is_current = report.kind is Kind.STATUS and report.state is State.WORKING and not in_flight
-    if (report.kind is Kind.RESTATED and not outdated) or (
-        not report.repeat and (is_current or report.kind is Kind.REPLACED)
-    ):
-        order.terms = _as_reported(order.terms, report)
+    shows_terms = exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
+    is_fresh = not report.is_resent and (
+        shows_terms or is_renamed or exec_type is ExecType.REPLACED
+    )
+    shown = _as_reported(order.params, report)
+    if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
+        return False
+    may_be_renewed = type(order.state) is Unconfirmed and order.params.tif in ("gtc", "gtd")
+    has_shrunk = shows_terms and may_be_renewed and shown.qty < order.params.qty
+    if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
+        quantities = plain(shown.qty), plain(order.params.qty)
+        yield e.Noted(ALERT, because(Code.RENEWAL_UNEXPLAINED, *quantities))
+    yield _amended(order.cl_ord_id, order.params, report)
+    if request and wanted and request.in_place and request.doubt and request.outcome is None:
+        yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     return False
 
 
-def _as_reported(terms: Terms, report: Report) -> Terms:
+def _as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
     # Venues write 0 for a value that they do not report.
-    return terms.amended(report.qty or None, report.price or None, report.stop_price or None)
+    return params.amended(report.qty or None, report.price or None, report.stop_price or None)
 
 
-def _confirms(order: Order, request: Request, wanted: Terms, report: Report) -> bool:
-    by_name = report.cl_ord_id == request.cl_ord_id
-    if by_name and report.kind is Kind.REPLACED:
+def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport) -> e.Amended:
+    shown = _as_reported(params, report)
+    return e.Amended(cl_ord_id, shown.qty, shown.price, shown.stop_price)
+
+
+def _confirms(
+    order: OrderRecord, request: Request, wanted: OrderParams, report: ExecutionReport
+) -> bool:
+    by_name, is_replaced = (
+        report.cl_ord_id == request.cl_ord_id,
+        report.exec_type is ExecType.REPLACED,
+    )
+    if by_name and is_replaced:
         return True
-    if request.outcome == "rejected" or (
-        report.state in PENDING and report.kind is not Kind.REPLACED
-    ):
+    if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
+    if request.in_place and wanted == order.params:
+        return True  # no answer could show more of a replace that changes nothing
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
-    changed = [
-        (shown, new, old)
+    # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
+    qty = report.qty
+    if qty is None and report.leaves_qty and report.cum_qty is not None:
+        qty = EXACT.add(report.cum_qty, report.leaves_qty)
+    has_moved = [
+        abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))
         for shown, new, old in (
-            (_qty_shown(report), wanted.qty, order.terms.qty),
-            (report.price, wanted.price, order.terms.price),
-            (report.stop_price, wanted.stop_price, order.terms.stop_price),
+            (qty, wanted.qty, order.params.qty),
+            (report.price, wanted.price, order.params.price),
+            (report.stop_price, wanted.stop_price, order.params.stop_price),
         )
-        if shown and new != old
+        if shown and new is not None and old is not None and new != old
     ]
     if by_name:
-        return not any(shown == old for shown, _, old in changed)
-    if request.in_place and request.attempts and wanted == order.terms:
-        return True  # no answer could show more of a replace that changes nothing
-    return bool(changed) and all(shown == new for shown, new, _ in changed)
+        return any(has_moved) or not has_moved
+    return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)
 
 
-def _qty_shown(report: Report) -> Decimal | None:
-    if report.qty is None and report.leaves_qty and report.cum_qty is not None:
-        return EXACT.add(report.cum_qty, report.leaves_qty)
-    return report.qty
+# Status
 
 
-def _take_state(order: Order, report: Report, outdated: bool, may_reopen: bool) -> None:
-    lasts = order.terms.tif in ("gtc", "gtd")
-    end = end_shown(report, order.ledger.cum_qty, order.terms.qty, lasts, outdated)
-    if end is None:
-        revived = may_reopen and report.kind is Kind.RESTATED and report.leaves_qty
-        if revived or (may_reopen and order.end is Status.FILLED):
-            order.end = order.remark = None
-        if order.end is None and order.remark in (None, _PENDING_NEW):
-            order.remark = _PENDING_NEW if report.state is State.PENDING_NEW else None
-    elif order.end is None or end is Status.FILLED or (may_reopen and order.end is Status.FILLED):
-        named = order.named.get(report.cl_ord_id)
-        cancel = named if named and named.kind == "cancel" else order.cancel
-        if cancel and end is Status.CANCELED:
-            order.close(cancel, "accepted")
-        remark = report.text or (report.state if report.state is State.DONE_FOR_DAY else None)
-        order.finish(end, None if end is Status.FILLED else remark and str(remark))
+def _take_status(
+    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_replaced: bool, now: Instant
+) -> Events:
+    filled, qty, ended = order.fills.cum_qty, order.params.qty, order.end
+    end = end_shown(report, filled, qty, order.params.tif in ("gtc", "gtd"), is_outdated)
+    is_restated = report.exec_type in RESTATEMENTS
+    is_stale = order.fills.is_stale(report)
+    may_reopen = is_replaced or ((is_restated or report.exec_type in ADJUSTMENTS) and not is_stale)
+    if end is None and ended:
+        if may_reopen and (ended is Status.FILLED or (is_restated and report.leaves_qty)):
+            yield e.StateChanged(QUIET, Working())
+    elif report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled):
+        if end is Status.FILLED:
+            yield e.Ended(QUIET, _FILLED)
+        said = because(Code.VENUE_SAID, report.text or report.ord_status.value)
+        yield from recovery.suspect(order, said, now)
+    elif end and (not ended or end is Status.FILLED or (may_reopen and ended is Status.FILLED)):
+        if end is Status.CANCELED:
+            named = order.named(report.cl_ord_id)
+            if cancel := named if named and named.kind == "cancel" else order.open_cancel:
+                yield e.Settled(QUIET, cancel.index, "accepted")
+        if end is Status.FILLED and filled < qty and ended is not Status.FILLED:
+            yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
+        is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
+        text = report.text or (report.ord_status.value if is_done else None)
+        why = because(Code.TEXT, text) if text else None
+        yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
+
+
+_FILLED = Final(Status.FILLED, None, "venue")
 
 
 def end_shown(
-    report: Report, filled_qty: Decimal, qty: Decimal | None, lasts: bool, outdated: bool
+    report: ExecutionReport, filled_qty: Decimal, qty: Decimal | None, lasts: bool, outdated: bool
 ) -> Status | None:
     """How a report says that an order ended. One that `lasts` outlives the day."""
-    # A pending state outranks "filled" in a report, so the quantities decide too.
+    status = report.ord_status
+    # A pending status outranks "filled" in a report, so the quantities decide too.
     nothing_left = qty is not None and filled_qty >= qty and (outdated or not report.leaves_qty)
-    if nothing_left or (report.state is State.FILLED and not outdated):
+    if nothing_left or (status is OrdStatus.FILLED and not outdated):
         return Status.FILLED
-    if report.state is State.CANCELED:
+    if status is OrdStatus.CANCELED:
         return Status.CANCELED
-    if report.state is State.REJECTED:
+    if status is OrdStatus.REJECTED:
         return Status.REJECTED
-    if report.state is State.EXPIRED or (report.state is State.DONE_FOR_DAY and not lasts):
+    if status is OrdStatus.EXPIRED or (status is OrdStatus.DONE_FOR_DAY and not lasts):
         return Status.EXPIRED
     return None
 
 
-def _describe(order: Order, report: Report) -> str:
-    totals = f"{report.state}, {order.ledger.cum_qty:f} of {order.terms.qty:f} filled"
-    if report.kind is Kind.UPDATE:
-        lead = "the venue says"
-    elif report.kind is Kind.STATUS:
-        lead = "the venue has the order"
-    elif report.kind is Kind.FILL and report.last_qty is not None:
-        price = "" if report.last_price is None else f" at {report.last_price:f}"
-        lead = f"fill {report.exec_id or 'without an ID'} of {report.last_qty:f}{price}"
-    elif report.ref_exec_id:
-        lead = f"{report.kind} of {report.ref_exec_id}"
-    else:
-        lead = report.kind
-    words = f": {report.text}" if report.text else ""
-    return f"{lead}: {totals}{words} ({report.evidence})"
+def _mind_requests(order: OrderRecord, report: ExecutionReport) -> Events:
+    """What a current report on a live order means for its cancel, and for a replace in flight."""
+    if order.is_finished:
+        return
+    status = report.ord_status
+    match order.cancel:
+        case CancelFailed(may_resume=True):
+            if report.exec_type is ExecType.STATUS and status is OrdStatus.WORKING:
+                yield e.CancelChanged(CancelStands(1, seen_open=True))
+        case CancelStands(seen_open=False) as stands if stands.rejected_at is not None:
+            if status is not OrdStatus.PENDING_CANCEL:
+                yield e.CancelChanged(replace(stands, seen_open=True))
+    request = order.current
+    if (
+        request
+        and request.attempts
+        and status is OrdStatus.PENDING_REPLACE
+        and not request.may_exist
+    ):
+        yield e.ResendBarred(request.index, because(Code.REPLACE_PENDING), may_exist=True)

@@ -1,97 +1,122 @@
-"""Turns an order's next step into a command, and records the attempt."""
+"""An order's next action as events, and then as the command that a route sends."""
 
-from math import inf
+from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import verdicts
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups
+from fixsafe.orders import protocol as p
+from fixsafe.orders.events import QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
-from fixsafe.orders.order import Attempt, Request
-from fixsafe.orders.seam import Cancel, Command, Place, Query, Replace, Sending
-from fixsafe.orders.watch import Step, Watch, name
+from fixsafe.orders.model import EXACT, Status
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.state import Envelope, OrderRecord
+from fixsafe.orders.venue import VenueState
 
-_COMMANDS: dict[str, type[Place | Replace | Cancel]] = {
-    "new": Place,
-    "replace": Replace,
-    "cancel": Cancel,
-}
-_WHY_HARMLESS = {
-    "day": "the venue refuses a repeated ID all day",
-    "idempotent": "the venue answers a repeated ID with the order that has it",
-}
+_WHY_HARMLESS = {"day": Code.REPEAT_IS_REJECTED, "idempotent": Code.REPEAT_IS_IDEMPOTENT}
 
 
-def take_step(watch: Watch, ids: ClOrdIds, now: Instant) -> Command:
-    order = watch.order
-    if watch.step == Step.CANCEL:
-        return _send(watch, _next_cancel(watch, now), ids, now)
-    if watch.step in (Step.ASK_IN_DOUBT, Step.ASK_WORKING):
-        return _ask(watch, ids, now)
-    request = order.current
-    if request is None:
-        raise RuntimeError(f"order {order.key} has nothing to send")
-    if request.change and not request.attempts:
-        change = request.change
-        request.terms = order.terms.amended(change.qty, change.price, change.stop_price)
-    watch.inquiry = None  # earlier answers say nothing about this attempt
-    return _send(watch, request, ids, now)
-
-
-def _next_cancel(watch: Watch, now: Instant) -> Request:
-    order = watch.order
-    if unanswered := order.cancel:
-        order.close(unanswered, "dropped", "no answer came, so the cancel was repeated")
-    request = Request(len(order.chain), "cancel", now, (), blind=order.unclear)
-    order.add(request)
-    watch.standing_cancel().sent()
-    return request
-
-
-def _send(watch: Watch, request: Request, ids: ClOrdIds, now: Instant) -> Command:
-    order = watch.order
-    if request.cl_ord_id is None:
-        request.cl_ord_id = ids.assign(watch.venue.facts.ids, order, request, now.utc)
-        request.rank = watch.venue.last_rank = ids.last
-        request.orig_cl_ord_id = order.cl_ord_id
-        request.in_place = watch.venue.facts.keeps_id and request.kind != "new"
-        order.cl_ord_id = order.cl_ord_id or request.cl_ord_id
-        order.named[request.cl_ord_id] = request
-        chained = f", naming {request.orig_cl_ord_id}" if request.orig_cl_ord_id else ""
-        what = "the order" if request.kind == "new" else f"a {request.kind}"
-        order.note("step", f"sent {what} as {request.cl_ord_id}{chained}", request)
+def send(
+    order: OrderRecord,
+    action: int,
+    envelope: Envelope,
+    control: int,
+    ids: ClOrdIds,
+    venue: VenueState,
+    now: Instant,
+) -> list[OrderEvent]:
+    events: list[OrderEvent] = []
+    facts, request = venue.facts, order.current
+    if action == p.CANCEL or request is None:
+        index, change = order.chain[-1].index + 1, None
+        if unanswered := order.open_cancel:
+            why = because(Code.CANCEL_REPEATED)
+            events.append(e.Settled(QUIET, unanswered.index, "dropped", why))
+    elif action == p.RESEND:
+        code = _WHY_HARMLESS[facts.unique] if request.unsettled else Code.ABSENT
+        return [e.Resent(request.index, envelope, control, because(code))]
     else:
-        why = _WHY_HARMLESS[watch.venue.facts.unique] if request.unsettled else "it is absent"
-        attempt_number = len(request.attempts) + 1
-        text = f"resent {name(request)} under the same ID (attempt {attempt_number}), as {why}"
-        order.note("recovery", text, request)
-    attempt = Attempt(now)
-    request.attempts += (attempt,)
-    request.reason = None
+        index, change = request.index, request.change
+    submitted = order.chain[0].params
+    cl_ord_id = ids.assign(facts.ids, order.session, order.key, submitted, change or index, now.utc)
+    events.append(
+        e.Sent(index, cl_ord_id, ids.last, envelope, control, facts.keeps_id and index > 0)
+    )
+    return events
+
+
+def command_for(
+    order: OrderRecord, action: int, now: Instant
+) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
+    """Once the events of `send` are applied."""
+    request = order.chain[-1] if action == p.CANCEL else order.open[0]
+    if request.kind == "cancel" and action != p.CANCEL:
+        request = order.open[1]
+    params = request.params if request.params and request.change else order.params
+    if carried := order.fills.totals.carried:
+        params = replace(params, qty=EXACT.subtract(params.qty, carried.qty))
     return _COMMANDS[request.kind](
-        Sending(request.cl_ord_id, len(request.attempts) - 1),
-        attempt,
-        request.terms if request.terms and request.kind == "replace" else order.terms,
+        request.cl_ord_id or "",
+        len(request.attempts) - 1,
+        params,
         request.orig_cl_ord_id,
         order.order_id,
         request.attempts[0].at.utc,
-        None if request.kind == "cancel" else request.asked.plus(order.max_age),
+        now,
+        None if action == p.CANCEL else request.asked.plus(order.params.max_age or 0.0),
     )
 
 
-def _ask(watch: Watch, ids: ClOrdIds, now: Instant) -> Query:
-    order, inquiry = watch.order, watch.inquiry
-    if inquiry is None:
-        raise RuntimeError(f"order {order.key} has nothing to ask")
-    _, cl_ord_id = inquiry.next_question(verdicts.ids_to_ask(order, watch.venue))
+_COMMANDS: dict[str, type[p.NewOrder | p.ReplaceRequest | p.CancelRequest]] = {
+    "new": p.NewOrder,
+    "replace": p.ReplaceRequest,
+    "cancel": p.CancelRequest,
+}
+
+
+def ask(order: OrderRecord, action: int, venue: VenueState) -> e.StatusRequested:
+    cl_ord_id, check = lookups.next_question(order, venue)[1], order.check
+    trail = check.trails.get(cl_ord_id) if check else None
+    is_news = action == p.ASK_IN_DOUBT and not (
+        (check and check.silences) or (trail and trail.repeats)
+    )
+    level = RECOVERY if is_news else QUIET
+    return e.StatusRequested(level, cl_ord_id, False, venue.is_asked_over_fix(order))
+
+
+def status_request(
+    order: OrderRecord, cl_ord_id: str, ids: ClOrdIds, venue: VenueState, now: Instant
+) -> p.StatusRequest:
     # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
     order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
-    query = inquiry.question = Query(cl_ord_id, order_id, order.terms, now.steady, inquiry)
-    if watch.venue.goes_by_order_id(order):
-        query.own_id = ids.assign(watch.venue.facts.ids, order, order.chain[0], now.utc)
-        watch.venue.last_rank = ids.last
-    query.since = None if order.known else order.chain[0].attempts[0].at.utc
-    query.is_poll, query.standing, watch.poll_at = watch.poll_at <= now.steady, watch.polled, inf
-    query.has_failed = order.known and inquiry.silences > 0
-    is_news = not (query.is_poll or inquiry.twice(cl_ord_id) or inquiry.silences)
-    if watch.step == Step.ASK_IN_DOUBT and is_news:
-        order.note("recovery", f"asked the venue about {cl_ord_id}")
-    return query
+    names = cl_ord_id, order_id
+    request = p.StatusRequest(*names, order.params, now.monotonic, order.number, order.questions)
+    if venue.goes_by_order_id(order):
+        request.own_id = ids.assign(venue.facts.ids, order.session, order.key, None, 0, now.utc)
+    if not order.is_acknowledged and order.chain[0].attempts:
+        request.since = order.chain[0].attempts[0].at.utc
+    return request
+
+
+def can_be_control(order: OrderRecord) -> bool:
+    """A bust may have reopened it."""
+    return order.end is Status.FILLED and order.order_id is not None
+
+
+def ask_control(order: OrderRecord, control: OrderRecord) -> e.StatusRequested:
+    is_news = not (order.check and (order.check.control or order.check.silences))
+    return e.StatusRequested(RECOVERY if is_news else QUIET, control.cl_ord_id or "", True, False)
+
+
+def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p.StatusRequest:
+    """Exactly as the attempt was asked about: by ClOrdID, and without the OrderID."""
+    return p.StatusRequest(
+        control.cl_ord_id or "",
+        None,
+        control.params,
+        now.monotonic,
+        order.number,
+        order.questions,
+        control=control.number,
+        since=control.created_at,
+    )

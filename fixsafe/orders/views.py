@@ -3,22 +3,37 @@
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, Literal
+from itertools import repeat
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
-from fixsafe.orders import order as core
-from fixsafe.orders.halt import Halt
-from fixsafe.orders.ledger import Execution
-from fixsafe.orders.numbers import plain
-from fixsafe.orders.order import FINAL, Level, RequestKind, Status
-from fixsafe.orders.terms import Instrument, OrderType, Side, Tags, TimeInForce
+from fixsafe.orders import text
+from fixsafe.orders.fills import Lot
+from fixsafe.orders.model import (
+    FINAL,
+    Amendment,
+    Instrument,
+    OrderType,
+    Side,
+    Status,
+    Tags,
+    TimeInForce,
+    plain,
+)
+from fixsafe.orders.state import OrderRecord, Request, RequestKind
 
+Level = Literal["step", "recovery", "alert"]
 Until = Literal["ack", "done"]
+LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_placed", "dropped"]
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
 
-_WORKING = frozenset({Status.OPEN, Status.PARTIALLY_FILLED})
+BRIEF_CHAIN = 5
+
+_SENT, _NO_TERMS = Status.SENT, Amendment("")
+_ANSWERED = FINAL | {Status.OPEN, Status.PARTIALLY_FILLED}
 
 to_json = msgspec.json.Encoder(decimal_format=plain).encode
 
@@ -40,7 +55,7 @@ class ChainLink(_View, frozen=True):
     key: str | None
     cl_ord_id: str | None
     orig_cl_ord_id: str | None
-    status: Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_placed", "dropped"]
+    status: LinkStatus
     reason: str | None
     attempts: int
     qty: Decimal | None
@@ -73,14 +88,15 @@ class OrderSummary(_View, frozen=True):
     filled_qty: Decimal
     avg_price: Decimal | None
     reason: str | None
+    reason_code: str | None
 
     def reached(self, until: Until) -> bool:
-        return reached(self.status, self.pending, until)
+        return reached(self, until)
 
 
 class Order(OrderSummary, frozen=True):
     fills: list[Fill]
-    chain: list[ChainLink]
+    chain: list[ChainLink]  # the first link and the latest; `Gateway.chain` has them all
     created: bool = False  # this very call made the order
 
 
@@ -95,15 +111,17 @@ class Step(_View, frozen=True):
     at: datetime
     level: Level
     text: str
+    code: str
+    evidence: int | None  # the journal position of the message that it rests on
 
 
 class Trade(_View, frozen=True):
-    """A fill, or a change to one, as the venue reported it."""
+    """A fill, or a change to one. `qty` is signed, so an order's trades add up to its fills."""
 
-    kind: str
+    kind: str  # fill, bust, correction or inferred
     exec_id: str | None
     ref_exec_id: str | None
-    qty: Decimal | None
+    qty: Decimal
     price: Decimal | None
     at: datetime
 
@@ -150,6 +168,7 @@ class Position(_View, frozen=True):
     account: str | None
     symbol: str
     instrument: Instrument | None
+    suffix: str | None
     net_qty: Decimal
     in_doubt_qty: Decimal
     in_doubt_buy_qty: Decimal
@@ -164,11 +183,9 @@ class LoggedMessage(_View, frozen=True):
     data: bytes  # masked
 
 
-def reached(status: Status, pending: str | None, until: Until) -> bool:
+def reached(order: OrderSummary | OrderRecord, until: Until) -> bool:
     """`ack`: the venue has answered all that was asked. `done`: the order is final."""
-    if pending:
-        return False
-    return status in FINAL or (until == "ack" and status in _WORKING)
+    return order.status in (_ANSWERED if until == "ack" else FINAL) and not order.pending
 
 
 @lru_cache(maxsize=64)  # a turn's orders share their time
@@ -176,72 +193,83 @@ def moment(utc: float) -> datetime:
     return datetime.fromtimestamp(utc, UTC)
 
 
-def view_summary(order: core.OrderRecord) -> OrderSummary:
-    return OrderSummary(*_summary_fields(order))
+def view_summary(order: OrderRecord) -> OrderSummary:
+    fields = astuple(view_order(order, with_details=False))
+    return OrderSummary(*fields[: len(OrderSummary.__struct_fields__)])
 
 
-def view_order(order: core.Order, created: bool = False) -> Order:
-    fills = [
-        Fill(lot.exec_id, lot.qty, lot.price, moment(lot.at or order.created_at), not lot.exec_id)
-        for lot in order.ledger.lots(order.filled_qty, order.avg_price)
-    ]
-    chain = [_view_link(order, request) for request in order.chain]
-    fields: tuple[Any, ...] = (*_summary_fields(order), fills, chain, created)
-    return Order(*fields)
-
-
-def view_halt(halt: Halt | None) -> HaltState:
-    return (
-        HaltState(True, moment(halt.since), halt.reason) if halt else HaltState(False, None, None)
-    )
-
-
-def view_trade(done: Execution) -> Trade:
-    return Trade(done.kind, done.exec_id, done.ref_exec_id, done.qty, done.price, moment(done.at))
-
-
-def _summary_fields(order: core.OrderRecord) -> tuple[Any, ...]:
-    terms = order.terms
-    return (
+def view_order(
+    order: OrderRecord, created: bool = False, is_brief: bool = False, with_details: bool = True
+) -> Order:
+    """A brief one has only the first link and the latest few, for callers who quote all day."""
+    params, links = order.params, order.chain
+    if is_brief and len(links) > BRIEF_CHAIN:
+        links = (links[0], *links[1 - BRIEF_CHAIN :])
+    code, reason = text.reason_of(order) or (None, None)
+    return Order(
         order.key,
         order.session,
-        terms.symbol,
-        terms.side,
-        terms.type,
-        terms.qty,
-        terms.price,
-        terms.stop_price,
-        terms.tif,
-        terms.expire_time,
-        terms.account,
-        terms.post_only,
-        terms.display_qty,
-        terms.instrument,
-        terms.max_age,
-        terms.tags,
+        params.symbol,
+        params.side,
+        params.type,
+        params.qty,
+        params.price,
+        params.stop_price,
+        params.tif,
+        params.expire_time,
+        params.account,
+        params.post_only,
+        params.display_qty,
+        params.instrument,
+        params.max_age,
+        params.tags,
         moment(order.created_at),
         order.status,
         order.pending,
         order.cl_ord_id,
         order.order_id,
         order.filled_qty,
-        order.avg_price,
-        order.reason,
+        order.avg_price if order.filled_qty else None,
+        reason,
+        code and code.value,
+        _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
+        list(map(view_link, repeat(order), links)) if with_details else [],
+        created,
     )
 
 
-def _view_link(order: core.Order, request: core.Request) -> ChainLink:
-    asked = request.terms or request.change
+def view_link(order: OrderRecord, request: Request) -> ChainLink:
+    asked, attempts, reason = request.params or request.change or _NO_TERMS, request.attempts, None
+    status: LinkStatus
+    if request.outcome:
+        status, reason = request.outcome, text.explain(request.why) if request.why else None
+    elif order.status is _SENT and request.index == 0:
+        status = "sent"
+    elif doubt := text.doubt_of(order, request):
+        status, reason = "in_doubt", doubt[1]
+    else:
+        status = "sent" if request.is_awaited else "queued"
     return ChainLink(
         request.kind,
-        request.change.key if request.change else order.key if request.kind == "new" else None,
+        order.key if request.index == 0 else request.change.key if request.change else None,
         request.cl_ord_id,
         request.orig_cl_ord_id,
-        request.outcome
-        or ("in_doubt" if request.doubt else "sent" if request.awaited else "queued"),
-        request.reason or (None if request.outcome else request.doubt),
-        len(request.attempts),
-        asked.qty if asked else None,
-        asked.price if asked else None,
-        asked.stop_price if asked else None,
+        status,
+        reason,
+        len(attempts),
+        asked.qty,
+        asked.price,
+        asked.stop_price,
     )
+
+
+def inferred_fill(order: OrderRecord) -> Lot | None:
+    return order.fills.inferred(order.filled_qty, order.avg_price)
+
+
+def _view_fills(order: OrderRecord) -> list[Fill]:
+    return [
+        Fill(lot.exec_id, lot.qty, lot.price, moment(lot.at or order.created_at), not lot.exec_id)
+        for lot in (*order.fills.lots, inferred_fill(order))
+        if lot and lot.qty
+    ]

@@ -5,29 +5,29 @@ from fixsafe.session.events import (
     Close,
     Delivered,
     Event,
-    LoggedOn,
+    LogonAccepted,
     Notice,
     NumbersReset,
     ResendAsked,
     TestAnswered,
     Transmit,
 )
-from fixsafe.session.history import History
+from fixsafe.session.outbox import MessageStore
 from fixsafe.session.session import Session
-from fixsafe.session.settings import Numbers, Role, Settings
+from fixsafe.session.settings import Role, SeqNums, Settings
 
 __all__ = [
     "Cause",
     "Close",
     "Delivered",
     "Event",
-    "History",
-    "LoggedOn",
+    "LogonAccepted",
+    "MessageStore",
     "Notice",
-    "Numbers",
     "NumbersReset",
     "ResendAsked",
     "Role",
+    "SeqNums",
     "Session",
     "Settings",
     "TestAnswered",

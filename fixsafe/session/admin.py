@@ -8,7 +8,7 @@ from fixsafe.session.events import Delivered, TestAnswered
 from fixsafe.session.outbox import Outbox
 from fixsafe.wire import msg_types, tags
 from fixsafe.wire.message import Message, whole_number
-from fixsafe.wire.validation import Fault, Reason, validate
+from fixsafe.wire.validation import Fault, RejectReason, validate
 
 
 def process(message: Message, header_fault: Fault | None, out: Outbox, now: Instant) -> None:
@@ -20,7 +20,11 @@ def process(message: Message, header_fault: Fault | None, out: Outbox, now: Inst
             out.events.append(Delivered(message))
         elif not is_resent(message) or message.type == msg_types.SEQUENCE_RESET:
             fault = _HANDLERS[message.type](message, out, now)
-    elif header_fault and fault.reason is not Reason.COMP_ID and message.type in msg_types.REPORTS:
+    elif (
+        header_fault
+        and fault.reason is not RejectReason.COMP_ID
+        and message.type in msg_types.REPORTS
+    ):
         # A Reject undoes no trade, and this number will never come again.
         out.events.append(Delivered(message))
     if fault:
@@ -68,7 +72,7 @@ def _sequence_reset(message: Message, out: Outbox, now: Instant) -> Fault | None
     lowest = int(message.values[tags.MSG_SEQ_NUM]) + 1 if gap_fill else expected
     if new_seq < lowest:
         text = f"NewSeqNo (36) is {new_seq}, and must be at least {lowest}"
-        return Fault(Reason.VALUE_OUT_OF_RANGE, None, text)
+        return Fault(RejectReason.VALUE_OUT_OF_RANGE, None, text)
     if not gap_fill:
         lost = f"its messages {expected} to {new_seq - 1}" if new_seq > expected else "nothing"
         out.notice(f"the peer set its sequence number to {new_seq}, skipping {lost}")

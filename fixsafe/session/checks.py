@@ -4,9 +4,9 @@ from fixsafe.session.settings import Settings
 from fixsafe.wire import msg_types, tags
 from fixsafe.wire.message import Message, whole_number
 from fixsafe.wire.timestamps import parse_utc
-from fixsafe.wire.validation import Fault, Reason, field_fault
+from fixsafe.wire.validation import Fault, RejectReason, field_fault
 
-FATAL = frozenset({Reason.COMP_ID, Reason.SENDING_TIME})  # a Logout follows the Reject
+FATAL = frozenset({RejectReason.COMP_ID, RejectReason.SENDING_TIME})  # a Logout follows the Reject
 QUOTE_CHARACTERS_MAX = 300
 
 _NAMES = {
@@ -31,12 +31,12 @@ def quote(text: str) -> str:
 
 def unreadable(message: Message, tag: int) -> Fault:
     """The fault of a field that is needed and cannot be used."""
-    reasons = {None: Reason.REQUIRED_TAG_MISSING, "": Reason.EMPTY_VALUE}
-    return field_fault(reasons.get(message.get(tag), Reason.BAD_FORMAT), tag, _NAMES[tag])
+    reasons = {None: RejectReason.REQUIRED_TAG_MISSING, "": RejectReason.EMPTY_VALUE}
+    return field_fault(reasons.get(message.get(tag), RejectReason.BAD_FORMAT), tag, _NAMES[tag])
 
 
 def out_of_range(tag: int) -> Fault:
-    return field_fault(Reason.VALUE_OUT_OF_RANGE, tag, _NAMES[tag])
+    return field_fault(RejectReason.VALUE_OUT_OF_RANGE, tag, _NAMES[tag])
 
 
 def frame_problem(message: Message, settings: Settings) -> str | None:
@@ -59,7 +59,7 @@ def header_fault(message: Message, settings: Settings, utc: float) -> Fault | No
         return unreadable(message, tags.SENDING_TIME)
     if abs(sent - utc) > settings.clock_margin:
         text = f"SendingTime (52) is {abs(sent - utc):.0f} s off the receiver's clock"
-        return Fault(Reason.SENDING_TIME, None, f"{text}; check both clocks")
+        return Fault(RejectReason.SENDING_TIME, None, f"{text}; check both clocks")
     if not message.type:
         return unreadable(message, tags.MSG_TYPE)
     # Engines differ on a gap fill's 122, and to reject the gap fill would leave the gap open.
@@ -69,7 +69,7 @@ def header_fault(message: Message, settings: Settings, utc: float) -> Fault | No
             return unreadable(message, tags.ORIG_SENDING_TIME)
         if first_sent and first_sent > sent:
             text = "OrigSendingTime (122) is later than SendingTime (52)"
-            return Fault(Reason.SENDING_TIME, None, text)
+            return Fault(RejectReason.SENDING_TIME, None, text)
     return None
 
 
@@ -77,4 +77,4 @@ def _comp_id_fault(message: Message, tag: int, expected: str) -> Fault:
     if not (value := message.get(tag)):
         return unreadable(message, tag)
     text = f"{_NAMES[tag]} ({tag}) is {quote(value)}, expected {expected!r}"
-    return Fault(Reason.COMP_ID, None, text)
+    return Fault(RejectReason.COMP_ID, None, text)

@@ -15,7 +15,7 @@ class Transmit(Struct, frozen=True, gc=False):
     msg_type: str
 
 
-class LoggedOn(Struct, frozen=True):
+class LogonAccepted(Struct, frozen=True):
     logon_seq: int  # the number of our Logon; 1 if the peer's reply reset the numbers
     message: Message  # the peer's Logon
 
@@ -68,4 +68,13 @@ class Close(Struct, frozen=True):
     linger: float = 0  # it is polite to give the peer this many seconds to hang up first
 
 
-Event = Transmit | LoggedOn | NumbersReset | Delivered | TestAnswered | ResendAsked | Notice | Close
+Event = (
+    Transmit
+    | LogonAccepted
+    | NumbersReset
+    | Delivered
+    | TestAnswered
+    | ResendAsked
+    | Notice
+    | Close
+)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fixsafe.instant import Instant
 from fixsafe.session.checks import frame_problem, header_fault, out_of_range, quote, unreadable
-from fixsafe.session.events import Cause, Close, LoggedOn
+from fixsafe.session.events import Cause, Close, LogonAccepted
 from fixsafe.session.logout import ours_too_low, read_logout, theirs_too_low, too_low_text
 from fixsafe.session.outbox import Outbox
 from fixsafe.session.settings import Role
@@ -43,7 +43,7 @@ def receive_first(message: Message, out: Outbox, now: Instant, *, reset: bool) -
 
     if out.settings.numbering == "resume" and seq == 1:
         numbers.next_in = max(numbers.next_in, 2)
-        out.events.append(LoggedOn(1, message))
+        out.events.append(LogonAccepted(1, message))
         return Opened(out.settings.heartbeat, None, False)
     if seq < numbers.next_in:
         out.logout(too_low_text(seq, numbers.next_in), now)
@@ -63,7 +63,7 @@ def receive_first(message: Message, out: Outbox, now: Instant, *, reset: bool) -
         heartbeat = int(message.values[tags.HEART_BT_INT])
         out.logon(heartbeat, now, reset=peer_resets)
     logon_seq = numbers.next_out - 1
-    out.events.append(LoggedOn(logon_seq, message))
+    out.events.append(LogonAccepted(logon_seq, message))
     if their_next_in and peer_is_behind:
         out.serve_resend(their_next_in, logon_seq, now)
     both_use_789 = out.settings.next_expected and bool(their_next_in)

@@ -4,7 +4,7 @@ import re
 
 from fixsafe.session.checks import QUOTE_CHARACTERS_MAX, quote
 from fixsafe.session.events import Cause, Close
-from fixsafe.session.settings import Numbers
+from fixsafe.session.settings import SeqNums
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message, whole_number
 
@@ -25,7 +25,7 @@ _EXPECTED = re.compile(
 )
 
 
-def read_logout(message: Message, numbers: Numbers, cause: Cause, summary: str) -> Close:
+def read_logout(message: Message, numbers: SeqNums, cause: Cause, summary: str) -> Close:
     """The end that this Logout means: `cause`, unless it complains of sequence numbers."""
     text = message.values.get(tags.TEXT, "")
     words = f": {quote(text)}" if text else ""

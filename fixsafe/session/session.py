@@ -10,11 +10,10 @@ from fixsafe.session.admin import is_resent, process
 from fixsafe.session.checks import FATAL, frame_problem, header_fault
 from fixsafe.session.events import Cause, Close, Delivered, Event
 from fixsafe.session.gap import REQUESTS_MAX, Gap, Held
-from fixsafe.session.history import History
 from fixsafe.session.logon import receive_first
 from fixsafe.session.logout import LINGER, read_logout, theirs_too_low, too_low_text
-from fixsafe.session.outbox import Outbox
-from fixsafe.session.settings import Numbers, Role, Settings
+from fixsafe.session.outbox import MessageStore, Outbox
+from fixsafe.session.settings import Role, SeqNums, Settings
 from fixsafe.session.states import (
     Active,
     AwaitingLogon,
@@ -41,16 +40,16 @@ class Session:
     def __init__(
         self,
         settings: Settings,
-        numbers: Numbers,
+        numbers: SeqNums,
         now: Instant,
         *,
         reset: bool = False,
-        history: History | None = None,
+        history: MessageStore | None = None,
     ) -> None:
         self._settings = settings
         self._numbers = numbers
         self._out = Outbox(settings, numbers, history, now)
-        self._state: State = AwaitingLogon(now.steady + settings.logon_timeout, reset)
+        self._state: State = AwaitingLogon(now.monotonic + settings.logon_timeout, reset)
         self._garbled_count = 0
         if settings.role is Role.INITIATOR:
             if reset:
@@ -73,7 +72,7 @@ class Session:
 
     @property
     def deadline(self) -> float:
-        """The steady time at which `tick` is next needed; infinite if never."""
+        """The monotonic time at which `tick` is next needed; infinite if never."""
         state = self._state
         if not isinstance(state, Active):
             return state.deadline
@@ -114,7 +113,7 @@ class Session:
                 self._close(Close("we hung up before the logon was complete", Cause.LOGOUT))
             case Active(gap=gap):
                 self._out.logout(text, now)
-                self._state = LoggingOut(now.steady + self._settings.logout_timeout, gap)
+                self._state = LoggingOut(now.monotonic + self._settings.logout_timeout, gap)
 
     def _require_logon(self) -> None:
         if not isinstance(self._state, Active):
@@ -123,7 +122,7 @@ class Session:
     # Time
 
     def tick(self, now: Instant) -> None:
-        if now.steady < self.deadline:
+        if now.monotonic < self.deadline:
             return
         match self._state:
             case AwaitingLogon():
@@ -137,21 +136,21 @@ class Session:
                 self._end("", close, now)
 
     def _tick_active(self, state: Active, now: Instant) -> None:
-        if now.steady >= state.silence_deadline:
+        if now.monotonic >= state.silence_deadline:
             if state.probed_at is not None:
-                silence = now.steady - state.heard_at
+                silence = now.monotonic - state.heard_at
                 reason = f"the peer was silent for {silence:.1f} s, and ignored a TestRequest"
                 self._close(Close(reason, Cause.TIMEOUT))
                 return
             self._out.test_request(PROBE_ID, now)
-            state.probed_at = now.steady
-        if state.gap and now.steady >= state.gap.deadline:
+            state.probed_at = now.monotonic
+        if state.gap and now.monotonic >= state.gap.deadline:
             if state.gap.requests >= REQUESTS_MAX:
                 text = f"{REQUESTS_MAX} requests did not bring message {self._numbers.next_in}"
                 self._end(text, Close(f"the peer does not resend: {text}", Cause.TIMEOUT), now)
                 return
             self._ask(state.gap, now)
-        if now.steady >= self._out.sent_at + state.interval:
+        if now.monotonic >= self._out.sent_at + state.interval:
             self._out.heartbeat(None, now)
 
     # What the peer sends
@@ -175,7 +174,7 @@ class Session:
             self._receive_first(state, message, now)
             return
         if isinstance(state, Active):
-            state.heard_at, state.probed_at = now.steady, None
+            state.heard_at, state.probed_at = now.monotonic, None
         fault = header_fault(message, settings, now.utc)
         if isinstance(state, Active) and state.resuming and self._resume(state, message, now):
             return
@@ -201,7 +200,7 @@ class Session:
             self._close(outcome)
             return
         resuming = self._settings.numbering == "resume"
-        self._state = active = Active(outcome.heartbeat, now.steady, resuming=resuming)
+        self._state = active = Active(outcome.heartbeat, now.monotonic, resuming=resuming)
         if outcome.uncounted is not None:
             self._hold(active, outcome.uncounted, None, now, ask=not outcome.resend_is_coming)
 
@@ -278,7 +277,7 @@ class Session:
         self, state: Established, seq: int, held: Held | None, now: Instant, *, ask: bool = True
     ) -> None:
         if state.gap is None:
-            state.gap = Gap(seq, now.steady + self._settings.resend_timeout)
+            state.gap = Gap(seq, now.monotonic + self._settings.resend_timeout)
             if ask:
                 self._ask(state.gap, now)
         had_room = not state.gap.dropped
@@ -292,7 +291,7 @@ class Session:
         gap.asked_to = min(gap.highest, begin + batch - 1) if batch else gap.highest
         self._out.resend_request(begin, gap.asked_to if batch else 0, now)
         gap.requests += 1
-        gap.deadline = now.steady + self._settings.resend_timeout
+        gap.deadline = now.monotonic + self._settings.resend_timeout
 
     def _advance(self, message: Message, now: Instant) -> None:
         """`message` has raised the expected number: act on the held ones whose turn it is."""
@@ -308,7 +307,7 @@ class Session:
         # Only a resend buys time. Live traffic below one stray number would buy it for ever.
         if is_resent(message) or message.type == msg_types.SEQUENCE_RESET:
             gap.requests = 0
-            gap.deadline = now.steady + self._settings.resend_timeout
+            gap.deadline = now.monotonic + self._settings.resend_timeout
         if numbers.next_in > gap.highest:
             state.gap = None
             if isinstance(state, Confirming):
@@ -332,7 +331,7 @@ class Session:
         ):
             self._out.notice(f"{close.reason}; fetching its missing messages first")
             self._hold(state, seq, None, now)
-            deadline = now.steady + self._settings.logout_timeout
+            deadline = now.monotonic + self._settings.logout_timeout
             self._state = Confirming(deadline, state.gap, replace(close, linger=LINGER))
             return
         if not isinstance(state, LoggingOut):

@@ -1,9 +1,9 @@
 """What a session's owner gives it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.message import Field
@@ -43,12 +43,35 @@ class Settings:
     fetch_before_logout: bool = True  # else a gap shown by a Logout waits for the next logon
     numbering: Numbering = "standard"  # for an initiator
     resend_batch: int | None = None  # the most that one ResendRequest may ask for
+    encoding: str = "utf-8"
 
 
 @dataclass(slots=True)
-class Numbers:
+class SeqNums:
     """Sequence numbers. They outlive connections; the session changes them in place."""
 
     next_in: int = 1
     next_out: int = 1
     epoch: int = 0  # raised by every reset
+
+
+class Version(NamedTuple):
+    """How the session layer differs between FIX versions."""
+
+    reject_reasons: Container[int]  # the values of 373; with none, there is no 371 or 372 either
+    no_end: int = 0  # the EndSeqNo (16) that means "and all later ones"
+    timestamp_length: int = len("YYYYMMDD-HH:MM:SS.sss")
+    needs_appl_ver_id: bool = False
+    has_locations: bool = True  # the header's LocationID fields
+
+
+_EARLY = Version((), no_end=999_999, timestamp_length=len("YYYYMMDD-HH:MM:SS"))
+
+VERSIONS = {
+    "FIX.4.0": _EARLY._replace(has_locations=False),
+    "FIX.4.1": _EARLY,
+    "FIX.4.2": Version(range(12)),
+    "FIX.4.3": Version(range(18)),
+    "FIX.4.4": Version({*range(18), 99}),
+    "FIXT.1.1": Version({*range(19), 99}, needs_appl_ver_id=True),
+}

@@ -15,6 +15,12 @@ def lock_data_dir(folder: Path) -> int:
     return lock(folder / "gateway.lock", busy)
 
 
+def lock_archive(folder: Path) -> int:
+    """The other writer's lock."""
+    busy = f"`fixsafe store archive` is at work on {folder}; wait for it"
+    return lock(folder / "archive.lock", busy)
+
+
 def reserve_reader_table(folder: Path) -> None:
     """LMDB would map it as a sparse file, and on a full disk die of SIGBUS without a word."""
     if (folder / "data.mdb").exists():

@@ -1,90 +1,134 @@
 """Reading the store, inside the gateway or beside it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
 from fixsafe.orders import views
-from fixsafe.orders.numbers import EXACT, ZERO
-from fixsafe.orders.order import FINAL, Order, Status
-from fixsafe.store import tables
-from fixsafe.store.damage import SIGNS, Damaged
-from fixsafe.store.entries import (
+from fixsafe.orders.apply import apply
+from fixsafe.orders.model import EXACT, ZERO, Status
+from fixsafe.orders.risk import Holding, holding_of
+from fixsafe.orders.state import OrderRecord, Request
+from fixsafe.store.files import explained, scratch
+from fixsafe.store.index import Index, Summary
+from fixsafe.store.migration import migrate
+from fixsafe.store.narration import order_event, other_event, tell_entry
+from fixsafe.store.records import (
     Entry,
-    MessageEntry,
+    EventEntry,
+    MessagesEntry,
     OrderEntry,
     SessionRecord,
     TurnEntry,
     decode,
+    rest_id,
 )
-from fixsafe.store.events import view_event
-from fixsafe.store.positions import view_positions
-from fixsafe.store.recent import Recent
-from fixsafe.store.snapshot import Snapshot
-from fixsafe.store.tables import Tables, Transaction, unpack
-from fixsafe.store.threads import Thread
+from fixsafe.store.snapshot import Snapshot, replay
+from fixsafe.store.tables import (
+    DATA_FILE,
+    LOCK_FILE,
+    SIGNS,
+    SUMMARY,
+    Damaged,
+    OtherFormat,
+    Tables,
+    last_number,
+)
+from fixsafe.wire import tags
+from fixsafe.wire.message import split
 
 PAGE_MAX = 1000
-_CHUNK = 1000  # entries read in one transaction
+_CHUNK = 1000  # positions read in one transaction
+_CACHED_MAX = 4096
 
 
 @contextmanager
 def open_reader(folder: Path) -> Iterator["Reader"]:
-    if not (folder / tables.DATA_FILE).exists():
+    """Reading changes nothing, so a store of an older format is migrated in a copy."""
+    if not (folder / DATA_FILE).exists():
         raise StoreError(f"there is no store in {folder} yet; `fixsafe run` creates it")
-    opened = Tables(folder, writable=False)
-    try:
-        yield Reader(opened)
-    except SIGNS as sign:
-        raise Damaged(sign) from None
-    finally:
-        opened.env.close()
+    with ExitStack() as held:
+        try:
+            tables = Tables(folder, writable=False)
+        except OtherFormat as other:
+            if not other.is_older:
+                raise
+            with explained("read a store of an older format in TMPDIR"):
+                migrate(folder, copy := held.enter_context(scratch()))
+            tables = Tables(copy, writable=False)
+        try:
+            yield held.enter_context(closing(Reader(tables)))
+        except SIGNS as sign:
+            raise Damaged(sign) from None
 
 
 class Reader:
-    def __init__(self, opened: Tables) -> None:
-        self._tables = opened
-        self.recent = Recent(after=0)
-        self.is_told = False  # the writer keeps `recent` current, so there is no need to look
+    def __init__(self, tables: Tables, pinned: Snapshot | None = None) -> None:
+        """The writer keeps its `pinned` snapshot as of the last turn that it released."""
+        self._tables, self._pinned = tables, pinned
+        self._index, self._stored_summary = Index(), b""
+        self._lock_file = _inode(tables.folder / LOCK_FILE)
+        # Readers of events mostly want the same ones, and each order's in turn.
+        self._events: dict[int, views.Event] = {}  # by position
+        self._orders: dict[int, OrderRecord] = {}  # as of the entry at this position
 
-    def snapshot(self) -> Snapshot:
-        txn = self._tables.reading()
-        if not self.is_told:
-            try:
-                self._catch_up(txn)
-            except SIGNS as sign:
-                raise Damaged(sign) from None
-        return Snapshot(self._tables, txn, self.recent)
+    def close(self) -> None:
+        self._tables.env.close()
 
-    def by_key(self, key: str) -> Order | None:
+    @contextmanager
+    def snapshot(self, with_indexes: bool = True) -> Iterator[Snapshot]:
+        try:
+            if self._pinned:
+                yield self._pinned
+                return
+            if _inode(self._tables.folder / LOCK_FILE) not in (self._lock_file, None):
+                self.close()  # a gateway has started with a new one, which knows nothing of us
+                self._tables = Tables(self._tables.folder, writable=False)
+                self._lock_file = _inode(self._tables.folder / LOCK_FILE)
+            with self._tables.reading() as txn:
+                if with_indexes:
+                    if (stored := txn.get(SUMMARY, b"")) != self._stored_summary:
+                        self._index, self._stored_summary = Index(stored), stored
+                    self._index.catch_up(txn, self._tables)
+                yield Snapshot(self._tables, txn, self._index)
+        except SIGNS as sign:
+            raise Damaged(sign) from None
+
+    @property
+    def summary(self) -> Summary:
         with self.snapshot() as store:
-            number = store.number_of_key(key)
+            return store.index.summary
+
+    # Orders
+
+    def by_key(self, key: str) -> OrderRecord | None:
+        with self.snapshot() as store:
+            number = None if " " in key else store.number_of_key(key)
             return store.order(number) if number else None
 
-    def by_cl_ord_id(self, cl_ord_id: str) -> Order | None:
+    def named(self, name: str) -> list[OrderRecord]:
+        """By its key, any of its ClOrdIDs, or its OrderID, which venues reuse."""
+        if order := self.by_key(name):
+            return [order]
         with self.snapshot() as store:
-            number = store.number_of_cl_ord_id(cl_ord_id)
-            return store.order(number) if number else None
-
-    def by_order_id(self, order_id: str) -> list[Order]:
-        """Newest first: venues reuse OrderIDs."""
-        with self.snapshot() as store:
-            found = [store.order(number) for number in store.numbers_of_order_id(order_id)]
-        return [order for order in found if order.order_id == order_id]
+            if number := store.number_of_cl_ord_id(name):
+                return [store.order(number)]
+            found = map(store.order, store.numbers_of_order_id(name))
+            return [order for order in found if order.order_id == name]
 
     def find(self, name: str) -> list[views.Order]:
-        order = self.by_key(name) or self.by_cl_ord_id(name)
-        return [views.view_order(one) for one in ([order] if order else self.by_order_id(name))]
+        return [views.view_order(order) for order in self.named(name)]
 
-    def unfinished(self) -> list[Order]:
-        shelves = [*(status for status in Status if status not in FINAL), tables.REOPENING]
+    def live_orders(self) -> list[OrderRecord]:
         with self.snapshot() as store:
-            return [store.order(n) for n in store.shelved(shelves, store.session_records(), 0)]
+            return [store.order(number) for number in sorted(store.index.summary.live)]
 
     def page(
         self,
@@ -94,12 +138,11 @@ class Reader:
         limit: int = 100,
         after: str | None = None,
     ) -> views.OrderPage:
-        if after is not None and not (after.isascii() and after.isdigit() and len(after) < 19):
+        if after is not None and not (after.isascii() and after.isdigit() and len(after) < 15):
             raise InvalidRequest("after: pass on the `next` of the page before")
-        _check_limit(limit)
+        check_limit(limit)
         with self.snapshot() as store:
-            shelved = _matching(store, status, session, int(after or 0))
-            numbers = list(islice(shelved, limit + 1))
+            numbers = list(islice(_matching(store, status, session, int(after or 0)), limit + 1))
             orders = [views.view_order(store.order(number)) for number in numbers[:limit]]
         return views.OrderPage(orders, str(numbers[limit - 1]) if len(numbers) > limit else None)
 
@@ -109,31 +152,107 @@ class Reader:
             number = next(islice(_matching(store, status, session, None), count, None), None)
         return None if number is None else str(number)
 
-    def story(self, key: str) -> list[views.Step]:
+    def positions(self) -> list[views.Position]:
+        """What has filled, beside what may have."""
+        doubtful: dict[tuple[Holding, bool], Decimal] = defaultdict(Decimal)  # by buying or not
+        with self.snapshot() as store:
+            held = dict(store.index.summary.positions)
+            for order in map(store.order, store.index.summary.doubts):
+                if order.status is Status.IN_DOUBT:
+                    holding, params = holding_of(order.params, order.session), order.params
+                    qty = max([params.qty, *(one.params.qty for one in order.open if one.params)])
+                    key, left = (
+                        (holding, params.side == "buy"),
+                        EXACT.subtract(qty, order.filled_qty),
+                    )
+                    doubtful[key] = EXACT.add(doubtful[key], max(ZERO, left))
+                    held.setdefault(holding, ZERO)
         return [
-            views.Step(views.moment(entry.at), note.level, note.text)
-            for _, entry in self._history_of(key)
-            for note in entry.change.notes
+            views.Position(
+                one.session,
+                one.account,
+                one.symbol,
+                one.instrument,
+                one.suffix,
+                held[one],
+                in_doubt_qty=EXACT.subtract(doubtful[one, True], doubtful[one, False]),
+                in_doubt_buy_qty=doubtful[one, True],
+                in_doubt_sell_qty=doubtful[one, False],
+            )
+            for one in sorted(held, key=lambda one: (one.session, one.account or "", one.symbol))
         ]
 
+    def session_records(self) -> dict[str, SessionRecord]:
+        with self.snapshot() as store:
+            return store.session_records()
+
+    # One order's history
+
+    def history(self, key: str) -> list[tuple[int, OrderEntry]]:
+        with self.snapshot() as store:
+            if " " in key or not (number := store.number_of_key(key)):
+                raise NotFound(f"no order has the key {key}")
+            return list(store.entries_back_from(store.head(number)[0]))[::-1]
+
+    def story(self, key: str) -> list[views.Step]:
+        return self.steps_of(self.history(key))
+
+    def steps_of(self, entries: list[tuple[int, OrderEntry]]) -> list[views.Step]:
+        """For consecutive entries of one order."""
+        with self.snapshot(with_indexes=False) as store:
+            order, steps = store.order_at(entries[0][1].previous), []
+        for position, entry in entries:
+            order, told, _ = tell_entry(order, position, entry)
+            steps += told
+        return steps
+
+    def chain(self, key: str) -> list[views.ChainLink]:
+        """All of it, where an order itself keeps only the latest links."""
+        order: OrderRecord | None = None
+        requests: dict[int, Request] = {}
+
+        def collect(order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
+            apply(order, event, now)
+            requests.update((request.index, request) for request in order.chain)
+
+        for position, entry in self.history(key):
+            order = replay(order, position, entry, collect)
+        assert order is not None
+        return [views.view_link(order, requests[index]) for index in sorted(requests)]
+
+    # Events
+
     def events(self, after: int, limit: int = _CHUNK) -> list[views.Event]:
-        return self._events(after, limit, foreign=False)
+        _check_cursor(after, limit)
+        with self.snapshot() as store:
+            return [self.event_at(store, at) for at in store.event_positions(after, limit)]
 
     def foreign(self, after: int = 0, limit: int = 100) -> list[views.Event]:
-        return self._events(after, limit, foreign=True)
-
-    def holdings(self) -> list[tables.Holding]:
+        _check_cursor(after, limit)
         with self.snapshot() as store:
-            return list(store.holdings().values())
+            return [self.event_at(store, at) for at in store.foreign_positions(after, limit)]
 
-    def net_qty(self, session: str, symbol: str) -> Decimal:
-        held = (one for one in self.holdings() if (one.session, one.symbol) == (session, symbol))
-        return reduce(EXACT.add, (one.net_qty for one in held), ZERO)
+    def event_at(self, store: Snapshot, position: int) -> views.Event:
+        if event := self._events.get(position):
+            return event
+        entry = store.entry(position)
+        if isinstance(entry, OrderEntry):
+            before = self._orders.pop(entry.previous, None) or store.order_at(entry.previous)
+            told = tell_entry(before, position, entry)
+            event = order_event(entry, told)
+            if entry.is_live:
+                self._orders[position] = told.order
+        elif isinstance(entry, EventEntry):
+            event = other_event(entry)
+        else:
+            raise Damaged(f"journal entry {position} is no event")
+        self._events[position] = event
+        for cache in (self._events, self._orders):
+            if len(cache) > _CACHED_MAX:
+                cache.clear()
+        return event
 
-    def positions(self) -> list[views.Position]:
-        with self.snapshot() as store:
-            numbers = store.shelved([Status.IN_DOUBT], store.session_records(), 0)
-            return view_positions(store.holdings(), [store.order(number) for number in numbers])
+    # The journal
 
     def messages(
         self,
@@ -143,75 +262,96 @@ class Reader:
         key: str | None = None,
         since: datetime | None = None,
     ) -> Iterator[views.LoggedMessage]:
-        earliest = since.timestamp() if since else float("-inf")
-        end = self.position()
-        thread = None
+        end, own = self.position(), None
         if key is not None:
-            history = self._history_of(key)
-            thread = Thread([entry.change for _, entry in history])
-            session, after = history[0][1].change.order.session, max(after, history[0][0])
-        for position, entry in self.entries(after, end):
-            if not isinstance(entry, MessageEntry) or session not in (None, entry.session):
-                continue
-            if (thread is None or thread.holds(entry)) and entry.at >= earliest:
-                at = views.moment(entry.at)
-                yield views.LoggedMessage(position, at, entry.session, entry.direction, entry.data)
+            history = self.history(key)
+            own, (first, entry) = OrderMessages(history), history[0]
+            session, after = entry.session, max(after, first - entry.place - 1)
+        for message in self.messages_between(after, end, session):
+            if (own is None or own.holds(message)) and (since is None or message.at >= since):
+                yield message
+
+    def messages_between(
+        self, after: int, end: int, session: str | None
+    ) -> Iterator[views.LoggedMessage]:
+        for last, run in self.entries(after, end):
+            if isinstance(run, MessagesEntry) and session in (None, run.session):
+                at, first = views.moment(run.at), last - len(run.data) + 1
+                for position, direction, data in zip(
+                    range(first, last + 1), run.directions, run.data, strict=True
+                ):
+                    if position > after:
+                        yield views.LoggedMessage(position, at, run.session, direction, data)
 
     def entries(self, after: int, end: int) -> Iterator[tuple[int, Entry]]:
         while after < end:
-            with self._as_stored() as store:
-                rows = list(islice(self._tables.rows(store.txn, after), min(_CHUNK, end - after)))
+            rows = []
+            with self.snapshot(with_indexes=False) as store:
+                for row in store.tables.rows(store.txn, after):
+                    rows.append(row)
+                    if row[0] >= min(end, after + _CHUNK):
+                        break
             after = rows[-1][0] if rows else end
             yield from ((position, decode(data)) for position, data in rows if position <= end)
 
     def position(self) -> int:
-        with self._as_stored() as store:
-            return tables.last_number(store.txn, self._tables.journal)
+        with self.snapshot(with_indexes=False) as store:
+            return last_number(store.txn, store.tables.journal)
 
     def archived_until(self) -> datetime | None:
         """The time up to which `store archive` has taken the messages out."""
-        with self._as_stored() as store:
-            position = tables.last_number(store.txn, self._tables.kept)
+        with self.snapshot(with_indexes=False) as store:
+            position = last_number(store.txn, store.tables.kept)
             return views.moment(store.entry(position).at) if position else None
-
-    def last_order_number(self) -> int:
-        with self.snapshot() as store:
-            return store.last_order_number()
 
     def last_turn(self) -> TurnEntry | None:
         position = self.position()
         last = [entry for _, entry in self.entries(max(position - 1, 0), position)]
         return last[0] if last and isinstance(last[0], TurnEntry) else None
 
-    def session_records(self) -> dict[str, SessionRecord]:
-        with self.snapshot() as store:
-            return store.session_records()
 
-    def _as_stored(self) -> Snapshot:
-        """For the journal alone, which needs no index of its tail."""
-        return Snapshot(self._tables, self._tables.reading(), self.recent)
+class OrderMessages:
+    """Picks one order's messages out of its session's."""
 
-    def _catch_up(self, txn: Transaction) -> None:
-        if (indexed_to := unpack(txn.get(tables.INDEXED_TO, b""))) != self.recent.after:
-            self.recent = Recent(after=indexed_to)
-        for position, data in self._tables.rows(txn, self.recent.upto):
-            self.recent.add(position, decode(data))
+    def __init__(self, entries: list[tuple[int, OrderEntry]]) -> None:
+        self._cl_ord_ids: set[str | None] = set()
+        self._order_ids: set[str | None] = set()
+        self._seqs: set[str | None] = set()  # of its outbound messages, which a Reject names
+        self._evidence: set[int] = set()
+        self._controls: set[tuple[datetime, str | None]] = {  # when each 35=H left, and its 11
+            (views.moment(entry.at), event.cl_ord_id)
+            for _, entry in entries
+            for event in entry.events
+            if isinstance(event, e.StatusRequested) and event.is_control
+        }
+        for event in (event for _, entry in entries for event in entry.events):
+            if isinstance(event, e.Sent | e.Renamed):
+                self._cl_ord_ids.add(event.cl_ord_id)
+            elif isinstance(event, e.Imported):
+                self._cl_ord_ids.update(one.cl_ord_id for one in event.requests if one.cl_ord_id)
+            if isinstance(event, e.Reported | e.Imported) and event.order_id:
+                self._order_ids.add(event.order_id)
+            if isinstance(event, e.Reported | e.ControlAnswered) and event.evidence:
+                self._evidence.add(event.evidence.position)
 
-    def _events(self, after: int, limit: int, foreign: bool) -> list[views.Event]:
-        _check_limit(limit)
-        if not 0 <= after < 1 << 62:
-            raise InvalidRequest("after: give the id of the last event that you saw, or 0")
-        with self.snapshot() as store:
-            return [
-                view_event(store.entry(at)) for at in store.event_positions(after, limit, foreign)
-            ]
+    def holds(self, message: views.LoggedMessage) -> bool:
+        """Call with each of the session's messages, in order."""
+        if about := rest_id(message.data):
+            return about in self._cl_ord_ids or message.position in self._evidence
+        get = split(message.data).values.get
+        naming = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID)
+        is_named = any(get(tag) in self._cl_ord_ids for tag in naming)
+        if message.direction == "out":
+            # After a reset, another message has the same number.
+            (self._seqs.add if is_named else self._seqs.discard)(get(tags.MSG_SEQ_NUM))
+            return is_named or (message.at, get(tags.CL_ORD_ID)) in self._controls
+        by_order_id = get(tags.CL_ORD_ID) is None and get(tags.ORDER_ID) in self._order_ids
+        by_number = get(tags.REF_SEQ_NUM, "") in self._seqs or message.position in self._evidence
+        return is_named or by_order_id or by_number
 
-    def _history_of(self, key: str) -> list[tuple[int, OrderEntry]]:
-        with self.snapshot() as store:
-            if not (number := store.number_of_key(key)):
-                raise NotFound(f"no order has the key {key}")
-            entries = [(at, store.entry(at)) for at, _ in store.trace(number)]
-        return [(at, entry) for at, entry in entries if isinstance(entry, OrderEntry)]
+
+def _inode(file: Path) -> int | None:
+    return file.stat().st_ino if file.exists() else None
 
 
 def _matching(
@@ -219,15 +359,19 @@ def _matching(
 ) -> Iterator[int]:
     if status is not None and status not in list(Status):
         raise InvalidRequest(f"status: use one of {', '.join(Status)}")
-    shelves: set[str] = {status} if status else set(Status)
-    if Status.FILLED in shelves:
-        shelves.add(tables.REOPENING)
-    sessions = store.session_records()
+    sessions = list(store.index.summary.sessions)
     if session is not None and session not in sessions:
         raise InvalidRequest(f"session: use one of {', '.join(sessions)}")
-    return store.shelved(shelves, [session] if session else sessions, after)
+    statuses = [status] if status else list(Status)
+    return store.with_status(statuses, [session] if session else sessions, after)
 
 
-def _check_limit(limit: int) -> None:
+def check_limit(limit: int) -> None:
     if not 1 <= limit <= PAGE_MAX:
         raise InvalidRequest(f"limit: give a number from 1 to {PAGE_MAX}")
+
+
+def _check_cursor(after: int, limit: int) -> None:
+    check_limit(limit)
+    if not 0 <= after < 1 << 47:
+        raise InvalidRequest("after: give the id of the last event that you saw, or 0")

@@ -1,148 +1,225 @@
 """The store at one moment: a read transaction, with the index of the journal's tail on top."""
 
 import heapq
-from collections.abc import Collection, Iterator
-from itertools import islice
-from typing import Self
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import reduce
+from itertools import chain, islice, takewhile
+from zlib import crc32
 
-from msgspec import msgpack
+from msgspec import DecodeError, msgpack
 
-from fixsafe.orders.order import Order
-from fixsafe.store import tables
-from fixsafe.store.damage import SIGNS, Damaged
-from fixsafe.store.entries import (
-    Entry,
-    OrderTrace,
-    SessionRecord,
-    decode,
-    decode_order,
-    decode_trace,
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders.apply import apply, create
+from fixsafe.orders.model import EXACT, ZERO, Amendment
+from fixsafe.orders.state import OrderRecord
+from fixsafe.store.index import (
+    Head,
+    Index,
+    order_id_prefix,
+    read_head,
+    replace_key,
+    status_prefix,
 )
-from fixsafe.store.recent import Recent
-from fixsafe.store.tables import Holding, Tables, Transaction, pack, unpack
+from fixsafe.store.records import Entry, OrderEntry, SessionRecord, decode, encode
+from fixsafe.store.tables import (
+    SIGNS,
+    TOP_BIT_FLIPPED,
+    Damaged,
+    Tables,
+    Transaction,
+    numbers_under,
+    pack,
+    unpack,
+    verified,
+)
 
+# Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
+CHECKPOINT_VERSION = b"\x01"
 _SAME_ORDER_ID_MAX = 20
+_KEY_BYTES_MAX = 256
+
+_decode_order = msgpack.Decoder(OrderRecord).decode
+
+
+def make_checkpoint(order: OrderRecord) -> bytes:
+    return CHECKPOINT_VERSION + encode(order)
+
+
+def _read_checkpoint(data: bytes) -> OrderRecord | None:
+    with suppress(DecodeError):
+        if data.startswith(CHECKPOINT_VERSION):
+            order = _decode_order(data[1:])
+            order.open = tuple(request for request in order.chain if request.outcome is None)
+            return order
+    return None
+
+
+def replay(
+    order: OrderRecord | None,
+    position: int,
+    entry: OrderEntry,
+    carry_out: Callable[[OrderRecord, e.OrderEvent, Instant], None] = apply,
+) -> OrderRecord:
+    """Apply an entry to the order, which is None at its first. `carry_out` must call `apply`."""
+    now, first = entry.instant, entry.events[0]
+    if type(first) is e.Placed:
+        order = create(entry.number, first, now)
+    if order is None:
+        raise Damaged(f"journal entry {position} belongs to no order")
+    for event in entry.events:
+        carry_out(order, event, now)
+    order.saved_at, order.entries = position, 0 if entry.checkpoint else order.entries + 1
+    return order
 
 
 class Snapshot:
-    """Keep it short: the map cannot grow, nor pages be reused, while one is open."""
+    """It is the core's `History`. While one is open the map cannot grow, nor pages be reused."""
 
-    __slots__ = ("_recent", "_tables", "txn")
+    def __init__(self, tables: Tables, txn: Transaction, index: Index) -> None:
+        self.tables, self.txn, self.index = tables, txn, index
 
-    def __init__(self, opened: Tables, txn: Transaction, recent: Recent) -> None:
-        self._tables = opened
-        self.txn = txn
-        self._recent = recent
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        self.txn.abort()
-        if isinstance(error, SIGNS):
-            raise Damaged(error) from None
+    # Finding orders
 
     def number_of_key(self, key: str) -> int | None:
-        return self._recent.keys.get(key) or self._number(self._tables.keys, key)
+        if number := self.index.keys.get(key):
+            return number
+        name, get = key.encode(errors="replace")[:_KEY_BYTES_MAX] or b" ", self.txn.get
+        try:
+            found = get(name, None, self.tables.keys)
+            again = get(name.translate(TOP_BIT_FLIPPED), None, self.tables.keys_again)
+        except SIGNS as sign:
+            raise Damaged(sign) from None
+        if found != again:
+            raise Damaged(f"its two indexes of keys differ at {key}")
+        return unpack(found) if found else None
 
     def number_of_cl_ord_id(self, cl_ord_id: str) -> int | None:
-        found = self._recent.cl_ord_ids.get(cl_ord_id)
-        return found or self._number(self._tables.cl_ord_ids, cl_ord_id)
+        if number := self.index.cl_ord_ids.get(cl_ord_id):
+            return number
+        # LMDB refuses an empty or long key. Neither is ever stored, so neither needs to match.
+        name = cl_ord_id.encode(errors="replace")[:_KEY_BYTES_MAX] or b" "
+        found = self.txn.get(name, None, self.tables.cl_ord_ids)
+        return (
+            unpack(verified(crc32(name), found, "an index entry of a ClOrdID")) if found else None
+        )
 
     def numbers_of_order_id(self, order_id: str) -> list[int]:
-        """Newest first, and perhaps with some whose OrderID only begins the same."""
-        prefix = tables.order_id_prefix(order_id)
-        numbers = {n for n, head in self._recent.heads.items() if head.order_id == order_id}
-        numbers.update(tables.numbers_under(self.txn, self._tables.order_ids, prefix))
-        return heapq.nlargest(_SAME_ORDER_ID_MAX, numbers)
+        """Newest first, and perhaps with some whose OrderID has changed or only begins the same."""
+        stored = numbers_under(self.txn, self.tables.order_ids, order_id_prefix(order_id), None)
+        recent = self.index.order_ids.get(order_id, ())[-_SAME_ORDER_ID_MAX:]
+        return heapq.nlargest(_SAME_ORDER_ID_MAX, {*recent, *islice(stored, _SAME_ORDER_ID_MAX)})
 
-    def shelved(
-        self, shelves: Collection[str], sessions: Collection[str], after: int | None
+    def replace_of_key(self, number: int, key: str) -> Amendment | None:
+        position = self.number_of_key(replace_key(number, key))
+        changes: list[Amendment | None] = []
+        for event in self.order_entry(position).events if position else ():
+            if type(event) is e.ReplaceRequested:
+                changes.append(event.change)
+            elif type(event) is e.Imported:
+                changes += (request.change for request in event.requests)
+        return next((change for change in changes if change and change.key == key), None)
+
+    def with_status(
+        self, statuses: Collection[str], sessions: Collection[str], after: int | None
     ) -> Iterator[int]:
-        """The numbers of the orders on these shelves: rising, or from the newest if not `after`."""
-        heads, table, falling = self._recent.heads, self._tables.shelves, after is None
+        """The numbers of those orders: rising, or from the newest if `after` is None."""
+        heads, falling = self.index.heads, after is None
         recent = [
             number
-            for number, head in heads.items()
-            if number > (after or 0) and head.shelf in shelves and head.session in sessions
+            for number, (_, status, session) in heads.items()
+            if number > (after or 0) and status in statuses and session in sessions
         ]
         runs = [
-            tables.numbers_falling(self.txn, table, prefix)
-            if after is None
-            else tables.numbers_under(self.txn, table, prefix, after)
-            for prefix in (
-                tables.shelf_prefix(shelf, name) for shelf in shelves for name in sessions
-            )
+            numbers_under(self.txn, self.tables.by_status, status_prefix(status, session), after)
+            for status in statuses
+            for session in sessions
         ]
         stored = (number for number in heapq.merge(*runs, reverse=falling) if number not in heads)
         return heapq.merge(stored, sorted(recent, reverse=falling), reverse=falling)
 
-    def event_positions(self, after: int, limit: int, foreign: bool) -> list[int]:
-        cursor = self.txn.cursor(self._tables.foreign if foreign else self._tables.events)
-        rows = islice(cursor, limit) if cursor.set_range(pack(after + 1)) else ()
-        positions = [unpack(position) for _, position in rows]
-        if foreign:
-            return [*positions, *(at for n, at in self._recent.foreign.items() if n > after)][
-                :limit
-            ]
-        following = map(
-            self._recent.events.get, range(after + 1 + len(positions), after + 1 + limit)
-        )
-        return [*positions, *filter(None, following)]
+    def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal:
+        positions = self.index.summary.positions.items()
+        own = (qty for held, qty in positions if held.session in sessions and held.symbol == symbol)
+        return reduce(EXACT.add, own, ZERO)
 
-    def holdings(self) -> dict[bytes, Holding]:
-        rows = self.txn.cursor(self._tables.holdings)
-        holdings = {key: tables.decode_holding(value) for key, value in rows}
-        for key, move in self._recent.moves.items():
-            holdings[key] = move.plus(holdings.get(key))
-        return holdings
+    def last_filled(self, sessions: frozenset[str]) -> int:
+        latest = self.index.summary.last_filled
+        return max([latest.get(name, (0, 0)) for name in sessions])[1] if latest else 0
 
     def session_records(self) -> dict[str, SessionRecord]:
-        stored = {name.decode(): record for name, record in self.txn.cursor(self._tables.sessions)}
-        records = stored | self._recent.sessions
-        return {
-            name: msgpack.decode(record, type=SessionRecord) for name, record in records.items()
-        }
+        stored = self.index.summary.sessions.items()
+        return {name: msgpack.decode(record, type=SessionRecord) for name, record in stored}
 
-    def last_order_number(self) -> int:
-        return max(self._recent.heads.keys() | {tables.last_number(self.txn, self._tables.heads)})
-
-    def last_event(self) -> int:
-        return next(reversed(self._recent.events), 0) or tables.last_number(
-            self.txn, self._tables.events
-        )
+    # Loading them
 
     def entry(self, position: int) -> Entry:
-        entry: Entry = decode(self._tables.row(self.txn, position))
+        try:
+            return decode(self.tables.row(self.txn, position))
+        except SIGNS as sign:
+            raise Damaged(sign) from None
+
+    def order_entry(self, position: int) -> OrderEntry:
+        if not isinstance(entry := self.entry(position), OrderEntry):
+            raise Damaged(f"journal entry {position} is not an order's")
         return entry
 
-    def head(self, number: int) -> tables.Head:
-        return self._recent.heads.get(number) or tables.decode_head(
-            self.txn.get(pack(number), b"", self._tables.heads)
-        )
+    def head(self, number: int) -> Head:
+        return self.index.heads.get(number) or read_head(self.txn, self.tables, number)
 
-    def trace(self, number: int) -> list[tuple[int, OrderTrace]]:
-        """An order's entries with their positions, oldest first."""
-        traces, position = [], self.head(number).position
+    def entries_back_from(self, position: int) -> Iterator[tuple[int, OrderEntry]]:
+        """One order's entries, newest first."""
         while position:
-            trace = decode_trace(self._tables.row(self.txn, position))
-            traces.append((position, trace))
-            position = trace.previous
-        return traces[::-1]
+            entry = self.order_entry(position)
+            yield position, entry
+            position = entry.previous
 
-    def order(self, number: int) -> Order:
-        traces = self.trace(number)
-        changes = [trace.change for _, trace in traces]
-        chain = {request.index: request for change in changes for request in change.requests}
-        return Order.restored(
-            decode_order(changes[-1].order),
-            changes[-1].totals,
-            [chain[index] for index in range(len(chain))],
-            [execution for change in changes for execution in change.executions],
-            saved_at=traces[-1][0],
-        )
+    def order(self, number: int) -> OrderRecord:
+        order = self.order_at(self.head(number)[0])
+        assert order is not None
+        return order
 
-    def _number(self, table: tables.Table, name: str) -> int | None:
-        # LMDB refuses an empty or long key. Neither is ever stored, so neither needs to match.
-        stored = self.txn.get(name.encode(errors="replace")[:256] or b" ", None, table)
-        return unpack(stored) if stored else None
+    def order_at(self, position: int) -> OrderRecord | None:
+        """As this entry left it. Only its own entries since its last checkpoint are read."""
+        order, later = None, []
+        for at, entry in self.entries_back_from(position):
+            if entry.checkpoint and (order := _read_checkpoint(entry.checkpoint)):
+                break
+            later.append((at, entry))
+        for at, entry in reversed(later):
+            order = replay(order, at, entry)
+        return order
+
+    # Events
+
+    def event_positions(self, after: int, limit: int) -> list[int]:
+        """Events come in runs of consecutive positions, and the index has the last of each."""
+        recent = self.index.runs[bisect_left(self.index.runs, (after + 1,)) :]
+        positions: list[int] = []
+        for last, position in chain(self._stored_events("events", after), recent):
+            first = position - (last - after - len(positions)) + 1
+            positions += range(first, position + 1)[: limit - len(positions)]
+            if len(positions) == limit:
+                break
+        return positions
+
+    def foreign_positions(self, after: int, limit: int) -> list[int]:
+        recent = (item for item in self.index.foreign.items() if item[0] > after)
+        return [at for _, at in islice(chain(self._stored_events("foreign", after), recent), limit)]
+
+    def undismissed(self, newest: int) -> Iterator[int]:
+        """The event numbers of those alerts, falling from this one."""
+        summary, cursor = self.index.summary, self.txn.cursor(self.tables.alerts)
+        has_any = cursor.prev() if cursor.set_range(pack(newest + 1)) else cursor.last()
+        stored = map(unpack, cursor.iterprev(values=False) if has_any else ())
+        alerts = chain(reversed(self.index.alerts), stored)
+        later = takewhile(lambda one: one > summary.dismissed_to[0], alerts)
+        return (one for one in later if one <= newest and one not in summary.dismissed)
+
+    def _stored_events(self, table: str, after: int) -> Iterator[tuple[int, int]]:
+        cursor = self.txn.cursor(getattr(self.tables, table))
+        for key, value in cursor if cursor.set_range(pack(after + 1)) else ():
+            yield unpack(key), unpack(verified(unpack(key), value, "an index entry of an event"))

@@ -1,85 +1,263 @@
-"""The one writer: each turn is one synced transaction, or nothing."""
+"""The one writer. A turn becomes a batch, is appended in one synced transaction, and released."""
 
+import fcntl
+import logging
 import os
-from contextlib import ExitStack
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from decimal import Decimal
 from pathlib import Path
 
-from fixsafe.errors import StoreError
-from fixsafe.orders.change import Change
-from fixsafe.store.damage import seal
-from fixsafe.store.entries import (
-    Entry,
-    ForeignEntry,
-    HaltEntry,
-    MessageEntry,
+from msgspec import Struct
+
+from fixsafe.errors import StoreBusy, StoreError
+from fixsafe.orders.account import Change
+from fixsafe.orders.events import QUIET
+from fixsafe.orders.model import EXACT
+from fixsafe.orders.risk import Holding, holding_of
+from fixsafe.orders.state import OrderRecord
+from fixsafe.store.files import explained, lock_archive, lock_data_dir, reserve_reader_table, sync
+from fixsafe.store.index import Index
+from fixsafe.store.mark import Mark
+from fixsafe.store.migration import migrate
+from fixsafe.store.reader import Reader
+from fixsafe.store.records import (
+    EventEntry,
+    MessageLog,
     OrderEntry,
-    SessionEntry,
+    OtherEntry,
     TurnEntry,
     encode,
+    encode_messages,
 )
-from fixsafe.store.files import lock_data_dir, reserve_reader_table, sync
-from fixsafe.store.indexing import write_indexes
-from fixsafe.store.reader import Reader
-from fixsafe.store.recent import Recent
-from fixsafe.store.tables import MAP_BYTES_AT_FIRST, Tables, Transaction
+from fixsafe.store.snapshot import Snapshot, make_checkpoint
+from fixsafe.store.tables import (
+    DATA_FILE,
+    LOCK_FILE,
+    MAP_BYTES_AT_FIRST,
+    NUMBER_BYTES,
+    SIGNS,
+    SUMMARY,
+    Damaged,
+    OtherFormat,
+    Row,
+    Tables,
+    Transaction,
+    begin_reading,
+    checksummed,
+    open_env,
+    refuse_backup,
+)
 
-UNINDEXED_BYTES_MAX = 2 << 20
+UNINDEXED_POSITIONS_MAX, UNINDEXED_MESSAGE_BYTES_MAX = 20_000, 4 << 20
+CHECKPOINT_AFTER = 32  # entries of an order, at the least
+IS_MACOS = sys.platform == "darwin"
 
-RouteEntry = MessageEntry | SessionEntry | ForeignEntry | HaltEntry
+
+class Batch(Struct):
+    """A turn's entries, and the rows that store them."""
+
+    orders: list[tuple[int, OrderEntry]]  # with their positions
+    others: list[OtherEntry | TurnEntry]  # at the positions up to `end`
+    end: int
+    rows: list[Row]
+    indexes_too: bool
+    monotonic: float
+    level: int  # the highest of any order's events
+    seconds: float = 0.0  # that its append took
 
 
 class Store:
     def __init__(self, folder: Path, map_bytes: int = MAP_BYTES_AT_FIRST) -> None:
-        with ExitStack() as held:
+        with ExitStack() as held, explained(f"use {folder} as data_dir"):
             held.callback(os.close, lock_data_dir(folder))
+            Mark(folder).refuse_missing_store()
+            if IS_MACOS:
+                _discard_lock_file(folder)
             reserve_reader_table(folder)
-            self._tables = Tables(folder, writable=True, map_bytes=map_bytes)
-            held.callback(self._tables.env.close)
-            self._tables.refuse_backup()
+            tables = self._tables = open_upgraded(folder, map_bytes)
+            held.callback(tables.env.close)
             sync(folder, folder.parent)
-            self._tables.env.reader_check()  # a killed reader would keep pages from being reused
-            self.reader = Reader(self._tables)
-            with self.reader.snapshot() as store:
-                self.last_event = store.last_event()
+            tables.env.reader_check()  # a killed reader would keep pages from being reused
+            self.view = _catch_up(tables)  # as of the last turn that was released
+            self.reader = Reader(tables, self.view)
+            self.log = MessageLog(self.view.index.summary.position)
+            self._mark = held.enter_context(closing(Mark(folder)))
+            # Until a commit has recorded that, the mark must go on showing it.
+            self.is_behind = self._mark.shows_behind(self.log.position)
+            if not self.is_behind:
+                self._mark.start(folder / DATA_FILE, self.log.position)
+            self._unindexed_bytes = 0
+            self._file = os.open(folder / DATA_FILE, os.O_RDONLY)
+            held.callback(os.close, self._file)
             self._held = held.pop_all()
-        self.reader.is_told = True
-        self._unindexed_bytes = UNINDEXED_BYTES_MAX  # so that restarts cannot let the tail grow
-
-    def commit(self, changes: list[Change], entries: list[RouteEntry], turn: TurnEntry) -> None:
-        """Returns once all of it is on disk. The store numbers the events."""
-        event = self.last_event
-        journal: list[Entry] = []
-        for event, change in enumerate(changes, start=self.last_event + 1):
-            journal.append(OrderEntry(turn.at, event, change.order.saved_at, change.for_saving()))
-        for entry in entries:
-            if not isinstance(entry, MessageEntry):
-                entry.event = event = event + 1
-        journal += (*entries, turn)
-        first = self.reader.recent.upto + 1
-        values = list(map(encode, journal))
-        self._write([(at.to_bytes(8), seal(at, value)) for at, value in enumerate(values, first)])
-
-        self.last_event = event
-        self._unindexed_bytes += sum(map(len, values))
-        for position, change in enumerate(changes, start=first):
-            change.order.saved_at = position
-        add = self.reader.recent.add
-        for position, saved in enumerate(journal, start=first):
-            if type(saved) is not MessageEntry:
-                add(position, saved)
 
     def close(self) -> None:
         self._held.close()
 
-    def _write(self, rows: list[tuple[bytes, bytes]]) -> None:
-        opened, indexes_too = self._tables, self._unindexed_bytes >= UNINDEXED_BYTES_MAX
+    def prepare(self, changes: list[Change], others: list[OtherEntry], turn: TurnEntry) -> Batch:
+        """Numbers the events, and takes the messages from `log`."""
+        index, rows, orders = self.view.index, [], []
+        position = before = index.summary.position
+        first = before + 1
+        event = index.summary.last_event
+        for run in self.log.entries:
+            position += len(run.data)
+            self._unindexed_bytes += sum(map(len, run.data))
+            rows.append(
+                (position.to_bytes(NUMBER_BYTES), checksummed(position, encode_messages(run)))
+            )
+        at, monotonic, level = turn.at, turn.monotonic, QUIET
+        for change in changes:
+            order, position = change.order, position + 1
+            if change.level:
+                event, level = event + 1, change.level if change.level > level else level
+            entry = OrderEntry(
+                at,
+                monotonic,
+                change.level and event,
+                order.number,
+                order.session,
+                order.saved_at,
+                position - first,
+                change.level,
+                order.status,
+                order.is_live,
+                order.is_in_doubt,
+                change.events,
+            )
+            if order.filled_qty is not change.filled_before:
+                entry.move = _move_of(change)
+            order.saved_at = position
+            order.entries += 1
+            if order.entries >= CHECKPOINT_AFTER:
+                entry.checkpoint = _checkpoint_if_due(order)
+            orders.append((position, entry))
+            rows.append((position.to_bytes(NUMBER_BYTES), checksummed(position, encode(entry))))
+        for other in (*others, turn):
+            if isinstance(other, EventEntry):
+                other.event = event = event + 1
+            position += 1
+            rows.append((position.to_bytes(NUMBER_BYTES), checksummed(position, encode(other))))
+        self.log.start(position)
+        indexes_too = (
+            before - index.stored_to >= UNINDEXED_POSITIONS_MAX
+            or self._unindexed_bytes >= UNINDEXED_MESSAGE_BYTES_MAX
+        )
+        return Batch(orders, [*others, turn], position, rows, indexes_too, monotonic, level)
 
-        def append(txn: Transaction) -> None:
-            if txn.cursor(opened.journal).putmulti(rows, append=True)[1] != len(rows):
-                raise StoreError(f"another program has written to {opened.folder}")
-            if indexes_too:
-                write_indexes(txn, opened, self.reader.recent)
+    def append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:
+        """Any thread may call it. True once it is on disk; False if it needs `grow` first."""
+        tables = self._tables
 
-        opened.write(append)
-        if indexes_too:
-            self.reader.recent, self._unindexed_bytes = Recent(after=self.reader.recent.upto), 0
+        def write(txn: Transaction) -> None:
+            if txn.cursor(tables.journal).putmulti(batch.rows, append=True)[1] != len(batch.rows):
+                raise StoreError(f"another program has written to {tables.folder}")
+            if batch.indexes_too:
+                self.view.index.write(txn, tables)
+            before_sync()
+
+        if not tables.try_write(write):
+            return False
+        if IS_MACOS:  # LMDB leaves its commit page in the drive's cache there
+            with explained("flush the store"):
+                fcntl.fcntl(self._file, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
+        return True
+
+    def grow(self) -> None:
+        self.view.txn.abort()
+        self._tables.grow()
+        self.view.txn = self._tables.reading()
+
+    def release(self, batch: Batch) -> None:
+        """Let readers see the batch, which is on disk."""
+        index = self.view.index
+        if batch.indexes_too:
+            index.forget_tail()
+            self._unindexed_bytes = 0
+        index.add_orders(batch.orders)
+        for position, other in enumerate(batch.others, batch.end - len(batch.others) + 1):
+            index.add(position, other)
+        self.refresh()
+        try:
+            self._mark.advance(index.summary.position, batch.monotonic)
+        except OSError as error:
+            raise StoreError(f"cannot write the mark beside the store: {error}") from None
+
+    def refresh(self) -> None:
+        """An old snapshot would keep the pages that `store archive` frees from being reused."""
+        self.view.txn.abort()
+        self.view.txn = self._tables.reading()
+
+    def commit(self, batch: Batch) -> None:
+        while not self.append(batch):
+            self.grow()
+        self.release(batch)
+
+
+def _move_of(change: Change) -> tuple[Holding, Decimal] | None:
+    order = change.order
+    moved = EXACT.subtract(order.filled_qty, change.filled_before)
+    moved = moved if order.params.side == "buy" else moved.copy_negate()
+    return (holding_of(order.params, order.session), moved) if moved else None
+
+
+def _checkpoint_if_due(order: OrderRecord) -> bytes | None:
+    """The larger the order, the rarer its checkpoints, so that they never outgrow its events."""
+    if order.entries < CHECKPOINT_AFTER + len(order.fills.lots) + len(order.chain):
+        return None
+    order.entries = 0
+    return make_checkpoint(order)
+
+
+def _catch_up(tables: Tables) -> Snapshot:
+    txn = tables.reading()
+    try:
+        refuse_backup(txn, tables.folder)
+        index = Index(txn.get(SUMMARY))
+        index.catch_up(txn, tables)
+    except SIGNS as sign:
+        raise Damaged(sign) from None
+    return Snapshot(tables, txn, index)
+
+
+def open_upgraded(folder: Path, map_bytes: int = MAP_BYTES_AT_FIRST) -> Tables:
+    """The caller holds the data directory's lock."""
+    try:
+        return Tables(folder, writable=True, map_bytes=map_bytes)
+    except OtherFormat as other:
+        if not other.is_older:
+            raise
+    with closing(open_env(folder, writable=False)) as env, begin_reading(env) as txn:
+        refuse_backup(txn, folder)
+    logging.getLogger("fixsafe").warning("migrating the store in %s; it is safe to stop", folder)
+    # A store from before marks existed has none. One that is there was left by a later store.
+    replace_store(folder, migrate, is_behind=Mark(folder).position > 0)
+    return Tables(folder, writable=True, map_bytes=map_bytes)
+
+
+def replace_store(folder: Path, build: Callable[[Path, Path], None], is_behind: bool) -> None:
+    """Build a new file from the store, and put it in its place by one rename."""
+    with explained(f"rebuild the store in {folder}"), ExitStack() as held:
+        held.callback(os.close, lock_archive(folder))
+        shutil.rmtree(new := folder / "rebuilding", ignore_errors=True)  # a killed run leaves it
+        new.mkdir(mode=0o700)
+        held.callback(shutil.rmtree, new, ignore_errors=True)
+        reserve_reader_table(new)
+        build(folder, new)
+        if not is_behind:
+            with closing(Mark(folder)) as mark:
+                mark.start(new / DATA_FILE, 0)
+        (folder / LOCK_FILE).unlink(missing_ok=True)  # it describes the old file
+        (new / DATA_FILE).rename(folder / DATA_FILE)
+        sync(folder)
+
+
+def _discard_lock_file(folder: Path) -> None:
+    """On macOS, LMDB's write lock outlives a killed writer for as long as a reader is open."""
+    with suppress(StoreBusy):  # then `store archive` is the writer that may hold it
+        descriptor = lock_archive(folder)
+        (folder / LOCK_FILE).unlink(missing_ok=True)
+        os.close(descriptor)

@@ -1,5 +1,6 @@
 """The core's commands in one session's FIX, and the check that an order can be said in it."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -7,18 +8,20 @@ from typing import TypeVar
 from msgspec import structs
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.facts import Policy
-from fixsafe.orders.numbers import plain
-from fixsafe.orders.seam import Cancel, Place, Query, Send
-from fixsafe.orders.terms import Instrument, Tags, Terms
+from fixsafe.orders.model import Defaults, Instrument, OrderParams, Tags, plain
+from fixsafe.orders.protocol import CancelRequest, NewOrder, OrderCommand, StatusRequest
+from fixsafe.orders.venue import RecoveryPolicy
 from fixsafe.venues.profile import Profile
 from fixsafe.wire import tags
+from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.masking import SECRET_TAGS
 from fixsafe.wire.message import SOH, STANDARD
 from fixsafe.wire.timestamps import format_utc
 
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
 _REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
+_ESSENTIAL_TAGS = frozenset({11, 38, 40, 41, 54, 55})  # of an order or a replace
+_PROSE_TAGS = frozenset({58, 354, 355})
 _TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
     "side": (tags.SIDE,),
@@ -51,67 +54,68 @@ Kept = TypeVar("Kept")
 class Dialect:
     session: str
     profile: Profile
-    header_tags: Collection[int]  # the tags that belong in a header
-    session_tags: Collection[int] = ()  # those that this session puts there itself
-    max_age: float = Policy().max_age
+    dictionary: Dictionary
+    session_tags: Collection[int] = ()  # those that this session puts in the header itself
+    max_age: float = RecoveryPolicy().max_age
     account: str | None = None
     order_tags: Tags = ()
+    replace_tags: Tags = ()
+    cancel_tags: Tags = ()
+    status_tags: Tags = ()
+    encoding: str = "utf-8"
 
     # Most orders differ only in their numbers, so the rest is checked and spelled once per shape.
-    _completed: dict[object, Terms] = field(default_factory=dict)
+    _defaults: dict[object, Defaults] = field(default_factory=dict)
     _templates: dict[object, str] = field(default_factory=dict)
 
-    def complete(self, terms: Terms) -> Terms:
-        shape = _shape(terms)
-        model = self._completed.get(shape) or _keep(self._completed, shape, self._complete(terms))
-        self._check_prices(terms)
-        return structs.replace(
-            model,
-            qty=terms.qty,
-            price=terms.price,
-            stop_price=terms.stop_price,
-            max_age=terms.max_age or self.max_age,
-        )
+    def defaults_for(self, params: OrderParams) -> Defaults:
+        shape = _shape(params)
+        defaults = self._defaults.get(shape) or _keep(self._defaults, shape, self._complete(params))
+        self._check_prices(params)
+        return defaults
 
-    def _complete(self, terms: Terms) -> Terms:
-        spelling = self.profile.orders
-        extras = terms.tags
-        if extras:
-            self.check_tags(extras, "tags")
-        if self.order_tags:
-            extras = self._with_session_tags(extras)
-        terms = structs.replace(
-            terms,
-            session=self.session,
-            type=terms.type or ("limit" if terms.stop_price is None else "stop_limit"),
-            tif=terms.tif or spelling.default_tif,
-            account=terms.account or self.account,
-            tags=extras,
+    def _complete(self, params: OrderParams) -> Defaults:
+        if params.tags:
+            self.check_tags(params.tags, "tags")
+        defaults = Defaults(
+            self.session,
+            params.type or ("limit" if params.stop_price is None else "stop_limit"),
+            params.tif or self.profile.orders.default_tif,
+            self.max_age,
+            params.account or self.account,
+            self._with_session_tags(params.tags) if self.order_tags else None,
         )
+        self._check_spelling(params.completed(defaults), self.profile.messages.new)
+        return defaults
+
+    def _check_spelling(self, params: OrderParams, layout: list[int]) -> None:
+        spelling = self.profile.orders
+        for name in ("symbol", "account", "instrument"):
+            _check_encodable(name, str(getattr(params, name)), self.encoding)
+        check_text_fields(params.tags, "tags", self.encoding)
         for name, value, choices in (
-            ("side", terms.side, spelling.sides),
-            ("type", terms.type, spelling.types),
-            ("tif", terms.tif, spelling.tifs),
+            ("side", params.side, spelling.sides),
+            ("type", params.type, spelling.types),
+            ("tif", params.tif, spelling.tifs),
         ):
             if value not in choices:
                 raise InvalidRequest(f"{name}: this venue takes only {', '.join(choices)}")
-        if terms.tif != spelling.default_tif and not self._has_tif(terms):
-            kind = "post_only" if terms.post_only else terms.type
+        if params.tif != spelling.default_tif and not self._has_tif(params):
+            kind = "post_only" if params.post_only else params.type
             raise InvalidRequest(f"tif: this venue takes none on a {kind} order; leave it out")
-        self._check_expressible(terms, self.profile.messages.new)
-        return terms
+        self._check_expressible(params, layout)
 
-    def check_replace(self, terms: Terms) -> None:
+    def check_replace(self, params: OrderParams) -> None:
         if not self.profile.messages.replace:
             raise InvalidRequest("this venue has no replace; cancel, then place a new order")
         types = self.profile.orders.replaceable
-        if types is not None and terms.type not in types:
+        if types is not None and params.type not in types:
             raise InvalidRequest(
                 f"this venue replaces only {', '.join(types)} orders; cancel, then place a new one"
             )
-        self._check_prices(terms)
+        self._check_prices(params)
         if not self.profile.messages.replace_keeps:
-            self._check_expressible(terms, self.profile.messages.replace)
+            self._check_spelling(params, self.profile.messages.replace)
 
     def check_tags(self, extras: Tags, name: str) -> None:
         for tag, _ in extras:
@@ -121,23 +125,23 @@ class Dialect:
                 raise InvalidRequest(f"{name}.{tag}: orders are stored, so they hold no secret")
             if tag in SESSION_TAGS or tag in _REQUEST_TAGS or tag in self.session_tags:
                 raise InvalidRequest(f"{name}.{tag}: fixsafe sets this tag itself; remove it")
-        check_lengths(extras, name)
+        check_text_fields(extras, name, self.encoding)
 
-    def write(self, command: Send) -> tuple[str, str]:
-        """The message's type and body."""
-        messages, terms = self.profile.messages, command.terms
-        cl_ord_id, time = command.sending.cl_ord_id, format_utc(command.first_sent)
+    def write(self, command: OrderCommand) -> tuple[str, str]:
+        """The message's type and body. Raises `InvalidRequest`, but never for a cancel."""
+        messages, params = self.profile.messages, command.params
+        cl_ord_id, time = command.cl_ord_id, format_utc(command.first_sent)
         lifetime = self.profile.venue.request_expiry
-        deadline = format_utc(command.attempt.at.utc + lifetime) if lifetime else None
-        if type(command) is Place:
-            shape = _shape(terms)
+        deadline = format_utc(command.sent.utc + lifetime) if lifetime else None
+        if type(command) is NewOrder:
+            shape = _shape(params)
             template = self._templates.get(shape) or _keep(
-                self._templates, shape, self._template(terms)
+                self._templates, shape, self._template(params)
             )
             return "D", template.format(
-                cl_ord_id, time, deadline, terms.qty, terms.price, terms.stop_price
+                cl_ord_id, time, deadline, params.qty, params.price, params.stop_price
             )
-        values = self._spell(terms) | {
+        values = self._spell(params) | {
             tags.CL_ORD_ID: cl_ord_id,
             tags.ORIG_CL_ORD_ID: command.orig_cl_ord_id,
             tags.ORDER_ID: command.order_id,
@@ -145,120 +149,143 @@ class Dialect:
         }
         if messages.order_id_alone and command.order_id:
             values[tags.ORIG_CL_ORD_ID] = None
-        if isinstance(command, Cancel):
-            return "F", self._route_of(terms) + _join(messages.cancel, values)
+        if isinstance(command, CancelRequest):
+            return "F", self._about(params, "F", messages.cancel, values, self.cancel_tags)
+        self.check_replace(params)
         values[tags.VALID_UNTIL_TIME] = deadline
         if messages.replace_keeps:
-            body = self._route_of(terms) + _join(messages.replace, values | dict(terms.tags))
+            values |= dict(params.tags)
+            body = self._compose(params, messages.replace, values, self.replace_tags)
         else:
-            body = self._with_extras(terms, messages.replace, values)
+            extras = _overridden(params.tags, self.replace_tags)
+            body = self._compose(params, messages.replace, values, extras)
         return messages.replace_type, body
 
-    def _template(self, terms: Terms) -> str:
+    def _template(self, params: OrderParams) -> str:
         """A new order's body, with a format field for each value that `_shape` leaves out."""
+        self._check_spelling(params, self.profile.messages.new)
         blanks = {
             tags.CL_ORD_ID: "0",
             tags.TRANSACT_TIME: "1",
             tags.VALID_UNTIL_TIME: self.profile.venue.request_expiry and "2",
             tags.ORDER_QTY: "3:f",
-            tags.PRICE: terms.price is not None and "4:f",
-            tags.STOP_PX: terms.stop_price is not None and "5:f",
-            tags.TRIGGER_PRICE: terms.stop_price is not None and "5:f",
+            tags.PRICE: params.price is not None and "4:f",
+            tags.STOP_PX: params.stop_price is not None and "5:f",
+            tags.TRIGGER_PRICE: params.stop_price is not None and "5:f",
         }
         # No text holds a control character, so these two cannot be a caller's.
-        values = self._spell(terms) | {
+        values = self._spell(params) | {
             tag: f"\2{blank}\3" for tag, blank in blanks.items() if blank
         }
-        body = self._with_extras(terms, self.profile.messages.new, values)
+        body = self._compose(params, self.profile.messages.new, values, params.tags)
         return body.translate(str.maketrans({"{": "{{", "}": "}}", "\2": "{", "\3": "}"}))
 
-    def _with_extras(self, terms: Terms, layout: list[int], values: dict[int, str | None]) -> str:
-        extras = ""
-        for tag, value in terms.tags:
-            values[tag] = None
-            if tag not in self.header_tags:
-                extras += f"{tag}={value}{SOH}"
-        return self._route_of(terms) + _join(layout, values) + extras
+    def _compose(
+        self, params: OrderParams, layout: list[int], values: dict[int, str | None], extras: Tags
+    ) -> str:
+        """An order's own header tags come first: all about that order must take the same way."""
+        in_header = self.dictionary.header_tags
+        route = _overridden(params.tags, extras)
+        head = [f"{tag}={text}{SOH}" for tag, text in route if tag in in_header]
+        tail = [f"{tag}={text}{SOH}" for tag, text in extras if tag not in in_header]
+        values = values | dict.fromkeys(dict(extras))
+        return "".join([*head, *(f"{t}={v}{SOH}" for t in layout if (v := values.get(t))), *tail])
 
-    def write_query(self, query: Query, question_id: str) -> str:
-        values = self._spell(query.terms)
-        values[tags.CL_ORD_ID] = query.own_id or query.cl_ord_id
-        values[tags.ORDER_ID] = query.order_id
+    def _about(
+        self,
+        params: OrderParams,
+        msg_type: str,
+        layout: list[int],
+        values: dict[int, str | None],
+        own: Tags,
+    ) -> str:
+        """A cancel or status request has the order's tags that FIX allows there, as Parties."""
+        allowed = _tags_in(self.dictionary.layout(msg_type)) - _PROSE_TAGS if params.tags else set()
+        identifying = tuple(pair for pair in params.tags if pair[0] in allowed)
+        return self._compose(params, layout, values, _overridden(identifying, own))
+
+    def write_status_request(self, request: StatusRequest, question_id: str) -> str:
+        values = self._spell(request.params)
+        values[tags.CL_ORD_ID] = request.own_id or request.cl_ord_id
+        values[tags.ORDER_ID] = request.order_id
         values[tags.ORD_STATUS_REQ_ID] = question_id
-        return self._route_of(query.terms) + _join(self.profile.messages.status, values)
+        layout = self.profile.messages.status
+        return self._about(request.params, "H", layout, values, self.status_tags)
 
     def _with_session_tags(self, extras: Tags) -> Tags:
-        """An order's own tag takes the place of the session's, but never of half a group."""
-        own = dict(extras)
-        kept = tuple(pair for pair in self.order_tags if pair[0] not in own)
-        if len(kept) < len(self.order_tags) and len(dict(kept)) < len(kept):
-            raise InvalidRequest("tags: they overlap a group in order_tags; give all of its tags")
-        return kept + extras
+        """An order's own tag takes the place of the session's, and its own group of the whole."""
+        own, layout = dict(extras), self.dictionary.layout("D") or Layout()
+        groups = {count: _tags_in(entry) for count, entry in layout.tags.items() if entry}
+        replaced = {tag for count in groups.keys() & own.keys() for tag in (count, *groups[count])}
+        kept = tuple(pair for pair in self.order_tags if pair[0] not in replaced)
+        times, own_times = Counter(tag for tag, _ in kept), Counter(tag for tag, _ in extras)
+        if own.keys() >= times.keys():
+            return extras
+        members = {tag for count in groups.keys() & times.keys() for tag in groups[count]}
+        for tag in own.keys() & (members | times.keys()):
+            if (times[tag], own_times[tag]) != (1, 1):
+                raise InvalidRequest(f"tags.{tag}: order_tags has its group; give the whole group")
+        in_place = tuple((tag, own.get(tag, value)) for tag, value in kept)
+        return in_place + tuple(pair for pair in extras if pair[0] not in times)
 
-    def _route_of(self, terms: Terms) -> str:
-        """An order's own header tags. All about that order must take the same way."""
-        return "".join(
-            [f"{tag}={text}{SOH}" for tag, text in terms.tags if tag in self.header_tags]
-        )
-
-    def _spell(self, terms: Terms) -> dict[int, str | None]:
+    def _spell(self, params: OrderParams) -> dict[int, str | None]:
         spelling = self.profile.orders
         values: dict[int, str | None] = {
             **spelling.constants,
-            tags.ACCOUNT: terms.account,
-            tags.SYMBOL: terms.symbol,
-            tags.SIDE: spelling.sides.get(terms.side),
-            tags.ORDER_QTY: plain(terms.qty),
-            tags.ORD_TYPE: terms.type and spelling.types.get(terms.type),
+            tags.ACCOUNT: params.account,
+            tags.SYMBOL: params.symbol,
+            tags.SIDE: spelling.sides.get(params.side),
+            tags.ORDER_QTY: plain(params.qty),
+            tags.ORD_TYPE: params.type and spelling.types.get(params.type),
         }
-        if terms.tif and self._has_tif(terms):
-            values[tags.TIME_IN_FORCE] = spelling.tifs.get(terms.tif)
+        if params.tif and self._has_tif(params):
+            values[tags.TIME_IN_FORCE] = spelling.tifs.get(params.tif)
         if lifetime := self.profile.venue.request_expiry:
             values[tags.RECV_WINDOW] = str(round(lifetime * 1000))
-        if terms.price is not None:
-            values[tags.PRICE] = plain(terms.price)
-        if terms.stop_price is not None:
-            values[tags.STOP_PX] = values[tags.TRIGGER_PRICE] = plain(terms.stop_price)
-            values[tags.TRIGGER_PRICE_DIRECTION] = "U" if terms.side == "buy" else "D"
+        if params.price is not None:
+            values[tags.PRICE] = plain(params.price)
+        if params.stop_price is not None:
+            values[tags.STOP_PX] = values[tags.TRIGGER_PRICE] = plain(params.stop_price)
+            values[tags.TRIGGER_PRICE_DIRECTION] = "U" if params.side == "buy" else "D"
             values |= spelling.stop_constants
-        if terms.expire_time:
-            time = format_utc(terms.expire_time.timestamp())
+        if params.expire_time:
+            time = format_utc(params.expire_time.timestamp())
             values[tags.EXPIRE_TIME] = time.partition(".")[0] if spelling.whole_seconds else time
-        if terms.post_only:
+        if params.post_only:
             standing = values.get(tags.EXEC_INST)
             values[tags.EXEC_INST] = " ".join(filter(None, (standing, spelling.post_only)))
-        if terms.display_qty is not None:
-            values[tags.MAX_FLOOR] = values[tags.DISPLAY_QTY] = plain(terms.display_qty)
-        if terms.instrument:
-            values |= _spell_instrument(terms.instrument)
+        if params.display_qty is not None:
+            values[tags.MAX_FLOOR] = values[tags.DISPLAY_QTY] = plain(params.display_qty)
+        if params.instrument:
+            values |= _spell_instrument(params.instrument)
         return values
 
-    def _has_tif(self, terms: Terms) -> bool:
+    def _has_tif(self, params: OrderParams) -> bool:
         without = self.profile.orders.without_tif
-        return terms.type not in without and not (terms.post_only and "post_only" in without)
+        return params.type not in without and not (params.post_only and "post_only" in without)
 
-    def _check_prices(self, terms: Terms) -> None:
-        for name, price in (("price", terms.price), ("stop_price", terms.stop_price)):
+    def _check_prices(self, params: OrderParams) -> None:
+        for name, price in (("price", params.price), ("stop_price", params.stop_price)):
             if price is not None and price <= 0 and not self.profile.venue.signed_prices:
                 raise InvalidRequest(
                     f"{name}: give a number above 0, or for spreads set venue.signed_prices = true"
                 )
 
-    def _check_expressible(self, terms: Terms, layout: list[int]) -> None:
-        if terms.post_only and not (self.profile.orders.post_only and tags.EXEC_INST in layout):
+    def _check_expressible(self, params: OrderParams, layout: list[int]) -> None:
+        if params.post_only and not (self.profile.orders.post_only and tags.EXEC_INST in layout):
             raise InvalidRequest("post_only: this venue cannot express it; leave it out")
-        if terms.post_only and tags.EXEC_INST in dict(terms.tags):
+        if params.post_only and tags.EXEC_INST in dict(params.tags):
             raise InvalidRequest(
                 f"tags.{tags.EXEC_INST}: post_only sets it too; use one of the two"
             )
         names = [
             name
             for name in ("price", "stop_price", "expire_time", "account", "display_qty")
-            if getattr(terms, name) is not None
+            if getattr(params, name) is not None
         ]
-        if terms.tif != self.profile.orders.default_tif:
+        if params.tif != self.profile.orders.default_tif:
             names.append("tif")
-        if instrument := terms.instrument:
+        if instrument := params.instrument:
             given = structs.asdict(instrument).items()
             names += [f"instrument.{name}" for name, value in given if value is not None]
             names_day = instrument.expiry and len(instrument.expiry) == len("YYYYMMDD")
@@ -269,21 +296,21 @@ class Dialect:
                 raise InvalidRequest(f"{name}: this venue cannot express it; leave it out")
 
 
-def _shape(terms: Terms) -> object:
+def _shape(params: OrderParams) -> object:
     """All of an order but its quantity, prices and max_age. Equal numbers may be spelled apart."""
     return (
-        terms.symbol,
-        terms.side,
-        terms.type,
-        terms.tif,
-        terms.account,
-        terms.price is None,
-        terms.stop_price is None,
-        terms.post_only,
-        terms.tags,
-        terms.expire_time and terms.expire_time.isoformat(),
-        terms.display_qty is not None and str(terms.display_qty),
-        terms.instrument and repr(terms.instrument),
+        params.symbol,
+        params.side,
+        params.type,
+        params.tif,
+        params.account,
+        params.price is None,
+        params.stop_price is None,
+        params.post_only,
+        params.tags,
+        params.expire_time and params.expire_time.isoformat(),
+        params.display_qty is not None and str(params.display_qty),
+        params.instrument and repr(params.instrument),
     )
 
 
@@ -294,13 +321,44 @@ def _keep(cache: dict[object, Kept], shape: object, value: Kept) -> Kept:
     return value
 
 
-def check_lengths(fields: Tags, name: str) -> None:
+def _overridden(fields: Tags, own: Tags) -> Tags:
+    given = dict(own)
+    return tuple(pair for pair in fields if pair[0] not in given) + own
+
+
+def _tags_in(layout: Layout | None) -> set[int]:
+    """With those of its groups."""
+    entries = layout.tags if layout else {}
+    return set(entries).union(*map(_tags_in, filter(None, entries.values())))
+
+
+def fit_to_dictionary(profile: Profile, dictionary: Dictionary) -> Profile:
+    """Leave out of each request what the venue's own dictionary does not have there."""
+    messages, fitted = profile.messages, {}
+    types = {"new": "D", "replace": messages.replace_type, "cancel": "F", "status": "H"}
+    for name, msg_type in types.items():
+        if allowed := _tags_in(dictionary.layout(msg_type)):
+            allowed |= _ESSENTIAL_TAGS if name in ("new", "replace") else {tags.CL_ORD_ID}
+            fitted[name] = [tag for tag in getattr(messages, name) if tag in allowed]
+    return structs.replace(profile, messages=structs.replace(messages, **fitted))
+
+
+def check_text_fields(fields: Tags, name: str, encoding: str) -> None:
     """A wrong length would make the venue read other fields as this one's data."""
-    for (tag, length), (following, data) in zip(fields, (*fields[1:], (0, "")), strict=False):
-        if tag in STANDARD and (following, length) != (STANDARD[tag], str(len(data.encode()))):
+    for (tag, text), (following, data) in zip(fields, (*fields[1:], (0, "")), strict=False):
+        _check_encodable(f"{name}.{tag}", text, encoding)
+        length = str(len(data.encode(encoding, "replace")))
+        if tag in STANDARD and (following, text) != (STANDARD[tag], length):
             raise InvalidRequest(
                 f"{name}.{tag}: give the length in bytes of tag {STANDARD[tag]}, right before it"
             )
+
+
+def _check_encodable(name: str, text: str, encoding: str) -> None:
+    try:
+        text.encode(encoding)
+    except UnicodeError:
+        raise InvalidRequest(f"{name}: it has a character that {encoding} lacks") from None
 
 
 def _spell_instrument(instrument: Instrument) -> dict[int, str | None]:
@@ -317,7 +375,3 @@ def _spell_instrument(instrument: Instrument) -> dict[int, str | None]:
         tags.STRIKE_PRICE: None if instrument.strike is None else plain(instrument.strike),
         tags.PUT_OR_CALL: {"put": "0", "call": "1", None: None}[instrument.put_or_call],
     }
-
-
-def _join(layout: list[int], values: dict[int, str | None]) -> str:
-    return "".join([f"{tag}={value}{SOH}" for tag in layout if (value := values.get(tag))])

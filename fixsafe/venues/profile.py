@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from fixsafe.orders.facts import Facts, Seconds
-from fixsafe.orders.terms import OrderType, Side, TimeInForce
+from fixsafe.orders.model import OrderType, Side, TimeInForce
+from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 from fixsafe.session.settings import Numbering
 from fixsafe.venues.signers import SignerName
@@ -38,7 +38,7 @@ class Switch(_Table, frozen=True):
     why: str | None = None  # why a session must choose; without it, the default is off
 
 
-class Refusal(_Table, frozen=True):
+class LogonRefusal(_Table, frozen=True):
     """One kind of refused Logon."""
 
     when: list[Pattern]
@@ -59,7 +59,7 @@ class Logon(_Table, frozen=True):
     heartbeats: tuple[Count, Count] | None = None  # the least and the most
     cancel_on_disconnect: Switch | None = None
     attempts: tuple[Count, Seconds] | None = None  # connections, in seconds
-    refusals: list[Refusal] = []
+    refusals: list[LogonRefusal] = []
     silence: str | None = None  # the advice, if it refuses a Logon by hanging up
 
     def __post_init__(self) -> None:
@@ -99,6 +99,7 @@ class Answers(_Table, frozen=True):
     """What the venue's refusals mean. Each is a list of alternative patterns."""
 
     not_found: list[Pattern] = []
+    about_order: list[Pattern] = []  # reasons by which a status reply shows a rejected order
     cannot_ask: list[Pattern] = []
     duplicate: list[Pattern] = []
     temporary: list[Pattern] = []
@@ -121,13 +122,14 @@ class Profile(_Table, frozen=True):
     orders: Orders
     messages: Messages
     answers: Answers
-    venue: Facts
+    venue: VenueFacts
     logon: Logon = Logon()
     reset_on_logon: bool = False
     numbering: Numbering = "standard"
     resend_batch: Count | None = None
     test_host: str | None = None  # of the venue's test environment
     rest_lookup: str | None = None  # the built-in REST profile that can see its orders
+    rest_hosts: dict[str, str] = {}  # by FIX host, where the session's own key serves for that
     schedule: ScheduleTable = ScheduleTable()
     defaults: dict[str, Any] = {}  # for a session's keys, such as `host`
 

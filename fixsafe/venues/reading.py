@@ -1,9 +1,11 @@
-"""An ExecutionReport of any FIX version, read into the core's words."""
+"""What a venue's ExecutionReport or reject means, in any FIX version. Replay uses it too."""
 
 from decimal import Decimal
+from enum import Enum, auto
 
-from fixsafe.orders.numbers import read_number
-from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.model import AVERAGE, ExecType, ExecutionReport, OrdStatus, read_number
+from fixsafe.orders.reasons import Evidence
+from fixsafe.venues.profile import Answers, fits
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 from fixsafe.wire.timestamps import parse_utc
@@ -12,92 +14,137 @@ ID_LENGTH_MAX = 256
 TEXT_LENGTH_MAX = 500  # the journal has the whole message
 _LATEST_TIME = 1e11
 
-# ExecTransType (20) outranks ExecType (150), which in FIX 4.2 only repeats the order's state.
-_KIND_BY_TRANS_TYPE = {"1": Kind.BUST, "2": Kind.CORRECTION, "3": Kind.STATUS}
-_KIND_BY_EXEC_TYPE = {
-    "": Kind.FILL,  # FIX 4.0 has no ExecType; without a quantity it is no fill anyway
-    "1": Kind.FILL,
-    "2": Kind.FILL,
-    "F": Kind.FILL,
-    "5": Kind.REPLACED,
-    "8": Kind.REFUSAL,
-    "D": Kind.RESTATED,
-    "G": Kind.CORRECTION,
-    "H": Kind.BUST,
-    "I": Kind.STATUS,
+# ExecTransType (20) outranks ExecType (150), which in FIX 4.2 only repeats the order's status.
+_BY_TRANS_TYPE = {"1": ExecType.BUST, "2": ExecType.CORRECTION, "3": ExecType.STATUS}
+_BY_EXEC_TYPE = {
+    "": ExecType.TRADE,  # FIX 4.0 has no ExecType; without a quantity it is no fill anyway
+    "1": ExecType.TRADE,
+    "2": ExecType.TRADE,
+    "F": ExecType.TRADE,
+    "5": ExecType.REPLACED,
+    "8": ExecType.REJECTED,
+    "D": ExecType.RESTATED,
+    "G": ExecType.CORRECTION,
+    "H": ExecType.BUST,
+    "I": ExecType.STATUS,
 }
-# OrdStatus (39). ExecType shares these values, and stands in where OrdStatus says less.
-_STATES = dict.fromkeys("01579D", State.WORKING) | {
-    "2": State.FILLED,
-    "3": State.DONE_FOR_DAY,
-    "4": State.CANCELED,
-    "6": State.PENDING_CANCEL,
-    "8": State.REJECTED,
-    "A": State.PENDING_NEW,
-    "B": State.DONE_FOR_DAY,
-    "C": State.EXPIRED,
-    "E": State.PENDING_REPLACE,
+_BY_RESTATEMENT_REASON = {"0": ExecType.CORPORATE_ACTION, "1": ExecType.RENEWED}
+# OrdStatus (39). ExecType shares these values, and stands in where OrdStatus is missing.
+_STATUSES = dict.fromkeys("01579D", OrdStatus.WORKING) | {
+    "2": OrdStatus.FILLED,
+    "3": OrdStatus.DONE_FOR_DAY,
+    "4": OrdStatus.CANCELED,
+    "6": OrdStatus.PENDING_CANCEL,
+    "8": OrdStatus.REJECTED,
+    "A": OrdStatus.PENDING_NEW,
+    "B": OrdStatus.DONE_FOR_DAY,
+    "C": OrdStatus.EXPIRED,
+    "E": OrdStatus.PENDING_REPLACE,
 }
-_MASKING = (None, State.PENDING_CANCEL, State.PENDING_REPLACE)
+_ENDINGS = frozenset("34C")
 SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
-_NO_ID = frozenset({"", "0", "NONE", "None", "none", "UNKNOWN", "Unknown", "unknown", "N/A"})
-_TRADES = frozenset({Kind.FILL, Kind.BUST, Kind.CORRECTION})
+_PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
+_NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
+_TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})
+_UPDATE, _STATUS = ExecType.UPDATE, ExecType.STATUS
+_REJECTED_TYPE, _REJECTED_STATUS = ExecType.REJECTED, OrdStatus.REJECTED
 
 
-class Unreadable(Exception):
-    """The report cannot be trusted to say where its order stands."""
+class UnreadableReport(Exception):
+    """It cannot be trusted to say where its order stands."""
 
 
-def read_report(message: Message) -> Report:
+def read_report(
+    message: Message, position: int = 0, value_tag: int | None = None
+) -> ExecutionReport:
+    """`value_tag` has the value of all fills, at a venue without AvgPx (6)."""
     get = message.values.get
-    exec_type = get(tags.EXEC_TYPE, "")
-    kind = _KIND_BY_TRANS_TYPE.get(get(tags.EXEC_TRANS_TYPE, "")) or _KIND_BY_EXEC_TYPE.get(
-        exec_type, Kind.UPDATE
+    code, cum_qty = get(tags.EXEC_TYPE, ""), get(tags.CUM_QTY)
+    exec_type = _BY_TRANS_TYPE.get(get(tags.EXEC_TRANS_TYPE, "")) or _BY_EXEC_TYPE.get(
+        code, _UPDATE
     )
-    state = _STATES.get(get(tags.ORD_STATUS, ""))
-    if state is None or (state in _MASKING and exec_type in ("3", "4", "C")):
-        state = _STATES.get(exec_type, State.WORKING if kind is Kind.FILL else None)
-    if state is None:
-        raise Unreadable("OrdStatus (39) is missing or unknown")
-    report = Report(
-        kind,
-        state,
-        evidence(message),
-        cl_ord_id=get(tags.CL_ORD_ID) or None,
-        orig_cl_ord_id=get(tags.ORIG_CL_ORD_ID) or None,
-        order_id=_venue_id(get(tags.ORDER_ID, "")),
-        exec_id=_venue_id(get(tags.EXEC_ID, "")),
-        symbol=get(tags.SYMBOL),
-        side=SIDES.get(get(tags.SIDE, "")),
-        qty=read_number(get(tags.ORDER_QTY, "")),
-        price=read_number(get(tags.PRICE, "")),
-        stop_price=read_number(get(tags.STOP_PX, "")),
-        cum_qty=_quantity(get(tags.CUM_QTY), "CumQty (14)"),
-        leaves_qty=read_number(get(tags.LEAVES_QTY, "")),
-        avg_price=read_number(get(tags.AVG_PX, "")),
-        text=get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or None,
-        repeat=get(tags.POSS_RESEND) == "Y",
+    status = _STATUSES.get(get(tags.ORD_STATUS, ""))
+    if status is None or code in _ENDINGS:
+        status = _work_out_status(message, exec_type, status)
+    report = ExecutionReport(
+        exec_type,
+        status,
+        Evidence(position, "8", get(tags.MSG_SEQ_NUM, "")),
+        get(tags.CL_ORD_ID) or None,
+        get(tags.ORIG_CL_ORD_ID) or None,
+        _venue_id(get(tags.ORDER_ID, "")),
+        get(tags.SYMBOL),
+        SIDES.get(get(tags.SIDE, "")),
+        read_number(get(tags.ORDER_QTY, "")),
+        read_number(get(tags.PRICE, "")),
+        read_number(get(tags.STOP_PX, "")),
+        _quantity(cum_qty, "CumQty (14)") if cum_qty else None,
+        read_number(get(tags.LEAVES_QTY, "")),
+        read_number(get(tags.AVG_PX, "")),
+        get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or None,
+        get(tags.POSS_RESEND) == "Y",
     )
     if report.qty and report.qty < 0:
-        raise Unreadable("OrderQty (38) is negative")
-    if kind in _TRADES:
-        _read_trade(report, message)
+        raise UnreadableReport("OrderQty (38) is negative")
+    if exec_type is not _UPDATE:
+        _read_execution(report, message)
+    if value_tag and report.cum_qty and not report.avg_price:
+        value = read_number(get(value_tag, ""))
+        report.avg_price = value and AVERAGE.divide(value, report.cum_qty)
     return report
 
 
-def _read_trade(report: Report, message: Message) -> None:
+def _work_out_status(message: Message, exec_type: ExecType, stated: OrdStatus | None) -> OrdStatus:
     get = message.values.get
-    report.last_qty = _quantity(get(tags.LAST_QTY), "LastQty (32)")
+    code, leaves = get(tags.EXEC_TYPE, ""), read_number(get(tags.LEAVES_QTY, ""))
+    if stated is None and get(tags.ORD_STATUS):
+        if exec_type in _TRADES or code in _ENDINGS:
+            return OrdStatus.UNKNOWN  # what it says has filled still counts
+        raise UnreadableReport("OrdStatus (39) is not understood")
+    if stated is None:
+        if status := _STATUSES.get(code, OrdStatus.WORKING if exec_type in _TRADES else None):
+            return status
+        raise UnreadableReport("OrdStatus (39) is missing")
+    # ExecType says that the order has ended. Some venues leave OrdStatus as it was.
+    if stated in (OrdStatus.PENDING_CANCEL, OrdStatus.PENDING_REPLACE):
+        return _STATUSES[code]
+    if stated in (OrdStatus.WORKING, OrdStatus.PENDING_NEW) and not leaves:
+        return OrdStatus.UNKNOWN if leaves is None else _STATUSES[code]
+    return stated
+
+
+def _read_execution(report: ExecutionReport, message: Message) -> None:
+    get = message.values.get
+    report.exec_id = _venue_id(get(tags.EXEC_ID, ""))
+    if report.exec_type is ExecType.RESTATED:
+        reason = get(tags.EXEC_RESTATEMENT_REASON, "")
+        report.exec_type = _BY_RESTATEMENT_REASON.get(reason, ExecType.RESTATED)
+    if report.exec_type not in _TRADES:
+        return
+    last_qty, at = get(tags.LAST_QTY), parse_utc(get(tags.TRANSACT_TIME, ""))
+    report.last_qty = _quantity(last_qty, "LastQty (32)") if last_qty else None
     report.last_price = read_number(get(tags.LAST_PX, ""))
     report.ref_exec_id = _venue_id(get(tags.EXEC_REF_ID, ""))
-    at = parse_utc(get(tags.TRANSACT_TIME, ""))
     report.at = at if at and 0 < at < _LATEST_TIME else None
-    if report.kind is not Kind.FILL:
+    if report.exec_type is not ExecType.TRADE:
         return
     if not report.last_qty:
-        report.kind = Kind.UPDATE
+        report.exec_type = ExecType.UPDATE
     elif report.cum_qty is not None and report.cum_qty < report.last_qty:
         report.cum_qty = None  # a total that leaves out its own fill is no total
+
+
+def _venue_id(text: str) -> str | None:
+    if len(text) > ID_LENGTH_MAX:
+        raise UnreadableReport(f"an ID is longer than {ID_LENGTH_MAX} characters")
+    return None if text in _NO_ID else text
+
+
+def _quantity(text: str, name: str) -> Decimal:
+    number = read_number(text)
+    if number is None or number < 0:
+        raise UnreadableReport(f"{name} is not a quantity")
+    return number
 
 
 def is_leg_report(message: Message) -> bool:
@@ -105,20 +152,82 @@ def is_leg_report(message: Message) -> bool:
     return message.values.get(tags.MULTI_LEG_REPORTING_TYPE) == "2"
 
 
-def evidence(message: Message) -> str:
-    return f"35={message.type} 34={message.values.get(tags.MSG_SEQ_NUM)}"
+# Rejects and status replies
 
 
-def _venue_id(text: str) -> str | None:
-    if len(text) > ID_LENGTH_MAX:
-        raise Unreadable(f"an ID is longer than {ID_LENGTH_MAX} characters")
-    return None if text in _NO_ID else text
+class Meaning(Enum):
+    """Of a message that says no."""
+
+    NOT_FOUND = auto()  # the answer to a status request
+    CANNOT_ASK = auto()  # likewise: the venue takes none
+    STATUS_FAILED = auto()  # likewise: it says nothing of the order
+    AMBIGUOUS = auto()  # it may reject the order, or only a status request
+    OUTCOME_UNKNOWN = auto()
+    REJECT = auto()  # of an order, a replace or a cancel
 
 
-def _quantity(text: str | None, name: str) -> Decimal | None:
-    if not text:
-        return None
-    number = read_number(text)
-    if number is None or number < 0:
-        raise Unreadable(f"{name} is not a quantity")
-    return number
+def is_status_reply(message: Message, report: ExecutionReport | None) -> bool:
+    values = message.values
+    if report is None:
+        return values.get(tags.REF_MSG_TYPE) == "H" or values.get(tags.EXEC_TYPE) == "I"
+    return report.exec_type is _STATUS or tags.ORD_STATUS_REQ_ID in values
+
+
+def says_no(message: Message, report: ExecutionReport, answers: Answers) -> bool:
+    if report.exec_type is _REJECTED_TYPE or report.ord_status is _REJECTED_STATUS:
+        return True
+    if answers.code_tag and answers.code_tag in message.values:
+        return fits(answers.outcome_unknown, message.values)
+    return is_status_reply(message, report) and fits(answers.not_found, message.values)
+
+
+def classify(
+    message: Message,
+    report: ExecutionReport | None,
+    answers: Answers,
+    *,
+    names_question: bool,
+    may_be_asked: bool,
+) -> Meaning:
+    """`names_question`: by 45 or 379. `may_be_asked`: one about the order that it names is open."""
+    values = message.values
+    is_not_found, is_duplicate = fits(answers.not_found, values), fits(answers.duplicate, values)
+    is_answer = names_question or is_status_reply(message, report)
+    # Some venues word "not found" like a reject; one of a cancel also names the order in 41.
+    is_answer |= bool(report and is_not_found and report.orig_cl_ord_id in (None, report.cl_ord_id))
+    names_other = tags.REF_SEQ_NUM in values or tags.REF_MSG_TYPE in values
+    could_answer = message.type == "8" or (message.type in ("j", "3") and not names_other)
+    if is_answer or (may_be_asked and could_answer and not is_duplicate):
+        if fits(answers.cannot_ask, values):
+            return Meaning.CANNOT_ASK
+        if is_not_found:
+            return Meaning.NOT_FOUND
+        return Meaning.STATUS_FAILED if is_answer and report is None else Meaning.AMBIGUOUS
+    is_unlisted = answers.refusals and not (is_duplicate or fits(answers.refusals, values))
+    is_unknown = is_unlisted or fits(answers.outcome_unknown, values)
+    return Meaning.OUTCOME_UNKNOWN if is_unknown else Meaning.REJECT
+
+
+def shows_rejected_order(
+    message: Message, report: ExecutionReport | None, answers: Answers
+) -> bool:
+    """For an ambiguous reject. Venues also say "rejected" when they mean the question."""
+    values = message.values
+    is_passing = fits(answers.temporary, values) or fits(answers.outcome_unknown, values)
+    names_order = report and report.order_id and report.ord_status is OrdStatus.REJECTED
+    return bool(names_order) and fits(answers.about_order, values) and not is_passing
+
+
+def words_of(message: Message, answers: Answers) -> str:
+    """Why the venue said no."""
+    names = {
+        tags.ORD_REJ_REASON: "OrdRejReason",
+        tags.CXL_REJ_REASON: "CxlRejReason",
+        tags.BUSINESS_REJECT_REASON: "BusinessRejectReason",
+        tags.SESSION_REJECT_REASON: "SessionRejectReason",
+        tags.REF_TAG_ID: "tag",
+    }
+    codes = [f"{name} {code[:16]}" for tag, name in names.items() if (code := message.get(tag))]
+    text = message.values.get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or ", ".join(codes)
+    own_code = message.values.get(answers.code_tag or 0, "")[:16] if answers.code_tag else ""
+    return (text or "no reason given") + (f" ({own_code})" if own_code else "")

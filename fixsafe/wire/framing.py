@@ -1,5 +1,7 @@
 """Cuts a byte stream into messages, however it was split and whatever junk it holds."""
 
+from dataclasses import dataclass
+
 from fixsafe.wire.message import (
     NO_OPENING,
     OPENING,
@@ -8,18 +10,33 @@ from fixsafe.wire.message import (
     DataFields,
     Garbled,
     Message,
+    frame,
     parse_frame,
+    split,
 )
 
-MESSAGE_BYTES_MAX = 1024 * 1024
+MESSAGE_BYTES_MAX = 1024 * 1024  # of a longer one, only the beginning is kept
+SKIPPED_BYTES_MAX = 1024 * MESSAGE_BYTES_MAX  # a longer length is taken for garbage
+_BEGINNING_BYTES = 2048
 _OPENING_BYTES_MAX = 42  # no match of OPENING is longer
+
+
+@dataclass(slots=True)
+class _Skipping:
+    """A message that is too long to keep. It must be counted, or it would be resent for ever."""
+
+    beginning: Message
+    bytes_left: int
+    total: int = 0  # of all bytes so far
+    trailer: bytes = b""
 
 
 class Framer:
     """Reads one connection. It keeps at most one unfinished message."""
 
-    def __init__(self, data_fields: DataFields = STANDARD) -> None:
-        self._data_fields = data_fields
+    def __init__(self, data_fields: DataFields = STANDARD, encoding: str = "utf-8") -> None:
+        self._data_fields, self._encoding = data_fields, encoding
+        self._skipping: _Skipping | None = None
         self._pending = bytearray()
         self._bytes_needed = 0
         self._in_junk = False  # the bytes up to the next opening have been reported already
@@ -38,22 +55,33 @@ class Framer:
 
     def _read(self, data: bytes, found: list[Message | Garbled]) -> int:
         """Add to `found`, and return the position of the first byte to keep."""
-        position = 0
+        position = self._skip(data, 0, found) if self._skipping else 0
         while opening := OPENING.search(data, position):
             start, body_start = opening.span()
             if start > position:
                 self._report_junk(found)
             body_end = body_start + int(opening[2])
             end = body_end + TRAILER_BYTES
-            if end - start > MESSAGE_BYTES_MAX:
-                found.append(Garbled(f"it is longer than {MESSAGE_BYTES_MAX:,} bytes"))
+            if end - start > SKIPPED_BYTES_MAX:
+                found.append(Garbled(f"it is longer than {SKIPPED_BYTES_MAX:,} bytes"))
                 self._in_junk, position = True, body_start
                 continue
-            if end > len(data):
-                self._bytes_needed = end - start
+            is_too_long = end - start > MESSAGE_BYTES_MAX
+            if (needed := body_start + _BEGINNING_BYTES if is_too_long else end) > len(data):
+                self._bytes_needed = needed - start
                 return start
+            if is_too_long:
+                fields = data[body_start:needed].rpartition(b"\x01")[0] + b"\x01"
+                beginning = split(frame(opening[1], fields), self._data_fields, self._encoding)
+                self._skipping, beginning.is_cut = _Skipping(beginning, end - start), True
+                position = self._skip(data, start, found)
+                continue
             try:
-                found.append(parse_frame(data[start:end], body_start - start, self._data_fields))
+                found.append(
+                    parse_frame(
+                        data[start:end], body_start - start, self._data_fields, self._encoding
+                    )
+                )
                 self._in_junk, position = False, end
             except Garbled as garbled:
                 # Skip the whole stated body: a message quoted in it must not pass for a real one.
@@ -63,6 +91,22 @@ class Framer:
         if keep > position or not b"8=FIX".startswith(data[keep : keep + 5]):
             self._report_junk(found)
         return keep
+
+    def _skip(self, data: bytes, start: int, found: list[Message | Garbled]) -> int:
+        """Returns the position after what belongs to the message that is being skipped."""
+        skipping = self._skipping
+        assert skipping
+        piece = data[start : start + skipping.bytes_left]
+        skipping.bytes_left, skipping.total = (
+            skipping.bytes_left - len(piece),
+            skipping.total + sum(piece),
+        )
+        trailer = skipping.trailer = (skipping.trailer + piece[-TRAILER_BYTES:])[-TRAILER_BYTES:]
+        if not skipping.bytes_left:
+            is_whole = trailer == b"10=%03d\x01" % ((skipping.total - sum(trailer)) & 255)
+            found.append(skipping.beginning if is_whole else Garbled("CheckSum (10) is wrong"))
+            self._skipping, self._in_junk = None, not is_whole
+        return start + len(piece)
 
     def _report_junk(self, found: list[Message | Garbled]) -> None:
         if not self._in_junk:

@@ -16,14 +16,14 @@ class Node(NamedTuple):
 def nest(message: Message, dictionary: Dictionary) -> list[Node]:
     """Every field, in wire order. Nothing is refused, and no count is believed."""
     layout = dictionary.layout(message.type) or dictionary.header
-    reader = _Reader(message.fields, dictionary)
+    reader = _GroupReader(message.fields, dictionary)
     nodes = []
     while reader.position < len(reader.fields):
         nodes.append(reader.read_node(layout))
     return nodes
 
 
-class _Reader:
+class _GroupReader:
     def __init__(self, fields: list[Field], dictionary: Dictionary) -> None:
         self.fields = fields
         self.position = 0

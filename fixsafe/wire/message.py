@@ -42,13 +42,15 @@ class Garbled(Exception):
 class Message:
     """A parsed message. `values` has the first occurrence of each tag, `fields` has them all."""
 
-    __slots__ = ("_fields", "raw", "type", "values")
+    __slots__ = ("_fields", "is_cut", "position", "raw", "type", "values")
 
     def __init__(self, raw: bytes, values: dict[int, str], fields: list[Field] | None) -> None:
         self.raw = raw
         self.values = values
         self.type = values.get(tags.MSG_TYPE, "")
         self._fields = fields  # None when no tag repeats, so that `values` has everything
+        self.is_cut = False  # it was too long to read, and this is only its beginning
+        self.position = 0  # in the journal, for whoever stores it
 
     @property
     def fields(self) -> list[Field]:
@@ -72,7 +74,9 @@ def parse(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
     return parse_frame(raw, opening.end(), data_fields)
 
 
-def parse_frame(raw: bytes, body_start: int, data_fields: DataFields) -> Message:
+def parse_frame(
+    raw: bytes, body_start: int, data_fields: DataFields, encoding: str = "utf-8"
+) -> Message:
     """`parse`, for a caller that has cut `raw` to the length that its opening states."""
     summed = raw[:-TRAILER_BYTES]
     if not raw.endswith(_TRAILERS[checksum(summed)]) or summed[-1] != ord(SOH):
@@ -81,10 +85,10 @@ def parse_frame(raw: bytes, body_start: int, data_fields: DataFields) -> Message
         raise Garbled("BodyLength (9) does not lead to CheckSum (10)")
     if not raw.startswith(b"35=", body_start):
         raise Garbled("MsgType (35) is not the third field")
-    return split(raw, data_fields)
+    return split(raw, data_fields, encoding)
 
 
-def split(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
+def split(raw: bytes, data_fields: DataFields = STANDARD, encoding: str = "utf-8") -> Message:
     """Read the fields, and check nothing.
 
     A piece with no tag number gets `tags.INVALID`. To call its message garbled would stall the
@@ -93,7 +97,7 @@ def split(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
     separators = raw.translate(None, _ALL_BUT_SEPARATORS)
     count = len(separators) // 2
     if separators == b"=\x01" * count and raw.endswith(b"\x01"):  # no value holds "="
-        parts = raw.decode(errors="replace").replace("=", SOH).split(SOH)
+        parts = raw.decode(encoding, "replace").replace("=", SOH).split(SOH)
         names = SOH.join(parts[::2])
         numbers = (
             _tag_numbers(names)
@@ -105,11 +109,7 @@ def split(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
             if len(values) == count:
                 return Message(raw, values, None)
             return _from_fields(raw, list(zip(numbers, parts[1::2], strict=True)))
-    return _split_one_by_one(raw, data_fields)
-
-
-def _split_one_by_one(raw: bytes, data_fields: DataFields) -> Message:
-    fields = [(tag, value.decode(errors="replace")) for tag, value in scan(raw, data_fields)]
+    fields = [(tag, value.decode(encoding, "replace")) for tag, value in scan(raw, data_fields)]
     return _from_fields(raw, fields)
 
 

@@ -18,7 +18,7 @@ def read_spec(data: bytes) -> Spec:
         raise ConfigError(f"it is not valid XML ({error})") from None
     if root.tag != "fix" or root.find("fields") is None or root.find("messages") is None:
         raise ConfigError("it needs a <fix> element that holds <messages> and <fields>")
-    reader = _Reader(root)
+    reader = _XmlReader(root)
     messages = {}
     for element in root.iterfind("messages/message"):
         name = _attribute(element, "name")
@@ -34,7 +34,7 @@ def read_spec(data: bytes) -> Spec:
     )
 
 
-class _Reader:
+class _XmlReader:
     def __init__(self, root: Element) -> None:
         self.fields: dict[int, FieldSpec] = {}
         self.components: dict[str, tuple[Member, ...]] = {}  # those that are used

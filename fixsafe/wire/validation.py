@@ -13,7 +13,7 @@ from fixsafe.wire.spec import FieldSpec
 from fixsafe.wire.timestamps import parse_utc
 
 
-class Reason(IntEnum):
+class RejectReason(IntEnum):
     """SessionRejectReason (373)."""
 
     INVALID_TAG_NUMBER = 0
@@ -34,22 +34,22 @@ class Reason(IntEnum):
 class Fault(NamedTuple):
     """What is wrong with a message, as a Reject says it: 373, 371 and 58."""
 
-    reason: Reason
+    reason: RejectReason
     tag: int | None
     text: str
 
 
 _COMPLAINTS = {
-    Reason.INVALID_TAG_NUMBER: "is not in the dictionary",
-    Reason.REQUIRED_TAG_MISSING: "is missing",
-    Reason.TAG_NOT_OF_THIS_MESSAGE: "does not belong here in this type of message",
-    Reason.EMPTY_VALUE: "has no value",
-    Reason.VALUE_OUT_OF_RANGE: "has a value that is out of range",
-    Reason.BAD_FORMAT: "has a value of the wrong format",
-    Reason.REPEATED_TAG: "appears more than once",
-    Reason.TAG_OUT_OF_ORDER: "is out of order: header, body, trailer",
-    Reason.GROUP_OUT_OF_ORDER: "comes before the first field of its group",
-    Reason.WRONG_GROUP_COUNT: "does not match the number of entries",
+    RejectReason.INVALID_TAG_NUMBER: "is not in the dictionary",
+    RejectReason.REQUIRED_TAG_MISSING: "is missing",
+    RejectReason.TAG_NOT_OF_THIS_MESSAGE: "does not belong here in this type of message",
+    RejectReason.EMPTY_VALUE: "has no value",
+    RejectReason.VALUE_OUT_OF_RANGE: "has a value that is out of range",
+    RejectReason.BAD_FORMAT: "has a value of the wrong format",
+    RejectReason.REPEATED_TAG: "appears more than once",
+    RejectReason.TAG_OUT_OF_ORDER: "is out of order: header, body, trailer",
+    RejectReason.GROUP_OUT_OF_ORDER: "comes before the first field of its group",
+    RejectReason.WRONG_GROUP_COUNT: "does not match the number of entries",
 }
 
 _DATE = r"\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -75,7 +75,7 @@ _FORMATS: dict[str, Callable[[str], object]] = {
 }
 
 
-def field_fault(reason: Reason, tag: int, name: str | None) -> Fault:
+def field_fault(reason: RejectReason, tag: int, name: str | None) -> Fault:
     """A fault that names its field. It never quotes the value, which may be a secret."""
     subject = f"{name} ({tag})" if name else f"Tag {tag}"
     return Fault(reason, tag, f"{subject} {_COMPLAINTS[reason]}")
@@ -85,11 +85,11 @@ def validate(message: Message, dictionary: Dictionary) -> Fault | None:
     """The first fault: of structure if there is one, else of a value."""
     layout = dictionary.layout(message.type)
     if layout is None:
-        return Fault(Reason.INVALID_MSG_TYPE, None, "MsgType (35) is not in the dictionary")
+        return Fault(RejectReason.INVALID_MSG_TYPE, None, "MsgType (35) is not in the dictionary")
     fields = dictionary.owner(message.type).fields
     nodes = nest(message, dictionary)
     for findings in (
-        ((Reason.INVALID_TAG_NUMBER, tag) for tag, _ in message.fields if tag not in fields),
+        ((RejectReason.INVALID_TAG_NUMBER, tag) for tag, _ in message.fields if tag not in fields),
         _check_order(nodes, dictionary),
         _check_members(nodes, layout),
         _check_values(message, fields),
@@ -99,45 +99,49 @@ def validate(message: Message, dictionary: Dictionary) -> Fault | None:
     return None
 
 
-def _check_order(nodes: list[Node], dictionary: Dictionary) -> Iterator[tuple[Reason, int]]:
+def _check_order(nodes: list[Node], dictionary: Dictionary) -> Iterator[tuple[RejectReason, int]]:
     reached = 0
     for tag, _, _ in nodes:
         part = 0 if tag in dictionary.header.tags else 2 if tag in dictionary.trailer.tags else 1
         if part < reached:
-            yield Reason.TAG_OUT_OF_ORDER, tag
+            yield RejectReason.TAG_OUT_OF_ORDER, tag
         reached = part
 
 
-def _check_members(nodes: list[Node], layout: Layout) -> Iterator[tuple[Reason, int]]:
+def _check_members(nodes: list[Node], layout: Layout) -> Iterator[tuple[RejectReason, int]]:
     seen = set()
     for node in nodes:
         if node.tag not in layout.tags:
-            yield Reason.TAG_NOT_OF_THIS_MESSAGE, node.tag
+            yield RejectReason.TAG_NOT_OF_THIS_MESSAGE, node.tag
         elif node.tag in seen:
-            yield Reason.REPEATED_TAG, node.tag
+            yield RejectReason.REPEATED_TAG, node.tag
         elif entry_layout := layout.tags[node.tag]:
             yield from _check_group(node, entry_layout)
         seen.add(node.tag)
-    yield from ((Reason.REQUIRED_TAG_MISSING, tag) for tag in layout.required if tag not in seen)
+    yield from (
+        (RejectReason.REQUIRED_TAG_MISSING, tag) for tag in layout.required if tag not in seen
+    )
 
 
-def _check_group(count: Node, layout: Layout) -> Iterator[tuple[Reason, int]]:
+def _check_group(count: Node, layout: Layout) -> Iterator[tuple[RejectReason, int]]:
     for entry in count.entries:
         if entry[0].tag != next(iter(layout.tags)):
-            yield Reason.GROUP_OUT_OF_ORDER, entry[0].tag
+            yield RejectReason.GROUP_OUT_OF_ORDER, entry[0].tag
         yield from _check_members(entry, layout)
     if whole_number(count.value) != len(count.entries):
-        yield Reason.WRONG_GROUP_COUNT, count.tag
+        yield RejectReason.WRONG_GROUP_COUNT, count.tag
 
 
-def _check_values(message: Message, fields: dict[int, FieldSpec]) -> Iterator[tuple[Reason, int]]:
+def _check_values(
+    message: Message, fields: dict[int, FieldSpec]
+) -> Iterator[tuple[RejectReason, int]]:
     for tag, value in message.fields:
         spec = fields[tag]
         if not value:
-            yield Reason.EMPTY_VALUE, tag
+            yield RejectReason.EMPTY_VALUE, tag
         elif spec.type in _FORMATS and _FORMATS[spec.type](value) is None:
-            yield Reason.BAD_FORMAT, tag
+            yield RejectReason.BAD_FORMAT, tag
         elif spec.values and tag != tags.MSG_TYPE:
             choices = value.split(" ") if spec.type.startswith("MULTIPLE") else [value]
             if not all(choice in spec.values for choice in choices):
-                yield Reason.VALUE_OUT_OF_RANGE, tag
+                yield RejectReason.VALUE_OUT_OF_RANGE, tag

@@ -1,7 +1,9 @@
 """`fixsafe mcp` in its own process, with the SDK's client."""
 
+import jsonschema
 from mcp import Client, StdioServerParameters
 
+import fixsafe
 from tests.api.stack import FILLING, RESTING
 from tests.installed import COMMAND
 
@@ -70,3 +72,28 @@ async def test_doubt_and_a_lost_gateway_are_results_that_say_to_wait(stack):
         lost = await call(client, "place_order", key="other", **RESTING)
     assert (doubt["status"], lost["status"]) == ("in_doubt", "unknown")
     assert all("Wait" in one["advice"] and "new key" in one["advice"] for one in (doubt, lost))
+
+
+def check_portable(schema):
+    """Hosts differ in what they take. All take one type, and arrays and objects spelled out."""
+    assert schema["type"] in ("string", "integer", "boolean", "array", "object"), schema
+    if schema["type"] == "array":
+        check_portable(schema["items"])
+    if schema["type"] == "object":
+        assert set(schema.get("required", ())) <= schema["properties"].keys()
+        for inner in schema["properties"].values():
+            check_portable(inner)
+
+
+async def test_every_schema_is_one_that_any_host_takes(stack):
+    async with model(stack, "--allow-orders") as client:
+        schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        for schema in schemas.values():
+            jsonschema.Draft202012Validator.check_schema(schema)
+            check_portable(schema)
+        placing = schemas["place_order"]
+        assert placing["properties"].keys() == {"key", *fixsafe.OrderFields.__annotations__}
+        order = RESTING | {"key": "k", "tags": [["100", "XNAS"]], "max_age": "5"}
+        jsonschema.validate(order, placing)
+        assert (await call(client, "place_order", **order))["status"] == "open"
+    assert [one.message.get(100) for one in stack.venue.received][-1] == "XNAS"

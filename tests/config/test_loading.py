@@ -14,7 +14,7 @@ def test_defaults_are_safe(tmp_path):
     assert (config.data_dir, config.api.listen) == (tmp_path / "data", "127.0.0.1:8471")
     assert plan.tls.check_hostname
     facts = plan.config.profile.venue
-    assert (facts.lookup, facts.unique, facts.sequence_proof) == ("open", "open", True)
+    assert (facts.lookup, facts.unique, facts.sequence_proof) == ("open", "open", False)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fixsafe
-from tests.end_to_end.venues import FILLING, QUICK, RESTING, on_both_engines
+from tests.end_to_end.venues import FILLING, QUICK, RESTING, LiveVenue, on_both_engines
 from tests.installed import PATIENCE, eventually
 
 pytestmark = on_both_engines
@@ -64,13 +64,18 @@ def test_case_06_the_venue_says_our_number_is_too_low(site, venue):
     session = eventually(stopped)
     ours = venue.got("A")[-1].get(34)
     assert f"we are at {ours} and the peer expects {expected}" in session.reason
-    assert "orders may exist" in session.reason and session.reason in site.log()
+    assert "orders may exist" in session.reason and site.logs(session.reason)
     site.restart()
     assert eventually(stopped) == session
     assert [logon.get(141) for logon in venue.got("A")] == [None] * 3
 
     advised = re.search(r"`fixsafe (session set-seq .*?)`", session.reason)[1]
     assert site.run(*advised.split()).returncode == 0
+    eventually(lambda: client.sessions()[0].state == "ready")
+    with pytest.raises(fixsafe.Halted):
+        client.place("after", **FILLING)
+    assert "--accept-forgotten" in site.run("resume").stderr
+    assert site.run("resume", "--accept-forgotten").returncode == 0
     assert place_and_settle(client, ["after"]).status == "filled"
     assert [int(logon.get(34)) for logon in venue.got("A")[3:]] == [expected]
     assert len(venue.orders) == 41
@@ -103,7 +108,7 @@ def test_case_07_the_disk_fills(site, venue):
 def test_case_21_repeating_groups_keep_their_order_over_a_restart(site, venue):
     parties = [(453, "2"), (448, "DESK"), (447, "D"), (452, "1"), (802, "1"), (523, "SUB")]
     parties += [(803, "2"), (448, "TRADER"), (447, "D"), (452, "11")]
-    site.configure(reconnect=3600, recovery=QUICK)
+    site.configure(reconnect=3600, recovery=QUICK, venue={"sequence_proof": True})
     venue.faults.arm("never-arrived")
     site.start()
     client = site.client()
@@ -118,11 +123,17 @@ def test_case_21_repeating_groups_keep_their_order_over_a_restart(site, venue):
         assert copy.fields[start : start + len(parties)] == parties
 
 
-def test_kill_9_in_a_loop_under_load_doubles_and_loses_nothing(site, venue):
+@pytest.fixture
+def venue_that_sees_all(site):
+    with LiveVenue(site.venue_port, lookup="all") as venue:
+        yield venue
+
+
+def test_kill_9_in_a_loop_under_load_doubles_and_loses_nothing(site, venue_that_sees_all):
     """Each intent has a quantity of its own, by which the venue's book is audited."""
 
     def trade(client):
-        count = 0
+        count = 1
         while not enough.is_set():
             numbers = range(count + 1, count + 11)
             client.place_many([FILLING | {"key": f"k{n}", "qty": n} for n in numbers])
@@ -131,7 +142,8 @@ def test_kill_9_in_a_loop_under_load_doubles_and_loses_nothing(site, venue):
 
     site.configure(recovery={"ack_timeout": 2, "settle": 0.2, "max_age": 600})
     site.start(ready=True)
-    enough, chance = threading.Event(), random.Random(1)
+    place_and_settle(site.client(), ["control"], FILLING | {"qty": 1})
+    venue, enough, chance = venue_that_sees_all, threading.Event(), random.Random(1)
     with ThreadPoolExecutor() as pool:
         trading = pool.submit(trade, site.client())
         try:

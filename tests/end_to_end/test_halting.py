@@ -19,8 +19,7 @@ def test_orders_in_the_sockets_buffer_do_not_leave_during_a_halt(site):
         client = site.client()
         with Script(listener) as peer:
             peer.log_on()
-            for number in range(200):
-                client.place(f"k{number}", **RESTING)
+            client.place_many([RESTING | {"key": f"k{number}"} for number in range(200)])
             eventually(lambda: client.get("k199").status != "queued")
             client.halt()
             eventually(lambda: "halted before the network took an order" in site.log())

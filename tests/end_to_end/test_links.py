@@ -32,7 +32,7 @@ def test_case_02_a_timeout_but_the_order_is_there(site, venue):
     assert len(venue.got("D")) == 1
 
 
-def test_case_02_a_refused_resend_does_not_reject_the_first_attempt(site):
+def test_case_02_a_rejected_resend_does_not_reject_the_first_attempt(site):
     def run_out_of_funds(_outputs):
         if venue.orders:
             venue.refuse_next("Insufficient funds")
@@ -49,7 +49,7 @@ def test_case_02_a_refused_resend_does_not_reject_the_first_attempt(site):
 
 
 def test_case_03_a_write_into_a_dead_link(site, venue):
-    site.configure(heartbeat=1, recovery=QUICK | {"resend": False})
+    site.configure(heartbeat=1, recovery=QUICK | {"resend": False}, venue={"sequence_proof": True})
     venue.faults.arm("silent")
     site.start(ready=True)
     client = site.client()
@@ -61,7 +61,8 @@ def test_case_03_a_write_into_a_dead_link(site, venue):
         if "not_placed" in statuses:
             break
     assert list(dict.fromkeys(statuses)) == ["sent", "in_doubt", "not_placed"]
-    assert "no answer came within 0.3 s" in site.log()
+    assert "ack_timeout" in [step.code for step in client.story("k")]
+    assert site.logs("no answer came within 0.3 s")
     after_order = site.run("log").stdout.partition("|35=D|")[2]
     dead_link, _, next_link = after_order.partition("|35=A|")
     assert "|35=1|" in dead_link and "|35=H|" in next_link
@@ -75,7 +76,7 @@ def test_case_04_an_order_while_logged_out(site):
     young = client.place("young", **RESTING)
     assert (old.status, young.status) == ("queued", "queued")
     old = client.wait("old", timeout=PATIENCE)
-    assert old.status == "not_placed" and "max_age" in old.reason
+    assert (old.status, old.reason_code) == ("not_placed", "stale")
     assert client.get("young").status == "queued"
     with LiveVenue(site.venue_port) as venue:
         young = client.wait("young", "ack", PATIENCE)
@@ -113,6 +114,7 @@ def test_case_15_no_answer_to_logon(site):
             with Script(listener) as peer:
                 assert set(peer.the_rest()) <= {"A"}
     assert client.get("k").status == "queued"
+    assert site.logs("disconnected")
     ended = next(line for line in site.log().splitlines() if "disconnected" in line)
     assert "Logon" in ended and "0.3 s" in ended and "trying again in 0.2 s" in ended
 

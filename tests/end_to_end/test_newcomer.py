@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,13 +15,21 @@ from tests.installed import PATIENCE, eventually
 ROOT = Path(__file__).parents[2]
 
 
-def test_from_init_to_an_orders_story(site):
+def init(site, more=""):
+    """`more` joins the session's table."""
     site.config.unlink()
     assert site.run("init").returncode == 0
-    written = site.config.read_text()
-    site.config.write_text(
-        written.replace(":8471", f":{site.api_port}").replace("= 9878", f"= {site.venue_port}")
-    )
+    written = site.config.read_text().replace(":8471", f":{site.api_port}")
+    site.config.write_text(written.replace("= 9878", f"= {site.venue_port}\n{more}"))
+
+
+def fill_a_control(client):
+    client.place("control", **FILLING)
+    assert client.wait("control", timeout=PATIENCE).status == "filled"
+
+
+def test_from_init_to_an_orders_story(site):
+    init(site)
     site.start_sim()
     site.start()
     options = [word for name, value in FILLING.items() for word in (f"--{name}", value)]
@@ -32,14 +41,41 @@ def test_from_init_to_an_orders_story(site):
 
 
 @pytest.mark.parametrize(
+    ("has_filled", "options", "status"),
+    [(True, (), "open"), (False, (), "in_doubt"), (True, ("--lookup", "open"), "in_doubt")],
+)
+def test_a_lost_order_ends_as_check_says(site, has_filled, options, status):
+    init(site, "reconnect = 0.05\nrecovery.settle = 0.2")
+    [said] = json.loads(site.run("check", "--json").stdout)["sessions"]
+    assert "earlier filled order" in said["settled_by_itself"][-1]
+    assert "none has filled before it or the control fails" in said["doubts_for_a_person"][0]
+    site.start_sim("--fault", "never-arrived", "--nth", 1 + has_filled, *options)
+    site.start()
+    client = site.client()
+    if has_filled:
+        fill_a_control(client)
+    client.place("lost", **RESTING)
+    eventually(
+        lambda: client.get("lost").order_id or client.get("lost").reason_code == "no_evidence"
+    )
+    assert client.get("lost").status == status
+    assert len(site.book()) == has_filled + (status == "open")
+    traffic = site.run("log", "--order", "lost").stdout
+    assert ("|97=Y|" in traffic) == (status == "open")
+    if has_filled:
+        assert re.search(rf"\|35=H\|.*\|11={client.get('control').cl_ord_id}\|", traffic)
+
+
+@pytest.mark.parametrize(
     ("profile", "begin_string"),
     [("fix42", "FIX.4.2"), ("fix44", "FIX.4.4"), ("fix50sp2", "FIXT.1.1")],
 )
 def test_each_version_recovers_replaces_cancels_and_fills(site, profile, begin_string):
     site.configure(profile=profile, recovery=QUICK)
-    site.start_sim("--strict", "--fault", "never-arrived")
+    site.start_sim("--strict", "--fault", "never-arrived", "--nth", 2)
     site.start()
     client = site.client()
+    fill_a_control(client)
     client.place("rests", **RESTING)
     assert client.wait("rests", "ack", PATIENCE).status == "open"
     client.replace("rests", key="more", qty="150")
@@ -48,7 +84,7 @@ def test_each_version_recovers_replaces_cancels_and_fills(site, profile, begin_s
     assert client.wait("rests", timeout=PATIENCE).status == "canceled"
     client.place("fills", **FILLING)
     assert client.wait("fills", timeout=PATIENCE).filled_qty == 100
-    assert [order["state"] for order in site.book()] == ["canceled", "filled"]
+    assert [order["state"] for order in site.book()] == ["filled", "canceled", "filled"]
     traffic = site.run("log").stdout
     assert f"8={begin_string}|" in traffic and "|97=Y|" in traffic and "|35=3|" not in traffic
 
@@ -59,14 +95,15 @@ def test_each_version_recovers_replaces_cancels_and_fills(site, profile, begin_s
 def test_each_fault_ends_with_one_order(site, fault):
     late = fault.startswith("late")  # a venue must act within `settle`
     site.configure(heartbeat=1, recovery=QUICK | ({"settle": 5} if late else {}))
-    site.start_sim("--fault", fault)
+    site.start_sim("--fault", fault, "--nth", 2)
     site.start()
     client = site.client()
+    fill_a_control(client)
     client.place("k", **RESTING)
     order = client.wait("k", "ack", PATIENCE)
     eventually(lambda: "in doubt" in site.log())
     assert site.stop() == 0
-    [booked] = site.book()
+    [_, booked] = site.book()
     assert (order.status, order.order_id) == (booked["state"], booked["order_id"])
     assert order.chain[0].attempts == (2 if fault in ("never-arrived", "silent") else 1)
 

@@ -96,3 +96,35 @@ def test_secrets_are_kept_nowhere_though_the_venue_quotes_them(site):
     assert any(b"Bad password" in content for content in stored)
     for content in (*stored, *(text.encode() for text in shown)):
         assert username.encode() not in content and password.encode() not in content
+
+
+def test_a_certificate_for_another_name_than_the_host(site, authority):
+    with LiveVenue(site.venue_port, ssl=front_end(authority.issue_cert("localhost"))):
+        site.configure(tls=True, host="127.0.0.1", ca_file="ca.pem", tls_server_name="localhost")
+        site.start()
+        assert trades(site)
+
+
+def test_the_certificate_must_be_for_the_server_name(site, authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(context)
+    with LiveVenue(site.venue_port, ssl=context) as venue:
+        site.configure(tls=True, host="localhost", ca_file="ca.pem", tls_server_name="other.test")
+        site.start()
+        eventually(lambda: "Hostname mismatch" in site.log())
+        assert "tls_server_name" in site.log() and venue.received == []
+
+
+@pytest.mark.parametrize(
+    ("tls", "name", "advice"),
+    [
+        (False, "a.test", "needs tls = true"),
+        (True, "a.test:443", "a host name"),
+        (True, "", "1 to"),
+    ],
+)
+def test_a_server_name_that_cannot_work_is_refused(site, tls, name, advice):
+    site.configure(tls=tls, tls_server_name=name)
+    done = site.run("check")
+    assert done.returncode == 2 and "sessions.broker.tls_server_name" in done.stderr
+    assert advice in done.stderr

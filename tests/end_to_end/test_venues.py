@@ -108,7 +108,7 @@ def test_init_lists_the_profiles(site):
 
 
 @pytest.mark.parametrize("name", sorted(built_in_profiles()))
-def test_init_writes_a_valid_file_that_dials_only_this_machine(tmp_path, monkeypatch, name):
+def test_init_writes_a_valid_file_that_connects_only_to_this_machine(tmp_path, monkeypatch, name):
     path = tmp_path / "fixsafe.toml"
     assert CliRunner().invoke(main, ["init", "--profile", name, str(path)]).exit_code == 0
     for variable in re.findall(r'"env:(\w+)"', path.read_text()):

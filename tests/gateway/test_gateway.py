@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from fixsafe.errors import InvalidRequest, StoreBusy, StoreError, Unavailable, WaitTimeout
-from fixsafe.gateway.clock import steady_at_start
+from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.sim import Server
-from fixsafe.store.entries import TurnEntry
+from fixsafe.store.records import TurnEntry
 from fixsafe.store.store import Store
 from tests.rig import ORDER, write_config
 
@@ -45,7 +45,7 @@ async def test_a_failed_commit_sends_and_acknowledges_nothing(config, server, mo
         await gateway.place("a", **ORDER)
         await gateway.wait("a", until="ack")
         with monkeypatch.context() as patch:
-            patch.setattr(Store, "commit", fail)
+            patch.setattr(Store, "append", fail)
             with pytest.raises(Unavailable, match="disk is full"):
                 await gateway.place("b", **ORDER)
         with pytest.raises(StoreError):
@@ -73,7 +73,23 @@ async def test_a_second_gateway_is_refused(config):
         assert (await gateway.place("k", **ORDER)).created
 
 
-def test_a_pause_is_measured_by_uptime_if_the_clock_was_set_back():
-    last = TurnEntry(at=1000.0, steady=50.0, uptime=500.0, last_id=0, sessions={})
-    assert steady_at_start(last, utc=1001.0, uptime=540.0) == 90
-    assert steady_at_start(last, utc=1060.0, uptime=20.0) == 110
+@pytest.mark.parametrize(
+    ("boot", "utc", "uptime", "monotonic", "is_age_known"),
+    [
+        (7, 1001.0, 540.0, 90, True),  # the same boot: the uptime counts, whatever the clock says
+        (7, 900.0, 540.0, 90, True),
+        (8, 1060.0, 540.0, 50, True),  # another machine's uptime means nothing
+        (8, 1060.0, 20.0, 50, True),
+        (8, 900.0, 540.0, 50, False),
+        (7, 900.0, 20.0, 50, False),  # a virtual machine that was put back
+    ],
+)
+def test_a_pause_is_measured_by_uptime_within_one_boot(boot, utc, uptime, monotonic, is_age_known):
+    last = TurnEntry(at=1000.0, monotonic=50.0, boot=7, uptime=500.0, last_id=0, sessions={})
+    clock = Clock(last, utc, uptime, boot)
+    assert (uptime + clock.offset, clock.is_age_known) == (monotonic, is_age_known)
+
+
+def test_two_machines_that_tell_no_boot_id_are_not_taken_for_one():
+    last = TurnEntry(at=1000.0, monotonic=50.0, boot=0, uptime=500.0, last_id=0, sessions={})
+    assert 540.0 + Clock(last, 1001.0, 540.0, boot=0).offset == 50

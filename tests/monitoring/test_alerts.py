@@ -72,7 +72,7 @@ async def test_a_doubt_reaches_a_failing_webhook_in_the_end(stack, hook, tmp_pat
         [event] = hook.bodies[0]["alerts"]
         assert (await anext(gateway.events(event["id"] - 1))).text == event["text"]
     assert hook.bodies[0]["text"] == "fixsafe: order k (in_doubt) needs a look"
-    assert "stays in doubt" in event["text"] and len(hook.bodies) == 1
+    assert event["order"]["reason_code"] == "no_evidence" and len(hook.bodies) == 1
     assert all(cause in caplog.text for cause in ("HTTP 500", "no answer within", "HTTP 302"))
     assert SECRET not in caplog.text
     assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "data").iterdir())
@@ -84,7 +84,7 @@ async def test_a_storm_is_summed_up_and_hides_no_halt(hook, tmp_path):
         for batch in range(10):
             await gateway.place_many({"key": f"{batch}-{n}", **RESTING} for n in range(1000))
     # Orders of a session that has left the configuration are all in doubt.
-    path.write_text(path.read_text().replace("sessions.broker", "sessions.other"))
+    path.write_text(path.read_text().replace(".broker", ".other").replace("VENUE", "OTHER"))
     hook.statuses.append(503)
     async with Gateway.open(path) as gateway:
         await gateway.halt("<!channel>")

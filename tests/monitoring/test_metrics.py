@@ -57,7 +57,7 @@ async def test_routine_orders(stack):
 )
 @pytest.mark.parametrize("on", ["D", "G"])
 async def test_a_recovery_counts_once(stack, fault, resend, outcome, on):
-    await restart(stack, recovery=QUICK | {"resend": resend})
+    await restart(stack, recovery=QUICK | {"resend": resend}, venue={"sequence_proof": True})
     stack.venue.faults.arm(fault, on=on)
     await stack.gateway.place("k", **RESTING)
     await stack.gateway.wait("k", "ack")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixsafe.errors import InvalidRequest, KeyConflict, Overloaded, WrongState
+from fixsafe.errors import InvalidRequest, KeyConflict, WrongState
 
 PATIENT = {"max_age": 3600}
 OLD_TERMS = "39=0|37=V-k|38=100|44=10|14=0"
@@ -73,12 +73,13 @@ class TestCancel:
         rig.serve(11)
         assert (rig.status(), len(rig.sent("D"))) == ("not_placed", 1)
 
-    def test_a_refusal_for_good_ends_it(self, rig):
+    def test_a_reject_for_good_ends_it(self, rig):
         x, y = rig.working(), rig.cancel()
         rig.says(f"35=9|11={y}|41={x}|39=0|102=2|434=1|58=Auction")
         rig.wait(100)
         assert (rig.status(), rig.order().pending, len(rig.sent("F"))) == ("open", None, 1)
         rig.report(x, "150=F|39=1|32=1|31=10|14=1")
+        assert (rig.why(), rig.alert_codes()) == ("cancel_rejected", ["stays_open"])
         assert "Auction" in rig.order().reason
         assert "Auction" in rig.alerts()[0]
         assert rig.cancel() > y
@@ -86,7 +87,7 @@ class TestCancel:
     @pytest.mark.parametrize(
         "words", ["35=9|11={y}|102=3", "35=j|372=F|379={y}|380=4", "35=9|11={y}|58=Rate limit hit"]
     )
-    def test_other_refusals_do_not(self, rig, words):
+    def test_other_rejects_do_not(self, rig, words):
         rig.working()
         rig.says(words.format(y=rig.cancel()))
         assert len(rig.sent("F")) == 1
@@ -114,7 +115,7 @@ class TestCancel:
         rig.report(x, "19=E1|150=H|39=0|14=0|151=100")
         assert rig.sent("F")
 
-    def test_also_if_it_was_refused_as_too_late(self, rig):
+    def test_also_if_it_was_rejected_as_too_late(self, rig):
         x = rig.working()
         replace = rig.replace(qty="150")
         rig.report(x, "17=E1|150=F|39=2|32=100|31=10|14=100")
@@ -156,7 +157,7 @@ class TestCancel:
         rig.cancel(), rig.cancel()
         assert len(rig.sent("F")) == 1
 
-    def test_a_refusal_under_the_orders_own_id_does_not_reject_it(self, rig):
+    def test_a_reject_under_the_orders_own_id_does_not_reject_it(self, rig):
         x = rig.working()
         rig.cancel()
         rig.says(f"35=9|11={x}|41={x}|39=0|102=2|434=1")
@@ -167,7 +168,7 @@ class TestCancel:
         x, y = rig.working(), rig.cancel()
         rig.says(f"35=9|11={y}|41={x}|39=8|102=1|434=1")
         rig.wait(11)
-        assert rig.status() == "in_doubt"
+        assert (rig.status(), rig.why()) == ("in_doubt", "unconfirmed")
 
     def test_case_21_a_cancel_reject_with_a_group_and_a_private_tag(self, rig):
         x, y = rig.working(), rig.cancel()
@@ -214,7 +215,7 @@ class TestReplace:
         assert (rig.status(), rig.order().qty, rig.order().pending) == (status, qty, None)
 
     @pytest.mark.parametrize("pending_first", [True, False])
-    def test_after_a_refusal_the_old_id_stands(self, rig, pending_first):
+    def test_after_a_reject_the_old_id_stands(self, rig, pending_first):
         x, y = rig.working(), rig.replace(price="11")
         if pending_first:
             rig.report(y, f"41={x}|150=E|39=E|14=0")
@@ -230,6 +231,30 @@ class TestReplace:
         rig.report(y, f"41={x}|150=5|39=0|14=0")
         again = rig.sent("G")[1]
         assert (again.get(41), again.get(38), again.get(44)) == (y, "90", "11")
+
+    def test_those_that_wait_merge_so_none_queue_up(self, rig):
+        x, y = rig.working(), rig.replace(qty="90")
+        rig.replace(key="smaller", qty="80")
+        for number in range(200):
+            rig.replace(key=f"r{number}", price=f"{11 + number}")
+        assert len(rig.store.reader.by_key("k").open) == 2
+        rig.report(y, f"41={x}|150=5|39=0|14=0")
+        assert [(one.get(38), one.get(44)) for one in rig.sent("G")] == [
+            ("90", "10"),
+            ("80", "210"),
+        ]
+        links = rig.store.reader.chain("k")
+        assert [link.status for link in links] == ["accepted"] * 2 + ["dropped"] * 200 + ["sent"]
+
+    def test_a_value_that_is_merged_keeps_its_own_age(self, rig):
+        rig.working()
+        rig.drop()
+        rig.replace(qty="80")
+        rig.wait(20)
+        rig.replace(key="r2", price="11")
+        rig.wait(11)
+        rig.connect()
+        assert (outcomes(rig), rig.sent("G")) == (["accepted", "dropped", "not_placed"], [])
 
     def test_it_waits_for_the_orders_ack(self, rig):
         x = rig.place()
@@ -287,9 +312,6 @@ class TestReplace:
             rig.replace(stop_price="9")
         with pytest.raises(InvalidRequest, match="price"):
             rig.replace(price="0")
-        with pytest.raises(Overloaded):
-            for number in range(200):
-                rig.replace(key=f"r{number}", price="11")
         rig.cancel()
         with pytest.raises(WrongState, match="being canceled"):
             rig.replace(key="late", price="11")
@@ -361,12 +383,12 @@ class TestReplaceInDoubt:
         rig, x, y = doubt(recovery={"resend": False})
         rig.serve(11, lambda question: rig.answer(question, OLD_TERMS))
         rig.report(y, f"41={x}|150=5|39=0|14=0")
-        assert (rig.order().price, len(rig.alerts())) == (11, 1)
+        assert (rig.order().price, rig.alert_codes()) == (11, ["replaced_after_all"])
 
     def test_a_person_can_settle_it(self, doubt):
         rig, _, y = doubt(venue={"lookup": "none"})
         rig.wait(11)
-        assert "resolve" in rig.order().reason
+        assert rig.why() == "no_evidence" and "fixsafe order resolve k" in rig.order().reason
         rig.resolve(status="open", replaced=True)
         rig.resolve(status="open", replaced=True)
         assert (rig.order().price, rig.order().cl_ord_id, rig.order().pending) == (11, y, None)

@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
 from fixsafe.errors import ConfigError, Halted, OverLimit
-from fixsafe.orders.parsing import parse_order
+from fixsafe.orders.validation import parse_order
 from tests.rig import ORDER
 
 MARKET = {"type": "market", "price": None}
@@ -75,8 +77,39 @@ def test_accounts_do_not_offset_each_other(make_rig):
 
 def test_orders_of_one_turn_count_against_each_other(make_rig):
     rig = make_rig(limits={"position": 150})
-    rig.engine.desk.place("a", parse_order(ORDER), rig.now, rig.now)
+    rig.manager.place("a", parse_order(ORDER), rig.now, rig.now)
     refused("position", rig.place, "b")
+
+
+def count_calls(act):
+    """Of Python and C functions alike."""
+    events = []
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        act()
+    finally:
+        sys.setprofile(None)
+    return len(events)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_position_check_costs_the_same_however_many_series_were_traded(make_rig, restart):
+    def option(strike):
+        return ORDER | {"qty": "1", "instrument": {"security_type": "OPT", "strike": str(strike)}}
+
+    def cost_after(series):
+        rig = make_rig(limits={"position": series + 1})
+        for strike in range(1, series + 1):
+            rig.report(rig.place(f"k{strike}", **option(strike)), "150=F|39=2|32=1|31=10|14=1")
+        if restart:
+            rig.restart()
+        order = parse_order(option(9999))
+        cost = count_calls(lambda: rig.manager.place("last", order, rig.now, rig.now))
+        refused("position", rig.place, "over", **option(9998))  # so every series was counted
+        return cost
+
+    cost_after(1)  # fills the caches
+    assert cost_after(200) == cost_after(2)
 
 
 def test_replaces(make_rig):
@@ -113,7 +146,7 @@ def test_no_second_holds_more_than_the_rate(make_rig, rate):
         rig.place(f"k{number}")
     rig.wait(4)
     orders = [rig.store.reader.by_key(f"k{number}") for number in range(3 * rate)]
-    times = [order.chain[0].attempts[0].at.steady for order in orders]
+    times = [order.chain[0].attempts[0].at.monotonic for order in orders]
     assert times == sorted(times)
     assert all(later - earlier > 1 for earlier, later in zip(times, times[rate:], strict=False))
 
@@ -126,12 +159,12 @@ def test_cancels_go_first_and_what_waits_too_long_never_goes(make_rig):
     rig.cancel()
     rig.wait(10)
     assert [message.type for message in rig.take()] == ["F", "D"]
-    assert rig.status("k4") == "not_placed"
+    assert (rig.status("k4"), rig.why("k4")) == ("not_placed", "stale")
 
 
 class TestHalt:
     def halt(self, rig):
-        rig.engine.desk.halt("bad prices", rig.now)
+        rig.manager.halt("bad prices", rig.now)
         rig.turn()
 
     def test_it_survives_a_crash_and_lets_only_cancels_out(self, rig):
@@ -154,7 +187,7 @@ class TestHalt:
         rig.serve(15, lambda q: rig.not_found(q) if q.get(11) == absent else rig.answer(q, "39=0"))
         assert (len(rig.sent("D")), rig.sent("G"), bool(rig.sent("F"))) == (3, [], True)
 
-        rig.engine.desk.set_halt(None, rig.now)
+        rig.manager.resume(False, rig.now)
         rig.turn()
         assert sorted(message.type for message in rig.take("D", "G")) == ["D", "D", "G"]
         halts = [event.halted for event in rig.store.reader.events(0) if event.type == "halt"]
@@ -174,7 +207,7 @@ def test_cancel_all(rig):
     rig.has_room = False
     rig.place("queued")
     rig.has_room = True
-    assert rig.engine.desk.cancel_all(None, "AAPL", rig.now) == ["a", "sent", "queued"]
+    assert rig.manager.cancel_all(None, "AAPL", rig.now) == ["a", "sent", "queued"]
     rig.turn()
     assert ([message.type for message in rig.take("F")], rig.status("queued")) == (
         ["F"] * 2,

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from fixsafe.errors import WrongState
-from fixsafe.routes.numbering import Renumbering
+from fixsafe.session.seqnums import Renumbering
 from tests.rig import NOON
 
 ALL = {"lookup": "all"}
@@ -16,6 +16,12 @@ MIDNIGHT = NOON + 12 * 3600
 def body(message):
     session_tags = {8, 9, 10, 34, 52, 97}
     return [field for field in message.fields if field[0] not in session_tags]
+
+
+def why_not_resent(rig, key="k"):
+    why = rig.store.reader.by_key(key).state.why
+    assert why.code == "not_resent"
+    return why.args[0].code
 
 
 class TestNeverReplay:
@@ -112,11 +118,18 @@ class TestAsk:
         rig.serve(60, lambda question: rig.answer(question, words))
         assert rig.status() == "in_doubt"
 
-    def test_a_lookup_that_shows_the_refusal_rejects(self, rig):
+    @pytest.mark.parametrize(("order_id", "status"), [("|37=V", "rejected"), ("", "in_doubt")])
+    def test_two_status_replies_that_show_a_reject_end_it(self, rig, order_id, status):
+        def rejected(question):
+            rig.answer(question, f"39=8|103=3|58=No funds{order_id}")
+
         rig.place()
-        rig.reconnect()
-        rig.answer(rig.take("H")[0], "39=8|103=3|58=No funds")
-        assert (rig.status(), rig.order().reason) == ("rejected", "No funds")
+        rig.lose_last()
+        rig.serve(9, rejected)
+        assert rig.status() == "in_doubt"
+        rig.serve(60, rejected)
+        assert (rig.status(), len(rig.sent("D"))) == (status, 1)
+        assert (rig.order().reason == "No funds") == (status == "rejected")
 
     @pytest.mark.parametrize(
         ("lookup", "words"),
@@ -136,19 +149,27 @@ class TestAsk:
         rig.serve(1, lambda question: rig.answer(question, f"39=8|37=NONE|{words}"))
         assert rig.status() == ("open" if acknowledged else "in_doubt")
 
-    def test_a_lookup_never_rejects_an_order_with_fills(self, make_rig):
+    @pytest.mark.parametrize(
+        ("words", "status"),
+        [("103=3|58=No funds", "in_doubt"), ("58=Error", "partially_filled")],
+        ids=["about the order", "perhaps about the question"],
+    )
+    def test_a_lookup_never_rejects_an_order_with_fills(self, make_rig, words, status):
         rig = make_rig(venue=ALL)
         rig.report(rig.working(), "150=F|39=1|32=40|31=10|14=40")
         rig.reconnect()
-        rig.serve(1, lambda question: rig.answer(question, "39=8|37=V-k|58=Error"))
-        assert rig.status() == "in_doubt"
+        rig.serve(60, lambda question: rig.answer(question, f"39=8|37=V-k|{words}"))
+        assert (rig.status(), rig.order().filled_qty) == (status, 40)
+        rig.cancel()
+        assert rig.take("F")
 
     def test_a_cancel_reject_that_shows_the_order_rules_out_absence(self, rig):
         x = rig.place()
         rig.lose_last()
         rig.says(f"35=9|11={rig.cancel()}|41={x}|37=V|39=2|102=0|434=1|58=Too late")
         rig.serve(100)
-        assert (rig.status(), "Too late" in rig.order().reason) == ("in_doubt", True)
+        assert (rig.status(), rig.why()) == ("in_doubt", "shown_by_reject")
+        assert "Too late" in rig.order().reason
 
     def test_a_rejected_question_does_not_reject_the_order(self, rig):
         x = rig.place()
@@ -162,9 +183,9 @@ class TestAsk:
         rig.wait(4.9)
         assert rig.status() == "sent"
         rig.wait(0.2)
-        assert rig.status() == "in_doubt"
+        assert (rig.status(), rig.why()) == ("in_doubt", "ack_timeout")
         rig.wait(70)
-        assert rig.sent("1")[-1].get(112) == "TEST"
+        assert "TEST" in [message.get(112) for message in rig.sent("1")]
         assert not rig.linked
         rig.take()
         rig.connect()
@@ -173,12 +194,12 @@ class TestAsk:
     def test_a_restart_is_doubt(self, rig):
         rig.place()
         rig.restart()
-        assert rig.status() == "in_doubt"
+        assert (rig.status(), rig.why()) == ("in_doubt", "gateway_stopped")
 
     def test_an_unknown_outcome_is_doubt(self, rig):
         x = rig.place()
         rig.says(f"35=j|372=D|379={x}|380=0|58=Timeout waiting for the engine")
-        assert rig.status() == "in_doubt"
+        assert (rig.status(), rig.why()) == ("in_doubt", "outcome_unknown")
         assert rig.take("H")
 
     def test_an_unlisted_error_is_an_unknown_outcome(self, make_rig, tmp_path):
@@ -243,7 +264,7 @@ class TestAskAgain:
         rig.not_found(rig.take("H")[0])
         rig.wait(1000)
         assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
-        assert "get no answer" in rig.order().reason
+        assert rig.why() == "no_answers"
 
     def test_a_resent_answer_never_counts(self, make_rig, profile):
         rig = make_rig(profile=profile)
@@ -284,13 +305,13 @@ class TestDecide:
         rig.serve(3000)
         assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
         assert "fixsafe order resolve k" in rig.order().reason
-        assert len(rig.alerts()) == 1
+        assert (rig.why(), rig.alert_codes()) == ("no_evidence", ["no_evidence"])
 
     def test_an_order_left_in_doubt_is_asked_about_ever_more_rarely(self, rig):
         rig.place()
         rig.reconnect()
         times = []
-        rig.serve(700, lambda question: (times.append(rig.now.steady), rig.not_found(question)))
+        rig.serve(700, lambda question: (times.append(rig.now.monotonic), rig.not_found(question)))
         assert [b - a for a, b in pairwise(times)] == [10, 20, 40, 80, 160, 320]
 
     def test_a_resend_has_the_same_id_and_body(self, rig):
@@ -304,7 +325,7 @@ class TestDecide:
         assert int(second.get(34)) > int(first.get(34))
         assert rig.status() == "sent"
 
-    def test_a_venue_that_refuses_poss_resend_does_not_get_it(self, make_rig):
+    def test_a_venue_that_rejects_poss_resend_does_not_get_it(self, make_rig):
         rig = make_rig(venue={"poss_resend": False})
         rig.place()
         rig.lose_last()
@@ -375,7 +396,7 @@ class TestDecide:
         assert len(rig.sent("D")) == (2 if proof else 1)
 
     @pytest.mark.parametrize(
-        ("recovery", "why"), [({"max_age": 8}, "max_age"), ({"resend": False}, "resend is off")]
+        ("recovery", "why"), [({"max_age": 8}, "too_old"), ({"resend": False}, "resend_off")]
     )
     def test_absent_but_not_to_be_resent(self, make_rig, recovery, why):
         rig = make_rig(recovery=recovery)
@@ -383,7 +404,7 @@ class TestDecide:
         rig.lose_last()
         rig.serve(11)
         assert (rig.status(), len(rig.sent("D"))) == ("not_placed", 1)
-        assert why in rig.order().reason
+        assert why_not_resent(rig) == why
 
     def test_a_resend_that_finds_no_room_in_time_stays_home(self, rig):
         rig.place()
@@ -402,6 +423,7 @@ class TestDecide:
         rig.place()
         rig.serve(200)
         assert (rig.status(), len(rig.sent("D"))) == ("not_placed", 4)
+        assert why_not_resent(rig) == "attempts_spent"
 
     def test_each_attempt_needs_its_own_evidence(self, make_rig):
         rig = make_rig(recovery=PATIENT)
@@ -416,8 +438,9 @@ class TestDecide:
         rig.reconnect(unread=rig.sent("D")[0])
         rig.serve(11)
         assert (rig.status("a"), rig.status("b")) == ("not_placed", "sent")
+        assert why_not_resent(rig, "a") == "ids_must_rise"
 
-    def test_a_venue_that_refuses_repeats_all_day_allows_a_resend(self, make_rig):
+    def test_a_venue_that_rejects_repeats_all_day_allows_a_resend(self, make_rig):
         rig = make_rig(venue={"unique": "day"})
         x = rig.place()
         rig.reconnect()
@@ -436,18 +459,33 @@ class TestDecide:
         rig.connect()
         (sent,) = rig.sent("D")
         assert (sent.get(11), sent.get(43)) == (rig.order("young").cl_ord_id, None)
-        assert rig.status("old") == "not_placed"
-        assert "max_age" in rig.order("old").reason
+        assert (rig.status("old"), rig.why("old")) == ("not_placed", "stale")
 
     @pytest.mark.parametrize(
-        ("after", "status"), [(5, "sent"), (31, "not_placed"), (-5, "not_placed")]
+        ("after", "reboot", "status", "why"),
+        [
+            (5, False, "sent", None),
+            (5, True, "sent", None),
+            (31, False, "not_placed", "stale"),
+            (31, True, "not_placed", "stale"),
+            (-5, False, "sent", None),  # the uptime shows that no time has passed
+            (-5, True, "not_placed", "age_unknown"),
+        ],
     )
-    def test_an_unsent_order_ages_across_a_restart(self, make_rig, after, status):
+    def test_an_unsent_order_ages_across_a_restart(self, make_rig, after, reboot, status, why):
         rig = make_rig(ready=False)
         rig.place()
-        rig.restart(after)
+        rig.restart(after, reboot)
         rig.connect()
-        assert rig.status() == status
+        assert (rig.status(), rig.why()) == (status, why)
+
+    def test_it_ages_by_the_uptime_if_the_clock_is_set_back_meanwhile(self, make_rig):
+        rig = make_rig(ready=False)
+        rig.place()
+        rig.set_clock(-31)
+        rig.restart(after=31)
+        rig.connect()
+        assert (rig.status(), rig.why()) == ("not_placed", "stale")
 
     @pytest.mark.parametrize(("step", "wait"), [(-3600, 31), (3600, 0)])
     def test_either_clock_makes_an_order_stale(self, make_rig, step, wait):
@@ -569,12 +607,12 @@ class TestSequenceProof:
         assert (rig.status("a"), rig.status("b"), len(rig.sent("D"))) == ("in_doubt", "open", 2)
 
 
-class TestRefusals:
+class TestRejects:
     @pytest.mark.parametrize(
         "words",
         ["35=8|11={x}|150=8|39=8", "35=j|372=D|379={x}|380=2", "35=j|45={n}", "35=3|45={n}"],
     )
-    def test_a_refusal_of_the_only_attempt_rejects(self, rig, words):
+    def test_a_reject_of_the_only_attempt_rejects(self, rig, words):
         x = rig.place()
         rig.says(words.format(x=x, n=rig.sent("D")[0].get(34)) + "|58=No")
         assert (rig.status(), rig.order().reason) == ("rejected", "No")
@@ -586,14 +624,14 @@ class TestRefusals:
         rig.says(f"35=3|45={rig.sent('D')[0].get(34)}|373=5|371=44")
         assert (rig.status(), rig.order().reason) == ("rejected", "SessionRejectReason 5, tag 44")
 
-    def test_a_refused_resend_rejects_if_the_first_attempt_is_absent(self, rig):
+    def test_a_rejected_resend_rejects_if_the_first_attempt_is_absent(self, rig):
         x = rig.place()
         rig.lose_last()
         rig.serve(11)
         rig.report(x, "150=8|39=8|58=No funds")
         assert rig.status() == "rejected"
 
-    def test_case_02_a_refused_resend_does_not_reject_the_first_attempt(self, make_rig):
+    def test_case_02_a_rejected_resend_does_not_reject_the_first_attempt(self, make_rig):
         rig = make_rig(venue={"unique": "day"}, recovery=PATIENT)
         x = rig.place()
         rig.reconnect()
@@ -616,7 +654,7 @@ class TestRefusals:
         rig.serve(200, lambda question: rig.answer(question, "39=2|37=V|14=100"))
         assert rig.status() == "filled"
 
-    def test_a_late_ack_is_not_undone_by_the_refusal_of_the_resend(self, make_rig):
+    def test_a_late_ack_is_not_undone_by_the_reject_of_the_resend(self, make_rig):
         rig = make_rig(venue={"unique": "day"})
         x = rig.place()
         rig.reconnect()
@@ -632,7 +670,7 @@ class TestWaiting:
         rig.reconnect()
         rig.place("same"), rig.place("other", symbol="MSFT")
         assert (rig.status("same"), rig.status("other")) == ("queued", "sent")
-        rig.wait(14.9 - rig.now.steady)
+        rig.wait(14.9 - rig.now.monotonic)
         assert rig.status("same") == "queued"
         rig.wait(0.2)
         assert rig.status("same") == "sent"
@@ -679,6 +717,16 @@ class TestVerdictsYield:
         rig.report(x, "150=F|39=2|32=100|31=10|14=100")
         assert rig.status() == "filled"
 
+    @pytest.mark.parametrize("acknowledged", [False, True])
+    def test_a_report_outweighs_the_not_founds_before_it(self, rig, acknowledged):
+        x = rig.working() if acknowledged else rig.place()
+        rig.reconnect()
+        rig.serve(60)
+        assert rig.status() == "in_doubt"
+        rig.report(x, "150=F|39=1|37=V-k|32=10|31=10|14=10")
+        rig.wait(60)
+        assert (rig.status(), rig.take("H")) == ("partially_filled", [])
+
     def test_a_report_beats_not_placed(self, make_rig):
         rig = make_rig(recovery={"resend": False})
         x = rig.place()
@@ -688,7 +736,7 @@ class TestVerdictsYield:
         rig.connect()
         rig.report(x, "150=F|39=1|32=10|31=10|14=10")
         assert rig.status() == "partially_filled"
-        assert "overturns the verdict not_placed" in rig.alerts()[0]
+        assert rig.alert_codes() == ["verdict_overturned"]
         rig.cancel()
         assert rig.take("F")
 
@@ -701,7 +749,7 @@ class TestVerdictsYield:
         rig.connect()
         rig.report(x, "150=4|39=4|14=30|6=10")
         assert (rig.status(), rig.store.reader.positions()[0].net_qty) == ("canceled", 30)
-        assert "overturns the verdict filled" in rig.alerts()[0]
+        assert rig.alert_codes() == ["verdict_overturned"]
 
     def test_a_report_that_agrees_raises_no_alert(self, rig):
         x = rig.place()
@@ -715,7 +763,7 @@ class TestVerdictsYield:
 class TestForgetfulStore:
     def forget(self, rig):
         rig.restart()
-        rig.pick_up()
+        rig.accept()
         rig.says("35=5|58=MsgSeqNum too low, expecting 445 but received 11")
 
     def test_nothing_that_it_held_is_sent_or_called_absent(self, make_rig):
@@ -739,10 +787,10 @@ class TestForgetfulStore:
         rig.place()
         rig.restart(after=60)
         assert rig.status() == "not_placed"
-        rig.pick_up()
+        rig.accept()
         rig.says("35=5|58=MsgSeqNum too low, expecting 445 but received 1")
         assert rig.status() == "in_doubt"
-        assert rig.engine.desk.cancel_all(None, None, rig.now) == []
+        assert rig.manager.cancel_all(None, None, rig.now) == []
         with pytest.raises(WrongState, match="at the venue"):
             rig.cancel()
 
@@ -759,8 +807,17 @@ class TestForgetfulStore:
 
     def test_orders_of_a_removed_session_can_be_resolved(self, rig):
         rig.working()
-        rig.configure(name="other")
+        rig.configure(name="other", target_comp_id="OTHER")
         rig.restart()
-        assert "no longer in the configuration" in rig.order().reason
+        assert (rig.status(), rig.why()) == ("in_doubt", "session_removed")
         rig.resolve(status="canceled")
         assert rig.status() == "canceled"
+
+    def test_a_session_that_was_only_renamed_keeps_its_orders_and_numbers(self, rig):
+        x, last = rig.working(), int(rig.wire[-1].get(34))
+        rig.configure(name="other")
+        rig.restart()
+        rig.connect()
+        assert (rig.status(), int(rig.sent("A")[-1].get(34))) == ("open", last + 1)
+        rig.cancel()
+        assert rig.sent("F")[0].get(41) == x

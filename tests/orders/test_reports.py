@@ -64,7 +64,7 @@ def test_nothing_moves_back(rig, filled):
     rig.report(filled, "150=0|39=0|14=0|151=100")
     rig.report(filled, "150=I|39=1|14=60|151=40")
     assert (rig.status(), position(rig)) == ("filled", 100)
-    assert "a bust was missed" in rig.alerts()[0]
+    assert rig.alert_codes() == ["total_too_low"]
 
 
 def test_an_old_id_does_not_come_back(rig):
@@ -157,12 +157,13 @@ def test_an_old_adjustment_does_not_undo_later_fills(rig, filled, old):
 
 def test_fills_that_exceed_the_venues_total_raise_an_alert(rig, filled):
     rig.report(filled, "17=OTHER|37=TWIN|150=F|39=2|32=100|31=10|14=100")
-    assert "100 more than the venue's total" in rig.alerts()[0]
+    assert rig.alert_codes() == ["fills_exceed_total"] and "by 100" in rig.alerts()[0]
 
 
 def test_a_report_for_the_other_side_is_not_booked(rig):
     rig.report(rig.working(), "150=F|39=2|54=2|32=100|31=10|14=100")
-    assert (rig.status(), len(rig.alerts()), len(rig.store.reader.foreign())) == ("open", 1, 1)
+    assert (rig.status(), rig.alert_codes()) == ("open", ["other_side"])
+    assert len(rig.store.reader.foreign()) == 1
 
 
 def test_a_bust_of_a_fill_that_was_only_inferred(rig):
@@ -223,16 +224,31 @@ def test_a_report_without_a_cl_ord_id_goes_by_order_id(rig):
     assert (rig.status(), position(rig)) == ("open", 0)
 
 
-@pytest.mark.parametrize(
-    "names",
-    ["11=MANUAL|37=F1|55=AAPL", "11=MANUAL|37=V-k|55=AAPL", "37=V-k|55=MSFT", "37=V-k|38=500"],
-)
-def test_foreign_reports_are_kept_apart(rig, names):
+@pytest.mark.parametrize("names", ["11=MANUAL|37=V-k|55=AAPL", "37=V-k|38=500"])
+def test_a_working_orders_order_id_counts_under_any_cl_ord_id(rig, names):
     rig.working()
+    rig.says(f"35=8|{names}|17=E1|150=F|39=1|54=1|32=40|31=10|14=40")
+    assert (position(rig), rig.store.reader.foreign()) == (40, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "status"),
+    [
+        ("11=MANUAL|37=F1|55=AAPL", "open"),
+        ("11=MANUAL|37=V-k|55=MSFT", "open"),
+        ("37=V-k|55=MSFT", "open"),
+        ("11=MANUAL|37=V-k|55=AAPL", "canceled"),  # venues reuse OrderIDs
+        ("37=V-k|38=500", "canceled"),
+    ],
+)
+def test_foreign_reports_are_kept_apart(rig, names, status):
+    x = rig.working()
+    if status == "canceled":
+        rig.report(x, "150=4|39=4|14=0")
     rig.says(f"35=8|{names}|17=E1|150=F|39=2|54=1|32=100|31=10|14=100")
     (event,) = rig.store.reader.foreign()
     assert "did not send" in event.text
-    assert (rig.status(), rig.store.reader.positions()) == ("open", [])
+    assert (rig.status(), rig.store.reader.positions()) == (status, [])
 
 
 def test_a_leg_of_a_spread_is_no_fill(rig):
@@ -242,7 +258,7 @@ def test_a_leg_of_a_spread_is_no_fill(rig):
 
 def test_an_overfill_raises_an_alert(rig, filled):
     rig.report(filled, "17=E3|150=F|39=2|32=10|31=10|14=110")
-    assert (position(rig), len(rig.alerts())) == (110, 1)
+    assert (position(rig), rig.alert_codes()) == (110, ["overfilled"])
 
 
 def test_no_digit_is_lost_in_a_sum(rig):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fixsafe.errors import SessionClosed, WrongState
-from fixsafe.routes.numbering import Renumbering
+from fixsafe.session.seqnums import Renumbering
 from tests.rig import NOON
 
 HOUR = 3600
@@ -18,7 +18,7 @@ def run_to(rig, utc):
     """Let time pass, with a venue that answers TestRequests and Logouts."""
     while rig.now.utc < utc:
         seen = len(rig.wire)
-        rig.wait(max(min(rig.engine.deadline - rig.now.steady, utc - rig.now.utc), 0.001))
+        rig.wait(max(min(rig.engine.deadline - rig.now.monotonic, utc - rig.now.utc), 0.001))
         for message in rig.wire[seen:]:
             if message.type in ("1", "5") and rig.linked:
                 rig.says("35=5" if message.type == "5" else f"35=0|112={message.get(112)}")
@@ -49,7 +49,7 @@ class TestHours:
                 rig = make_rig(utc=start, schedule=hours)
                 while rig.now.utc < start + 72 * HOUR:
                     run_to(rig, rig.now.utc + HOUR / 2)
-                    if rig.dialed:
+                    if rig.wants_link:
                         rig.connect()
         finally:
             time.tzset()
@@ -92,15 +92,15 @@ class TestHours:
         rig.turn()
         rig.restart(after=10 * HOUR)
         run_to(rig, NOON + 21 * HOUR)
-        assert not rig.dialed and "session logon broker" in rig.route.reason
+        assert not rig.wants_link and "session logon broker" in rig.route.reason
         rig.route.log_on(False, rig.now)
         rig.turn()
-        assert rig.dialed
+        assert rig.wants_link
 
     def test_a_logon_after_a_stop_gives_no_sequence_proof(self, rig):
         rig.place()
         rig.drop()
-        rig.pick_up()
+        rig.accept()
         rig.says("35=A|98=0|108=3600", seq=1)
         rig.route.log_on(False, rig.now)
         rig.connect(ask_from=rig.sent("D")[0].get(34))
@@ -123,7 +123,7 @@ class TestResets:
         rig = make_rig(schedule=DAILY)
         run_to(rig, NOON + 20 * HOUR + 1)
         connect_from_1(rig)
-        assert last_logon(rig) == (1, None) and rig.route.record.numbers.epoch == 1
+        assert last_logon(rig) == (1, None) and rig.route.record.sequence.numbers.epoch == 1
         run_to(rig, NOON + 24 * HOUR)
         following = int(rig.wire[-1].get(34)) + 1
         rig.restart()
@@ -142,7 +142,7 @@ class TestResets:
         week = {"zone": "UTC", "hours": "Sun 18:00-Fri 22:00", "breaks": "23:58-00:03"}
         rig = make_rig(ready=False, utc=NOON + 12 * HOUR - 180, schedule=week)
         rig.route.renumber(Renumbering(next_out=898), rig.now)
-        rig.dialed = False
+        rig.wants_link = False
         rig.connect()
         run_to(rig, rig.now.utc + 361)
         assert (rig.wire[-1].type, rig.wire[-1].get(34)) == ("5", "900")
@@ -155,7 +155,7 @@ class TestResets:
     def test_an_open_session_logs_out_for_it_and_lets_the_venue_go_first(self, make_rig):
         rig = make_rig(schedule={"zone": "UTC", "reset": "12:01"})
         run_to(rig, NOON + 69)
-        assert rig.wire[-1].type == "5" and resets(rig) == 1 and not rig.dialed
+        assert rig.wire[-1].type == "5" and resets(rig) == 1 and not rig.wants_link
         connect_from_1(rig)
         assert last_logon(rig) == (1, None) and rig.route.state == "ready"
 
@@ -176,7 +176,7 @@ class TestResets:
     def test_it_lifts_a_stop_unless_the_store_may_be_old(self, make_rig, ours):
         rig = make_rig(schedule=DAILY)
         rig.drop()
-        rig.pick_up()
+        rig.accept()
         if ours:
             rig.says("35=5|58=MsgSeqNum too low, expecting 445")
         else:
@@ -213,6 +213,73 @@ class TestResets:
         assert len(rig.sent("D")) == 1 and rig.status() == "in_doubt"
 
 
+class TestAResetOutsideTheHours:
+    """The venue cannot be asked, so a gap would leave the order in doubt."""
+
+    def status_next_morning(self, rig):
+        run_to(rig, NOON + 20 * HOUR + 1)
+        connect_from_1(rig)
+        rig.wait(11)
+        return rig.status()
+
+    @pytest.fixture
+    def working(self, make_rig):
+        def make(schedule=DAILY, venue=None, **settings):
+            rig = make_rig(schedule=schedule, venue={"lookup": "none", **(venue or {})}, **settings)
+            rig.working(tif="gtc")
+            return rig
+
+        return make
+
+    @pytest.mark.parametrize("reset", ["20:00", "02:00", "08:00"])
+    @pytest.mark.parametrize("restart", [False, True])
+    def test_after_a_clean_logout_it_is_no_gap(self, working, reset, restart):
+        rig = working(DAILY | {"reset": reset})
+        run_to(rig, NOON + 9 * HOUR)
+        if restart:
+            rig.restart(after=HOUR, reboot=True)
+        assert (self.status_next_morning(rig), rig.alerts()) == ("open", [])
+        assert resets(rig) == 1 and "numbers_reset" not in rig.codes()
+
+    def test_nor_is_the_reset_of_each_logon(self, working):
+        rig = working({"zone": "UTC", "hours": "08:00-20:00"}, reset_on_logon=True)
+        assert self.status_next_morning(rig) == "open"
+        assert last_logon(rig) == (1, "Y")
+        rig.reconnect()
+        rig.wait(11)
+        assert (rig.status(), rig.why()) == ("in_doubt", "unconfirmed")
+
+    def test_it_is_one_if_the_venue_trades_through_it(self, working):
+        rig = working(venue={"trades_through_resets": True})
+        assert self.status_next_morning(rig) == "in_doubt"
+
+    @pytest.mark.parametrize("how", ["no Logout", "a Logout out of sequence", "an early Logout"])
+    def test_it_is_one_unless_the_logout_was_clean_and_on_time(self, working, how):
+        rig = working()
+        if how == "an early Logout":
+            run_to(rig, NOON + 8 * HOUR - 60)
+            rig.route.log_out(rig.now)
+            rig.turn()
+            rig.says("35=5")
+            run_to(rig, NOON + 9 * HOUR)
+            rig.route.log_on(True, rig.now)
+            rig.turn()
+            rig.restart()
+        else:
+            run_to(rig, NOON + 8 * HOUR - 1)
+            rig.wait(1)
+            assert rig.wire[-1].type == "5"
+            rig.drop() if how == "no Logout" else rig.says("35=5", seq=rig.their_next + 1)
+        assert self.status_next_morning(rig) == "in_doubt"
+        assert "numbers_reset" in rig.codes()
+
+    def test_a_persons_reset_is_one_at_any_hour(self, working):
+        rig = working()
+        run_to(rig, NOON + 9 * HOUR)
+        rig.route.renumber(Renumbering(next_in=50), rig.now)
+        assert self.status_next_morning(rig) == "in_doubt"
+
+
 class TestYesterdaysOrders:
     def next_morning(self, rig):
         run_to(rig, NOON + 20 * HOUR + 1)
@@ -230,11 +297,12 @@ class TestYesterdaysOrders:
         rig.serve(
             11, lambda h: rig.not_found(h) if h.get(11) == cl_ord_id else rig.answer(h, "39=0|14=0")
         )
-        assert (rig.status(), rig.status("gtc"), rig.alerts()) == ("expired", "open", [])
+        assert (rig.status(), rig.why(), rig.status("gtc")) == ("expired", "lapsed", "open")
+        assert not rig.alerts()
         rig.restart()
         rig.connect()
         rig.report(cl_ord_id, "150=F|39=2|32=100|31=10|14=100")
-        assert rig.status() == "filled" and "overturns the verdict expired" in rig.alerts()[-1]
+        assert (rig.status(), rig.alert_codes()) == ("filled", ["verdict_overturned"])
 
     @pytest.mark.parametrize("lookup", ["open", "none"])
     @pytest.mark.parametrize("how", ["crash", "early logout", "a day missed", "skipped"])
@@ -251,7 +319,11 @@ class TestYesterdaysOrders:
         rig.restart(after=NOON + (48 if how == "a day missed" else 24) * HOUR - rig.now.utc)
         connect_from_1(rig)
         rig.serve(11)
-        assert rig.status() == "in_doubt" and "may have filled unseen" in rig.order().reason
+        assert rig.status() == "in_doubt"
+        assert rig.why() in ("unconfirmed", "may_have_filled")
+        assert ("numbers_skipped" if how == "skipped" else "numbers_reset") in rig.codes()
+        rig.serve(600)
+        assert rig.status() == "in_doubt"
 
     def test_it_is_in_doubt_if_a_replace_got_no_answer(self, make_rig):
         rig = make_rig(schedule=DAILY)
@@ -262,12 +334,13 @@ class TestYesterdaysOrders:
         rig.restart(after=NOON + 24 * HOUR - rig.now.utc)
         connect_from_1(rig)
         rig.serve(31)
-        assert rig.status() == "in_doubt" and "a replace got no answer" in rig.order().reason
+        doubt = rig.store.reader.by_key("k").state.doubt
+        assert (doubt.code, doubt.args[1].code) == ("may_have_filled", "replace_unanswered")
 
     @pytest.mark.parametrize(
         ("answer", "end"), [("39=8|102=1", "expired"), ("39=2|102=0", "in_doubt")]
     )
-    def test_the_refusal_of_a_standing_cancel_is_weighed(self, make_rig, answer, end):
+    def test_the_reject_of_a_standing_cancel_is_weighed(self, make_rig, answer, end):
         rig = make_rig(schedule=DAILY)
         first = rig.working()
         run_to(rig, NOON + 9 * HOUR)
@@ -307,8 +380,8 @@ class TestBackupHosts:
     def test_they_are_tried_in_turn_with_a_pause_for_each_round(self, make_rig):
         rig, calls = make_rig(ready=False, backup_hosts=BACKUPS), []
         for _ in range(7):
-            rig.pick_up()
-            calls.append((rig.route.address.port, rig.now.steady))
+            rig.accept()
+            calls.append((rig.route.address.port, rig.now.monotonic))
             rig.drop()
         assert calls == [(9878, 0), (2, 0), (3, 0), (9878, 1), (2, 1), (3, 1), (9878, 3)]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from fixsafe.errors import ConfigError
-from fixsafe.routes import plan, quickfix_binding
-from fixsafe.routes.numbering import Renumbering
+from fixsafe.routes.fix import plan, quickfix_binding
+from fixsafe.session.seqnums import Renumbering
 
 on_both_engines = pytest.mark.parametrize("engine", ["native", "quickfix"])
 
@@ -54,6 +54,7 @@ class TestAlike:
         assert b"\x01128=BROKER\x0111=" in order.raw
         assert {(one.get(50), one.get(57)) for one in rig.wire} == {("DESK", "GATE")}
         assert b"hunter2" not in (rig.config.data_dir / "data.mdb").read_bytes()
+        assert not any(b"hunter2" in one.data for one in rig.store.reader.messages())
 
     @pytest.mark.parametrize("extra", ["|58=", "|448=A|448=B", "|50=LATE", "|354=3|355=a|b", "|x"])
     def test_an_untidy_report_is_booked_and_not_rejected(self, start, extra):
@@ -131,12 +132,12 @@ class TestAlike:
     def test_our_number_too_low_stops_the_session(self, start, reply):
         rig = start()
         rig.drop()
-        rig.pick_up()
+        rig.accept()
         rig.says(reply)
         assert rig.route.state == "stopped" and "--next-out 445" in rig.route.reason
         assert len(rig.sent("5")) == reply.startswith("35=A")
         rig.route.renumber(Renumbering(next_out=445), rig.now)
-        assert rig.pick_up().get(34) == "445"
+        assert rig.accept().get(34) == "445"
 
     def test_their_number_too_low_stops_it_and_a_reset_mends_it(self, start):
         rig = start()
@@ -153,12 +154,12 @@ class TestAlike:
         rig.working()
         if at_logon:
             rig.drop()
-            rig.pick_up()
+            rig.accept()
         rig.their_next = 1
         rig.says("35=A|98=0|108=3600|141=Y|789=2")
         rig.sync()
         assert [one.type for one in rig.take()] == ["A", "1", "H"]
-        assert (rig.sent("1")[-1].get(34), rig.route.record.numbers.epoch) == ("2", 1)
+        assert (rig.sent("1")[-1].get(34), rig.route.record.sequence.numbers.epoch) == ("2", 1)
 
     def test_leaving_waits_for_the_logout_and_books_a_last_fill(self, start):
         rig = start()

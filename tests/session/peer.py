@@ -1,7 +1,7 @@
 """A scripted counterparty, on a simulated clock. Messages are written as `35=0|34=2`."""
 
 from fixsafe.instant import Instant
-from fixsafe.session import Close, Delivered, Numbers, Role, Session, Settings, Transmit
+from fixsafe.session import Close, Delivered, Role, SeqNums, Session, Settings, Transmit
 from fixsafe.wire.message import parse
 from fixsafe.wire.timestamps import format_utc
 from tests.wire.samples import message
@@ -31,7 +31,7 @@ class Peer:
     ):
         self.now = Instant(0, START)
         self.version = version
-        self.numbers = Numbers(*numbers)
+        self.numbers = SeqNums(*numbers)
         self.settings = Settings(role, version, "US", "THEM", **settings)
         self.session = Session(self.settings, self.numbers, self.now, reset=reset, history=history)
         self.events = []
@@ -65,7 +65,7 @@ class Peer:
 
     def wait(self, seconds):
         """Ticks only at the deadlines that the session states."""
-        end = self.now.steady + seconds
+        end = self.now.monotonic + seconds
         while (deadline := self.session.deadline) <= end:
             self.now = Instant(deadline, START + deadline)
             self.session.tick(self.now)

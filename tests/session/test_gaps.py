@@ -1,6 +1,6 @@
 import pytest
 
-from fixsafe.session import Cause, History, Numbers, ResendAsked, TestAnswered
+from fixsafe.session import Cause, MessageStore, ResendAsked, SeqNums, TestAnswered
 from fixsafe.session.gap import HELD_BYTES_MAX, HELD_MESSAGES_MAX
 from fixsafe.wire.message import parse
 from tests.session.peer import LOGON, NOW, RESENT, Peer
@@ -22,7 +22,7 @@ def test_case_09_both_sides_have_a_gap():
     assert peer.say(f"{LOGON}|34=31") == ["35=2|34=22|7=30|16=0"]
     assert peer.say("35=2|34=32|7=20|16=0") == ["35=4|34=20|43=Y|123=Y|36=23"]
     assert peer.say(f"35=8|34=30|{RESENT}") == []
-    assert (peer.numbers, peer.session.gap_open) == (Numbers(33, 23), False)
+    assert (peer.numbers, peer.session.gap_open) == (SeqNums(33, 23), False)
     assert peer.seen(ResendAsked) == [ResendAsked(20, 22, 23)]
     assert peer.order() == ["35=D|34=23|11=A"]
 
@@ -96,7 +96,7 @@ def test_without_a_history_nothing_is_replayed(peer, asked, end):
 
 
 def test_a_history_is_replayed_on_a_later_connection_with_gap_fills_between():
-    history = History()
+    history = MessageStore()
     first = Peer(history=history).log_on()
     first.order("A")
     first.say("35=1|34=2|112=a")

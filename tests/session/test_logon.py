@@ -1,7 +1,15 @@
 import pytest
 
 from fixsafe.errors import WrongState
-from fixsafe.session import Cause, History, LoggedOn, Numbers, NumbersReset, ResendAsked, Role
+from fixsafe.session import (
+    Cause,
+    LogonAccepted,
+    MessageStore,
+    NumbersReset,
+    ResendAsked,
+    Role,
+    SeqNums,
+)
 from tests.session.peer import LOGON, NOW, RESENT, Peer
 
 
@@ -16,8 +24,8 @@ def test_the_logon_goes_first_with_its_terms_and_credentials():
     assert peer.opening == [f"35=A|34=7|50=desk|108=30|1137=9|554=7@{NOW}"]
     assert (peer.last_sent.get(52), peer.last_sent.get(98)) == (NOW, "0")
     assert not peer.session.logged_on
-    assert peer.log_on().seen(LoggedOn)[0].logon_seq == 7
-    assert peer.numbers == Numbers(5, 8, 0)
+    assert peer.log_on().seen(LogonAccepted)[0].logon_seq == 7
+    assert peer.numbers == SeqNums(5, 8, 0)
 
 
 def test_an_acceptor_answers_with_the_peers_heartbeat():
@@ -135,7 +143,7 @@ def test_a_reset_that_we_ask_for(reply):
     peer = Peer(numbers=(40, 57), reset=True)
     assert peer.opening == ["35=A|34=1|108=30|141=Y"]
     assert peer.say(f"{LOGON}|{reply}") == []
-    assert (peer.numbers, peer.seen(NumbersReset)) == (Numbers(2, 2, 1), [NumbersReset(True)])
+    assert (peer.numbers, peer.seen(NumbersReset)) == (SeqNums(2, 2, 1), [NumbersReset(True)])
 
 
 def test_a_reset_that_the_peer_does_not_follow():
@@ -148,7 +156,7 @@ def test_a_reset_that_the_peer_does_not_follow():
 def test_an_acceptor_says_141_only_if_the_peer_did(reset, flag):
     peer = Peer(Role.ACCEPTOR, numbers=(40, 57), reset=reset)
     assert peer.say(f"{LOGON}|34=1{flag}") == [f"35=A|34=1|108=30{flag}"]
-    assert peer.numbers == Numbers(2, 2, 1)
+    assert peer.numbers == SeqNums(2, 2, 1)
 
 
 def test_case_10_a_reset_we_did_not_ask_for():
@@ -156,18 +164,18 @@ def test_case_10_a_reset_we_did_not_ask_for():
     assert peer.say(f"{LOGON}|34=1|141=Y|789=58") == []
     reset, logged_on = peer.events[1:]
     assert (reset, logged_on.logon_seq) == (NumbersReset(asked=False), 1)
-    assert peer.numbers == Numbers(2, 2, 1)
+    assert peer.numbers == SeqNums(2, 2, 1)
     assert peer.order() == ["35=D|34=2|11=A"]
 
 
 def test_a_reset_in_mid_session_is_followed_and_loses_no_held_report(peer):
     peer.say("35=8|34=5")
     assert peer.say(f"{LOGON}|34=1|141=Y") == ["35=A|34=1|108=30|141=Y"]
-    assert (peer.numbers, peer.delivered, peer.session.gap_open) == (Numbers(2, 2, 1), [5], False)
+    assert (peer.numbers, peer.delivered, peer.session.gap_open) == (SeqNums(2, 2, 1), [5], False)
 
 
 def test_a_reset_clears_the_history():
-    peer = Peer(history=History()).log_on()
+    peer = Peer(history=MessageStore()).log_on()
     peer.order()
     peer.say(f"{LOGON}|34=1|141=Y")
     peer.say("35=1|34=2|112=a")
@@ -186,7 +194,7 @@ def test_a_reset_clears_the_history():
 def test_789_equal_goes_on_and_lower_is_filled_through_our_logon(role, theirs, answer):
     peer = Peer(role, numbers=(5, 20), next_expected=True)
     assert peer.say(f"{LOGON}|34=5|789={theirs}") == answer
-    told = peer.seen(LoggedOn | ResendAsked)
+    told = peer.seen(LogonAccepted | ResendAsked)
     assert told[0].logon_seq == 20
     assert told[1:] == ([ResendAsked(18, 20, 21)] if theirs == 18 else [])
     assert peer.order() == ["35=D|34=21|11=A"]
@@ -206,3 +214,35 @@ def test_with_789_a_gap_at_logon_is_asked_for_only_if_it_is_not_filled():
     assert peer.say(f"{LOGON}|34=8|789=21") == []
     assert peer.session.gap_open
     assert peer.wait(10) == ["35=2|34=21|7=5|16=0"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_administrative_messages_are_in_the_sessions_encoding(encoding):
+    raw = "\xe9\x01\xe9"
+    fields = [(553, "Zo\xeb"), (95, str(len(raw.encode(encoding)))), (96, raw)]
+    peer = Peer(encoding=encoding, header_fields=[(50, "\xc5")], logon_fields=lambda *_: fields)
+    logon = peer.last_sent  # parsing has checked BodyLength and CheckSum
+    assert [tag for tag, _ in logon.fields] == [
+        8,
+        9,
+        35,
+        34,
+        49,
+        52,
+        56,
+        50,
+        98,
+        108,
+        553,
+        95,
+        96,
+        10,
+    ]
+    for tag, value in ((50, "\xc5"), *fields):
+        assert f"\x01{tag}={value}\x01".encode(encoding) in logon.raw
+
+
+@pytest.mark.parametrize("fields", [[(553, "a\x0135=D")], [(95, "1"), (96, "a\x0135=D")]])
+def test_a_value_cannot_add_a_field_to_a_logon(fields):
+    with pytest.raises(ValueError, match="field separator"):
+        Peer(logon_fields=lambda *_: fields)

@@ -6,7 +6,16 @@ from collections import deque
 import pytest
 
 from fixsafe.instant import Instant
-from fixsafe.session import Close, Delivered, History, Numbers, Role, Session, Settings, Transmit
+from fixsafe.session import (
+    Close,
+    Delivered,
+    MessageStore,
+    Role,
+    SeqNums,
+    Session,
+    Settings,
+    Transmit,
+)
 from fixsafe.wire.message import parse
 from tests.session.peer import NOW, START, Peer
 
@@ -14,7 +23,7 @@ from tests.session.peer import NOW, START, Peer
 class Side:
     def __init__(self, role, sender, target, next_expected):
         self.settings = Settings(role, "FIX.4.4", sender, target, next_expected=next_expected)
-        self.numbers, self.history = Numbers(), History()
+        self.numbers, self.history = SeqNums(), MessageStore()
         self.sent, self.received, self.causes = [], [], set()
 
     def connect(self, now):

@@ -5,12 +5,12 @@ from itertools import count
 import pytest
 
 from fixsafe.errors import KeyConflict
-from fixsafe.store import archiving
-from fixsafe.store.copies import verify
+from fixsafe.store.admin import archive as archiving
+from fixsafe.store.admin.backup import verify
 from fixsafe.store.reader import open_reader
 from fixsafe.store.tables import Tables
 from tests.rig import NOON
-from tests.store.conftest import mode, run
+from tests.store.conftest import mode, noise, run
 from tools.make_store_fixture import readings
 
 
@@ -46,7 +46,7 @@ def test_only_old_messages_go(traded, before):
         assert [one[name] for one in joined["orders"]] == [one[name] for one in whole["orders"]]
 
     traded.restart()
-    assert traded.route.record.numbers.next_out == orders["numbers"]["broker"][0]
+    assert traded.route.record.sequence.numbers.next_out == orders["numbers"]["broker"][0]
     with pytest.raises(KeyConflict):
         traded.place("filled")
 
@@ -96,7 +96,7 @@ def test_freed_pages_are_used_again(rig):
     for day in range(4):
         rig.working(f"k{day}")
         for _ in range(200):
-            rig.says("35=B|148=" + "x" * 1000)
+            rig.says("35=B|148=" + noise(1000))
         rig.store.close()
         archiving.archive(rig.config.data_dir, rig.now.utc + 1, rig.folder / "old")
         sizes.append((rig.config.data_dir / "data.mdb").stat().st_size)

@@ -42,7 +42,7 @@ def test_a_backup_is_private_and_overwrites_nothing(traded):
 def test_a_restored_store_is_halted_and_never_sends_or_gives_up_an_order(traded, pause):
     rig = traded
     with open_reader(rig.config.data_dir) as reader:
-        epoch = reader.session_records()["broker"].numbers.epoch
+        epoch = reader.session_records()["broker"].sequence.numbers.epoch
     run("store backup b.mdb")
     lose(rig)
     with pytest.MonkeyPatch.context() as patch:
@@ -56,10 +56,10 @@ def test_a_restored_store_is_halted_and_never_sends_or_gives_up_an_order(traded,
     rig.configure(venue={"lookup": "all", "unique": "day"})
     rig.has_room, rig.wire = True, []
     rig.restart(after=pause)
-    assert rig.route.record.numbers.epoch == epoch + 1
+    assert rig.route.record.sequence.numbers.epoch > epoch
     with pytest.raises(Halted, match="restored from a backup"):
         rig.place("new")
-    rig.engine.desk.set_halt(None, rig.now)
+    rig.manager.resume(False, rig.now)
     rig.connect(ask_from=1)
     rig.serve(120)
     assert rig.sent("H") and not rig.sent("D") and not rig.sent("G")

@@ -4,14 +4,27 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from fixsafe.store.copies import verify
-from fixsafe.store.damage import Damaged, seal
-from fixsafe.store.entries import MessageEntry, OrderEntry, SessionEntry, decode, encode
+from fixsafe.errors import KeyConflict
+from fixsafe.store.admin.backup import verify
+from fixsafe.store.index import Index
 from fixsafe.store.reader import open_reader
-from fixsafe.store.tables import Tables, pack
+from fixsafe.store.records import MessagesEntry, OrderEntry, SessionEntry, decode, encode
+from fixsafe.store.tables import SUMMARY, Damaged, Tables, checksummed, pack
 from tests.installed import Installation
-from tests.store.conftest import run
+from tests.store.conftest import lose, mode, run
 from tools.make_store_fixture import readings
+
+INDEXES = [
+    "keys",
+    "keys_again",
+    "cl_ord_ids",
+    "order_ids",
+    "by_status",
+    "heads",
+    "events",
+    "foreign",
+    "alerts",
+]
 
 
 @contextmanager
@@ -32,15 +45,34 @@ def damage():
 
 @pytest.mark.parametrize("in_memory", [7, 50_000])
 def test_a_sound_store_passes(traded, monkeypatch, in_memory):
-    monkeypatch.setattr("fixsafe.store.verifying.ENTRIES_IN_MEMORY_MAX", in_memory)
+    monkeypatch.setattr("fixsafe.store.index.ENTRIES_BUILT_AT_ONCE", in_memory)
     assert "is sound: orders 11," in run("store verify").stdout
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["keys", "cl_ord_ids", "order_ids", "shelves", "events", "heads", "holdings", "foreign"],
-)
-def test_a_wrong_index_is_named(traded, name):
+def read(rig):
+    with open_reader(rig.config.data_dir) as reader:
+        return readings(reader), list(reader.messages())
+
+
+def check_that_reindex_mends_it(rig, expected):
+    assert "orders 11," in run("store reindex").stdout
+    run("store verify")
+    assert read(rig) == expected and mode(rig.config.data_dir / "data.mdb") == 0o600
+    rig.restart()
+    assert not rig.manager.state.halt and rig.status("open") == "open"
+    with pytest.raises(KeyConflict):
+        rig.place("filled")
+
+
+def test_every_index_is_tried_below(traded):
+    with meddling(traded) as (_, txn):
+        names = {key.decode() for key, _ in txn.cursor()}
+    assert names - {"format", "summary", "journal", "kept"} == set(INDEXES)
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_a_wrong_index_is_named_and_rebuilt(traded, name):
+    expected = read(traded)
     with meddling(traded) as (opened, txn):
         cursor = txn.cursor(getattr(opened, name))
         if cursor.first():
@@ -48,17 +80,51 @@ def test_a_wrong_index_is_named(traded, name):
         else:
             cursor.put(pack(1), pack(1))
     assert f"index `{name}` differs" in damage()
+    check_that_reindex_mends_it(traded, expected)
 
 
-def test_a_session_that_the_journal_does_not_know(traded):
-    with meddling(traded) as (opened, txn):
-        txn.put(b"other", txn.get(b"broker", db=opened.sessions), db=opened.sessions)
-    assert "index `sessions`" in damage()
+@pytest.mark.parametrize("how", ["a session too many", "a position", "a flipped bit"])
+def test_a_wrong_summary_is_named_and_rebuilt(traded, how):
+    expected = read(traded)
+    with meddling(traded) as (_, txn):
+        summary = Index(stored := txn.get(SUMMARY)).summary
+        if how == "a position":
+            summary.positions[next(iter(summary.positions))] += 1
+        else:
+            summary.sessions["other"] = summary.sessions["broker"]
+        flipped = stored[:-1] + bytes([stored[-1] ^ 1])
+        txn.put(SUMMARY, flipped if how == "a flipped bit" else checksummed(0, encode(summary)))
+    assert "summary" in damage()
+    check_that_reindex_mends_it(traded, expected)
+
+
+def test_reindex_keeps_an_archived_store_whole(traded):
+    run("store archive --before 2030-03-05T12:00:00.5Z old")
+    check_that_reindex_mends_it(traded, read(traded))
+    traded.store.close()
+    assert json.loads(run("store archive --before 2031-01-01 old --json").stdout)["messages"]
+    whole = json.loads(run("replay old data --json").stdout)
+    assert whole["by_type"]["D"] == len(traded.sent("D"))  # none was archived twice
+
+
+def test_reindex_leaves_a_damaged_journal_as_it_is(traded):
+    file = traded.config.data_dir / "data.mdb"
+    file.write_bytes(damaged := file.read_bytes().replace(b"META", b"MEUA"))
+    assert "fails its checksum" in run("store reindex", 2).stderr
+    assert file.read_bytes() == damaged and not (file.parent / "rebuilding").exists()
+
+
+def test_reindex_waits_for_no_gateway_and_makes_no_store(traded):
+    with Installation(traded.folder) as site:
+        site.start()
+        assert "another gateway" in run("store reindex", 2).stderr
+    lose(traded)
+    assert "no store" in run("store reindex", 2).stderr
 
 
 def test_a_missing_entry_is_named(traded):
     with meddling(traded) as (opened, txn):
-        position, _ = first(opened, txn, MessageEntry)
+        position, _ = first(opened, txn, MessagesEntry)
         txn.delete(pack(position), db=opened.journal)
     assert damage() == f"journal entry {position} is missing"
 
@@ -67,7 +133,7 @@ def test_a_gap_in_the_events_is_named(traded):
     with meddling(traded) as (opened, txn):
         position, entry = first(opened, txn, SessionEntry)
         entry.event += 1
-        txn.put(pack(position), seal(position, encode(entry)), db=opened.journal)
+        txn.put(pack(position), checksummed(position, encode(entry)), db=opened.journal)
     assert damage().startswith("event 1 is missing")
 
 
@@ -75,8 +141,8 @@ def test_a_broken_chain_is_named(traded):
     with meddling(traded) as (opened, txn):
         position, entry = first(opened, txn, OrderEntry, lambda entry: entry.previous)
         entry.previous -= 1
-        txn.put(pack(position), seal(position, encode(entry)), db=opened.journal)
-    assert damage() == f"order filled: its chain is broken at journal entry {position}"
+        txn.put(pack(position), checksummed(position, encode(entry)), db=opened.journal)
+    assert damage() == f"order 1: its chain is broken at entry {position}"
 
 
 def test_no_command_acts_on_a_changed_value(traded):
@@ -91,12 +157,7 @@ def test_no_command_acts_on_a_changed_value(traded):
 
 def test_a_flipped_bit_is_found_or_changes_nothing(traded):
     file, chance = traded.config.data_dir / "data.mdb", random.Random(1)
-
-    def read():
-        with open_reader(file.parent) as reader:
-            return readings(reader), list(reader.messages())
-
-    sound, expected, found = file.read_bytes(), read(), 0
+    sound, expected, found = file.read_bytes(), read(traded), 0
     for offset in chance.sample([at for at, byte in enumerate(sound) if byte], 100):
         flipped = bytearray(sound)
         flipped[offset] ^= 1 << chance.randrange(8)
@@ -106,7 +167,7 @@ def test_a_flipped_bit_is_found_or_changes_nothing(traded):
         except Damaged:
             found += 1
         else:
-            assert read() == expected, offset
+            assert read(traded) == expected, offset
     assert found > 10  # most of so small a file is free pages
 
 

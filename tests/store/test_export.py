@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from fixsafe.store.export import as_csv
+from fixsafe.store.admin.export import as_csv
 from tests.store.conftest import run
 
 
@@ -13,7 +13,7 @@ def table(line):
 
 
 def test_every_order_once_across_pages(traded, monkeypatch):
-    monkeypatch.setattr("fixsafe.store.export.PAGE_MAX", 4)
+    monkeypatch.setattr("fixsafe.store.admin.export.PAGE_MAX", 4)
     listed = json.loads(run("order list --json").stdout)["orders"]
     lines = list(map(json.loads, run("store export --format jsonl").stdout.splitlines()))
     assert len(lines) == 11

@@ -1,16 +1,17 @@
 import subprocess
 import sys
 from datetime import UTC, datetime
+from functools import partial
 
 import lmdb
 import pytest
 
 from fixsafe.errors import InvalidRequest, StoreBusy, StoreError
-from fixsafe.gateway.engine import Engine
-from fixsafe.gateway.gateway import check_config
 from fixsafe.store.reader import open_reader
 from fixsafe.store.store import Store
+from fixsafe.store.tables import MAP_BYTES_AT_FIRST
 from fixsafe.wire.message import parse
+from tests.store.conftest import noise
 
 FOLLOWER = """
 import sys, pathlib
@@ -21,18 +22,13 @@ with open_reader(pathlib.Path(sys.argv[1])) as reader:
 """
 
 
-def test_case_23_the_map_fills_while_it_is_in_use(make_rig):
-    rig = make_rig(ready=False)
+def test_case_23_the_map_fills_while_it_is_in_use(make_rig, monkeypatch):
+    monkeypatch.setattr("tests.rig.Store", partial(Store, map_bytes=1 << 16))
+    rig = make_rig()
     folder = rig.config.data_dir
-    rig.store.close()
-    rig.store = Store(folder, map_bytes=1 << 16)
-    rig.engine = Engine(rig.store, check_config(rig.config), rig.now, 0.0)
-    rig.route = rig.engine.route("broker")
-    rig.turn()
-    rig.connect()
     size = (folder / "data.mdb").stat().st_size
     for number in range(300):
-        x = rig.place(f"k{number}", tags={"58": "x" * 1000})
+        x = rig.place(f"k{number}", tags={"58": noise(1000)})
         rig.report(x, "150=4|39=4|14=0")
         if number == 150:
             with pytest.raises(StoreBusy):
@@ -55,15 +51,16 @@ def test_a_reader_in_another_process_follows_a_growing_store(rig):
 
         assert count() == 0
         for _ in range(80):
-            rig.says("35=B|148=" + "x" * 900_000)
+            rig.says("35=B|148=" + noise(900_000))
         rig.place()
+        assert (rig.config.data_dir / "data.mdb").stat().st_size > MAP_BYTES_AT_FIRST
         assert count() == 1
 
 
-@pytest.fixture(autouse=True, params=[0, 3000, 1 << 30], ids=["indexed", "mixed", "in the tail"])
+@pytest.fixture(autouse=True, params=[0, 15, 1 << 30], ids=["indexed", "mixed", "in the tail"])
 def _indexing(request, monkeypatch):
     """Every answer is the same, however far the index tables lag behind the journal."""
-    monkeypatch.setattr("fixsafe.store.store.UNINDEXED_BYTES_MAX", request.param)
+    monkeypatch.setattr("fixsafe.store.store.UNINDEXED_POSITIONS_MAX", request.param)
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 from fixsafe.config.loading import load_config
 from fixsafe.instant import Instant
-from fixsafe.routes.rest.exchange import Exchange
 from fixsafe.sim import HangUp, Venue, Write, venue_rules
+from fixsafe.transport.ccxt import CcxtExchange
 from tests.rig import Rig
 from tests.routes.rest.rig import PAST, serving, session_table, write_sessions
 
@@ -27,7 +27,8 @@ def session_for(folder, rules):
 
 
 class VenueRig(Rig):
-    def __init__(self, folder, venue, server, utc, **settings):
+    def __init__(self, folder, venue, server, has_own_key, utc, **settings):
+        self.has_own_key = has_own_key
         self.venue, self.server = venue, server
         self.link = self.exchange = None
         self.reachable = True
@@ -42,12 +43,14 @@ class VenueRig(Rig):
         if self.server:
             table["lookup"] = session_table(self.folder, self.server.venue, self.server.url)
             del table["lookup"]["profile"]
+            if self.has_own_key:
+                table["lookup"] = {"url": self.server.url}
         self.config = load_config(write_sessions(self.folder, venue=table | settings))
 
-    def restart(self, after=0.0):
+    def restart(self, after=0.0, reboot=False):
         self.hang_up()
         self.loses_output, self.calls = False, []
-        super().restart(after)
+        super().restart(after, reboot)
 
     def hang_up(self):
         if self.link is not None:
@@ -67,10 +70,10 @@ class VenueRig(Rig):
             self.venue.receive(now, self.link, b"".join(output.data))
         if output.hang_up:
             self.hang_up()
-        if output.dial and self.reachable:
+        if output.connect and self.reachable:
             self.link = self.venue.connect(now)
             route.connected(now)
-        elif output.dial:
+        elif output.connect:
             route.disconnected("cannot connect", now)
         self.venue.tick(now)
         for news in self.venue.take():
@@ -82,16 +85,16 @@ class VenueRig(Rig):
                 route.disconnected("the venue closed the connection", now)
         self.calls += output.calls
         if self.calls and not self.holds_calls:
-            self.exchange = self.exchange or Exchange(route.plan.lookup, lambda: self.now)
+            self.exchange = self.exchange or CcxtExchange(route.plan.lookup, lambda: self.now)
             call, happened = self.calls.pop(0), True
             route.replied(call, self.exchange.call(call, threading.Event()), now)
-        return happened or output.dial
+        return happened or output.connect
 
     def wait(self, seconds):
-        end = self.now.steady + seconds
+        end = self.now.monotonic + seconds
         for _ in range(10_000):
-            step = max(min(self.engine.deadline, self.venue.deadline, end), self.now.steady)
-            self.now = Instant(step, self.now.utc + step - self.now.steady)
+            step = max(min(self.engine.deadline, self.venue.deadline, end), self.now.monotonic)
+            self.now = Instant(step, self.now.utc + step - self.now.monotonic)
             self.turn()
             if step >= end:
                 return
@@ -121,7 +124,7 @@ def venue_rig(folder, name, readings=None, lookup=False, utc=MORNING, **settings
     venue = Venue(venue_rules(name, **(readings or {})))
     with ExitStack() as stack:
         server = stack.enter_context(serving(venue.rest())) if lookup else None
-        rig = VenueRig(folder, venue, server, utc, **settings)
+        rig = VenueRig(folder, venue, server, lookup == "own key", utc, **settings)
         stack.callback(lambda: rig.store.close())
         stack.callback(lambda: rig.exchange and rig.exchange.close())
         yield rig

@@ -145,6 +145,6 @@ def test_a_sessions_extra_tags(make_rig):
     assert rig.sent("A")[0].get(9001) == "Y"
     assert {message.get(50) for message in rig.wire} == {"ME"}
     extras = [field for field in rig.sent("D")[0].fields if field[0] in (1, 21, 100)]
-    assert extras == [(1, "HOUSE"), (21, "3"), (100, "XNAS")]
+    assert extras == [(1, "HOUSE"), (100, "XNAS"), (21, "3")]
     with pytest.raises(InvalidRequest, match=r"tags\.50"):
         rig.place("other", tags={"50": "YOU"})

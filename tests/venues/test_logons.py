@@ -54,8 +54,8 @@ def test_settings_that_the_venue_would_refuse(played, profile, settings, words):
 def dials(rig, answer, count):
     times = []
     for _ in range(count):
-        rig.pick_up()
-        times.append(rig.now.steady)
+        rig.accept()
+        times.append(rig.now.monotonic)
         answer()
     return times
 
@@ -114,8 +114,8 @@ def test_a_blocked_comp_id_is_tried_again_at_an_even_pace(played):
 def test_the_venues_limit_on_connections_holds(played, profile, most, seconds):
     rig, times = played(profile, ready=False, reconnect=0.01), []
     for _ in range(2 * most + 1):
-        rig.pick_up()
-        times.append(rig.now.steady)
+        rig.accept()
+        times.append(rig.now.monotonic)
         rig.says("35=A|98=0|108=30|1137=9", seq=1)
         rig.their_next = 2
         rig.report("foreign", "150=0|39=0|14=0")
@@ -127,7 +127,7 @@ def test_a_venue_that_drops_each_logon_is_dialed_ever_more_rarely(make_rig):
     rig, times = make_rig(ready=False, reconnect=0.1), []
     for _ in range(7):
         rig.connect()
-        times.append(rig.now.steady)
+        times.append(rig.now.monotonic)
         rig.drop()
     assert [round(b - a, 1) for a, b in pairwise(times)] == [0.1, 0.1, 0.1, 0.2, 0.4, 0.8]
     rig.connect()
@@ -139,7 +139,7 @@ def test_a_venue_that_drops_each_logon_is_dialed_ever_more_rarely(make_rig):
 @pytest.mark.parametrize("profile", SIGNED)
 def test_no_credential_is_stored_even_if_the_venue_quotes_it(played, profile):
     rig = played(profile, ready=False)
-    logon = rig.pick_up()
+    logon = rig.accept()
     signature = logon.get(96) or logon.get(554)
     rig.says(f"35=5|58=bad {signature} for {KEY} and {logon.get(554)}", seq=1)
     rig.connect()

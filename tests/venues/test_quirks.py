@@ -1,7 +1,10 @@
 """What sets each venue apart, with the test playing the venue from its documentation."""
 
+from pathlib import Path
+
 import pytest
 
+from fixsafe.config.profiles import built_in_profiles, load_profile
 from fixsafe.errors import InvalidRequest, SessionClosed, WrongState
 from tests.rig import NOON
 
@@ -30,6 +33,8 @@ def body(message):
             {"type": "stop", "price": None, "stop_price": "9"},
             {25000: "5000", 40: "3", 1100: "4", 1101: "1", 1102: "9", 1107: "2", 1109: "U"},
         ),
+        ("gemini", {"post_only": True}, {40: "2", 44: "10", 59: "1", 18: "6"}),
+        ("gemini", {"tif": "fok"}, {40: "2", 44: "10", 59: "4"}),
         ("coinbase-exchange", {"post_only": True}, {40: "2", 44: "10", 59: "1", 18: "A"}),
         (
             "coinbase-exchange",
@@ -73,6 +78,7 @@ def test_what_a_venue_cannot_express_is_refused(played, profile, fields):
         ("kraken-spot", "35=j|45=0|372=D|379={id}|380=0|58=EOrder:Something new", "in_doubt"),
         ("kraken-spot", "35=j|45=0|372=D|379={id}|380=4", "in_doubt"),
         ("binance-spot", "35=8|11={id}|150=8|39=8|25016=-2010|58=No balance", "rejected"),
+        ("binance-spot", "35=8|11={id}|150=8|39=8|25016=-1002", "rejected"),
         ("binance-spot", "35=3|45={seq}|25016=-1121|58=Invalid symbol.", "rejected"),
         ("binance-spot", "35=3|45={seq}|372=D|25016=-1007", "in_doubt"),
         ("binance-spot", "35=8|11={id}|150=8|39=8|25016=-1006", "in_doubt"),
@@ -90,6 +96,32 @@ def test_only_a_listed_error_rejects(played, profile, answer, status):
 
 
 class TestKraken:
+    @pytest.mark.parametrize(
+        ("words", "status"),
+        [
+            ("EGeneral:Other:POST_WOULD_EXECUTE", "rejected"),
+            ("EGeneral:Other:INSUFFICIENT_MARGIN", "rejected"),
+            ("EGeneral:Other:INVALID_PRICE", "rejected"),
+            ("EGeneral:Other:WOULD_CAUSE_LIQUIDATION", "rejected"),
+            ("EGeneral:Other:SMALL_ORDER_LIMIT_EXCEEDED", "rejected"),
+            ("EGeneral:Other:MARKET_SUSPENDED", "rejected"),
+            ("EService:Market in cancel_only mode", "rejected"),
+            ("EService:Market in post_only mode", "rejected"),
+            ("EOrder:Margin level too low", "rejected"),
+            ("EOrder:Positions limit exceeded", "rejected"),
+            ("EAuth:Account temporary disabled", "rejected"),
+            ("EGeneral:Other:REJECTED_AFTER_EXECUTION", "in_doubt"),
+            ("EOrder:Reduce only:Position is closed", "in_doubt"),
+            ("EService:Unavailable", "in_doubt"),
+        ],
+    )
+    @pytest.mark.parametrize("profile", ["kraken-spot", "kraken-derivatives"])
+    def test_its_published_errors(self, played, profile, words, status):
+        rig = played(profile)
+        own = rig.place()
+        rig.says(f"35=j|45=0|372=D|379={own}|380=0|58=ClOrdID {own} : {words}")
+        assert rig.status() == status and words in rig.order().reason
+
     def test_a_question_has_an_id_of_its_own_and_its_answer_may_echo_either(self, played):
         rig = played("kraken-spot")
         own = rig.working()
@@ -105,8 +137,8 @@ class TestKraken:
         rig = played("kraken-spot")
         rig.working()
         rig.reconnect()
-        rig.serve(12, lambda asked: rig.says(f"35=j|45=0|372=H|379={asked.get(11)}|380=101"))
-        assert rig.status() == "in_doubt" and "no longer knows" in rig.order().reason
+        rig.serve(16, lambda asked: rig.says(f"35=j|45=0|372=H|379={asked.get(11)}|380=101"))
+        assert (rig.status(), rig.why()) == ("in_doubt", "no_longer_known")
 
     def test_questions_wait_so_that_their_ids_do_not_rule_out_a_resend(self, played):
         rig = played("kraken-spot", recovery={"ack_timeout": 0.5, "settle": 1})
@@ -152,6 +184,18 @@ class TestKraken:
             message.get(11) for message in rig.sent("D")[54:58]
         ]
 
+    def test_a_resend_waits_for_room_in_the_counter(self, played):
+        recovery = {"settle": 0.1, "ack_timeout": 60}
+        facts = {"rate_limits": [], "counter_decay": 0.1}
+        rig = played("kraken-spot", heartbeat=3600, recovery=recovery, venue=facts)
+        for number in range(51):
+            rig.place(f"k{number}")
+        rig.lose_last()
+        rig.wait(0.2)
+        assert len(rig.sent("D")) == 51 and rig.status("k50") == "queued"
+        rig.wait(10)
+        assert [one.get(11) for one in rig.sent("D")[50:]] == [rig.order("k50").cl_ord_id] * 2
+
     @pytest.mark.parametrize(
         ("profile", "status"), [("kraken-spot", "open"), ("kraken-derivatives", "in_doubt")]
     )
@@ -181,7 +225,26 @@ class TestKraken:
                 rig.resolve(status="open")
 
 
+@pytest.mark.parametrize(
+    ("fact", "names"),
+    [("sequence_proof", ["gemini"]), ("reports_other_sessions", ["binance-spot"]), ("lag", [])],
+)
+def test_a_fact_is_stated_only_where_its_venue_documents_it(fact, names):
+    facts = {name: load_profile(name, Path()).venue for name in built_in_profiles()}
+    assert [name for name in facts if getattr(facts[name], fact) not in (None, False)] == names
+
+
 class TestBinance:
+    def test_orders_are_paced_to_its_limit_and_cancels_are_not(self, played):
+        rig = played("binance-spot", heartbeat=60, recovery={"ack_timeout": 60})
+        for number in range(100):
+            rig.place(f"k{number}")
+        rig.wait(10)
+        assert 40 < len(sent := rig.sent("D")) <= 50
+        rig.manager.cancel_all(None, None, rig.now)
+        rig.turn()
+        assert len(rig.sent("F")) == len(sent)
+
     def test_a_replace_may_only_lower_the_quantity(self, played):
         rig = played("binance-spot")
         rig.working()
@@ -231,7 +294,7 @@ class TestBinance:
 class TestCoinbase:
     def resume(self, rig, next_number):
         rig.drop()
-        logon = rig.pick_up()
+        logon = rig.accept()
         assert (logon.get(34), logon.get(141)) == ("1", "N")
         rig.says("35=A|98=0|108=30|1137=9", seq=1)
         rig.says(f"35=4|123=Y|36={next_number}", seq=2)
@@ -264,5 +327,5 @@ class TestCoinbase:
         rig = played("coinbase-exchange")
         rig.place()
         rig.serve(20, lambda asked: rig.report(asked.get(11), form))
-        assert rig.status() == "in_doubt" and "not found twice" in rig.order().reason
+        assert (rig.status(), rig.why()) == ("in_doubt", "no_evidence")
         assert len(rig.sent("D")) == 1

@@ -8,15 +8,17 @@ import pytest
 
 from fixsafe.errors import InvalidRequest
 from fixsafe.sim import READINGS, VENUES
+from tests.routes.rest.rig import VERDICT
 from tests.venues.rig import venue_rig
 
-PROVES = {"kraken-spot", "kraken-derivatives", "gemini"}  # it asks for our gap, and replays its own
+REPLAYS = {"kraken-spot", "kraken-derivatives", "gemini"}
 AMENDS = {"kraken-spot", "binance-spot", "coinbase-exchange"}
-SETTLED = 60  # seconds, by which all that can be known is
+MAX_AGE = 500  # longer than any verdict takes
 
 CASES = [
     *((name, {}, False) for name in VENUES),
-    *((name, {}, True) for name in ("kraken-spot", "binance-spot")),
+    ("kraken-spot", {}, "another key"),
+    ("binance-spot", {}, "own key"),
     *(
         (name, {reading: value}, False)
         for name in VENUES
@@ -28,7 +30,7 @@ CASES = [
 
 def title(case):
     name, readings, lookup = case
-    return "-".join([name, *(f"{k}={v}" for k, v in readings.items()), *["lookup"] * lookup])
+    return "-".join([name, *(f"{k}={v}" for k, v in readings.items()), *["lookup"] * bool(lookup)])
 
 
 @pytest.fixture(params=CASES, ids=title)
@@ -56,12 +58,13 @@ def assert_agrees(rig):
 
 
 def ends(rig):
-    rig.wait(SETTLED)
+    """Once all that can be known is."""
+    rig.wait(VERDICT if rig.has_lookup else 60)
     return rig.status()
 
 
 def replays(rig):
-    return rig.name in PROVES or bool(rig.reading("keeps_reports"))
+    return rig.name in REPLAYS or bool(rig.reading("keeps_reports"))
 
 
 def drops_orders(rig):
@@ -104,22 +107,22 @@ def test_a_refusal(rig):
 
 
 def absent_or_in_doubt(rig):
-    rig.wait(SETTLED)
-    if rig.name in PROVES or rig.has_lookup:
-        assert rig.status() == "open" and "resent the order" in rig.story(), rig.story()
+    ends(rig)
+    if rig.name == "gemini" or rig.has_own_key:
+        assert rig.status() == "open" and "resent" in rig.codes(), rig.story()
     else:
         assert rig.status() == "in_doubt" and len(rig.sent("D")) == 1
 
 
 def test_a_timeout_as_the_order_never_arrived(rig):
     rig.venue.faults.arm("never-arrived")
-    rig.place(max_age=50)
+    rig.place(max_age=MAX_AGE)
     absent_or_in_doubt(rig)
 
 
 def test_a_crash_between_the_commit_and_the_send(rig):
     rig.loses_output = True
-    rig.place(max_age=50)
+    rig.place(max_age=MAX_AGE)
     rig.restart(after=1)
     absent_or_in_doubt(rig)
 
@@ -156,7 +159,7 @@ def test_an_unknown_outcome(rig, acted):
         rig.venue.faults.arm("unknown-outcome" if has_such_an_answer else "no-reply", acted=acted)
     rig.place(price="100", max_age=5)
     if not acted:
-        assert ends(rig) == ("not_placed" if rig.has_lookup else "in_doubt")
+        assert ends(rig) == ("not_placed" if rig.has_own_key else "in_doubt")
     elif rig.reading("reports_after_timeout"):
         assert ends(rig) == "filled"
     else:
@@ -182,11 +185,11 @@ def test_a_cancel_that_gets_no_answer(rig, fault):
 
 @pytest.mark.parametrize("fault", ["never-arrived", "reply-lost"])
 def test_a_replace_that_gets_no_answer_and_then_a_cancel(rig, fault):
-    rig.place()
+    rig.place(max_age=MAX_AGE)
     if rig.name in AMENDS:
         rig.venue.faults.arm(fault, on="G")
         rig.replace(qty="3")
-        rig.wait(SETTLED)
+        ends(rig)
         can_tell = rig.has_lookup or rig.name != "binance-spot"
         if not drops_orders(rig):
             assert rig.order().pending == (None if can_tell else "replace"), rig.story()

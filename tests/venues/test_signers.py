@@ -1,11 +1,15 @@
 """Binance's vector is its own. The other two follow the venues' published recipes."""
 
-from base64 import b64encode
+import hmac
+from base64 import b64decode, b64encode
 
 import pytest
 
+from fixsafe.config.loading import load_config
+from fixsafe.routes.fix.credentials import introduce
 from fixsafe.venues.signers import SIGNERS, BadSecret, Credentials
 from fixsafe.wire.timestamps import format_utc
+from tests.rig import write_config
 
 SECRET = "ZXhhbXBsZS1zZWNyZXQ="
 DER = "MC4CAQAwBQYDK2VwBCIEIIJEYWtGBrhACmb9Dvy+qa8WEf0lQOl1s4CLIAB9m89u"
@@ -71,3 +75,14 @@ def test_a_secret_of_the_wrong_form_is_named_and_not_quoted(name, secret):
     with pytest.raises(BadSecret, match="give the") as caught:
         SIGNERS[name](Credentials("A", "B", "key", secret))
     assert secret not in str(caught.value)
+
+
+def test_a_signature_covers_the_passphrase_as_it_is_on_the_wire(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", SECRET)
+    monkeypatch.setenv("PASSPHRASE", "caf\xe9-au-lait")
+    table = {"username": "key", "password": "env:SECRET", "passphrase": "env:PASSPHRASE"}
+    table |= {"profile": "coinbase-exchange", "cancel_on_disconnect": False, "encoding": "latin-1"}
+    session = load_config(write_config(tmp_path, **table)).sessions["broker"]
+    fields = dict(introduce(session).logon_fields(1, "time"))
+    signed = b"time\x01A\x011\x01US\x01THEM\x01caf\xe9-au-lait"
+    assert b64decode(fields[96]) == hmac.digest(b64decode(SECRET), signed, "sha256")

@@ -9,9 +9,13 @@ from itertools import count
 import pytest
 
 from fixsafe.errors import ConfigError
-from fixsafe.sim import READINGS
+from fixsafe.gateway.gateway import check_config
+from fixsafe.sim import READINGS, Venue, venue_rules
+from fixsafe.sim.rest import MockReply, RestVenue
 from tests.installed import COMMAND
+from tests.routes.rest.rig import VERDICT
 from tests.venues.rig import MORNING, venue_rig
+from tests.venues.test_signers import DER, PEM
 
 SIGNED = ["kraken-spot", "kraken-derivatives", "binance-spot", "coinbase-exchange"]
 LOOKUPS = ["kraken-spot", "binance-spot"]
@@ -48,7 +52,7 @@ def test_a_burst_of_orders_and_cancels_breaks_no_limit(make, name):
     rig = make(name, recovery={"max_age": 600})
     for number in range(55):
         rig.place(f"k{number}")
-    rig.engine.desk.cancel_all(None, None, rig.now)
+    rig.manager.cancel_all(None, None, rig.now)
     rig.wait(300)
     assert {rig.status(f"k{number}") for number in range(55)} == {"canceled"}
     assert len(rig.sent("F")) == len(rig.sent("D")) == 55 and not rig.venue.violations
@@ -85,6 +89,15 @@ def test_coinbase_may_purge_what_it_canceled_on_disconnect(make, sees, status):
     rig.outage()
     rig.wait(30)
     assert rig.status() == status
+
+
+def test_an_order_that_coinbase_has_purged_is_not_placed_again(make):
+    rig = make("coinbase-exchange", readings={"status_sees": "filled"})
+    rig.place("old", price="100")
+    rig.venue.faults.arm("no-reply")
+    rig.place(tif="ioc")
+    rig.wait(60)
+    assert (rig.status(), rig.why(), len(rig.venue.orders)) == ("in_doubt", "may_be_purged", 2)
 
 
 def test_binances_maintenance_costs_one_clean_reconnect(make):
@@ -127,6 +140,76 @@ class TestLookup:
         rig.wait(200)
         assert rig.status() == "filled" and len(rig.sent("D")) == 2
 
+    def lose_an_order(self, rig, **fields):
+        rig.venue.faults.arm("unknown-outcome", acted=fields.pop("acted"))
+        rig.place(**{"max_age": 500} | fields)
+        rig.wait(VERDICT)
+
+    def test_an_old_filled_order_is_its_control(self, make, name):
+        rig = make(name, lookup=True)
+        rig.place("old", price="100")
+        terms = rig.venue.orders[0].terms
+        for number in range(120):
+            rig.server.venue.book.place(rig.now.utc, f"other{number}", terms, None)
+        rig.restart(after=5 * 86_400)
+        rig.wait(30)
+        self.lose_an_order(rig, acted=False, max_age=5)
+        assert rig.status() == "not_placed" and "control_found" in rig.codes()
+
+    @pytest.mark.parametrize(
+        ("has_control", "code"), [(True, "lookup_blind"), (False, "lookup_unverified")]
+    )
+    def test_a_key_of_another_account_gives_an_alert_and_no_verdict(
+        self, make, name, has_control, code
+    ):
+        rig = make(name, lookup=True)
+        rig.server.venue = RestVenue(name)
+        if has_control:
+            rig.place("old", price="100")
+        self.lose_an_order(rig, acted=True, price="100")
+        assert (rig.status(), rig.why()) == ("in_doubt", code) and "lookup" in rig.alerts()[-1]
+        assert len(rig.venue.orders) == 1 + has_control
+
+    def test_it_is_not_vouched_for_by_the_account_that_the_session_has_left(self, make, name):
+        rig = make(name, lookup=True)
+        rig.venue.faults.arm("no-reply")
+        rig.place("old", price="100")
+        rig.wait(30)
+        assert rig.status("old") == "filled" and rig.route.record.verified_lookup
+        rig.hang_up()
+        rig.venue = Venue(venue_rules(name, credentials={"username": "another-account"}))
+        rig.configure(reset_on_logon=True)
+        rig.restart(after=30)
+        self.lose_an_order(rig, acted=True, price="100")
+        assert (rig.status(), rig.why(), len(rig.venue.orders)) == (
+            "in_doubt",
+            "lookup_unverified",
+            1,
+        )
+
+    @pytest.mark.parametrize("is_lifted", [False, True])
+    def test_a_ban_is_waited_out_across_a_restart_while_orders_flow(self, make, name, is_lifted):
+        rig, calls = make(name, lookup=True), []
+        rig.wait(10)
+        handle = rig.server.venue.handle
+        banned = MockReply(418, b"{}", {"Retry-After": "900"})
+        rig.server.venue.handle = lambda *request: calls.append(request) or banned
+        rig.venue.faults.arm("no-reply")
+        rig.place(price="100")
+        rig.wait(30)
+        rig.restart(after=30)
+        rig.wait(800)
+        rig.place("other")
+        assert (rig.status(), rig.status("other"), len(calls)) == ("in_doubt", "open", 1)
+        assert sum("rate limit" in alert for alert in rig.alerts()) == 1
+        rig.server.venue.handle = handle
+        if is_lifted:
+            rig.route.log_on(False, rig.now)
+        rig.wait(1)
+        assert (rig.server.venue.requests[-1].at > rig.now.utc - 2) == is_lifted
+        rig.wait(700)
+        assert rig.status() == "filled"
+
     def test_it_must_be_in_the_same_environment(self, make, name):
         rig, keys = make(name), {"username": "key", "password": "env:SECRET"}
         with pytest.raises(ConfigError, match=r"lookup\.url is missing"):
@@ -145,6 +228,36 @@ class TestLookup:
                 rig.configure(host=host, lookup=keys | lookup)
         rig.configure(host=production, lookup=keys | {"url": "https://api1.binance.com:443/"})
         rig.configure(host=test_host, lookup=keys | {"url": "https://testnet.binance.vision"})
+
+
+@pytest.mark.parametrize(
+    ("settings", "rest_host"),
+    [
+        ({"host": "fix-oe.binance.com"}, "api.binance.com"),
+        ({"host": "FIX-OE.testnet.binance.vision"}, "testnet.binance.vision"),
+        ({"host": "fix-oe.binance.com", "lookup": False}, None),
+        ({"host": "fix-oe.binance.com", "backup_hosts": [{"host": "tunnel", "port": 1}]}, None),
+        ({}, None),
+    ],
+)
+def test_on_binances_own_hosts_the_lookup_needs_no_table(make, settings, rest_host):
+    """The hosts are only read, never dialed."""
+    rig = make("binance-spot")
+    rig.configure(**settings)
+    (plan,) = check_config(rig.config)
+    lookup = getattr(plan, "lookup", None)
+    assert (lookup and lookup.address.host) == rest_host
+    assert lookup is None or lookup.username == plan.account
+
+
+@pytest.mark.parametrize("form", [PEM, PEM.replace("\n", "\r\n"), PEM.replace("\n", " "), DER])
+def test_the_sessions_key_signs_the_lookup_in_any_form(make, monkeypatch, form):
+    monkeypatch.setenv("KEY", form)
+    rig = make("binance-spot", lookup="own key", password="env:KEY")
+    rig.venue.faults.arm("no-reply")
+    rig.place(price="100")
+    rig.wait(10)
+    assert rig.status() == "filled"
 
 
 @pytest.mark.parametrize("name", ["kraken-spot", "binance-spot"])

@@ -1,13 +1,15 @@
 import random
 import tracemalloc
+from itertools import pairwise
 
 import pytest
 
-from fixsafe.wire.framing import MESSAGE_BYTES_MAX, Framer
+from fixsafe.wire.framing import MESSAGE_BYTES_MAX, SKIPPED_BYTES_MAX, Framer
 from fixsafe.wire.message import Garbled, Message
 from tests.wire.samples import build, framed, random_fields
 
 GOOD = framed("35=0|34=7|")
+CUT = "only its beginning is kept"
 REPORT = build((35, "8"), (34, 99), (17, "E1"))
 WRAPPER = build((35, "n"), (34, 2), (212, len(REPORT)), (213, REPORT))
 
@@ -15,7 +17,11 @@ WRAPPER = build((35, "n"), (34, 2), (212, len(REPORT)), (213, REPORT))
 def read(*chunks):
     framer = Framer()
     items = [item for chunk in chunks for item in framer.feed(chunk)]
-    return [item.raw if isinstance(item, Message) else Garbled for item in items]
+    return [describe(item) if isinstance(item, Message) else Garbled for item in items]
+
+
+def describe(message):
+    return (CUT, message.type, message.get(34)) if message.is_cut else message.raw
 
 
 def cut(data, rng):
@@ -67,7 +73,7 @@ def test_damage_never_invents_a_message(seed):
         GOOD[:-4] + b"999\x01",
         framed("34=7|35=0|"),
         GOOD.replace(b"9=10", b"9=-1"),
-        GOOD.replace(b"9=10", b"9=99999999"),
+        GOOD.replace(b"9=10", b"9=%d" % SKIPPED_BYTES_MAX),
         GOOD.replace(b"9=10", b"9=" + b"9" * 5000),
     ],
     ids=range(7),
@@ -83,10 +89,51 @@ def test_the_size_limit_is_exact():
     largest = sized(MESSAGE_BYTES_MAX)
     assert len(largest) == MESSAGE_BYTES_MAX
     assert read(*(largest[at : at + 7] for at in range(0, len(largest), 7))) == [largest]
-    assert read(sized(MESSAGE_BYTES_MAX + 1), GOOD) == [Garbled, GOOD]
+    assert read(sized(MESSAGE_BYTES_MAX + 1), GOOD) == [(CUT, "B", None), GOOD]
 
 
-@pytest.mark.parametrize("unit", [b"x", b"8=FIX", b"8=FIX.4.4\x019=1000000\x01"])
+def oversized(trailer=None):
+    """Its text quotes whole messages, which must not pass for real ones."""
+    text = GOOD * (MESSAGE_BYTES_MAX // len(GOOD))
+    data = build((35, "8"), (34, 6), (11, "X"), (354, len(text)), (355, text), (17, "E1"))
+    return data[:-7] + trailer(data[-7:]) if trailer else data
+
+
+def near_the_edges(size):
+    """Where the framer changes its way: the header, the kept beginning, the limit and the end."""
+    edges = (0, 2048, MESSAGE_BYTES_MAX, size)
+    return sorted({max(edge + by, 0) for edge in edges for by in range(-12, 60)})
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_message_over_the_limit_split_near_every_edge(is_whole):
+    big = oversized(None if is_whole else lambda trailer: trailer[:5] + b"x\x01")
+    expected = [GOOD, (CUT, "8", "6") if is_whole else Garbled, GOOD, GOOD]
+    for point in near_the_edges(len(big)):
+        rest = big + GOOD + GOOD
+        assert read(GOOD + rest[:point], rest[point:]) == expected, point
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_messages_over_the_limit_in_any_pieces(seed):
+    rng, stream = random.Random(seed), oversized() * 2 + GOOD
+    points = [0, *sorted(rng.sample(range(len(stream)), 10 ** rng.randint(1, 4))), len(stream)]
+    pieces = [stream[start:end] for start, end in pairwise(points)]
+    assert read(*pieces) == [(CUT, "8", "6"), (CUT, "8", "6"), GOOD]
+
+
+def test_every_split_of_a_message_over_a_smaller_limit(monkeypatch):
+    monkeypatch.setattr("fixsafe.wire.framing.MESSAGE_BYTES_MAX", 2500)
+    text = GOOD * 90
+    stream = build((35, "8"), (34, 6), (354, len(text)), (355, text)) + GOOD
+    for point in range(len(stream) + 1):
+        assert read(stream[:point], stream[point:]) == [(CUT, "8", "6"), GOOD], point
+    assert read(*(bytes([byte]) for byte in stream)) == [(CUT, "8", "6"), GOOD]
+
+
+@pytest.mark.parametrize(
+    "unit", [b"x", b"8=FIX", b"8=FIX.4.4\x019=1000000\x01", b"8=FIX.4.4\x019=9000000\x01"]
+)
 def test_endless_junk_takes_bounded_memory(unit):
     framer, chunk = Framer(), unit * (65_536 // len(unit))
     tracemalloc.start()

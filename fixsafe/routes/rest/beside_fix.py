@@ -1,21 +1,17 @@
 """A FIX session whose venue cannot be asked by ClOrdID over FIX, and so is asked over REST."""
 
-from collections import deque
 from dataclasses import dataclass
 from math import inf
 
-from fixsafe.instant import Instant
-from fixsafe.orders import seam
-from fixsafe.orders.book import Book
-from fixsafe.orders.inquiry import back_off
-from fixsafe.routes.fix import FixRoute
-from fixsafe.routes.plan import FixPlan
-from fixsafe.routes.rest.carrier import RestCarrier
-from fixsafe.routes.rest.line import Line
+from fixsafe.instant import Instant, back_off
+from fixsafe.orders import protocol as p
+from fixsafe.orders.state import endpoint_of
+from fixsafe.routes.fix.connection import OpenSession
+from fixsafe.routes.fix.plan import FixPlan
+from fixsafe.routes.fix.route import FixRoute
 from fixsafe.routes.rest.plan import RestPlan
-from fixsafe.routes.route import Carrier, Output
-from fixsafe.routes.session_layer import OpenSession
-from fixsafe.store.entries import SessionEntry, SessionRecord
+from fixsafe.routes.rest.scheduler import RestScheduler
+from fixsafe.routes.route import RouteContext
 from fixsafe.venues.rest.calls import Call, Reply
 
 FIRST_PAUSE = 1.0
@@ -33,108 +29,91 @@ class LookupRoute(FixRoute):
     plan: LookupPlan
 
     def __init__(
-        self,
-        plan: LookupPlan,
-        record: SessionRecord,
-        book: Book,
-        now: Instant,
-        open_session: OpenSession,
+        self, plan: LookupPlan, context: RouteContext, now: Instant, open_session: OpenSession
     ) -> None:
-        super().__init__(plan, record, book, now, open_session)
-        self._line: Line | None = None
-        self._open_at = now.steady
-        self._line_failures = 0
+        super().__init__(plan, context, now, open_session)
+        self._context = context
+        self._calls: RestScheduler | None = None
+        self._open_at = now.monotonic
+        self._lookup_failures = 0
         self._trouble = ""
-        self._waiting: deque[seam.Query] = deque()
-        self._asking: seam.Query | None = None
+        hosts = (f"{address.host}:{address.port}" for address in plan.addresses)
+        self._endpoints = {endpoint_of(host, plan.account) for host in hosts}
 
     def replied(self, call: Call, reply: Reply, now: Instant) -> None:
-        if not (line := self._line):
+        if not (calls := self._calls):
             return
-        was_open = line.is_open
-        self._answer(line.hear(call, reply, now), now)
-        if line.failure:
-            self._lose_line(line.failure, now)
-        elif line.is_open and not was_open:
-            self._line_failures = 0
+        was_open = calls.is_open
+        try:
+            calls.replied(call, reply, now)
+            self._pass_on(calls, now)
+        except Exception as error:
+            calls.failure = f"{reply.summary}: {self._describe_failure(error)}"
+        if calls.failure:
+            self._calls, self._trouble = None, f"the REST lookup is down: {calls.failure}"
+            self._open_at = now.monotonic + back_off(FIRST_PAUSE, self._lookup_failures, PAUSE_MAX)
+            self._record_event(self._trouble, now, alert=not self._lookup_failures)
+            self._lookup_failures += 1
+            calls.abandon(self._trouble)
+            self._pass_on(calls, now)
+        elif calls.is_open and not was_open:
+            self._lookup_failures = 0
             markets = self.plan.lookup.rules.markets
             markets |= {market.id: market for market in markets.values() if market.kind == "spot"}
             self._record_event("the REST lookup is ready", now)
 
-    def take(self) -> Output:
-        self._collect()
-        return super().take()
+    def log_on(self, outside_hours: bool, now: Instant) -> None:
+        """It also ends the lookup's wait after a rate limit."""
+        super().log_on(outside_hours, now)
+        if now.utc < self.record.banned_until:
+            self.record.banned_until, self._calls, self._open_at = 0.0, None, now.monotonic
 
-    def _asks_elsewhere(self, query: seam.Query, now: Instant) -> bool:
-        if query.own_id:
+    def _logged_on_news(self, endpoints: set[int], epoch: int, utc: float | None) -> p.LoggedOn:
+        """The lookup speaks for what went to any of the session's hosts."""
+        return p.LoggedOn(frozenset(endpoints | self._endpoints), False, epoch, utc)
+
+    def _ask_elsewhere(self, request: p.StatusRequest, now: Instant) -> bool:
+        if request.own_id:
             return False
-        # Its fills have other IDs than over FIX, so only the totals may count.
-        query.will_be_answered, query.wants_fills = True, False
-        if self._line is None:
-            self._tell([seam.Unanswered(query, self._trouble)], now)
-        elif query.since is None:
-            self._waiting.append(query)
+        if self._calls is None:
+            self._orders.handle(p.StatusFailed(request, self._trouble), now)
         else:
-            self._waiting.appendleft(query)  # an order in doubt goes before the working ones
+            # Its fills have other IDs than over FIX, so only the totals may count.
+            self._calls.ask(request, None, now)
+            self._pass_on(self._calls, now)
         return True
 
     def _work(self, now: Instant, has_room: bool) -> None:
-        if self._line is None and now.steady >= self._open_at:
-            self._line, self._open_at = Line(self.plan.lookup), inf
+        if self._calls is None and now.monotonic >= self._open_at:
+            self._calls = RestScheduler(self.plan.lookup, self._context, self._record_event, now)
+            self._open_at = inf
         super()._work(now, has_room)
-        if not (line := self._line):
-            return
-        while line.is_open and self._waiting and not self._asking:
-            if self._book.still_asks(query := self._waiting.popleft()):
-                self._asking = query
-                self._answer(line.ask(query), now)
-        line.advance(now)
+        if calls := self._calls:
+            calls.advance(now)
+            self.has_more |= bool(calls.inputs)
+            self._pass_on(calls, now)
 
     @property
     def _work_deadline(self) -> float:
-        return min(super()._work_deadline, self._line.deadline if self._line else self._open_at)
+        return min(super()._work_deadline, self._calls.deadline if self._calls else self._open_at)
 
-    def _answer(self, events: list[seam.Event], now: Instant) -> None:
-        """An answer that a report has overtaken may be out of date."""
-        if events and (query := self._asking):
-            self._asking = None
-            if self._book.still_asks(query):
-                self._tell(events, now)
+    def _pass_on(self, calls: RestScheduler, now: Instant) -> None:
+        """A lookup with another key than the session's must first have found one of its orders."""
+        self._output.calls += calls.calls
+        answers, calls.inputs, calls.calls = calls.inputs, [], []
+        lookup, account = self.plan.lookup, self.plan.account
+        both_keys = f"{lookup.identity}:{endpoint_of(account)}"
+        for answer in answers:
+            assert isinstance(answer, p.Answer)
+            if isinstance(answer, p.OrderNotFound):
+                is_own = lookup.username == account
+                answer.is_verified = is_own or self.record.verified_lookup == both_keys
+            elif isinstance(answer, p.StatusReply) and self._is_of_this_account(answer.request):
+                self.record.verified_lookup = both_keys
+            if self._orders.still_asks(answer.request):  # else a report has overtaken it
+                self._orders.handle(answer, now)
 
-    def _lose_line(self, failure: str, now: Instant) -> None:
-        self._collect()
-        self._trouble = f"the REST lookup is down: {failure}"
-        self._open_at = now.steady + back_off(FIRST_PAUSE, self._line_failures, PAUSE_MAX)
-        is_news, self._line_failures = not self._line_failures, self._line_failures + 1
-        entry = SessionEntry(now.utc, 0, self._name, self.state, self._trouble, alert=is_news)
-        self._output.entries.append(entry)
-        queries = [query for query in (self._asking, *self._waiting) if query]
-        self._line, self._asking, self._waiting = None, None, deque()
-        self._tell((seam.Unanswered(query, self._trouble) for query in queries), now)
-
-    def _collect(self) -> None:
-        if self._line:
-            entries, calls = self._line.take()
-            self._output.entries += entries
-            self._output.calls += calls
-
-
-@dataclass
-class BothCarriers:
-    """The lookup outlasts each FIX connection."""
-
-    fix: Carrier
-    rest: RestCarrier
-
-    @property
-    def has_room(self) -> bool:
-        return self.fix.has_room
-
-    def carry_out(self, output: Output) -> None:
-        self.fix.carry_out(output)
-        for call in output.calls:
-            self.rest.call(call)
-
-    def hang_up(self) -> None:
-        self.fix.hang_up()
-        self.rest.hang_up()
+    def _is_of_this_account(self, request: p.StatusRequest) -> bool:
+        orders = (one for one in self._orders.live_orders() if one.number == request.order)
+        attempts = (attempt for order in orders for attempt in order.chain[0].attempts)
+        return not request.control and any(a.envelope.endpoint in self._endpoints for a in attempts)

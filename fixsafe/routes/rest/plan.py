@@ -7,11 +7,12 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from fixsafe.config.secrets import is_reference, read_secret
-from fixsafe.config.settings import Address, RestConfig
+from fixsafe.config.settings import Address, LookupConfig, RestConfig
 from fixsafe.errors import ConfigError
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.route import Plan
 from fixsafe.venues.rest.profile import Credential
 from fixsafe.venues.rest.rules import RestRules
+from fixsafe.venues.signers import ed25519_pem
 
 _CREDENTIALS: tuple[Credential, ...] = ("username", "password", "passphrase")
 
@@ -25,9 +26,18 @@ class RestPlan(Plan):
     venue_rules: RestRules
 
     @property
+    def username(self) -> str:
+        return self.credentials.get("username", "")
+
+    @property
+    def source(self) -> str | None:
+        """Of its evidence."""
+        return "lookup" if isinstance(self.config, LookupConfig) else None
+
+    @property
     def identity(self) -> str:
         """Another key may be another account, whose lookup knows nothing of earlier orders."""
-        key = blake2b(self.credentials.get("username", "").encode(), digest_size=4).hexdigest()
+        key = blake2b(self.username.encode(), digest_size=4).hexdigest()
         place = self.origin or ("sandbox" if self.config.settings.sandbox else "production")
         return f"{self.config.profile.ccxt.exchange}:{key}->{place}"
 
@@ -52,18 +62,20 @@ def make_rest_plan(config: RestConfig) -> RestPlan:
             f"{config.key('sandbox')}: ccxt knows no test environment of this venue; "
             "remove the key, and give `url` the address of one"
         )
+    if own.margin_mode and not profile.calls.place.takes("margin_mode"):
+        raise ConfigError(f"{config.key('margin_mode')}: this venue's orders name none; remove it")
     _check_facts(config)
     host = profile.ccxt.sandbox.host if own.sandbox and profile.ccxt.sandbox else profile.ccxt.host
     address = Address(host, 443) if own.url is None else _address(own.url, config.key("url"))
     origin = own.url and own.url.removesuffix("/")
-    rules = RestRules(config.name, profile, own.recovery.max_age)
+    rules = RestRules(config.name, profile, own.recovery.max_age, own.margin_mode)
     return RestPlan(config, address, origin, _credentials(config), rules)
 
 
 def _check_facts(config: RestConfig) -> None:
     facts, calls = config.profile.venue, config.profile.calls
     writes = (write for write in (calls.place, calls.replace) if write)
-    expires = all(write.has_expiry for write in writes)
+    expires = all(write.takes("deadline_ms", "deadline_iso", "window_ms") for write in writes)
     if expires != (facts.request_expiry is not None):
         advice = "give the seconds" if expires else "this venue's requests carry none; remove it"
         raise ConfigError(f"{config.key('venue.request_expiry')}: {advice}")
@@ -110,5 +122,7 @@ def _credentials(config: RestConfig) -> dict[Credential, str]:
         if value and (name != "username" or is_reference(value)):
             value = read_secret(value, key, config.folder, may_be_pem=name == "password")
         if value:
-            found[name] = value
+            found[name] = value.replace("\r", "")  # ccxt tells kinds of PEM by their length
+    if isinstance(config, LookupConfig) and config.has_session_key:
+        found["password"] = ed25519_pem(found["password"])
     return found

@@ -9,12 +9,14 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.numbers import read_number
-from fixsafe.venues.rest.profile import Method, Pattern, RestProfile
+from fixsafe.orders.model import read_number
+from fixsafe.orders.reasons import Evidence
+from fixsafe.venues.rest.profile import MarketKind, Method, Pattern, RateLimit, RestProfile
 
 WORDS_MAX = 300
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_UNIX_TIME = re.compile(r"(?i)(?:until|throttled:) *([0-9]{10})")
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")  # it may go into the path of a URL
 
 
@@ -22,20 +24,23 @@ class Market(Struct, frozen=True):
     symbol: str  # ccxt's name, which orders use
     id: str
     names: frozenset[str]  # all that the venue calls it
-    kind: Literal["spot", "swap"]
+    kind: MarketKind
     qty_step: Decimal | None
     price_step: Decimal | None
+    size: Decimal  # how much of the base currency a quantity of 1 is
 
 
 class Call(Struct, eq=False):
     method: Method | None  # None: load the markets
     values: Mapping[str, Any] = {}  # for the method's placeholders
+    about: str = ""  # a ClOrdID; a call without one is not journaled
     leave_by: Instant | None = None
     expires_at: float | None = None  # UTC
 
     def all_values(self, username: str, utc: float) -> dict[str, Any]:
         """With those that are known only when it is signed."""
-        values = {**self.values, "username": username}
+        vault = username if self.values.get("has_vault") else None
+        values = {**self.values, "username": username, "vault": vault}
         if (at := self.expires_at) is not None:
             window = max(1, millis(at - utc))
             values |= {"deadline_ms": millis(at), "deadline_iso": iso(at), "window_ms": window}
@@ -53,17 +58,24 @@ class Reply(Struct, kw_only=True):
     clock_lag: float = 0.0  # the least by which the venue's clock is behind ours
     retry_after: float | None = None
     markets: dict[str, Market] = {}
+    signer: str = ""  # with the markets: the address of a private key
     secrets: tuple[str, ...] = ()  # venues quote keys and signatures back
+    position: int = 0  # in the journal
+    source: str | None = None  # "lookup", beside a FIX session
 
     def __repr__(self) -> str:
-        return f"Reply({self.evidence})"
+        return f"Reply({self.summary})"
 
     @property
     def is_ok(self) -> bool:
         return self.status is not None and 200 <= self.status < 300
 
     @property
-    def evidence(self) -> str:
+    def evidence(self) -> Evidence:
+        return Evidence(self.position, self.summary, source=self.source)
+
+    @property
+    def summary(self) -> str:
         outcome = f"HTTP {self.status}" if self.status else self.shown(self.failure)
         return f"{self.request}: {outcome}" if self.request else outcome
 
@@ -75,12 +87,13 @@ class Reply(Struct, kw_only=True):
 
     def words(self, profile: RestProfile) -> str:
         """What the venue said of an error."""
-        parts = (text_at(self.data, profile.paths.code), text_at(self.data, profile.paths.text))
+        paths = profile.paths
+        parts = (text_at(self.data, path) for path in (paths.code, paths.text, *paths.details))
         return self.shown(" ".join(dict.fromkeys(filter(None, parts))) or self.body)
 
     def trouble(self, profile: RestProfile) -> str:
         words = self.words(profile)
-        return f'{self.evidence}, "{words}"' if words else self.evidence
+        return f'{self.summary}, "{words}"' if words else self.summary
 
     def fits(self, profile: RestProfile, pattern: Pattern) -> bool:
         named = {"code": profile.paths.code, "text": profile.paths.text}
@@ -93,10 +106,23 @@ class Reply(Struct, kw_only=True):
         )
 
     def says(self, profile: RestProfile, patterns: list[Pattern]) -> bool:
-        """Whatever its body holds, a timeout, rate limit, redirect or 5xx says nothing."""
-        is_verdict = self.is_ok or self.status in (400, 401, 403, 404, 409, 422)
+        """Whatever its body holds, a timeout, redirect or 5xx says nothing."""
+        is_verdict = self.is_ok or self.status in (400, 401, 403, 404, 409, 418, 422, 429)
         has_json = isinstance(self.data, dict)
         return is_verdict and has_json and any(self.fits(profile, one) for one in patterns)
+
+    def rate_limit(self, profile: RestProfile) -> RateLimit | None:
+        for limit in profile.answers.rate_limits:
+            if any(self.fits(profile, pattern) for pattern in limit.when):
+                return limit
+        is_limit = self.status in (418, 429) or (self.retry_after and not self.is_ok)
+        return RateLimit([]) if is_limit else None
+
+    def stated_pause(self, profile: RestProfile, utc: float) -> float | None:
+        """By Retry-After, or by a Unix time in the error's words."""
+        until = _UNIX_TIME.search(self.words(profile))
+        pause = int(until[1]) + 1 - utc if until else 0
+        return max(self.retry_after or 0, pause) or None
 
 
 def fill_in(template: Any, values: Mapping[str, Any]) -> Any:
@@ -119,8 +145,8 @@ def pick(data: Any, path: str | None) -> Any:
                 continue
             if isinstance(found, dict):
                 found = next(iter(found.values()), None) if step == "*" else found.get(step)
-            elif isinstance(found, list) and step.isdecimal() and int(step) < len(found):
-                found = found[int(step)]
+            elif isinstance(found, list) and step.removeprefix("-").isdecimal():
+                found = next(iter(found[int(step) :]), None)
             else:
                 found = None
         if found not in (None, ""):
@@ -141,10 +167,6 @@ def number_at(data: Any, path: str | None) -> Decimal | None:
 
 def valid_id(text: str | None) -> str | None:
     return text if text and _ID.fullmatch(text) else None
-
-
-def market_values(profile: RestProfile, market: Market) -> dict[str, Any]:
-    return {"symbol": market.symbol, "market": market.id, "kind": profile.orders.kinds[market.kind]}
 
 
 def millis(seconds: float) -> int:

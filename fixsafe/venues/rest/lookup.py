@@ -1,141 +1,205 @@
-"""Answers a `Query` over REST, whichever route the order went by.
+"""Reads a venue's orders and fills over REST, whichever route the orders went by.
 
-Each function is a generator: it yields a call, is sent the reply, and returns what it has learnt.
+Each method is a generator: it yields a call, is sent the reply, and returns what it has learnt.
 """
 
-from collections.abc import Generator
-from typing import Any, TypeVar
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
-from fixsafe.orders import seam
-from fixsafe.orders.numbers import EXACT, ZERO
-from fixsafe.orders.report import Kind, Report
-from fixsafe.venues.rest.calls import (
-    Call,
-    Market,
-    Reply,
-    iso,
-    market_values,
-    millis,
-    number_at,
-    text_at,
-    valid_id,
+from fixsafe.orders import protocol as p
+from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
+from fixsafe.orders.reasons import Evidence
+from fixsafe.venues.rest.calls import Call, Reply, iso, millis, text_at, valid_id
+from fixsafe.venues.rest.profile import ReadMethod
+from fixsafe.venues.rest.rows import (
+    UnreadableReply,
+    read_fill,
+    read_order,
+    read_position,
+    read_rows,
+    time_at,
 )
-from fixsafe.venues.rest.profile import Read, RestProfile
-from fixsafe.venues.rest.rows import Unreadable, read_fill, read_order, read_position, read_rows
+from fixsafe.venues.rest.rules import RestRules
 
-PAGES_MAX = 20
+PAGES_MAX = 40
 CLOCK_MARGIN = 5.0  # how long before an attempt a fill may be stamped, beyond the lag that we see
 LIST_MARGIN = 300.0  # lists are asked for from this much earlier, as the lag is not yet known
 
 Learnt = TypeVar("Learnt")
 Steps = Generator[Call, Reply, Learnt]
-Values = dict[str, Any]
 
 
-def look_up(profile: RestProfile, market: Market, query: seam.Query) -> Steps[list[seam.Event]]:
-    """`Found` and any `Fills`, or `NotFound` with what else was seen, or `Unanswered`."""
-    try:
-        answer = yield from _search(profile, market, query)
-        if isinstance(answer, seam.NotFound):
-            if query.since is not None:
-                yield from _add_traces(profile, market, answer, query.since)
-            return [answer]
-    except Unreadable as trouble:
-        return [seam.Unanswered(query, str(trouble))]
-    answer.cl_ord_id = query.cl_ord_id
-    fills: list[seam.Event] = []
-    known_qty = query.standing and query.standing.cum_qty
-    if query.wants_fills and answer.cum_qty and answer.cum_qty != known_qty:
-        fills = yield from list_fills(profile, market, answer)
-    return [seam.Found(query, answer), *fills]
+class Row(NamedTuple):
+    fields: dict[str, Any]
+    reply: Reply
 
 
-def list_fills(profile: RestProfile, market: Market, report: Report) -> Steps[list[seam.Event]]:
-    """The fills behind a report's total. Those that the list lacks stay inferred."""
-    read = profile.calls.fills
-    reply = yield Call(read, market_values(profile, market) | {"order_id": report.order_id})
-    try:
-        fills = [read_fill(profile.paths.fill, row) for row in read_rows(profile, read, reply)]
-    except Unreadable:
-        return []
-    reports, total = [], ZERO
-    for fill in sorted(fill for fill in fills if fill.order_id == report.order_id):
-        total = EXACT.add(total, fill.qty)
-        if total > (report.cum_qty or ZERO):
-            break  # newer than the report; the next poll brings it
-        trade = {"exec_id": fill.id, "last_qty": fill.qty, "last_price": fill.price, "at": fill.at}
-        reports.append(structs.replace(report, kind=Kind.FILL, evidence=reply.evidence, **trade))
-    return [seam.Fills(reports)]
+class NoMatch(NamedTuple):
+    evidence: Evidence
+    clock_lag: float
 
 
-def _search(
-    profile: RestProfile, market: Market, query: seam.Query
-) -> Steps[Report | seam.NotFound]:
-    calls, paths, order_id = profile.calls, profile.paths.order, valid_id(query.order_id)
-    values = _values(profile, market, query.since) | {"id": query.cl_ord_id, "order_id": order_id}
-    path, wanted = (paths.order_id, order_id) if order_id else (paths.id, query.cl_ord_id)
-    evidence, lag = [], 0.0
-    for read in (order_id and calls.lookup_by_order_id) or calls.lookup:
-        cursor = None
-        for _ in range(PAGES_MAX):
-            reply = yield Call(read, values | {"cursor": cursor})
-            is_denial = reply.says(profile, profile.answers.not_found)
-            rows = [] if is_denial else read_rows(profile, read, reply)
-            if row := next((row for row in rows if text_at(row, path) == wanted), None):
-                return read_order(paths, row, Kind.STATUS, reply.evidence)
+class Lookup:
+    """In one market. Calls that are `about` a ClOrdID are journaled under it."""
+
+    def __init__(self, rules: RestRules, symbol: str, about: str = "") -> None:
+        """Raises `InvalidRequest` if the venue lists no such market."""
+        self._profile, self._calls = rules.profile, rules.profile.calls
+        self._market, self._values, self._about = rules.market(symbol), rules.values(symbol), about
+
+    def answer(self, request: p.StatusRequest, fills_since: float | None) -> Steps[list[p.Input]]:
+        """One answer; and with `fills_since`, the order's fills."""
+        try:
+            found = yield from self.find(request.cl_ord_id, request.order_id, request.since)
+            if isinstance(found, NoMatch):
+                answer = p.OrderNotFound(request, found.evidence, clock_lag=found.clock_lag)
+                if request.since is not None and not request.control:
+                    yield from self._add_traces(answer, request.since - found.clock_lag)
+                return [answer]
+            report = read_order(self._profile.paths.order, *found, request.cl_ord_id)
+        except UnreadableReply as trouble:
+            return [p.StatusFailed(request, str(trouble))]
+        may_have_fills = report.cum_qty or self._calls.lookup_hides_fills
+        if fills_since is None or not may_have_fills:
+            return [p.StatusReply(request, report)]
+        return [p.StatusReply(request, report), (yield from self.fills(report, fills_since))]
+
+    def find(
+        self, cl_ord_id: str, order_id: str | None, since: float | None
+    ) -> Steps[Row | NoMatch]:
+        profile, paths, order_id = self._profile, self._profile.paths.order, valid_id(order_id)
+        path, wanted = (paths.order_id, order_id) if order_id else (paths.id, cl_ord_id)
+        values = _since(since, LIST_MARGIN) | {"id": cl_ord_id, "order_id": order_id}
+        labels, lag = [], 0.0
+        for read in (order_id and self._calls.lookup_by_order_id) or self._calls.lookup:
+            rows, reply = yield from self._rows(
+                read, values, lambda row: text_at(row, path) == wanted
+            )
+            if found := next((row for row in rows if text_at(row.fields, path) == wanted), None):
+                return found
             if rows and read.filtered:
-                raise Unreadable(f"{reply.evidence}: it answers with another order")
-            if text_at(reply.data, read.more) != "true":
-                break
+                raise UnreadableReply(f"{reply.summary}: it answers with another order")
+            is_denial = reply.says(profile, profile.answers.not_found)
+            labels.append(reply.trouble(profile) if is_denial else f"{reply.summary}, no match")
+            lag = max(lag, reply.clock_lag)
+        return NoMatch(structs.replace(reply.evidence, label="; ".join(labels)), lag)
+
+    def orders(
+        self, read: ReadMethod, order_ids: set[str | None], since: float
+    ) -> Steps[list[Row]]:
+        """A list of orders, as far as it takes to find these."""
+
+        def completes(row: dict[str, Any]) -> bool:
+            order_ids.discard(text_at(row, self._profile.paths.order.order_id))
+            return not order_ids
+
+        return (yield from self._rows(read, _since(since, LIST_MARGIN), completes))[0]
+
+    def fills(self, report: ExecutionReport, since: float) -> Steps[p.ListedFills]:
+        """They may be fewer than the report's total, or more. The core counts each once."""
+        values = _since(since, LIST_MARGIN) | {"order_id": report.order_id}
+        paths, listed = self._profile.paths.fill, dict[str, Decimal]()
+
+        def completes(row: dict[str, Any]) -> bool:
+            if text_at(row, paths.order_id) == report.order_id:
+                listed[text_at(row, paths.id)] = read_fill(paths, row).qty
+            return not self._calls.fills.oldest_first and sum(listed.values()) == report.cum_qty
+
+        try:
+            rows, _ = yield from self._rows(self._calls.fills, values, completes)
+            own = [row for row in rows if text_at(row.fields, paths.order_id) == report.order_id]
+            fills = sorted(
+                ((read_fill(paths, row), reply) for row, reply in own), key=lambda x: x[0]
+            )
+        except UnreadableReply:
+            fills = []  # the core asks again until they add up
+        total = report.cum_qty if report.ord_status is OrdStatus.FILLED else None
+        return p.ListedFills(
+            [
+                ExecutionReport(
+                    ExecType.TRADE,
+                    report.ord_status,
+                    reply.evidence,
+                    report.cl_ord_id,
+                    order_id=report.order_id,
+                    cum_qty=total,
+                    exec_id=fill.id,
+                    last_qty=fill.qty,
+                    last_price=fill.price,
+                    at=fill.at,
+                )
+                for fill, reply in fills
+            ]
+        )
+
+    def _rows(
+        self,
+        read: ReadMethod,
+        values: dict[str, Any],
+        is_last: Callable[[dict[str, Any]], bool] = lambda row: False,
+    ) -> Steps[tuple[list[Row], Reply]]:
+        """All pages of a list, or those up to the one that holds the last row of interest."""
+        profile, rows = self._profile, list[Row]()
+        is_lookup = read in (*self._calls.lookup, *self._calls.lookup_by_order_id)
+        for _ in range(PAGES_MAX):
+            reply = yield Call(read, self._values | values, self._about)
+            if is_lookup and reply.says(profile, profile.answers.not_found):
+                return rows, reply
+            page = read_rows(profile, read, reply)
+            rows += [Row(fields, reply) for fields in page]
+            is_full = read.page is not None and len(page) >= read.page
+            has_more = text_at(reply.data, read.more) == "true" if read.more else is_full
+            if not has_more or any(map(is_last, page)):
+                return rows, reply
             cursor = text_at(reply.data, read.cursor)
-        else:
-            raise Unreadable(f"the order is not in the first {PAGES_MAX} pages of the list")
-        evidence.append(reply.trouble(profile) if is_denial else f"{reply.evidence}, no match")
-        lag = max(lag, reply.clock_lag)
-    return seam.NotFound(query, "; ".join(evidence), clock_lag=lag)
+            if read.cursor and not (cursor or read.more):
+                return rows, reply
+            following = values | {"cursor": cursor}
+            if read.takes("offset"):
+                following["offset"] = len(rows)
+            if read.oldest_first:
+                following |= _since(
+                    max(time_at(row, profile.paths.fill.time) for row in page), 0.001
+                )
+            if following == values:
+                break
+            values = following
+        raise UnreadableReply(f"{reply.summary}: the list does not end within {len(rows)} rows")
 
-
-def _add_traces(
-    profile: RestProfile, market: Market, answer: seam.NotFound, sent_at: float
-) -> Steps[None]:
-    """Every lookup can be blind, so look for what the order would have left behind."""
-    read, side = profile.calls.recent_fills, answer.query.terms.side
-    values = _values(profile, market, sent_at - answer.clock_lag)
-    reply = yield Call(read, values)
-    fills = [read_fill(profile.paths.fill, row) for row in read_rows(profile, read, reply)]
-    recent = [fill for fill in fills if fill.at >= sent_at - answer.clock_lag - CLOCK_MARGIN]
-    answer.traces = tuple(
-        seam.Trace(
-            fill.order_id,
-            f"fill {fill.id} ({side} {fill.qty:f} at {fill.price:f}, {iso(fill.at)}, "
-            f"venue order {fill.order_id})",
+    def _add_traces(self, answer: p.OrderNotFound, sent_at: float) -> Steps[None]:
+        """Every lookup can be blind, so look for what the order would have left behind."""
+        calls, paths, side = self._calls, self._profile.paths, answer.request.params.side
+        read, since = calls.recent_fills, sent_at - CLOCK_MARGIN
+        rows, _ = yield from self._rows(
+            read,
+            _since(sent_at, LIST_MARGIN),
+            lambda row: not read.oldest_first and time_at(row, paths.fill.time) < since,
         )
-        for fill in recent
-        if fill.market in market.names and fill.is_buy == (side == "buy")
-    )
-    if read.page and len(fills) >= read.page and (read.oldest_first or recent == fills):
-        answer.traces += (seam.Trace(None, f"the fills beyond the {len(fills)} that were listed"),)
-    if (listing := profile.calls.position) and listing.kind in (None, market.kind):
-        yield from _add_position(profile, market, answer, listing)
-
-
-def _add_position(
-    profile: RestProfile, market: Market, answer: seam.NotFound, read: Read
-) -> Steps[None]:
-    assert profile.paths.position
-    reply = yield Call(read, market_values(profile, market))
-    answer.position = read_position(profile.paths.position, read_rows(profile, read, reply), market)
-    if read.funds and not number_at(reply.data, read.funds):
-        answer.traces += (
-            seam.Trace(None, "an empty account, which is how a wrong username looks"),
+        answer.recent_fills = tuple(
+            p.StrayFill(
+                fill.order_id,
+                f"fill {fill.id} ({side} {fill.qty:f} at {fill.price:f}, {iso(fill.at)}, "
+                f"venue order {fill.order_id})",
+            )
+            for fill in sorted({read_fill(paths.fill, row) for row, _ in rows})
+            if fill.at >= since and fill.market in self._market.names
+            if fill.is_buy == (side == "buy")
         )
+        if calls.position and paths.position and calls.position.kind in (None, self._market.kind):
+            rows, _ = yield from self._rows(calls.position, {})
+            answer.position = read_position(paths.position, [row for row, _ in rows], self._market)
+        if calls.state:
+            reply = yield Call(calls.state, self._values, self._about)
+            with suppress(UnreadableReply):  # the verdict then waits for `lag`
+                answer.as_of = time_at(reply.data if reply.is_ok else None, paths.as_of)
 
 
-def _values(profile: RestProfile, market: Market, since: float | None) -> Values:
-    values = market_values(profile, market)
-    if since is not None:
-        since -= LIST_MARGIN
-        values |= {"since_ms": millis(since), "since_s": int(since), "since_iso": iso(since)}
-    return values
+def _since(utc: float | None, margin: float) -> dict[str, Any]:
+    if utc is None:
+        return {}
+    utc -= margin
+    return {"since_ms": millis(utc), "since_s": int(utc), "since_iso": iso(utc)}

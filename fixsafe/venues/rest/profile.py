@@ -1,7 +1,7 @@
 """A REST profile: all that differs between venues that ccxt reaches, as data.
 
 A *path* picks a value out of JSON: `data.0.sCode`. `a|b` takes the first that has a value, `$` is
-the whole, and `*` a table's first value. In a call, `{name}` stands for a value of the order.
+the whole, `*` a table's first value and `-1` a list's last. In a call, `{name}` stands for a value.
 """
 
 import re
@@ -9,27 +9,28 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from fixsafe.orders.facts import Facts
-from fixsafe.orders.report import State
-from fixsafe.orders.terms import Side, TimeInForce
+from fixsafe.orders.model import OrdStatus, Side, TimeInForce
+from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 
 # Regular expressions that must all match in full. `status` is the HTTP status; `code` and `text`
 # are the error's; any other key is a path into the body.
 Pattern = dict[str, str]
 Credential = Literal["username", "password", "passphrase"]
+MarketKind = Literal["spot", "swap"]
+Count = Annotated[int, Meta(ge=1)]
 
 
-class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+class _RestTable(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Sandbox(_Table, frozen=True):
+class Sandbox(_RestTable, frozen=True):
     host: str
     method: Literal["set_sandbox_mode", "enable_demo_trading"] = "set_sandbox_mode"
 
 
-class Ccxt(_Table, frozen=True):
+class Ccxt(_RestTable, frozen=True):
     exchange: str  # the class
     host: str  # where orders go, for people to read
     credentials: dict[Credential, str]  # ccxt's name for each that the venue needs
@@ -38,19 +39,20 @@ class Ccxt(_Table, frozen=True):
     without: tuple[str, ...] = ()  # its methods that must do nothing
 
 
-class Orders(_Table, frozen=True):
+class RestOrders(_RestTable, frozen=True):
     """How terms are spelled. A choice that is left out is one that the venue cannot express."""
 
-    kinds: dict[Literal["spot", "swap"], str]  # the venue's word for each; swaps are linear
+    kinds: dict[MarketKind, str]  # the venue's word for each; swaps are linear
     tifs: dict[TimeInForce, dict[str, Any]]  # ccxt's params for a limit order; `gtc` is the default
     post_only: dict[str, Any] | None = None
     market_sides: tuple[Side, ...] = ("buy", "sell")
+    market_params: dict[MarketKind, dict[str, Any]] = {}  # ccxt's params for a market order
     # In place of a tick: a price's significant digits, and its decimals with the quantity's.
     price_digits: tuple[int, int] | None = None
     no_replace: str = "its profile has none"
 
 
-class Method(_Table, frozen=True, kw_only=True):
+class Method(_RestTable, frozen=True, kw_only=True):
     """A ccxt method that makes exactly one request."""
 
     method: str
@@ -59,48 +61,54 @@ class Method(_Table, frozen=True, kw_only=True):
     options: dict[str, Any] = {}  # set on the ccxt object first
     headers: dict[str, str] = {}
     carries: dict[str, str] = {}  # by path: what the signed request must hold, or it stays here
+    weight: Count = 1  # as which it counts in `rate_limits` and `read_limits`
+
+    def takes(self, *names: str) -> bool:
+        given = (*self.args, *self.params.values(), *self.options.values(), *self.headers.values())
+        return any(f"{{{name}}}" in given for name in names)
 
 
-class Write(Method, frozen=True, kw_only=True):
+class WriteMethod(Method, frozen=True, kw_only=True):
     accepted: Pattern
-    means: State = State.WORKING  # what acceptance shows, if the reply does not hold the order
+    means: OrdStatus = OrdStatus.WORKING  # what acceptance shows, without `order`
     order_id: str | None = None
     order: str | None = None  # the path of the order, if the reply holds it
 
-    @property
-    def has_expiry(self) -> bool:
-        given = (*self.params.values(), *self.options.values(), *self.headers.values())
-        return any(value in ("{deadline_ms}", "{deadline_iso}", "{window_ms}") for value in given)
 
-
-class Read(Method, frozen=True, kw_only=True):
+class ReadMethod(Method, frozen=True, kw_only=True):
     rows: str  # the path of a list
     shape: Literal["list", "one", "by_id"] = "list"  # `by_id`: a table keyed by `@id`
-    kind: Literal["spot", "swap"] | None = None  # only for such markets
+    kind: MarketKind | None = None  # only for such markets
     filtered: bool = True  # a lookup that should hold no other order
-    page: int | None = None  # this many rows may not be all
-    oldest_first: bool = False
-    more: str | None = None  # the path of a flag that says there is another page
+    rows_per_weight: Count | None = None  # so many rows of the reply add 1 to the weight
+    # Another page follows if `more` is true; or without that, after a page of this many rows.
+    more: str | None = None
+    page: Count | None = None
+    # It is asked for by "{offset}", by the "{cursor}" at this path, or from the last fill's time.
     cursor: str | None = None
-    funds: str | None = None  # of a position: the path of what only the right account would show
+    oldest_first: bool = False
 
 
-class Calls(_Table, frozen=True):
+class Calls(_RestTable, frozen=True):
     check: Method  # any signed read, to try the credentials
-    place: Write
-    cancel: Write
-    lookup: Annotated[tuple[Read, ...], Meta(min_length=1)]  # open orders before closed ones
-    fills: Read  # of one order
-    recent_fills: Read
-    lookup_by_order_id: tuple[Read, ...] = ()
-    position: Read | None = None
-    replace: Write | None = None
+    place: WriteMethod
+    cancel: WriteMethod
+    lookup: Annotated[tuple[ReadMethod, ...], Meta(min_length=1)]  # open orders before closed ones
+    fills: ReadMethod  # of one order
+    recent_fills: ReadMethod
+    poll: tuple[ReadMethod, ...] = ()  # the open orders; then, if many have left it, closed ones
+    lookup_by_order_id: tuple[ReadMethod, ...] = ()
+    lookup_hides_fills: bool = False  # it shows a working order as it was placed
+    position: ReadMethod | None = None
+    replace: WriteMethod | None = None
+    state: Method | None = None  # its reply says how recent the lookup's state is: `paths.as_of`
+    role: Method | None = None  # Hyperliquid's, for "{signer}"; `check` is then that for username
 
 
-class OrderPaths(_Table, frozen=True):
+class OrderPaths(_RestTable, frozen=True):
     id: str
     status: str
-    states: dict[State, str]  # regular expressions; any other status is no answer
+    states: dict[OrdStatus, str]  # regular expressions; any other status is no answer
     qty: str
     price: str
     order_id: str
@@ -110,7 +118,7 @@ class OrderPaths(_Table, frozen=True):
     value: str | None = None  # of what has filled, if the venue gives no average
 
 
-class FillPaths(_Table, frozen=True):
+class FillPaths(_RestTable, frozen=True):
     id: str
     order_id: str
     market: str
@@ -121,22 +129,30 @@ class FillPaths(_Table, frozen=True):
     buy: str  # a regular expression for `side`
 
 
-class PositionPaths(_Table, frozen=True):
+class PositionPaths(_RestTable, frozen=True):
     market: str
     qty: str
     side: str | None = None  # if `qty` has no sign
     short: str = ""
 
 
-class Paths(_Table, frozen=True):
+class Paths(_RestTable, frozen=True):
     code: str
     text: str
     order: OrderPaths
     fill: FillPaths
     position: PositionPaths | None = None
+    details: tuple[str, ...] = ()  # of an error, beside its code and text
+    as_of: str | None = None
 
 
-class Answers(_Table, frozen=True):
+class RateLimit(_RestTable, frozen=True):
+    when: list[Pattern]
+    pause: Seconds = 1.0  # unless the reply states one; it doubles while the limit lasts
+    orders_only: bool = False  # cancels and polls go on
+
+
+class RestAnswers(_RestTable, frozen=True):
     """Each is a list of alternative patterns. An error that fits none is an unknown outcome."""
 
     success: Pattern = {}  # what every good reply to a read fits
@@ -144,15 +160,16 @@ class Answers(_Table, frozen=True):
     duplicate: list[Pattern] = []
     order_gone: list[Pattern] = []
     refusals: list[Pattern] = []
+    rate_limits: list[RateLimit] = []  # beside HTTP 418 and 429; they too may be `refusals`
 
 
-class RestProfile(_Table, frozen=True):
+class RestProfile(_RestTable, frozen=True):
     ccxt: Ccxt
-    venue: Facts
-    orders: Orders
+    venue: VenueFacts
+    orders: RestOrders
     calls: Calls
     paths: Paths
-    answers: Answers
+    answers: RestAnswers
     blind_spot: str = ""  # of the lookup, for the manual
     defaults: dict[str, Any] = {}
     schedule: ScheduleTable = ScheduleTable()
@@ -160,6 +177,7 @@ class RestProfile(_Table, frozen=True):
     def __post_init__(self) -> None:
         answers, calls, paths = self.answers, self.calls, self.paths
         errors = (*answers.not_found, *answers.duplicate, *answers.order_gone, *answers.refusals)
+        errors += tuple(pattern for limit in answers.rate_limits for pattern in limit.when)
         accepted = (write.accepted for write in (calls.place, calls.cancel, calls.replace) if write)
         texts = [text for fit in (answers.success, *errors, *accepted) for text in fit.values()]
         texts += [*paths.order.states.values(), paths.fill.buy]

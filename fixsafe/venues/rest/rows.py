@@ -5,19 +5,24 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from fixsafe.orders.numbers import AVERAGE, EXACT, ZERO
-from fixsafe.orders.report import Kind, Report
+from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecType, ExecutionReport
 from fixsafe.venues.rest.calls import Market, Reply, number_at, pick, text_at, valid_id
-from fixsafe.venues.rest.profile import FillPaths, OrderPaths, PositionPaths, Read, RestProfile
+from fixsafe.venues.rest.profile import (
+    FillPaths,
+    OrderPaths,
+    PositionPaths,
+    ReadMethod,
+    RestProfile,
+)
 
 _SECONDS_MAX = 10**10  # a larger time is in milliseconds
 
 
-class Unreadable(Exception):
+class UnreadableReply(Exception):
     """The reply proves nothing."""
 
 
-class Fill(NamedTuple):
+class FillRow(NamedTuple):
     at: float
     id: str
     order_id: str
@@ -27,7 +32,7 @@ class Fill(NamedTuple):
     price: Decimal
 
 
-def read_rows(profile: RestProfile, read: Read, reply: Reply) -> list[dict[str, Any]]:
+def read_rows(profile: RestProfile, read: ReadMethod, reply: Reply) -> list[dict[str, Any]]:
     found = pick(reply.data, read.rows)
     if read.shape == "one":
         found = [found]
@@ -36,11 +41,11 @@ def read_rows(profile: RestProfile, read: Read, reply: Reply) -> list[dict[str, 
         found = [row | {"@id": name} for name, row in found.items()] if is_table else None
     is_list = isinstance(found, list) and all(isinstance(row, dict) for row in found)
     if not (is_list and reply.is_ok and reply.fits(profile, profile.answers.success)):
-        raise Unreadable(reply.trouble(profile))
+        raise UnreadableReply(reply.trouble(profile))
     return list(found)
 
 
-def read_order(paths: OrderPaths, row: Any, kind: Kind, evidence: str) -> Report:
+def read_order(paths: OrderPaths, row: Any, reply: Reply, cl_ord_id: str) -> ExecutionReport:
     status = text_at(row, paths.status)
     states = (state for state, fit in paths.states.items() if re.fullmatch(fit, status))
     state, qty = next(states, None), number_at(row, paths.qty)
@@ -49,14 +54,17 @@ def read_order(paths: OrderPaths, row: Any, kind: Kind, evidence: str) -> Report
         filled = EXACT.subtract(qty, left)
     order_id = valid_id(text_at(row, paths.order_id))
     if state is None or order_id is None or filled is None or filled < 0:
-        raise Unreadable(f"{evidence}: the order's status, ID or filled quantity cannot be read")
+        raise UnreadableReply(
+            f"{reply.summary}: the order's status, ID or filled quantity cannot be read"
+        )
     average, value = number_at(row, paths.avg_price), number_at(row, paths.value)
     if filled and value and not average:
         average = AVERAGE.divide(value, filled)
-    return Report(
-        kind,
+    return ExecutionReport(
+        ExecType.STATUS,
         state,
-        evidence,
+        reply.evidence,
+        cl_ord_id,
         order_id=order_id,
         qty=qty,
         price=number_at(row, paths.price),
@@ -65,14 +73,14 @@ def read_order(paths: OrderPaths, row: Any, kind: Kind, evidence: str) -> Report
     )
 
 
-def read_fill(paths: FillPaths, row: Any) -> Fill:
+def read_fill(paths: FillPaths, row: Any) -> FillRow:
     name, order_id = valid_id(text_at(row, paths.id)), valid_id(text_at(row, paths.order_id))
     qty, price = number_at(row, paths.qty), number_at(row, paths.price)
     market, side = text_at(row, paths.market), text_at(row, paths.side)
     if not (name and order_id and market and side) or qty is None or qty < 0 or price is None:
-        raise Unreadable("a fill in the venue's list cannot be read")
+        raise UnreadableReply("a fill in the venue's list cannot be read")
     is_buy = bool(re.fullmatch(paths.buy, side))
-    return Fill(_time(row, paths.time), name, order_id, market, is_buy, qty, price)
+    return FillRow(time_at(row, paths.time), name, order_id, market, is_buy, qty, price)
 
 
 def read_position(paths: PositionPaths, rows: list[dict[str, Any]], market: Market) -> Decimal:
@@ -80,14 +88,14 @@ def read_position(paths: PositionPaths, rows: list[dict[str, Any]], market: Mark
     for row in rows:
         name, qty = text_at(row, paths.market), number_at(row, paths.qty)
         if not name or qty is None:
-            raise Unreadable("a position in the venue's list cannot be read")
+            raise UnreadableReply("a position in the venue's list cannot be read")
         if name in market.names:
             is_short = paths.side and re.fullmatch(paths.short, text_at(row, paths.side))
             total = EXACT.add(total, qty.copy_abs().copy_negate() if is_short else qty)
     return total
 
 
-def _time(row: Any, path: str) -> float:
+def time_at(row: Any, path: str | None) -> float:
     if (number := number_at(row, path)) is not None:
         seconds = float(number) / (1000 if number > _SECONDS_MAX else 1)
     else:
@@ -97,5 +105,5 @@ def _time(row: Any, path: str) -> float:
         except ValueError:
             seconds = 0
     if not 0 < seconds < _SECONDS_MAX:
-        raise Unreadable("the time of a fill cannot be read")
+        raise UnreadableReply("a time in the venue's reply cannot be read")
     return seconds

@@ -3,12 +3,10 @@
 import difflib
 from dataclasses import dataclass, field
 from decimal import Decimal
-
-from msgspec import structs
+from typing import Any
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.numbers import EXACT, plain
-from fixsafe.orders.terms import Terms
+from fixsafe.orders.model import EXACT, Defaults, OrderParams, plain
 from fixsafe.venues.rest.calls import Market
 from fixsafe.venues.rest.profile import RestProfile
 
@@ -20,43 +18,40 @@ class RestRules:
     session: str
     profile: RestProfile
     max_age: float
+    margin_mode: str | None = None
+    has_vault: bool = False  # orders must name the account, which is not the signer's own
     markets: dict[str, Market] = field(default_factory=dict)  # empty until the first link
 
-    def complete(self, terms: Terms) -> Terms:
-        spelling, is_market = self.profile.orders, terms.type == "market"
+    def defaults_for(self, params: OrderParams) -> Defaults:
+        spelling, is_market = self.profile.orders, params.type == "market"
         for name in _FIX_ONLY:
-            if getattr(terms, name) not in (None, ()):
+            if getattr(params, name) not in (None, ()):
                 raise InvalidRequest(f"{name}: a REST session cannot send this; leave it out")
-        if terms.side == "sell_short":
+        if params.side == "sell_short":
             raise InvalidRequest("side: this venue takes only buy, sell")
-        if is_market and terms.side not in spelling.market_sides:
+        if is_market and params.side not in spelling.market_sides:
             raise InvalidRequest(
-                f"type: this venue has no market {terms.side} of a given quantity; "
+                f"type: this venue has no market {params.side} of a given quantity; "
                 'give a price, with tif "ioc"'
             )
-        tifs = ["ioc"] if is_market else ["gtc"] if terms.post_only else list(spelling.tifs)
-        if terms.tif not in (None, *tifs):
+        tifs = ["ioc"] if is_market else ["gtc"] if params.post_only else list(spelling.tifs)
+        if params.tif not in (None, *tifs):
             raise InvalidRequest(f"tif: for such an order this venue takes only {', '.join(tifs)}")
-        if terms.post_only and (is_market or spelling.post_only is None):
+        if params.post_only and (is_market or spelling.post_only is None):
             raise InvalidRequest("post_only: this venue cannot express it for such an order")
-        self._check_numbers(terms)
-        return structs.replace(
-            terms,
-            session=self.session,
-            type=terms.type or "limit",
-            tif=terms.tif or ("ioc" if is_market else "gtc"),
-            max_age=terms.max_age or self.max_age,
-        )
+        self._check_numbers(params)
+        tif = params.tif or ("ioc" if is_market else "gtc")
+        return Defaults(self.session, params.type or "limit", tif, self.max_age)
 
-    def check_replace(self, terms: Terms) -> None:
+    def check_replace(self, params: OrderParams) -> None:
         if not self.profile.calls.replace:
             raise InvalidRequest(
                 f"this venue has no replace in one step: {self.profile.orders.no_replace}. "
                 "Cancel, wait until the order is final, then place a new order"
             )
-        if (terms.type, terms.tif) != ("limit", "gtc"):
+        if (params.type, params.tif) != ("limit", "gtc"):
             raise InvalidRequest("this venue replaces only gtc limit orders")
-        self._check_numbers(terms)
+        self._check_numbers(params)
 
     def market(self, symbol: str) -> Market:
         if market := self.markets.get(symbol):
@@ -66,18 +61,29 @@ class RestRules:
         advice = f"did you mean {close[0]}?" if close else f"use one like {min(self.markets)}"
         raise InvalidRequest(f"symbol: the venue listed no such market at the logon; {advice}")
 
-    def check_steps(self, terms: Terms) -> None:
+    def values(self, symbol: str) -> dict[str, Any]:
+        """For the placeholders of any call in this market."""
+        market = self.market(symbol)
+        return {
+            "symbol": market.symbol,
+            "market": market.id,
+            "kind": self.profile.orders.kinds[market.kind],
+            "margin_mode": self.margin_mode,
+            "has_vault": self.has_vault,
+        }
+
+    def check_steps(self, params: OrderParams) -> None:
         """ccxt would round without a word."""
-        market, price = self.market(terms.symbol), terms.price
-        _check_step("qty", terms.qty, market.qty_step)
+        market, price = self.market(params.symbol), params.price
+        _check_step("qty", params.qty, market.qty_step)
         if price is not None:
             _check_step("price", price, self._price_step(market, price))
 
-    def _check_numbers(self, terms: Terms) -> None:
-        if terms.price is not None and terms.price <= 0:
+    def _check_numbers(self, params: OrderParams) -> None:
+        if params.price is not None and params.price <= 0:
             raise InvalidRequest("price: give a number above 0")
         if self.markets:  # else the order waits, and is checked before it leaves
-            self.check_steps(terms)
+            self.check_steps(params)
 
     def _price_step(self, market: Market, price: Decimal) -> Decimal | None:
         if not (rule := self.profile.orders.price_digits) or not market.qty_step:

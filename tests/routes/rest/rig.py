@@ -1,14 +1,16 @@
 """The real engine, store, ccxt and HTTP against a loopback mock, all on one simulated clock."""
 
 import asyncio
+import json
 import threading
 from contextlib import contextmanager
 
 from fixsafe.config.loading import load_config
-from fixsafe.routes.rest.exchange import Exchange
-from fixsafe.sim.rest import Delivery, Held, Reply, RestServer, RestVenue
+from fixsafe.sim.rest import LateRequest, MockReply, RestServer, RestVenue
+from fixsafe.transport.ccxt import CcxtExchange
 from tests.rig import Rig, toml
 
+VERDICT = 400  # seconds, by which the default `lag` has passed
 PAST = 1_700_000_000.0  # the mock's Date header is real, and must not seem to lag
 KEYS = {"apiKey": "username", "walletAddress": "username", "password": "passphrase"}
 
@@ -39,9 +41,9 @@ class _Server(RestServer):
 
     def do(self, control, *args):
         result = control(self.clock(), *args)
-        if isinstance(result, Held):
+        if isinstance(result, LateRequest):
             self.held.append(result)
-            return Reply(delivery=Delivery.DROPPED)
+            return MockReply(delivery="dropped")
         return result
 
 
@@ -69,25 +71,28 @@ class RestRig(Rig):
         self.exchange = None
         super().__init__(folder, PAST, **settings)
         self.wait(2)
+        while self.route.state == "connecting":
+            self.wait(1)
 
     def configure(self, **settings):
         table = session_table(self.folder, self.venue, self.server.url) | settings
         self.config = load_config(write_sessions(self.folder, venue=table))
 
-    def restart(self, after=0.0):
+    def restart(self, after=0.0, reboot=False):
         self.calls, self.is_stuck = [], False
-        super().restart(after)
+        super().restart(after, reboot)
 
     def turn(self):
         super().turn()
         self.calls += self.last_output.calls
-        if self.calls and not self.is_stuck:
+        while self.calls and not self.is_stuck:
             call = self.calls.pop(0)
             self.route.replied(call, self.make(call), self.now)
-            self.turn()
+            super().turn()
+            self.calls += self.last_output.calls
 
     def make(self, call):
-        self.exchange = self.exchange or Exchange(self.route.plan, lambda: self.now)
+        self.exchange = self.exchange or CcxtExchange(self.route.plan, lambda: self.now)
         return self.exchange.call(call, threading.Event())
 
     def submit(self, key, **fields):
@@ -100,14 +105,34 @@ class RestRig(Rig):
         self.until(lambda: self.status(key) != "queued" or self.order(key).cl_ord_id)
 
     def until(self, condition, seconds=90):
-        end = self.now.steady + seconds
+        end = self.now.monotonic + seconds
         while not condition():
-            assert self.now.steady < end, self.story()
-            self.wait(max(0.0, min(self.engine.deadline - self.now.steady, 1)))
+            assert self.now.monotonic < end, self.journal()[-1000:]
+            self.wait(max(0.0, min(self.engine.deadline - self.now.monotonic, 1)))
 
-    def reaches(self, status, key="k"):
-        self.until(lambda: self.status(key) == status)
+    def reaches(self, status, key="k", seconds=90):
+        self.until(lambda: self.status(key) == status, seconds)
         return self.order(key)
+
+    def lag(self, seconds):
+        """Its lists of orders and of fills leave out what is younger."""
+        for kind in ("lookup", "fills"):
+            self.venue.arm("lookup-lag", on=kind, every=1, delay=seconds)
+
+    def answers(self, kind, status, body, **headers):
+        """The next request of this kind is not acted on, and gets this reply."""
+        handle, text = self.venue.handle, body if isinstance(body, str) else json.dumps(body)
+
+        def instead(now, request):
+            self.venue.arm("rate-limited", on=kind)
+            reply = handle(now, request)
+            if self.venue.requests[-1].fault != "rate-limited":
+                self.venue.disarm()
+                return reply
+            self.venue.handle = handle
+            return MockReply(status, text.encode(), headers)
+
+        self.venue.handle = instead
 
     def release(self):
         self.venue.release(self.now, self.server.held.pop(0))

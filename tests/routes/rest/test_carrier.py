@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import socket
 import subprocess
 import threading
 import time
@@ -14,8 +13,8 @@ from fixsafe import Gateway
 from fixsafe.api.console import timeline
 from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
-from fixsafe.routes.rest import http
 from fixsafe.sim.rest import RestServer, RestVenue
+from fixsafe.transport import http
 from tests.installed import COMMAND
 from tests.routes.rest.rig import session_table, write_sessions
 
@@ -48,7 +47,7 @@ async def test_a_real_timeout_and_what_the_commands_show_of_it(tmp_path, caplog,
             assert (await gateway.wait("k")).status == "filled"
             with pytest.raises(WrongState, match="does not speak FIX"):
                 await gateway.reset("a")
-            steps = timeline(await gateway.lookout.messages("k"))
+            steps = timeline(await gateway.queries.messages("k"), {})
     assert (count(venue, "create"), proxy.venue.requests) == (1, [])
     assert "create_order" in steps[0].summary
     assert "signature" not in caplog.text and venue.credentials["apiKey"] not in caplog.text
@@ -103,34 +102,11 @@ async def test_an_order_waits_out_a_venue_that_cannot_be_reached(tmp_path):
     assert count(venue, "create") == 2
 
 
-def test_an_order_that_goes_stale_while_connecting_sends_no_byte():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setblocking(False)
-        accepted = []
-
-        def clock():
-            """It jumps once the connection is there."""
-            if not accepted:
-                try:
-                    accepted.append(listener.accept()[0])
-                except BlockingIOError:
-                    return Instant(0, 0)
-            return Instant(10, 10)
-
-        sender = http.Http(100, clock)
-        request = http.Request("POST", f"http://127.0.0.1:{listener.getsockname()[1]}/", {}, "x")
-        reply = sender.send(request, threading.Event(), Instant(5, 5))
-        sender.close()
-    assert reply.unsent == "stale"
-    with accepted[0] as connection, pytest.raises(ConnectionResetError):
-        connection.recv(1)
-
-
 async def test_a_reply_is_bounded_and_its_date_shows_a_lagging_clock(monkeypatch):
     def get(url):
-        sender = http.Http(30, lambda: Instant(time.monotonic(), time.time() + 100))
+        sender = http.Http(30, lambda: Instant(time.monotonic(), time.time() + 100), bool)
         try:
-            return sender.send(http.Request("GET", url, {}, None), threading.Event(), None)
+            return sender.send(http.HttpRequest("GET", url, {}, None), threading.Event(), None)
         finally:
             sender.close()
 

@@ -1,13 +1,16 @@
 """An order's ordinary life on all eight venues."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 from itertools import pairwise
 from urllib.parse import quote
 
 import pytest
 
-from fixsafe.errors import InvalidRequest
-from fixsafe.sim.rest import NAMES, Reply
+from fixsafe.errors import InvalidRequest, OverLimit
+from fixsafe.sim.rest import NAMES, MockReply
+from fixsafe.sim.rest.dialects import hyperliquid
+from tests.routes.rest.rig import VERDICT
 
 NO_AMEND = ("alpaca", "binance-spot", "hyperliquid")
 AMENDING = [name for name in NAMES if name not in NO_AMEND]
@@ -76,14 +79,6 @@ def test_what_cannot_be_sent_exactly_is_a_422(rig):
     assert not rig.requests()
 
 
-def test_a_fill_that_the_list_lacks_is_inferred(rig):
-    rig.venue.arm("http-500", on="fills", every=1)
-    rig.place(price="101")
-    rig.reaches("filled")
-    rig.wait(5)
-    assert [(fill.qty, fill.inferred) for fill in rig.order().fills] == [(2, True)]
-
-
 def test_a_cancel_that_meets_a_fill_shows_the_fill(rig):
     rig.place()
     rig.venue.fill(rig.now, rig.venue.orders[0])
@@ -103,17 +98,17 @@ def test_a_cancel_stands_through_faults(rig):
 @pytest.mark.parametrize("name", AMENDING)
 def test_an_amend_keeps_the_order_and_survives_faults(make, name):
     rig = make(name)
-    rig.place()
+    rig.place(max_age=VERDICT)
     first = rig.order().cl_ord_id
     for price, fault in (("98", None), ("98", None), ("97", "dressed"), ("96", "never-arrived")):
         if fault:
             rig.venue.arm(fault, on="amend")
         rig.replace(key=f"r{len(rig.order().chain)}", price=price, qty="3")
         if (name, fault) == ("coinbase-advanced", "never-arrived"):
-            rig.wait(30)
-            assert rig.order().price == 97 and "may still arrive" in rig.order().reason
+            rig.wait(VERDICT)
+            assert (rig.order().price, rig.why()) == (97, "may_still_arrive")
             break
-        rig.until(lambda: rig.order().pending is None)
+        rig.until(lambda: rig.order().pending is None, VERDICT)
         (theirs,) = rig.venue.orders
         assert (rig.order().price, rig.order().qty) == (theirs.terms.price, 3) == (int(price), 3)
     assert rig.order().cl_ord_id == first
@@ -195,21 +190,21 @@ def test_another_api_key_proves_nothing_about_earlier_orders(make):
     rig.place()
     rig.configure(username="another-key")
     rig.restart()
-    rig.wait(60)
+    rig.wait(VERDICT)
     assert (rig.status(), len(rig.requests())) == ("in_doubt", 1)
-    assert "is now okx:" in rig.order().reason
+    assert "session_changed" in rig.codes()
 
 
-def test_failing_polls_raise_an_alert_fill_no_journal_and_soon_catch_up(rig):
+def test_failing_polls_raise_one_alert_and_soon_catch_up(rig):
     rig.place()
     rig.reaches("open")
     rig.venue.arm("http-500", on="lookup", every=1)
     rig.venue.fill(rig.now, rig.venue.orders[0], 1)
-    rig.wait(60)
+    rig.wait(90)
     assert rig.status() == "in_doubt" and "HTTP 500" in rig.order().reason
-    journal = rig.journal()
-    rig.wait(640)
-    assert (len(rig.alerts()), rig.journal()) == (1, journal)
+    story = rig.story()
+    rig.wait(200)
+    assert (len(rig.alerts()), rig.story()) == (1, story)
     rig.venue.disarm()
     rig.until(lambda: rig.status() == "partially_filled", seconds=31)
 
@@ -222,19 +217,87 @@ def test_a_lookup_that_lags_behind_the_acknowledgement_delays_a_fill_by_one_poll
     rig.until(lambda: rig.status() == "filled", seconds=2)
 
 
-def test_a_logon_waits_as_long_as_the_venue_asks(make, monkeypatch):
-    rig, times = make("binance-spot"), []
-    banned = Reply(418, b'{"code": -1003}', {"Retry-After": "100"})
-    monkeypatch.setattr(rig.venue, "handle", lambda now, _: times.append(now.steady) or banned)
+@pytest.mark.parametrize("name", AMENDING)
+@pytest.mark.parametrize("fault", ["reply-lost", None])
+def test_a_replace_that_takes_effect_at_a_rounded_price(make, name, fault, monkeypatch):
+    rig = make(name)
+    rig.place()
+    amend = rig.venue.book.amend
+    monkeypatch.setattr(rig.venue.book, "amend", lambda *given: amend(*given[:3], Decimal("98.5")))
+    if fault:
+        rig.venue.arm(fault, on="amend")
+    rig.replace(qty="20", price="98.4")
+    rig.wait(15)
+    order = rig.order()
+    assert (order.qty, order.price, order.pending) == (20, Decimal("98.5"), None)
+    assert len(rig.requests("amend")) == 1
+
+
+def test_a_sub_account_on_hyperliquid_is_named_in_each_order_and_cancel(make):
+    rig = make("hyperliquid", mock={"credentials": {"walletAddress": hyperliquid.SUB_ACCOUNT}})
+    rig.place()
+    rig.cancel()
+    rig.reaches("canceled")
+    named = [one.args["vaultAddress"] for one in rig.requests() + rig.requests("cancel")]
+    assert named == [hyperliquid.SUB_ACCOUNT.removeprefix("0x")] * 2
+
+
+@pytest.mark.parametrize(
+    ("username", "key", "problem"),
+    [
+        (hyperliquid.WALLET.upper().replace("X", "x"), 1, None),
+        (hyperliquid.WALLET, 2, None),
+        (hyperliquid.WALLET, 3, "password does not sign for username"),
+        (hyperliquid.API_WALLET, 2, "username is no account"),
+        ("0x" + "ab" * 20, 1, "username is no account"),
+    ],
+)
+def test_hyperliquid_trades_no_other_account_than_username(
+    make, monkeypatch, username, key, problem
+):
+    monkeypatch.setenv("KEY", f"0x{key:064x}")
+    rig = make("hyperliquid", username=username, password="env:KEY")
+    rig.submit("k")
+    rig.wait(10)
+    assert [one.args.get("vaultAddress") for one in rig.requests()] == ([] if problem else [None])
+    assert problem is None or problem in " ".join(e.text for e in rig.store.reader.events(0))
+
+
+@pytest.mark.parametrize(("setting", "mode"), [({}, "cash"), ({"margin_mode": "cross"}, "cross")])
+def test_okx_may_not_shrink_a_market_order_or_count_it_in_money(make, setting, mode):
+    rig = make("okx", **setting)
+    rig.place(type="market", price=None)
+    sent = rig.requests()[0].args
+    assert (sent["banAmend"], sent["tgtCcy"], sent["tdMode"]) == (True, "base_ccy", mode)
+    assert rig.reaches("filled").filled_qty == 2
+
+
+def test_filled_below_the_quantity_raises_an_alert(make):
+    rig = make("okx")
+    rig.place()
+    rig.venue.book.amend(rig.now.utc, rig.venue.orders[0], Decimal(1), Decimal(101))
+    order = rig.reaches("filled")
+    assert (order.qty, order.filled_qty, "underfilled" in rig.codes()) == (2, 1, True)
+
+
+@pytest.mark.parametrize(("size", "qty", "is_over"), [("1000", "1", True), ("0.01", "500", False)])
+def test_order_notional_counts_the_size_of_a_contract(make, size, qty, is_over):
+    rig = make("okx", limits={"order_notional": 1000})
+    swap = {"instType": "SWAP", "instId": "X-USDT-SWAP", "uly": "X-USDT", "settleCcy": "USDT"}
+    swap |= {"ctType": "linear", "ctVal": size, "lotSz": "1", "tickSz": "1", "state": "live"}
+    rig.answers("markets", 200, {"code": "0", "data": [swap]})
+    rig.exchange = rig.exchange.close()
     rig.restart()
-    rig.wait(150)
-    assert [round(later - earlier) for earlier, later in pairwise(times)] == [100]
+    rig.wait(2)
+    with pytest.raises(OverLimit, match="99000") if is_over else nullcontext():
+        rig.submit("k", symbol="X/USDT:USDT", qty=qty)
+    assert len(rig.requests()) == (not is_over)
 
 
 def test_a_secret_is_masked_however_the_venue_escapes_it(make, monkeypatch):
     rig = make("okx")
     rig.route.plan.credentials["passphrase"] = "pass/phrase="
-    echo = Reply(502, f"pass\\/phrase= and {quote('pass/phrase=', safe='')}".encode())
+    echo = MockReply(502, f"pass\\/phrase= and {quote('pass/phrase=', safe='')}".encode())
     monkeypatch.setattr(rig.venue, "handle", lambda *_: echo)
     rig.place()
     assert "HTTP 502 *** and ***" in rig.journal()

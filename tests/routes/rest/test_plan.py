@@ -10,8 +10,8 @@ from fixsafe.errors import ConfigError
 from fixsafe.gateway.gateway import check_config
 from fixsafe.instant import Instant
 from fixsafe.routes.rest import plan as plans
-from fixsafe.routes.rest.exchange import Exchange
 from fixsafe.sim.rest import NAMES, RestVenue
+from fixsafe.transport.ccxt import CcxtExchange
 from fixsafe.venues.rest.calls import Call, Reply
 from tests.routes.rest.rig import PAST, session_table, write_sessions
 
@@ -40,6 +40,10 @@ def make_plan(folder, name, **settings):
         ("bybit", {"passphrase": "env:X"}, r"a\.passphrase: this venue has none"),
         ("kraken-spot", {"sandbox": True}, r"a\.sandbox.*`url`"),
         ("alpaca", {"venue": {"settles": True}}, r"venue\.settles: no wait proves"),
+        ("okx", {"venue": {"memory": 300}}, r"a\.venue\.memory: a verdict takes 320 s"),
+        ("hyperliquid", {"venue": {"lag": 590}}, r"a\.venue\.memory"),
+        ("hyperliquid", {"recovery": {"settle": 295}}, r"a\.venue\.memory"),
+        ("bybit", {"margin_mode": "cross"}, r"a\.margin_mode"),
         ("alpaca", {"venue": {"request_expiry": 5}}, r"venue\.request_expiry"),
     ],
 )
@@ -83,7 +87,7 @@ def test_requests_are_addressed_to_the_host_that_check_shows(tmp_path, name):
     addressed = set()
     for sandbox in (False,) if name in ("coinbase-advanced", "kraken-spot") else (False, True):
         plan = make_plan(tmp_path, name, sandbox=sandbox)
-        exchange, signed = Exchange(plan, lambda: Instant(0, PAST)), []
+        exchange, signed = CcxtExchange(plan, lambda: Instant(0, PAST)), []
         exchange._http.send = lambda request, *_, signed=signed: signed.append(request) or Reply()
         exchange.call(Call(plan.config.profile.calls.check), threading.Event())
         exchange.close()

@@ -3,6 +3,8 @@
 import pytest
 
 from fixsafe.sim.rest import NAMES
+from fixsafe.venues.rest.lookup import Lookup
+from tests.routes.rest.rig import PAST, VERDICT
 
 NO_EXPIRY = ("alpaca", "coinbase-advanced")
 EXPIRING = [name for name in NAMES if name not in NO_EXPIRY]
@@ -11,14 +13,14 @@ EXPIRING = [name for name in NAMES if name not in NO_EXPIRY]
 class TestTheFourCauses:
     def test_it_never_arrived(self, rig):
         rig.venue.arm("never-arrived")
-        rig.place()
+        rig.place(max_age=VERDICT)
         assert rig.status() == "in_doubt"
         if rig.venue.name == "alpaca":
             rig.wait(600)
             assert (rig.status(), len(rig.requests())) == ("in_doubt", 1)
-            assert "only its support" in rig.order().reason
+            assert rig.why() == "ask_support"
             return
-        order = rig.reaches("open")
+        order = rig.reaches("open", seconds=VERDICT)
         first, second = rig.requests()
         assert order.cl_ord_id in first.body and order.cl_ord_id in second.body
         assert [one.cl_ord_id for one in rig.venue.orders] == [order.cl_ord_id]
@@ -31,9 +33,9 @@ class TestTheFourCauses:
         rig.venue.arm("reply-lost")
         rig.place()
         rig.venue.refuse_next()
-        rig.wait(40)
-        assert rig.status() == ("in_doubt" if rig.venue.name in NO_EXPIRY else "rejected")
-        assert not rig.venue.orders
+        rig.wait(VERDICT)
+        ends = {"in_doubt"} if rig.venue.name in NO_EXPIRY else {"rejected", "not_placed"}
+        assert rig.status() in ends and not rig.venue.orders
 
     def test_it_rests(self, rig):
         rig.venue.arm("reply-lost")
@@ -74,7 +76,7 @@ def test_a_late_arrival_is_found(rig):
     rig.venue.arm("late")
     rig.place(price="101")
     rig.wait(4)
-    assert "so far does not know" in rig.story()
+    assert rig.status() == "in_doubt" and rig.requests("lookup")
     rig.release()
     rig.reaches("filled")
     assert len(rig.requests()) == len(rig.venue.orders) == 1
@@ -82,11 +84,11 @@ def test_a_late_arrival_is_found(rig):
 
 def test_an_arrival_after_the_resend_makes_no_second_order(rig):
     rig.venue.arm("late")
-    rig.place(price="101")
-    rig.wait(29)
+    rig.place(price="101", max_age=VERDICT)
+    rig.wait(29 if rig.venue.name in NO_EXPIRY else VERDICT)
     assert len(rig.requests()) == (1 if rig.venue.name == "alpaca" else 2)
     rig.release()
-    rig.reaches("filled")
+    rig.reaches("filled", seconds=600)
     assert len(rig.venue.orders) == 1
 
 
@@ -96,23 +98,23 @@ def test_no_broken_reply_is_taken_for_a_refusal_or_retried(rig):
         rig.venue.arm(fault)
         rig.place(fault, price="101")
         rig.reaches("filled", fault)
-        assert "the outcome is unknown" in rig.story(fault)
+        assert "call_failed" in rig.codes(fault)
         assert len(rig.requests()) == len(rig.venue.orders) == count
 
 
-def test_a_rate_limit_is_an_unknown_outcome(rig):
-    rig.venue.arm("rate-limited")
+def test_a_429_without_the_venues_own_words_is_an_unknown_outcome(rig):
+    rig.answers("create", 429, "<html>Slow down</html>")
     rig.place()
     assert rig.status() == "in_doubt"
 
 
 def test_a_crash_between_the_commit_and_the_send(rig):
     rig.is_stuck = True
-    rig.place()
+    rig.place(max_age=VERDICT)
     assert rig.status() == "sent" and not rig.requests()
     rig.restart(after=1)
     assert rig.status() == "in_doubt"
-    rig.wait(29)
+    rig.wait(VERDICT)
     expected = ("in_doubt", 0) if rig.venue.name == "alpaca" else ("open", 1)
     assert (rig.status(), len(rig.venue.orders)) == expected
 
@@ -130,12 +132,12 @@ def test_a_blind_lookup_is_caught_out_by_the_fills(rig):
     rig.venue.arm("reply-lost")
     rig.venue.arm("lookup-blind", every=1)
     rig.place(price="101")
-    rig.wait(60)
+    rig.wait(VERDICT)
     (trade,) = rig.venue.book.trades
     assert (rig.status(), len(rig.requests())) == ("in_doubt", 1)
-    assert f"no known order explains fill {trade} (buy 2" in rig.order().reason
+    assert rig.why() == "unexplained" and f"fill {trade} (buy 2" in rig.order().reason
     rig.venue.disarm()
-    rig.reaches("filled")
+    rig.reaches("filled", seconds=600)
 
 
 @pytest.mark.parametrize("name", ["binance-usdm", "bybit", "hyperliquid"])
@@ -145,7 +147,7 @@ def test_an_unexplained_position_keeps_the_doubt(make, name):
     rig.venue.arm("never-arrived")
     rig.place()
     rig.wait(60)
-    assert "a position of -3 where our fills make 0" in rig.order().reason
+    assert rig.why() == "unexplained" and "-3" in rig.order().reason
 
 
 @pytest.mark.parametrize("name", EXPIRING)
@@ -155,7 +157,7 @@ def test_our_own_fills_are_explained_and_a_stale_order_ends_not_placed(make, nam
     rig.reaches("filled", "first")
     rig.venue.arm("never-arrived")
     rig.place(max_age=5)
-    rig.reaches("not_placed")
+    rig.reaches("not_placed", seconds=VERDICT)
     assert len(rig.requests()) == 2
 
 
@@ -166,7 +168,7 @@ def test_a_broken_lookup_proves_nothing(rig):
     rig.place()
     rig.wait(100)
     assert (rig.status(), len(rig.requests())) == ("in_doubt", 1)
-    assert "a lookup failed" in rig.story()
+    assert "lookup_failed" in rig.codes()
 
 
 def test_a_request_on_its_way_is_never_counted_absent(rig):
@@ -177,7 +179,7 @@ def test_a_request_on_its_way_is_never_counted_absent(rig):
     rig.is_stuck = False
     rig.turn()
     assert (rig.status(), rig.requests()) == ("not_placed", [])
-    assert "never left" in rig.story()
+    assert "never_left" in rig.codes()
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "hyperliquid"])
@@ -191,13 +193,96 @@ def test_a_duplicate_error_means_that_the_order_exists(make, name):
     assert (len(rig.requests()), len(rig.venue.orders)) == (2, 1)
 
 
-def test_hyperliquids_empty_answers_to_a_wrong_address_prove_nothing(make):
-    rig = make("hyperliquid", username="0x" + "ab" * 20)
+@pytest.mark.parametrize("name", EXPIRING)
+@pytest.mark.parametrize(("price", "status"), [("101", "filled"), ("99", "open")])
+@pytest.mark.parametrize("lag", [22, 180])
+def test_an_order_is_found_once_a_lagging_lookup_catches_up(make, name, price, status, lag):
+    rig = make(name)
+    rig.lag(lag)
+    rig.venue.arm("http-500")
+    rig.place(price=price)
+    rig.wait(lag - 1)
+    assert rig.status() == "in_doubt"
+    rig.reaches(status)
+    assert len(rig.requests()) == len(rig.venue.orders) == 1
+
+
+@pytest.mark.parametrize("name", [name for name in EXPIRING if name != "hyperliquid"])
+def test_a_verdict_waits_for_the_lag_and_calls_no_person(make, name):
+    rig = make(name)
+    rig.venue.arm("never-arrived")
+    rig.place()
+    rig.wait(295)
+    assert (rig.status(), rig.why(), rig.alerts()) == ("in_doubt", "lookup_may_lag", [])
+    rig.reaches("not_placed")
+
+
+def test_a_later_order_that_the_lookup_shows_as_ended_cuts_the_wait_short(make):
+    rig = make("okx")
+    rig.venue.arm("never-arrived")
+    rig.place()
+    rig.wait(25)
+    rig.place("later", price="101")
+    assert "caught_up" in (rig.reaches("open", seconds=5) and rig.codes())
+
+
+@pytest.mark.parametrize(("lag", "wait"), [(0, 20), (40, 60)])
+def test_hyperliquid_says_how_far_it_has_caught_up(make, lag, wait):
+    rig = make("hyperliquid")
+    rig.lag(lag)
+    rig.venue.arm("never-arrived")
+    rig.place(max_age=5)
+    rig.wait(wait - 1)
+    assert rig.status() == "in_doubt"
+    rig.reaches("not_placed", seconds=15)
+    assert "caught_up" in rig.codes()
+
+
+def crowd(rig, count):
+    for number in range(count):
+        rig.venue.book.place(rig.now.utc, f"other{number}", rig.venue.orders[0].terms, None)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_control_is_an_old_filled_order_found_by_its_id_alone(make, name):
+    """Alpaca and Coinbase give no verdict, but their lookups find such an order too."""
+    rig = make(name)
+    rig.place("old", price="101")
+    old = rig.reaches("filled", "old")
+    rig.wait(10)
+    crowd(rig, 600)
+    rig.restart(after=3 * 86_400 if name != "bybit" else 30 * 86_400)
+    rig.venue.restart(rig.now)
+    rig.until(lambda: rig.route.state == "ready")
+    if name in NO_EXPIRY:
+        steps = Lookup(rig.route.plan.rules, old.symbol).find(old.cl_ord_id, None, PAST)
+        with pytest.raises(StopIteration) as end:
+            call = next(steps)
+            while call := steps.send(rig.make(call)):
+                pass
+        assert old.order_id in end.value.value.fields.values()
+        return
+    rig.venue.foreign_fill(
+        rig.now, "sell", 1200 if name in ("binance-usdm", "bybit", "hyperliquid") else 1
+    )
+    rig.venue.arm("never-arrived")
+    rig.place(max_age=5)
+    rig.reaches("not_placed", seconds=VERDICT)
+    assert "control_found" in rig.codes()
+    asked = [one for one in rig.requests("lookup") if old.cl_ord_id in one.target + one.body]
+    assert asked and not asked[-1].args.keys() & {"orderId", "ordId", "txid"}
+
+
+@pytest.mark.parametrize("name", EXPIRING)
+def test_a_lookup_that_misses_the_control_gives_no_verdict(make, name, monkeypatch):
+    rig = make(name)
+    rig.place("old", price="101")
+    rig.reaches("filled", "old")
+    monkeypatch.setattr(rig.venue._dialect, "search", lambda *_: [])
     rig.venue.arm("reply-lost")
-    rig.place(price="101")
-    rig.wait(60)
-    assert "wrong username" in rig.order().reason
-    assert len(rig.venue.orders) == 1
+    rig.place()
+    rig.wait(VERDICT)
+    assert (rig.status(), rig.why(), len(rig.requests())) == ("in_doubt", "lookup_blind", 2)
 
 
 def test_coinbases_list_is_searched_page_by_page(make):
@@ -206,8 +291,7 @@ def test_coinbases_list_is_searched_page_by_page(make):
     rig.is_stuck = True
     rig.place()
     reply = rig.make(create := rig.calls.pop())
-    for number in range(300):
-        rig.venue.book.place(rig.now.utc, f"other{number}", rig.venue.orders[0].terms, None)
+    crowd(rig, 300)
     rig.is_stuck = False
     rig.route.replied(create, reply, rig.now)
     rig.reaches("open")

@@ -1,0 +1,221 @@
+"""What those who watch a gateway may read. Each call does a bounded amount of work."""
+
+import asyncio
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice, takewhile
+
+from msgspec import Struct, structs
+
+from fixsafe.errors import InvalidRequest, NotFound
+from fixsafe.gateway.driver import Driver
+from fixsafe.orders import validation
+from fixsafe.orders.model import FINAL, Resolution, Status
+from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.views import (
+    ChainLink,
+    LoggedMessage,
+    OrderSummary,
+    Step,
+    moment,
+    view_link,
+    view_summary,
+)
+from fixsafe.store.reader import OrderMessages, Reader, check_limit
+from fixsafe.store.records import DismissalEntry
+from fixsafe.store.snapshot import Snapshot
+from fixsafe.store.store import Store
+
+SEARCHED_AT_ONCE_MAX = 5000
+DOUBTS_SHOWN_MAX = 20
+_SLICE = 100  # orders between which a turn may run
+_STEPS_SHOWN_MAX = 6
+_ENTRIES_BACK_MAX = 200
+_CHANGES_AT_EACH_END = 50
+
+
+class OrderRow(OrderSummary, frozen=True):
+    number: int  # orders count from 1
+    replace: ChainLink | None  # the oldest that has no outcome yet
+    resolution: Resolution | None  # a person's verdict, while it stands
+
+
+class OrderFilter(Struct):
+    search: str = ""  # part of a key, symbol, ClOrdID or OrderID
+    status: str | None = None
+    symbol: str | None = None
+    session: str | None = None
+    numbers: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.status not in (None, "unfinished", *Status):
+            raise InvalidRequest(f"status: use unfinished, or one of {', '.join(Status)}")
+
+    def candidates(self, store: Snapshot, newest: int) -> Sequence[int]:
+        """Falling. Unfinished orders are few, and are found without a search through the rest."""
+        if not self.numbers and (self.status is None or self.status in FINAL):
+            return range(newest, 0, -1)
+        some = self.numbers or store.index.summary.live
+        return sorted({number for number in some if 0 < number <= newest}, reverse=True)
+
+    def rows(self, store: Snapshot, numbers: Iterable[int]) -> Iterator[OrderRow]:
+        for number in numbers:
+            _, status, session = store.head(number)
+            is_doubt = self.status == Status.IN_DOUBT and number in store.index.summary.doubts
+            has_status = is_doubt or self.status in (None, "unfinished", status)
+            may_fit = has_status and self.session in (None, session)
+            if may_fit and self._fits(order := store.order(number)):
+                yield _row(order)
+
+    def _fits(self, order: OrderRecord) -> bool:
+        symbol = order.params.symbol
+        names = "\0".join(filter(None, (order.key, symbol, order.cl_ord_id, order.order_id)))
+        return (
+            not (self.status == "unfinished" and order.is_finished)
+            and (self.symbol or symbol).lower() == symbol.lower()
+            and self.search.lower() in names.lower()
+        )
+
+
+class Blotter(Struct):
+    orders: list[OrderRow]
+    next: int | None  # pass it as `before`; a page may be short, or empty, and still have one
+    total: int  # of all orders, matching or not
+
+
+class DoubtView(Struct):
+    order: OrderRow
+    since: datetime
+    evidence: list[Step]
+
+
+class Doubts(Struct):
+    doubts: list[DoubtView]  # the oldest
+    total: int
+
+
+class AlertView(Struct):
+    id: int  # of its event
+    at: datetime
+    session: str | None
+    text: str
+    order: OrderRow | None  # as it stands now
+
+
+class AlertPage(Struct):
+    alerts: list[AlertView]
+    next: int | None  # pass it as `before`
+    total: int  # of those that nobody has dismissed
+
+
+class Queries:
+    def __init__(self, store: Store, driver: Driver) -> None:
+        self._store, self._driver = store, driver
+        self.metrics, self.alerts = driver.metrics, driver.alerts
+
+    @property
+    def reader(self) -> Reader:
+        self._driver.check_running()
+        return self._store.reader
+
+    @property
+    def last_event(self) -> int:
+        return self._store.view.index.summary.last_event
+
+    def unfinished(self) -> dict[str, int]:
+        """How many orders, by session."""
+        with self.reader.snapshot() as store:
+            summary = store.index.summary
+            counts = Counter(summary.live.values())
+            return {name: counts[name] for name in summary.sessions}
+
+    async def take_turn(self) -> None:
+        """Returns after the next turn, as a sign of life."""
+        await self._driver.call(lambda _: None, lambda _: None)
+
+    async def undismissed(self, before: int | None = None, limit: int = 100) -> AlertPage:
+        """Newest first."""
+        check_limit(limit)
+        newest = self.last_event if before is None else min(before - 1, self.last_event)
+        with self.reader.snapshot() as store:
+            numbers, alerts = list(islice(store.undismissed(newest), limit + 1)), []
+            total = store.index.summary.undismissed
+        for number in numbers[:limit]:
+            (event,) = self.reader.events(number - 1, 1)
+            order = self.reader.by_key(event.key) if event.key else None
+            row = _row(order) if order else None
+            alerts.append(AlertView(number, event.at, event.session, event.text, row))
+            await asyncio.sleep(0)
+        return AlertPage(alerts, alerts[-1].id if len(numbers) > limit else None, total)
+
+    async def dismiss(self, alert: int, and_older: bool = False) -> int:
+        """For everyone, and for good. Returns how many are left."""
+        if type(alert) is not int or type(and_older) is not bool:
+            raise InvalidRequest("give an alert's `id`, and `and_older` only as true or false")
+        if not (0 < alert <= self.last_event and self.reader.events(alert - 1, 1)[0].alert):
+            raise NotFound("id: no alert has it; /v1/alerts lists them")
+        with self.reader.snapshot() as store:
+            summary, count = store.index.summary, 0
+            # The oldest takes the older ones along, so that the index need not list them.
+            if and_older or not any(store.undismissed(alert - 1)):
+                newer = takewhile(lambda one: one > alert, store.undismissed(summary.last_event))
+                count = summary.alerts - len([*newer, *(n for n in summary.dismissed if n > alert)])
+            is_news = alert > summary.dismissed_to[0]
+        if is_news:
+            note = self._driver.engine.dismissals.append
+            await self._driver.call(lambda now: note(DismissalEntry(now.utc, alert, count)), bool)
+        return self.reader.summary.undismissed
+
+    def doubts(self) -> Doubts:
+        with self.reader.snapshot() as store:
+            since, oldest = store.index.summary.doubts, []
+            for number in heapq.nsmallest(DOUBTS_SHOWN_MAX, since, key=since.__getitem__):
+                order = store.order(number)
+                latest = list(islice(store.entries_back_from(order.saved_at), _ENTRIES_BACK_MAX))
+                steps = self.reader.steps_of(latest[::-1])[-_STEPS_SHOWN_MAX:]
+                oldest.append(DoubtView(_row(order), moment(since[number]), steps))
+        return Doubts(oldest, len(since))
+
+    async def blotter(self, wanted: OrderFilter, before: int | None, limit: int) -> Blotter:
+        """Newest first. An order's exact key or ID finds it alone, however old it is."""
+        check_limit(limit)
+        total = self.reader.summary.last_order
+        named = self.reader.named(wanted.search) if wanted.search and before is None else []
+        with self.reader.snapshot() as store:
+            exact = structs.replace(wanted, search="")
+            if found := list(exact.rows(store, [order.number for order in named])):
+                return Blotter(found[:limit], None, total)
+            candidates = wanted.candidates(
+                store, total if before is None else min(before - 1, total)
+            )
+        numbers = candidates[:SEARCHED_AT_ONCE_MAX]
+        for start in range(0, len(numbers), _SLICE):
+            with self.reader.snapshot() as store:
+                found += islice(wanted.rows(store, numbers[start : start + _SLICE]), limit + 1)
+            if len(found) > limit:
+                return Blotter(found[:limit], found[limit - 1].number, total)
+            await asyncio.sleep(0)
+        return Blotter(found, numbers[-1] if len(candidates) > len(numbers) else None, total)
+
+    async def messages(self, key: str) -> list[LoggedMessage]:
+        """The order's messages in the turns that changed it; of a long life, the first and last."""
+        entries = self.reader.history(validation.check_key(key))
+        if len(entries) > 2 * _CHANGES_AT_EACH_END:
+            entries = entries[:_CHANGES_AT_EACH_END] + entries[-_CHANGES_AT_EACH_END:]
+        own, messages = OrderMessages(entries), list[LoggedMessage]()
+        for position, entry in entries:
+            turn = self.reader.messages_between(position - entry.place - 1, position, entry.session)
+            while some := list(islice(turn, _SLICE)):
+                messages += filter(own.holds, some)
+                await asyncio.sleep(0)
+                self._driver.check_running()
+        return messages
+
+
+def _row(order: OrderRecord) -> OrderRow:
+    current = order.current
+    replace = view_link(order, current) if current and current.kind == "replace" else None
+    summary = structs.astuple(view_summary(order))
+    return OrderRow(*summary, order.number, replace, order.resolution)  # type: ignore[call-arg]

@@ -1,0 +1,105 @@
+"""All that a gateway holds in memory: loaded from the store, and saved to it turn by turn."""
+
+from math import inf
+
+from fixsafe.gateway.clock import Clock
+from fixsafe.instant import Instant
+from fixsafe.orders.account import Account, Change
+from fixsafe.orders.manager import OrderManager
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.risk import Limits, PreTradeRisk
+from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
+from fixsafe.routes.route import Plan
+from fixsafe.session.schedule import Schedule
+from fixsafe.store.records import (
+    EventEntry,
+    ForeignEntry,
+    HaltEntry,
+    ManagerEntry,
+    OtherEntry,
+    SessionRecord,
+    TurnEntry,
+)
+from fixsafe.store.store import Batch, Store
+
+
+class GatewayState:
+    def __init__(
+        self, store: Store, plans: list[Plan], clock: Clock, account_type: type[Account] = Account
+    ) -> None:
+        self.store, self._clock = store, clock
+        summary, last = store.view.index.summary, store.reader.last_turn()
+        self._saved = summary.manager
+        self.manager = OrderManager(
+            store.view, self._saved, last.last_id if last else 0, summary.last_order
+        )
+        self.records = store.view.session_records()
+        self.unsaved: dict[str, SessionRecord] = {}
+        self.dismissals: list[OtherEntry] = []  # for the next commit
+        unclaimed = self.records.keys() - {plan.config.name for plan in plans}
+        for plan in plans:
+            names = self._claim_names(plan, unclaimed)
+            config, own = plan.config, plan.config.settings
+            venue = VenueState(config.profile.venue, own.recovery, config.schedule)
+            is_limited = own.limits != Limits(rate=own.limits.rate)
+            risk = PreTradeRisk(config.name, own.limits) if is_limited else None
+            for holding, net_qty in summary.positions.items():
+                if risk and holding.session in names:
+                    risk.hold(holding, net_qty)
+            shared = risk, own.limits.rate, self.manager.ids, store.view, self.manager.by_key
+            self.manager.add(account_type(config.name, names, venue, *shared), plan.rules)
+        for name in sorted(unclaimed):  # orders outlive their session's configuration
+            venue = VenueState(VenueFacts(), RecoveryPolicy(), Schedule())
+            shared = None, None, self.manager.ids, store.view, self.manager.by_key
+            self.manager.add(Account(name, frozenset({name}), venue, *shared), None)
+        self.manager.load(store.reader.live_orders())
+
+    def _claim_names(self, plan: Plan, unclaimed: set[str]) -> frozenset[str]:
+        """A session that was only renamed keeps its numbers, its orders and its positions."""
+        name, place = plan.config.name, (plan.identity, plan.addresses[0].host)
+        own = self.records.setdefault(name, SessionRecord())
+        former = {
+            one
+            for one in unclaimed
+            if (self.records[one].identity, self.records[one].host) == place
+        }
+        if own.identity not in ("", plan.identity):
+            return frozenset({name})
+        unclaimed -= former
+        records = (self.records[one] for one in (name, *former))
+        self.records[name] = max(records, key=lambda record: record.sequence.numbered_at or -inf)
+        return frozenset({name, *former})
+
+    def declare_behind(self, why: Reason, now: Instant) -> None:
+        for record in self.records.values():
+            record.sequence.distrust()
+        self.unsaved |= self.records
+        self.manager.declare_behind(why, now)
+
+    def mind_identity(self, plan: Plan, now: Instant) -> None:
+        """What is known of a session holds only while it talks to the same counterparty."""
+        record = self.unsaved[plan.config.name] = self.records[plan.config.name]
+        if record.identity not in ("", plan.identity):
+            why = because(Code.SESSION_CHANGED, record.identity, plan.identity)
+            self.manager.forget(self.manager.accounts[plan.config.name], why, now)
+            record.sequence.start_over()
+            record.stopped = None
+        record.identity, record.host = plan.identity, plan.addresses[0].host
+
+    def prepare(self, entries: list[EventEntry], now: Instant) -> tuple[list[Change], Batch | None]:
+        records, self.unsaved = self.unsaved, {}
+        manager, others = self.manager, [*entries, *self.dismissals]
+        self.dismissals.clear()
+        changes, foreign = manager.end_turn()
+        for one in foreign:
+            others.append(ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten))
+        if manager.state is not self._saved and manager.state != self._saved:
+            if manager.state.halt != self._saved.halt:
+                others.append(HaltEntry(now.utc, 0, manager.state.halt))
+            others.append(ManagerEntry(now.utc, manager.state))
+        self._saved = manager.state
+        if not (changes or others or records):
+            return changes, None
+        clocks = now.monotonic, self._clock.boot, now.monotonic - self._clock.offset
+        turn = TurnEntry(now.utc, *clocks, manager.ids.last, records)
+        return changes, self.store.prepare(changes, others, turn)

@@ -1,0 +1,55 @@
+"""The keywords of `place`, `replace` and `resolve`, for editors and type checkers."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal, Required, TypedDict
+
+from fixsafe.orders.model import Instrument, OrderType, Side, TimeInForce
+
+Number = str | int | float | Decimal
+
+
+class InstrumentFields(TypedDict, total=False):
+    security_id: str | None
+    security_id_source: str | None
+    security_type: str | None
+    exchange: str | None
+    currency: str | None
+    expiry: str | None
+    strike: Number | None
+    put_or_call: Literal["put", "call"] | None
+
+
+class OrderFields(TypedDict, total=False):
+    symbol: Required[str]
+    side: Required[Side]
+    qty: Required[Number]
+    session: str | None
+    type: OrderType | None
+    price: Number | None
+    stop_price: Number | None
+    tif: TimeInForce | None
+    expire_time: datetime | str | None
+    account: str | None
+    post_only: bool | None
+    display_qty: Number | None
+    instrument: Instrument | InstrumentFields | None
+    max_age: Number | None
+    tags: Mapping[int, Number] | Mapping[str, Number] | Sequence[Sequence[Number]] | None
+
+
+class ReplaceFields(TypedDict, total=False):
+    key: Required[str]
+    qty: Number | None
+    price: Number | None
+    stop_price: Number | None
+
+
+class ResolveFields(TypedDict, total=False):
+    status: Required[Literal["not_placed", "rejected", "open", "filled", "canceled", "expired"]]
+    note: Required[str]
+    filled_qty: Number | None
+    avg_price: Number | None
+    order_id: str | None
+    replaced: bool | None

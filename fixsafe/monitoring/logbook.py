@@ -1,0 +1,52 @@
+"""Says in the log, in plain words, what a turn did. Routine order flow is left out."""
+
+import logging
+from collections.abc import Collection, Mapping
+
+from fixsafe.orders.events import RECOVERY
+from fixsafe.routes.route import Output
+from fixsafe.store.narration import other_event, tell_entry
+from fixsafe.store.reader import Reader
+from fixsafe.store.records import EventEntry, OrderEntry
+from fixsafe.store.store import Batch
+
+log = logging.getLogger("fixsafe")
+
+
+def log_turn(
+    reader: Reader,
+    batch: Batch | None,
+    outputs: Mapping[str, Output],
+    were_in_doubt: Collection[int],
+) -> None:
+    for other in batch.others if batch else ():
+        if isinstance(other, EventEntry):
+            event = other_event(other)
+            if event.session is None:
+                log.warning("%s", event.text)
+            else:
+                _of_session(
+                    logging.WARNING if event.alert else logging.INFO, event.session, event.text
+                )
+    for name, output in outputs.items():
+        for notice in output.notices:
+            _of_session(logging.INFO, name, notice)
+    for position, entry in (
+        batch.orders if batch and (batch.level >= RECOVERY or were_in_doubt) else ()
+    ):
+        if entry.level >= RECOVERY or entry.number in were_in_doubt:
+            _of_order(reader, position, entry)
+
+
+def _of_order(reader: Reader, position: int, entry: OrderEntry) -> None:
+    with reader.snapshot() as store:
+        order, steps, _ = tell_entry(store.order_at(entry.previous), position, entry)
+    for step in steps:
+        if step.level != "step":
+            level = logging.WARNING if step.level == "alert" else logging.INFO
+            about = {"session": order.session, "key": order.key}
+            log.log(level, "order %s: %s", order.key, step.text, extra=about)
+
+
+def _of_session(level: int, session: str, text: str) -> None:
+    log.log(level, "session %s: %s", session, text, extra={"session": session})

@@ -1,0 +1,122 @@
+"""What a caller's replace, cancel or verdict does to an order. Checks come before any event."""
+
+from msgspec import structs
+
+from fixsafe.errors import InvalidRequest, WrongState
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders.events import QUIET, STEP
+from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status
+from fixsafe.orders.protocol import OrderRules
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.recovery import Events
+from fixsafe.orders.state import CancelStands, Final, OrderRecord, Outcome, Queued, Request, Working
+from fixsafe.orders.venue import VenueFacts
+
+_NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
+_CHANGEABLE = ("qty", "price", "stop_price")
+
+
+def check_replace(
+    order: OrderRecord, change: Amendment, rules: OrderRules, facts: VenueFacts
+) -> None:
+    params = order.params
+    if order.end:
+        raise WrongState(f"order {order.key} is {order.end}; place a new order instead")
+    if type(order.cancel) is CancelStands:
+        raise WrongState(f"order {order.key} is being canceled; place a new order instead")
+    for name in ("price", "stop_price"):
+        if getattr(change, name) is not None and getattr(params, name) is None:
+            raise InvalidRequest(f"{name}: a {params.type} order has none")
+    rules.check_replace(params.amended(change.qty, change.price, change.stop_price))
+    if facts.replace_only_reduces:
+        qty = min([params.qty, *(r.change.qty for r in order.open if r.change and r.change.qty)])
+        same_prices = params.amended(None, change.price, change.stop_price) == params
+        if not (same_prices and change.qty and change.qty < qty):
+            raise InvalidRequest(
+                f"this venue's replace can only lower qty, now {qty:f}; for any other change, "
+                "cancel the order, wait until it is final, and place a new one"
+            )
+
+
+def replace(order: OrderRecord, change: Amendment, asked: Instant) -> Events:
+    """One that still waits merges into this one, so that the newest terms never queue up."""
+    merged = None
+    for waiting in order.open:
+        if waiting.change and not waiting.attempts:
+            values = {name: getattr(waiting.change, name) for name in _CHANGEABLE}
+            kept = {n: v for n, v in values.items() if v is not None and getattr(change, n) is None}
+            if kept:  # they must not outlive their own max_age
+                merged, asked = structs.replace(change, **kept), min(asked, waiting.asked)
+            yield e.Settled(QUIET, waiting.index, "dropped", because(Code.MERGED, change.key))
+    yield e.ReplaceRequested(change, asked, merged)
+
+
+def cancel(order: OrderRecord) -> Events:
+    # It is noted on other final orders too, since a bust or a late report can revive them.
+    if type(order.cancel) is CancelStands or order.end is Status.CANCELED:
+        return
+    if type(order.state) is Queued:
+        yield e.Ended(STEP, Final(Status.CANCELED, because(Code.CANCELED_UNSENT), "fixsafe"))
+        return
+    if order.cl_ord_id is None and not order.end:
+        raise WrongState(
+            f"order {order.key} has no ClOrdID here; cancel it at the venue, then resolve it"
+        )
+    yield e.CancelRequested()
+    for request in order.open:
+        if not request.attempts:
+            yield e.Settled(QUIET, request.index, "dropped", because(Code.CANCEL_REQUESTED))
+
+
+def resolve(order: OrderRecord, verdict: Resolution) -> Events:
+    """A person's verdict on an order in doubt, or a correction of their last one."""
+    current = order.current
+    request = current if current and current.kind == "replace" and current.doubt else None
+    params = request.params if request and request.params and verdict.replaced else order.params
+    if verdict.status == "filled" and verdict.filled_qty is None:
+        verdict = structs.replace(verdict, filled_qty=max(params.qty, order.fills.cum_qty))
+    if order.resolution == verdict and not order.is_in_doubt:
+        return
+    if not (order.is_in_doubt or order.resolution):
+        raise WrongState(f"order {order.key} is not in doubt, so there is nothing to resolve")
+    _check_verdict(order, verdict, request, params)
+
+    why = because(Code.RESOLVED, verdict.note)
+    yield e.Resolved(verdict)
+    if request and verdict.replaced:
+        cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
+        yield e.Amended(cl_ord_id, params.qty, params.price, params.stop_price)
+    if request:
+        yield e.Settled(QUIET, request.index, "accepted" if verdict.replaced else "dropped", why)
+    if not order.is_acknowledged:
+        yield e.Settled(QUIET, 0, _NEVER_LIVED.get(verdict.status, "accepted"))
+    if verdict.status == "open":
+        yield e.StateChanged(QUIET, Working())
+    else:
+        yield e.Ended(QUIET, Final(Status(verdict.status), why, "person"))
+
+
+def _check_verdict(
+    order: OrderRecord, verdict: Resolution, request: Request | None, params: OrderParams
+) -> None:
+    filled, said, qty = order.fills.cum_qty, verdict.filled_qty, params.qty
+    if verdict.status == "not_placed" and order.is_acknowledged:
+        raise InvalidRequest("status: the venue acknowledged this order; say how it ended")
+    if verdict.status in _NEVER_LIVED and (filled or said):
+        raise InvalidRequest(f"status: an order with fills is not {verdict.status}")
+    if verdict.status == "open" and order.cl_ord_id is None:
+        raise InvalidRequest("status: this order's ID is unknown; end it at the venue first")
+    if verdict.replaced and not request:
+        raise InvalidRequest("replaced: no replace is in doubt")
+    if said is None:
+        return
+    if not filled <= said <= max(qty, filled):
+        raise InvalidRequest(f"filled_qty: give a number from {filled:f} to {qty:f}")
+    if verdict.status == "filled" and said < qty:
+        raise InvalidRequest(
+            f"filled_qty: a filled order has all {qty:f}; for {said:f}, give the status that the "
+            "rest has: open, canceled or expired"
+        )
+    if verdict.status == "open" and said >= qty:
+        raise InvalidRequest(f"status: an order with all {qty:f} filled is filled, not open")

@@ -1,0 +1,149 @@
+"""From one input to the events that it causes. Nothing here, or below it, changes an order.
+
+Each function yields events, and its caller applies every one before the function goes on.
+"""
+
+from msgspec.structs import replace
+
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups, recovery, rejects, reports
+from fixsafe.orders import protocol as p
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.model import PENDING, ExecutionReport, plain
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.recovery import Events
+from fixsafe.orders.state import CancelStands, Finding, InDoubt, OrderRecord, Working
+from fixsafe.orders.venue import VenueState
+
+
+def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -> Events:
+    """For inputs that need nothing but the order. `Account` looks up what the others need."""
+    match news:
+        case p.Reject():
+            yield from rejects.on_reject(order, news, now)
+        case p.AmbiguousReject():
+            yield from rejects.on_ambiguous_reject(order, news, venue, now)
+        case p.OutcomeUnknown():
+            yield from rejects.on_outcome_unknown(order, news, now)
+        case p.NeverLeft():
+            yield from rejects.on_never_left(order, news)
+        case p.StatusFailed():
+            is_news = lookups.belongs_to_check(order, news.request) and news.why
+            if is_news and order.check and not order.check.silences:
+                yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
+            yield lookups.close(news.request, is_silence=True, is_answered=news.is_answered)
+        case p.LateAnswer() if order.open_questions:
+            yield e.QuestionClosed(None, is_answered=True, is_silence=False)
+        case p.Recheck(why=None) if not order.check:
+            yield from lookups.plan(order, now.monotonic)
+        case p.Recheck(why=Reason() as why) | p.ReportsLost(why):
+            yield from recovery.suspect(order, why, now)
+        case p.Ready() if order.is_accepted and not order.is_finished:
+            if venue.facts.cancels_on_disconnect:
+                yield from recovery.suspect(order, because(Code.CANCEL_ON_DISCONNECT), now, False)
+            if type(order.state) is Working and venue.answers_about(order):
+                yield from lookups.plan(order, now.monotonic)
+        case p.Ready() if order.lookups and venue.facts.poll:
+            yield from lookups.plan(order, now.monotonic)  # its fills may be listed by now
+        case p.Disconnected(why):
+            yield from _on_disconnect(order, why, now)
+        case p.CannotAsk(evidence) if order.check:
+            if order.is_unclear:
+                yield e.Noted(RECOVERY, because(Code.CANNOT_ASK, evidence=evidence))
+            yield e.QuestionClosed(order.questions, is_answered=True, is_silence=False)
+        case p.SequenceProof() | p.ProofWithdrawn() | p.RoundTrip():
+            yield from _revise_doubts(order, news, venue, now)
+
+
+def on_status_reply(
+    order: OrderRecord, reply: p.StatusReply, is_our_id: bool, venue: VenueState, now: Instant
+) -> Events:
+    request, report = reply.request, reply.report
+    is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
+    if is_current and order.is_in_doubt:  # then it is a replace that is
+        finding = Finding.PENDING if report.ord_status in PENDING else Finding.UNCHANGED
+        yield from lookups.follow_trail(order, request, finding, report.evidence, venue, now)
+    if order.check or order.open_questions:
+        yield lookups.close(request, is_silence=not is_current)
+
+
+def on_not_found(
+    order: OrderRecord,
+    answer: p.OrderNotFound,
+    strays: Reason | None,
+    venue: VenueState,
+    now: Instant,
+) -> Events:
+    """`strays` are fills or a position that no known order explains."""
+    yield from lookups.follow_trail(
+        order,
+        answer.request,
+        Finding.TRACED if strays else Finding.MISSING,
+        answer.evidence,
+        venue,
+        now,
+        detail=strays,
+        clock_lag=answer.clock_lag,
+        is_verified=answer.is_verified,
+    )
+    if answer.as_of is not None:
+        as_of = Instant(now.monotonic, answer.as_of)
+        yield from lookups.mind_catching_up(order, as_of, answer.evidence, venue)
+    yield lookups.close(answer.request, is_silence=False)
+
+
+def on_control(
+    order: OrderRecord,
+    control: OrderRecord,
+    answer: p.StatusReply | p.OrderNotFound,
+    venue: VenueState,
+    now: Instant,
+) -> Events:
+    yield from lookups.weigh_control(order, control, answer, venue, now)
+    yield lookups.close(answer.request, is_silence=False)
+
+
+def on_control_report(control: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
+    """A control's reply never ends or reopens its order. An ordinary question may."""
+    carried = control.fills.totals.carried
+    expected = control.fills.cum_qty - (carried.qty if carried else 0)
+    if report.order_id == control.order_id and report.cum_qty not in (None, expected):
+        why = because(Code.CONTROL_DIFFERS, plain(report.cum_qty or expected), plain(expected))
+        yield e.Noted(ALERT, replace(why, evidence=report.evidence))
+        yield from lookups.plan(control, now.monotonic)
+
+
+def _on_disconnect(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    if order.check or (type(order.cancel) is CancelStands and order.cancel.times_sent):
+        yield e.ConnectionLost()
+    for request in order.open:
+        yield from recovery.doubt(request, why, now)
+        for index, attempt in enumerate(request.attempts):
+            if type(state := attempt.state) is InDoubt and state.flushed_at is None:
+                flushed = replace(state, flushed_at=now.monotonic)
+                yield e.AttemptChanged(QUIET, request.index, index, flushed)
+
+
+def _revise_doubts(
+    order: OrderRecord,
+    news: p.SequenceProof | p.ProofWithdrawn | p.RoundTrip,
+    venue: VenueState,
+    now: Instant,
+) -> Events:
+    for request in order.open:
+        for index, attempt in enumerate(request.attempts if request.kind != "cancel" else ()):
+            if type(state := attempt.state) is not InDoubt:
+                continue
+            level, revised, seq = RECOVERY, state, attempt.envelope.seq
+            is_of_this_link = attempt.envelope.epoch == venue.epoch and venue.speaks_for(attempt)
+            match news:
+                case p.SequenceProof() if is_of_this_link and news.begin <= seq <= news.end:
+                    revised = replace(state, proof=state.proof or news.proof)
+                case p.ProofWithdrawn() if state.proof == news.proof:
+                    level, revised = QUIET, replace(state, proof=None)
+                    yield e.Noted(RECOVERY, because(Code.PROOF_VOID))
+                case p.RoundTrip() if state.flushed_at is None and seq < news.seq:
+                    level, revised = QUIET, replace(state, flushed_at=now.monotonic)
+            if revised != state:
+                yield e.AttemptChanged(level, request.index, index, revised)

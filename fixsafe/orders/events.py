@@ -1,0 +1,315 @@
+"""All that can happen to an order. Decisions return these, and `apply.py` carries them out.
+
+They are the store's format: a tag is never reused, and new fields come last, with a default.
+`request` is a request's index in the chain, and `attempt` an index in its attempts.
+"""
+
+from decimal import Decimal
+from typing import ClassVar
+
+from msgspec import Struct
+
+from fixsafe.instant import Instant
+from fixsafe.orders.fills import Execution, Totals
+from fixsafe.orders.model import (
+    Amendment,
+    Defaults,
+    ExecType,
+    OrderParams,
+    OrdStatus,
+    Resolution,
+    Tags,
+)
+from fixsafe.orders.reasons import Evidence, Reason
+from fixsafe.orders.state import (
+    AttemptState,
+    CancelFailed,
+    CancelStands,
+    Control,
+    Envelope,
+    Final,
+    OrderState,
+    Outcome,
+    RequestKind,
+    Trail,
+)
+
+# An event's level: not shown, part of the order's story, also logged, or also an alert.
+QUIET, STEP, RECOVERY, ALERT = range(4)
+
+
+class _Event(Struct, frozen=True, array_like=True, gc=False):
+    pass
+
+
+# What callers ask for. `who` and `cancel_id` are for callers with a name, or IDs, of their own.
+
+
+class Placed(_Event, frozen=True, tag=0):
+    level: ClassVar[int] = STEP
+    key: str
+    submitted: OrderParams
+    defaults: Defaults
+    asked: Instant
+    who: str | None = None
+
+
+class ReplaceRequested(_Event, frozen=True, tag=1):
+    level: ClassVar[int] = STEP
+    change: Amendment
+    asked: Instant
+    merged: Amendment | None = None  # with the values that it takes over from one that waited
+    who: str | None = None
+
+
+class CancelRequested(_Event, frozen=True, tag=2):
+    level: ClassVar[int] = STEP
+    cancel_id: str | None = None
+    who: str | None = None
+
+
+class Resolved(_Event, frozen=True, tag=3):
+    level: ClassVar[int] = RECOVERY
+    resolution: Resolution
+    who: str | None = None
+
+
+# What leaves
+
+
+class Sent(_Event, frozen=True, tag=4):
+    """A request's first attempt. A cancel joins the chain only now."""
+
+    level: ClassVar[int] = STEP
+    request: int
+    cl_ord_id: str
+    rank: int
+    envelope: Envelope
+    control: int
+    in_place: bool
+
+
+class Resent(_Event, frozen=True, tag=5):
+    level: ClassVar[int] = RECOVERY
+    request: int
+    envelope: Envelope
+    control: int
+    why: Reason
+
+
+class StatusRequested(_Event, frozen=True, tag=6):
+    level: int
+    cl_ord_id: str
+    is_control: bool
+    stays_open: bool  # a 35=H, whose answer may come at any time; a REST call always ends
+
+
+# What the venue reports
+
+
+class Reported(_Event, frozen=True, tag=7):
+    """An ExecutionReport. Any one shows that the order exists."""
+
+    level: ClassVar[int] = STEP
+    evidence: Evidence
+    exec_type: ExecType
+    ord_status: OrdStatus
+    is_current: bool  # it says where the order stands now
+    order_id: str | None  # if it is new
+    text: str | None = None
+    execution: Execution | None = None
+    totals: Totals | None = None  # if they change
+    tags: Tags = ()  # the report's other fields
+
+
+class Amended(_Event, frozen=True, tag=8):
+    """The terms, and the ClOrdID, under which the venue now holds the order."""
+
+    level: ClassVar[int] = QUIET
+    cl_ord_id: str | None
+    qty: Decimal
+    price: Decimal | None
+    stop_price: Decimal | None
+
+
+class Renamed(_Event, frozen=True, tag=9):
+    """A replace that this store did not send gave the order a new ClOrdID."""
+
+    level: ClassVar[int] = RECOVERY
+    cl_ord_id: str
+    orig_cl_ord_id: str | None
+    evidence: Evidence
+
+
+class QuestionClosed(_Event, frozen=True, tag=10):
+    """A status request was answered, or its answer is overdue."""
+
+    level: ClassVar[int] = QUIET
+    question: int | None  # None: it is not known which
+    is_answered: bool
+    is_silence: bool  # no answer, or one that says nothing of the order
+
+
+class StatusFound(_Event, frozen=True, tag=11):
+    level: int
+    cl_ord_id: str
+    trail: Trail
+    evidence: Evidence
+
+
+class ControlAnswered(_Event, frozen=True, tag=12):
+    level: int
+    control: Control
+    evidence: Evidence | None
+
+
+class LookupCaughtUp(_Event, frozen=True, tag=13):
+    level: ClassVar[int] = RECOVERY
+    evidence: Evidence
+
+
+# What follows
+
+
+class AttemptChanged(_Event, frozen=True, tag=14):
+    level: int
+    request: int
+    attempt: int
+    state: AttemptState
+
+
+class ResendBarred(_Event, frozen=True, tag=15):
+    level: ClassVar[int] = STEP
+    request: int
+    why: Reason
+    may_exist: bool = False
+
+
+class LeftInDoubt(_Event, frozen=True, tag=16):
+    level: int
+    request: int
+    why: Reason
+
+
+class Settled(_Event, frozen=True, tag=17):
+    level: int
+    request: int
+    outcome: Outcome
+    why: Reason | None = None
+
+
+class CancelChanged(_Event, frozen=True, tag=18):
+    level: ClassVar[int] = QUIET
+    cancel: CancelStands | CancelFailed
+
+
+class StateChanged(_Event, frozen=True, tag=19):
+    """The order needs confirming, is in doubt, or is open again."""
+
+    level: int
+    state: OrderState
+    acknowledges: bool = False  # the venue has shown that it exists, though by no report
+
+
+class Ended(_Event, frozen=True, tag=20):
+    level: int
+    state: Final
+
+
+class MayHaveLeft(_Event, frozen=True, tag=21):
+    """A later copy of this store may have sent the request, or sent it again."""
+
+    level: ClassVar[int] = ALERT
+    request: int
+    why: Reason
+
+
+class ConnectionLost(_Event, frozen=True, tag=22):
+    """Answers count only on the connection that asked, and a standing cancel starts afresh."""
+
+    level: ClassVar[int] = QUIET
+
+
+class LookupsPlanned(_Event, frozen=True, tag=23):
+    level: ClassVar[int] = QUIET
+    times: tuple[float, ...]
+
+
+class Noted(_Event, frozen=True, tag=24):
+    """Changes nothing."""
+
+    level: int
+    why: Reason
+
+
+class Overturned(_Event, frozen=True, tag=25):
+    """The venue's word takes the place of a person's."""
+
+    level: ClassVar[int] = QUIET
+
+
+# An order as another store had it
+
+
+class ImportedRequest(_Event, frozen=True):
+    index: int
+    kind: RequestKind
+    asked: Instant
+    params: OrderParams | None
+    change: Amendment | None
+    cl_ord_id: str | None
+    orig_cl_ord_id: str | None
+    rank: int
+    in_place: bool
+    attempts: tuple[tuple[Instant, Envelope, int, AttemptState], ...]
+    may_exist: bool
+    outcome: Outcome | None
+    why: Reason | None
+
+
+class Imported(_Event, frozen=True, tag=26):
+    """Sets the order's state outright, and adds to its chain and its fills."""
+
+    level: ClassVar[int] = QUIET
+    state: OrderState
+    params: OrderParams
+    cl_ord_id: str | None
+    order_id: str | None
+    is_acknowledged: bool
+    cancel: CancelStands | CancelFailed | None
+    resolution: Resolution | None
+    requests: tuple[ImportedRequest, ...]
+    execution: Execution | None
+    totals: Totals
+    open_questions: int
+
+
+OrderEvent = (
+    Placed
+    | ReplaceRequested
+    | CancelRequested
+    | Resolved
+    | Sent
+    | Resent
+    | StatusRequested
+    | Reported
+    | Amended
+    | Renamed
+    | QuestionClosed
+    | StatusFound
+    | ControlAnswered
+    | LookupCaughtUp
+    | AttemptChanged
+    | ResendBarred
+    | LeftInDoubt
+    | Settled
+    | CancelChanged
+    | StateChanged
+    | Ended
+    | MayHaveLeft
+    | ConnectionLost
+    | LookupsPlanned
+    | Noted
+    | Overturned
+    | Imported
+)

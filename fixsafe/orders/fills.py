@@ -1,0 +1,231 @@
+"""How much of an order has filled. CumQty (14) is the authority; an ExecID (17) counts once."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fixsafe.orders.model import (
+    ADJUSTMENTS,
+    AVERAGE,
+    EXACT,
+    RESTATEMENTS,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    OrderParams,
+    OrdStatus,
+)
+
+EXECUTIONS = ADJUSTMENTS | RESTATEMENTS | {ExecType.TRADE}
+
+_TRADE = ExecType.TRADE
+
+
+class Execution(Struct, frozen=True, array_like=True, gc=False):
+    """A fill, or a later change to what has filled."""
+
+    exec_type: ExecType
+    exec_id: str | None
+    ref_exec_id: str | None
+    qty: Decimal | None
+    price: Decimal | None
+    at: float
+
+
+class Lot(NamedTuple):
+    """A fill as it stands after any correction. A bust leaves it at zero."""
+
+    exec_id: str | None  # None: inferred from the totals
+    qty: Decimal
+    price: Decimal | None
+    at: float
+
+
+class Carried(Struct, frozen=True, array_like=True, gc=False):
+    """Fills from before a GTC renewal, which the venue's 14 and 38 no longer include."""
+
+    qty: Decimal
+    avg_price: Decimal | None
+    lots: int
+
+
+class Totals(Struct, frozen=True, array_like=True, gc=False):
+    """What the venue has said of the order as a whole."""
+
+    cum_qty: Decimal = ZERO
+    avg_price: Decimal | None = None  # as reported for `cum_qty`
+    moved_at: float = 0.0
+    has_fallen: bool = False
+    carried: Carried | None = None
+
+
+class Fills(Struct, array_like=True, gc=False):
+    """`preview` works out what a report adds, and `record` adds it."""
+
+    totals: Totals = Totals()
+    lots: list[Lot] = []
+    places: dict[str, int | None] = {}  # in `lots`, by every ExecID that was seen or named
+    known_qty: Decimal = ZERO
+    known_value: Decimal | None = ZERO  # None once a fill came without a price
+
+    @property
+    def cum_qty(self) -> Decimal:
+        return self.totals.cum_qty
+
+    @property
+    def avg_price(self) -> Decimal | None:
+        totals = self.totals
+        if not totals.cum_qty:
+            return None
+        if totals.avg_price is None and self.known_value and self.known_qty == totals.cum_qty:
+            return AVERAGE.divide(self.known_value, totals.cum_qty)
+        return totals.avg_price
+
+    def has_seen(self, report: ExecutionReport) -> bool:
+        """Other reports may share an ExecID: status replies carry 0 or an old one."""
+        if report.exec_type not in EXECUTIONS or report.exec_id is None:
+            return False
+        return _name(report.exec_type, report.exec_id) in self.places
+
+    def preview(
+        self, report: ExecutionReport, utc: float, params: OrderParams | None
+    ) -> tuple[ExecutionReport, Execution | None, Totals]:
+        """For a report that `has_seen` does not know. Its 14 and 38 come back counted in full."""
+        totals = self.totals
+        if carried := self._carried_after(report, params) if totals.cum_qty else None:
+            report, totals = _with_carried(report, carried), replace(totals, carried=carried)
+        if params and report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
+            report = replace(report, cum_qty=report.qty or params.qty)
+        exec_type, total, at = report.exec_type, report.cum_qty, report.at or utc
+        execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
+        if adjusts or (report.exec_id and exec_type in EXECUTIONS):
+            ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
+            execution = Execution(exec_type, *ids, *trade, at)
+            for qty, _ in self.moves(execution):
+                known = EXACT.add(known, qty)
+        if adjusts and total is None:
+            total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
+        elif adjusts and report.is_resent and total is not None:
+            total = max(total, known)  # it may be older than fills that we have
+        elif total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
+            # No total, or one that may predate a bust or a renewal: only its own fill is sure.
+            total = known if exec_type is _TRADE else totals.cum_qty
+        if total > totals.cum_qty or adjusts:
+            has_fallen = totals.has_fallen or total < totals.cum_qty
+            totals = Totals(total, None, at, has_fallen, totals.carried)
+        if report.avg_price and report.cum_qty in (None, totals.cum_qty):
+            totals = replace(totals, avg_price=report.avg_price)
+        return report, execution, totals
+
+    def _carried_after(self, report: ExecutionReport, params: OrderParams | None) -> Carried | None:
+        """Some venues start a GTC order's 14 again each day, and take its fills off its 38."""
+        carried = self.totals.carried
+        if report.exec_type in ADJUSTMENTS:
+            place = self.place_of(report)
+            if carried is None or place is None or place >= carried.lots:
+                return carried
+            left = ZERO if report.exec_type is ExecType.BUST else report.last_qty
+            change = ZERO if left is None else EXACT.subtract(left, self.lots[place].qty)
+            return Carried(EXACT.add(carried.qty, change), None, carried.lots)
+        if report.cum_qty is None or report.is_resent:
+            return carried
+        own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
+        left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
+        if left_out <= (carried.qty if carried else ZERO):
+            return carried
+        # The renewal itself may have been lost, but any later report shows it by its 38.
+        if params and report.qty == EXACT.subtract(params.qty, self.cum_qty):
+            left_out = self.cum_qty  # the rest of its 14 has filled since
+        is_renewed = report.exec_type is ExecType.RENEWED or (
+            params is not None
+            and (params.tif in ("gtc", "gtd") or report.exec_type in RESTATEMENTS)
+            and report.qty == EXACT.subtract(params.qty, left_out)
+        )
+        return Carried(left_out, self.avg_price, len(self.lots)) if is_renewed else carried
+
+    def take(self, report: ExecutionReport, utc: float) -> None:
+        self.record(*self.preview(report, utc, None)[1:])
+
+    def is_stale(self, report: ExecutionReport) -> bool:
+        """Once it is recorded: the report was resent, and its totals are no longer the order's."""
+        return report.is_resent and report.cum_qty not in (None, self.cum_qty)
+
+    def moves(self, execution: Execution) -> list[tuple[Decimal, Decimal | None]]:
+        """The signed quantities, with their prices, by which it changes the known fills."""
+        if execution.exec_type is _TRADE:
+            return [(execution.qty or ZERO, execution.price)]
+        place = self.place_of(execution)
+        if place is None:
+            return []
+        lot = self.lots[place]
+        reversal = (lot.qty.copy_negate(), lot.price)
+        if execution.exec_type is ExecType.BUST:
+            return [reversal]
+        qty = lot.qty if execution.qty is None else execution.qty
+        return [reversal, (qty, lot.price if execution.price is None else execution.price)]
+
+    def place_of(self, revision: Execution | ExecutionReport) -> int | None:
+        """Of the fill that a bust or a correction names by ExecRefID (19)."""
+        names_fill = revision.exec_type not in RESTATEMENTS
+        return self.places.get(revision.ref_exec_id or "") if names_fill else None
+
+    def record(self, execution: Execution | None, totals: Totals | None) -> None:
+        self.totals = totals or self.totals
+        if execution is None:
+            return
+        moves, exec_id = self.moves(execution), execution.exec_id
+        for qty, price in moves:
+            self.known_qty = EXACT.add(self.known_qty, qty)
+            if self.known_value is None or price is None:
+                self.known_value = None
+            else:
+                self.known_value = EXACT.fma(qty, price, self.known_value)
+        if execution.exec_type is _TRADE:
+            self.places[exec_id or ""] = len(self.lots)
+            self.lots.append(Lot(exec_id, *moves[0], execution.at))
+            return
+        if exec_id:
+            self.places[_name(execution.exec_type, exec_id)] = None
+        if execution.exec_type in RESTATEMENTS or not execution.ref_exec_id:
+            return
+        # Naming a fill that has not come yet keeps it from being counted when it does.
+        place = self.places.setdefault(execution.ref_exec_id, None)
+        if place is not None and execution.exec_type is ExecType.BUST:
+            self.lots[place] = self.lots[place]._replace(qty=ZERO)
+        elif place is not None:
+            self.lots[place] = self.lots[place]._replace(qty=moves[1][0], price=moves[1][1])
+            if exec_id:
+                self.places[exec_id] = place
+
+    def inferred(self, total: Decimal, avg_price: Decimal | None) -> Lot | None:
+        """One fill for whatever of `total` the known ones do not explain."""
+        if not (rest := EXACT.subtract(total, self.known_qty)):
+            return None
+        price = None
+        if rest > 0 and avg_price is not None and self.known_value is not None:
+            value = EXACT.subtract(EXACT.multiply(total, avg_price), self.known_value)
+            price = AVERAGE.divide(value, rest)
+        return Lot(None, rest, price, self.totals.moved_at)
+
+
+NO_FILLS = Fills()  # shared by all orders without any, and so never recorded in
+
+
+def _with_carried(report: ExecutionReport, carried: Carried) -> ExecutionReport:
+    qty = report.qty and EXACT.add(report.qty, carried.qty)
+    if report.cum_qty is None:
+        return replace(report, qty=qty, avg_price=None)
+    total, average = EXACT.add(report.cum_qty, carried.qty), None
+    if total and carried.avg_price is not None and (report.avg_price or not report.cum_qty):
+        value = EXACT.multiply(report.cum_qty, report.avg_price or ZERO)
+        average = AVERAGE.divide(EXACT.fma(carried.qty, carried.avg_price, value), total)
+    return replace(report, qty=qty, cum_qty=total, avg_price=average)
+
+
+def _name(exec_type: ExecType, exec_id: str) -> str:
+    """Kept apart from the fills' IDs, since some venues give a bust the ExecID of its fill."""
+    if exec_type is _TRADE:
+        return exec_id
+    return f"{ExecType.RESTATED if exec_type in RESTATEMENTS else exec_type}\0{exec_id}"

@@ -1,0 +1,296 @@
+"""All accounts' orders under their keys, and the halt. One key is one order, for ever."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fixsafe.errors import (
+    Halted,
+    InvalidRequest,
+    KeyConflict,
+    NotFound,
+    Overloaded,
+    SessionClosed,
+    WrongState,
+)
+from fixsafe.instant import Instant
+from fixsafe.orders import callers, recovery
+from fixsafe.orders import events as e
+from fixsafe.orders.account import Account, Change, History
+from fixsafe.orders.apply import create
+from fixsafe.orders.ids import ClOrdIds, counter_at, has_form
+from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution
+from fixsafe.orders.protocol import Disconnected, OrderRules
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.scheduler import Slot
+from fixsafe.orders.state import OrderRecord, Queued
+from fixsafe.orders.text import describe_foreign, explain
+
+QUEUED_MAX = 20_000  # for each session
+FORGOTTEN_LISTED = 50
+IDS_SKIPPED = 100_000  # one second's
+_FORGOTTEN_SHOWN = 10
+
+
+class Halt(Struct, frozen=True, array_like=True, gc=False):
+    since: float  # UTC
+    reason: str
+
+
+class ManagerState(Struct, frozen=True, array_like=True):
+    """What must outlast a restart, beside the orders."""
+
+    halt: Halt | None = None
+    is_behind: bool = False  # the store is an old copy, and no person has resumed it yet
+    known_to: int = 0  # an unknown ClOrdID of our form above this is an order that we forgot
+    forgotten: dict[str, ExecutionReport] = {}  # the first such orders, until a person accepts them
+    inherited: dict[str, tuple[int, ...]] = {}  # unacknowledged at a start, until the next logon
+
+
+class Foreign(Struct):
+    session: str
+    report: ExecutionReport
+    is_forgotten: bool
+
+
+class OrderManager:
+    def __init__(
+        self, history: History, state: ManagerState, last_id: int, last_order: int
+    ) -> None:
+        self.ids = ClOrdIds(last_id)
+        self.state = (
+            state if state.is_behind else replace(state, known_to=max(state.known_to, last_id))
+        )
+        self.accounts: dict[str, Account] = {}  # by session, former names included
+        self.each_account: list[Account] = []
+        self.rules: dict[str, OrderRules] = {}  # of the sessions that are configured
+        self._history = history
+        self.by_key: dict[str, OrderRecord] = {}  # the orders in memory
+        self._last_order = self._last_inherited = last_order
+        self._inherited = {number for numbers in state.inherited.values() for number in numbers}
+        self._started_as_id = 0
+        self._foreign: list[Foreign] = []
+
+    def add(self, account: Account, rules: OrderRules | None) -> None:
+        account.venue.is_halted, account.venue.last_rank = bool(self.state.halt), self.ids.last
+        account.venue.is_behind = self.state.is_behind
+        self.accounts |= dict.fromkeys(account.names, account)
+        self.each_account.append(account)
+        if rules:
+            self.rules[account.name] = rules
+
+    # A start
+
+    def load(self, orders: list[OrderRecord]) -> None:
+        for order in orders:
+            self.accounts[order.session].admit(order)
+
+    def start(self, is_age_known: bool, now: Instant) -> None:
+        """Take over what the last run left. Its answers, and its connections, are gone."""
+        self._started_as_id, inherited = counter_at(now.utc), dict(self.state.inherited)
+        for account in self.each_account:
+            account.handle(Disconnected(because(Code.GATEWAY_STOPPED)), now)
+            if account.name not in self.rules:
+                self.forget(account, because(Code.SESSION_REMOVED, account.name), now)
+                continue
+            unsure = [order.number for order in account.live_orders() if not order.is_accepted]
+            if unsure:
+                inherited[account.name] = tuple({*inherited.get(account.name, ()), *unsure})
+                self._inherited.update(unsure)
+            for slot in () if is_age_known else list(account.slots.values()):
+                account.record(slot, recovery.on_unknown_age(slot.order), now)
+        self.state = replace(self.state, inherited=inherited)
+
+    def forget(self, account: Account, why: Reason, now: Instant) -> None:
+        """Put in doubt each of the account's orders that was unfinished at the start."""
+        numbers = {number for number in account.slots if number <= self._last_inherited}
+        for slot in map(account.slot, sorted(numbers | self._inherited)):
+            if slot:
+                account.record(slot, recovery.forget(slot.order, why, now), now)
+
+    def declare_behind(self, why: Reason, now: Instant) -> None:
+        """The store is an old copy: halt, and trust nothing that was unfinished in it."""
+        if self.state.is_behind and why.code is not Code.RESTORED:
+            return
+        for account in self.each_account:
+            self.forget(account, why, now)
+        self._inherited.clear()
+        # Under a clock that was set back, a later copy counted on by ones, perhaps after a skip.
+        self.ids.last += IDS_SKIPPED + counter_at(now.utc) % IDS_SKIPPED
+        self.state = replace(self.state, is_behind=True, inherited={})
+        self._set_halt(Halt(now.utc, explain(because(Code.STORE_BEHIND, why))))
+
+    # Callers
+
+    def find(self, key: str) -> OrderRecord:
+        if order := self.by_key.get(key):
+            return order
+        if number := self._history.number_of_key(key):
+            return self._history.order(number)
+        raise NotFound(f"no order has the key {key}")
+
+    def place(
+        self, key: str, body: OrderParams, asked: Instant, now: Instant
+    ) -> tuple[OrderRecord, bool]:
+        """The order under this key, and whether this call created it."""
+        if key in self.by_key or self._history.number_of_key(key):
+            order = self._slot(key)[1].order
+            if (submitted := order.chain[0].params) and submitted.same_as(body):
+                return order, False
+            raise KeyConflict(
+                f"key {key} names an order with other terms; a new order needs a new key"
+            )
+        account = self._open_account(body.session, now)
+        placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked)
+        if body.expire_time and body.expire_time.timestamp() <= now.utc:
+            raise InvalidRequest("expire_time: give a time in the future")
+        order = create(self._last_order + 1, placed, now)
+        if account.risk:
+            account.risk.check_new(order.params)
+        if account.queued >= QUEUED_MAX:
+            raise Overloaded(f"{QUEUED_MAX} orders already wait for {account.name}; try later")
+        self._last_order += 1
+        account.place(order, placed)
+        return order, True
+
+    def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> OrderRecord:
+        account, slot = self._slot(key)
+        order = slot.order
+        if earlier := self._earlier_replace(account, order, change.key):
+            if earlier != change:
+                raise KeyConflict(
+                    f"replace key {change.key} was used with other terms; use a new key"
+                )
+            return order
+        if account.name not in self.rules:
+            raise WrongState(f"session {account.name} is no longer in the configuration")
+        self._refuse_if_halted()
+        callers.check_replace(order, change, self.rules[account.name], account.venue.facts)
+        self._open_account(account.name, now)
+        if account.risk:
+            account.risk.check_replace(order, change)
+        account.record(slot, callers.replace(order, change, asked), now)
+        return order
+
+    def cancel(self, key: str, now: Instant) -> OrderRecord:
+        account, slot = self._slot(key)
+        account.record(slot, callers.cancel(slot.order), now)
+        return slot.order
+
+    def cancel_all(self, session: str | None, symbol: str | None, now: Instant) -> list[str]:
+        """The keys of the orders that it asks to cancel."""
+        if session is not None and session not in self.accounts:
+            raise InvalidRequest(f"session: use one of {', '.join(self.accounts)}")
+        keys = [
+            order.key
+            for account in ([self.accounts[session]] if session else self.each_account)
+            for order in account.live_orders()
+            if symbol in (None, order.params.symbol) and not order.is_finished
+            if order.cl_ord_id or type(order.state) is Queued  # else it has no name at the venue
+        ]
+        return [self.cancel(key, now).key for key in keys]
+
+    def resolve(self, key: str, verdict: Resolution, now: Instant) -> OrderRecord:
+        account, slot = self._slot(key)
+        account.record(slot, callers.resolve(slot.order, verdict), now)
+        return slot.order
+
+    def halt(self, reason: str, now: Instant) -> None:
+        self._set_halt(self.state.halt or Halt(now.utc, reason))
+
+    def resume(self, accept_forgotten: bool, now: Instant) -> None:
+        self.mind_signs(now)
+        if (forgotten := list(self.state.forgotten.values())) and not accept_forgotten:
+            more = " or more" if len(forgotten) == FORGOTTEN_LISTED else ""
+            listed = "; ".join(map(describe_foreign, forgotten[:_FORGOTTEN_SHOWN]))
+            raise WrongState(
+                f"the venue has reported on {len(forgotten)}{more} orders of ours that this store "
+                f"has forgotten, and a program that repeats their keys would place them again: "
+                f"{listed}. `fixsafe order list --foreign` has them all. Keep your programs from "
+                "repeating those keys, then run `fixsafe resume --accept-forgotten`"
+            )
+        known_to = max(self.state.known_to, counter_at(now.utc) if accept_forgotten else 0)
+        if accept_forgotten:
+            known_to = max(
+                [known_to, *(int(name) for name in self.state.forgotten if name.isdigit())]
+            )
+        self.state = replace(self.state, is_behind=False, known_to=known_to, forgotten={})
+        self._set_halt(None)
+
+    # A turn
+
+    def mind_signs(self, now: Instant) -> None:
+        """Look for signs that the store is behind. Call before anything is sent."""
+        for account in self.each_account:
+            if account.is_too_low:
+                account.is_too_low = False
+                if account.was_ready:  # then the whole machine was put back
+                    self._last_inherited = self._last_order
+                self.declare_behind(because(Code.SEQ_NUM_TOO_LOW), now)
+            for report in account.foreign:
+                self._foreign.append(
+                    Foreign(account.name, report, self._mind(account, report, now))
+                )
+            account.foreign.clear()
+            if account.was_ready and account.name in self.state.inherited:
+                rest = {name: v for name, v in self.state.inherited.items() if name != account.name}
+                self.state = replace(self.state, inherited=rest)
+
+    def end_turn(self) -> tuple[list[Change], list[Foreign]]:
+        changes: list[Change] = []
+        for account in self.each_account:
+            changes += account.end_turn()
+        foreign, self._foreign = self._foreign, []
+        return changes, foreign
+
+    def _mind(self, account: Account, report: ExecutionReport, now: Instant) -> bool:
+        """Whether a foreign report is on an order that an earlier life of this store sent."""
+        facts, name = account.venue.facts, report.cl_ord_id or ""
+        if not has_form(facts.ids, name) or self._history.number_of_cl_ord_id(name):
+            return False
+        if facts.ids != "digits":
+            is_forgotten = self.state.is_behind  # only digits tell when they were given out
+        else:
+            is_from_this_run = facts.reports_other_sessions and int(name) > self._started_as_id
+            is_forgotten = (
+                int(name) > (self.state.known_to or self.ids.last) and not is_from_this_run
+            )
+        if is_forgotten:
+            self.declare_behind(because(Code.FORGOTTEN_ORDER, name), now)
+            if name in self.state.forgotten or len(self.state.forgotten) < FORGOTTEN_LISTED:
+                self.state = replace(self.state, forgotten=self.state.forgotten | {name: report})
+        return is_forgotten
+
+    def _set_halt(self, halt: Halt | None) -> None:
+        self.state = replace(self.state, halt=halt)
+        for account in self.each_account:
+            account.venue.is_halted = halt is not None
+            account.venue.is_behind = self.state.is_behind
+            account.review_all()
+
+    def _refuse_if_halted(self) -> None:
+        if halt := self.state.halt:
+            raise Halted(f"the gateway is halted: {halt.reason}. `fixsafe resume` ends that")
+
+    def _open_account(self, session: str | None, now: Instant) -> Account:
+        if self.state.halt:
+            self._refuse_if_halted()
+        if session is None and len(self.rules) == 1:
+            (session,) = self.rules
+        if session not in self.rules:
+            raise InvalidRequest(f"session: use one of {', '.join(self.rules)}")
+        account = self.accounts[session]
+        if reason := account.why_closed(now):
+            raise SessionClosed(f"session {session} is {reason}")
+        return account
+
+    def _slot(self, key: str) -> tuple[Account, Slot]:
+        order = self.find(key)
+        account = self.accounts[order.session]
+        return account, account.slots.get(order.number) or account.admit(order)
+
+    def _earlier_replace(self, account: Account, order: OrderRecord, key: str) -> Amendment | None:
+        change = account.changes.get(order.number)
+        for event in change.events if change else ():
+            if type(event) is e.ReplaceRequested and event.change.key == key:
+                return event.change
+        return self._history.replace_of_key(order.number, key)

@@ -1,0 +1,220 @@
+"""The words that callers, venues and the core share: numbers, order parameters and reports."""
+
+import re
+from datetime import datetime
+from decimal import Context, Decimal
+from enum import StrEnum
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fixsafe.orders.reasons import Evidence
+
+DIGITS_MAX = 18  # on each side of the decimal point, in a caller's number
+ZERO = Decimal(0)
+# The thread's own context would round at 28 digits, and a host program may have changed it.
+EXACT = Context(prec=200)
+AVERAGE = Context(prec=20)
+
+_NUMBER = re.compile(r"-?(?:[0-9]{1,64}(?:\.[0-9]{0,64})?|\.[0-9]{1,64})(?:[eE][-+]?[0-9]{1,2})?")
+
+
+@lru_cache(maxsize=1024)
+def read_number(text: str) -> Decimal | None:
+    """Stricter than `Decimal`, which also takes NaN, `1_000`, blanks and any exponent."""
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def plain(number: Decimal) -> str:
+    return format(number, "f")
+
+
+# What callers ask for
+
+Side = Literal["buy", "sell", "sell_short"]
+OrderType = Literal["market", "limit", "stop", "stop_limit"]
+TimeInForce = Literal["day", "gtc", "ioc", "fok", "gtd", "opg", "cls"]
+Tags = tuple[tuple[int, str], ...]
+
+
+class _Body(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class Instrument(_Body, frozen=True):
+    security_id: str | None = None
+    security_id_source: str | None = None
+    security_type: str | None = None
+    exchange: str | None = None
+    currency: str | None = None
+    expiry: str | None = None  # YYYYMM or YYYYMMDD
+    strike: Decimal | None = None
+    put_or_call: Literal["put", "call"] | None = None
+
+
+class OrderParams(_Body, frozen=True):
+    """An order's body: as submitted, or with the defaults filled in."""
+
+    symbol: str
+    side: Side
+    qty: Decimal
+    session: str | None = None
+    type: OrderType | None = None
+    price: Decimal | None = None
+    stop_price: Decimal | None = None
+    tif: TimeInForce | None = None
+    expire_time: datetime | None = None
+    account: str | None = None
+    post_only: bool = False
+    display_qty: Decimal | None = None
+    instrument: Instrument | None = None
+    max_age: float | None = None
+    tags: Tags = ()
+
+    def same_as(self, other: "OrderParams") -> bool:
+        """Equal by value. The order of tags matters only once a tag repeats, as in a group."""
+        if len(dict(self.tags)) < len(self.tags):
+            return self == other
+        return sorted(self.tags) == sorted(other.tags) and replace(self, tags=other.tags) == other
+
+    def amended(
+        self, qty: Decimal | None, price: Decimal | None, stop_price: Decimal | None
+    ) -> "OrderParams":
+        """With the given values. A price that the order's type lacks stays out."""
+        return replace(
+            self,
+            qty=self.qty if qty is None else qty,
+            price=self.price if None in (price, self.price) else price,
+            stop_price=self.stop_price if None in (stop_price, self.stop_price) else stop_price,
+        )
+
+    def completed(self, defaults: "Defaults") -> "OrderParams":
+        return replace(
+            self,
+            session=defaults.session,
+            type=defaults.type,
+            tif=defaults.tif,
+            account=defaults.account,
+            max_age=self.max_age or defaults.max_age,
+            tags=self.tags if defaults.tags is None else defaults.tags,
+        )
+
+
+class Defaults(Struct, frozen=True, array_like=True, gc=False):
+    """What the session adds to an order as submitted."""
+
+    session: str
+    type: OrderType | None
+    tif: TimeInForce | None
+    max_age: float | None
+    account: str | None = None
+    tags: Tags | None = None  # the order's own together with the session's, if that has any
+
+
+class Amendment(_Body, frozen=True):
+    """The body of a replace. `qty` is the new total, fills included."""
+
+    key: str
+    qty: Decimal | None = None
+    price: Decimal | None = None
+    stop_price: Decimal | None = None
+
+
+class Resolution(_Body, frozen=True):
+    """A person's verdict on an order in doubt."""
+
+    status: Literal["not_placed", "rejected", "open", "filled", "canceled", "expired"]
+    note: str
+    filled_qty: Decimal | None = None
+    avg_price: Decimal | None = None
+    order_id: str | None = None
+    replaced: bool = False  # the replace that is in doubt took effect
+
+
+# What callers see
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    SENT = "sent"
+    IN_DOUBT = "in_doubt"
+    OPEN = "open"
+    PARTIALLY_FILLED = "partially_filled"
+    FILLED = "filled"
+    CANCELED = "canceled"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    NOT_PLACED = "not_placed"
+
+
+FINAL = frozenset(
+    {Status.FILLED, Status.CANCELED, Status.REJECTED, Status.EXPIRED, Status.NOT_PLACED}
+)
+
+
+# What venues say
+
+
+class ExecType(StrEnum):
+    """Why a report was sent (150)."""
+
+    UPDATE = "update"  # new, pending, canceled, expired: OrdStatus says it all
+    STATUS = "status"  # the reply to a status request
+    TRADE = "fill"
+    BUST = "bust"
+    CORRECTION = "correction"
+    REPLACED = "replaced"
+    RESTATED = "restated"
+    RENEWED = "renewed"  # a GTC order restated for a new day (378=1)
+    CORPORATE_ACTION = "corporate action"  # restated for one (378=0)
+    REJECTED = "rejected"
+
+
+class OrdStatus(StrEnum):
+    """Where the venue says that the order stands (39)."""
+
+    WORKING = "working"
+    PENDING_NEW = "pending new"
+    PENDING_CANCEL = "pending cancel"
+    PENDING_REPLACE = "pending replace"
+    DONE_FOR_DAY = "done for the day"
+    FILLED = "filled"
+    CANCELED = "canceled"
+    EXPIRED = "expired"
+    REJECTED = "rejected"
+    UNKNOWN = "in a state that is not understood"
+
+
+PENDING = frozenset({OrdStatus.PENDING_NEW, OrdStatus.PENDING_CANCEL, OrdStatus.PENDING_REPLACE})
+LIVE = PENDING | {OrdStatus.WORKING}
+RESTATEMENTS = frozenset({ExecType.RESTATED, ExecType.RENEWED, ExecType.CORPORATE_ACTION})
+# Only these may take fills away.
+ADJUSTMENTS = frozenset({ExecType.BUST, ExecType.CORRECTION, ExecType.CORPORATE_ACTION})
+
+
+class ExecutionReport(Struct, omit_defaults=True, gc=False):
+    """A 35=8, or what a REST venue says in its place."""
+
+    exec_type: ExecType
+    ord_status: OrdStatus
+    evidence: Evidence
+    cl_ord_id: str | None = None
+    orig_cl_ord_id: str | None = None
+    order_id: str | None = None
+    symbol: str | None = None
+    side: str | None = None
+    qty: Decimal | None = None
+    price: Decimal | None = None
+    stop_price: Decimal | None = None
+    cum_qty: Decimal | None = None
+    leaves_qty: Decimal | None = None
+    avg_price: Decimal | None = None
+    text: str | None = None
+    is_resent: bool = False  # PossResend (97): it may have come before, and be out of date
+    exec_id: str | None = None
+    ref_exec_id: str | None = None
+    last_qty: Decimal | None = None
+    last_price: Decimal | None = None
+    at: float | None = None  # TransactTime (60)

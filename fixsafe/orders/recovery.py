@@ -1,0 +1,520 @@
+"""The rules of recovery, in the order of docs/recovery.md.
+
+Inputs only record what happened. `review` then draws every conclusion from the order's state, so
+neither the order in which things happened nor a restart can change one.
+"""
+
+from collections.abc import Iterator
+from math import inf
+
+from msgspec.structs import replace
+
+from fixsafe.instant import Instant, back_off
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
+from fixsafe.orders.model import Status
+from fixsafe.orders.protocol import (
+    CANCEL,
+    HOLD_ORDERS,
+    HOLD_QUESTIONS,
+    PLACE,
+    REPLACE,
+    RESEND,
+    ROUND_TRIP,
+    WAKE,
+    Due,
+)
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.state import (
+    Absent,
+    Attempt,
+    Awaited,
+    CancelStands,
+    Final,
+    Finding,
+    InDoubt,
+    OrderRecord,
+    Rejected,
+    Request,
+    Unacknowledged,
+    Unconfirmed,
+    Working,
+)
+from fixsafe.orders.venue import VenueState
+
+ATTEMPTS_MAX = 4
+SILENCES_BEFORE_ALERT = 2
+TIME_TO_LEAVE = 0.1  # an order that went stale during its commit would cost the connection
+CLOCK_ALLOWANCE = 10.0  # for the way to the venue, and a clock there that is ahead
+LATE_LOOKUPS = (1, 6, 60)  # in units of `settle`, after a `not_placed` that a lag could refute
+CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
+
+Events = Iterator[OrderEvent]
+Review = Iterator[OrderEvent | Due]
+
+_SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}
+
+
+def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
+    """What follows for an order by now, and what it needs next. Each event is applied at once."""
+    if order.check:
+        yield from lookups.mind_silence(order, venue, now)
+    for request in order.open:
+        if request.outcome:
+            continue  # the order has just ended
+        if not request.attempts:
+            yield from _review_unsent(order, request, venue, now)
+        elif type(request.attempts[-1].state) is Awaited and now.monotonic < (
+            overdue_at := _overdue_at(order, request, venue)
+        ):
+            yield Due(WAKE, overdue_at)
+        else:
+            yield from _recover(order, request, venue, now)
+    state = order.state
+    if type(state) is Unconfirmed or (
+        type(state) is Working
+        and (order.check or order.confirmed_at.utc <= venue.day_began or order.params.expire_time)
+    ):
+        yield from _review_working(order, venue, now)
+    if venue.facts.poll:
+        yield from lookups.seek_fills(order, now)
+    if order.lookups:
+        yield from lookups.ask_as_planned(order, venue, now)
+    if type(order.cancel) is CancelStands and not order.is_finished:
+        yield Due(CANCEL, _next_cancel_at(order, order.cancel, venue))
+
+
+# Never stale
+
+
+def _review_unsent(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
+    max_age, change = order.params.max_age or 0.0, request.change
+    if is_stale(request, max_age, now):
+        yield from give_up(order, request, because(Code.STALE, max_age))
+        return
+    carried = order.fills.totals.carried if change else None
+    if (
+        carried and change and change.qty and change.qty <= carried.qty
+    ):  # its 38 would not be above 0
+        yield from give_up(order, request, because(Code.ALREADY_FILLED, f"{carried.qty:f}"))
+        return
+    yield Due(WAKE, request.asked.monotonic + max_age)
+    if not venue.is_halted and (request.kind == "new" or request is order.current):
+        yield _SEND_FIRST[request.kind]
+
+
+def is_stale(request: Request, max_age: float, now: Instant) -> bool:
+    margin = TIME_TO_LEAVE if max_age > 10 * TIME_TO_LEAVE else max_age / 10
+    return now.since(request.asked) >= max_age - margin
+
+
+def withhold(order: OrderRecord, why: str) -> Events:
+    for request in order.open:
+        if not request.attempts and not request.outcome:
+            yield from give_up(order, request, because(Code.NEVER_LEFT, why))
+
+
+def on_unknown_age(order: OrderRecord) -> Events:
+    """The machine has started anew, with its clock behind the last commit."""
+    for request in order.open:
+        if not request.attempts and not request.outcome:
+            yield from give_up(order, request, because(Code.AGE_UNKNOWN))
+        elif request.kind != "cancel" and not (request.outcome or request.no_resend):
+            yield e.ResendBarred(request.index, because(Code.AGE_UNKNOWN))
+
+
+# An attempt falls in doubt
+
+
+def _overdue_at(order: OrderRecord, request: Request, venue: VenueState) -> float:
+    since = max(request.attempts[-1].at.monotonic, order.pending_at)
+    if request.kind == "cancel" and venue.cancel_answered[1] < request.rank:
+        since = max(since, venue.cancel_answered[0])  # the venue is still at earlier ones
+    is_pending = request.attempts[-1].at.monotonic <= order.pending_at
+    is_unpolled = venue.facts.poll and order.confirmed_at.monotonic <= order.pending_at
+    if request.kind == "cancel" and is_pending and is_unpolled:
+        return since + CANCEL_PAUSE_MAX  # it was taken, and no poll has shown the order since
+    return since + venue.policy.ack_timeout
+
+
+def doubt(request: Request, why: Reason, now: Instant, is_flushed: bool = True) -> Events:
+    """Unless `is_flushed`, the attempt may still be on its way to the venue."""
+    if request.outcome is None and request.is_awaited:
+        state = InDoubt(why, now.monotonic, now.monotonic if is_flushed else None)
+        yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
+
+
+def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
+    is_flushed = request.kind == "cancel" or not request.attempts[-1].envelope.seq
+    yield from doubt(request, because(Code.ACK_TIMEOUT, venue.policy.ack_timeout), now, is_flushed)
+    if request.kind == "cancel":
+        return  # it is simply repeated
+    if request.unsettled:
+        yield from _investigate(order, request, venue, now)
+    if request.unsettled:
+        yield from _hold_back_others(order, request, venue, now)
+    elif any(type(attempt.state) is Rejected for attempt in request.attempts):
+        yield from end_as_rejected(order, request)
+    elif obstacle := _why_not_resend(order, request, venue, now):
+        if type(last := request.attempts[-1].state) is Absent and last.error:
+            obstacle = because(Code.AFTER_ERROR, obstacle, last.error)
+        yield from give_up(order, request, because(Code.NOT_RESENT, obstacle))
+        if request.kind == "new" and venue.lag(order):
+            times = (now.monotonic + venue.policy.settle * factor for factor in LATE_LOOKUPS)
+            yield e.LookupsPlanned(tuple(times))
+    else:
+        yield from _resend(order, request, venue)
+
+
+def _hold_back_others(
+    order: OrderRecord, request: Request, venue: VenueState, now: Instant
+) -> Review:
+    policy, latest = venue.policy, request.unsettled[-1]
+    yield Due(HOLD_ORDERS, latest.at.monotonic + policy.ack_timeout + policy.settle)
+    state = latest.state
+    if venue.can_ask_by_order_id and type(state) is InDoubt and state.proof:
+        # Where IDs must rise, a question's own ClOrdID would rule out the resend.
+        yield Due(HOLD_QUESTIONS, _quiet_at(state, venue) + policy.ack_timeout)
+
+
+# Ask, ask again, and decide
+
+
+def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
+    latest = request.doubt
+    if latest is None or venue.link != "ready":
+        return
+    if latest.flushed_at is None:
+        yield Due(ROUND_TRIP)
+    search, why = _search(order, request, latest, venue, now), None
+    for index, attempt in enumerate(request.attempts):
+        if search and type(attempt.state) is InDoubt:
+            verdict = _weigh(order, request, attempt, search, venue, now)
+            if isinstance(verdict, Absent):
+                if attempt.state.why.code in (Code.CALL_FAILED, Code.OUTCOME_UNKNOWN):
+                    verdict = replace(verdict, error=attempt.state.why)
+                yield e.AttemptChanged(RECOVERY, request.index, index, verdict)
+            else:
+                why = why or verdict
+    if not request.unsettled:
+        return
+    check = order.check if venue.answers_about(order) else None
+    if request.kind == "replace" and check and not check.twice(order.cl_ord_id):
+        why = None  # the answers under the old ID may yet settle it
+    elif _may_resend_anyway(order, request, search, why, venue, now):
+        yield from _resend(order, request, venue)
+        return
+    if why := why or _why_undecided(order, request):
+        yield from _leave_in_doubt(request, latest, why, venue, now)
+    if venue.answers_about(order):
+        yield from lookups.ask(order, venue, is_urgent=True)
+    elif not search:
+        yield Due(WAKE, _quiet_at(latest, venue))
+
+
+def _search(
+    order: OrderRecord, request: Request, latest: InDoubt, venue: VenueState, now: Instant
+) -> Reason | None:
+    """How the search for a request came up empty, or None while there is more to learn."""
+    settle, check = venue.policy.settle, order.check
+    if not venue.answers_about(order):
+        return because(Code.NO_TRACE, settle) if now.monotonic >= _quiet_at(latest, venue) else None
+    if check and request.kind == "replace" and check.twice(order.cl_ord_id) is Finding.UNCHANGED:
+        return because(Code.OLD_TERMS_TWICE, settle)
+    is_missing = lookups.missing_trails(order, request, venue)
+    return because(Code.NOT_FOUND_TWICE, settle) if is_missing else None
+
+
+def _quiet_at(latest: InDoubt, venue: VenueState) -> float:
+    """By then, a venue that cannot be asked would have shown a trace."""
+    return max(venue.ready_at, latest.since) + venue.policy.settle
+
+
+def _weigh(
+    order: OrderRecord,
+    request: Request,
+    attempt: Attempt,
+    search: Reason,
+    venue: VenueState,
+    now: Instant,
+) -> Absent | Reason | None:
+    """The attempt is absent; or why it stays in doubt; or None until the control has answered."""
+    facts = venue.facts
+    if not facts.resend:
+        return because(Code.ASK_SUPPORT, search)
+    if not facts.settles:
+        return because(Code.MAY_STILL_ARRIVE, search)
+    if request.may_exist and search.code is not Code.OLD_TERMS_TWICE:
+        return because(Code.MAY_EXIST, search)
+    if not venue.speaks_for(attempt):
+        return because(Code.OTHER_HOST, search)
+    if search.code is Code.OLD_TERMS_TWICE:
+        return Absent(search)
+
+    why = because(Code.NO_EVIDENCE, search)
+    if venue.can_ask and order.check:
+        control = lookups.control_answer(order, request, venue)
+        is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
+        if control and control.result == "found":
+            if facts.purges_unfilled and not is_covered:
+                return because(Code.MAY_BE_PURGED, search)
+            return Absent(because(Code.CONTROL_FOUND, search, control.cl_ord_id))
+        if control and control.result == "blind":
+            return because(Code.LOOKUP_BLIND, search, control.cl_ord_id)
+        if control is None and request.unsettled[0].control:
+            if order.check.silences < SILENCES_BEFORE_ALERT:
+                return None
+            why = because(Code.NO_ANSWERS)
+        elif is_covered:
+            if all(trail.is_verified for trail in order.check.trails.values()):
+                return Absent(because(Code.LOOKUP_SEES_ALL, search))
+            why = because(Code.LOOKUP_UNVERIFIED, search)
+    proof = attempt.state.proof if type(attempt.state) is InDoubt else None
+    if proof and facts.sequence_proof:
+        return Absent(because(Code.PROVEN_UNREAD, search, proof))
+    return why
+
+
+def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
+    """For a search that has not come up empty, and has not found the request either."""
+    if not (check := order.check):
+        return None
+    trail = check.trails.get(request.cl_ord_id or "") or check.trails.get(order.cl_ord_id or "")
+    if trail and trail.finding is Finding.TRACED and trail.detail and trail.repeats:
+        return because(Code.UNEXPLAINED, trail.detail)
+    if trail and check.twice(request.cl_ord_id) is Finding.REJECTED:
+        return trail.detail  # that ended one attempt, and another is left
+    if request.in_place and check.twice(order.cl_ord_id) is Finding.MISSING:
+        return because(Code.NO_LONGER_KNOWN)  # and the replace has no ID to be asked about
+    if check.silences >= SILENCES_BEFORE_ALERT:
+        return because(Code.NO_ANSWERS)
+    if trail and trail.confirmed_after is None and trail.lag_ends > trail.counts_from:
+        sent = request.attempts[-1].at
+        return because(Code.LOOKUP_MAY_LAG, round(sent.utc + trail.lag_ends - sent.monotonic))
+    return None
+
+
+def _leave_in_doubt(
+    request: Request, latest: InDoubt, why: Reason, venue: VenueState, now: Instant
+) -> Review:
+    """A person is asked last: only once the venue has had the attempt for `settle`, if ever."""
+    if why.code is Code.LOOKUP_MAY_LAG:
+        if why != request.why:
+            yield e.LeftInDoubt(RECOVERY, request.index, why)
+    elif latest.flushed_at is None:
+        return
+    elif now.monotonic < latest.flushed_at + venue.policy.settle:
+        yield Due(WAKE, latest.flushed_at + venue.policy.settle)
+    elif why != request.why:
+        yield e.LeftInDoubt(ALERT, request.index, why)
+
+
+# Resend, or give up
+
+
+def _may_resend_anyway(
+    order: OrderRecord,
+    request: Request,
+    search: Reason | None,
+    why: Reason | None,
+    venue: VenueState,
+    now: Instant,
+) -> bool:
+    """It is neither absent nor found, but the venue would not take its ClOrdID twice."""
+    facts, first = venue.facts, request.unsettled[0]
+    if not (facts.resend and venue.speaks_for(first)) or (search and not why):
+        return False
+    if not (search or lookups.missing_trails(order, request, venue, despite_lag=True)):
+        return False
+    if facts.unique == "idempotent":
+        is_harmless = request.kind == "new" and venue.remembers(first.at, now)
+    else:  # many venues keep their list of IDs with the sequence numbers
+        is_same_epoch = first.envelope.epoch == venue.epoch
+        is_harmless = facts.unique == "day" and is_same_epoch and venue.is_same_day(first.at, now)
+    return is_harmless and not _why_not_resend(order, request, venue, now)
+
+
+def _why_not_resend(
+    order: OrderRecord, request: Request, venue: VenueState, now: Instant
+) -> Reason | None:
+    facts, max_age = venue.facts, order.params.max_age or 0.0
+    if request.no_resend:
+        return request.no_resend
+    if any(type(attempt.state) is Rejected for attempt in request.attempts):
+        return because(Code.RESEND_REJECTED)
+    if type(order.cancel) is CancelStands:
+        return because(Code.CANCEL_REQUESTED)
+    if order.end:
+        return because(Code.ORDER_ENDED, order.end.value)
+    if not venue.policy.resend:
+        return because(Code.RESEND_OFF)
+    if is_stale(request, max_age, now):
+        return because(Code.TOO_OLD, max_age)
+    if len(request.attempts) >= ATTEMPTS_MAX:
+        return because(Code.ATTEMPTS_SPENT, ATTEMPTS_MAX)
+    if facts.ids_rise and venue.last_rank > request.rank:
+        return because(Code.IDS_MUST_RISE)
+    lifetime = facts.id_lifetime
+    if lifetime and now.since(request.attempts[0].at) >= lifetime - CLOCK_ALLOWANCE:
+        return because(Code.ID_TOO_OLD, lifetime)
+    return None
+
+
+def _resend(order: OrderRecord, request: Request, venue: VenueState) -> Review:
+    yield Due(WAKE, request.asked.monotonic + (order.params.max_age or 0.0))
+    if not venue.is_halted:
+        yield Due(RESEND)
+
+
+def give_up(order: OrderRecord, request: Request, why: Reason) -> Events:
+    yield e.Settled(RECOVERY, request.index, "not_placed", why)
+    if request.kind == "new":
+        yield e.Ended(QUIET, Final(Status.NOT_PLACED, why, "fixsafe"))
+
+
+def end_as_rejected(order: OrderRecord, request: Request) -> Events:
+    """A reject ends one attempt. The request ends once all others are rejected or absent."""
+    why = next(one.state.why for one in request.attempts if type(one.state) is Rejected)
+    yield e.Settled(QUIET, request.index, "rejected", why)
+    if request.kind == "new":
+        yield from reject_order(order, why)
+
+
+def reject_order(order: OrderRecord, why: Reason) -> Events:
+    if verdict := order.resolution:
+        if verdict.status not in ("rejected", "not_placed"):
+            yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict.status))
+        yield e.Overturned()
+    yield e.Ended(QUIET, Final(Status.REJECTED, why, "venue"))
+
+
+# A working order. It is never resent or called `not_placed`, because it may have filled.
+
+
+def suspect(order: OrderRecord, why: Reason, now: Instant, may_have_traded: bool = True) -> Events:
+    """A gap in the reports is a doubt, unless a report soon confirms the order."""
+    match order.state:
+        case Working():
+            yield e.StateChanged(STEP, Unconfirmed(why, now.monotonic, may_have_traded))
+        case Unconfirmed(may_have_traded=False) as state if may_have_traded:
+            yield e.StateChanged(QUIET, replace(state, why=why, may_have_traded=True))
+        case Unacknowledged(gap=None):
+            yield e.StateChanged(QUIET, Unacknowledged(why))
+
+
+def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    since = order.state.since if type(order.state) is Unconfirmed else now.monotonic
+    yield e.StateChanged(ALERT, Unconfirmed(why, since, True, doubt=why))
+
+
+def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
+    state, can_ask = order.state, venue.answers_about(order)
+    is_over = False
+    if not (type(state) is Unconfirmed and state.doubt):
+        ends_at = _ends_at(order, venue)
+        is_over, is_missing = ends_at <= now.utc, lookups.missing_trails(order, None, venue)
+        quiet_at = max(ends_at, now.utc + venue.ready_at - now.monotonic) + venue.policy.settle
+        if is_over and (is_missing if can_ask else quiet_at <= now.utc):
+            yield from _lapse(order, venue, now)
+            return
+        yield Due(WAKE, now.monotonic_at(quiet_at if is_over and not can_ask else ends_at))
+        if is_missing:
+            code = Code.NO_LONGER_KNOWN if order.is_acknowledged else Code.NEVER_SHOWN
+            yield from declare_in_doubt(order, because(code), now)
+        elif type(state) is Unconfirmed:
+            if now.monotonic >= (overdue_at := _confirm_by(order, state, venue)):
+                yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
+            yield Due(WAKE, overdue_at)
+    is_unconfirmed = type(order.state) is Unconfirmed
+    if can_ask and venue.link == "ready" and (is_unconfirmed or is_over or order.check):
+        yield from lookups.ask(order, venue, is_urgent=is_unconfirmed)
+
+
+def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> float:
+    """`settle` after its own question, which may have to wait for others'."""
+    check, since = order.check, state.since
+    if check and check.trails and not check.silences and not state.may_have_traded:
+        return inf  # the answers are coming, and may yet show that it has merely expired
+    if state.asked_at is not None:
+        since = state.asked_at
+    elif venue.link == "ready" and venue.answers_about(order):
+        since = max(since, venue.silent_since)
+    return since + venue.policy.settle
+
+
+# Yesterday's orders
+
+
+def _ends_at(order: OrderRecord, venue: VenueState) -> float:
+    """The UTC time from which a working order's absence means that it has expired."""
+    params, calendar, settle = order.params, venue.calendar, venue.policy.settle
+    shown = order.confirmed_at.utc
+    if params.tif == "gtc":
+        return inf
+    if params.expire_time and shown < (due := params.expire_time.timestamp() + settle):
+        return due
+    if venue.answers_about(order):
+        return calendar.day_may_end(shown) + settle
+    if params.tif == "opg":  # it may be meant for tomorrow's opening
+        return inf
+    # Nothing can confirm this one, and an order that close to the end may count as tomorrow's.
+    return calendar.day_has_ended(shown + settle) + settle
+
+
+def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
+    search = Code.NOT_FOUND_TWICE if venue.answers_about(order) else Code.NO_TRACE
+    ended = Code.EXPIRE_TIME_PASSED if order.params.expire_time else Code.DAY_ENDED
+    finding, state = because(ended, because(search, venue.policy.settle)), order.state
+    if type(state) is Unconfirmed and state.may_have_traded:
+        yield from declare_in_doubt(order, because(Code.MAY_HAVE_FILLED, finding, state.why), now)
+    elif order.is_in_doubt:
+        why = because(Code.MAY_HAVE_FILLED, finding, because(Code.REPLACE_UNANSWERED))
+        yield from declare_in_doubt(order, why, now)
+    else:
+        yield e.Ended(RECOVERY, Final(Status.EXPIRED, because(Code.LAPSED, finding), "fixsafe"))
+
+
+# A cancel stands
+
+
+def _next_cancel_at(order: OrderRecord, stands: CancelStands, venue: VenueState) -> float:
+    """It is repeated at once the first time, and then ever more slowly."""
+    cancel, current = order.open_cancel, order.current
+    is_replacing = current and current.kind == "replace" and current.is_awaited
+    if is_replacing or (cancel and cancel.is_awaited) or order.cl_ord_id is None:
+        return inf
+    if not stands.times_sent:
+        return -inf
+    first, repeats = min(CANCEL_PAUSE_FIRST, venue.policy.ack_timeout), stands.times_sent - 1
+    pause = back_off(first, repeats, CANCEL_PAUSE_MAX) if repeats or stands.is_temporary else 0.0
+    if cancel and cancel.doubt:
+        return cancel.doubt.since + pause
+    if stands.is_temporary or stands.seen_open or not order.is_unclear:
+        return (-inf if stands.rejected_at is None else stands.rejected_at) + pause
+    return inf  # it was rejected while the order was in doubt, so wait until that is over
+
+
+# A store that is behind
+
+
+def forget(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    """The order may have been sent, resent or changed without this store's knowing."""
+    state = order.state
+    if type(state) is Final and state.by == "fixsafe" and not order.is_accepted:
+        yield e.StateChanged(QUIET, Unacknowledged())
+    for request in order.open:
+        if request.kind == "replace" and not request.attempts:
+            yield e.Settled(QUIET, request.index, "dropped", why)
+        elif request.kind != "cancel" and request.why != why:
+            yield e.MayHaveLeft(request.index, why)
+    if type(state) is Working or (type(state) is Unconfirmed and state.doubt != why):
+        yield from declare_in_doubt(order, why, now)
+
+
+def on_bug(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    state, request = order.state, order.current
+    if type(state) is Working or (type(state) is Unconfirmed and not state.doubt):
+        yield from declare_in_doubt(order, why, now)
+    elif request and request.why != why:
+        yield e.MayHaveLeft(request.index, why)

@@ -1,0 +1,204 @@
+"""What a reject does, and any other answer that is no report on the order."""
+
+from msgspec.structs import replace
+
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups, recovery
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.model import Status
+from fixsafe.orders.protocol import (
+    AmbiguousReject,
+    CancelReject,
+    NeverLeft,
+    OutcomeUnknown,
+    Reject,
+)
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.recovery import Events
+from fixsafe.orders.state import (
+    Absent,
+    Awaited,
+    CancelFailed,
+    CancelStands,
+    Final,
+    Finding,
+    InDoubt,
+    OrderRecord,
+    Rejected,
+    Request,
+    Unconfirmed,
+)
+from fixsafe.orders.venue import VenueState
+
+
+def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
+    request = order.named(reject.cl_ord_id)
+    if type(reject) is CancelReject and request is order.chain[0]:
+        request = next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
+    is_of_order = request is not None and (
+        request.kind == "new"
+        or (request.cl_ord_id == order.cl_ord_id and bool(reject.report) and not reject.shows_order)
+    )
+    if request is None:
+        yield _ignored(reject)
+    elif request.kind == "cancel":
+        yield from _on_cancel_reject(order, request, reject, now)
+    elif is_of_order and (order.is_acknowledged or reject.shows_order):
+        yield from _on_late_reject(order, request, reject)
+    elif request.outcome == "accepted" and request.kind == "replace":
+        yield _ignored(reject)
+    else:
+        yield from _reject_attempt(order, request, reject, now)
+    if order.is_accepted and (reject.order_is_gone or (is_of_order and not reject.is_duplicate)):
+        yield from recovery.suspect(order, _venue_said(reject.why), now, reject.shows_order)
+
+
+def _ignored(reject: Reject) -> e.Noted:
+    return e.Noted(STEP, because(Code.REJECT_IGNORED, reject.why, evidence=reject.why.evidence))
+
+
+def _venue_said(why: Reason) -> Reason:
+    return because(Code.VENUE_SAID, why)
+
+
+def _reject_attempt(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:
+    index = len(request.attempts) - 1 if reject.attempt is None else reject.attempt
+    if type(request.attempts[index].state) is Rejected:
+        yield _ignored(reject)
+        return
+    is_alone = not reject.is_duplicate and len(request.attempts) == 1
+    yield e.AttemptChanged(
+        STEP if is_alone else RECOVERY, request.index, index, Rejected(reject.why)
+    )
+    if reject.is_duplicate and index > 0:
+        # The venue may have an earlier attempt, whatever was concluded of it.
+        why = because(Code.RESEND_WAS_DUPLICATE)
+        earlier = request.attempts.index(request.unsettled[-1]) if request.unsettled else 0
+        yield e.ResendBarred(request.index, why, may_exist=True)
+        yield e.AttemptChanged(
+            RECOVERY, request.index, earlier, InDoubt(why, now.monotonic, now.monotonic)
+        )
+    elif not request.unsettled:
+        yield from recovery.end_as_rejected(order, request)
+
+
+def _on_late_reject(order: OrderRecord, request: Request, reject: Reject) -> Events:
+    """Of an order that exists. It may be about another attempt, and no fill is ever rejected."""
+    is_venues_end = type(order.state) is Final and order.state.by == "venue"
+    may_be_other = reject.is_duplicate or reject.shows_order or len(request.unsettled) > 1
+    if may_be_other or is_venues_end or order.fills.cum_qty:
+        yield _ignored(reject)
+        return
+    yield e.Noted(STEP, because(Code.REJECTED_LATE, reject.why, evidence=reject.why.evidence))
+    if request.kind == "new":
+        yield e.Settled(QUIET, request.index, "rejected", reject.why)
+    yield from recovery.reject_order(order, reject.why)
+
+
+def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:
+    is_latest, stands = request.outcome is None, order.cancel
+    if request.outcome == "accepted":
+        yield _ignored(reject)
+    else:
+        yield e.Settled(STEP, request.index, "rejected", reject.why)
+    # A bust can revive a finished order, and then the cancel still applies.
+    if is_latest and type(stands) is CancelStands and not order.is_finished:
+        is_off_target = order.is_unclear or request.orig_cl_ord_id != order.cl_ord_id
+        if reject.is_temporary or stands.is_blind or is_off_target:
+            waits = replace(stands, rejected_at=now.monotonic, is_temporary=reject.is_temporary)
+            yield e.CancelChanged(waits)
+        else:
+            why = because(Code.CANCEL_REJECTED, request.cl_ord_id or "", reject.why)
+            yield e.CancelChanged(
+                CancelFailed(why, reject.order_is_gone and not reject.shows_order)
+            )
+            if not reject.order_is_gone:
+                yield e.Noted(ALERT, because(Code.STAYS_OPEN))
+    is_news = not (order.is_acknowledged or order.resolution or order.end is Status.REJECTED)
+    if is_news and reject.shows_order and type(reject) is CancelReject:
+        why = because(Code.SHOWN_BY_REJECT, reject.why)
+        state = Unconfirmed(why, now.monotonic, True, doubt=why)
+        yield e.StateChanged(ALERT, state, acknowledges=True)
+
+
+def on_ambiguous_reject(
+    order: OrderRecord, reject: AmbiguousReject, venue: VenueState, now: Instant
+) -> Events:
+    """It answers a status request, so it ends no order by itself. It does forbid a resend."""
+    question, why = reject.request, because(Code.AMBIGUOUS_REJECT, reject.why)
+    named = order.named(reject.cl_ord_id)
+    request = named if named and named.outcome is None else order.current
+    if request and request.attempts:
+        if request is named:
+            yield from recovery.doubt(request, why, now)
+        if request.kind != "cancel" and not request.no_resend:
+            yield e.ResendBarred(request.index, why)
+    is_finding = reject.shows_rejected_order and not order.fills.cum_qty
+    if question and is_finding and (evidence := reject.why.evidence):
+        found = Finding.REJECTED
+        yield from lookups.follow_trail(order, question, found, evidence, venue, now, detail=why)
+    elif not (order.check and order.check.silences):
+        yield e.Noted(STEP, because(Code.LOOKUP_FAILED, reject.why, evidence=reject.why.evidence))
+    yield e.QuestionClosed(question.number if question else None, True, is_silence=not is_finding)
+    if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
+        yield from _on_rejected_twice(order, named, reject.why, now)
+    elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
+        yield from recovery.suspect(order, _venue_said(reject.why), now, may_have_traded=False)
+
+
+def _on_rejected_twice(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:
+    # After a duplicate reject, a lookup describes the attempt that holds the ID.
+    holder = request.unsettled[-1] if request.may_exist and request.unsettled else None
+    attempt = request.attempts.index(holder) if holder else None
+    reject = Reject(cl_ord_id=request.cl_ord_id or "", attempt=attempt, why=why)
+    if order.is_acknowledged and request.cl_ord_id == order.cl_ord_id:
+        yield from _on_late_reject(order, request, reject)
+    elif request.outcome is None and request.kind != "cancel":
+        yield from _reject_attempt(order, request, reject, now)
+
+
+def on_outcome_unknown(order: OrderRecord, unknown: OutcomeUnknown, now: Instant) -> Events:
+    request = order.named(unknown.cl_ord_id)
+    is_latest = request and unknown.attempt in (None, len(request.attempts) - 1)
+    if request and request.outcome is None and is_latest:
+        yield from recovery.doubt(request, unknown.why, now)
+        if unknown.may_exist and request.kind != "cancel" and not request.may_exist:
+            yield from _presume(request, unknown.why, now)
+    if unknown.attempt is not None:
+        return  # a gap fill says nothing of what the venue did
+    if order.is_accepted and not (request and request.outcome is None and not unknown.may_exist):
+        yield from recovery.suspect(order, unknown.why, now)
+    if unknown.may_exist and type(order.state) is Final:
+        yield from _doubt_the_end(order, order.state, unknown.why, now)
+
+
+def _presume(request: Request, why: Reason, now: Instant) -> Events:
+    yield e.ResendBarred(request.index, why, may_exist=True)
+    if not request.unsettled:  # it was called absent, and waits for its resend
+        state = InDoubt(why, now.monotonic, now.monotonic)
+        yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
+
+
+def _doubt_the_end(order: OrderRecord, end: Final, why: Reason, now: Instant) -> Events:
+    """An unreadable report on an order that has ended may be a fill, or a bust."""
+    if end.by == "venue":
+        yield e.Noted(ALERT, why)
+        yield from lookups.plan(order, now.monotonic)
+        return
+    if order.resolution:
+        yield e.Overturned()
+    doubt = because(Code.UNCONFIRMED, why)
+    yield e.StateChanged(ALERT, Unconfirmed(why, now.monotonic, True, doubt=doubt), True)
+
+
+def on_never_left(order: OrderRecord, news: NeverLeft) -> Events:
+    request, why = order.named(news.cl_ord_id), because(Code.NEVER_LEFT, news.why)
+    if request is None or request.outcome:
+        return
+    if type(request.attempts[news.attempt].state) in (Awaited, InDoubt):
+        yield e.AttemptChanged(RECOVERY, request.index, news.attempt, Absent(why))
+    if news.for_good and not request.unsettled:
+        yield from recovery.give_up(order, request, why)
+    elif news.for_good:
+        yield e.ResendBarred(request.index, why)

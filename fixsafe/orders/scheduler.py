@@ -1,0 +1,245 @@
+"""Whose turn it is to be sent, when each order needs a review, and the venue's rate limits."""
+
+from heapq import heappop, heappush
+from itertools import compress, count
+from math import inf
+
+from msgspec import Struct
+
+from fixsafe.instant import Instant
+from fixsafe.orders.protocol import (
+    ASK_IN_DOUBT,
+    ASK_WORKING,
+    CANCEL,
+    HOLD_ORDERS,
+    HOLD_QUESTIONS,
+    NOTHING,
+    PLACE,
+    REPLACE,
+    RESEND,
+)
+from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.venue import Costs, Rates, VenueState
+
+# A cancel queues at the venue behind the status requests that are in flight, so few may be.
+QUESTIONS_IN_FLIGHT_MAX = 32
+REST_QUESTIONS_MAX = 2  # they are made one at a time
+
+_JITTER = 1.05  # messages that left apart can arrive closer together
+_TRANSIT = 1.0  # an order may be this much younger at the venue than by our clock
+_QUESTIONS = "\0"  # a lane that is no symbol
+
+
+class Slot(Struct, gc=False, eq=False):
+    """An order in memory, with what its last review asked for. Another review would do the same."""
+
+    order: OrderRecord
+    reviewed_at: Instant | None = None
+    action: int = NOTHING
+    queued_as: int = NOTHING
+    wake_at: float = inf
+
+
+class Throttle:
+    """A tenth of the allowance may go at once. The rest is paced, so a cancel never waits long."""
+
+    def __init__(self, rates: Rates) -> None:
+        self.free_at = -inf
+        self._paces = []  # the interval between messages, and how far a burst may get ahead
+        for messages, seconds in rates:
+            burst = max(1, messages // 10)
+            interval = seconds * _JITTER / (messages - burst + 1)
+            self._paces.append((interval, (burst - 1) * interval))
+        self._paid_until = [-inf] * len(rates)
+
+    def spend(self, now: float) -> None:
+        for place, (interval, credit) in enumerate(self._paces):
+            paid_until = self._paid_until[place] = max(self._paid_until[place], now) + interval
+            self.free_at = max(self.free_at, paid_until - credit)
+
+
+class RateCounter:
+    """A venue's counter for each symbol: requests raise it, time lowers it, and it has a ceiling.
+
+    Orders and replaces leave room for the dearest cancel, so they never hold one up.
+    """
+
+    def __init__(self, venue: VenueState) -> None:
+        self._facts = facts = venue.facts
+        self._ceiling = facts.counter_max - 1  # requests that left apart may arrive together
+        self._reserve = max((cost for _, cost in facts.cancel_costs), default=0) + 1
+        self._empty_at: dict[str, float] = {}
+
+    def admit(self, order: OrderRecord, action: int, now: float) -> float:
+        """Count the order's next request; or return the later time at which there is room."""
+        facts = self._facts
+        if action == CANCEL:
+            cost = room = _cost_by_age(facts.cancel_costs, order, now)
+        else:
+            extra = _cost_by_age(facts.replace_costs, order, now) if order.is_accepted else 0
+            cost, room = 1 + extra, self._reserve
+        empty_at = max(now, self._empty_at.get(order.params.symbol, now))
+        free_at = empty_at - max(self._ceiling - room, 0) / facts.counter_decay
+        if free_at <= now:
+            self._empty_at[order.params.symbol] = empty_at + cost / facts.counter_decay
+        return free_at
+
+
+def _cost_by_age(costs: Costs, order: OrderRecord, now: float) -> int:
+    """A replace may make an order young again."""
+    sent = (link for link in reversed(order.chain) if link.kind != "cancel" and link.attempts)
+    age = now - next(sent).attempts[-1].at.monotonic - _TRANSIT
+    return max((cost for younger_than, cost in costs if age < younger_than), default=0)
+
+
+class Scheduler:
+    """Most urgent first, then oldest first. An attempt in doubt holds back later orders."""
+
+    def __init__(self, venue: VenueState, rate: int | None) -> None:
+        facts = venue.facts
+        self._venue = venue
+        self._queues: list[list[tuple[int, int, Slot]]] = [[] for _ in range(NOTHING)]
+        self._arrivals = count()  # breaks ties
+        self._timers: list[tuple[float, int, Slot]] = []
+        self._holders: dict[str, set[int]] = {}  # by lane: the orders that block it
+        self._held: dict[str, list[Slot]] = {}
+        self._asking: set[int] = set()  # the orders with a status request in flight
+        self._all = Throttle((*facts.rate_limits, (rate, 1.0)) if rate else facts.rate_limits)
+        self._orders = Throttle(facts.order_limits)
+        self._counter = RateCounter(venue) if facts.counter_max else None
+        self.is_limited = bool(rate or facts.rate_limits or facts.order_limits or self._counter)
+        self._over_counter: list[Slot] = []
+        self._limited_until = inf
+
+    def update(self, slot: Slot, wake_at: float, holds: tuple[int, ...]) -> None:
+        """Call after each review."""
+        order = slot.order
+        if holds or self._holders:
+            self._hold(order.number, self._lane(order), HOLD_ORDERS in holds)
+            self._hold(order.number, _QUESTIONS, HOLD_QUESTIONS in holds)
+        if order.check and order.check.asked_at is not None:
+            self._asking.add(order.number)
+        elif self._asking:
+            self._asking.discard(order.number)
+        if slot.action != slot.queued_as:
+            self.enqueue(slot)
+        if wake_at == inf:
+            slot.wake_at = inf
+        elif wake_at != slot.wake_at:
+            self.wake(slot, wake_at)
+
+    def enqueue(self, slot: Slot) -> None:
+        action = slot.queued_as = slot.action
+        if action == NOTHING:
+            return
+        rank = slot.order.number if action == PLACE else _rank(slot.order, action)
+        heappush(self._queues[action], (rank, next(self._arrivals), slot))
+
+    def wake(self, slot: Slot, at: float) -> None:
+        slot.wake_at = at
+        heappush(self._timers, (at, next(self._arrivals), slot))
+
+    def pop(self, least_urgent: int, now: float) -> Slot | None:
+        """The order whose `action` may leave now. If `is_limited`, `admit` must agree."""
+        for action, queue in compress(enumerate(self._queues), self._queues):
+            while (
+                queue
+                and action <= least_urgent
+                and ((action == PLACE and not self.is_limited) or self._may_leave(action, now))
+            ):
+                slot = heappop(queue)[2]
+                if slot.queued_as != action:
+                    continue
+                if self._holders and (lane := self._lane_needed(slot)) in self._holders:
+                    self._held.setdefault(lane, []).append(slot)
+                    continue
+                slot.queued_as = NOTHING
+                return slot
+        return None
+
+    def admit(self, slot: Slot, now: float) -> bool:
+        """Count the message against the limits, or keep the order until there is room for it."""
+        is_question = slot.action in (ASK_IN_DOUBT, ASK_WORKING)
+        counter = None if is_question else self._counter
+        if counter and (free_at := counter.admit(slot.order, slot.action, now)) > now:
+            slot.queued_as, self._limited_until = slot.action, min(self._limited_until, free_at)
+            self._over_counter.append(slot)
+            return False
+        self.spend(now, is_order=not is_question and slot.action != CANCEL)
+        return True
+
+    def has_room(self, now: float, is_order: bool) -> bool:
+        free_at = max(self._all.free_at, self._orders.free_at) if is_order else self._all.free_at
+        if free_at > now:
+            self._limited_until = min(self._limited_until, free_at)
+        return free_at <= now
+
+    def spend(self, now: float, is_order: bool) -> None:
+        self._all.spend(now)
+        if is_order:
+            self._orders.spend(now)
+
+    def due(self, now: float) -> list[Slot]:
+        """The orders whose timers have rung."""
+        if self._limited_until <= now:
+            waiting, self._over_counter, self._limited_until = self._over_counter, [], inf
+            self._enqueue_again(waiting)
+        rung = []
+        while self._timers and self._timers[0][0] <= now:
+            at, _, slot = heappop(self._timers)
+            if slot.wake_at == at:
+                slot.wake_at = inf
+                rung.append(slot)
+        return rung
+
+    @property
+    def deadline(self) -> float:
+        timers = self._timers
+        while timers and timers[0][2].wake_at != timers[0][0]:
+            heappop(timers)
+        return min(timers[0][0], self._limited_until) if timers else self._limited_until
+
+    def tidy(self, orders: int) -> None:
+        """Outdated entries are dropped only when popped, which takes a link."""
+        for action, queue in compress(enumerate(self._queues), self._queues):
+            if len(queue) > 2 * orders + 1000:
+                queue[:] = sorted(entry for entry in queue if entry[2].queued_as == action)
+
+    def _may_leave(self, action: int, now: float) -> bool:
+        is_question = action in (ASK_IN_DOUBT, ASK_WORKING)
+        if is_question:
+            over_fix = self._venue.asks_over_fix or self._venue.can_ask_by_order_id
+            if len(self._asking) >= (QUESTIONS_IN_FLIGHT_MAX if over_fix else REST_QUESTIONS_MAX):
+                return False
+        return not self.is_limited or self.has_room(now, not is_question and action != CANCEL)
+
+    def _lane(self, order: OrderRecord) -> str:
+        return "" if self._venue.facts.ids_rise else order.params.symbol
+
+    def _lane_needed(self, slot: Slot) -> str | None:
+        action, venue = slot.queued_as, self._venue
+        if action == PLACE or (action == REPLACE and venue.facts.ids_rise):
+            return self._lane(slot.order)
+        is_question = action in (ASK_IN_DOUBT, ASK_WORKING)
+        return _QUESTIONS if is_question and venue.goes_by_order_id(slot.order) else None
+
+    def _hold(self, number: int, lane: str, holds: bool) -> None:
+        if holds:
+            self._holders.setdefault(lane, set()).add(number)
+        elif number in (holders := self._holders.get(lane, set())):
+            holders.remove(number)
+            if not holders:
+                del self._holders[lane]
+                self._enqueue_again(self._held.pop(lane, []))
+
+    def _enqueue_again(self, slots: list[Slot]) -> None:
+        for slot in slots:
+            if slot.queued_as != NOTHING:
+                self.enqueue(slot)
+
+
+def _rank(order: OrderRecord, action: int) -> int:
+    if action == RESEND and order.current:
+        return order.current.rank
+    # Questions take turns, or old orders that get no answer would starve the others.
+    return 0 if action in (ASK_IN_DOUBT, ASK_WORKING) else order.number

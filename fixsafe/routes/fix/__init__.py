@@ -1,0 +1,1 @@
+"""The FIX route: order entry, correlation and logon. It does no I/O."""

@@ -1,0 +1,301 @@
+"""Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
+
+from collections import deque
+
+from fixsafe.orders import protocol as p
+from fixsafe.orders.model import ExecutionReport, OrdStatus
+from fixsafe.orders.reasons import Code, Evidence, Reason, because
+from fixsafe.orders.state import Absent, Rejected
+from fixsafe.orders.text import cite
+from fixsafe.session.seqnums import Proof, Sequence
+from fixsafe.venues import reading
+from fixsafe.venues.profile import Profile, fits
+from fixsafe.venues.reading import Meaning
+from fixsafe.wire import tags
+from fixsafe.wire.message import Message, whole_number
+
+QUESTIONS_PER_ID_MAX = 64
+
+Inputs = list[p.Input]
+
+
+class Correlator:
+    """Lives for one logon. Only the attempts, which come from the store, are older."""
+
+    def __init__(self, profile: Profile, sequence: Sequence, orders: p.OrderFlow) -> None:
+        messages = profile.messages
+        self.answer_types = frozenset({"8", "9", "j", "3", messages.replace_refusal_type})
+        self._amendment_types = ("F", messages.replace_type)
+        self._profile, self._answers = profile, profile.answers
+        self._sequence, self._orders = sequence, orders
+        self._epoch = sequence.numbers.epoch
+        self._attempts: dict[int, tuple[str, int]] = {}  # by MsgSeqNum, until they are answered
+        self._seqs: dict[str | None, tuple[int, ...]] = {}  # of those, by ClOrdID
+        self._questions: dict[int, p.StatusRequest] = {}  # by MsgSeqNum
+        self._asked_about: dict[str | None, deque[int]] = {}  # by `_subject`, oldest first
+        self._own_ids: dict[str | None, int] = {}  # of the questions that have one
+        self._unnamed: list[Meaning] = []  # answers that do not say to which question
+        for order in orders.live_orders():
+            for request in order.chain if order.open else ():
+                for index, attempt in enumerate(request.attempts):
+                    state, envelope = attempt.state, attempt.envelope
+                    never_left = type(state) is Absent and state.why.code is Code.NEVER_LEFT
+                    is_open = request.outcome in (None, "dropped") and type(state) is not Rejected
+                    if (
+                        is_open
+                        and not never_left
+                        and envelope.seq
+                        and envelope.epoch == self._epoch
+                    ):
+                        self.sent(request.cl_ord_id or "", index, envelope.seq)
+
+    # What we send
+
+    def label(self, seq: int) -> str:
+        """An OrdStatusReqID (790) or TestReqID (112). Its echo tells which number was read."""
+        return f"{self._epoch}-{seq}"
+
+    def seq_in(self, label: str) -> int | None:
+        epoch, dash, seq = label.partition("-")
+        return whole_number(seq) if dash and epoch == str(self._epoch) else None
+
+    def sent(self, cl_ord_id: str, attempt: int, seq: int) -> None:
+        self._attempts[seq] = cl_ord_id, attempt
+        self._seqs[cl_ord_id] = (*self._seqs.get(cl_ord_id, ()), seq) if attempt else (seq,)
+
+    def asked(self, request: p.StatusRequest, seq: int) -> None:
+        self._questions[seq] = request
+        if request.own_id:
+            self._own_ids[request.own_id] = seq
+        waiting = self._asked_about.setdefault(_subject(request), deque())
+        waiting.append(seq)
+        if len(waiting) > QUESTIONS_PER_ID_MAX:
+            # Dropping the second keeps the oldest, so no answer is dated later than is sure.
+            self._take_question(waiting[1])
+
+    def gap_filled(self, begin: int, end: int, filled_to: int) -> Inputs:
+        """The venue asked for `begin` to `end`, and was told to skip up to `filled_to`."""
+        inputs: Inputs = []
+        if (proof := self._sequence.prove(begin, end)) and self._profile.venue.sequence_proof:
+            inputs.append(p.SequenceProof(proof.begin, proof.end, _as_reason(proof)))
+        for seq, (cl_ord_id, attempt) in self._attempts.items():
+            if begin <= seq < filled_to:
+                why = because(Code.GAP_FILLED, seq)
+                inputs.append(p.OutcomeUnknown(cl_ord_id, why, attempt=attempt))
+        skipped = (request for seq, request in self._questions.items() if begin <= seq < filled_to)
+        return [*inputs, *(p.StatusFailed(request, is_answered=False) for request in skipped)]
+
+    def was_read(self, seq: int | None) -> Inputs:
+        """An answer to our message with this number voids any proof that covers it."""
+        void = self._sequence.answered(seq) if seq else None
+        return [p.ProofWithdrawn(_as_reason(proof)) for proof in void] if void else []
+
+    # What the venue sends
+
+    def read(self, message: Message, position: int) -> Inputs:
+        """What one of the `answer_types` means for the orders."""
+        values, answers = message.values, self._answers
+        has_error_code = answers.code_tag in values and fits(answers.outcome_unknown, values)
+        if message.type != "8" or has_error_code:
+            return self._read_no(message, None, position)
+        if reading.is_leg_report(message):
+            return []
+        try:
+            report = reading.read_report(message, position, answers.value_tag)
+        except reading.UnreadableReport as problem:
+            if reading.is_status_reply(message, None) and fits(answers.not_found, values):
+                return self._read_no(message, None, position)
+            cl_ord_id = message.get(tags.CL_ORD_ID) or ""
+            why = because(
+                Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message, position)
+            )
+            return [*self._answered(cl_ord_id), p.OutcomeUnknown(cl_ord_id, why, may_exist=True)]
+        if reading.says_no(message, report, answers):
+            return self._read_no(message, report, position)
+        inputs = self._answered(report.cl_ord_id)
+        if report.orig_cl_ord_id:
+            inputs += self._answered(report.orig_cl_ord_id)
+        if reading.is_status_reply(message, report) or (
+            self._questions and self._may_answer_control(report)
+        ):
+            return inputs + self._read_status_reply(message, report)
+        inputs.append(report)
+        return inputs
+
+    def _may_answer_control(self, report: ExecutionReport) -> bool:
+        """Some venues do not mark a status reply, and nothing else comes on a filled order."""
+        waiting = self._asked_about.get(report.cl_ord_id)
+        return bool(waiting and self._questions[waiting[0]].control) and not report.last_qty
+
+    def _read_status_reply(self, message: Message, report: ExecutionReport) -> Inputs:
+        request, inputs = self._match_question(message)
+        name = report.cl_ord_id or ""
+        if self._profile.venue.lookup_by_order_id:
+            report.cl_ord_id = None  # it may be the question's, or any that the order has had
+        inputs += [p.StatusReply(request, report)] if request else [report, p.LateAnswer(name)]
+        return inputs + self._match_unnamed(report.evidence)
+
+    def _read_no(self, message: Message, report: ExecutionReport | None, position: int) -> Inputs:
+        get, evidence = message.values.get, evidence_of(message, position)
+        name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
+        names_question = self._ref_seq(message) in self._questions or (
+            message.type == "j" and (name in self._own_ids or bool(self.seq_in(name)))
+        )
+        may_be_asked = name in self._asked_about or self._orders.has_open_question(name)
+        if not name and report:
+            may_be_asked = self._orders.has_open_question(None, report.order_id)
+        meaning = reading.classify(
+            message, report, self._answers, names_question=names_question, may_be_asked=may_be_asked
+        )
+        why = because(Code.TEXT, reading.words_of(message, self._answers), evidence=evidence)
+        if meaning in (Meaning.REJECT, Meaning.OUTCOME_UNKNOWN):
+            return self._read_reject(message, report, why, meaning is Meaning.REJECT)
+
+        request, inputs = self._match_question(message)
+        if meaning is Meaning.CANNOT_ASK:
+            inputs.append(p.CannotAsk(evidence))
+        elif meaning is Meaning.AMBIGUOUS and not (request and request.control):
+            may_be_real = not (names_question or reading.is_status_reply(message, report))
+            is_of_order = reading.shows_rejected_order(message, report, self._answers)
+            name = request.cl_ord_id if request else name
+            inputs.append(p.AmbiguousReject(name, request, why, may_be_real, is_of_order))
+        elif request:
+            is_malformed = message.type == "3" and tags.REF_TAG_ID in message.values
+            inputs.append(_answer(request, meaning, evidence, f"{why.args[0]}", is_malformed))
+        elif name:
+            inputs.append(p.LateAnswer(name))
+        elif not (_is_resent(message) or tags.REF_SEQ_NUM in message.values) and self._questions:
+            self._unnamed.append(meaning)
+        return inputs + self._match_unnamed(evidence)
+
+    def _match_unnamed(self, evidence: Evidence) -> Inputs:
+        """Answers that name no question count once there is one for each that is open."""
+        if not self._unnamed or len(self._unnamed) < len(self._questions):
+            return []
+        meanings, self._unnamed = set(self._unnamed), []
+        meaning = meanings.pop() if len(meanings) == 1 else Meaning.STATUS_FAILED
+        requests = [self._take_question(seq) for seq in list(self._questions)]
+        return [_answer(request, meaning, evidence, "it names no order") for request in requests]
+
+    def _read_reject(
+        self, message: Message, report: ExecutionReport | None, why: Reason, is_sure: bool
+    ) -> Inputs:
+        values, answers = message.values, self._answers
+        ref_seq = self._ref_seq(message)
+        inputs = self.was_read(ref_seq)
+        cl_ord_id, attempt = self._rejected_attempt(message, ref_seq)
+        if cl_ord_id is None and report is None:
+            return inputs
+        inputs += self._answered(cl_ord_id, ref_seq if attempt is not None else None)
+        if not is_sure:
+            unknown = because(Code.OUTCOME_UNKNOWN, why, evidence=why.evidence)
+            return [*inputs, p.OutcomeUnknown(cl_ord_id or "", unknown)]
+
+        # A duplicate reject describes the first order, which lives on.
+        alive = report if report and report.ord_status is not OrdStatus.REJECTED else None
+        is_of_amendment = message.type not in ("8", "j", "3")
+        is_of_amendment |= values.get(tags.REF_MSG_TYPE) in self._amendment_types
+        reject = (p.CancelReject if is_of_amendment else p.OrderReject)(
+            cl_ord_id=cl_ord_id or "",
+            attempt=attempt,
+            why=why,
+            is_duplicate=fits(answers.duplicate, values),
+            is_temporary=fits(answers.temporary, values),
+            order_is_gone=fits(answers.order_gone, values),
+            shows_order=alive is not None or (message.type == "9" and _shows_order(values)),
+            report=None if alive else report,
+        )
+        return [*inputs, reject, alive] if alive else [*inputs, reject]
+
+    def _rejected_attempt(
+        self, message: Message, ref_seq: int | None
+    ) -> tuple[str | None, int | None]:
+        if message.type not in ("j", "3"):
+            return message.get(tags.CL_ORD_ID) or None, None
+        ref_type = message.get(tags.REF_MSG_TYPE)
+        if ref_type not in (None, "D", *self._amendment_types):
+            return None, None
+        named = message.get(tags.BUSINESS_REJECT_REF_ID) or None
+        if sent := self._attempts.get(ref_seq or 0):
+            # It may name a cancel or replace by its order's OrderID.
+            by_order_id = ref_type in self._amendment_types and named not in self._seqs
+            if by_order_id or named in (None, sent[0]):
+                return sent
+        # With no 372, it must name an attempt that still waits for its first answer.
+        return named if ref_type or (named in self._seqs and not ref_seq) else None, None
+
+    def _ref_seq(self, message: Message) -> int | None:
+        if self._profile.numbering == "resume" and message.get(tags.POSS_DUP_FLAG) == "Y":
+            return None  # it may count in an earlier connection
+        return whole_number(message.get(tags.REF_SEQ_NUM))
+
+    def _match_question(self, message: Message) -> tuple[p.StatusRequest | None, Inputs]:
+        """The question that this answers. Without a label, it is the oldest that it could be."""
+        get = message.values.get
+        ref_id, label = get(tags.BUSINESS_REJECT_REF_ID), get(tags.ORD_STATUS_REQ_ID)
+        seq = (
+            self.seq_in(label or ref_id or "")
+            or self._ref_seq(message)
+            or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
+        )
+        if not (seq or label or _is_resent(message)):
+            names = (get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id)
+            if self._profile.venue.lookup_by_order_id:
+                names = (get(tags.ORDER_ID), ref_id, None)
+            seq = next(
+                (self._asked_about[one][0] for one in names if one in self._asked_about), None
+            )
+        if _is_resent(message) or seq not in self._questions:
+            return None, self.was_read(seq)
+        return self._take_question(seq), self.was_read(seq)
+
+    def _take_question(self, seq: int) -> p.StatusRequest:
+        request = self._questions.pop(seq)
+        self._own_ids.pop(request.own_id, None)
+        waiting = self._asked_about[_subject(request)]
+        waiting.remove(seq)
+        if not waiting:
+            del self._asked_about[_subject(request)]
+        return request
+
+    def _answered(self, cl_ord_id: str | None, seq: int | None = None) -> Inputs:
+        """The venue has read an attempt under this ID: number `seq`, or else perhaps the last."""
+        seqs = self._seqs.pop(cl_ord_id, None)
+        if seqs is None:
+            return []
+        for one in seqs:
+            del self._attempts[one]
+        return self.was_read(seq or seqs[-1])
+
+
+def evidence_of(message: Message, position: int) -> Evidence:
+    return Evidence(position, message.type[:16], message.values.get(tags.MSG_SEQ_NUM, "")[:32])
+
+
+def _answer(
+    request: p.StatusRequest,
+    meaning: Meaning,
+    evidence: Evidence,
+    words: str,
+    is_malformed: bool = False,
+) -> p.Answer:
+    if meaning is Meaning.NOT_FOUND:
+        return p.OrderNotFound(request, evidence)
+    return p.StatusFailed(request, f"{cite(evidence)}: {words}", is_malformed=is_malformed)
+
+
+def _as_reason(proof: Proof) -> Reason:
+    return because(Code.SEQUENCE_PROOF, *proof)
+
+
+def _is_resent(message: Message) -> bool:
+    return "Y" in (message.get(tags.POSS_DUP_FLAG), message.get(tags.POSS_RESEND))
+
+
+def _subject(request: p.StatusRequest) -> str | None:
+    return request.order_id if request.own_id else request.cl_ord_id
+
+
+def _shows_order(cancel_reject: dict[int, str]) -> bool:
+    status, reason = cancel_reject.get(tags.ORD_STATUS), cancel_reject.get(tags.CXL_REJ_REASON)
+    return status not in (None, "", "8") and reason != "1"

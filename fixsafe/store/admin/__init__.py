@@ -1,0 +1,1 @@
+"""What an operator does to a store: verify, back up, archive and export."""

@@ -1,0 +1,278 @@
+"""The indexes. They follow from the journal with no decision, so they can always be rebuilt.
+
+A turn writes only the journal. The index tables catch up every few thousand entries, in one sorted
+pass, and until then every reader indexes the journal's tail for itself.
+"""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from zlib import crc32
+
+from msgspec import Struct, msgpack
+
+from fixsafe.orders import events as e
+from fixsafe.orders.manager import ManagerState
+from fixsafe.orders.model import EXACT, FINAL, ZERO, Status
+from fixsafe.orders.risk import Holding
+from fixsafe.orders.state import Final
+from fixsafe.store.records import (
+    DismissalEntry,
+    Entry,
+    ForeignEntry,
+    HaltEntry,
+    ManagerEntry,
+    MessagesEntry,
+    OrderEntry,
+    TurnEntry,
+    decode,
+    encode,
+    encode_messages,
+)
+from fixsafe.store.tables import (
+    NUMBER_BYTES,
+    SUMMARY,
+    TOP_BIT_FLIPPED,
+    Damaged,
+    Row,
+    Tables,
+    Transaction,
+    checksummed,
+    last_number,
+    pack,
+    verified,
+)
+
+ENTRIES_BUILT_AT_ONCE = 50_000
+_ORDER_ID_BYTES_MAX = 128
+
+Head = tuple[int, str, str]  # the position of an order's latest entry, its status and its session
+_decode_head = msgpack.Decoder(Head).decode
+
+
+class Summary(Struct, array_like=True):
+    """The indexes whose size does not grow with history. They are stored as one checked value."""
+
+    position: int = 0
+    last_event: int = 0
+    last_order: int = 0
+    manager: ManagerState = ManagerState()
+    sessions: dict[str, bytes] = {}  # encoded, as a route goes on changing its record
+    live: dict[int, str] = {}  # the orders that stay in memory, with their sessions unless final
+    doubts: dict[int, float] = {}  # since when
+    positions: dict[Holding, Decimal] = {}
+    last_filled: dict[str, tuple[int, int]] = {}  # by session: a position, and an order's number
+    alerts: int = 0  # ever raised
+    dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
+    dismissed: set[int] = set()  # later ones
+
+    @property
+    def undismissed(self) -> int:
+        return self.alerts - self.dismissed_to[1] - len(self.dismissed)
+
+
+class Index:
+    def __init__(self, stored: bytes | None = None) -> None:
+        data = stored and verified(0, stored, "the indexes' summary")
+        self.summary = msgpack.decode(data, type=Summary) if data else Summary()
+        self.forget_tail()
+
+    def forget_tail(self) -> None:
+        """Call once the tables hold it."""
+        self.stored_to, self._stored_orders = self.summary.position, self.summary.last_order
+        self.heads: dict[int, Head] = {}
+        self.keys: dict[str, int] = {}
+        self.cl_ord_ids: dict[str, int] = {}
+        self.order_ids: dict[str, tuple[int, ...]] = {}
+        self.runs: list[tuple[int, int]] = []  # the last event of each run, and its position
+        self.foreign: dict[int, int] = {}  # event number -> position
+        self.alerts: dict[int, int] = {}
+
+    def catch_up(self, txn: Transaction, tables: Tables) -> None:
+        """Index the journal's tail. A damaged page can hide whole entries, and a key with them."""
+        summary, archived_to = self.summary, last_number(txn, tables.kept)
+        for position, data in tables.rows(txn, summary.position):
+            entry = decode(data)
+            size = len(entry.data) if isinstance(entry, MessagesEntry) else 1
+            skips_event = getattr(entry, "event", 0) > summary.last_event + 1
+            if skips_event or position - size > max(summary.position, archived_to):
+                raise Damaged(f"the journal has a gap after entry {summary.position}")
+            self.add(position, entry)
+
+    def add(self, position: int, entry: Entry) -> None:
+        summary = self.summary
+        summary.position = position
+        if isinstance(entry, TurnEntry):
+            for name, record in entry.sessions.items():
+                summary.sessions[name] = encode(record)
+        elif isinstance(entry, OrderEntry):
+            self.add_orders([(position, entry)])
+        elif isinstance(entry, ManagerEntry):
+            summary.manager = entry.state
+        elif isinstance(entry, DismissalEntry):
+            if entry.count:
+                summary.dismissed_to = max(summary.dismissed_to, (entry.alert, entry.count))
+            floor = summary.dismissed_to[0]
+            summary.dismissed = {one for one in (*summary.dismissed, entry.alert) if one > floor}
+        elif not isinstance(entry, MessagesEntry):
+            self._add_events([(entry.event, position)])
+            if isinstance(entry, ForeignEntry):
+                self.foreign[entry.event] = position
+            elif entry.halt if isinstance(entry, HaltEntry) else entry.alert:
+                self.alerts[entry.event] = position
+                summary.alerts += 1
+
+    def add_orders(self, entries: list[tuple[int, OrderEntry]]) -> None:
+        summary, heads = self.summary, self.heads
+        live, doubts = summary.live, summary.doubts
+        for position, entry in entries:
+            number = entry.number
+            heads[number] = position, entry.status, entry.session
+            if entry.is_live:
+                live[number] = "" if entry.status in FINAL else entry.session
+            else:
+                live.pop(number, None)
+            if entry.is_in_doubt:
+                doubts.setdefault(number, entry.at)
+            elif doubts:
+                doubts.pop(number, None)
+            if entry.move:
+                holding, qty = entry.move
+                summary.positions[holding] = EXACT.add(summary.positions.get(holding, ZERO), qty)
+            if entry.level == e.ALERT:
+                self.alerts[entry.event] = position
+                summary.alerts += 1
+            for event in entry.events:
+                if type(event) is e.Reported:
+                    self._add_order_id(event.order_id, number)
+                elif type(event) is e.Placed:
+                    self.keys[event.key] = summary.last_order = number
+                elif type(event) is e.Sent or type(event) is e.Renamed:
+                    self.cl_ord_ids[event.cl_ord_id] = number
+                else:
+                    self._add_rare(position, entry, event)
+        self._add_events([(entry.event, position) for position, entry in entries if entry.event])
+
+    def _add_events(self, events: list[tuple[int, int]]) -> None:
+        """In a run of events, the numbers and the positions both rise by one."""
+        if not events:
+            return
+        (first, began), (last, ended) = events[0], events[-1]
+        if last - first != ended - began:
+            for one in events:
+                self._add_events([one])
+            return
+        if self.runs and self.runs[-1] == (first - 1, began - 1):
+            self.runs.pop()
+        self.runs.append((last, ended))
+        self.summary.last_event = last
+
+    def _add_rare(self, position: int, entry: OrderEntry, event: e.OrderEvent) -> None:
+        number = entry.number
+        match event:
+            case e.ReplaceRequested(change):
+                self.keys[replace_key(number, change.key)] = position
+            case e.Resolved(verdict):
+                self._add_order_id(verdict.order_id, number)
+            case e.Imported():
+                self._add_order_id(event.order_id, number)
+                for request in event.requests:
+                    if request.cl_ord_id:
+                        self.cl_ord_ids[request.cl_ord_id] = number
+                    if request.change:
+                        self.keys[replace_key(number, request.change.key)] = position
+        if isinstance(event, e.Ended | e.Imported) and event.state == _FILLED:
+            self.summary.last_filled[entry.session] = position, number
+
+    def _add_order_id(self, order_id: str | None, number: int) -> None:
+        if order_id:
+            self.order_ids[order_id] = (*self.order_ids.get(order_id, ()), number)
+
+    def write(self, txn: Transaction, tables: Tables) -> None:
+        """Move the tail's indexes into the tables."""
+        heads, by_status = [], []
+        for number, head in self.heads.items():
+            name = number.to_bytes(NUMBER_BYTES)
+            if number <= self._stored_orders:
+                was = read_head(txn, tables, number)
+                txn.delete(status_prefix(was[1], was[2]) + name, b"", tables.by_status)
+            heads.append((name, checksummed(number, encode(head))))
+            by_status.append((status_prefix(head[1], head[2]) + name, b""))
+        keys = sorted(
+            (key.encode(), value.to_bytes(NUMBER_BYTES)) for key, value in self.keys.items()
+        )
+        cl_ord_ids = [
+            (name := cl_ord_id.encode(), checksummed(crc32(name), number.to_bytes(NUMBER_BYTES)))
+            for cl_ord_id, number in self.cl_ord_ids.items()
+        ]
+        order_ids = [
+            (order_id_prefix(order_id) + number.to_bytes(NUMBER_BYTES), b"")
+            for order_id, numbers in self.order_ids.items()
+            for number in numbers
+        ]
+        for table, rows in (
+            (tables.heads, heads),
+            (tables.by_status, by_status),
+            (tables.keys, keys),
+            (tables.keys_again, [(key.translate(TOP_BIT_FLIPPED), value) for key, value in keys]),
+            (tables.cl_ord_ids, cl_ord_ids),
+            (tables.order_ids, order_ids),
+            (tables.events, _event_rows(self.runs)),
+            (tables.foreign, _event_rows(self.foreign.items())),
+            (tables.alerts, _event_rows(self.alerts.items())),
+        ):
+            txn.cursor(table).putmulti(sorted(rows))
+        txn.put(SUMMARY, checksummed(0, encode(self.summary)))
+
+
+_FILLED = Final(Status.FILLED, None, "venue")
+
+
+def _event_rows(events: Iterable[tuple[int, int]]) -> list[Row]:
+    return [(pack(event), checksummed(event, pack(position))) for event, position in events]
+
+
+def replace_key(number: int, key: str) -> str:
+    """No order's key has a blank."""
+    return f"{number} {key}"
+
+
+@cache
+def status_prefix(status: str, session: str) -> bytes:
+    return f"{status}\0{session}\0".encode()
+
+
+def order_id_prefix(order_id: str) -> bytes:
+    """Cut to fit an LMDB key, so whoever finds an order by it compares the whole ID."""
+    return order_id.encode(errors="replace")[:_ORDER_ID_BYTES_MAX] + b"\0"
+
+
+def read_head(txn: Transaction, tables: Tables, number: int) -> Head:
+    stored = txn.get(pack(number), None, tables.heads)
+    return _decode_head(verified(number, stored, f"the index entry of order {number}"))
+
+
+def build_store(folder: Path, entries: Iterable[tuple[int, Entry, bool]]) -> None:
+    """A new store from entries with their positions, and whether each is of the archived part."""
+    tables, index = Tables(folder, writable=True), Index()
+    rows: dict[bool, list[Row]] = {True: [], False: []}
+
+    def write(txn: Transaction) -> None:
+        for table, some in ((tables.kept, rows[True]), (tables.journal, rows[False])):
+            if txn.cursor(table).putmulti(some, append=True)[1] != len(some):
+                raise Damaged(f"the journal is out of order before entry {index.summary.position}")
+        index.write(txn, tables)
+
+    try:
+        for position, entry, is_archived in entries:
+            data = encode_messages(entry) if isinstance(entry, MessagesEntry) else encode(entry)
+            rows[is_archived].append((pack(position), checksummed(position, data)))
+            index.add(position, entry)
+            if position - index.stored_to >= ENTRIES_BUILT_AT_ONCE:
+                tables.write(write)
+                index.forget_tail()
+                rows = {True: [], False: []}
+        tables.write(write)
+    finally:
+        tables.env.close()

@@ -1,0 +1,89 @@
+"""A small file beside the store, by which an old copy that was put back gives itself away.
+
+It says which file was last written here, and up to which position. A copy of the whole data
+directory has another file. A copy over the same files leaves a newer mark, whose name differs.
+"""
+
+import ctypes
+import os
+import struct
+import sys
+from pathlib import Path
+
+from fixsafe.errors import StoreError
+from fixsafe.store.files import create_private, sync
+from fixsafe.store.tables import DATA_FILE
+
+RENAME_SECONDS = 1.0
+_CONTENT = struct.Struct(">QQ")  # a position, and the file's identity
+_AT_CWD, _STATX_BTIME = -100, 0x800
+_STATX = struct.Struct("=I76xqI164x")  # the mask of what is known, and the time of birth
+
+
+def file_identity(file: Path) -> int:
+    """It outlasts a remount and a `chown`, but no copy. Linux reuses inode numbers at once."""
+    statx = getattr(ctypes.CDLL(None), "statx", None) if sys.platform == "linux" else None
+    result = ctypes.create_string_buffer(_STATX.size)
+    if statx and statx(_AT_CWD, bytes(file), 0, _STATX_BTIME, result) == 0:
+        known, seconds, nanoseconds = _STATX.unpack(result.raw)
+        if known & _STATX_BTIME and seconds > 0:
+            return int(seconds * 10**9 + nanoseconds)
+    return file.stat().st_ino
+
+
+class Mark:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files = [file for file in folder.glob("mark-*") if file.name[5:].isdecimal()]
+        self._descriptor: int | None = None
+        self._renamed_at = 0.0
+        self.position, self._identity = max(map(_read, self._files), default=(0, 0))
+
+    def refuse_missing_store(self) -> None:
+        if self._files and not (self._folder / DATA_FILE).exists():
+            raise StoreError(
+                f"{self._folder / DATA_FILE} is gone, and a new store would place every key's "
+                "order again. Put it back, or run `fixsafe store restore BACKUP`. To begin afresh, "
+                f"knowing no key, delete {self._folder / 'mark-*'}"
+            )
+
+    def shows_behind(self, position: int) -> bool:
+        """Whether the store, which ends at this position, is not the one last written here."""
+        is_same_file = self._identity == file_identity(self._folder / DATA_FILE)
+        return position < self.position or not (is_same_file or position == 0)
+
+    def start(self, file: Path, position: int) -> None:
+        """Take this file as the store from now on."""
+        self.close()
+        self._identity, target = file_identity(file), self._folder / f"mark-{position}"
+        self._descriptor = create_private(partial := self._folder / "mark.partial")
+        os.write(self._descriptor, _CONTENT.pack(position, self._identity))
+        os.fsync(self._descriptor)
+        partial.rename(target)
+        for old in self._files:
+            if old != target:
+                old.unlink()
+        self._files = [target]
+        sync(self._folder)
+
+    def advance(self, position: int, monotonic: float) -> None:
+        """Call after each commit. It is not synced, as a mark that is behind does no harm."""
+        if self._descriptor is None:
+            self.start(self._folder / DATA_FILE, position)
+            return
+        os.pwrite(self._descriptor, position.to_bytes(8), 0)
+        if abs(monotonic - self._renamed_at) >= RENAME_SECONDS:
+            self._files = [self._files[0].rename(self._folder / f"mark-{position}")]
+            self._renamed_at = monotonic
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = None
+
+
+def _read(file: Path) -> tuple[int, int]:
+    position, identity = _CONTENT.unpack(
+        file.read_bytes().ljust(_CONTENT.size, b"\0")[: _CONTENT.size]
+    )
+    return max(position, int(file.name[5:])), identity

@@ -1,0 +1,165 @@
+"""The journal's entries. With the events in `orders/events.py`, they are the format on disk.
+
+A turn is its messages, the orders that changed, any other entries, and last a `TurnEntry`.
+Each message and each other entry has a position, counted from 1 without gaps.
+"""
+
+from decimal import Decimal
+from typing import Literal
+
+from lz4 import block
+from msgspec import Struct, field, msgpack
+
+from fixsafe.instant import Instant
+from fixsafe.orders.events import OrderEvent
+from fixsafe.orders.manager import Halt, ManagerState
+from fixsafe.orders.model import ExecutionReport, Status
+from fixsafe.orders.risk import Holding
+from fixsafe.orders.views import SessionState
+from fixsafe.session.seqnums import Sequence
+
+FORMAT = 2
+MESSAGES_PER_ENTRY_MAX = 512
+_COMPRESSED, _COMPRESSED_FROM = b"z", 1024  # an LZ4 block follows; no entry begins so
+
+Direction = Literal["in", "out"]
+
+
+class SessionRecord(Struct, array_like=True):
+    """What a session keeps across restarts."""
+
+    identity: str = ""  # FIX version and comp IDs; the numbers mean nothing under another
+    host: str = ""  # with the identity, it shows that a session was only renamed
+    sequence: Sequence = field(default_factory=Sequence)
+    stopped: str | None = None
+    stop_outlasts_reset: bool = True  # it may mean that this store has forgotten orders
+    logged_out: bool = False  # by a person
+    verified_lookup: str = ""  # the credentials under which the lookup has found an order of ours
+    banned_until: float = 0.0  # UTC; a REST venue has told us to make no call before then
+
+
+class _Entry(Struct, array_like=True, gc=False):
+    at: float  # UTC
+
+
+class MessagesEntry(_Entry, tag=0):
+    """A run of one session's messages. It is stored under the position of the last."""
+
+    session: str
+    directions: list[Direction]
+    data: list[bytes]  # masked: FIX messages, or `rest_line`s
+
+
+class OrderEntry(_Entry, tag=1):
+    """All that one turn did to one order. Beside the events, it has what the indexes need."""
+
+    monotonic: float
+    event: int  # its number in the stream of events; 0 if it is quiet
+    number: int  # the order's
+    session: str
+    previous: int  # the position of the order's last entry, or 0
+    place: int  # how many positions of this turn come before it
+    level: int
+    status: Status
+    is_live: bool
+    is_in_doubt: bool
+    events: list[OrderEvent]
+    move: tuple[Holding, Decimal] | None = None  # of a position, signed
+    checkpoint: bytes | None = None  # the order after this entry; only ever a short cut
+
+    @property
+    def instant(self) -> Instant:
+        return Instant(self.monotonic, self.at)
+
+
+class SessionEntry(_Entry, tag=2):
+    event: int
+    session: str
+    state: SessionState
+    text: str
+    alert: bool
+
+
+class ForeignEntry(_Entry, tag=3):
+    event: int
+    session: str
+    report: ExecutionReport
+    is_forgotten: bool = False  # the order is ours, from a later copy of this store
+
+
+class HaltEntry(_Entry, tag=4):
+    event: int
+    halt: Halt | None  # None: resumed
+
+
+class ManagerEntry(_Entry, tag=5):
+    state: ManagerState
+
+
+class TurnEntry(_Entry, tag=6):
+    """Ends each transaction."""
+
+    monotonic: float
+    boot: int  # a digest of the machine's boot ID
+    uptime: float  # its monotonic clock, which means something only within that boot
+    last_id: int
+    sessions: dict[str, SessionRecord]  # those that changed
+
+
+class DismissalEntry(_Entry, tag=7):
+    """A person has seen an alert."""
+
+    alert: int  # its number in the stream of events
+    count: int  # 0, or else the older ones go too, and it is the store's count-th alert
+
+
+EventEntry = SessionEntry | ForeignEntry | HaltEntry
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry
+Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
+
+encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(Entry).decode
+
+
+def encode_messages(run: MessagesEntry) -> bytes:
+    """FIX messages repeat each other, so a run of them shrinks to a fraction."""
+    data = encode(run)
+    return _COMPRESSED + block.compress(data) if len(data) >= _COMPRESSED_FROM else data
+
+
+def decode(data: bytes) -> Entry:
+    entry: Entry = _decode(block.decompress(data[1:]) if data.startswith(_COMPRESSED) else data)
+    return entry
+
+
+class MessageLog:
+    """The messages of the turn in progress."""
+
+    def __init__(self, position: int) -> None:
+        self.start(position)
+
+    def start(self, position: int) -> None:
+        self.position = position  # of the last message so far
+        self.entries: list[MessagesEntry] = []
+        self._run, self._run_ends = MessagesEntry(0, "", [], []), position
+
+    def add(self, session: str, direction: Direction, data: bytes, utc: float) -> int:
+        """Returns the message's position."""
+        run = self._run
+        position = self.position = self.position + 1
+        if position > self._run_ends or run.session != session:
+            run = self._run = MessagesEntry(utc, session, [], [])
+            self._run_ends = position - 1 + MESSAGES_PER_ENTRY_MAX
+            self.entries.append(run)
+        run.directions.append(direction)
+        run.data.append(data)
+        return position
+
+
+def rest_line(cl_ord_id: str, text: str) -> bytes:
+    return f"REST {cl_ord_id} {text}".rstrip().encode()
+
+
+def rest_id(data: bytes) -> str | None:
+    """The ClOrdID that a REST request or reply is about. None for a FIX message."""
+    return data.split(b" ", 2)[1].decode() if data.startswith(b"REST ") else None

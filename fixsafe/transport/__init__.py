@@ -1,0 +1,1 @@
+"""The I/O of routes: sockets, HTTP and ccxt."""

@@ -1,0 +1,124 @@
+"""Recovery when two things go wrong with one order."""
+
+import pytest
+
+
+def restart_as_an_old_copy(rig):
+    for mark in rig.config.data_dir.glob("mark-*"):
+        mark.rename(mark.with_name("mark-999999"))
+    rig.restart()
+
+
+def test_a_replace_in_doubt_goes_to_a_person_once_the_venue_says_it_cannot_be_asked(make_rig):
+    rig = make_rig(venue={"sequence_proof": False})
+    rig.working()
+    rig.replace(qty="150")
+    rig.reconnect()
+    rig.serve(11, lambda asked: rig.says(f"35=j|45={asked.get(34)}|372=H|380=3"))
+    assert rig.why() == "no_evidence" and "order resolve" in rig.alerts()[-1]
+
+
+class TestALostRenewal:
+    """Of a GTC order for 100, after 40 had filled. The venue now counts 60 as its whole."""
+
+    @pytest.fixture
+    def question(self, make_rig):
+        self.rig = rig = make_rig(reset_on_logon=True)
+        rig.report(rig.working(tif="gtc"), "150=F|39=1|38=100|32=40|31=10|14=40|151=60")
+        rig.reconnect()
+        return rig.take("H")[0]
+
+    def test_a_total_that_has_fallen_shows_it_though_a_later_fill_was_lost_too(self, question):
+        self.rig.answer(question, "39=1|38=60|14=10|151=50")
+        assert (self.rig.order().qty, self.rig.order().filled_qty) == (100, 50)
+
+    def test_if_it_looks_like_a_smaller_order_a_person_is_told(self, question):
+        self.rig.answer(question, "39=1|38=60|14=45|151=15")
+        assert self.rig.codes().count("renewal_unexplained") == len(self.rig.alerts()) == 1
+
+
+def test_a_lookup_that_lags_brings_no_busted_fill_back(make_rig):
+    rig = make_rig(venue={"lag": 60})
+    x = rig.working()
+    rig.report(x, "17=E1|150=F|39=2|32=100|31=10|14=100|151=0")
+    rig.report(x, "150=H|19=E1|39=0|14=0|151=100")
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=2|14=100|151=0")
+    assert (rig.status(), rig.order().filled_qty) == ("open", 0)
+
+
+def test_a_replace_in_place_goes_to_a_person_if_its_filled_order_is_not_found(make_rig):
+    rig = make_rig(venue={"keeps_id": True})
+    x = rig.working()
+    rig.replace(qty="150")
+    rig.report(x, "150=F|39=2|38=100|32=100|31=10|14=100|151=0")
+    rig.serve(20)
+    assert rig.why() == "no_longer_known" and "order resolve" in rig.alerts()[-1]
+
+
+@pytest.mark.parametrize("old", ["150=F|17=E1|32=40|31=10", "150=I"])
+@pytest.mark.parametrize("is_replacing", [False, True])
+def test_a_report_from_before_a_renewal_adds_nothing_after_it(rig, old, is_replacing):
+    x = rig.working(tif="gtc")
+    rig.report(x, "150=I|39=1|38=100|14=40|151=60")
+    rig.report(x, "150=D|378=1|39=0|38=60|14=0|151=60")
+    if is_replacing:
+        rig.replace(price="11")
+    rig.report(x, f"{old}|39=1|38=100|14=40|151=60")
+    assert (rig.order().qty, rig.order().filled_qty) == (100, 40)
+
+
+def test_two_attempts_of_which_the_lookup_shows_one_rejected_go_to_a_person(make_rig):
+    rig = make_rig(venue={"unique": "day", "sequence_proof": False})
+    rig.place()
+    rig.reconnect()
+    rig.serve(11)
+    assert len(rig.sent("D")) == 2
+    rig.reconnect()
+    rig.serve(40, lambda asked: rig.answer(asked, "39=8|37=V|14=0|58=Insufficient funds"))
+    assert (rig.status(), rig.why()) == ("in_doubt", "ambiguous_reject")
+    assert "order resolve" in rig.alerts()[-1]
+
+
+def test_an_order_that_only_a_cancel_reject_has_shown_raises_an_alert(rig):
+    x = rig.place()
+    rig.reconnect()
+    rig.says(f"35=9|11={rig.cancel()}|41={x}|37=V|39=2|434=1|102=0|58=Too late")
+    assert rig.why() == "shown_by_reject" and "order resolve" in rig.alerts()[-1]
+
+
+def test_a_store_that_is_behind_may_have_forgotten_a_status_request(rig):
+    x = rig.working()
+    restart_as_an_old_copy(rig)
+    rig.log_on()
+    rig.report(x, "150=8|39=8|37=V-k|103=99|58=Request failed", resent=True)
+    assert rig.status() == "in_doubt"
+
+
+def test_a_working_order_that_was_not_found_twice_is_still_asked_about(rig):
+    rig.working()
+    rig.reconnect()
+    rig.serve(11)
+    assert rig.why() == "no_longer_known"
+    rig.serve(30, lambda asked: rig.answer(asked, "39=0|37=V-k|14=0"))
+    assert rig.status() == "open"
+
+
+def test_an_old_copy_skips_the_ids_that_a_clock_set_back_would_repeat(rig):
+    last = int(rig.working())
+    rig.set_clock(-60)
+    restart_as_an_old_copy(rig)
+    rig.connect()
+    rig.manager.resume(False, rig.now)
+    assert int(rig.place("next")) > last + 10_000
+
+
+def test_after_a_second_gap_a_lookup_that_lags_is_asked_once_it_has_caught_up(make_rig):
+    rig = make_rig(reset_on_logon=True, venue={"lag": 60})
+    rig.working()
+    rig.reconnect()
+    rig.wait(30)
+    rig.reconnect()
+    rig.serve(59, lambda asked: rig.answer(asked, "39=0|14=0"))
+    rig.serve(2, lambda asked: rig.answer(asked, "39=2|14=100"))
+    assert rig.status() == "filled"

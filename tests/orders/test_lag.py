@@ -1,0 +1,143 @@
+"""A 35=H lookup that may lag by 100 s. A "not found" counts only once it has caught up.
+
+The order leaves at 0 and is asked about from 5 on. Its last chance is 10 after any expiry.
+"""
+
+import pytest
+
+from fixsafe.orders.protocol import OrderNotFound
+from tests.rig import NOON
+
+FILLED = "39=2|37=V-later|14=100|151=0"
+
+
+@pytest.fixture
+def lost(make_rig):
+    def make(**facts):
+        venue = {"lookup": "all", "lag": 100, "sequence_proof": False, **facts}
+        rig = make_rig(venue=venue, recovery={"max_age": 3600})
+        rig.place()
+        return rig
+
+    return make
+
+
+def is_resent(rig):
+    return any(message.get(97) for message in rig.sent("D"))
+
+
+def serve_until(rig, monotonic, reply=None):
+    rig.serve(monotonic - rig.now.monotonic, reply)
+
+
+@pytest.mark.parametrize(("facts", "verdict_at"), [({}, 100), ({"request_expiry": 20}, 120)])
+def test_the_lag_passes(lost, facts, verdict_at):
+    rig = lost(**facts)
+    serve_until(rig, verdict_at - 0.1)
+    assert (rig.status(), rig.why(), is_resent(rig)) == ("in_doubt", "lookup_may_lag", False)
+    reason = rig.order().reason
+    assert f"12:0{verdict_at // 60}:{verdict_at % 60:02}Z" in reason and "resolve" not in reason
+    assert not rig.alerts()
+    rig.serve(0.2)
+    assert is_resent(rig)
+
+
+def test_the_last_chance_must_pass_too(lost):
+    rig = lost(lag=1, request_expiry=20)
+    serve_until(rig, 29.9)
+    assert not is_resent(rig)
+    rig.serve(0.2)
+    assert is_resent(rig)
+
+
+def test_the_order_shows_when_the_lookup_catches_up(lost):
+    rig = lost()
+    serve_until(rig, 90)
+    rig.serve(60, lambda question: rig.answer(question, "39=2|37=V|14=100"))
+    assert (rig.status(), is_resent(rig)) == ("filled", False)
+
+
+@pytest.mark.parametrize("reboot", [False, True])
+def test_a_restart_hastens_nothing(lost, reboot):
+    rig = lost()
+    serve_until(rig, 50)
+    rig.restart(reboot=reboot)
+    rig.connect()
+    serve_until(rig, 99.9)
+    assert not is_resent(rig)
+    rig.serve(0.2)
+    assert is_resent(rig)
+
+
+@pytest.mark.parametrize(
+    ("sent_at", "symbol", "reply", "has_caught_up"),
+    [
+        (30, "AAPL", FILLED, True),
+        (30, "AAPL", "39=4|37=V-later|14=0|151=0", True),
+        (30, "AAPL", "39=0|37=V-later|14=0", False),  # open orders may come from another source
+        (30, "MSFT", FILLED, False),
+        (18, "AAPL", FILLED, False),  # before the last chance, which is at 20 here
+    ],
+)
+def test_it_shows_a_later_order_as_ended(lost, sent_at, symbol, reply, has_caught_up):
+    def answer(question):
+        rig.answer(question, reply) if question.get(11) == later else rig.not_found(question)
+
+    rig = lost(request_expiry=10)
+    serve_until(rig, sent_at)
+    later = rig.place("later", symbol=symbol)
+    assert later
+    serve_until(rig, 60, answer)
+    assert rig.order("later").order_id == "V-later"
+    assert ("caught_up" in rig.codes(), is_resent(rig)) == (has_caught_up, has_caught_up)
+
+
+def test_an_execution_report_says_nothing_of_the_lookup(lost):
+    rig = lost()
+    serve_until(rig, 30)
+    rig.report(rig.place("later"), f"150=F|32=100|31=10|{FILLED}")
+    serve_until(rig, 99)
+    assert (rig.status("later"), is_resent(rig)) == ("filled", False)
+
+
+def test_only_a_question_that_is_asked_afterwards_counts(lost):
+    rig = lost()
+    serve_until(rig, 20)
+    later = rig.place("later")
+    rig.wait(5.5)
+    questions = {question.get(11): question for question in rig.take("H")}
+    rig.answer(questions.pop(later), FILLED)
+    (earlier,) = questions.values()
+    rig.not_found(earlier)
+    assert "caught_up" in rig.codes() and not is_resent(rig)
+    rig.serve(10)
+    assert is_resent(rig)
+
+
+@pytest.mark.parametrize(("as_of", "has_caught_up"), [(10.5, True), (9.5, False)])
+def test_the_venue_states_how_recent_it_is(lost, monkeypatch, as_of, has_caught_up):
+    """No FIX profile has a tag for that, so it is put into the answer on its way to the account."""
+    rig = lost()
+    account = rig.manager.accounts["broker"]
+    handle = account.handle
+
+    def with_the_time(news, now):
+        if isinstance(news, OrderNotFound) and now.utc > NOON + as_of:
+            news.as_of = NOON + as_of
+        handle(news, now)
+
+    monkeypatch.setattr(account, "handle", with_the_time)
+    serve_until(rig, 60)
+    assert ("caught_up" in rig.codes(), is_resent(rig)) == (has_caught_up, has_caught_up)
+
+
+def test_an_order_called_not_placed_is_looked_up_again(make_rig):
+    rig = make_rig(venue={"lookup": "all", "lag": 100})
+    rig.place()
+    serve_until(rig, 101)
+    assert (rig.status(), rig.why()) == ("not_placed", "not_resent")
+    rig.restart()
+    rig.connect()
+    rig.serve(30)
+    rig.serve(100, lambda question: rig.answer(question, "39=2|37=V|14=100"))
+    assert (rig.status(), rig.alert_codes()) == ("filled", ["verdict_overturned"])
