@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from fixsafe.config.dictionaries import load_dictionary
+from fixsafe.replay.secrets import shortened
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.groups import Node, nest
 from fixsafe.wire.message import Message
 
 _SECRET_NAME = re.compile(r"(?i)(password|passphrase|secret|api_?key|signature)$")
+_ID_NAME = re.compile(r"(?!.*(Comp|Sub|Location|Security|Party|Session|ApplVer|Market)).*ID")
+_ID_LENGTH_MIN = 4  # in a tag that no dictionary knows
 _NAMED_IN_SUMMARY = {
     tags.CL_ORD_ID: "ClOrdID",
     tags.ORIG_CL_ORD_ID: "was",
@@ -23,7 +27,7 @@ _NAMED_IN_SUMMARY = {
 _FLAGS = {tags.POSS_DUP_FLAG: "PossDup", tags.POSS_RESEND: "PossResend"}
 
 
-class Field(NamedTuple):
+class DecodedField(NamedTuple):
     depth: int  # in repeating groups
     starts_entry: bool
     tag: int
@@ -44,13 +48,28 @@ def secret_tags(dictionary: Dictionary) -> list[int]:
     return [tag for tag, spec in dictionary.fields.items() if _SECRET_NAME.search(spec.name)]
 
 
+def ids(message: Message) -> Iterator[str]:
+    """Whatever a person may have been given to look for: an ExecID, a SecondaryOrderID..."""
+    for tag, value in message.fields:
+        holds_id = _holds_id(tag)
+        is_id = len(value) >= _ID_LENGTH_MIN if holds_id is None else holds_id
+        if is_id and value not in ("", "0", "NONE"):
+            yield value
+
+
+@lru_cache(maxsize=1024)
+def _holds_id(tag: int) -> bool | None:
+    name = load_dictionary("fix50sp2").name(tag) or load_dictionary("fix42").name(tag)
+    return None if name is None else bool(_ID_NAME.fullmatch(name))
+
+
 def title(message: Message, dictionary: Dictionary) -> str:
     if spec := dictionary.messages.get(message.type):
         return spec.name
     return _meaning(tags.MSG_TYPE, message.type, dictionary) or f"35={message.type}"
 
 
-def fields(message: Message, dictionary: Dictionary) -> list[Field]:
+def fields(message: Message, dictionary: Dictionary) -> list[DecodedField]:
     return list(_flatten(nest(message, dictionary), 0, dictionary))
 
 
@@ -75,15 +94,15 @@ def summary(message: Message, dictionary: Dictionary) -> str:
     parts += [word(tags.ORD_REJ_REASON), word(tags.CXL_REJ_REASON)]
     parts += [f"{name} {get(tag)}" for tag, name in _NAMED_IN_SUMMARY.items() if get(tag)]
     parts += [name for tag, name in _FLAGS.items() if get(tag) == "Y"]
-    parts += [f'"{text[:200]}"' for text in [get(tags.TEXT)] if text]
+    parts += [f'"{shortened(text)}"' for text in [get(tags.TEXT)] if text]
     return ", ".join(filter(None, parts))
 
 
-def _flatten(nodes: Sequence[Node], depth: int, dictionary: Dictionary) -> Iterator[Field]:
+def _flatten(nodes: Sequence[Node], depth: int, dictionary: Dictionary) -> Iterator[DecodedField]:
     for index, (tag, value, entries) in enumerate(nodes):
         name = dictionary.name(tag) or load_dictionary("fix50sp2").name(tag)
         name = name or load_dictionary("fix42").name(tag)
-        yield Field(
+        yield DecodedField(
             depth, bool(depth) and not index, tag, name, value, _meaning(tag, value, dictionary)
         )
         for entry in entries:

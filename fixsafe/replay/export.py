@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from fixsafe.replay.verdicts import Order
+from fixsafe.replay.verdicts import ReplayedOrder
 from fixsafe.replay.views import OrderView, Views
 
 _Item = TypeVar("_Item")
@@ -18,11 +18,10 @@ _NOT_PLAIN = re.compile(r"[^ -~]+")
 def json_pieces(views: Views, with_timelines: bool = False) -> Iterator[str]:
     replay = views.replay
 
-    def view_order(order: Order) -> OrderView:
+    def view_order(order: ReplayedOrder) -> OrderView:
         view = views.order(order)
         if with_timelines:
-            findings = views.findings_by_order.get(order.identity, [])
-            view.timeline = views.steps(order.refs, findings=findings)
+            view.timeline = views.steps(order.refs, order.findings)
         return view
 
     head = views.counts() | {"verdict": views.verdict(), "sessions": views.sessions()}

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fixsafe.replay.sessions import Session
-from fixsafe.replay.spool import Logged
+from fixsafe.replay.sessions import LoggedSession
+from fixsafe.replay.spool import LogEntry
 
 Severity = Literal["error", "warning", "info"]
 
@@ -18,6 +18,8 @@ SEVERITIES: dict[str, Severity] = {
     "overfill": "error",
     "broken_chain": "error",
     "unanswered_order": "error",
+    "unreadable_file": "error",
+    "possible_retry": "warning",
     "blind_resend": "warning",
     "stale_replay": "warning",
     "cl_ord_id_reused": "warning",
@@ -30,7 +32,6 @@ SEVERITIES: dict[str, Severity] = {
 }
 _RANKS = {kind: rank for rank, kind in enumerate(SEVERITIES)}
 PLACES_MAX = 100
-EVIDENCE_MAX = 8
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Scope:
     session: str | None = None
     since: float = -inf
     until: float = inf
+    order: str | None = None  # any ID in its messages
 
-    def holds(self, session: Session, first_time: float, last_time: float) -> bool:
+    def holds(self, session: LoggedSession, first_time: float, last_time: float) -> bool:
         return (
             last_time >= self.since
             and first_time <= self.until
@@ -49,57 +51,72 @@ class Scope:
         )
 
 
-class Finding(Struct, gc=False):
+class ReplayFinding(Struct, gc=False):
     kind: str
     message: str  # about the first occurrence
-    session: Session
-    cl_ord_id: str | None
     places: list[tuple[int, int]]  # the source and line of each occurrence
-    ref: int  # of the message at the first place
-    evidence: list[int]  # refs
+    session: LoggedSession | None = None  # None if it is about a file
+    orders: Sequence[int] = ()  # the ref of each order that it is about
+    ref: int = 0  # of the message at the first place
+    evidence: Sequence[int] = ()  # refs
+    left_out: int = 0  # of the evidence
     extra_qty: str | None = None
     count: int = 1
+    is_shown: bool = True
+    cl_ord_id: str | None = None
 
     @property
     def severity(self) -> Severity:
         return SEVERITIES[self.kind]
 
+    @property
+    def needs_action(self) -> bool:
+        return self.severity == "error" or self.kind == "possible_retry"
+
 
 class Findings:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._groups: dict[Hashable, Finding] = {}
+        self._groups: dict[Hashable, ReplayFinding] = {}
 
     def add(
         self,
         kind: str,
-        where: Logged,
+        where: LogEntry,
         message: str,
-        evidence: Sequence[Logged] = (),
+        evidence: Sequence[LogEntry] = (),
         *,
-        cl_ord_id: str | None = None,
+        orders: tuple[int, ...] = (),
         group: Hashable = None,
+        left_out: int = 0,
         extra_qty: str | None = None,
     ) -> None:
-        """Findings of one kind, session, order and `group` become one."""
-        session, evidence = where.flow.session, evidence or [where]
-        times = [logged.at for logged in evidence]
-        if not self._scope.holds(session, min(times), max(times)):
-            return
-        key, place = (kind, session, cl_ord_id, group), (where.source, where.line)
-        if finding := self._groups.get(key):
-            finding.count += 1
-            if finding.count <= PLACES_MAX:
-                finding.places.append(place)
-            return
-        if len(evidence) > EVIDENCE_MAX:
-            evidence = [*evidence[: EVIDENCE_MAX // 2], *evidence[-EVIDENCE_MAX // 2 :]]
-        refs = [logged.ref for logged in evidence]
-        self._groups[key] = Finding(
-            kind, message, session, cl_ord_id, [place], where.ref, refs, extra_qty
-        )
+        """Findings of one kind, session, order and `group` become one.
 
-    def worst_first(self) -> list[Finding]:
+        One about an order is shown with that order. Any other is shown if it is in the scope.
+        """
+        session = where.flow.session
+        is_shown = not orders and self._scope.holds(session, where.at, where.at)
+        refs = [logged.ref for logged in evidence or [where]]
+        places = [(where.source, where.line)]
+        finding = ReplayFinding(
+            kind, message, places, session, orders, where.ref, refs, left_out, extra_qty
+        )
+        finding.is_shown = is_shown
+        self._merge((kind, session, orders, group, is_shown), finding)
+
+    def add_for_file(self, kind: str, source: int, line: int, message: str) -> None:
+        """No filter hides it: nobody knows what the unread part holds."""
+        self._merge((kind, source, message), ReplayFinding(kind, message, [(source, line)]))
+
+    def _merge(self, key: Hashable, finding: ReplayFinding) -> None:
+        first = self._groups.setdefault(key, finding)
+        if first is not finding:
+            first.count += 1
+            if first.count <= PLACES_MAX:
+                first.places += finding.places
+
+    def worst_first(self) -> list[ReplayFinding]:
         return sorted(self._groups.values(), key=lambda one: (_RANKS[one.kind], one.places[0]))
 
 

@@ -1,4 +1,4 @@
-"""The first pass: counts every message, follows the numbers, and gathers each order's thread."""
+"""The first pass: counts every message, follows the numbers, and gathers each order's chain."""
 
 import re
 from array import array
@@ -10,122 +10,137 @@ from msgspec import Struct
 
 from fixsafe.replay.findings import Findings
 from fixsafe.replay.scanning import CUT_OFF, Found
-from fixsafe.replay.secrets import SENSITIVE_TAGS, Secrets
-from fixsafe.replay.sessions import Flow, Run, Session
+from fixsafe.replay.secrets import Secrets
+from fixsafe.replay.sessions import CompIds, Flow, LoggedSession, SeqRange
 from fixsafe.replay.sources import Source
-from fixsafe.replay.spool import Logged, Spool
+from fixsafe.replay.spool import LogEntry, Spool
+from fixsafe.replay.subids import regroup
+from fixsafe.replay.templates import Templates
 from fixsafe.wire import tags
-from fixsafe.wire.message import scan, split, whole_number
+from fixsafe.wire.message import split, whole_number
 from fixsafe.wire.timestamps import parse_utc
 
 NEW_TYPES = frozenset({"D", "AB"})
 REQUEST_TYPES = NEW_TYPES | {"F", "G", "AC", "H"}
 
 _REQUESTS = frozenset(name.encode() for name in REQUEST_TYPES)
+_NEW = frozenset(name.encode() for name in NEW_TYPES)
 _ABOUT_ORDERS = _REQUESTS | {b"8", b"9"}
 _NOTABLE = frozenset({b"A", b"2", b"3", b"4", b"j", b"AF", b"BE"})
-_SENSITIVE = frozenset(b"%d" % tag for tag in SENSITIVE_TAGS)
-# Reading a few fields is much quicker than reading all, which the second pass does. These are the
-# header's, the ClOrdIDs and `_SENSITIVE`, merged by first digit for speed.
-_HEAD = re.compile(
-    rb"\x01(3(?:4|5|55)|4[139]|5(?:[268]|5[34])|1(?:1|48|328|40[24])|213|89|9(?:[16]|2[57]))"
-    rb"=([^\x01]*)"
-)
 _COUNTER = re.compile(rb"(\D*)(\d{1,30})")
-_BY_ORDER_ID = b"\x01"  # begins the name of a thread that is known by its OrderID
-_SAMPLES_MAX = 25
-HELD_MAX = 20_000  # messages of one thread that stay parsed
+_BY_ORDER_ID = b"\x01"  # begins the name of a chain that is known by its OrderID
+_SAMPLES_MAX = 25  # in an hour, or after a Logon
+HELD_MAX = 20_000  # messages of one chain that stay parsed
 
 
-class Thread(Struct, gc=False):
+_Route = tuple[bytes, tuple[bytes, ...]]  # BeginString; the CompIDs, SubIDs and LocationIDs
+
+
+class Chain(Struct, gc=False):
     """The messages under ClOrdIDs that refer to each other: as a rule, those of one order."""
 
     refs: "array[int]"
-    joined: "list[Thread] | None" = None
+    joined: "list[Chain] | None" = None
 
 
-class Book:
-    """The threads of the orders that one party sent to another."""
+class ChainIndex:
+    """The chains of the orders that one party sent to another."""
 
     def __init__(self) -> None:
-        self.threads: dict[bytes, Thread] = {}
-        self.placed: list[Thread] = []
+        self.chains: dict[bytes, Chain] = {}
+        self.placed: list[Chain] = []
         self.has_unnamed = False
 
-    def thread(self, name: bytes, earlier_name: bytes | None) -> Thread:
-        threads = self.threads
-        thread = threads.get(name)
+    def chain(self, name: bytes, earlier_name: bytes | None) -> Chain:
+        chains = self.chains
+        chain = chains.get(name)
         if not earlier_name:
-            return thread or threads.setdefault(name, Thread(array("Q")))
-        earlier = threads.setdefault(earlier_name, thread or Thread(array("Q")))
-        if thread is None:
-            thread = threads[name] = earlier
-        elif thread is not earlier:
-            for one, other in ((thread, earlier), (earlier, thread)):
+            return chain or chains.setdefault(name, Chain(array("Q")))
+        earlier = chains.setdefault(earlier_name, chain or Chain(array("Q")))
+        if chain is None:
+            chain = chains[name] = earlier
+        elif chain is not earlier:
+            for one, other in ((chain, earlier), (earlier, chain)):
                 one.joined = one.joined or []
                 one.joined.append(other)
-        return thread
+        return chain
 
 
-class Index:
-    def __init__(self, findings: Findings) -> None:
-        self.flows: list[Flow] = []
-        self.spool = Spool(self.flows)
-        self.secrets = Secrets()
-        self.sessions: list[Session] = []
-        self.samples: dict[Flow, list[Thread]] = {}  # a few orders, to compare the clocks by
+class LogIndex:
+    def __init__(self, findings: Findings, secrets: Secrets) -> None:
+        self.flows: list[Flow] = []  # by number; `close` may give one flow several
+        self._templates = Templates()
+        self.spool = Spool(self.flows, self._templates)
+        self.secrets = secrets
+        self.sessions: list[LoggedSession] = []  # `close` lists them
         self.fallen: dict[int, int] = {}  # an order with a lower ClOrdID -> the one before
+        self.flawed: dict[str, array[int]] = {}  # refs, by flaw
         self.rejects: list[int] = []
         self.forced_resets: list[int] = []
         self._findings = findings
-        self._routes: dict[tuple[bytes, bytes, bytes], tuple[Flow, Book, Book]] = {}
-        self._books: dict[tuple[bytes, bytes], Book] = {}
+        self._routes: dict[_Route, tuple[Flow, ChainIndex, ChainIndex]] = {}
+        self._comp_ids: dict[tuple[bytes, ...], CompIds] = {}
+        self._chains: dict[tuple[bytes, bytes], ChainIndex] = {}
         self._stamp, self._time = b"", 0.0  # of the last message that gave one
 
-    def read(self, number: int, source: Source, messages: Iterable[Found]) -> bool:
-        """False if the source has not even a part of a message."""
-        line, flaw = 0, None
+    def read(self, number: int, source: Source, messages: Iterable[Found]) -> None:
+        line, flaw, has_part = 0, None, False
         for line, raw, flaw in messages:
-            flow = self.add(number, line, raw, flaw)
-            source.messages += flaw is not CUT_OFF
-        if source.is_cut and line and flaw is not CUT_OFF:
-            last = self.spool.get(self._keep(number, line, flow, 0, raw))
+            if raw:
+                self.add(number, line, raw, flaw)
+            else:
+                text = f"A message was left out, as {flaw}."
+                self._findings.add_for_file("truncated", number, line, text)
+            if raw and flaw is not CUT_OFF:
+                source.messages += 1
+            elif not source.messages and not has_part:
+                source.problem = f"line {line} has a part of a message, but {flaw}"
+                has_part = True
+        if source.is_cut and source.messages and flaw is not CUT_OFF:
             text = "The compressed file breaks off after this message."
-            self._findings.add("truncated", last, text, group=number)
-        return line > 0
+            self._findings.add_for_file("truncated", number, line, text)
 
     def add(self, source: int, line: int, raw: bytes, flaw: str | None = None) -> Flow:
-        fields = _HEAD.findall(raw)
-        head = dict(fields)
-        is_plain = not flaw and _SENSITIVE.isdisjoint(head)
-        if len(head) != len(fields):  # it quotes another message, or repeats a tag
-            head = {b"%d" % tag: value for tag, value in reversed(list(scan(raw)))}
-        get = head.get
-        route = (raw[2:9], get(b"49", b""), get(b"56", b""))
+        head, template, is_sensitive = self._templates.head(raw)
+        msg_type, number, stamp, poss_dup, name, earlier_name = head[:6]
+        route = raw[2:9], head[6:]
         flow, sent, received = self._routes.get(route) or self._open(route, raw)
-        if (stamp := get(b"52", b"")) != self._stamp:
+        if stamp != self._stamp:
             self._stamp, self._time = stamp, _seconds(stamp) or self._time
-        time = self._time
-        number, msg_type = get(b"34", b""), get(b"35", b"")
+        time, pair, speaker = self._time, flow.session.comp_ids, flow.number & 1
+        if pair.source != source:
+            pair.source, pair.speaker, pair.other_time = source, speaker, 0.0
+        elif pair.speaker != speaker:
+            pair.speaker, pair.other_time = speaker, pair.time
+            pair.turns += 1
+        pair.time = time
         seq = int(number) if number.isdigit() and len(number) < 19 else 0
         ref = 0
         is_about_order = msg_type in _ABOUT_ORDERS
-        if is_about_order and is_plain:
-            ref = self.spool.add(source, line, flow, time, seq, raw)
-        elif is_about_order or flaw or msg_type in _NOTABLE:
-            if msg_type in (b"A", b"BE"):
+        if is_about_order and not (flaw or is_sensitive):
+            ref = self.spool.add(source, line, flow, time, seq, raw, template)
+        else:
+            if is_sensitive or msg_type in (b"A", b"BE"):
                 self.secrets.learn(raw)
-            ref = self._keep(source, line, flow, seq, raw)
-        if flaw:
-            self._flag(self.spool.get(ref), flaw)
-            if flaw is CUT_OFF:
-                return flow
+            if is_about_order or flaw or msg_type in _NOTABLE:
+                ref = self._keep(source, line, flow, seq, raw)
+            if flaw:
+                self.flawed.setdefault(flaw, array("Q")).append(ref)
+                if flaw is CUT_OFF:
+                    return flow
 
         flow.types[msg_type] += 1
-        is_resent, last = get(b"43") == b"Y", seq
+        is_resent, last = poss_dup == b"Y", seq
         flow.resent += is_resent
-        if is_about_order:
-            self._file(sent if msg_type in _REQUESTS else received, flow, head, raw, ref)
+        if msg_type in _NEW:
+            self._note_new(flow, name, ref, sent)
+        elif is_about_order:
+            known = sent if msg_type in _REQUESTS else received
+            if not earlier_name and (not name or msg_type in (b"F", b"G")):
+                order_id = split(raw).values.get(tags.ORDER_ID)
+                earlier_name = _BY_ORDER_ID + order_id.encode() if order_id else b""
+                known.has_unnamed = True
+            known.chain(name or earlier_name or _BY_ORDER_ID * 2, earlier_name).refs.append(ref)
         elif msg_type in _NOTABLE:
             last = self._note(self.spool.get(ref), received)
             is_resent = is_resent or msg_type == b"4"
@@ -136,105 +151,109 @@ class Index:
             run.last, run.last_time = last, time
         elif not (run and is_same_file and last == run.last and time == run.last_time):
             ref = ref or self._keep(source, line, flow, seq, raw)
-            flow.runs.append(Run(seq, last, time, time, source, ref, is_resent, msg_type == b"A"))
-            setattr(flow, "resending" if is_resent else "live", flow.runs[-1])
-        session = flow.session
-        if session.speaker is not flow:
-            other = flow.reverse.live
-            session.turns += other is not None and other.source == source
-            session.speaker = flow
+            run = SeqRange(seq, last, time, time, source, ref, is_resent, msg_type == b"A")
+            flow.runs.append(run)
+            setattr(flow, "resending" if is_resent else "live", run)
         return flow
 
     def _keep(self, source: int, line: int, flow: Flow, seq: int, raw: bytes) -> int:
         """The spool is a file, so a secret must not reach it."""
         return self.spool.add(source, line, flow, self._time, seq, self.secrets.masked(raw))
 
+    def close(self) -> None:
+        """Settle the sessions, once all is read."""
+        for pair in self._comp_ids.values():
+            groups = regroup(list(pair.sessions.values()))
+            for session, *others in groups:
+                for other in others:
+                    session.alias = session.alias or other.alias
+                    for flow, absorbed in zip(session.flows, other.flows, strict=True):
+                        flow.absorb(absorbed)
+                        self.flows[absorbed.number] = flow
+                if len(groups) == 1:
+                    session.sub_ids = "", ""
+                session.is_interleaved = pair.turns > 1
+                one, back = session.flows
+                one.close()
+                back.close()
+                if back.types[b"D"] + one.types[b"8"] > one.types[b"D"] + back.types[b"8"]:
+                    session.turn_around()
+                session.take_name(self.secrets.party)
+                if one.types or back.types:  # a cut-off message may have left half a name
+                    self.sessions.append(session)
+
     @property
     def filed(self) -> int:
-        """How many messages the threads hold."""
-        return sum(flow.types[name] for flow in self.flows for name in _ABOUT_ORDERS)
+        """How many messages the chains hold."""
+        return sum(flow.types[name] for flow in set(self.flows) for name in _ABOUT_ORDERS)
 
-    def take_threads(self) -> Iterator[list[Logged]]:
-        """Each thread's messages, once. Those with a new order come first, and claim the rest."""
-        for book in self._books.values():
-            for threads in (book.placed, book.threads.values()):
-                for thread in threads:
-                    if thread.refs or thread.joined:
-                        yield self._take(book, thread)
-            book.placed.clear()
-            book.threads.clear()
+    def take_chains(self) -> Iterator[list[LogEntry]]:
+        """Each chain's messages, once. Those with a new order come first, and claim the rest."""
+        for known in self._chains.values():
+            for chains in (known.placed, known.chains.values()):
+                for chain in chains:
+                    if chain.refs or chain.joined:
+                        yield self._take(known, chain)
+            known.placed.clear()
+            known.chains.clear()
 
-    def _take(self, book: Book, first: Thread) -> list[Logged]:
-        taken: list[Logged] = []
+    def _take(self, known: ChainIndex, first: Chain) -> list[LogEntry]:
+        taken: list[LogEntry] = []
         waiting = [first]
         while waiting:
-            thread = waiting.pop()
-            is_long = len(taken) + len(thread.refs) > HELD_MAX
-            messages = list(map(self.spool.get_lightly if is_long else self.spool.get, thread.refs))
+            chain = waiting.pop()
+            is_long = len(taken) + len(chain.refs) > HELD_MAX
+            messages = list(map(self.spool.get_lightly if is_long else self.spool.get, chain.refs))
             taken += messages
-            waiting += thread.joined or ()
-            del thread.refs[:]
-            thread.joined = None
-            for logged in messages if book.has_unnamed else ():
+            waiting += chain.joined or ()
+            del chain.refs[:]
+            chain.joined = None
+            for logged in messages if known.has_unnamed else ():
                 name = _BY_ORDER_ID + logged.message.values.get(tags.ORDER_ID, "").encode()
-                if name in book.threads:
-                    waiting.append(book.threads[name])
+                if name in known.chains:
+                    waiting.append(known.chains[name])
         return taken
 
-    def _open(self, route: tuple[bytes, bytes, bytes], raw: bytes) -> tuple[Flow, Book, Book]:
-        version, sender, target = route
-        if known := self._routes.get((version, target, sender)):
-            flow = known[0].reverse
-        else:
-            one, other = sender.decode(errors="replace"), target.decode(errors="replace")
-            session = Session(
-                split(raw).values[tags.BEGIN_STRING][:11], one, other, len(self.flows)
-            )
-            self.sessions.append(session)
-            self.flows += session.flows
-            flow = session.flows[0]
-        sent = self._books.setdefault((sender, target), Book())
-        received = self._books.setdefault((target, sender), Book())
-        return self._routes.setdefault(route, (flow, sent, received))
+    def _open(self, route: _Route, raw: bytes) -> tuple[Flow, ChainIndex, ChainIndex]:
+        version, (sender, target, *subs) = route
+        sub_ids = (b"/".join(filter(None, subs[::2])), b"/".join(filter(None, subs[1::2])))
+        side = sender != target and (version, target, sender) in self._comp_ids
+        key = (version, target, sender) if side else (version, sender, target)
+        if key not in self._comp_ids:
+            begin_string = split(raw).values[tags.BEGIN_STRING][:11]
+            self._comp_ids[key] = CompIds(begin_string, _text(sender), _text(target))
+        pair, sub_ids = self._comp_ids[key], sub_ids[::-1] if side else sub_ids
+        if sub_ids not in pair.sessions:
+            names = _text(sub_ids[0]), _text(sub_ids[1])
+            pair.sessions[sub_ids] = LoggedSession(pair, names, len(self.flows))
+            self.flows += pair.sessions[sub_ids].flows
+        sent = self._chains.setdefault((sender, target), ChainIndex())
+        received = self._chains.setdefault((target, sender), ChainIndex())
+        return self._routes.setdefault(route, (pair.sessions[sub_ids].flows[side], sent, received))
 
-    def _flag(self, logged: Logged, flaw: str) -> None:
-        if flaw is CUT_OFF:
-            text = f"A message was left out, as {flaw}."
-            self._findings.add("truncated", logged, text, group=logged.source)
-        else:
-            text = f"A message was read although {flaw}: it was edited, or damaged on its way."
-            self._findings.add("bad_checksum", logged, text, group=logged.source)
-
-    def _file(self, book: Book, flow: Flow, head: dict[bytes, bytes], raw: bytes, ref: int) -> None:
-        name, earlier_name = head.get(b"11", b""), head.get(b"41")
-        if head[b"35"] in (b"D", b"AB"):
-            thread = book.thread(name, None)
-            book.placed.append(thread)
-            self._note_new(flow, name, ref, thread)
-        else:
-            if not earlier_name and (not name or head[b"35"] in (b"F", b"G")):
-                order_id = split(raw).values.get(tags.ORDER_ID)
-                earlier_name = _BY_ORDER_ID + order_id.encode() if order_id else None
-                book.has_unnamed = True
-            thread = book.thread(name or earlier_name or _BY_ORDER_ID * 2, earlier_name)
-        thread.refs.append(ref)
-
-    def _note_new(self, flow: Flow, name: bytes, ref: int, thread: Thread) -> None:
+    def _note_new(self, flow: Flow, name: bytes, ref: int, sent: ChainIndex) -> None:
+        chain = sent.chain(name, None)
+        chain.refs.append(ref)
+        sent.placed.append(chain)
         last_name, last_ref = flow.last_id
         flow.last_id = name, ref
         if (len(name), name) < (len(last_name), last_name):
             now, before = _COUNTER.fullmatch(name), _COUNTER.fullmatch(last_name)
             if now and before and now[1] == before[1] and int(now[2]) < int(before[2]):
                 self.fallen[ref] = last_ref
-        if len(samples := self.samples.setdefault(flow, [])) < _SAMPLES_MAX:
-            samples.append(thread)
+        hour = self._time // 3600
+        count = flow.sampled[1] if flow.sampled[0] == hour else 0
+        if count < _SAMPLES_MAX:
+            flow.sampled = hour, count + 1
+            flow.samples.append((self._time, chain))
 
-    def _note(self, logged: Logged, received: Book) -> int:
+    def _note(self, logged: LogEntry, received: ChainIndex) -> int:
         """Take in a session message. Returns the last number that it accounts for."""
         flow, time, message = logged.flow, logged.time, logged.message
         match message.type:
             case "A":
                 flow.logon_times.add(time)
+                flow.sampled = 0, 0
                 if expected := whole_number(message.get(tags.NEXT_EXPECTED_MSG_SEQ_NUM)):
                     flow.asked_again.append((time, expected, inf))
             case "2" if first := whole_number(message.get(tags.BEGIN_SEQ_NO)):
@@ -250,10 +269,14 @@ class Index:
                 self.rejects.append(logged.ref)
                 name = message.get(tags.BUSINESS_REJECT_REF_ID)
                 if name and message.get(tags.REF_MSG_TYPE, "D") in REQUEST_TYPES:
-                    received.thread(name.encode(), None).refs.append(logged.ref)
+                    received.chain(name.encode(), None).refs.append(logged.ref)
                 if seq := whole_number(message.get(tags.REF_SEQ_NUM)):
                     flow.rejects.setdefault(seq, []).append((time, logged.ref))
         return logged.seq
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="replace")
 
 
 def _seconds(stamp: bytes) -> float | None:

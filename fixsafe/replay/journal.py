@@ -5,12 +5,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fixsafe.orders.order import Status
-from fixsafe.replay.index import Index
+from fixsafe.orders.model import Status
+from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.text import reason_of
+from fixsafe.replay.index import LogIndex
 from fixsafe.replay.sessions import Flow
 from fixsafe.replay.sources import Progress, Source
-from fixsafe.store.entries import MessageEntry, OrderEntry, rest_id
 from fixsafe.store.reader import open_reader
+from fixsafe.store.records import MessagesEntry, OrderEntry, rest_id
 
 _DECIDED = frozenset({Status.QUEUED, Status.IN_DOUBT, Status.NOT_PLACED})
 _PROGRESS_STEP = 10_000
@@ -40,67 +42,55 @@ class Decisions:
 
 
 def read_journal(
-    number: int, source: Source, index: Index, decisions: Decisions, progress: Progress
+    number: int, source: Source, index: LogIndex, decisions: Decisions, progress: Progress
 ) -> int:
     """Read up to the last commit, beside a running gateway. Returns the count of messages."""
     flows: dict[str, Flow] = {}
-    latest: dict[int, Decision] = {}
-    names: dict[int, tuple[Flow | None, str]] = {}
-    over_rest: set[str] = set()  # sessions
+    first_flows: dict[int, Flow | None] = {}  # by order number: its session's when it left
+    latest: dict[int, int] = {}  # the position of each order's last entry
     looked_up: set[str] = set()  # sessions that FIX messages alone may not explain
-    sent_by_fix: set[int] = set()
-    count = 0
+    count = reported = 0
     with open_reader(Path(source.path)) as reader:
         end = reader.position()
-        for position, entry in reader.entries(0, end):
-            if isinstance(entry, MessageEntry) and rest_id(entry.data):
-                over_rest.add(entry.session)
-                looked_up.add(entry.session)
-            elif isinstance(entry, MessageEntry):
-                over_rest.discard(entry.session)
-                flow = index.add(number, position, entry.data)
-                flow.session.alias = entry.session
-                flows[entry.session] = flow if entry.direction == "out" else flow.reverse
-                count += 1
+        for last, entry in reader.entries(0, end):
+            if isinstance(entry, MessagesEntry):
+                first = last - len(entry.data) + 1
+                for position, (way, data) in enumerate(
+                    zip(entry.directions, entry.data, strict=True), first
+                ):
+                    if rest_id(data):
+                        looked_up.add(entry.session)
+                        continue
+                    flow = index.add(number, position, data)
+                    flow.session.alias = entry.session
+                    flows[entry.session] = flow if way == "out" else flow.reverse
+                    count += 1
             elif isinstance(entry, OrderEntry):
-                order = entry.change.order
-                decide = _rest_decision if order.session in looked_up else _decision
-                latest[order.number] = decide(entry)
-                if any(sent.ticket for link in entry.change.requests for sent in link.attempts):
-                    sent_by_fix.add(order.number)
-                if order.session in over_rest and order.number not in sent_by_fix:
-                    names.pop(order.number, None)
-                elif order.cl_ord_id and order.number not in names:
-                    names[order.number] = flows.get(order.session), order.cl_ord_id
-            if position % _PROGRESS_STEP == 0:
-                progress(source.size * _PROGRESS_STEP // end)
-    for order_number, decision in latest.items():
-        if order_number in names:
-            decisions.sent[names[order_number]] = decision
-        else:
-            decisions.unsent.append(decision)
+                latest[entry.number] = last
+                if entry.status is not Status.QUEUED:
+                    first_flows.setdefault(entry.number, flows.get(entry.session))
+            if last - reported >= _PROGRESS_STEP:
+                progress(source.size * (last - reported) // end)
+                reported = last
+        for order_number, position in latest.items():
+            with reader.snapshot(with_indexes=False) as store:
+                order = store.order_at(position)
+            assert order is not None
+            decision, new = _decision(order, order.session in looked_up), order.chain[0]
+            if new.cl_ord_id and new.attempts[0].envelope.seq:
+                decisions.sent[first_flows.get(order_number), new.cl_ord_id] = decision
+            else:
+                decisions.unsent.append(decision)
     return count
 
 
-def _rest_decision(entry: OrderEntry) -> Decision:
-    order, decision = entry.change.order, _decision(entry)
-    decision.status, decision.reason = order.status, order.reason
-    decision.filled_qty = order.filled_qty
-    decision.cl_ord_id, decision.order_id = order.cl_ord_id, order.order_id
-    return decision
-
-
-def _decision(entry: OrderEntry) -> Decision:
-    order, terms = entry.change.order, entry.change.order.terms
-    is_decided = order.status in _DECIDED or order.resolution is not None or not order.known
-    return Decision(
-        order.key,
-        order.session,
-        order.created_at,
-        terms.symbol,
-        terms.side,
-        terms.qty,
-        order.status if is_decided else None,
-        order.reason if is_decided else None,
-        order.resolution.filled_qty if order.resolution else None,
-    )
+def _decision(order: OrderRecord, is_looked_up: bool) -> Decision:
+    params, why = order.params, reason_of(order)
+    about = order.key, order.session, order.created_at, params.symbol, params.side, params.qty
+    if is_looked_up:
+        names = order.cl_ord_id, order.order_id
+        return Decision(*about, order.status, why and why[1], order.filled_qty, *names)
+    if order.status in _DECIDED or order.resolution or not order.is_acknowledged:
+        said = order.resolution.filled_qty if order.resolution else None
+        return Decision(*about, order.status, why and why[1], said)
+    return Decision(*about, None, None, None)

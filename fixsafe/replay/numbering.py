@@ -1,18 +1,27 @@
-"""The findings about sessions: gaps, resets and rejects."""
+"""The findings about sessions: gaps, resets, rejects and damaged messages."""
 
 from collections.abc import Iterator
 
 from fixsafe.replay.decoding import dictionary_for
 from fixsafe.replay.findings import Findings
-from fixsafe.replay.index import Index
+from fixsafe.replay.index import LogIndex
+from fixsafe.replay.scanning import CUT_OFF
 from fixsafe.replay.sessions import Flow
-from fixsafe.replay.spool import Logged
+from fixsafe.replay.spool import LogEntry
 from fixsafe.wire import msg_types, tags
 
 
-def examine_sessions(index: Index, findings: Findings) -> None:
-    for flow in index.flows:
-        _flag_numbers(flow, index, findings)
+def examine_sessions(index: LogIndex, findings: Findings) -> None:
+    for session in index.sessions:
+        for flow in session.flows:
+            _flag_numbers(flow, index, findings)
+    for flaw, refs in index.flawed.items():
+        kind, text = "truncated", f"A message was left out, as {flaw}."
+        if flaw is not CUT_OFF:
+            kind = "bad_checksum"
+            text = f"A message was read although {flaw}: it was edited, or damaged on its way."
+        for logged in map(index.spool.get, refs):
+            findings.add(kind, logged, text, group=logged.source)
     for reset in _once(index, index.forced_resets):
         text = (
             f"{reset.flow.sender} forced its numbers to {reset.message.get(tags.NEW_SEQ_NO)} with "
@@ -23,7 +32,7 @@ def examine_sessions(index: Index, findings: Findings) -> None:
         _flag_reject(reject, index, findings)
 
 
-def _flag_numbers(flow: Flow, index: Index, findings: Findings) -> None:
+def _flag_numbers(flow: Flow, index: LogIndex, findings: Findings) -> None:
     is_extract = not any(flow.types[name.encode()] for name in msg_types.SESSION_ONLY)
     for gap in flow.gaps:
         numbers = (
@@ -46,7 +55,7 @@ def _flag_numbers(flow: Flow, index: Index, findings: Findings) -> None:
         findings.add("sequence_reset", index.spool.get(run.ref), text, group=(flow, run.is_logon))
 
 
-def _flag_reject(reject: Logged, index: Index, findings: Findings) -> None:
+def _flag_reject(reject: LogEntry, index: LogIndex, findings: Findings) -> None:
     message, dictionary = reject.message, dictionary_for(reject.message)
     tag = tags.SESSION_REJECT_REASON if message.type == "3" else tags.BUSINESS_REJECT_REASON
     code, ref_type = message.get(tag) or "", message.get(tags.REF_MSG_TYPE) or ""
@@ -58,7 +67,7 @@ def _flag_reject(reject: Logged, index: Index, findings: Findings) -> None:
     findings.add("reject", reject, text, group=group)
 
 
-def _once(index: Index, refs: list[int]) -> Iterator[Logged]:
+def _once(index: LogIndex, refs: list[int]) -> Iterator[LogEntry]:
     """Without the copies that overlapping files and resends make."""
     seen = set()
     for logged in map(index.spool.get, refs):

@@ -7,151 +7,239 @@ from operator import attrgetter
 from pathlib import Path
 
 from fixsafe.config.profiles import load_profile
-from fixsafe.errors import InvalidRequest
-from fixsafe.replay.findings import Finding, Findings, Scope
-from fixsafe.replay.index import Index
+from fixsafe.errors import ConfigError, InvalidRequest
+from fixsafe.replay.clocks import compare_clocks
+from fixsafe.replay.decoding import ids
+from fixsafe.replay.findings import Findings, ReplayFinding, Scope
+from fixsafe.replay.index import NEW_TYPES, LogIndex
 from fixsafe.replay.journal import Decisions, read_journal
 from fixsafe.replay.numbering import examine_sessions
-from fixsafe.replay.ordering import as_made, compare_clocks, in_order
-from fixsafe.replay.placement import Placement
+from fixsafe.replay.ordering import as_made, in_order
+from fixsafe.replay.retries import flag_retries
 from fixsafe.replay.scanning import scan
-from fixsafe.replay.sessions import Session
-from fixsafe.replay.sources import Source, find_sources, read_chunks
-from fixsafe.replay.spool import Logged
+from fixsafe.replay.secrets import Secrets
+from fixsafe.replay.sessions import LoggedSession
+from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, find_sources, open_logs
+from fixsafe.replay.spool import LogEntry
+from fixsafe.replay.tracked import TrackedOrder
 from fixsafe.replay.tracker import Tracker
-from fixsafe.replay.verdicts import Judge, Order, without_messages
+from fixsafe.replay.verdicts import OrderChecker, ReplayedOrder, without_messages
 from fixsafe.venues.profile import Profile
-from fixsafe.wire import tags
+from fixsafe.wire.message import split
 
 # Told the stage, how much more of it is done, and its total (0 if that is unknown).
 Progress = Callable[[str, int, int], None]
 
 _EVERYTHING = Scope()
 _PROGRESS_STEP = 1000
+_SESSIONS_NAMED_MAX = 20
 
 
 @dataclass
 class Replay:
-    sources: list[Source]
-    index: Index
-    sessions: list[Session] = field(default_factory=list)
-    orders: list[Order] = field(default_factory=list)  # those with a NewOrderSingle in the log
-    other_orders: list[Order] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    """The lists hold what is in the scope. The verdict rests on `whole_*`."""
+
+    index: LogIndex
+    scope: Scope
+    sources: list[Source] = field(default_factory=list)
+    sessions: list[LoggedSession] = field(default_factory=list)
+    orders: list[ReplayedOrder] = field(default_factory=list)  # with a NewOrderSingle in the log
+    other_orders: list[ReplayedOrder] = field(default_factory=list)
+    findings: list[ReplayFinding] = field(default_factory=list)
+    whole_orders: list[ReplayedOrder] = field(default_factory=list)
+    whole_findings: list[ReplayFinding] = field(default_factory=list)
 
     @property
     def has_errors(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 
-    def narrow(self, name: str) -> None:
-        """Keep only the orders with this ClOrdID, OrderID or key, and their findings."""
-        self.orders = [order for order in self.orders if order.is_called(name)]
-        self.other_orders = [order for order in self.other_orders if order.is_called(name)]
-        kept = {order.identity for order in (*self.orders, *self.other_orders)}
-        self.findings = [one for one in self.findings if (one.session, one.cl_ord_id) in kept]
-
 
 @contextmanager
 def replay(
-    paths: Sequence[str], scope: Scope = _EVERYTHING, progress: Progress = lambda *_: None
+    paths: Sequence[str],
+    scope: Scope = _EVERYTHING,
+    progress: Progress = lambda *_: None,
+    profile_name: str = "fix44",
 ) -> Iterator[Replay]:
     """The result's messages can be read until the block ends."""
-    findings, decisions = Findings(scope), Decisions()
-    result = Replay(find_sources(paths), Index(findings))
-    with closing(result.index.spool):
-        _read(result, decisions, progress)
+    profile, findings, decisions = _load(profile_name), Findings(scope), Decisions()
+    switch = profile.logon.cancel_on_disconnect
+    secrets = Secrets(public_tags=[*profile.logon.constants, *([switch.tag] if switch else [])])
+    result = Replay(LogIndex(findings, secrets), scope)
+    index = result.index
+    with closing(index.spool):
+        _read(result, find_sources(paths), findings, decisions, progress)
         if not any(source.messages for source in result.sources) and not decisions.unsent:
-            raise _no_message(", ".join(paths))
-        _settle_sessions(result, scope, decisions)
-        examine_sessions(result.index, findings)
-        _judge(result, scope, findings, decisions, progress)
-        result.findings = findings.worst_first()
+            source = next((one for one in result.sources if one.problem), None)
+            raise _no_message(source or Source(", ".join(paths)))
+        index.close()
+        _choose_sessions(result, decisions)
+        compare_clocks(index)
+        examine_sessions(index, findings)
+        tracker = Tracker(profile.answers, findings)
+        _judge(result, tracker, OrderChecker(index, findings, decisions), progress)
+        for decision in decisions.unsent:
+            order = without_messages(decision)
+            is_in_time = scope.since <= decision.at <= scope.until
+            order.is_shown = is_in_time and scope.session in (None, decision.session)
+            result.other_orders.append(order)
+        result.whole_orders = result.orders + result.other_orders
+        flag_retries(result.whole_orders, index.spool, findings)
+        result.whole_findings = findings.worst_first()
+        _narrow(result)
         yield result
 
 
-def _read(result: Replay, decisions: Decisions, progress: Progress) -> None:
-    total = sum(source.size for source in result.sources)
+def _load(name: str) -> Profile:
+    try:
+        profile = load_profile(name, Path())
+    except ConfigError as error:
+        raise InvalidRequest(f"--profile: {error}") from None
+    if not isinstance(profile, Profile):
+        raise InvalidRequest(f"--profile: {name} is for REST; give a FIX venue's profile")
+    return profile
+
+
+def _read(
+    result: Replay,
+    files: list[Source],
+    findings: Findings,
+    decisions: Decisions,
+    progress: Progress,
+) -> None:
+    sources, total = result.sources, sum(file.size for file in files)
 
     def advance(count: int) -> None:
         progress("Reading", count, total)
 
-    for number, source in enumerate(result.sources):
-        if source.is_store:
-            source.messages = read_journal(number, source, result.index, decisions, advance)
+    def flag(cause: object) -> None:
+        text = f"This file could not be read, so orders may be missing: {cause}."
+        findings.add_for_file("unreadable_file", len(sources) - 1, 0, text)
+
+    for file in files:
+        if file.is_store:
+            file.messages = read_journal(len(sources), file, result.index, decisions, advance)
+            sources.append(file)
             continue
-        has_fix = result.index.read(number, source, scan(read_chunks(source, advance)))
-        if source.must_have_fix and not has_fix:
-            raise _no_message(source.name)
+        try:
+            for log, chunks in open_logs(file, advance):
+                sources.append(log)
+                result.index.read(len(sources) - 1, log, scan(chunks))
+                if not (log.messages or log.is_companion):
+                    if log.is_named:
+                        raise _no_message(log)
+                    if log.problem:
+                        flag(log.problem)
+        except UnreadableFile as cause:
+            if file.is_named:
+                raise cannot_read(file.name, cause) from None
+            if not sources or sources[-1] is not file:
+                sources.append(file)
+            file.problem = str(cause)
+            flag(cause)
 
 
-def _no_message(name: str) -> InvalidRequest:
+def _no_message(source: Source) -> InvalidRequest:
+    cause = source.problem or "nothing runs from 8=FIX to 10=nnn"
     return InvalidRequest(
-        f"no FIX message in {name}: nothing runs from 8=FIX to 10=nnn. Give a message log, as "
-        "plain text (not UTF-16) or gzip. Name a folder to have its other files skipped."
+        f"no FIX message in {source.name}: {cause}. Give a message log, or name a folder to have "
+        "its other text files skipped."
     )
 
 
-def _settle_sessions(result: Replay, scope: Scope, decisions: Decisions) -> None:
-    index = result.index
-    for flow in index.flows:
-        flow.close()
-    compare_clocks(index)
-    # A cut-off message may have left a session with half a name.
-    sessions = [one for one in index.sessions if any(flow.types for flow in one.flows)]
-    for session in sessions:
-        one, other = session.flows
-        if other.types[b"D"] + one.types[b"8"] > one.types[b"D"] + other.types[b"8"]:
-            session.flows = other, one
-    name = scope.session
+def _choose_sessions(result: Replay, decisions: Decisions) -> None:
+    sessions, name = result.index.sessions, result.scope.session
     result.sessions = [session for session in sessions if not name or session.is_called(name)]
     if name and not result.sessions and all(one.session != name for one in decisions.unsent):
-        names = ", ".join(session.name for session in sessions[:20])
+        names = ", ".join(session.name for session in sessions[:_SESSIONS_NAMED_MAX])
+        names += ", ..." if len(sessions) > _SESSIONS_NAMED_MAX else ""
         raise InvalidRequest(f"--session: there is no session {name}; use one of {names}")
 
 
-def _judge(
-    result: Replay, scope: Scope, findings: Findings, decisions: Decisions, progress: Progress
-) -> None:
-    index = result.index
-    generic = load_profile("fix44", Path())
-    assert isinstance(generic, Profile)
-    tracker = Tracker(generic.answers, findings)
-    judge = Judge(index, findings, decisions)
-    total, done = index.filed, 0
-    for thread in index.take_threads():
-        done += len(thread)
+def _judge(result: Replay, tracker: Tracker, checker: OrderChecker, progress: Progress) -> None:
+    index, scope = result.index, result.scope
+    total, done, is_filtered = index.filed, 0, scope != _EVERYTHING
+    has_sub_ids = any(any(session.sub_ids) for session in index.sessions)
+    for chain in index.take_chains():
+        done += len(chain)
         if done >= _PROGRESS_STEP:
             progress("Replaying", done, total)
             done = 0
-        thread = in_order(thread, index.spool)
-        orders = tracker.replay(as_made(thread))
-        shares = _share_out(thread, orders) if len(orders) > 1 else {}
-        for name, uses in orders.items():
-            messages = shares.get(name, thread)
-            order, first = judge.conclude(name, uses, messages), uses[0].first
-            if scope.holds(first.flow.session, messages[0].at, messages[-1].at):
-                is_single = first.message.type == "D" or _has_single(uses)
-                (result.orders if is_single else result.other_orders).append(order)
-    for decision in decisions.unsent:
-        if scope.session in (None, decision.session) and scope.since <= decision.at <= scope.until:
-            result.other_orders.append(without_messages(decision))
-    result.orders.sort(key=attrgetter("time"))
-    result.other_orders.sort(key=attrgetter("time"))
+        for part in _by_session(chain) if has_sub_ids else [chain]:
+            for order, messages, is_listed in _orders(in_order(part, index.spool), tracker):
+                row = checker.conclude(order, messages)
+                if is_filtered:
+                    session = order.first.flow.session
+                    row.is_shown = scope.holds(session, messages[0].at, messages[-1].at)
+                (result.orders if is_listed else result.other_orders).append(row)
 
 
-def _has_single(uses: list[Placement]) -> bool:
-    return any(sent.message.type == "D" for use in uses for sent in use.sendings)
+def _by_session(chain: list[LogEntry]) -> list[list[LogEntry]]:
+    """Sessions that differ in their SubIDs may each count their own ClOrdIDs."""
+    placing = {one.flow.session.sub_ids for one in chain if one.message.type in NEW_TYPES}
+    if len(placing) < 2:
+        return [chain]
+    parts: dict[tuple[str, str], list[LogEntry]] = {}
+    for logged in chain:
+        parts.setdefault(logged.flow.session.sub_ids, []).append(logged)
+    return list(parts.values())
 
 
-def _share_out(thread: list[Logged], orders: dict[str, list[Placement]]) -> dict[str, list[Logged]]:
-    """Reused IDs can tie several orders into one thread. Each gets the messages under its IDs."""
-    owners: dict[str, set[str]] = {}
-    for name, uses in orders.items():
-        for use in uses:
-            for link in use.chain:
-                owners.setdefault(link, set()).add(name)
-    shares: dict[str, list[Logged]] = {}
-    for logged in thread:
-        for name in owners.get(logged.message.get(tags.CL_ORD_ID) or "", ()):
-            shares.setdefault(name, []).append(logged)
-    return shares
+def _orders(
+    chain: list[LogEntry], tracker: Tracker
+) -> list[tuple[TrackedOrder, list[LogEntry], bool]]:
+    """Each order, its messages, and whether it belongs in `Replay.orders`."""
+    made = as_made(chain)
+    orders, owners = tracker.replay(made)
+    if len(orders) == 1:
+        return [(orders[0], chain, _is_single(orders[0]))]
+    owner_of = {logged.ref: id(owner) for logged, owner in zip(made, owners, strict=True)}
+    shares: dict[int, list[LogEntry]] = {}
+    for logged in chain:
+        shares.setdefault(owner_of[logged.ref], []).append(logged)
+    # With no ExecutionReport for any use of a ClOrdID, only the latest is listed.
+    reported = {
+        owner.origin.cl_ord_id
+        for logged, owner in zip(made, owners, strict=True)
+        if logged.message.type == "8"
+    }
+    latest = {order.origin.cl_ord_id: order for order in orders if order.sendings}
+
+    def is_listed(order: TrackedOrder) -> bool:
+        name = order.origin.cl_ord_id
+        return _is_single(order) and (name in reported or latest[name] is order)
+
+    return [(order, shares[id(order)], is_listed(order)) for order in orders if id(order) in shares]
+
+
+def _is_single(order: TrackedOrder) -> bool:
+    return bool(order.sendings) and order.sendings[0].message.type == "D"
+
+
+def _narrow(result: Replay) -> None:
+    """Give each order its findings, and keep what the scope holds."""
+    wanted = {ref for finding in result.whole_findings for ref in finding.orders}
+    by_ref = {order.ref: order for order in result.whole_orders if order.ref in wanted}
+    name = result.scope.order
+    if name is not None:
+        for order in result.whole_orders:
+            order.is_shown = order.is_shown and _has_id(order, name, result.index)
+    for finding in result.whole_findings:
+        if finding.session and name is not None:
+            finding.is_shown = False
+        for order in filter(None, map(by_ref.get, finding.orders)):
+            order.findings += (finding,)
+            finding.cl_ord_id = finding.cl_ord_id or order.cl_ord_id
+            finding.is_shown = finding.is_shown or order.is_shown
+    result.findings = [finding for finding in result.whole_findings if finding.is_shown]
+    for orders in (result.orders, result.other_orders):
+        orders[:] = sorted(filter(attrgetter("is_shown"), orders), key=attrgetter("time"))
+        if name is not None:
+            orders.sort(key=lambda order: not order.is_called(name))
+
+
+def _has_id(order: ReplayedOrder, name: str, index: LogIndex) -> bool:
+    field = b"=%b\x01" % name.encode(errors="replace")
+    refs = (ref for ref in order.refs if index.spool.holds(ref, field))
+    raws = (index.secrets.masked(index.spool.get(ref).message.raw) for ref in refs)
+    return order.is_called(name) or any(name in ids(split(raw)) for raw in raws)

@@ -2,43 +2,50 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
 
+from fixsafe.replay.separators import EQUALS, SEPARATOR, SOH, TRAILERS, WRONG_LENGTH, spelling
+from fixsafe.replay.sources import UnreadableFile
 from fixsafe.wire.framing import MESSAGE_BYTES_MAX
 from fixsafe.wire.message import checksum
 
+JUNK_BYTES_MAX = 256 << 20  # in a row, with no whole message
+BROKEN_MAX = 10_000  # beyond the number of whole messages
+_BROKEN_BYTES = 1024  # searching this far for the end of one counts as one more
 CUT_OFF = "it is cut off before its CheckSum (10)"
-WRONG_LENGTH = "its BodyLength (9) is wrong"
-WRONG_SUM = "its CheckSum (10) is wrong"
 
 # The line, the message with SOH between its fields, and what is wrong with it, if anything.
+# The message is empty where its fields cannot be told apart, as its secrets could not be masked.
 Found = tuple[int, bytes, str | None]
 
-_SOH = b"\x01"
 # Whatever stands between the first two fields is the separator.
 _OPENING = re.compile(
-    rb"8=FIXT?\.\d\.\d(?:SP\d)?(\x01|\\x01|\\0?01|\\u0001|#001|&#x?0?1;|[^\d=\r\n]{1,8})"
-    rb"(?:9=(\d{1,9})\1|(?=9=|35=))"
+    rb"8(%b)FIXT?\.\d\.\d(?:SP\d)?(%b)(?:9=(\d{1,9})\2|(?=(?:9|35)\1))" % (EQUALS, SEPARATOR)
 )
-_OPENING_BYTES_MAX = 48
+_OPENING_BYTES_MAX = 80
 _CUT_OPENING = re.compile(rb"(?<!\d)8=FIX[^\s=]{0,16}(?=\s*\Z)")
+# Signs of a message between those that were found. Each group has its entry in `_TRACE_FLAWS`.
+_TRACE = re.compile(
+    rb"=(?=[\w\0])(?:(FIXT?\.\d\.\d(?:SP\d)?9=\d{1,9}35=)|(\0{1,3}F\0{1,3}I\0{1,3}X)"
+    rb"|((?<=\D35=)\w{1,2}(?:%b)(?:34|49|5[26]|11|37)=|(?<=[\x01|;]10=)\d{3}(?!\d)))" % SEPARATOR
+)
+_TRACE_FLAWS = {
+    1: "the separators between its fields are gone; copy it again with | in place of SOH",
+    2: "it is in another encoding than the start of its file; save all as UTF-8",
+    3: "its BeginString (8) or BodyLength (9) is missing or garbled",
+}
 _QUOTING = re.compile(rb"\D(?:213|96|355|58)=\Z")
 _RAW_DATA = re.compile(rb"\x01(?:90|93|95|212|354)=")
-_LINE_BREAK = re.compile(rb"[\r\n]+")
+# Another line, or a packet's header, in the middle of a value that cannot be free text.
+_SPLICED = re.compile(rb"\x01(?!(?:58|89|91|96|213|355)=)\d{1,9}=[^\x01\n\0]*+[\n\0]")
+_LINE_END = re.compile(rb"[\r\n\0]")
+_CUT_BYTES_MAX = 1024  # that are kept of a message that is cut off
 _MARKS_MAX = 16  # openings and checksums that one message may quote
-_TRAILERS = [b"\x0110=%03d" % total for total in range(256)]
-_TRAILER_BYTES = len(_TRAILERS[0])
-
-
-class _Patterns(NamedTuple):
-    mark: re.Pattern[bytes]  # a checksum (group 1) or an opening
-    boundary: re.Pattern[bytes]  # a separator that is no part of a value
+_TRAILER_BYTES = len(TRAILERS[0])
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[Found]:
-    """Each message as soon as it is whole, however the input is split."""
+    """Each message as soon as it is whole, however the input is split. Raises `UnreadableFile`."""
     scanner = _Scanner()
     for chunk in chunks:
         yield from scanner.feed(chunk, is_last=False)
@@ -49,40 +56,80 @@ class _Scanner:
     def __init__(self) -> None:
         self._kept = b""
         self._line = 1
+        self._trace_line = 0
+        self._whole = self._broken = self._junk_bytes = 0
 
     def feed(self, chunk: bytes, is_last: bool) -> Iterator[Found]:
-        data, line = self._kept + chunk, self._line
+        data, line, whole = self._kept + chunk, self._line, self._whole
         position = counted = 0
         while opening := _OPENING.search(data, position):
-            start = opening.start()
+            start, end = opening.span()
+            if start - position > 2 and _TRACE.search(data, position, start):
+                yield from self._traces(data, position, start, line, counted)
             line += data.count(b"\n", counted, start)
             counted = start
-            if len(opening[1]) == 1 and opening[2]:
-                position = opening.end() + int(opening[2]) + _TRAILER_BYTES - 1
+            _, separator, length = opening.groups()
+            if length and len(separator) == 1:
+                position = end + int(length) + _TRAILER_BYTES - 1
                 if data.startswith(b"10=", position - 6):
-                    raw = data[start:position].replace(opening[1], _SOH)
-                    if raw.endswith(_TRAILERS[checksum(raw[:-6])]):
-                        yield line, raw + _SOH, None
+                    raw = data[start:position]
+                    raw = raw if separator == SOH else raw.replace(separator, SOH)
+                    if raw.endswith(TRAILERS[checksum(raw[:-6])]):
+                        self._whole += 1
+                        yield line, raw + SOH, None
                         continue
             framed = _frame(data, opening, is_last or len(data) - start > MESSAGE_BYTES_MAX)
             if framed is None:
-                self._kept, self._line = data[start:], line
-                return
-            position, raw, flaw = framed
+                keep = start
+                break
+            position, searched, raw, flaw = framed
+            if flaw is CUT_OFF or (flaw and b"\x0152=" not in raw):
+                self._count_broken(flaw, 1 + (searched - start) // _BROKEN_BYTES)
+            else:
+                self._whole += 1
             yield line, raw, flaw
-        keep = max(position, len(data) - _OPENING_BYTES_MAX)
-        if is_last and (cut := _CUT_OPENING.search(data, keep)):
-            yield line + data.count(b"\n", counted, cut.start()), cut[0], CUT_OFF
+        else:
+            yield from self._traces(data, position, len(data), line, counted)
+            keep = max(position, len(data) - _OPENING_BYTES_MAX)
+            if is_last and (cut := _CUT_OPENING.search(data, keep)):
+                yield line + data.count(b"\n", counted, cut.start()), cut[0], CUT_OFF
         self._kept, self._line = data[keep:], line + data.count(b"\n", counted, keep)
+        self._junk_bytes = self._junk_bytes + len(chunk) if self._whole == whole else 0
+        if self._junk_bytes > JUNK_BYTES_MAX:
+            raise UnreadableFile(
+                f"it has {JUNK_BYTES_MAX >> 20} MiB in a row with no whole FIX message; "
+                "pick the messages out with `grep -a 8=FIX`"
+            )
+
+    def _traces(
+        self, data: bytes, start: int, end: int, line: int, counted: int
+    ) -> Iterator[Found]:
+        """One for each line. `line` is the number of the line at `counted`."""
+        while trace := _TRACE.search(data, start, end):
+            line += data.count(b"\n", counted, trace.start())
+            counted = trace.start()
+            start = data.find(b"\n", counted, end) + 1 or end
+            if line != self._trace_line:
+                self._trace_line, flaw = line, _TRACE_FLAWS[trace.lastindex or 0]
+                self._count_broken(flaw)
+                yield line, b"", flaw
+
+    def _count_broken(self, flaw: str, count: int = 1) -> None:
+        self._broken += count
+        if self._broken > BROKEN_MAX + self._whole:
+            raise UnreadableFile(
+                f"it has over {BROKEN_MAX:,} more broken messages than whole ones. "
+                f"The last is broken because {flaw}"
+            )
 
 
 def _frame(
     data: bytes, opening: re.Match[bytes], must_decide: bool
-) -> tuple[int, bytes, str | None] | None:
-    """Where the message ends, its bytes and its flaw. None if more input has to tell."""
-    start, separator = opening.start(), opening[1]
-    marks = _patterns(separator).mark.finditer(data, opening.end(1), start + MESSAGE_BYTES_MAX)
-    flawed: tuple[int, bytes, str | None] | None = None
+) -> tuple[int, int, bytes, str | None] | None:
+    """Where the message and the search for it end, its bytes and its flaw. None: read on."""
+    start, spelled = opening.start(), spelling(opening[1], opening[2])
+    marks = spelled.mark.finditer(data, opening.end(2), start + MESSAGE_BYTES_MAX)
+    flawed: tuple[int, int, bytes, str | None] | None = None
     next_start = None
     depth = count = 0
     for mark in islice(marks, _MARKS_MAX):
@@ -96,52 +143,22 @@ def _frame(
             else:  # either the next message, or one that a Text quotes
                 next_start = next_start or mark.start()
             continue
-        raw, flaw = _check(data[start : mark.end()], separator)
+        raw, flaw = spelled.restore(data[start : mark.end()])
         if flaw is None:
-            return mark.end(), raw, None
+            return mark.end(), mark.end(), raw + SOH, None
         if depth:
             depth -= 1
         elif not (flawed or next_start):
-            flawed = mark.end(), raw, flaw
+            if flaw is WRONG_LENGTH and _SPLICED.search(raw):
+                next_start, must_decide = mark.end(), True
+                break
+            flawed = mark.end(), mark.end(), raw + SOH, flaw
             if not _RAW_DATA.search(raw):
                 return flawed
     if not (must_decide or count == _MARKS_MAX):
         return None
     if flawed:
         return flawed
-    end = next_start or min(len(data), start + MESSAGE_BYTES_MAX)
-    piece = _LINE_BREAK.split(data[start:end], maxsplit=1)[0]
-    raw = _patterns(separator).boundary.sub(_SOH, piece).removesuffix(separator)
-    return start + len(piece), raw, CUT_OFF
-
-
-def _check(piece: bytes, separator: bytes) -> tuple[bytes, str | None]:
-    """A value may hold the separator, and a mail program may have wrapped the line."""
-    raw = piece.replace(separator, _SOH)
-    if _flaw(raw) is None:
-        return raw + _SOH, None
-    boundary = _patterns(separator).boundary
-    raw = boundary.sub(_SOH, piece)
-    flaw = _flaw(raw)
-    if flaw and b"\n" in piece:
-        unwrapped = boundary.sub(_SOH, _LINE_BREAK.sub(b"", piece))
-        if _flaw(unwrapped) != WRONG_LENGTH:
-            return unwrapped + _SOH, _flaw(unwrapped)
-    return raw + _SOH, flaw
-
-
-def _flaw(raw: bytes) -> str | None:
-    _, length, rest = [*raw.split(_SOH, 2), b""][:3]
-    if not length.startswith(b"9=") or length[2:].lstrip(b"0") != b"%d" % (len(rest) - 6):
-        return WRONG_LENGTH
-    return None if raw.endswith(_TRAILERS[checksum(raw[:-6])]) else WRONG_SUM
-
-
-@lru_cache(maxsize=64)
-def _patterns(separator: bytes) -> _Patterns:
-    literal = re.escape(separator)
-    trailer = rb"[\r\n]{0,2}".join([literal, b"1", b"0", b"=", rb"\d", rb"\d", rb"(\d)"])
-    return _Patterns(
-        re.compile(trailer + rb"|8=FIXT?\.\d\.\d(?:SP\d)?[^=\r\n]{1,8}(?:9|35)="),
-        re.compile(literal + rb"(?=\d{1,9}=)"),
-    )
+    searched = next_start or min(len(data), start + MESSAGE_BYTES_MAX)
+    piece = _LINE_END.split(data[start : min(searched, start + _CUT_BYTES_MAX)], maxsplit=1)[0]
+    return start + len(piece), searched, spelled.loosely(piece), CUT_OFF

@@ -6,18 +6,22 @@ end, so files may come in any order, and may overlap.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf
-from operator import attrgetter
-from typing import NamedTuple
+from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
+if TYPE_CHECKING:
+    from fixsafe.replay.index import Chain
+
 _RESEND_SECONDS_MAX = 60.0  # from a gap to the resend that closes it
 _REQUESTS_SEARCHED_MAX = 100
+_ROUNDING_SECONDS = 0.001
 
 
-class Run(Struct, gc=False):
+class SeqRange(Struct, gc=False):
     """Consecutive numbers, from one file."""
 
     first: int
@@ -30,16 +34,16 @@ class Run(Struct, gc=False):
     is_logon: bool
 
 
-class Gap(NamedTuple):
+class SeqGap(NamedTuple):
     first: int
     last: int
-    before: Run
-    after: Run
+    before: SeqRange
+    after: SeqRange
 
 
-class Reset(NamedTuple):
+class SeqReset(NamedTuple):
     high: int  # the number that had been reached
-    after: Run
+    after: SeqRange
 
 
 class Flow:
@@ -47,29 +51,42 @@ class Flow:
 
     reverse: "Flow"
 
-    def __init__(self, session: "Session", number: int, sender: str, target: str) -> None:
+    def __init__(self, session: "LoggedSession", number: int, sender: str, target: str) -> None:
         self.session = session
         self.number = number
         self.sender = sender
         self.target = target
         self.types: Counter[bytes] = Counter()
         self.resent = 0
-        self.runs: list[Run] = []
-        self.live: Run | None = None  # the run that the next new message should extend
-        self.resending: Run | None = None
+        self.runs: list[SeqRange] = []
+        self.live: SeqRange | None = None  # the run that the next new message should extend
+        self.resending: SeqRange | None = None
         self.logon_times: set[float] = set()
         self.asked_again: list[tuple[float, int, float]] = []  # when, and the range of numbers
         self.mass_status_times: list[float] = []
         self.rejects: dict[int, list[tuple[float, int]]] = {}  # by RefSeqNum: when, and the ref
-        self.lead = 0.0  # how far the other party's clock is ahead
+        self.samples: list[tuple[float, Chain]] = []  # a few orders, to compare the clocks by
+        self.sampled = (0.0, 0)  # the hour of the latest, and how many it has since a Logon
+        # From when on, by our clock and by the other party's, theirs is how far ahead. Often empty.
+        self.leads: list[tuple[float, float, float]] = []
         self.last_id = (b"", 0)  # the latest new order's ClOrdID and ref
 
         # `close` works these out.
         self.first_time, self.last_time = inf, -inf
-        self.sources: set[int] = set()
-        self.gaps: list[Gap] = []
-        self.resets: list[Reset] = []
-        self._resends: list[Run] = []
+        self.gaps: list[SeqGap] = []
+        self.resets: list[SeqReset] = []
+        self._resends: list[SeqRange] = []
+
+    def absorb(self, other: "Flow") -> None:
+        self.types += other.types
+        self.resent += other.resent
+        self.runs += other.runs
+        self.logon_times |= other.logon_times
+        self.asked_again += other.asked_again
+        self.mass_status_times += other.mass_status_times
+        self.samples += other.samples
+        for seq, rejects in other.rejects.items():
+            self.rejects.setdefault(seq, []).extend(rejects)
 
     def close(self) -> None:
         self.runs.sort(key=attrgetter("first_time", "first"))
@@ -77,23 +94,33 @@ class Flow:
         self.mass_status_times.sort()
         for rejects in self.rejects.values():
             rejects.sort()
-        epoch: list[Run] = []
-        top: Run | None = None
+        epoch: list[SeqRange] = []
+        top: SeqRange | None = None
         for run in self.runs:
             self.first_time = min(self.first_time, run.first_time)
             self.last_time = max(self.last_time, run.last_time)
-            self.sources.add(run.source)
             if run.is_resent:
                 self._resends.append(run)
             elif top and _starts_over(run, top):
                 self.gaps += _gaps(epoch)
-                self.resets.append(Reset(top.last, run))
+                self.resets.append(SeqReset(top.last, run))
                 epoch, top = [], run
             elif top is None or run.last > top.last:
                 top = run
             epoch.append(run)
         self.gaps += _gaps(epoch)
         self.gaps.sort(key=lambda gap: gap.after.first_time)
+
+    def lead(self, time: float) -> float:
+        """How far the other party's clock was ahead then."""
+        return self._lead(time, 0) if self.leads else 0.0
+
+    def own_time(self, their_time: float) -> float:
+        return their_time - self._lead(their_time, 1) if self.leads else their_time
+
+    def _lead(self, time: float, clock: int) -> float:
+        passed = bisect_right(self.leads, time + _ROUNDING_SECONDS, key=itemgetter(clock))
+        return self.leads[max(passed - 1, 0)][2]
 
     def epoch(self, time: float) -> int:
         """How often the numbers had started over by then."""
@@ -102,10 +129,10 @@ class Flow:
     def was_asked_again(self, seq: int, since: float, until: float = inf) -> bool:
         """Whether the other party said in that time that it had not read our message `seq`."""
         requests = self.reverse.asked_again
-        index = bisect_left(requests, (since + self.lead,))
+        index = bisect_left(requests, (since + self.lead(since),))
         for time, first, last in requests[index : index + _REQUESTS_SEARCHED_MAX]:
-            if time - self.lead <= until and first <= seq <= last:
-                return self.epoch(time - self.lead) == self.epoch(since)
+            if self.own_time(time) <= until and first <= seq <= last:
+                return self.epoch(self.own_time(time)) == self.epoch(since)
         return False
 
     def asked_mass_status(self, since: float, until: float) -> bool:
@@ -122,7 +149,7 @@ class Flow:
 
     def would_show_answer(self, time: float, patience: float) -> bool:
         """Whether the log has the other party's side from `time` until `patience` later."""
-        other, due = self.reverse, time + self.lead + patience
+        other, due = self.reverse, time + self.lead(time) + patience
         index = bisect_left(other.gaps, due - patience, key=lambda gap: gap.after.first_time)
         for gap in other.gaps[index : index + 1]:
             if gap.before.source != gap.after.source and gap.before.last_time <= due:
@@ -130,35 +157,55 @@ class Flow:
         if other.first_time <= due <= other.last_time:
             return True
         # Where one file has both sides, silence is the other party's and not the file's.
-        return self.session.is_interleaved and other.first_time <= due <= self.last_time + self.lead
+        end = self.last_time + self.lead(self.last_time)
+        return self.session.is_interleaved and other.first_time <= due <= end
 
 
-class Session:
-    def __init__(self, version: str, sender: str, target: str, number: int) -> None:
-        self.version = version
-        self.alias: str | None = None  # its name in a gateway's configuration
-        self.flows = (Flow(self, number, sender, target), Flow(self, number + 1, target, sender))
-        self.flows[0].reverse, self.flows[1].reverse = self.flows[1], self.flows[0]
-        self.speaker: Flow | None = None
+class CompIds:
+    """Two parties, under whatever SubIDs, and how they take turns in the log."""
+
+    def __init__(self, version: str, first: str, second: str) -> None:
+        self.version, self.names = version, (first, second)
+        self.sessions: dict[tuple[bytes, bytes], LoggedSession] = {}  # by SubIDs
+        self.speaker = self.source = -1  # of the latest message, whose time is `time`
+        self.time = 0.0
+        self.other_time = 0.0  # of the other party's latest message, if it is in the same file
         self.turns = 0  # how often the speaker changed within a file
 
-    @property
-    def name(self) -> str:
-        return f"{self.flows[0].sender}->{self.flows[0].target}"
 
-    @property
-    def is_interleaved(self) -> bool:
-        """False if each side was logged apart, so that the order of lines says nothing."""
-        return self.turns > 1
+class LoggedSession:
+    def __init__(self, comp_ids: CompIds, sub_ids: tuple[str, str], number: int) -> None:
+        self.comp_ids, self.sub_ids = comp_ids, sub_ids
+        self.version = comp_ids.version
+        self.alias: str | None = None  # its name in a gateway's configuration
+        first, second = comp_ids.names
+        self.flows = (Flow(self, number, first, second), Flow(self, number + 1, second, first))
+        self.flows[0].reverse, self.flows[1].reverse = self.flows[1], self.flows[0]
+        self.is_interleaved = False  # if not, each side was logged apart
+
+    def turn_around(self) -> None:
+        self.flows, self.sub_ids = self.flows[::-1], self.sub_ids[::-1]
+
+    def take_name(self, shown: Callable[[str], str]) -> None:
+        """Call when all is read. It has the SubIDs that tell the session from another."""
+        parties = [
+            [flow.sender, *filter(None, sub_id.split("/"))]
+            for flow, sub_id in zip(self.flows, self.sub_ids, strict=True)
+        ]
+        self._as_logged = ["/".join(party) for party in parties]
+        self.parties = ["/".join(map(shown, party)) for party in parties]
+        self.name = "->".join(self.parties)
+        for flow in self.flows:
+            flow.sender, flow.target = shown(flow.sender), shown(flow.target)
 
     def is_called(self, name: str) -> bool:
-        name = name.removeprefix(f"{self.version}:")
-        return name == self.alias or any(
-            name in (flow.sender, f"{flow.sender}->{flow.target}") for flow in self.flows
-        )
+        known = {self.alias, *filter(None, self.sub_ids)}
+        for one, other in (self.parties, self._as_logged, self.comp_ids.names):
+            known |= {one, other, f"{one}->{other}", f"{other}->{one}"}
+        return name.removeprefix(f"{self.version}:") in known
 
 
-def _starts_over(run: Run, top: Run) -> bool:
+def _starts_over(run: SeqRange, top: SeqRange) -> bool:
     """A lower number at an earlier time is only a second copy."""
     if run.first > top.last:
         return False
@@ -166,12 +213,12 @@ def _starts_over(run: Run, top: Run) -> bool:
     return run.first_time > top.last_time or (in_same_tick and run.is_logon)
 
 
-def _gaps(epoch: list[Run]) -> Iterator[Gap]:
+def _gaps(epoch: list[SeqRange]) -> Iterator[SeqGap]:
     """The numbers that neither came, nor were resent, nor were gap-filled."""
     start = min((run.first for run in epoch if not run.is_resent and run.first), default=inf)
-    top: Run | None = None
+    top: SeqRange | None = None
     for run in sorted(epoch, key=attrgetter("first")):
         if top and run.first > top.last + 1 > start:
-            yield Gap(top.last + 1, run.first - 1, top, run)
+            yield SeqGap(top.last + 1, run.first - 1, top, run)
         if top is None or run.last > top.last:
             top = run

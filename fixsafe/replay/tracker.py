@@ -1,53 +1,71 @@
-"""The second pass: replays one thread's messages. It takes whatever a log holds."""
+"""The second pass: replays one chain's messages. It takes whatever a log holds."""
 
-from fixsafe.orders.numbers import read_number
-from fixsafe.orders.order import FINAL, Status
-from fixsafe.orders.report import Kind, Report, State
+from fixsafe.orders.model import FINAL, ExecType, ExecutionReport, OrdStatus, Status, read_number
 from fixsafe.replay.findings import Findings, duration
 from fixsafe.replay.index import NEW_TYPES, REQUEST_TYPES
 from fixsafe.replay.ordering import had_seen
-from fixsafe.replay.placement import Link, Placement, are_days_apart, is_another_day
-from fixsafe.replay.spool import Logged
+from fixsafe.replay.spool import LogEntry
+from fixsafe.replay.tracked import ChainEntry, TrackedOrder, are_days_apart, is_another_day
 from fixsafe.venues.profile import Answers, fits
-from fixsafe.venues.reading import Unreadable, is_leg_report, read_report
+from fixsafe.venues.reading import (
+    Meaning,
+    UnreadableReport,
+    classify,
+    is_leg_report,
+    is_status_reply,
+    read_report,
+    says_no,
+    shows_rejected_order,
+)
 from fixsafe.wire import tags
+from fixsafe.wire.message import Message
 from fixsafe.wire.timestamps import parse_utc
 
 STALE_SECONDS = 30.0  # the gateway's default max_age
 _USES_SEARCHED_MAX = 4
-_LATE_KINDS = frozenset({Kind.BUST, Kind.CORRECTION})
+_NO_ANSWERS = (Meaning.REJECT, Meaning.OUTCOME_UNKNOWN)
+_LATE_KINDS = frozenset({ExecType.BUST, ExecType.CORRECTION})
+
+
+def _is_of_amendment(message: Message) -> bool:
+    name = message.get(tags.CL_ORD_ID) or message.get(tags.BUSINESS_REJECT_REF_ID) or ""
+    is_typed = message.type == "9" or message.get(tags.REF_MSG_TYPE) in ("F", "G")
+    return is_typed or message.get(tags.ORIG_CL_ORD_ID, name) != name
 
 
 class Tracker:
     def __init__(self, answers: Answers, findings: Findings) -> None:
         self._answers = answers
         self._findings = findings
-        self._uses: dict[str, list[Placement]] = {}  # by first ClOrdID
-        self._named: dict[str, Placement] = {}  # by any ClOrdID: its latest use
+        self._uses: dict[str, list[TrackedOrder]] = {}  # by first ClOrdID
+        self._named: dict[str, TrackedOrder] = {}  # by any ClOrdID: its latest use
 
-    def replay(self, thread: list[Logged]) -> dict[str, list[Placement]]:
-        """The thread's orders: each first ClOrdID, and its uses."""
+    def replay(self, chain: list[LogEntry]) -> tuple[list[TrackedOrder], list[TrackedOrder]]:
+        """The chain's orders, and for each message the order that it is about."""
         self._uses, self._named = {}, {}
-        for logged in thread:
+        owners = []
+        for logged in chain:
             msg_type = logged.message.type
-            if msg_type == "8":
-                self._on_report(logged)
+            if msg_type not in REQUEST_TYPES:
+                order = self._on_answer(logged)
             elif msg_type in NEW_TYPES:
-                self._on_new(logged)
+                order = self._on_new(logged)
             elif msg_type == "H":
-                self._find(logged).was_asked_about = True
-            elif msg_type in REQUEST_TYPES:
-                self._on_amendment(logged)
+                order = self._find(logged)
+                order.was_asked_about = True
+                order.open_questions += 1
             else:
-                self._on_refusal(logged, None)
-        return self._uses
+                order = self._find(logged)
+                self._on_amendment(order, logged)
+            owners.append(order)
+        return [use for uses in self._uses.values() for use in uses], owners
 
-    def _begin(self, name: str, logged: Logged, is_sent: bool) -> Placement:
-        order = self._named[name] = Placement.begin(name, logged, is_sent)
+    def _begin(self, name: str, logged: LogEntry, is_sent: bool) -> TrackedOrder:
+        order = self._named[name] = TrackedOrder.begin(name, logged, is_sent)
         self._uses.setdefault(name, []).append(order)
         return order
 
-    def _find(self, logged: Logged) -> Placement:
+    def _find(self, logged: LogEntry) -> TrackedOrder:
         """The order that a message is about. One from before the log begins is made up here."""
         get = logged.message.values.get
         name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
@@ -64,12 +82,12 @@ class Tracker:
                     return uses[-1]
         return self._begin(earlier_name or name, logged, is_sent=False)
 
-    def _flag(self, kind: str, order: Placement, text: str, *evidence: Logged) -> None:
-        self._findings.add(kind, evidence[-1], text, evidence, cl_ord_id=order.origin.cl_ord_id)
+    def _flag(self, kind: str, order: TrackedOrder, text: str, *evidence: LogEntry) -> None:
+        self._findings.add(kind, evidence[-1], text, evidence, orders=(order.first.ref,))
 
     # Requests
 
-    def _on_new(self, logged: Logged) -> None:
+    def _on_new(self, logged: LogEntry) -> TrackedOrder:
         name = logged.message.values.get(tags.CL_ORD_ID, "")
         order = self._named.get(name)
         if order is None:
@@ -81,8 +99,9 @@ class Tracker:
             self._flag_reuse(name, earlier, order, logged)
         if tags.POSS_DUP_FLAG in logged.message.values or len(order.sendings) > 1:
             self._flag_if_stale(order, logged)
+        return order
 
-    def _on_resend(self, order: Placement, logged: Logged) -> None:
+    def _on_resend(self, order: TrackedOrder, logged: LogEntry) -> None:
         name, get = order.origin.cl_ord_id, logged.message.get
         last = order.sendings[-1] if order.sendings else None
         order.sendings.append(logged)
@@ -104,7 +123,7 @@ class Tracker:
                 self._flag("cl_ord_id_reused", order, text, order.booked[0].first, logged)
         order.was_asked_about = order.not_found = False
 
-    def _flag_if_stale(self, order: Placement, logged: Logged) -> None:
+    def _flag_if_stale(self, order: TrackedOrder, logged: LogEntry) -> None:
         get = logged.message.get
         if get(tags.POSS_DUP_FLAG) != "Y":
             return
@@ -117,14 +136,17 @@ class Tracker:
             evidence = [logged] if order.first is logged else [order.first, logged]
             self._flag("stale_replay", order, text, *evidence)
 
-    def _flag_reuse(self, name: str, earlier: Placement, order: Placement, logged: Logged) -> None:
+    def _flag_reuse(
+        self, name: str, earlier: TrackedOrder, order: TrackedOrder, logged: LogEntry
+    ) -> None:
         first = earlier.chain[name].request or earlier.first
         if not is_another_day(first, logged) or (earlier.lasts and earlier.status not in FINAL):
             text = f"ClOrdID {name} was used again for another request, so answers can be mixed up."
-            self._flag("cl_ord_id_reused", order, text, first, logged)
+            refs = (order.first.ref, earlier.first.ref)[: 1 if order is earlier else 2]
+            self._findings.add("cl_ord_id_reused", logged, text, [first, logged], orders=refs)
 
-    def _on_amendment(self, logged: Logged) -> None:
-        order, get = self._find(logged), logged.message.values.get
+    def _on_amendment(self, order: TrackedOrder, logged: LogEntry) -> None:
+        get = logged.message.values.get
         name, is_cancel = get(tags.CL_ORD_ID, ""), logged.message.type == "F"
         link = order.chain.get(name)
         if link and link.kind != "new" and link.outcome != "rejected":
@@ -141,7 +163,7 @@ class Tracker:
         if not is_cancel and link.kind == "replace":
             order.replaces[name] = link
 
-    def _flag_if_ended(self, order: Placement, named: Link, logged: Logged) -> None:
+    def _flag_if_ended(self, order: TrackedOrder, named: ChainEntry, logged: LogEntry) -> None:
         if named.ended_by:
             ended_by = named.ended_by
             fate = "rejected" if named.outcome == "rejected" else "replaced"
@@ -158,50 +180,82 @@ class Tracker:
             )
             self._flag("broken_chain", order, text, ended_by, logged)
 
-    def _extend(self, order: Placement, name: str, is_cancel: bool, sent: Logged | None) -> Link:
-        link = Link(name, "cancel" if is_cancel else "replace", len(order.chain), sent)
+    def _extend(
+        self, order: TrackedOrder, name: str, is_cancel: bool, sent: LogEntry | None
+    ) -> ChainEntry:
+        link = ChainEntry(name, "cancel" if is_cancel else "replace", len(order.chain), sent)
         order.chain[name], self._named[name] = link, order
         return link
 
     # Answers
 
-    def _on_report(self, logged: Logged) -> None:
-        message = logged.message
-        if is_leg_report(message):
-            return
-        try:
-            report = read_report(message)
-        except Unreadable as problem:
-            self._find(logged).hint = f"its report could not be read: {problem}"
-            return
-        if report.state is State.REJECTED or report.kind is Kind.REFUSAL:
-            self._on_refusal(logged, report)
+    def _on_answer(self, logged: LogEntry) -> TrackedOrder:
+        order, message, report = self._find(logged), logged.message, None
+        if message.type == "8":
+            if is_leg_report(message):
+                return order
+            try:
+                report = read_report(message)
+            except UnreadableReport as problem:
+                order.hint = f"its report could not be read: {problem}"
+                return order
+        answers, is_reply = self._answers, is_status_reply(message, report)
+        if report and not says_no(message, report, answers):
+            order.open_questions -= is_reply and order.open_questions > 0
+            return self._apply(order, report, logged)
+        name = message.get(tags.CL_ORD_ID) or message.get(tags.BUSINESS_REJECT_REF_ID) or ""
+        link = order.chain.get(name)
+        is_of_amendment = _is_of_amendment(message) or bool(link and link.kind != "new")
+        may_be_asked = order.open_questions > 0 and not is_of_amendment
+        meaning = classify(
+            message, report, answers, names_question=False, may_be_asked=may_be_asked
+        )
+        order.open_questions -= meaning not in _NO_ANSWERS and order.open_questions > 0
+        if meaning is Meaning.AMBIGUOUS and shows_rejected_order(message, report, answers):
+            meaning = Meaning.REJECT  # a log has no second reply to wait for
+        is_duplicate = fits(answers.duplicate, message.values)
+        if meaning is Meaning.NOT_FOUND and not (is_of_amendment and not is_reply):
+            order.not_found = True
+            order.hint = "the venue did not find it, but its lookup may not see closed orders"
+        elif meaning is Meaning.OUTCOME_UNKNOWN or (meaning is Meaning.AMBIGUOUS and not is_reply):
+            order.was_left_unknown = True
+            order.hint = "the venue's answer leaves the outcome unknown"
+        elif meaning not in (Meaning.REJECT, Meaning.NOT_FOUND):
+            pass  # only a status request has failed
+        elif is_of_amendment:
+            self._refuse_amendment(order, name, logged, is_duplicate)
         else:
-            self._apply(self._find(logged), report, logged)
+            self._refuse_order(order, logged, report, is_duplicate)
+        return order
 
-    def _apply(self, order: Placement, report: Report, logged: Logged) -> None:
+    def _apply(
+        self, order: TrackedOrder, report: ExecutionReport, logged: LogEntry
+    ) -> TrackedOrder:
         name = report.cl_ord_id
         is_known = order.sendings and (report.order_id in order.by_order_id or not order.booked)
         if name in self._uses and not (is_known and len(self._uses[name]) == 1):
             order = self._use_meant(name, order, report, logged)
         link = order.chain.get(name) if name else order.current
         if link is None:
-            is_cancel = report.state in (State.CANCELED, State.PENDING_CANCEL)
+            is_cancel = report.ord_status in (OrdStatus.CANCELED, OrdStatus.PENDING_CANCEL)
             link = self._extend(order, name or "", is_cancel, None)
         order.apply(report, logged, link)
+        return order
 
-    def _use_meant(self, name: str, order: Placement, report: Report, logged: Logged) -> Placement:
+    def _use_meant(
+        self, name: str, order: TrackedOrder, report: ExecutionReport, logged: LogEntry
+    ) -> TrackedOrder:
         """Which of the orders that have had this ClOrdID a report is about."""
         if report.order_id in order.by_order_id and order.sendings:
             return order
-        is_late = report.kind in _LATE_KINDS or logged.message.get(tags.POSS_DUP_FLAG) == "Y"
+        is_late = report.exec_type in _LATE_KINDS or logged.message.get(tags.POSS_DUP_FLAG) == "Y"
         uses = [use for use in self._uses[name][-_USES_SEARCHED_MAX:] if use is not order]
         for use in reversed(uses):
             booked = use.by_order_id.get(report.order_id or "")
             is_live = (
                 booked and not booked.end and (use.lasts or not is_another_day(use.first, logged))
             )
-            if booked and (is_late or report.repeat or (is_live and not _differs(use, logged))):
+            if booked and (is_late or report.is_resent or (is_live and not _differs(use, logged))):
                 return use
         for use in uses:
             is_waiting = use.sendings and use.status is None and not _differs(use, logged)
@@ -220,44 +274,29 @@ class Tracker:
             return order  # the venue spells the symbol in its own way
         return self._begin(name, logged, is_sent=False)
 
-    def _on_refusal(self, logged: Logged, report: Report | None) -> None:
-        order, values = self._find(logged), logged.message.values
-        name = values.get(tags.CL_ORD_ID) or values.get(tags.BUSINESS_REJECT_REF_ID) or ""
-        link = order.chain.get(name)
-        is_answer = values.get(tags.REF_MSG_TYPE) == "H" or tags.ORD_STATUS_REQ_ID in values
-        is_answer = is_answer or (report is not None and report.kind is Kind.STATUS)
-        of_amendment = logged.message.type == "9" or values.get(tags.REF_MSG_TYPE) in ("F", "G")
-        of_amendment = of_amendment or values.get(tags.ORIG_CL_ORD_ID, name) != name
-        was_asked = is_answer or order.was_asked_about or bool(order.booked) or not order.sendings
-        if fits(self._answers.not_found, values) and was_asked and not of_amendment:
-            order.not_found = True
-            order.hint = "the venue did not find it, but its lookup may not see closed orders"
-        elif is_answer and report is None:
-            return
-        elif fits(self._answers.outcome_unknown, values) and not is_answer:
-            order.hint = "the venue's answer leaves the outcome unknown"
-        elif of_amendment or (link and link.kind != "new"):
-            self._refuse_amendment(order, name, logged)
-        else:
-            self._refuse_order(order, logged, report)
-
-    def _refuse_amendment(self, order: Placement, name: str, logged: Logged) -> None:
-        values = logged.message.values
-        is_cancel = values.get(tags.CXL_REJ_RESPONSE_TO) != "2"
+    def _refuse_amendment(
+        self, order: TrackedOrder, name: str, logged: LogEntry, is_duplicate: bool
+    ) -> None:
+        is_cancel = logged.message.get(tags.CXL_REJ_RESPONSE_TO) != "2"
         link = order.chain.get(name) or self._extend(order, name, is_cancel, None)
         if link.kind == "new" or link.outcome:  # the venue names the order, not the request
             link = next(reversed(order.chain.values())) if link is order.current else link
         order.hint = order.hint or "the venue answered only a later request about it"
         if link.kind == "new" or link.outcome:
             return
-        if not (link.was_resent and fits(self._answers.duplicate, values)):
+        if not (link.was_resent and is_duplicate):
             link.outcome, link.ended_by = "rejected", logged
             order.replaces.pop(link.cl_ord_id, None)
 
-    def _refuse_order(self, order: Placement, logged: Logged, report: Report | None) -> None:
-        is_duplicate = fits(self._answers.duplicate, logged.message.values)
+    def _refuse_order(
+        self,
+        order: TrackedOrder,
+        logged: LogEntry,
+        report: ExecutionReport | None,
+        is_duplicate: bool,
+    ) -> None:
         is_resent = len(order.sendings) > 1
-        if report and report.state is not State.REJECTED:
+        if report and report.ord_status is not OrdStatus.REJECTED:
             # A duplicate reject describes the first order, which lives on.
             earlier = self._uses[order.origin.cl_ord_id][-2:][0]
             meant = order if order.booked or is_resent else earlier
@@ -279,7 +318,7 @@ class Tracker:
                 booked.end, order.remark = Status.REJECTED, logged
 
 
-def _is_same_order(order: Placement, logged: Logged) -> bool:
+def _is_same_order(order: TrackedOrder, logged: LogEntry) -> bool:
     """Whether a new order under a known ClOrdID repeats that order, or is a different one."""
     get, get_first = logged.message.get, order.first.message.get
     is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
@@ -303,25 +342,25 @@ def _is_same_order(order: Placement, logged: Logged) -> bool:
     return status not in FINAL or len(order.booked) > 1 or bool(order.filled_qty)
 
 
-def _was_made_on_another_day(order: Placement, logged: Logged) -> bool:
+def _was_made_on_another_day(order: TrackedOrder, logged: LogEntry) -> bool:
     """An order that was queued while the link was down is first seen as a resend."""
     made = parse_utc(logged.message.get(tags.ORIG_SENDING_TIME) or "")
     return made is not None and are_days_apart(order.first.time, made)
 
 
-def _repeats_number(order: Placement, logged: Logged) -> bool:
+def _repeats_number(order: TrackedOrder, logged: LogEntry) -> bool:
     earlier = (one for one in order.sendings[-100:] if one is not logged)
     epoch = logged.flow.epoch
     return any(one.seq == logged.seq and epoch(one.time) == epoch(logged.time) for one in earlier)
 
 
-def _firm(logged: Logged) -> str | None:
+def _firm(logged: LogEntry) -> str | None:
     """Whose order it is, behind a hub. Each firm has its own ClOrdIDs."""
     is_request = logged.message.type in REQUEST_TYPES
     return logged.message.get(tags.ON_BEHALF_OF_COMP_ID if is_request else tags.DELIVER_TO_COMP_ID)
 
 
-def _differs(order: Placement, logged: Logged) -> bool:
+def _differs(order: TrackedOrder, logged: LogEntry) -> bool:
     """Whether a message is plainly about another instrument, side or firm."""
     firm, first_firm = _firm(logged), _firm(order.first)
     if firm and first_firm and firm != first_firm:

@@ -3,27 +3,30 @@
 from array import array
 from collections.abc import Sequence
 from functools import reduce
+from math import inf
 from sys import intern
 
 from msgspec import Struct
 
-from fixsafe.orders.numbers import EXACT, ZERO, plain
-from fixsafe.orders.order import Status
-from fixsafe.replay.findings import Findings, duration
-from fixsafe.replay.index import Index
+from fixsafe.orders.model import EXACT, ZERO, Status, plain
+from fixsafe.replay.findings import Findings, ReplayFinding, duration
+from fixsafe.replay.index import LogIndex
 from fixsafe.replay.journal import Decision, Decisions
-from fixsafe.replay.placement import Placement, is_another_day
-from fixsafe.replay.sessions import Session
-from fixsafe.replay.spool import Logged
+from fixsafe.replay.ordering import arrival
+from fixsafe.replay.sessions import LoggedSession
+from fixsafe.replay.spool import LogEntry
+from fixsafe.replay.tracked import TrackedOrder, amount, is_another_day
 from fixsafe.venues.reading import SIDES
 from fixsafe.wire import tags
 
 PATIENCE_SECONDS = 5.0  # the gateway's default ack_timeout
+TIMEOUT_SECONDS_MIN = 1.0  # equal orders that are closer than this are a burst, and no retry
+REPEATS_SHOWN_MAX = 10  # in a proof: of one venue order's fills, or of unanswered sendings
 UNKNOWN = "unknown"  # the status of an order from before the log, of which no report came
 _EXPLAINED = frozenset({Status.REJECTED, Status.CANCELED, Status.EXPIRED})
 
 
-class Part(Struct, gc=False):
+class BookedSummary(Struct, gc=False):
     """One of several venue orders under a ClOrdID."""
 
     order_id: str | None
@@ -31,8 +34,16 @@ class Part(Struct, gc=False):
     filled_qty: str
 
 
-class Order(Struct, gc=False):
-    """One first ClOrdID. If it was used for several orders, this describes the latest."""
+class AnswerWait(Struct, gc=False):
+    """How long the sender did not know what had become of an order."""
+
+    until: float
+    answer_ref: int | None  # if the answer is in the order's file
+    was_left_unknown: bool
+
+
+class ReplayedOrder(Struct, gc=False):
+    """One order. A ClOrdID that was used for several has one of these for each."""
 
     cl_ord_id: str | None
     chain: tuple[str, ...]
@@ -43,37 +54,43 @@ class Order(Struct, gc=False):
     side: str | None
     order_id: str | None
     reason: str | None
-    session: Session | str  # a name, for an order that never left a gateway
+    session: LoggedSession | str  # a name, for an order that never left a gateway
     time: float
     source: int = 0
     line: int = 0
     sendings: int = 0
     key: str | None = None
-    venue_orders: Sequence[Part] = ()
+    venue_orders: Sequence[BookedSummary] = ()
     refs: Sequence[int] = ()
+    ref: int = 0  # of its first message
+    may_stand: bool = False  # it has filled or is working, or nothing says that it has not
+    wait: AnswerWait | None = None  # None if it was answered at once
+    is_shown: bool = True
+    findings: tuple[ReplayFinding, ...] = ()  # worst first
 
     @property
-    def identity(self) -> tuple[Session | str, str]:
-        """What a finding knows it by."""
-        return self.session, self.cl_ord_id or ""
+    def needs_action(self) -> bool:
+        return self.status == Status.IN_DOUBT or any(one.needs_action for one in self.findings)
 
     def is_called(self, name: str) -> bool:
         order_ids = (part.order_id for part in self.venue_orders)
         return name in (self.key, self.order_id, *self.chain, *order_ids)
 
 
-class Judge:
-    def __init__(self, index: Index, findings: Findings, decisions: Decisions) -> None:
+class OrderChecker:
+    def __init__(self, index: LogIndex, findings: Findings, decisions: Decisions) -> None:
         self._index = index
         self._findings = findings
-        self._decisions = decisions.sent
+        self._decisions = {
+            (flow and index.flows[flow.number], name): decision
+            for (flow, name), decision in decisions.sent.items()
+        }
 
-    def conclude(self, name: str, uses: list[Placement], thread: list[Logged]) -> Order:
-        first = uses[0].first
-        decision = self._decisions.get((first.flow, name)) or self._decisions.get((None, name))
-        for use in uses:
-            self._examine(name, use, decision)
-        order = uses[0] if len(uses) == 1 else _main_use(uses)
+    def conclude(self, order: TrackedOrder, messages: list[LogEntry]) -> ReplayedOrder:
+        first, name, decision = order.first, order.origin.cl_ord_id, None
+        if self._decisions:
+            decision = self._decisions.get((first.flow, name)) or self._decisions.get((None, name))
+        self._examine(name, order, messages, decision)
         status, reason = self._outcome(order)
         filled_qty = order.filled_qty
         if decision and decision.status:
@@ -81,9 +98,9 @@ class Judge:
             filled_qty = filled_qty if decision.filled_qty is None else decision.filled_qty
         booked = order.booked[-1] if order.booked else None
         qty = (booked and booked.qty) or order.origin.asks(tags.ORDER_QTY)
-        get = order.first.message.values.get
+        get = first.message.values.get
         symbol = get(tags.SYMBOL) or get(tags.SECURITY_ID)
-        row = Order(
+        row = ReplayedOrder(
             name or None,
             tuple(order.chain),
             status,
@@ -94,24 +111,32 @@ class Judge:
             booked.order_id if booked else None,
             reason,
             first.flow.session,
-            order.first.at,
-            order.first.source,
-            order.first.line,
+            first.at,
+            first.source,
+            first.line,
             len(order.sendings),
             decision.key if decision else None,
-            refs=array("Q", [logged.ref for logged in thread]),
+            (),
+            array("Q", [logged.ref for logged in messages]),
+            first.ref,
         )
-        if len(uses) > 1 or len(order.booked) > 1:
-            row.sendings = sum(len(use.sendings) for use in uses)
-            row.chain = tuple({link: None for use in uses for link in use.chain})
+        if len(order.booked) > 1:
             row.venue_orders = [
-                Part(booked.order_id, booked.status, plain(booked.filled_qty))
-                for use in uses
-                for booked in use.booked
+                BookedSummary(booked.order_id, booked.status, plain(booked.filled_qty))
+                for booked in order.booked
             ]
+        answer = order.first_report or (order.refusal if status == Status.REJECTED else None)
+        if answer:
+            row.may_stand, answered = bool(filled_qty) or status == Status.OPEN, arrival(answer)
+        else:
+            is_unread = order.not_found or first.flow.was_asked_again(first.seq, first.time)
+            row.may_stand, answered = status == Status.IN_DOUBT and not is_unread, inf
+        if answered - first.at >= TIMEOUT_SECONDS_MIN or order.was_left_unknown:
+            answer_ref = answer.ref if answer and answer.source == first.source else None
+            row.wait = AnswerWait(answered, answer_ref, order.was_left_unknown)
         return row
 
-    def _outcome(self, order: Placement) -> tuple[str, str | None]:
+    def _outcome(self, order: TrackedOrder) -> tuple[str, str | None]:
         if status := order.overall_status:
             said = order.remark or order.refusal
             has_reason = said and status in _EXPLAINED
@@ -127,9 +152,11 @@ class Judge:
             return Status.IN_DOUBT, "the venue never answered"
         return Status.SENT, "the log does not show what the venue said next"
 
-    def _examine(self, name: str, order: Placement, decision: Decision | None) -> None:
+    def _examine(
+        self, name: str, order: TrackedOrder, messages: list[LogEntry], decision: Decision | None
+    ) -> None:
         if len(order.booked) > 1:
-            self._flag_duplicate(name, order)
+            self._flag_duplicate(name, order, messages)
         elif not order.booked and order.sendings and order.status is None:
             self._flag_unanswered(name, order, decision)
         for booked in order.booked:
@@ -142,36 +169,46 @@ class Judge:
                 )
                 shown = [*order.sendings[:1], *filter(None, [booked.last_fill]), fill]
                 self._findings.add(
-                    "overfill", fill, text, shown, cl_ord_id=name, group=fill.ref, extra_qty=extra
+                    "overfill",
+                    fill,
+                    text,
+                    shown,
+                    orders=(order.first.ref,),
+                    group=fill.ref,
+                    extra_qty=extra,
                 )
         if order.first.ref in self._index.fallen:
             self._flag_fallen(name, order.first)
 
-    def _flag_duplicate(self, name: str, order: Placement) -> None:
+    def _flag_duplicate(self, name: str, order: TrackedOrder, messages: list[LogEntry]) -> None:
         booked = [one for one in order.booked if one.filled_qty or one.end is not Status.REJECTED]
         if len(booked) < 2:
             return
         text = f"Order {name} became {len(booked)} orders at the venue"
-        text += f" ({', '.join(one.order_id or '?' for one in booked[:5])})."
+        text += f" ({', '.join(one.order_id or '?' for one in booked)})."
         extra = None
         if wanted := booked[0].qty:
             extra = plain(reduce(EXACT.add, (one.qty or wanted for one in booked[1:])))
             text += f" Extra quantity: {extra}. Filled: {plain(order.filled_qty)}."
         if working := [one.order_id or "?" for one in booked if not one.end]:
-            text += f" Still working: {', '.join(working[:5])}."
-        shown = sorted([*order.sendings, *(one.first for one in booked)], key=lambda one: one.at)
-        second = booked[1].first
+            text += f" Still working: {', '.join(working)}."
+        fills: dict[str | None, list[LogEntry]] = {}
+        for logged in messages:
+            if logged.message.type == "8" and amount(logged, tags.LAST_QTY):
+                fills.setdefault(logged.message.get(tags.ORDER_ID), []).append(logged)
+        proof = {one.ref for one in (*order.sendings, *(one.first for one in booked))}
+        proof.update(one.ref for own in fills.values() for one in _ends(own))
         self._findings.add(
             "duplicate_order",
-            second,
+            booked[1].first,
             text,
-            shown,
-            cl_ord_id=name,
-            group=second.ref,
+            [logged for logged in messages if logged.ref in proof],
+            orders=(order.first.ref,),
+            left_out=sum(one.ref not in proof for own in fills.values() for one in own),
             extra_qty=extra,
         )
 
-    def _flag_unanswered(self, name: str, order: Placement, decision: Decision | None) -> None:
+    def _flag_unanswered(self, name: str, order: TrackedOrder, decision: Decision | None) -> None:
         first, last = order.sendings[0], order.sendings[-1]
         if decision:
             is_open_question = decision.status is Status.IN_DOUBT
@@ -180,14 +217,18 @@ class Judge:
         since = last if order.hint or last.message.get(tags.POSS_RESEND) == "Y" else first
         if is_open_question and first.flow.would_show_answer(since.time, PATIENCE_SECONDS):
             flow = first.flow
-            waited = max(flow.last_time, flow.reverse.last_time - flow.lead) - first.time
+            waited = max(flow.last_time, flow.own_time(flow.reverse.last_time)) - first.time
             text = (
                 f"Order {name} has no report in the {duration(waited)} until the log ends. It may "
                 "be working or filled: ask the venue before you send it again."
             )
-            self._findings.add("unanswered_order", first, text, order.sendings, cl_ord_id=name)
+            shown, orders = _ends(order.sendings), (order.first.ref,)
+            left_out = len(order.sendings) - len(shown)
+            self._findings.add(
+                "unanswered_order", first, text, shown, orders=orders, left_out=left_out
+            )
 
-    def _flag_fallen(self, name: str, logged: Logged) -> None:
+    def _flag_fallen(self, name: str, logged: LogEntry) -> None:
         before = self._index.spool.get(self._index.fallen[logged.ref])
         is_new = logged.message.get(tags.POSS_DUP_FLAG) != "Y" and before.time <= logged.time
         if is_new and before.source == logged.source and not is_another_day(before, logged):
@@ -198,8 +239,8 @@ class Judge:
             self._findings.add("cl_ord_id_not_increasing", logged, text, [before, logged])
 
 
-def without_messages(decision: Decision) -> Order:
-    return Order(
+def without_messages(decision: Decision) -> ReplayedOrder:
+    return ReplayedOrder(
         decision.cl_ord_id,
         (decision.cl_ord_id,) if decision.cl_ord_id else (),
         decision.status or UNKNOWN,
@@ -215,11 +256,6 @@ def without_messages(decision: Decision) -> Order:
     )
 
 
-def _main_use(uses: list[Placement]) -> Placement:
-    """The latest, unless the venue refused it and has one of the same day."""
-    for use in reversed(uses):
-        if is_another_day(use.first, uses[-1].first):
-            break
-        if use.status is not Status.REJECTED:
-            return use
-    return uses[-1]
+def _ends(repeats: list[LogEntry]) -> list[LogEntry]:
+    half = REPEATS_SHOWN_MAX // 2
+    return repeats if len(repeats) <= REPEATS_SHOWN_MAX else [*repeats[:half], *repeats[-half:]]

@@ -2,30 +2,35 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import isfinite
+from operator import attrgetter
 from time import gmtime, strftime
 from typing import Literal
 
 from msgspec import Struct
 
 from fixsafe.replay import decoding
-from fixsafe.replay.findings import Finding, Severity, counted
+from fixsafe.replay.findings import ReplayFinding, Scope, Severity, counted
 from fixsafe.replay.index import REQUEST_TYPES
 from fixsafe.replay.run import Replay
-from fixsafe.replay.sessions import Session
-from fixsafe.replay.verdicts import Order, Part
-from fixsafe.wire.message import split
+from fixsafe.replay.sessions import LoggedSession
+from fixsafe.replay.verdicts import BookedSummary, ReplayedOrder
+from fixsafe.wire.message import Message, split
 
 _HEADLINES = {
-    "duplicate_order": "placed twice",
-    "overfill": "overfilled",
-    "broken_chain": "with a broken chain",
-    "unanswered_order": "never answered",
+    "duplicate_order": ("order", "placed twice"),
+    "overfill": ("order", "overfilled"),
+    "broken_chain": ("order", "with a broken chain"),
+    "unanswered_order": ("order", "never answered"),
+    "unreadable_file": ("file", "could not be read"),
+    "possible_retry": ("order", "may have been doubled by a retry"),
 }
 
+Level = Literal["error", "warning", "clean"]
 
-class Step(Struct, omit_defaults=True):
+
+class TimelineStep(Struct, omit_defaults=True):
     """One message of a timeline. `web/timeline.js` draws a list of these."""
 
     time: str | None
@@ -37,27 +42,28 @@ class Step(Struct, omit_defaults=True):
     file: str
     line: int
     raw: str  # masked, with | between the fields
-    fields: list[decoding.Field] = []
+    fields: list[decoding.DecodedField] = []
     marks: list[str] = []  # the kinds of the findings that point at it
 
 
-class Place(Struct):
+class Location(Struct):
     file: str
-    line: int
+    line: int | None
 
 
 class FindingView(Struct):
     kind: str
     severity: Severity
     file: str
-    line: int
+    line: int | None
     message: str
-    session: str
+    session: str | None
     cl_ord_id: str | None
     extra_qty: str | None
     count: int
-    places: list[Place]
-    evidence: list[Step]
+    places: list[Location]
+    evidence: list[TimelineStep]
+    left_out: int  # of the evidence
 
 
 class OrderView(Struct, omit_defaults=True, gc=False):
@@ -76,8 +82,8 @@ class OrderView(Struct, omit_defaults=True, gc=False):
     line: int | None
     sendings: int
     key: str | None = None
-    venue_orders: Sequence[Part] | None = None
-    timeline: list[Step] | None = None
+    venue_orders: Sequence[BookedSummary] | None = None
+    timeline: list[TimelineStep] | None = None
 
 
 class SessionView(Struct):
@@ -95,19 +101,21 @@ class SessionView(Struct):
 
 
 class Verdict(Struct):
-    level: Literal["error", "warning", "clean"]
+    level: Level
     headline: str
     detail: str
+    shown: str | None  # what a filter has left; the rest is about the whole log
 
 
 class Views:
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: Replay, files: list[str] | None = None) -> None:
+        """`files` stand in for the paths of the sources."""
         self.replay = replay
-        self._files = [source.name for source in replay.sources]
+        self.files = files or [source.name for source in replay.sources]
 
     def counts(self) -> dict[str, object]:
         by_type: Counter[str] = Counter()
-        for flow in self.replay.index.flows:
+        for flow in set(self.replay.index.flows):
             for name, count in flow.types.items():
                 by_type[name.decode(errors="replace")] += count
         sources = self.replay.sources
@@ -119,68 +127,82 @@ class Views:
 
     def verdict(self) -> Verdict:
         replay = self.replay
-        kinds = Counter(finding.kind for finding in replay.findings)
-        statuses = Counter(order.status for order in (*replay.orders, *replay.other_orders))
-        problems = [
-            f"{counted(kinds[kind], 'order')} {what}"
-            for kind, what in _HEADLINES.items()
-            if kinds[kind]
-        ]
-        if statuses["in_doubt"] > kinds["unanswered_order"]:
-            problems.append(f"{counted(statuses['in_doubt'], 'order')} in doubt")
-        if statuses["sent"] and not replay.has_errors:
-            problems.append(f"{counted(statuses['sent'], 'order')} with no answer in this log")
+        statuses = Counter(map(attrgetter("status"), replay.whole_orders))
+        level, headline = self._headline(statuses)
         messages = sum(source.messages for source in replay.sources)
         files = sum(source.messages > 0 for source in replay.sources)
         tally = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         detail = (
             f"{counted(messages, 'message')} in {counted(files, 'file')}, "
-            f"{counted(len(replay.sessions), 'session')}, {counted(statuses.total(), 'order')}"
-            f"{tally and ': '}{tally}."
+            f"{counted(len(replay.index.sessions), 'session')}, "
+            f"{counted(statuses.total(), 'order')}{tally and ': '}{tally}."
         )
-        if replay.has_errors:
-            return Verdict("error", f"{'; '.join(problems)}.", detail)
+        if replay.scope == Scope():
+            return Verdict(level, headline, detail, None)
+        orders = len(replay.orders) + len(replay.other_orders)
+        options = replay.index.secrets.scrubbed(_options(replay.scope))
+        shown = (
+            f"Shown, by {options}: {orders:,} "
+            f"of {counted(statuses.total(), 'order')}, and {len(replay.findings):,} of "
+            f"{counted(len(replay.whole_findings), 'finding')}."
+        )
+        return Verdict(level, f"In the whole log: {headline}", detail, shown)
+
+    def _headline(self, statuses: Counter[str]) -> tuple[Level, str]:
+        findings = self.replay.whole_findings
+        kinds = Counter(finding.kind for finding in findings)
+        problems = [
+            f"{counted(kinds[kind], noun)} {what}"
+            for kind, (noun, what) in _HEADLINES.items()
+            if kinds[kind]
+        ]
+        has_errors = any(finding.severity == "error" for finding in findings)
         if reused := self._count_reused():
-            problems.insert(0, f"{counted(reused, 'ClOrdID')} used for several venue orders")
-            return Verdict("warning", f"{'; '.join(problems)}.", detail)
+            problems.append(f"{counted(reused, 'ClOrdID')} used for several venue orders")
+        opening = "" if problems else "No sign of a doubled order; "
+        if statuses["in_doubt"] > kinds["unanswered_order"]:
+            problems.append(f"{counted(statuses['in_doubt'], 'order')} in doubt")
+        if statuses["sent"] and not has_errors:
+            problems.append(f"{counted(statuses['sent'], 'order')} with no answer in this log")
+        if not problems and (kinds["sequence_gap"] or kinds["truncated"]) and statuses:
+            problems.append("messages are missing")
         if problems:
-            return Verdict("warning", f"No sign of a doubled order; {'; '.join(problems)}.", detail)
+            return "error" if has_errors else "warning", f"{opening}{'; '.join(problems)}."
         if not statuses:
-            return Verdict("warning", "There is no order to judge.", detail)
-        if kinds["sequence_gap"] or kinds["truncated"]:
-            return Verdict("warning", "No sign of a doubled order; messages are missing.", detail)
-        return Verdict("clean", "No order here was placed twice, and none is in doubt.", detail)
+            return "warning", "There is no order to judge."
+        return "clean", "No order here was placed twice, and none is in doubt."
 
     def _count_reused(self) -> int:
         """A retry at a new price looks like this, so the verdict cannot be clean."""
-        reused = {
-            (finding.session, finding.cl_ord_id)
-            for finding in self.replay.findings
-            if finding.kind == "cl_ord_id_reused"
-        }
-        orders = self.replay.orders
-        return sum(len(order.venue_orders) > 1 and order.identity in reused for order in orders)
+        uses = Counter(
+            order.cl_ord_id
+            for order in self.replay.whole_orders
+            if order.findings and order.status not in ("rejected", "in_doubt", "sent")
+            if any(finding.kind == "cl_ord_id_reused" for finding in order.findings)
+        )
+        return sum(count > 1 for count in uses.values())
 
     def sessions(self) -> list[SessionView]:
         return [_session(session) for session in self.replay.sessions]
 
-    def finding(self, finding: Finding, with_fields: bool = False) -> FindingView:
-        places = [Place(self._files[source], line) for source, line in finding.places]
+    def finding(self, finding: ReplayFinding) -> FindingView:
+        places = [Location(self.files[source], line or None) for source, line in finding.places]
         return FindingView(
             finding.kind,
             finding.severity,
             places[0].file,
             places[0].line,
             finding.message,
-            finding.session.name,
+            finding.session.name if finding.session else None,
             finding.cl_ord_id,
             finding.extra_qty,
             finding.count,
             places,
-            self.steps(finding.evidence, with_fields, [finding]),
+            self.steps(finding.evidence, [finding]),
+            finding.left_out,
         )
 
-    def order(self, order: Order) -> OrderView:
+    def order(self, order: ReplayedOrder) -> OrderView:
         session = order.session
         return OrderView(
             order.cl_ord_id,
@@ -194,56 +216,65 @@ class Views:
             order.reason,
             session if isinstance(session, str) else session.name,
             _iso(order.time),
-            self._files[order.source] if order.line else None,
+            self.files[order.source] if order.line else None,
             order.line or None,
             order.sendings,
             order.key,
             order.venue_orders or None,
         )
 
-    def steps(
-        self, refs: Sequence[int], with_fields: bool = False, findings: Sequence[Finding] = ()
-    ) -> list[Step]:
-        index, steps = self.replay.index, []
-        for logged in map(index.spool.get, refs):
-            message = split(index.secrets.masked(logged.message.raw))
-            dictionary, flow = decoding.dictionary_for(message), logged.flow
-            is_answer = message.type in ("8", "9") or flow is not flow.session.flows[0]
-            step = Step(
-                _iso(logged.time),
-                flow.sender,
-                flow.target,
-                message.type in REQUEST_TYPES or not is_answer,
-                decoding.title(message, dictionary),
-                decoding.summary(message, dictionary),
-                self._files[logged.source],
-                logged.line,
-                message.raw.decode(errors="replace").replace("\x01", "|"),
-                decoding.fields(message, dictionary) if with_fields else [],
-                [one.kind for one in findings if logged.ref == one.ref],
-            )
-            steps.append(step)
+    def steps(self, refs: Sequence[int], findings: Sequence[ReplayFinding]) -> list[TimelineStep]:
+        steps = [self.step(ref)[0] for ref in refs]
+        for step, marks in zip(steps, marks_of(refs, findings), strict=True):
+            step.marks = marks
         return steps
 
-    @cached_property
-    def findings_by_order(self) -> dict[object, list[Finding]]:
-        """By `Order.identity`, worst first."""
-        found: dict[object, list[Finding]] = {}
-        for finding in self.replay.findings:
-            found.setdefault((finding.session, finding.cl_ord_id), []).append(finding)
-        return found
-
-    def worst_orders_first(self) -> list[Order]:
-        """Those with findings, then those in doubt, then the rest by time."""
-        replay = self.replay
-        ranks = {identity: rank for rank, identity in enumerate(self.findings_by_order)}
-        return sorted(
-            (*replay.orders, *replay.other_orders),
-            key=lambda one: ranks.get(one.identity, len(ranks) + (one.status != "in_doubt")),
+    def step(self, ref: int) -> tuple[TimelineStep, Message]:
+        """A message in words, and the message itself with its secrets masked."""
+        logged = self.replay.index.spool.get(ref)
+        message = split(self.replay.index.secrets.masked(logged.message.raw))
+        dictionary, flow = decoding.dictionary_for(message), logged.flow
+        is_answer = message.type in ("8", "9") or flow is not flow.session.flows[0]
+        step = TimelineStep(
+            _iso(logged.time),
+            flow.sender,
+            flow.target,
+            message.type in REQUEST_TYPES or not is_answer,
+            decoding.title(message, dictionary),
+            decoding.summary(message, dictionary),
+            self.files[logged.source],
+            logged.line,
+            message.raw.decode(errors="replace").replace("\x01", "|"),
         )
+        return step, message
+
+    def worst_orders_first(self) -> list[ReplayedOrder]:
+        """Those that were asked for by name, or with findings, or in doubt; the rest by time."""
+        replay, name = self.replay, self.replay.scope.order
+        ranks = {id(finding): rank for rank, finding in enumerate(replay.findings)}
+
+        def rank(order: ReplayedOrder) -> tuple[bool, bool, int]:
+            worst = ranks[id(order.findings[0])] if order.findings else len(ranks)
+            return name is not None and not order.is_called(name), not order.needs_action, worst
+
+        return sorted((*replay.orders, *replay.other_orders), key=rank)
 
 
-def _session(session: Session) -> SessionView:
+def marks_of(refs: Sequence[int], findings: Sequence[ReplayFinding]) -> list[list[str]]:
+    """For each message, the kinds of the findings that point at it."""
+    marks: dict[int, list[str]] = {}
+    for finding in findings:
+        marks.setdefault(finding.ref, []).append(finding.kind)
+    return [marks.get(ref, []) for ref in refs]
+
+
+def _options(scope: Scope) -> str:
+    since, until = _iso(scope.since), _iso(scope.until)
+    given = {"order": scope.order, "session": scope.session, "since": since, "until": until}
+    return " ".join(f"--{name} {value}" for name, value in given.items() if value is not None)
+
+
+def _session(session: LoggedSession) -> SessionView:
     ours, theirs = session.flows
     return SessionView(
         session.name,

@@ -23,8 +23,10 @@ def message(body, version="FIX.4.4"):
 class Log:
     """Both sides' messages, 10 ms apart. A later field overrides an earlier one with its tag."""
 
-    def __init__(self, lead=0.0, logon=True, first_seq=1):
+    def __init__(self, lead=0.0, logon=True, first_seq=1, venue="THEM", headers=("", "")):
+        """`headers` are more fields for each side. In them, {n} takes turns at 0, 1 and 2."""
         self.now, self.lead = NOON, lead
+        self.venue, self.headers = venue, dict(zip(("US", "THEM"), headers, strict=True))
         self.next = {"US": first_seq, "THEM": first_seq}
         self.entries = []
         if logon:
@@ -35,7 +37,9 @@ class Log:
             seq = self.next[sender]
             self.next[sender] += 1
         msg_type, _, body = text.partition("|")
-        text = f"35={msg_type}|49={sender}|56={target}|34={seq}|52={format_utc(time)}|{body}"
+        route = f"49={sender}|56={target}".replace("THEM", self.venue)
+        header = self.headers[sender].format(n=seq % 3)
+        text = f"35={msg_type}|{route}|34={seq}|52={format_utc(time)}|{header}|{body}"
         fields = dict(field.split("=", 1) for field in text.split("|") if field)
         self.entries.append((sender, message("|".join(map("=".join, fields.items())))))
         self.now += 0.01

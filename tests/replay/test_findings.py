@@ -1,3 +1,5 @@
+import pytest
+
 from tests.replay.logs import ORDER, SAMPLE, Log, fixsafe, kinds, replay, states
 
 
@@ -5,7 +7,7 @@ def test_a_duplicate_comes_with_its_place_proof_and_extra_quantity():
     (finding, *_) = replay(SAMPLE)["findings"]
     assert (finding["kind"], finding["severity"]) == ("duplicate_order", "error")
     assert (finding["file"], finding["line"], finding["extra_qty"]) == (str(SAMPLE), 11, "500")
-    assert [step["line"] for step in finding["evidence"]] == [6, 10, 11, 13]
+    assert [step["line"] for step in finding["evidence"]] == [6, 10, 11, 13, 14]
 
 
 def test_the_manual_shows_the_sample_as_it_is_printed(monkeypatch):
@@ -140,3 +142,89 @@ def test_a_retry_at_a_new_price_is_no_clean_verdict():
     verdict = replay(stdin=log.lines())["verdict"]
     assert verdict["level"] == "warning"
     assert verdict["headline"] == "1 ClOrdID used for several venue orders."
+
+
+def test_an_id_that_names_another_order_the_next_day():
+    log = Log()
+    log.new("1")
+    log.new("1", "97=Y")
+    log.fill("1", "V1")
+    log.fill("1", "V2")
+    log.wait(86400)
+    log.new("1", "55=MSFT|38=7")
+    log.ack("1", "V3")
+    result = replay("--order", "1", stdin=log.lines())
+    rows = [(one["symbol"], one["filled_qty"], len(one["timeline"])) for one in result["orders"]]
+    assert rows == [("AAPL", "200", 4), ("MSFT", "0", 2)]
+    assert kinds(replay("--order", "V3", stdin=log.lines())) == []
+    assert kinds(replay("--since", "2030-03-06", stdin=log.lines())) == []
+    assert "duplicate_order" in kinds(replay("--order", "V2", stdin=log.lines()))
+
+
+@pytest.mark.parametrize("narrowing", [("--order", "1001"), ("--until", "2030-03-05T14:30:03")])
+def test_a_filter_says_what_it_shows_and_what_the_whole_log_holds(narrowing):
+    verdict = replay(SAMPLE, *narrowing)["verdict"]
+    assert verdict["level"] == "error"
+    assert verdict["headline"] == "In the whole log: 1 order placed twice."
+    assert verdict["shown"].startswith(f"Shown, by {' '.join(narrowing)}")
+    assert verdict["shown"].endswith(": 1 of 2 orders, and 0 of 2 findings.")
+    assert f"{verdict['headline']}\n" in fixsafe("replay", SAMPLE, *narrowing).stdout
+
+
+def with_many_ids():
+    log = Log()
+    log.new("BAD")
+    log.report("BAD", "V-REJ", "150=8|39=8")
+    log.new("X")
+    log.ack("X", "V-OLD", "198=SECOND|20001=OWN-77")
+    log.we(f"G|11=Y|41=X|{ORDER}")
+    log.report("Y", "V-NEW", "41=X|150=5|39=0")
+    log.fill("Y", "V-NEW", extra="17=Z|880=MATCH")
+    log.new("Z")
+    log.fill("Z", "V-OLDER")
+    return log.lines()
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [("V-REJ", ["BAD"]), ("Z", ["Z", "X"])]
+    + [(name, ["X"]) for name in ("V-OLD", "SECOND", "MATCH", "OWN-77", "Y")],
+)
+def test_any_id_in_its_messages_finds_an_order(name, found):
+    assert list(states(replay("--order", name, stdin=with_many_ids()))) == found
+
+
+@pytest.mark.parametrize("value", ["100", "US", "AAPL"])
+def test_what_is_no_id_finds_none(value):
+    assert fixsafe("replay", "--order", value, stdin=with_many_ids()).exit_code == 1
+
+
+def test_nothing_to_act_on_is_cut():
+    log = Log()
+    for name in range(25):
+        log.new(f"N{name}", f"44={name + 1}")
+        for copy in range(10):
+            log.ack(f"N{name}", f"V{name}-{copy}")
+    text = " ".join(fixsafe("replay", stdin=log.lines()).stdout.split())
+    for name in range(25):
+        assert f"Still working: {', '.join(f'V{name}-{copy}' for copy in range(10))}." in text
+    assert text.count("open duplicate_order") == 25
+
+
+def doubled_amid_fills():
+    """The second sending, and its acknowledgement, are in the middle of 304 messages."""
+    log = Log()
+    for order_id in ("V1", "V2"):
+        log.new(extra="38=150|97=Y")
+        log.ack(order_id=order_id)
+        for total in range(1, 151):
+            log.fill("X", order_id, 1, total, extra=f"39={1 + (total == 150)}")
+    return log.lines()
+
+
+def test_a_long_proof_keeps_its_turning_points_and_counts_the_rest():
+    finding = replay(stdin=doubled_amid_fills())["findings"][0]
+    lines = [step["line"] for step in finding["evidence"]]
+    assert {3, 4, 5, 154, 155, 156, 157, 306} <= set(lines)
+    assert len(lines) + finding["left_out"] == 304
+    assert "... and 280 more" in fixsafe("replay", stdin=doubled_amid_fills()).stdout

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from fixsafe.replay.scanning import CUT_OFF, WRONG_LENGTH, WRONG_SUM, scan
-from fixsafe.replay.spool import quick_split
+from fixsafe.replay import templates
+from fixsafe.replay.scanning import CUT_OFF, scan
+from fixsafe.replay.separators import WRONG_LENGTH, WRONG_SUM
 from fixsafe.wire.message import split
 from tests.replay.logs import ROOT, SAMPLE, Log, fixsafe, kinds, message, replay, states
 
@@ -52,7 +53,7 @@ def test_case_24_a_log_as_it_is():
     assert (result["orders"][0]["line"], len(result["sessions"])) == (4, 2)
 
 
-@pytest.mark.parametrize("text", [b"", b"prose\n", "8=FIX.4.4|9=5|35=0|10=163|".encode("utf-16")])
+@pytest.mark.parametrize("text", [b"", b"prose\n", "prose\n".encode("utf-16")])
 def test_case_24_a_file_with_no_message_is_an_error(text, tmp_path):
     (tmp_path / "a.log").write_bytes(text)
     beside = [SAMPLE] if text else []
@@ -124,13 +125,19 @@ def test_wrongly_summed_messages_are_read_and_grouped():
     assert [(one["kind"], one["count"]) for one in result["findings"]] == [("bad_checksum", 4)]
 
 
-def test_the_quick_parser_agrees_with_the_gateways():
+def test_a_template_reads_what_the_gateways_parser_reads(monkeypatch):
+    monkeypatch.setattr(templates, "LEARN_EVERY", 1)
+    known, fitted = templates.Templates(), 0
     pieces = [b"1", b"58", b"0", b"-", b"95=1", b"96=", b'"', b"\\", b"\xff", b"\t", b"e", b" "]
     pieces += [b"=", b"\x01", b"\x0111=", b"\x0144=", "é".encode()]
     choose = random.Random(1).choices
     for _ in range(20_000):
         raw = b"35=D" + b"".join(choose(pieces, k=5)) + b"\x01"
-        assert quick_split(raw).fields == split(raw).fields, raw
+        head, number, _ = known.head(raw)
+        assert known.split(raw, number).fields == split(raw).fields, raw
+        assert head[4].decode(errors="replace") == split(raw).get(11, ""), raw
+        fitted += bool(number)
+    assert fitted > 5000
 
 
 @pytest.mark.parametrize("seed", range(40))

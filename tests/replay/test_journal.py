@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from fixsafe.errors import FixsafeError
-from fixsafe.orders.order import FINAL
+from fixsafe.orders.model import FINAL
 from tests.replay.logs import fixsafe, kinds, replay, states
 
 

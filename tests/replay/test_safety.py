@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 from fixsafe.replay.secrets import SENSITIVE_TAGS
+from fixsafe.wire.message import parse
 from tests.replay.logs import SAMPLE, Log, fixsafe, kinds, message, replay, states
 from tests.replay.test_input import SEPARATORS
 
@@ -89,3 +90,69 @@ def test_the_page_never_replaces_a_log(tmp_path):
     victim = Log().write(tmp_path / "a.log")
     assert fixsafe("replay", "--html", victim, SAMPLE).exit_code == 2
     assert victim.read_bytes() == Log().lines()
+
+
+def test_secrets_of_any_message_and_a_logons_private_tags(tmp_path):
+    log = Log(logon=False)
+    log.we("A|98=0|553=Hunter|20001=hunter-token|1=hunter-account|108=30")
+    log.new(extra="554=hunter-order")
+    for nonce in range(300):
+        log.we(f"A|98=0|96=signature{nonce}")
+    log.they("3|45=1|58=HUNTER may not use hunter-token, see /home/hunter2/keys|20002=hunter-order")
+    log.report("X", "V1", r"150=8|39=8|58=hunter-order is wrong, see C:\Users\hunter2\key")
+    for text in outputs(log.lines(), tmp_path):
+        assert "*** is wrong" in text and "hunter" not in text.lower()
+
+
+def coinbase_log(key):
+    log = Log(logon=False, headers=("50=Trader7", "57=Trader7"))
+    log.we(f"A|98=0|553={key}|554=passphrase|20001=Trader7")
+    log.new()
+    log.fill()
+    log.new(seq=9)
+    log.fill(order_id="V2")
+    fields = [parse(raw).fields[2:-1] for _, raw in log.entries]
+    bodies = [
+        "|".join(f"{tag}={key if text == 'US' else text}" for tag, text in one) for one in fields
+    ]
+    return [message(body) + b"\n" for body in bodies]
+
+
+def test_a_comp_id_that_is_a_credential_is_masked(tmp_path):
+    one, other = coinbase_log("hunter/key+one"), coinbase_log("hunter-key-two")
+    for text in outputs(b"".join(one + other), tmp_path):
+        assert "hunter" not in text and "Trader7" not in text and "THEM" in text
+    result = replay(stdin=b"".join(one + other))
+    assert kinds(result).count("duplicate_order") == 2
+    assert len({session["name"] for session in result["sessions"]}) == 2
+    for finding in result["findings"]:
+        for step in finding["evidence"]:
+            get = parse(step["raw"].replace("|", "\x01").encode()).get
+            assert (get(49), get(56)) == (step["sender"], step["target"])
+            assert {get(49), get(56)} == set(finding["session"].split("->"))
+
+    # As QuickFIX names its logs, and with a Logon that comes only after the orders.
+    file, page = tmp_path / "FIX.4.4-hunter-key-two-THEM.messages.log", tmp_path / "page.html"
+    file.write_bytes(b"".join(other[1:] + other[:1]))
+    assert fixsafe("replay", file, "--session", "hunter-key-two", "--html", page).exit_code == 0
+    assert "placed twice" in page.read_text() and "hunter" not in page.read_text()
+
+
+def test_a_user_name_is_not_looked_for_inside_words():
+    log = Log(logon=False)
+    log.we("A|98=0|553=fund")
+    log.new()
+    log.report("X", "V1", "150=8|39=8|58=Insufficient funds for fund")
+    (order,) = replay("--order", "X", stdin=log.lines())["orders"]
+    assert order["reason"] == "Insufficient funds for ***"
+    assert parse(order["timeline"][-1]["raw"].replace("|", "\x01").encode()).type == "8"
+
+
+def test_the_page_names_no_folder(tmp_path):
+    for folder, data in (("alice", SAMPLE.read_bytes()), ("bob", b"\x1f\x8b\x08junk" * 9)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "fix.log").write_bytes(data)
+    assert fixsafe("replay", tmp_path, "--html", tmp_path / "a.html").exit_code == 0
+    text = (tmp_path / "a.html").read_text()
+    assert "fix.log (2)" in text and "unreadable_file" in text
+    assert not any(word in text for word in ("alice", "bob", tmp_path.name))

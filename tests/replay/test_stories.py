@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from fixsafe.replay import index
+from fixsafe.replay import index, templates
 from fixsafe.wire.timestamps import format_utc
 from tests.replay.logs import ORDER, Log, kinds, replay, states
 
@@ -408,11 +408,12 @@ def test_story(name, layout, lead, tmp_path):
 
 
 @pytest.mark.parametrize("name", STORIES)
-def test_a_thread_too_long_to_hold_comes_to_the_same(name, monkeypatch):
+def test_a_long_log_comes_to_the_same(name, monkeypatch):
     log = Log()
     STORIES[name][0](log)
     held = replay(stdin=log.lines())
     monkeypatch.setattr(index, "HELD_MAX", 0)
+    monkeypatch.setattr(templates, "LEARN_EVERY", 1)
     assert replay(stdin=log.lines()) == held
 
 

@@ -14,7 +14,7 @@ function fillOnOpen(details, make) {
 }
 
 // A sequence diagram of messages, each of which opens to its fields.
-// `steps` is a list of fixsafe.replay.views.Step, as JSON.
+// `steps` is a list of fixsafe.replay.views.TimelineStep, as JSON.
 function drawTimeline(steps) {
   function drawFields(step) {
     const table = element("table");

@@ -6,47 +6,56 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fixsafe.orders.ledger import Ledger
-from fixsafe.orders.numbers import EXACT, ZERO, read_number
-from fixsafe.orders.order import Status
-from fixsafe.orders.report import ADJUSTMENTS, Kind, Report, State
-from fixsafe.orders.reports import PENDING, end_shown
-from fixsafe.replay.spool import Logged
+from fixsafe.orders.fills import Fills
+from fixsafe.orders.model import (
+    ADJUSTMENTS,
+    EXACT,
+    PENDING,
+    RESTATEMENTS,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    OrdStatus,
+    Status,
+    read_number,
+)
+from fixsafe.orders.reports import end_shown
+from fixsafe.replay.spool import LogEntry
 from fixsafe.wire import tags
 
-_STATE_TERMS = frozenset({Kind.REPLACED, Kind.RESTATED, Kind.STATUS})
+_STATE_TERMS = frozenset({ExecType.REPLACED, *RESTATEMENTS, ExecType.STATUS})
 _LASTING = frozenset({"1", "6"})  # TimeInForce: good till cancel, or till a date
 
 
-class Link(Struct, gc=False):
+class ChainEntry(Struct, gc=False):
     """One ClOrdID of a chain."""
 
     cl_ord_id: str
     kind: Literal["new", "replace", "cancel"]
     index: int
-    request: Logged | None  # None if only its answers are in the log
+    request: LogEntry | None  # None if only its answers are in the log
     outcome: Literal["accepted", "rejected"] | None = None
-    ended_by: Logged | None = None  # the answer that rejected or superseded it
+    ended_by: LogEntry | None = None  # the answer that rejected or superseded it
     was_resent: bool = False
 
     def asks(self, tag: int) -> Decimal | None:
-        return read_number(self.request.message.values.get(tag, "")) if self.request else None
+        return amount(self.request, tag) if self.request else None
 
 
-class VenueOrder(Struct, gc=False):
+class BookedOrder(Struct, gc=False):
     """What the venue booked under one OrderID, or under several in turn."""
 
-    first: Logged
+    first: LogEntry
     order_id: str | None
     qty: Decimal | None
     is_pending: bool = True  # so far the venue has only said that it has received it
     end: Status | None = None
-    ledger: Ledger | None = None
-    only_fill: Report | None = None  # most orders end with one, and then need no ledger
+    fills: Fills | None = None
+    only_fill: ExecutionReport | None = None  # most orders end with one, and then need no fills
     filled_qty: Decimal = ZERO
     fills_sum: Decimal | None = ZERO  # None once a bust or the like makes the sum meaningless
-    last_fill: Logged | None = None
-    overfill: tuple[Logged, Decimal] | None = None  # the fill that went over, and the limit
+    last_fill: LogEntry | None = None
+    overfill: tuple[LogEntry, Decimal] | None = None  # the fill that went over, and the limit
 
     @property
     def status(self) -> Status:
@@ -58,28 +67,31 @@ class VenueOrder(Struct, gc=False):
         return max(self.filled_qty, self.fills_sum or ZERO)
 
 
-class Placement(Struct, gc=False):
+class TrackedOrder(Struct, gc=False):
     """One use of a ClOrdID for an order."""
 
-    first: Logged  # the new order, or else the first message about it
-    chain: dict[str, Link]
-    origin: Link
-    current: Link  # the last that the venue accepted
-    sendings: list[Logged]
-    booked: list[VenueOrder]
-    by_order_id: dict[str, VenueOrder]
-    replaces: dict[str, Link]  # those in flight
+    first: LogEntry  # the new order, or else the first message about it
+    chain: dict[str, ChainEntry]
+    origin: ChainEntry
+    current: ChainEntry  # the last that the venue accepted
+    sendings: list[LogEntry]
+    booked: list[BookedOrder]
+    by_order_id: dict[str, BookedOrder]
+    replaces: dict[str, ChainEntry]  # those in flight
     lasts: bool
     unsettled: int = 0  # sendings that may have become an order
     was_asked_about: bool = False  # since the last sending
+    open_questions: int = 0  # status requests without an answer
     not_found: bool = False  # likewise
     hint: str | None = None  # what the venue said that settles nothing
-    refusal: Logged | None = None
-    remark: Logged | None = None  # the report that ended it
+    was_left_unknown: bool = False  # by an answer such as "timeout"
+    refusal: LogEntry | None = None
+    remark: LogEntry | None = None  # the report that ended it
+    first_report: LogEntry | None = None
 
     @classmethod
-    def begin(cls, cl_ord_id: str, first: Logged, is_sent: bool) -> "Placement":
-        link = Link(cl_ord_id, "new", 0, first if is_sent else None)
+    def begin(cls, cl_ord_id: str, first: LogEntry, is_sent: bool) -> "TrackedOrder":
+        link = ChainEntry(cl_ord_id, "new", 0, first if is_sent else None)
         lasts = first.message.values.get(tags.TIME_IN_FORCE) in _LASTING
         sendings = [first] if is_sent else []
         return cls(first, {cl_ord_id: link}, link, link, sendings, [], {}, {}, lasts, len(sendings))
@@ -108,50 +120,51 @@ class Placement(Struct, gc=False):
             return self.booked[0].filled_qty
         return reduce(EXACT.add, (booked.filled_qty for booked in self.booked), ZERO)
 
-    def apply(self, report: Report, logged: Logged, link: Link) -> None:
+    def apply(self, report: ExecutionReport, logged: LogEntry, link: ChainEntry) -> None:
         """Take in a report that shows the order's state."""
         booked = self.by_order_id.get(report.order_id or "") or self._book(report, logged, link)
         if booked.only_fill:
-            booked.ledger = Ledger()
-            booked.ledger.apply(booked.only_fill, logged.time)
+            booked.fills = Fills()
+            booked.fills.take(booked.only_fill, logged.time)
             booked.only_fill = None
-        if booked.ledger and booked.ledger.has_seen(report):
+        if booked.fills and booked.fills.has_seen(report):
             return
         if booked.is_pending:
-            booked.is_pending = report.state is State.PENDING_NEW
+            booked.is_pending = report.ord_status is OrdStatus.PENDING_NEW
             self.origin.outcome = "accepted"
         old_id = link.index < self.current.index and link.kind != "cancel"
         replaced = False
         if not old_id and (link.outcome != "accepted" or report.qty != booked.qty or self.replaces):
             replaced = self._take_terms(booked, report, logged, link)
-        if report.cum_qty is None and report.state is State.FILLED:
+        if report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
             report.cum_qty = report.qty or booked.qty
-        moves_back = report.kind in ADJUSTMENTS
+        moves_back = report.exec_type in ADJUSTMENTS or report.exec_type in RESTATEMENTS
         if report.cum_qty or report.last_qty or moves_back:
             self._take_fill(booked, report, logged)
-        if old_id and report.kind is Kind.STATUS:
+        if old_id and report.exec_type is ExecType.STATUS:
             return
 
-        is_stale = booked.ledger is not None and booked.ledger.is_stale(report)
+        is_stale = booked.fills is not None and booked.fills.is_stale(report)
         end = end_shown(
             report, booked.filled_qty, booked.qty or None, self.lasts, old_id or is_stale
         )
         may_reopen = replaced or (moves_back and not is_stale)
         reopens = may_reopen and booked.end is Status.FILLED
         if end is None:
-            if reopens or (may_reopen and report.leaves_qty and report.kind is Kind.RESTATED):
+            if reopens or (may_reopen and report.leaves_qty and report.exec_type in RESTATEMENTS):
                 booked.end = None
         elif booked.end is None or reopens or end is Status.FILLED:
             booked.end, self.remark = end, logged
             if link.kind == "cancel" and end is Status.CANCELED:
                 link.outcome = "accepted"
 
-    def _book(self, report: Report, logged: Logged, link: Link) -> VenueOrder:
+    def _book(self, report: ExecutionReport, logged: LogEntry, link: ChainEntry) -> BookedOrder:
         """The venue order that a report with a new OrderID, or with none, is about."""
         booked = self._renamed(report, logged, link) if self.booked else None
         if booked is None:
-            booked = VenueOrder(logged, None, self.origin.asks(tags.ORDER_QTY) or report.qty)
+            booked = BookedOrder(logged, None, self.origin.asks(tags.ORDER_QTY) or report.qty)
             self.booked.append(booked)
+            self.first_report = self.first_report or logged
         elif link.kind == "replace" and report.order_id and booked.end is Status.CANCELED:
             booked.end = None  # the venue replaces by canceling and booking anew
         if report.order_id:
@@ -159,16 +172,22 @@ class Placement(Struct, gc=False):
             self.by_order_id[report.order_id] = booked
         return booked
 
-    def _renamed(self, report: Report, logged: Logged, link: Link) -> VenueOrder | None:
+    def _renamed(
+        self, report: ExecutionReport, logged: LogEntry, link: ChainEntry
+    ) -> BookedOrder | None:
         """None if the report shows a second order."""
         last = self.booked[-1]
         is_amended = (
-            link.kind != "new" or report.kind is Kind.REPLACED or report.kind in ADJUSTMENTS
+            link.kind != "new"
+            or report.exec_type is ExecType.REPLACED
+            or report.exec_type in ADJUSTMENTS
         )
         is_resent = len(self.sendings) > 1
         if is_amended or not (report.order_id and last.order_id):
             return last
-        if report.state is not State.PENDING_NEW:  # an OrderID may be provisional until now
+        if (
+            report.ord_status is not OrdStatus.PENDING_NEW
+        ):  # an OrderID may be provisional until now
             for booked in self.booked[-2:]:
                 if booked.is_pending:
                     booked.first = logged
@@ -177,11 +196,13 @@ class Placement(Struct, gc=False):
             return None
         if is_another_day(last.first, logged):  # some venues book a lasting order anew each day
             return last
-        is_ack = logged.message.get(tags.EXEC_TYPE) == "0" and report.kind is Kind.UPDATE
+        is_ack = logged.message.get(tags.EXEC_TYPE) == "0" and report.exec_type is ExecType.UPDATE
         counts_anew = report.last_qty and last.filled_qty and report.cum_qty == report.last_qty
         return None if (is_ack and not report.cum_qty) or counts_anew else last
 
-    def _take_terms(self, booked: VenueOrder, report: Report, logged: Logged, link: Link) -> bool:
+    def _take_terms(
+        self, booked: BookedOrder, report: ExecutionReport, logged: LogEntry, link: ChainEntry
+    ) -> bool:
         """Adopt the quantity that the report confirms. True if it confirms a replace."""
         in_flight = next(iter(self.replaces.values()), None)
         if link.kind == "replace" and link.outcome != "accepted":
@@ -189,16 +210,20 @@ class Placement(Struct, gc=False):
                 return False
             self.current.ended_by, self.current, link.ended_by = logged, link, None
         elif in_flight and (
-            report.kind is Kind.REPLACED
+            report.exec_type is ExecType.REPLACED
             or (
-                report.state not in PENDING
+                report.ord_status not in PENDING
                 and booked.qty != report.qty == in_flight.asks(tags.ORDER_QTY)
             )
         ):
             link = in_flight  # the venue keeps the old ID
         else:
-            is_told = report.kind in _STATE_TERMS or not self.sendings
-            if report.qty and is_told and (report.kind is Kind.RESTATED or not report.repeat):
+            is_told = report.exec_type in _STATE_TERMS or not self.sendings
+            if (
+                report.qty
+                and is_told
+                and (report.exec_type in RESTATEMENTS or not report.is_resent)
+            ):
                 booked.qty = report.qty
             return False
         link.outcome = "accepted"
@@ -206,10 +231,10 @@ class Placement(Struct, gc=False):
         booked.qty = report.qty or link.asks(tags.ORDER_QTY) or booked.qty
         return True
 
-    def _confirms(self, booked: VenueOrder, report: Report, link: Link) -> bool:
-        if report.kind is Kind.REPLACED:
+    def _confirms(self, booked: BookedOrder, report: ExecutionReport, link: ChainEntry) -> bool:
+        if report.exec_type is ExecType.REPLACED:
             return True
-        if link.outcome == "rejected" or report.state in PENDING:
+        if link.outcome == "rejected" or report.ord_status in PENDING:
             return False
         # Some venues echo the ID that they were asked about, so the terms decide.
         terms = (
@@ -218,21 +243,21 @@ class Placement(Struct, gc=False):
         )
         return not any(shown and new and shown == old != new for shown, old, new in terms)
 
-    def _take_fill(self, booked: VenueOrder, report: Report, logged: Logged) -> None:
+    def _take_fill(self, booked: BookedOrder, report: ExecutionReport, logged: LogEntry) -> None:
         qty = report.last_qty
-        is_first = booked.ledger is None and report.kind is Kind.FILL and report.exec_id
+        is_first = booked.fills is None and report.exec_type is ExecType.TRADE and report.exec_id
         if is_first and qty and qty == report.cum_qty and qty <= (booked.qty or qty):
             booked.only_fill, booked.last_fill = report, logged
             booked.filled_qty = qty
-            booked.fills_sum = ZERO if report.repeat else qty
+            booked.fills_sum = ZERO if report.is_resent else qty
             return
         before = booked.executed_qty
-        ledger = booked.ledger = booked.ledger or Ledger()
-        ledger.apply(report, logged.time)
-        booked.filled_qty = ledger.cum_qty
-        if report.kind in ADJUSTMENTS:
+        fills = booked.fills = booked.fills or Fills()
+        fills.take(report, logged.time)
+        booked.filled_qty = fills.cum_qty
+        if report.exec_type in ADJUSTMENTS:
             booked.fills_sum = None
-        elif report.last_qty and report.exec_id and not report.repeat:
+        elif report.last_qty and report.exec_id and not report.is_resent:
             booked.fills_sum = (
                 None if booked.fills_sum is None else (EXACT.add(booked.fills_sum, report.last_qty))
             )
@@ -248,7 +273,11 @@ class Placement(Struct, gc=False):
             booked.last_fill = logged
 
 
-def is_another_day(earlier: Logged, later: Logged) -> bool:
+def amount(logged: LogEntry, tag: int) -> Decimal | None:
+    return read_number(logged.message.values.get(tag, ""))
+
+
+def is_another_day(earlier: LogEntry, later: LogEntry) -> bool:
     """Whether a ClOrdID is free again. A retry across midnight is not on another day."""
     return are_days_apart(earlier.at, later.at)
 
