@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from fixsafe.api.origins import check_origin
-from fixsafe.errors import FixsafeError, Unauthorized
+from fixsafe.errors import FixsafeError, Overloaded, Unauthorized
 from fixsafe.orders.views import to_json
 
 log = logging.getLogger("fixsafe.api")
@@ -58,6 +58,9 @@ def _explain(request: web.Request, error: Exception) -> web.Response:
             response = answer(error_body(error.code, error), error.status)
             if isinstance(error, Unauthorized):
                 response.headers["WWW-Authenticate"] = "Bearer"
+            elif isinstance(error, Overloaded):
+                response.headers["Retry-After"] = "1"
+                response.force_close()
         case web.HTTPMethodNotAllowed():
             allowed = ", ".join(sorted(error.allowed_methods))
             message = f"this path does not take {request.method}; use {allowed}"

@@ -9,18 +9,13 @@ from aiohttp.typedefs import Handler
 from fixsafe.orders.views import LoggedMessage
 
 if TYPE_CHECKING:
-    from fixsafe.replay.views import Step
+    from fixsafe.replay.views import TimelineStep
 
+_SCRIPTS = ("actions.js", "console.js", "dialogs.js", "drawing.js", "link.js", "redrawing.js")
 FILES = {
     "/": ("fixsafe.api", "console.html"),
-    "/console/console.css": ("fixsafe.api", "console.css"),
-    "/console/icon.svg": ("fixsafe.api", "icon.svg"),
-    "/console/link.js": ("fixsafe.api", "link.js"),
-    "/console/drawing.js": ("fixsafe.api", "drawing.js"),
-    "/console/actions.js": ("fixsafe.api", "actions.js"),
-    "/console/console.js": ("fixsafe.api", "console.js"),
-    "/console/timeline.css": ("fixsafe.replay", "timeline.css"),
-    "/console/timeline.js": ("fixsafe.replay", "timeline.js"),
+    **{f"/console/{one}": ("fixsafe.api", one) for one in ("console.css", "icon.svg", *_SCRIPTS)},
+    **{f"/console/{one}": ("fixsafe.replay", one) for one in ("timeline.css", "timeline.js")},
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -51,11 +46,11 @@ def _serving(package: str, name: str) -> Handler:
     return serve_file
 
 
-def timeline(messages: list[LoggedMessage]) -> list["Step"]:
+def timeline(messages: list[LoggedMessage], encodings: dict[str, str]) -> list["TimelineStep"]:
     """Call it in a thread: the first call loads the replay package and its dictionaries."""
     from fixsafe.replay import decoding
-    from fixsafe.replay.views import Step
-    from fixsafe.store.entries import rest_id
+    from fixsafe.replay.views import TimelineStep
+    from fixsafe.store.records import rest_id
     from fixsafe.wire import tags
     from fixsafe.wire.message import split
 
@@ -67,11 +62,12 @@ def timeline(messages: list[LoggedMessage]) -> list["Step"]:
             ends = ("fixsafe", logged.session) if is_ours else (logged.session, "fixsafe")
             title, summary = "Request" if is_ours else "Reply", text[:200]
             place = "journal", logged.position
-            steps.append(Step(at, *ends, is_ours, title, summary, *place, text, []))
+            steps.append(TimelineStep(at, *ends, is_ours, title, summary, *place, text, []))
             continue
-        message = split(logged.data)
+        encoding = encodings.get(logged.session, "utf-8")
+        message = split(logged.data, encoding=encoding)
         dictionary = decoding.dictionary_for(message)
-        step = Step(
+        step = TimelineStep(
             at,
             message.get(tags.SENDER_COMP_ID) or "",
             message.get(tags.TARGET_COMP_ID) or "",
@@ -80,7 +76,7 @@ def timeline(messages: list[LoggedMessage]) -> list["Step"]:
             decoding.summary(message, dictionary),
             "journal",
             logged.position,
-            logged.data.decode(errors="replace").replace("\x01", "|"),
+            logged.data.decode(encoding, "replace").replace("\x01", "|"),
             decoding.fields(message, dictionary),
         )
         steps.append(step)

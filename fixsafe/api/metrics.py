@@ -10,8 +10,8 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from fixsafe.gateway.lookout import Lookout
-from fixsafe.monitoring.tally import BOUNDS, Latencies, Recovery
+from fixsafe.gateway.queries import Queries
+from fixsafe.monitoring.metrics import BOUNDS, Latencies, Recovery
 from fixsafe.orders.views import SessionInfo, SessionState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -20,8 +20,8 @@ _PROCESS = ProcessCollector(registry=None)
 
 
 class Scrape(Collector):
-    def __init__(self, lookout: Lookout, sessions: list[SessionInfo], halted: bool) -> None:
-        self._lookout, self._sessions, self._halted = lookout, sessions, halted
+    def __init__(self, lookout: Queries, sessions: list[SessionInfo], halted: bool) -> None:
+        self._queries, self._sessions, self._halted = lookout, sessions, halted
 
     def render(self) -> bytes:
         return generate_latest(self)
@@ -41,11 +41,11 @@ class Scrape(Collector):
         yield from _PROCESS.collect()
 
     def _orders(self) -> Iterator[Metric]:
-        tally, unfinished, now = self._lookout.tally, self._lookout.unfinished(), time.time()
+        counts, unfinished, now = self._queries.metrics, self._queries.unfinished(), time.time()
         doubts: Counter[str] = Counter()
         ages: dict[str, float] = {}
-        for doubt in tally.doubts.values():
-            session = doubt.order.session
+        for doubt in counts.doubts.values():
+            session = doubt.session
             doubts[session] += 1
             ages[session] = max(ages.get(session, 0), now - doubt.since)
         for name, meaning, values in (
@@ -62,26 +62,26 @@ class Scrape(Collector):
         )
         for session in unfinished:
             for outcome in get_args(Recovery):
-                recoveries.add_metric([session, outcome], tally.recoveries[session, outcome])
+                recoveries.add_metric([session, outcome], counts.recoveries[session, outcome])
         yield recoveries
 
     def _latencies(self) -> Iterator[Metric]:
-        tally = self._lookout.tally
+        counts = self._queries.metrics
         commits = HistogramMetricFamily(
             "fixsafe_commit_seconds", "Preparing, writing and syncing a turn"
         )
-        commits.add_metric([], _buckets(tally.commits), tally.commits.sum)
+        commits.add_metric([], _buckets(counts.commits), counts.commits.sum)
         yield commits
         acks = HistogramMetricFamily(
             "fixsafe_ack_seconds", "From sending an order to the venue's answer", labels=["session"]
         )
         for session in self._sessions:
-            latencies = tally.acks[session.name]
+            latencies = counts.acks[session.name]
             acks.add_metric([session.name], _buckets(latencies), latencies.sum)
         yield acks
 
     def _alerts(self) -> Iterator[Metric]:
-        alerts = self._lookout.alerts
+        alerts = self._queries.alerts
         yield CounterMetricFamily("fixsafe_alerts", "Events that need a person", alerts.count)
         waiting = GaugeMetricFamily("fixsafe_alerts_undelivered", "Alerts that wait", labels=["to"])
         failures = CounterMetricFamily("fixsafe_alert_failures", "Failed deliveries", labels=["to"])

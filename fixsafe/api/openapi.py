@@ -12,10 +12,9 @@ import msgspec
 from msgspec import defstruct
 
 from fixsafe.api.answers import needs_token
-from fixsafe.gateway.lookout import Blotter, Doubts
+from fixsafe.gateway.queries import AlertPage, Blotter, Doubts
 from fixsafe.orders import views
-from fixsafe.orders.order import Status
-from fixsafe.orders.terms import Amendment, Resolution, Terms
+from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def _options(title: str, /, **fields: Any) -> type:
 
 
 _Tags = dict[str, str] | list[tuple[int, str]]
-_NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(Terms,))
+_NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(OrderParams,))
 _KeyedOrder = defstruct("KeyedOrder", [("key", str)], bases=(_NewOrder,), kw_only=True)
 _Health = _object("Health", status=str)
 _Error = _object("Error", error=str, message=str)
@@ -82,6 +81,12 @@ OPERATIONS = [
         "resolve", f"POST {_ORDER}/resolve", "Settle a doubt by hand", views.Order, body=Resolution
     ),
     Operation(
+        "chain",
+        f"GET {_ORDER}/chain",
+        "Every replace and cancel of an order",
+        _object("Chain", chain=list[views.ChainLink]),
+    ),
+    Operation(
         "story",
         f"GET {_ORDER}/story",
         "Each decision on an order, with its evidence",
@@ -101,9 +106,26 @@ OPERATIONS = [
         query={
             "search": str,
             "status": Literal["unfinished", *(status.value for status in Status)],
+            "symbol": str,
+            "session": str,
+            "numbers": str,
             "before": int,
             "limit": int,
         },
+    ),
+    Operation(
+        "alerts",
+        "GET /v1/alerts",
+        "The alerts that nobody has dismissed, newest first",
+        AlertPage,
+        query={"before": int, "limit": int},
+    ),
+    Operation(
+        "dismiss",
+        "POST /v1/alerts/dismiss",
+        "Dismiss an alert for everyone",
+        _object("AlertsLeft", total=int),
+        body=defstruct("Dismissal", [("id", int), ("and_older", bool, False)]),
     ),
     Operation("doubts", "GET /v1/doubts", "The oldest doubts, with their evidence", Doubts),
     Operation("halt_state", "GET /v1/halt", "Whether trading is halted", views.HaltState),
@@ -114,7 +136,13 @@ OPERATIONS = [
         views.HaltState,
         body=_options("Halt", reason=str),
     ),
-    Operation("resume", "POST /v1/resume", "End a halt", views.HaltState),
+    Operation(
+        "resume",
+        "POST /v1/resume",
+        "End a halt",
+        views.HaltState,
+        body=_options("Resume", accept_forgotten=bool),
+    ),
     Operation(
         "cancel_all",
         "POST /v1/cancel-all",
@@ -147,7 +175,9 @@ OPERATIONS = [
         "sessions",
         "GET /v1/sessions",
         "Each session's state",
-        _object("Sessions", sessions=list[views.SessionInfo], halted=bool, last_event=int),
+        _object(
+            "Sessions", sessions=list[views.SessionInfo], halted=bool, last_event=int, alerts=int
+        ),
     ),
     Operation(
         "set_seq",

@@ -1,5 +1,6 @@
 """A gateway together with its HTTP server."""
 
+import asyncio
 import errno
 import logging
 import socket
@@ -10,13 +11,14 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
+from fixsafe.api.listener import CONNECTIONS_MAX, Listener
 from fixsafe.config.api_tls import server_context
 from fixsafe.config.settings import Config
 from fixsafe.config.token import ensure_token, read_token
-from fixsafe.errors import ConfigError
+from fixsafe.errors import AddressUnavailable, ConfigError
 from fixsafe.gateway.gateway import Gateway
 
-_BACKLOG = 1024
+_SPARE_FILES, _FILES_PER_SESSION = 64, 8
 _SHUTDOWN_SECONDS = 0.5
 
 log = logging.getLogger("fixsafe.api")
@@ -28,7 +30,8 @@ async def serve(config: Config) -> AsyncIterator[Gateway]:
     read_token(config)
     tls = server_context(config)
     async with AsyncExitStack() as http:
-        listener = http.enter_context(_listen(config))
+        spare_files = _SPARE_FILES + _FILES_PER_SESSION * len(config.sessions)
+        listener = Listener(http.enter_context(_listen(config)), spare_files)
         # The gateway closes before the server, which ends every waiter and event stream.
         async with Gateway.open(config) as gateway:
             runner = web.AppRunner(
@@ -41,7 +44,10 @@ async def serve(config: Config) -> AsyncIterator[Gateway]:
             )
             await runner.setup()
             http.push_async_callback(runner.cleanup)
-            await web.SockSite(runner, listener, ssl_context=tls, backlog=_BACKLOG).start()
+            assert runner.server
+            accepting = asyncio.create_task(listener.run(runner.server, tls))
+            http.push_async_callback(asyncio.wait, [accepting])
+            http.callback(accepting.cancel)
             log.info("the API is up at %s", config.api.url)
             if not (tls or config.api.is_loopback):
                 log.warning("other machines can reach the API in clear text; set api.cert_file")
@@ -52,12 +58,17 @@ def _listen(config: Config) -> socket.socket:
     api = config.api
     family = socket.AF_INET6 if ":" in api.host else socket.AF_INET
     try:
-        return socket.create_server((api.host, api.port), family=family, backlog=_BACKLOG)
+        return socket.create_server((api.host, api.port), family=family, backlog=CONNECTIONS_MAX)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise ConfigError(
+            raise AddressUnavailable(
                 f"api.listen: {api.listen} is in use. If a gateway is already running on "
                 f"{config.data_dir}, stop it first; otherwise choose another port"
+            ) from None
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise AddressUnavailable(
+                f"api.listen: {api.host} is not an address of this machine; bring its interface "
+                "up, or change it"
             ) from None
         problem = error.strerror
     except TypeError:  # how the socket module refuses a malformed host name

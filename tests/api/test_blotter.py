@@ -1,6 +1,6 @@
 import asyncio
 
-from fixsafe.gateway import lookout
+from fixsafe.gateway import queries
 from tests.api.stack import FILLING, RESTING
 
 
@@ -17,7 +17,7 @@ async def keys(stack, **query):
 
 async def test_pages_and_searches_miss_nothing_and_do_bounded_work(stack, monkeypatch):
     assert await keys(stack) == ([], 1)
-    monkeypatch.setattr(lookout, "SEARCHED_AT_ONCE_MAX", 120)
+    monkeypatch.setattr(queries, "SEARCHED_AT_ONCE_MAX", 120)
     names = [f"key-{number:03}" for number in range(250)]
     first = await stack.gateway.place("first", **FILLING | {"symbol": "RARE"})
     await stack.gateway.place_many([{"key": name, **RESTING} for name in names])
@@ -42,3 +42,30 @@ async def test_a_timeline_holds_its_own_messages_alone(stack):
     messages = (await stack.http.get("/v1/orders/k3/timeline")).json()["messages"]
     titles = ["NewOrderSingle", "ExecutionReport", "OrderCancelRequest", "ExecutionReport"]
     assert [message["title"] for message in messages] == titles
+
+
+async def test_filters(stack):
+    for key, symbol in (("first", "F"), ("fifth", "FDX"), ("f3", "F")):
+        await stack.gateway.place(key, **RESTING | {"symbol": symbol})
+    await stack.gateway.cancel("f3")
+    await stack.gateway.wait("f3")
+    for query, expected in (
+        ({"symbol": "f"}, ["f3", "first"]),
+        ({"symbol": " F ", "status": "unfinished"}, ["first"]),
+        ({"symbol": "F", "search": "fifth"}, []),
+        ({"session": "broker", "search": "fi"}, ["fifth", "first"]),
+        ({"session": "other"}, []),
+        ({"numbers": "1,3,0,99,3"}, ["f3", "first"]),
+        ({"limit": 3}, ["f3", "fifth", "first"]),
+    ):
+        assert await keys(stack, **query) == (expected, 1), query
+    assert (await stack.http.get("/v1/blotter?numbers=1,x")).status_code == 422
+
+
+async def test_unfinished_orders_are_found_without_a_search(stack, monkeypatch):
+    monkeypatch.setattr(queries, "SEARCHED_AT_ONCE_MAX", 5)
+    await stack.gateway.place("old", **RESTING)
+    await stack.gateway.place_many([{"key": f"k{number}", **FILLING} for number in range(20)])
+    await stack.gateway.wait("k19")
+    for status in ("unfinished", "open"):
+        assert await keys(stack, status=status) == (["old"], 1)

@@ -1,17 +1,60 @@
 import asyncio
+import re
+import time
+from types import SimpleNamespace
 
+import pytest
 from click.testing import CliRunner
 from playwright.async_api import expect
 
 from fixsafe.cli import main
-from tests.api.stack import FILLING, RESTING
+from tests.api.stack import FILLING, RESTING, Stack, until
 from tests.browser import browser, page  # noqa: F401
-from tests.installed import PATIENCE
+from tests.installed import PATIENCE, free_port
+from tests.promises.venue import Venue
 
 # ruff: noqa: F811
 
 expect.set_options(timeout=PATIENCE * 1000)
-ROWS = "#blotter tbody tr"
+ROWS = "#blotter tr[data-id]"
+ALERTS = "#alerts article"
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
+A4_WIDTH = {"width": 703, "height": 1000}  # within its margins; Letter is wider
+LONG_KEY = "strategy-momentum-" * 7
+HUGE = "123456789012345678.123456789012345678"
+# The text that reaches past the screen's sides, or past those of anything that would cut it.
+CUT_TEXT = """() => {
+  const cut = [], range = new Range();
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    range.selectNode(texts.currentNode);
+    const { left, right, width } = range.getBoundingClientRect();
+    for (let box = texts.currentNode.parentElement; box && width; box = box.parentElement) {
+      const edges = box.getBoundingClientRect();
+      const cuts = !box.parentElement || getComputedStyle(box).overflowX !== "visible";
+      if (cuts && (left < edges.left - 1 || right > edges.right + 1)) cut.push(range.toString());
+    }
+  }
+  return cut;
+}"""
+IS_UNCOVERED = """(node) => {
+  const { x, y, width, height } = node.getBoundingClientRect();
+  return width > 0 && node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}"""
+
+
+@pytest.fixture
+async def desk(tmp_path, monkeypatch):
+    """A stack whose venue is scripted, and cannot be asked about an order."""
+    monkeypatch.delenv("FIXSAFE_TOKEN", raising=False)
+    with Venue(free_port()) as venue:
+        stack = Stack(tmp_path, SimpleNamespace(port=venue.port, venue=venue))
+        stack.configure(recovery={"ack_timeout": 1, "settle": 0.1}, venue={"lookup": "none"})
+        try:
+            await stack.start()
+            yield stack
+        finally:
+            await stack.stop()
 
 
 async def sign_in(page, stack):
@@ -20,8 +63,32 @@ async def sign_in(page, stack):
     await expect(page.locator("#link")).to_have_text("live")
 
 
-async def press(place, name):
-    await place.get_by_role("button", name=name, exact=True).click()
+async def press(part, name):
+    await part.get_by_role("button", name=name, exact=True).click()
+
+
+async def place(stack, *keys, **fields):
+    await stack.gateway.place_many([{"key": key, **RESTING, **fields} for key in keys])
+    await stack.gateway.wait(keys[-1], "ack")
+
+
+def reject_cancels(venue, *orders):
+    def answer(message):
+        order = venue.find(message[41])
+        if not any(order is one for one in orders):
+            return venue.act(message)
+        fields = {11: message[11], 41: message[41], 37: order.order_id, 39: 0, 102: 2, 434: 1}
+        return venue.send("9", fields | {58: "Auction in progress"})
+
+    venue.always("F", answer)
+
+
+def forgive_failed_requests(page):
+    page.problems[:] = [text for text in page.problems if "Failed to load resource" not in text]
+
+
+async def top_of(locator):
+    return (await locator.bounding_box())["y"]
 
 
 async def test_a_night_on_the_desk(page, stack):
@@ -35,7 +102,7 @@ async def test_a_night_on_the_desk(page, stack):
     await ask.get_by_label("How you know").fill("Desk confirmed")
     await ask.get_by_label("Filled quantity").fill("101")
     await press(ask, "Record the verdict")
-    await expect(ask.get_by_role("alert")).to_contain_text("filled_qty")
+    await expect(ask.get_by_role("alert")).to_contain_text("Filled quantity: give a number")
     await ask.get_by_label("Filled quantity").fill("")
     await press(ask, "Record the verdict")
     await expect(page.locator("#doubts")).to_be_hidden()
@@ -65,7 +132,7 @@ async def test_a_night_on_the_desk(page, stack):
     assert all(url.startswith(stack.config.api.url) for url in page.requested)
     assert not any(stack.token in url for url in [page.url, *page.requested])
     assert await page.context.cookies() == []
-    page.problems[:] = [text for text in page.problems if "Failed to load resource" not in text]
+    forgive_failed_requests(page)
 
 
 async def test_signing_in_searching_paging_and_text_that_stays_text(page, stack):
@@ -100,3 +167,310 @@ async def test_the_page_holds_no_data_and_cannot_be_framed(stack):
     policy = answer.headers["Content-Security-Policy"]
     assert "frame-ancestors 'none'" in policy and "unsafe" not in policy
     assert stack.token not in answer.text and "broker" not in answer.text
+
+
+# Alerts
+
+
+async def test_cancel_all_reports_what_is_left_and_its_alert_stays_until_dismissed(page, desk):
+    await place(desk, *(f"k{number}" for number in range(56)))
+    reject_cancels(desk.venue, desk.venue.orders[0])
+    await page.set_viewport_size(PHONE)
+    await sign_in(page, desk)
+    await press(page, "Cancel all")
+    await press(page, "Cancel every order")
+    report = page.locator("#canceling")
+    await expect(report.get_by_role("heading")).to_have_text("Cancel all: 1 order is still working")
+    await expect(report.get_by_role("heading")).to_be_in_viewport()
+    await expect(report).to_contain_text(re.compile("cancel 56 orders.*k0.*Auction in progress"))
+
+    await desk.stop()
+    await desk.start()
+    await page.reload()
+    other = await page.context.browser.new_page()
+    await sign_in(other, desk)
+    for one in (page, other):
+        await expect(one.locator(ALERTS)).to_contain_text(re.compile("k0.*Auction in progress"))
+        await expect(one).to_have_title("1 alert · fixsafe")
+    assert await page.locator(ALERTS).evaluate(IS_UNCOVERED)
+
+    reject_cancels(desk.venue)
+    await press(report, "Cancel")
+    await press(page, "Cancel the order")
+    await expect(report).to_contain_text("no order is working")
+    await expect(page.locator(f"{ALERTS} .badge")).to_have_text("canceled")
+    await press(other, "Dismiss")
+    await expect(page.locator("#alerts")).to_be_hidden()
+    await press(report, "Close")
+    await expect(report).to_be_hidden()
+    forgive_failed_requests(page)
+
+
+async def test_a_storm_of_alerts_hides_none_and_a_later_one_outlives_dismiss_all(page, desk):
+    await place(desk, *(f"k{number}" for number in range(60)))
+    reject_cancels(desk.venue, *desk.venue.orders)
+    await sign_in(page, desk)
+    await desk.gateway.cancel("k0")
+    first = page.locator(ALERTS, has_text="k0").get_by_role("button", name="Dismiss")
+    await first.focus()
+    for number in range(1, 60):
+        await desk.gateway.cancel(f"k{number}")
+    await expect(page.locator(ALERTS).first).to_contain_text("k59")
+    assert await page.locator(ALERTS).count() < 15
+    await expect(first).to_be_focused()
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#alerts")).to_be_focused()  # so a second Enter dismisses nothing
+    await expect(page.locator("#to-alerts")).to_have_text("59 alerts")
+
+    for count, last in ((50, "k5"), (4, "k1")):
+        await press(page, "Older alerts")
+        await expect(page.locator(ALERTS)).to_have_count(count)
+        await expect(page.locator(f"{ALERTS} .key").last).to_have_text(last)
+    await press(page, "59 alerts")
+    await press(page, "Dismiss all")
+    await expect(page.locator("#ask")).to_contain_text("54 older ones")
+    await desk.gateway.halt("while the dialog is open")
+    await press(page, "Dismiss them")
+    await expect(page.locator(ALERTS)).to_have_count(1)
+    await expect(page.locator(ALERTS)).to_contain_text("while the dialog is open")
+
+
+# Verdicts
+
+
+async def test_a_verdict_is_checked_corrected_and_overturned(page, desk):
+    desk.venue.once("D", desk.venue.book)
+    await desk.gateway.place("..", **RESTING)
+    await sign_in(page, desk)
+    ask, row = page.locator("#ask"), page.locator(ROWS)
+
+    async def say(status, note, qty=""):
+        await ask.get_by_label("The order is").select_option(status)
+        await ask.get_by_label("How you know").fill(note)
+        await ask.get_by_label("Filled quantity").fill(qty)
+        await press(ask, "Record the verdict")
+
+    await press(row, "Resolve")
+    for verdict, words, field in (
+        (("", "Ann"), "Choose what the order is.", "The order is"),
+        (("open", "  "), "Say how you know", "How you know"),
+        (("filled", "Ann", "0"), "Filled quantity: a filled order has all 100", "Filled quantity"),
+        (("filled", "Ann", "30"), "for 30, give the status", "Filled quantity"),
+    ):
+        await say(*verdict)
+        await expect(ask.locator(".problem")).to_contain_text(words)
+        await expect(ask.get_by_label(field)).to_be_focused()
+    for number, status in enumerate(("filled", "open", "not_placed")):
+        if number:
+            await press(row, "Correct")
+            await expect(ask).to_contain_text(f"call {number - 1}")
+        await say(status, f"call {number}")
+        await expect(row.locator(".badge")).to_have_text(status)
+    await press(page.locator("#alerts"), "Dismiss")
+    await expect(page.locator("#alerts")).to_be_hidden()
+
+    desk.venue.fill(desk.venue.orders[0], 40)
+    await expect(page.locator(ALERTS)).to_contain_text("overturns the verdict not_placed")
+    await expect(row.get_by_role("button")).to_have_text(["..", "Cancel"])
+    await press(row, "..")
+    await expect(page.locator("#order .top")).to_contain_text("1 alert")
+    await expect(page.locator("#order .story")).to_contain_text(re.compile("call 0.*1.*call 2"))
+    await press(page.locator("#order"), "Cancel")
+    await press(ask, "Cancel the order")
+    await expect(page.locator("#details .badge")).to_have_text("canceled")
+    forgive_failed_requests(page)
+
+
+async def test_a_replace_in_doubt_shows_both_terms_and_asks_which_hold(page, desk):
+    await place(desk, "other", "quote", type="stop_limit", stop_price="98")
+    desk.venue.once("G", desk.venue.ignore)
+    await desk.gateway.replace("quote", key="r", qty="2000", price="99.5")
+    await sign_in(page, desk)
+    await expect(page.locator("#doubts")).to_contain_text("asks for 2,000 at 99.5, stop 98")
+    await page.get_by_label("Status").select_option("in_doubt")
+    await expect(page.locator(f"{ROWS} .badge")).to_have_text(["open", "replace in doubt"])
+    await press(page.locator(ROWS), "Resolve")
+    ask = page.locator("#ask")
+    await ask.get_by_label("The order is").select_option("open")
+    await ask.get_by_label("How you know").fill("Ann")
+    await press(ask, "Record the verdict")
+    await expect(ask.locator(".problem")).to_have_text("Choose the terms that the venue shows.")
+    await expect(ask).to_contain_text("the old terms: 100 at 99, stop 98")
+    await ask.get_by_label("The venue shows").select_option("the new terms: 2,000 at 99.5, stop 98")
+    await press(ask, "Record the verdict")
+    await expect(page.locator("#doubts")).to_be_hidden()
+    assert (await desk.gateway.get("quote")).qty == 2000
+
+
+# A stale page
+
+
+async def test_no_dialog_hides_that_the_gateway_is_gone_and_back_closes_each(page, stack):
+    await place(stack, "k")
+    await page.set_viewport_size(PHONE)
+    await page.goto("about:blank#before")
+    await sign_in(page, stack)
+    order, ask = page.locator("#order"), page.locator("#ask")
+    await press(page, "k")
+    for message in (0, 1):
+        await order.locator("summary").nth(message).click()
+    await order.locator(".story").scroll_into_view_if_needed()
+    await stack.stop()
+
+    for is_loaded in (True, False):
+        await expect(order.get_by_role("alert")).to_contain_text("Lost the gateway")
+        await expect(order).to_contain_text("Story" if is_loaded else "buy 100 AAPL at 99")
+        for needed in (order.get_by_role("alert"), page.locator("#close")):
+            assert await needed.evaluate(IS_UNCOVERED)
+        await press(order, "Cancel")
+        assert await ask.locator(".staleness").evaluate(IS_UNCOVERED)
+        await press(ask, "Cancel the order")
+        await expect(ask).to_contain_text("the outcome is unknown")
+        await page.go_back()
+        await expect(ask).to_be_hidden()
+        await expect(order).to_be_visible()
+        await (page.go_back() if is_loaded else press(order, "Close"))
+        await expect(order).to_be_hidden()
+        await expect(page.get_by_role("button", name="k", exact=True)).to_be_focused()
+        if is_loaded:
+            await press(page, "k")
+    await expect(page).to_have_title("not live · fixsafe")
+    await page.wait_for_function("() => navigation.currentEntry.index === 0")
+    await page.go_back()
+    assert page.url == "about:blank#before"
+    forgive_failed_requests(page)
+
+
+async def test_a_page_is_not_live_after_a_sleep_or_while_a_part_fails(page, stack):
+    await page.clock.install()
+    await sign_in(page, stack)
+    await page.route("**/v1/positions?", lambda route: route.abort())
+    await place(stack, "k", price="101")
+    await expect(page.locator("#lost")).to_contain_text(re.compile("Out of date .*: positions"))
+    await expect(page.locator("#link")).to_have_text("not live")
+    await page.unroute_all()
+    await expect(page.locator("#link")).to_have_text("live")
+    await expect(page.locator("#positions")).to_contain_text("100")
+
+    hanging = []
+    await page.route("**/v1/sessions?", lambda route: hanging.append(route))
+    await until(lambda: hanging)
+    await page.clock.set_system_time(time.time() + 3600)
+    on_waking = """() => {
+      document.dispatchEvent(new Event("visibilitychange"));
+      return document.getElementById("lost").textContent;
+    }"""
+    assert "No answer from the gateway. What you see is from" in await page.evaluate(on_waking)
+    forgive_failed_requests(page)
+
+
+# Screens and paper
+
+
+async def test_nothing_is_cut_on_a_phone_a_desktop_or_paper(page, desk):
+    await place(desk, f"{LONG_KEY}1", f"{LONG_KEY}2", type="stop_limit", stop_price="98.5")
+    await place(desk, "option", instrument={"expiry": "20400120", "strike": "450"})
+    await page.set_viewport_size(DESKTOP)
+    await sign_in(page, desk)
+    await expect(page.locator(f"{ROWS} .key")).to_have_text(
+        ["option", *(LONG_KEY + n for n in "21")]
+    )
+    await expect(page.locator(ROWS).first).to_contain_text("AAPL 20400120 450")
+    await expect(page.locator(ROWS).last).to_contain_text("99, stop 98.5")
+    await expect(page.locator("#blotter thead")).to_be_visible()
+    assert await page.evaluate(CUT_TEXT) == []
+
+    await place(desk, "huge", symbol="S" * 60, qty=HUGE, type="market", price=None)
+    desk.venue.once("D", desk.venue.ignore)
+    await desk.gateway.place(LONG_KEY, **RESTING | {"symbol": "S" * 60, "qty": HUGE})
+    await desk.gateway.halt("x" * 1024)
+    await expect(page.locator("#positions")).to_contain_text("+123,456,789,012,345,678.1234")
+    await expect(page.locator(ALERTS)).to_have_count(2)
+    for opens_order in (False, True):
+        if opens_order:
+            await press(page, f"{LONG_KEY}1")
+            await page.locator("#order summary").first.click()
+        for size in (PHONE, {"width": 320, "height": 600}, {"width": 800, "height": 600}, DESKTOP):
+            await page.set_viewport_size(size)
+            await page.evaluate("new Promise(requestAnimationFrame)")
+            assert await page.evaluate(CUT_TEXT) == [], size
+            assert (await page.locator("header").bounding_box())["height"] < 180
+        await page.emulate_media(media="print")
+        await page.set_viewport_size(A4_WIDTH)
+        await page.evaluate("new Promise(requestAnimationFrame)")
+        await page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert await page.evaluate(CUT_TEXT) == []
+        await expect(page.locator(".as-of:visible")).to_contain_text("UTC")
+        await page.emulate_media(media="screen")
+
+
+async def test_filters_by_symbol_and_session(page, stack):
+    await place(stack, "first", symbol="F")
+    await place(stack, "fifth", symbol="FDX")
+    await sign_in(page, stack)
+    await page.get_by_label("Symbol").fill("F")
+    await page.get_by_label("Session").select_option("broker")
+    await expect(page.locator(f"{ROWS} .key")).to_have_text(["first"])
+    await place(stack, "next", symbol="F")
+    await expect(page.locator(f"{ROWS} .key")).to_have_text(["next", "first"])
+    await expect(page.get_by_label("Session")).to_have_value("broker")
+
+
+# Redraws
+
+
+@pytest.mark.parametrize("size", [PHONE, DESKTOP], ids=["phone", "desktop"])
+async def test_the_keyboard_keeps_its_place_while_orders_arrive(page, desk, size):
+    await place(desk, "older", "mine")
+    await page.set_viewport_size(size)
+    await sign_in(page, desk)
+    row = page.locator(ROWS, has_text="mine")
+    cancel = row.get_by_role("button", name="Cancel")
+    await expect(cancel).to_be_visible()
+    await page.get_by_label("Status").focus()
+    for _ in range(2):
+        await page.keyboard.press("Tab")
+    top = await top_of(cancel)
+
+    async def flood(name):
+        await place(desk, *(f"{name}{number}" for number in range(60)))
+        await expect(page.locator(ROWS).first).to_contain_text(f"{name}59")
+
+    await flood("a")
+    await desk.gateway.halt("a banner and an alert appear")
+    await expect(page.locator(ALERTS)).to_have_count(1)
+    await desk.gateway.resume()
+    await expect(page.locator("#halted")).to_be_hidden()
+    await expect(cancel).to_be_focused()
+    assert await top_of(cancel) == pytest.approx(top, abs=3)
+
+    await page.keyboard.press("Enter")
+    await flood("b")
+    await page.keyboard.press("Escape")
+    await expect(cancel).to_be_focused()
+    desk.venue.fill(desk.venue.orders[1], 100)
+    await expect(row).to_contain_text("filled")
+    await expect(row.get_by_role("button")).to_be_focused()  # its key, as Cancel has gone
+
+
+async def test_what_is_being_read_stays_open_selected_and_in_place(page, desk):
+    await place(desk, *(f"k{number}" for number in range(40)))
+    await page.set_viewport_size(PHONE)
+    await sign_in(page, desk)
+    row = page.locator(ROWS, has_text="k10")
+    await row.scroll_into_view_if_needed()
+    top = await top_of(row)
+    await place(desk, *(f"new{number}" for number in range(60)))
+    await expect(page.locator(ROWS).first).to_contain_text("new59")
+    assert await top_of(row) == pytest.approx(top, abs=2)
+
+    await press(row, "k10")
+    await page.locator("#order summary").nth(1).click()
+    fields = page.locator("#order .timeline-fields")
+    await fields.locator("code").click()
+    selected, top = await page.evaluate("String(getSelection())"), await top_of(fields)
+    assert "|35=8|" in selected
+    desk.venue.fill(desk.venue.orders[10], 40)
+    await expect(page.locator("#order summary")).to_have_count(3)
+    assert await page.evaluate("String(getSelection())") == selected
+    assert await top_of(fields) == pytest.approx(top, abs=2)

@@ -1,37 +1,65 @@
-// Whatever changes something. Each asks first, and says so if the outcome is unknown.
+// Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
 
-import { button, replaceIsInDoubt, terms } from "./drawing.js";
+import { show } from "./dialogs.js";
+import { button, counted, filled, replaceIsInDoubt, size, terms } from "./drawing.js";
 import { Refusal, orderPath, post } from "./link.js";
 
-const VERDICTS = ["not_placed", "open", "filled", "canceled", "rejected", "expired"];
+const VERDICTS = {
+  not_placed: "not_placed: the venue never got it",
+  open: "open: it is working",
+  filled: "filled: all of it",
+  canceled: "canceled",
+  rejected: "rejected",
+  expired: "expired",
+};
 const UNKNOWN = "The gateway did not answer, so the outcome is unknown. Look before you repeat this.";
 
-function field(label, name, options = {}) {
-  return element("label", "", label, Object.assign(element("input"), { name, autocomplete: "off", ...options }));
+const acted = () => document.dispatchEvent(new Event("acted"));
+
+// `ifBlank` makes the field a required one.
+function field(label, name, { choices, ifBlank, ...options } = {}) {
+  const entries = Object.entries(choices ?? {}).map(([value, text]) => new Option(text, value));
+  const input = choices ? element("select", "", new Option("", ""), ...entries) : element("input");
+  Object.assign(input, { name, autocomplete: "off", required: Boolean(ifBlank), ...options });
+  return { name, label, ifBlank, input };
 }
 
-function ask({ title, text, fields = [], verb, tone = "danger", path }) {
-  const dialog = document.getElementById("ask");
-  const problem = element("p", "problem");
+function ask({ title, text, fields = [], verb, tone = "danger", send }) {
+  const dialog = document.getElementById("ask"), place = document.getElementById("question");
+  const problem = Object.assign(element("p", "problem"), { role: "alert" });
   const confirm = element("button", tone, verb);
   const buttons = element("div", "buttons", button("Go back", "", () => dialog.close()), confirm);
-  const form = element("form", "", element("h2", "", title), element("p", "", text), ...fields, problem, buttons);
-  problem.role = "alert";
+  const lines = [text].flat().map((line) => element("p", "", line));
+  const labels = fields.map(({ label, input }) => element("label", "", label, input));
+  const form = element("form", "", element("h2", "", title), ...lines, ...labels, element("div", "bottom", problem, buttons));
+
+  function complain(words, about) {
+    problem.textContent = words;
+    if (form.isConnected && !dialog.open) show(dialog); // it was closed before the answer came
+    about?.input.focus();
+  }
+
+  form.noValidate = true;
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    const given = [...new FormData(form)].map(([name, value]) => [name, name === "replaced" || value.trim()]);
-    confirm.disabled = true;
+    if (confirm.ariaDisabled) return;
+    const blank = fields.find(({ ifBlank, input }) => ifBlank && !input.value.trim());
+    if (blank) return complain(blank.ifBlank, blank);
+    confirm.ariaDisabled = "true";
     try {
-      await post(path, Object.fromEntries(given.filter(([, value]) => value)));
+      await send(Object.fromEntries(fields.map(({ name, input }) => [name, input.value.trim()]).filter(([, value]) => value)));
       if (form.isConnected) dialog.close();
-      document.dispatchEvent(new Event("acted"));
+      acted();
     } catch (error) {
-      problem.textContent = error instanceof Refusal ? error.message : UNKNOWN;
+      // The gateway's refusal begins with its own name for the field.
+      const words = error instanceof Refusal ? error.message : UNKNOWN;
+      const about = fields.find(({ name }) => words.startsWith(`${name}: `));
+      complain(about ? about.label.replace(", if any", "") + words.slice(about.name.length) : words, about);
     }
-    confirm.disabled = false;
+    confirm.ariaDisabled = null;
   });
-  dialog.replaceChildren(form);
-  dialog.showModal();
+  place.replaceChildren(form);
+  show(dialog);
 }
 
 export function cancel(order) {
@@ -39,27 +67,37 @@ export function cancel(order) {
     title: `Cancel ${order.key}?`,
     text: `${terms(order)}, on ${order.session}. It can still fill until the venue confirms.`,
     verb: "Cancel the order",
-    path: `${orderPath(order)}/cancel`,
+    send: () => post(`${orderPath(order)}/cancel`),
   });
 }
 
 export function resolve(order) {
-  const choices = [new Option("", ""), ...VERDICTS.map((verdict) => new Option(verdict))];
-  const status = Object.assign(element("select", "", ...choices), { name: "status", required: true });
+  const hasReplace = replaceIsInDoubt(order);
+  const earlier = order.status === "in_doubt" || hasReplace ? null : order.resolution;
+  const kept = (name) => (name === "filled_qty" && earlier?.status === "filled" ? "" : earlier?.[name] ?? "");
+  const whichTerms = () => field("The venue shows", "replaced", {
+    choices: { old: `the old terms: ${size(order)}`, new: `the new terms: ${size(order.replace)}` },
+    ifBlank: "Choose the terms that the venue shows.",
+  });
   ask({
-    title: `Resolve ${order.key}?`,
-    text: `${terms(order)}. Check with the venue first. This records your verdict, and cancels nothing.`,
+    title: earlier ? `Correct the verdict on ${order.key}?` : `Resolve ${order.key}?`,
+    text: [
+      `${terms(order)}, ${filled(order)}.`,
+      hasReplace ? `The replace in doubt asks for ${size(order.replace)}.` : "",
+      earlier ? `The verdict was ${earlier.status}: “${earlier.note}”. The story will keep both.` : "",
+      "Check with the venue first. This records your verdict, and cancels nothing.",
+    ],
     fields: [
-      element("label", "", "The order is", status),
-      field("How you know", "note", { required: true }),
-      field("Filled quantity, if any", "filled_qty", { inputMode: "decimal" }),
-      field("Average price, if any", "avg_price", { inputMode: "decimal" }),
-      field("OrderID, if any", "order_id"),
-      ...(replaceIsInDoubt(order) || order.pending === "replace" ? [field("The replace took effect ", "replaced", { type: "checkbox" })] : []),
+      field("The order is", "status", { choices: VERDICTS, ifBlank: "Choose what the order is." }),
+      ...(hasReplace ? [whichTerms()] : []),
+      field("How you know", "note", { ifBlank: "Say how you know, such as who at the venue told you." }),
+      field("Filled quantity, if any", "filled_qty", { inputMode: "decimal", value: kept("filled_qty") }),
+      field("Average price, if any", "avg_price", { inputMode: "decimal", value: kept("avg_price") }),
+      field("OrderID, if any", "order_id", { value: kept("order_id") }),
     ],
     verb: "Record the verdict",
     tone: "primary",
-    path: `${orderPath(order)}/resolve`,
+    send: (given) => post(`${orderPath(order)}/resolve`, { ...given, replaced: given.replaced === "new" }),
   });
 }
 
@@ -69,19 +107,37 @@ export function halt() {
     text: "No order, replace or resend leaves until you resume. Working orders stay at the venue, and cancels work.",
     fields: [field("Reason, if any", "reason")],
     verb: "Halt trading",
-    path: "halt",
+    send: (given) => post("halt", given),
   });
 }
 
 export function resume() {
-  ask({ title: "Resume trading?", text: "New orders will be taken and sent again.", verb: "Resume trading", tone: "primary", path: "resume" });
+  ask({ title: "Resume trading?", text: "New orders will be taken and sent again.", verb: "Resume trading", tone: "primary", send: () => post("resume") });
 }
 
-export function cancelAll() {
+// `report` is told how many cancels were asked for.
+export function cancelAll(report) {
   ask({
     title: "Cancel all orders?",
-    text: "This asks to cancel every unfinished order, on every session, whatever the search shows. Halt first to keep new ones out.",
+    text: "This asks to cancel every unfinished order, on every session, whatever the filters show. Halt first to keep new ones out.",
     verb: "Cancel every order",
-    path: "cancel-all",
+    send: async () => report((await post("cancel-all")).canceling.length),
+  });
+}
+
+export function dismiss({ id }) {
+  const send = () => post("alerts/dismiss", { id });
+  send().then(acted, () => ask({ title: "Dismiss the alert?", text: "The gateway has not confirmed that.", verb: "Try again", tone: "primary", send }));
+}
+
+// Those on the page, and all older ones. One that comes while the dialog is open stays.
+export function dismissAll(shown, total) {
+  const unseen = total > shown.length ? `${counted(total - shown.length, "older one")} that this page does not show will go too.` : "";
+  ask({
+    title: total ? `Dismiss ${counted(total, "alert")}?` : `Dismiss these ${shown.length} alerts, and all older ones?`,
+    text: [unseen, "They are dismissed for everyone. No order changes, and the event stream keeps them."],
+    verb: "Dismiss them",
+    tone: "primary",
+    send: () => post("alerts/dismiss", { id: shown[0].id, and_older: true }),
   });
 }

@@ -1,162 +1,265 @@
-// Keeps the page current. It polls one cheap answer, and reloads the rest only if the number of
-// the last event has moved. So a burst of events costs the gateway no more than a single one.
+// Keeps the page current. It polls one cheap answer, and reloads the rest only if that shows a
+// change. So a burst of events costs the gateway no more than a single one.
 
 import * as asking from "./actions.js";
+import { show } from "./dialogs.js";
 import * as drawing from "./drawing.js";
 import { Refusal, get, orderPath, takeTokenFromAddress, token } from "./link.js";
+import { inUse, patch, redraw, steadily } from "./redrawing.js";
 
 const POLL_MS = 500;
+const SILENCE_MS_MAX = 3000;
+const LAG_MS_MAX = 5000; // of a panel, beyond its rest
 const REST_PER_WORK = 10; // after a costly load, a panel rests this many times as long
 const REST_MS_MAX = 10_000;
 const TYPING_MS = 200;
 const PAGE_SIZE = 50;
+const FIRST_ALERTS = 5;
+const WORKING_COUNTED_MAX = 200;
 const MANY_DOUBTS = 200; // each adds to the work for positions
+const CANCELING = "fixsafe-cancel-all"; // in session storage, so that its report outlasts a reload
 
 const byId = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+const time = (ms) => drawing.when(new Date(ms).toISOString());
+const filters = () => Object.fromEntries(new FormData(byId("filters")));
 const view = {
-  lastEvent: null,
-  heardAt: null,
+  version: null, // changes whenever a panel may have
+  heardAt: null, // by the wall clock, which also runs while a phone sleeps
+  isLost: false,
   sessions: null, // as last drawn
+  alerts: 0,
   doubts: 0,
-  pages: [""], // the blotter's cursors, up to the page that is shown
-  next: null,
-  shown: null, // the order whose details are open
-  details: null,
+  lastOrder: 0,
+  details: null, // of the order that is open
+  hasJustCanceled: false,
   isPressing: false,
 };
 
+function goTo(section) {
+  section.scrollIntoView();
+  section.focus({ preventScroll: true });
+}
+
 // A part of the page. `load` is told how to ask whether its answer is still wanted.
 class Panel {
-  constructor(load, draw, isCostly = () => false) {
-    Object.assign(this, { load, draw, isCostly, round: 0, restUntil: 0, seen: null, drawn: null, failure: null });
+  constructor(name, id, load, draw, isCostly = () => false) {
+    Object.assign(this, { name, place: byId(id), load, draw, isCostly, round: 0, restUntil: 0, restMs: 0 });
+    this.turnTo([""]);
+  }
+
+  // `pages` are the cursors, up to the page to show.
+  turnTo(pages) {
+    Object.assign(this, { pages, items: [], seen: null, failure: null, currentAt: Date.now() });
+    if (view.version) this.reload();
+  }
+
+  // What the Newer and Older buttons do.
+  turns(next) {
+    const { pages } = this;
+    const go = (to) => () => {
+      this.turnTo(to);
+      goTo(this.place.closest("section"));
+    };
+    return { newer: pages.length > 1 ? go(pages.slice(0, -1)) : null, older: next ? go([...pages, next]) : null };
+  }
+
+  // The page's items, and those of `former` that the reader still needs, newest first.
+  keep(items, former, idOf) {
+    const used = inUse(this.place);
+    this.items = [...items, ...former.filter((one) => used.has(idOf(one)))].sort((one, other) => idOf(other) - idOf(one));
+    return this.items;
+  }
+
+  get isLate() {
+    return Boolean(this.failure) || view.heardAt - this.currentAt > LAG_MS_MAX + this.restMs;
   }
 
   refresh() {
-    if (this.seen !== view.lastEvent && performance.now() >= this.restUntil) this.reload();
+    if (this.seen === view.version) this.currentAt = view.heardAt;
+    else if (performance.now() >= this.restUntil) this.reload();
   }
 
   async reload() {
-    const round = ++this.round, began = performance.now(), event = view.lastEvent;
+    const round = ++this.round, began = performance.now(), { version, heardAt } = view;
     const isWanted = () => round === this.round;
     this.restUntil = Infinity;
     try {
-      const data = await this.load(isWanted), text = JSON.stringify(data);
+      const data = await this.load(this, isWanted);
       if (!isWanted()) return;
-      this.failure = null;
       // Rows must not move between the press and the release of a click.
       if (!view.isPressing) {
-        if (text !== this.drawn) this.draw(data);
-        [this.drawn, this.seen] = [text, event];
+        this.draw(data, this);
+        [this.seen, this.currentAt, this.failure] = [version, heardAt, null];
       }
     } catch (error) {
       if (!isWanted()) return;
       [this.failure, this.seen] = [error, null];
     }
-    const now = performance.now();
-    this.restUntil = this.isCostly() ? now + Math.min(REST_PER_WORK * (now - began), REST_MS_MAX) : 0;
+    this.restMs = this.isCostly() ? Math.min(REST_PER_WORK * (performance.now() - began), REST_MS_MAX) : 0;
+    this.restUntil = performance.now() + this.restMs;
+    showStatus();
   }
-}
-
-// Replaces a part's content, and keeps the keyboard's place in it.
-function fill(id, content) {
-  const place = byId(id), focused = document.activeElement;
-  const wanted = place.contains(focused) && focused.className === "key" && focused.textContent;
-  place.replaceChildren(content);
-  [...place.querySelectorAll(".key")].find((key) => key.textContent === wanted)?.focus({ preventScroll: true });
 }
 
 const actions = {
-  cancel: asking.cancel,
-  resolve: asking.resolve,
-  close: () => byId("order").close(),
+  ...asking,
   open(order) {
-    [view.shown, panels.order.drawn] = [order, null];
-    fill("order", element("p", "muted", "Loading…"));
-    byId("order").showModal();
-    panels.order.reload();
+    view.details = { order };
+    byId("details").replaceChildren(...drawing.drawOrder(view.details, actions));
+    show(byId("order"));
+    panels.order.turnTo([""]);
+  },
+  list(status) {
+    byId("filters").reset();
+    byId("status").value = status;
+    search();
+    goTo(byId("orders"));
+  },
+  endCanceling() {
+    sessionStorage.removeItem(CANCELING);
+    panels.canceling.reload();
   },
 };
 
+async function loadAlerts(panel) {
+  const page = await get("alerts", { before: panel.pages.at(-1), limit: panel.pages.length > 1 ? PAGE_SIZE : FIRST_ALERTS });
+  if (!page.alerts.length && panel.pages.length > 1) panel.turnTo(panel.pages.slice(0, -1));
+  const again = async ({ id }) => (await get("alerts", { before: id + 1, limit: 1 })).alerts.filter((alert) => alert.id === id);
+  const former = await Promise.all(panel.items.filter(({ id }) => id < page.next).map(again));
+  return { ...page, former: former.flat() };
+}
+
+async function loadCanceling() {
+  const asked = JSON.parse(sessionStorage.getItem(CANCELING));
+  return asked && { asked, ...(await get("blotter", { status: "unfinished", limit: WORKING_COUNTED_MAX })) };
+}
+
 // The gateway searches a few thousand orders at a time.
-async function loadBlotter(isWanted) {
-  const query = { search: byId("search").value, status: byId("status").value, before: view.pages.at(-1) };
-  const orders = [];
-  while (true) {
-    const page = await get("blotter", { ...query, limit: PAGE_SIZE - orders.length });
+async function loadBlotter(panel, isWanted) {
+  const query = filters(), orders = [];
+  let page = { next: panel.pages.at(-1) };
+  do {
+    page = await get("blotter", { ...query, before: page.next, limit: PAGE_SIZE - orders.length });
     orders.push(...page.orders);
-    if (orders.length === PAGE_SIZE || !page.next || !isWanted()) return { ...page, orders };
-    query.before = page.next;
-  }
+  } while (orders.length < PAGE_SIZE && page.next && isWanted());
+  const gone = panel.items.map(({ number }) => number).filter((number) => !orders.some((order) => order.number === number));
+  const former = gone.length ? (await get("blotter", { numbers: gone, limit: gone.length })).orders : [];
+  return { ...page, orders, former };
 }
 
 async function loadOrder() {
   if (!byId("order").open) return null;
-  const path = orderPath(view.shown), order = await get(path);
-  const isSame = panels.order.drawn && JSON.stringify(order) === JSON.stringify(view.details?.order);
-  if (isSame && order.status !== "in_doubt") return view.details; // a doubt's story grows all the same
+  const { key } = view.details.order, path = orderPath({ key });
+  const [order] = (await get("blotter", { search: key, limit: 1 })).orders;
+  if (order?.key !== key) throw new Refusal(404, `no order has the key ${key}`);
   const [story, timeline] = await Promise.all([get(`${path}/story`), get(`${path}/timeline`)]);
-  return (view.details = { order, ...story, ...timeline });
+  return { order, ...story, ...timeline };
 }
 
 const panels = {
-  doubts: new Panel(() => get("doubts"), (data) => {
+  alerts: new Panel("alerts", "alerts", loadAlerts, (page, panel) => {
+    const alerts = panel.keep(page.alerts, page.former, (alert) => alert.id);
+    redraw(panel.place, ...(alerts.length ? drawing.drawAlerts({ ...page, alerts }, panel.turns(page.next), actions) : []));
+  }),
+  canceling: new Panel("the Cancel all report", "canceling", loadCanceling, (data, { place }) => {
+    redraw(place, ...(data ? drawing.drawCanceling(data, actions) : []));
+    if (data && view.hasJustCanceled) goTo(place);
+    view.hasJustCanceled &&= !data;
+  }),
+  doubts: new Panel("orders in doubt", "doubts", () => get("doubts"), (data, { place }) => {
     view.doubts = data.total;
-    byId("doubts").hidden = !data.total;
-    document.title = data.total ? `${data.total} in doubt · fixsafe` : "fixsafe";
-    fill("doubts", drawing.drawDoubts(data, actions));
+    redraw(place, ...(data.total ? drawing.drawDoubts(data, actions) : []));
   }),
-  halt: new Panel(() => get("halt"), ({ halted, since, reason }) => {
-    byId("halted").hidden = byId("resume").hidden = !halted;
-    byId("halt").hidden = halted;
-    if (halted) byId("halted").textContent = `Halted since ${drawing.when(since)}: ${reason}`;
-  }),
-  positions: new Panel(() => get("positions"), (data) => fill("positions", drawing.drawPositions(data.positions)), () => view.doubts > MANY_DOUBTS),
-  blotter: new Panel(loadBlotter, ({ orders, next, total }) => {
-    view.next = next;
-    fill("blotter", drawing.drawBlotter(orders, actions));
-    byId("total").textContent = total.toLocaleString("en");
-    byId("blotter-note").textContent = orders.length ? "" : total ? "No order matches." : "There is no order yet.";
-    byId("older").disabled = !next;
-    byId("newer").disabled = view.pages.length === 1;
-  }, () => byId("search").value || byId("status").value),
-  order: new Panel(loadOrder, (data) => data && fill("order", drawing.drawOrder(data, actions))),
+  halt: new Panel("the halt", "halted", () => get("halt"), ({ halted, since, reason }, { place }) => steadily(place, () => {
+    [byId("resume").hidden, byId("halt").hidden] = [!halted, halted];
+    setText(place, halted ? `Halted since ${drawing.when(since)}: ${reason}` : "");
+  })),
+  positions: new Panel("positions", "positions", () => get("positions"), (data, { place }) => {
+    redraw(place, ...drawing.drawPositions(data.positions));
+  }, () => view.doubts > MANY_DOUBTS),
+  blotter: new Panel("orders", "blotter", loadBlotter, (page, panel) => {
+    const orders = panel.keep(page.orders, page.former, (order) => order.number);
+    view.lastOrder = page.total;
+    setText(byId("total"), page.total.toLocaleString("en"));
+    setText(byId("blotter-note"), page.orders.length ? "" : page.total ? "No order matches." : "There is no order yet.");
+    redraw(panel.place, ...drawing.drawBlotter({ ...page, orders }, panel.turns(page.next), actions));
+  }, () => Object.values(filters()).some(Boolean)),
+  order: new Panel("this order", "details", loadOrder, (details, panel) => {
+    if (!details) return;
+    const former = panel.items.filter(({ line }) => !details.messages.some((message) => message.line === line));
+    view.details = { ...details, messages: [...panel.keep(details.messages, former, (message) => message.line)].reverse() };
+    redraw(panel.place, ...drawing.drawOrder(view.details, actions));
+  }, () => panels.order.items.length > PAGE_SIZE),
 };
 
-function turnTo(pages) {
-  [view.pages, panels.blotter.drawn] = [pages, null];
-  byId("older").disabled = byId("newer").disabled = true;
+function search() {
   byId("blotter-note").textContent = "Searching…";
-  panels.blotter.reload();
+  panels.blotter.turnTo([""]);
 }
 
-function showLink(problem) {
-  document.body.classList.toggle("stale", Boolean(problem));
-  Object.assign(byId("link"), { hidden: false, className: `badge ${problem ? "lost" : "live"}`, textContent: problem ? "not live" : "live" });
-  Object.assign(byId("lost"), { hidden: !problem, textContent: problem ?? "" });
+// A screen reader would read out a banner each time it is set.
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+function staleness() {
+  const late = Object.values(panels).filter((panel) => panel.isLate);
+  const since = time(Math.min(view.heardAt, ...late.map((panel) => panel.currentAt)));
+  if (view.isLost || (view.heardAt && Date.now() - view.heardAt > SILENCE_MS_MAX)) {
+    const cause = view.isLost ? "Lost the gateway." : "No answer from the gateway.";
+    return { isWhole: true, text: `${cause}${view.heardAt ? ` What you see is from ${since}.` : ""} Trying again…` };
+  }
+  const refusal = late.find((panel) => panel.failure instanceof Refusal)?.failure.message;
+  const text = `Out of date since ${since}: ${late.map((panel) => panel.name).join(", ")}${refusal ? ` (${refusal})` : ""}. Trying again…`;
+  return { isWhole: false, text: late.length ? text : "" };
+}
+
+// It runs on a timer of its own, so that no request that hangs can keep the page looking live.
+function showStatus() {
+  if (!byId("sign-in").hidden) return;
+  const { isWhole, text } = staleness(), alerts = view.alerts ? drawing.counted(view.alerts, "alert") : "";
+  for (const banner of document.querySelectorAll(".staleness")) {
+    if (banner.textContent !== text) steadily(banner, () => (banner.textContent = text));
+  }
+  document.body.classList.toggle("stale", isWhole);
+  for (const panel of Object.values(panels)) panel.place.classList.toggle("stale", !isWhole && panel.isLate);
+  Object.assign(byId("link"), { hidden: !text && !view.heardAt, className: `badge ${text ? "lost" : "live"}` });
+  setText(byId("link"), text ? "not live" : "live");
+  for (const badge of [byId("to-alerts"), byId("alerts-behind")]) {
+    setText(badge, alerts);
+    badge.hidden = !alerts;
+  }
+  for (const stamp of document.querySelectorAll(".as-of")) setText(stamp, view.heardAt ? `as of ${new Date(view.heardAt).toISOString().slice(0, 19).replace("T", " ")} UTC` : "");
+  document.title = [text && "not live", alerts, view.doubts && `${view.doubts.toLocaleString("en")} in doubt`, "fixsafe"].filter(Boolean).join(" · ");
 }
 
 function showSignIn(isNeeded) {
   byId("sign-in").hidden = !isNeeded;
   document.querySelector("main").hidden = byId("controls").hidden = isNeeded;
   if (!isNeeded) return;
-  for (const id of ["link", "lost", "halted"]) byId(id).hidden = true;
-  for (const id of ["order", "ask"]) byId(id).close();
-  for (const panel of Object.values(panels)) panel.seen = panel.drawn = null;
+  byId("link").hidden = byId("to-alerts").hidden = true;
+  byId("lost").textContent = byId("halted").textContent = "";
+  document.title = "Sign in · fixsafe";
+  for (const id of ["ask", "order"]) byId(id).close();
+  for (const panel of Object.values(panels)) [panel.seen, panel.currentAt] = [null, Date.now()];
+}
+
+function showSessions(sessions) {
+  if (view.isPressing || view.sessions === JSON.stringify(sessions)) return;
+  view.sessions = JSON.stringify(sessions);
+  patch(byId("session"), [new Option("any session", ""), ...sessions.map(({ name }) => new Option(name))]);
+  redraw(byId("sessions"), drawing.drawSessions(sessions));
 }
 
 async function poll() {
-  const given = token.get();
+  const given = token.get(), askedAt = Date.now();
   if (!given) return showSignIn(true);
   try {
-    const answer = await get("sessions");
-    [view.lastEvent, view.heardAt] = [answer.last_event, new Date().toISOString()];
+    const { sessions, last_event, alerts } = await get("sessions");
+    Object.assign(view, { version: `${last_event} ${alerts} ${drawing.today()}`, heardAt: askedAt, isLost: false, alerts });
     showSignIn(false);
-    const text = JSON.stringify(answer.sessions);
-    if (text !== view.sessions) fill("sessions", drawing.drawSessions(answer.sessions));
-    view.sessions = text;
-    const failure = Object.values(panels).find((panel) => panel.failure)?.failure;
-    showLink(failure ? `Part of this page is out of date: ${failure.message}` : null);
+    showSessions(sessions);
     for (const panel of Object.values(panels)) panel.refresh();
   } catch (error) {
     if (error instanceof Refusal && error.status === 401) {
@@ -164,10 +267,15 @@ async function poll() {
       byId("sign-in-problem").textContent = "The gateway refused that token.";
       return showSignIn(true);
     }
-    const age = view.heardAt ? ` What you see is from ${drawing.when(view.heardAt)}.` : "";
-    showLink(`Lost the gateway.${age} Trying again…`);
+    view.isLost = true;
     for (const panel of Object.values(panels)) panel.seen = null;
   }
+  showStatus();
+}
+
+function reportCanceling(count) {
+  sessionStorage.setItem(CANCELING, JSON.stringify({ count, at: new Date(), lastOrder: view.lastOrder }));
+  view.hasJustCanceled = true;
 }
 
 function listen() {
@@ -182,20 +290,26 @@ function listen() {
     token.forget();
     location.reload();
   });
+  on("to-alerts", "click", () => {
+    panels.alerts.turnTo([""]);
+    goTo(byId("alerts"));
+  });
   on("halt", "click", asking.halt);
   on("resume", "click", asking.resume);
-  on("cancel-all", "click", asking.cancelAll);
-  on("search", "input", () => {
+  on("cancel-all", "click", () => asking.cancelAll(reportCanceling));
+  on("close", "click", () => byId("order").close());
+  on("filters", "submit", (event) => event.preventDefault());
+  on("filters", "input", () => {
     clearTimeout(typing);
-    typing = setTimeout(turnTo, TYPING_MS, [""]);
+    typing = setTimeout(search, TYPING_MS);
   });
-  on("status", "change", () => turnTo([""]));
-  on("older", "click", () => turnTo([...view.pages, view.next]));
-  on("newer", "click", () => turnTo(view.pages.slice(0, -1)));
   document.addEventListener("acted", () => Object.values(panels).forEach((panel) => panel.reload()));
-  document.addEventListener("pointerdown", (event) => (view.isPressing = event.button === 0 && event.target.tagName === "BUTTON"));
+  document.addEventListener("pointerdown", (event) => (view.isPressing = event.button === 0 && Boolean(event.target.closest("button, summary"))));
   for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => (view.isPressing = false));
+  addEventListener("beforeprint", () => byId("blotter").classList.add("cramped"));
   addEventListener("hashchange", takeTokenFromAddress);
+  document.addEventListener("visibilitychange", showStatus);
+  setInterval(showStatus, POLL_MS);
 }
 
 takeTokenFromAddress();

@@ -1,121 +1,206 @@
 // Data into elements. `element`, from timeline.js, makes every string text, never markup.
 
 const FINAL = ["filled", "canceled", "rejected", "expired", "not_placed"];
+const SYMBOL_SFX = 65;
 const POSITIONS_MAX = 500;
+const WORKING_MAX = 10;
+const FEW_DOUBTS = 3;
+const LONG_LIFE = 50; // messages or steps
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const when = (iso) => iso.slice(new Date().toISOString().startsWith(iso.slice(0, 10)) ? 11 : 0, 19).replace("T", " ");
-export const replaceIsInDoubt = (order) => order.reason?.startsWith("a replace is in doubt");
+export const today = () => new Date().toISOString().slice(0, 10);
+export const when = (iso) => iso.slice(iso.startsWith(today()) ? 11 : 0, 19).replace("T", " ");
+export const replaceIsInDoubt = (order) => order.replace?.status === "in_doubt";
 
 const badge = (word, tone = word) => element("span", `badge ${tone}`, word);
 const muted = (text) => element("span", "muted", text);
 // As text, since a float would round it.
 const amount = (text) => (text ?? "").replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);
 
-export function terms(order) {
-  const price = order.price ? `at ${order.price}` : "at market";
-  return `${order.side} ${amount(order.qty)} ${order.symbol} ${price}${order.stop_price ? `, stop ${order.stop_price}` : ""}`;
-}
-
-export function button(label, className, act) {
-  const made = element("button", className, label);
-  made.type = "button";
-  made.addEventListener("click", act);
+// A redraw knows the element again by this id.
+function keyed(id, made) {
+  made.dataset.id = id;
   return made;
 }
 
-// Each column is [heading, class, what to show for a row].
-function table(columns, rows) {
-  const line = (cells) => element("tr", "", ...cells);
-  const head = line(columns.map(([heading, kind]) => element("th", kind, heading)));
-  const body = rows.map((row) => line(columns.map(([, kind, show]) => element("td", kind, ...[show(row) ?? ""].flat()))));
+// Of an order or a position: what sets it apart from others in its symbol.
+function contract({ instrument, suffix, tags }) {
+  return joined([suffix ?? tags?.find(([tag]) => tag === SYMBOL_SFX)?.[1], ...Object.values(instrument ?? {})], " ");
+}
+
+const prices = ({ price, stop_price }) => joined([price ?? "market", stop_price && `stop ${stop_price}`]);
+export const size = (terms) => `${amount(terms.qty)} at ${prices(terms)}`;
+export const terms = (order) => `${order.side} ${amount(order.qty)} ${joined([order.symbol, contract(order)], " ")} at ${prices(order)}`;
+export const filled = (order) => `filled ${amount(order.filled_qty)}${order.avg_price ? ` at ${order.avg_price}` : ""}`;
+
+// It is never `disabled`, which would take focus away from it.
+export function button(label, className, act) {
+  const made = Object.assign(element("button", className, label), { type: "button", onclick: act || null });
+  made.ariaDisabled = act ? null : "true";
+  return keyed(label, made);
+}
+
+// Each column is [heading, class, what to show for a row]. On a narrow screen, a row is a card.
+function table(columns, rows, idOf) {
+  const head = element("tr", "", ...columns.map(([heading, kind]) => element("th", kind, heading)));
+  const cells = (row) => columns.map(([, kind, show]) => element("td", kind, ...[show(row) ?? ""].flat()));
+  const body = rows.map((row) => keyed(idOf(row), element("tr", "", ...cells(row))));
   return element("table", "grid", element("thead", "", head), element("tbody", "", ...body));
 }
 
+const key = (order, actions) => button(order.key, "key", () => actions.open(order));
+const symbol = (one) => [element("strong", "", one.symbol), " ", muted(contract(one))];
+const where = (one) => joined([one.session, one.account], " ");
+
 function status(order) {
-  return [badge(order.status), ...(order.pending ? [badge(`${order.pending} pending`, "pending")] : [])];
+  const pending = replaceIsInDoubt(order) ? "replace in doubt" : order.pending && `${order.pending} pending`;
+  return element("span", "badges",
+    badge(order.status),
+    pending ? badge(pending, "pending") : "",
+    order.reason_code === "cancel_rejected" ? badge("cancel rejected", "rejected") : "",
+  );
 }
 
 function buttons(order, actions) {
-  const made = element("span", "buttons");
-  if (order.status === "in_doubt" || replaceIsInDoubt(order)) made.append(button("Resolve", "", () => actions.resolve(order)));
-  if (!FINAL.includes(order.status) && order.pending !== "cancel") made.append(button("Cancel", "", () => actions.cancel(order)));
-  return made;
+  const isInDoubt = order.status === "in_doubt" || replaceIsInDoubt(order);
+  const mayCancel = (!FINAL.includes(order.status) || order.replace) && order.pending !== "cancel";
+  return element("span", "buttons",
+    isInDoubt || order.resolution ? button(isInDoubt ? "Resolve" : "Correct", "", () => actions.resolve(order)) : "",
+    mayCancel ? button("Cancel", "", () => actions.cancel(order)) : "",
+  );
+}
+
+function replaceTerms(order) {
+  const asked = order.replace;
+  if (!asked?.cl_ord_id) return "";
+  return element("p", "", replaceIsInDoubt(order) ? "The replace in doubt asks for " : "A replace asks for ", element("strong", "", size(asked)), ".");
 }
 
 function story(steps) {
-  const rows = steps.flatMap((step) => [element("dt", "", when(step.at)), element("dd", step.level, step.text)]);
-  return element("dl", "story", ...rows);
+  const row = (step) => [element("dt", "", when(step.at)), element("dd", step.level, step.text)];
+  return element("dl", "story", ...steps.flatMap((step) => row(step).map((cell) => keyed(step.at, cell))));
+}
+
+// `turn` has `newer` and `older`, each null at that end.
+function pager(turn, noun = "") {
+  if (!turn.newer && !turn.older) return "";
+  return element("div", "buttons pager", button(`Newer${noun}`, "", turn.newer), button(`Older${noun}`, "", turn.older));
+}
+
+const headline = (...parts) => element("div", "headline", ...parts);
+const orderLine = (order, actions) => [key(order, actions), element("strong", "", terms(order)), status(order)];
+
+export function drawAlerts({ alerts, total }, turn, actions) {
+  const dismissAll = button(turn.newer ? "Dismiss these and older" : "Dismiss all", "", () => actions.dismissAll(alerts, turn.newer ? null : total));
+  const title = element("h2", "", counted(total, "alert"), muted(total > alerts.length ? ` ${alerts.length} shown, newest first` : ""));
+  const cards = alerts.map((alert) => {
+    const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : "Trading")];
+    const dismiss = button("Dismiss", "", (click) => click.detail < 2 && actions.dismiss(alert)); // a second tap would hit the next
+    const text = element("p", "", muted(`${when(alert.at)} `), element("bdi", "", alert.text));
+    const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
+    tools.append(dismiss);
+    return keyed(alert.id, element("article", "", element("div", "", headline(...about), text), tools));
+  });
+  return [headline(title, element("span", "buttons", total > 1 ? dismissAll : "")), ...cards, pager(turn, " alerts")].filter(Boolean);
+}
+
+// What a Cancel all has left. Those with no cancel under way come first.
+export function drawCanceling({ asked, orders, next }, actions) {
+  const waits = (order) => Number(order.pending === "cancel");
+  const shown = [...orders].sort((one, other) => waits(one) - waits(other) || one.number - other.number).slice(0, WORKING_MAX);
+  const count = `${next ? "over " : ""}${counted(orders.length, "order")} ${orders.length === 1 ? "is" : "are"}`;
+  const left = `${count} still working${orders.some((order) => order.status === "in_doubt") ? " or in doubt" : ""}`;
+  const title = element("h2", orders.length ? "alert" : "filled", `Cancel all: ${orders.length ? left : "no order is working"}`);
+  const cards = shown.map((order) => {
+    const reason = order.reason ?? (order.number > asked.lastOrder ? "It was placed afterwards." : "");
+    const about = element("div", "", headline(...orderLine(order, actions)), element("p", "", reason));
+    return keyed(order.number, element("article", "", about, buttons(order, actions)));
+  });
+  return [
+    headline(title, element("span", "buttons", button("Close", "", actions.endCanceling))),
+    element("p", "muted", `At ${when(asked.at)}, you asked to cancel ${counted(asked.count, "order")}.`),
+    ...cards,
+    ...(orders.length > shown.length ? [button("List them all", "", () => actions.list("unfinished"))] : []),
+  ];
+}
+
+export function drawDoubts({ doubts, total }, actions) {
+  const title = element("h2", "", `${counted(total, "order")} in doubt `, muted("Do not place one again under a new key."));
+  const cards = doubts.map(({ order, since, evidence }) => {
+    const place = muted(`on ${where(order)}, since ${when(since)}`);
+    const reason = element("p", "", total > FEW_DOUBTS ? "" : order.reason ?? "");
+    const proof = element("details", "", element("summary", "", "Evidence"), story(evidence));
+    const about = headline(key(order, actions), element("strong", "", terms(order)), place);
+    return keyed(order.number, element("article", "", element("div", "", about, replaceTerms(order), reason, proof), buttons(order, actions)));
+  });
+  const rest = button("List them all", "", () => actions.list("in_doubt"));
+  return [title, ...cards, ...(total > doubts.length ? [headline(muted(`These are the oldest ${doubts.length}.`), rest)] : [])];
 }
 
 export function drawSessions(sessions) {
   return table([
-    ["Session", "", (one) => element("strong", "", one.name)],
-    ["State", "", (one) => badge(one.state)],
-    ["Next out", "number", (one) => String(one.next_out)],
-    ["Next in", "number", (one) => String(one.next_in)],
+    ["Session", "name", (one) => element("strong", "", one.name)],
+    ["State", "state", (one) => badge(one.state)],
+    ["Next out", "number next-out", (one) => String(one.next_out)],
+    ["Next in", "number next-in", (one) => String(one.next_in)],
     ["Reason", "prose muted", (one) => one.reason],
-  ], sessions);
+  ], sessions, (one) => one.name);
 }
 
 export function drawPositions(positions) {
-  if (!positions.length) return muted("Nothing has filled yet.");
+  if (!positions.length) return [muted("Nothing has filled yet.")];
   const doubts = (one) => [["+", one.in_doubt_buy_qty], ["-", one.in_doubt_sell_qty]]
     .filter(([, qty]) => Number(qty)).map(([sign, qty]) => badge(sign + amount(qty), "in_doubt"));
   const drawn = table([
-    ["Session", "", (one) => one.session],
-    ["Account", "", (one) => one.account],
-    ["Symbol", "", (one) => [element("strong", "", one.symbol), " ", muted(Object.values(one.instrument ?? {}).join(" "))]],
-    ["Net", "number", (one) => amount(one.net_qty)],
-    ["In doubt", "number", doubts],
-  ], positions.slice(0, POSITIONS_MAX));
+    ["Symbol", "name", symbol],
+    ["Session", "name muted", where],
+    ["Net", "number net", (one) => amount(one.net_qty)],
+    ["In doubt", "number doubtful", doubts],
+  ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)}`);
   const rest = positions.length - POSITIONS_MAX;
-  return element("div", "", drawn, rest > 0 ? muted(`And ${rest} more: see \`fixsafe positions\`.`) : "");
+  return [drawn, muted(rest > 0 ? `And ${rest} more: see \`fixsafe positions\`.` : "")];
 }
 
-export function drawDoubts({ doubts, total }, actions) {
-  const advice = total > doubts.length ? `These are the oldest ${doubts.length}. ` : "";
-  const title = element("h2", "", `${counted(total, "order")} in doubt `, muted(`${advice}Do not place one again under a new key.`));
-  const cards = doubts.map(({ order, since, evidence }) => {
-    const key = button(order.key, "key", () => actions.open(order));
-    const where = muted(`on ${order.session}, in doubt since ${when(since)}`);
-    const headline = element("div", "headline", key, element("strong", "", terms(order)), where, buttons(order, actions));
-    const isTold = evidence.at(-1)?.text.endsWith(order.reason);
-    return element("article", "doubt", headline, element("p", "", isTold ? "" : order.reason), story(evidence));
-  });
-  return element("div", "", title, ...cards);
+export function drawBlotter({ orders, next }, turn, actions) {
+  const drawn = table([
+    ["Time", "time muted", (order) => when(order.created_at)],
+    ["Key", "name keyed", (order) => key(order, actions)],
+    ["Session", "name session", where],
+    ["Side", "side", (order) => element("span", `toned ${order.side}`, order.side)],
+    ["Symbol", "name symbol", symbol],
+    ["Qty", "number qty", (order) => amount(order.qty)],
+    ["Price", "number price", prices],
+    ["Filled", "number done", (order) => amount(order.filled_qty)],
+    ["Average", "number average", (order) => order.avg_price],
+    ["Status", "state", status],
+    ["ClOrdID", "id muted", (order) => order.cl_ord_id],
+    ["", "actions", (order) => buttons(order, actions)],
+  ], orders, (order) => order.number);
+  const note = Object.assign(element("td", "prose muted", "From an older page, kept while you look:"), { colSpan: 12 });
+  drawn.tBodies[0].rows[orders.findIndex((order) => order.number < next)]?.before(element("tr", "gap", note));
+  return [drawn, pager(turn)].filter(Boolean);
 }
 
-export function drawBlotter(orders, actions) {
-  return table([
-    ["Time", "muted", (order) => when(order.created_at)],
-    ["Key", "", (order) => button(order.key, "key", () => actions.open(order))],
-    ["Session", "", (order) => order.session],
-    ["Side", "", (order) => element("span", `side ${order.side}`, order.side)],
-    ["Symbol", "", (order) => element("strong", "", order.symbol)],
-    ["Qty", "number", (order) => amount(order.qty)],
-    ["Price", "number", (order) => order.price ?? muted(order.type)],
-    ["Filled", "number", (order) => amount(order.filled_qty)],
-    ["Average", "number", (order) => order.avg_price],
-    ["Status", "", status],
-    ["ClOrdID", "muted", (order) => order.cl_ord_id],
-    ["", "", (order) => buttons(order, actions)],
-  ], orders);
+function drawMessages(messages, steps) {
+  if (!messages.length) return [muted("The store holds no message of this order.")];
+  const diagram = drawTimeline(messages);
+  diagram.querySelectorAll(".timeline-step").forEach((step, index) => keyed(messages[index].line, step));
+  const isLong = Math.max(messages.length, steps.length) > LONG_LIFE;
+  return [element("p", "muted", isLong ? "Only the first and last 50 changes have their messages here. `fixsafe log --order` has all." : ""), diagram];
 }
 
+// `steps` and `messages` are missing until they have been loaded.
 export function drawOrder({ order, steps, messages }, actions) {
-  const tools = buttons(order, actions);
-  tools.append(button("Close", "", actions.close));
-  const filled = `filled ${amount(order.filled_qty)}${order.avg_price ? ` at ${order.avg_price}` : ""}`;
+  const until = order.expire_time && `until ${when(new Date(order.expire_time).toISOString())}`;
+  const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.display_qty && `showing ${amount(order.display_qty)}`];
   const names = { session: order.session, account: order.account, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
-  return element("div", "",
-    element("div", "headline", element("h2", "", order.key), ...status(order), tools),
-    element("p", "", element("strong", "", terms(order)), `, ${order.tif}; ${filled}`),
-    element("p", "muted", Object.entries(names).filter(([, value]) => value).map((pair) => pair.join(" ")).join(", ")),
+  return [
+    headline(element("h2", "", order.key), status(order), buttons(order, actions)),
+    element("p", "", element("strong", "", terms(order)), `, ${joined([...manner, filled(order)])}`),
+    element("div", "", replaceTerms(order)),
+    element("p", "muted", joined(Object.entries(names).map(([name, value]) => value && `${name} ${value}`))),
     element("p", "", order.reason ?? ""),
-    element("h3", "", "Messages"),
-    messages.length ? drawTimeline(messages) : muted("The store holds no message of this order."),
-    element("h3", "", "Story"),
-    story(steps),
-  );
+    ...(steps ? [element("h3", "", "Messages"), ...drawMessages(messages, steps), element("h3", "", "Story"), story(steps)] : [muted("Loading its messages and story…")]),
+  ];
 }

@@ -38,4 +38,5 @@ async function call(path, options) {
 
 export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`);
 export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
-export const orderPath = (order) => `orders/${encodeURIComponent(order.key)}`;
+// A browser would take the keys `.` and `..` out of the path.
+export const orderPath = ({ key }) => `orders/${/^\.\.?$/.test(key) ? "~" : ""}${encodeURIComponent(key)}`;
