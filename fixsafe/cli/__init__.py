@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from fixsafe import errors
+from fixsafe.cli._crashes import explaining_crashes
 from fixsafe.cli._output import fail
 
 _NEGATIVE_RESULTS = (
@@ -41,7 +42,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with explaining_crashes():
+                return super().invoke(ctx)
         except errors.FixsafeError as error:
             fail(error, 1 if isinstance(error, _NEGATIVE_RESULTS) else 2)
 

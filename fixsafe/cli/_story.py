@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from fixsafe.cli._output import colored, print_table, show
 from fixsafe.errors import NotFound
-from fixsafe.orders.terms import Instrument
+from fixsafe.orders.model import Instrument
 from fixsafe.orders.views import ChainLink, Event, Order, Step
 
 if TYPE_CHECKING:

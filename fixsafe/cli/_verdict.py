@@ -9,26 +9,37 @@ import click
 
 from fixsafe.cli._output import colored, print_table, show
 from fixsafe.escaping import printable
-from fixsafe.replay.findings import Finding
-from fixsafe.replay.verdicts import Order
-from fixsafe.replay.views import Step, Views
+from fixsafe.replay.findings import ReplayFinding
+from fixsafe.replay.verdicts import ReplayedOrder
+from fixsafe.replay.views import TimelineStep, Views
 
 _ORDERS_MAX = 20
 _FINDINGS_PER_KIND_MAX = 3
 _COLORS = {"error": "red", "warning": "yellow", "info": "blue", "clean": "green"}
 
 
-def print_replay(views: Views, show_all: bool) -> None:
+def _print_verdict(views: Views) -> None:
     verdict = views.verdict()
     click.secho(verdict.headline, fg=_COLORS[verdict.level], bold=True)
     _paragraph(verdict.detail, "")
+    _paragraph(verdict.shown or "", "")
+
+
+def print_replay(views: Views, show_all: bool) -> None:
+    _print_verdict(views)
     for kind, group in groupby(views.replay.findings, attrgetter("kind")):
         findings = list(group)
-        shown = findings if show_all else findings[:_FINDINGS_PER_KIND_MAX]
-        for finding in shown:
-            _print_finding(views, finding, with_evidence=show_all or finding.severity == "error")
-        if rest := len(findings) - len(shown):
-            click.echo(f"\n... and {rest:,} more {kind}; --all lists them.")
+        in_full = len(findings) if show_all else _FINDINGS_PER_KIND_MAX
+        is_urgent = findings[0].needs_action
+        for finding in findings[:in_full]:
+            _print_finding(views, finding, with_evidence=show_all or is_urgent)
+        rest = findings[in_full:]
+        for finding in rest if is_urgent else ():
+            _print_finding(views, finding, with_evidence=False)
+        if rest and is_urgent:
+            click.echo(f"\n--all adds the messages of the last {len(rest):,} {kind}.")
+        elif rest:
+            click.echo(f"\n... and {len(rest):,} more {kind}; --all lists them.")
     _print_orders(views, show_all)
     click.echo()
     print_table(
@@ -41,10 +52,13 @@ def print_replay(views: Views, show_all: bool) -> None:
 
 
 def print_timelines(views: Views) -> None:
-    for number, order in enumerate(views.worst_orders_first()):
-        view, findings = views.order(order), views.findings_by_order.get(order.identity, [])
-        if number:
-            click.echo()
+    _print_verdict(views)
+    for finding in views.replay.findings:
+        if not finding.orders:
+            _print_finding(views, finding, with_evidence=False)
+    for order in views.worst_orders_first():
+        view = views.order(order)
+        click.echo()
         click.echo(f"{click.style(show(_name(order)), bold=True)}: {show(_terms(order))}")
         click.echo(f"  {'status':<8} {colored(order.status)}")
         parts = (f"{p.order_id} ({p.status}, {p.filled_qty} filled)" for p in order.venue_orders)
@@ -59,23 +73,26 @@ def print_timelines(views: Views) -> None:
         for name, value in facts.items():
             if value:
                 click.echo(f"  {name:<8} {show(value)}")
-        for finding in findings:
+        for finding in order.findings:
             _print_finding(views, finding, with_evidence=False)
         click.echo()
-        _print_steps(views.steps(order.refs, findings=findings))
+        _print_steps(views.steps(order.refs, order.findings))
 
 
-def _print_finding(views: Views, finding: Finding, with_evidence: bool) -> None:
+def _print_finding(views: Views, finding: ReplayFinding, with_evidence: bool) -> None:
     view = views.finding(finding)
     label = click.style(f"{view.severity} {view.kind}", fg=_COLORS[view.severity], bold=True)
     repeats = f", and {view.count - 1:,} more like it" if view.count > 1 else ""
-    click.echo(f"\n{label}  {printable(view.file)}:{view.line}{repeats}")
+    line = f":{view.line}" if view.line else ""
+    click.echo(f"\n{label}  {printable(view.file)}{line}{repeats}")
     _paragraph(view.message, "  ")
-    if with_evidence:
+    if with_evidence and view.evidence:
         _print_steps(view.evidence, file=view.file)
+        if view.left_out:
+            click.echo(f"  ... and {view.left_out:,} more between these; --order ID shows all.")
 
 
-def _print_steps(steps: list[Step], file: str | None = None) -> None:
+def _print_steps(steps: list[TimelineStep], file: str | None = None) -> None:
     """The file and the day are named only when they change."""
     day = steps[0].time[:10] if file and steps[0].time else None
     width = max((len(str(step.line)) for step in steps), default=0)
@@ -92,7 +109,9 @@ def _print_steps(steps: list[Step], file: str | None = None) -> None:
 
 def _print_orders(views: Views, show_all: bool) -> None:
     orders = views.worst_orders_first()
-    shown = orders if show_all else orders[:_ORDERS_MAX]
+    shown = (
+        orders if show_all else orders[: max(_ORDERS_MAX, sum(one.needs_action for one in orders))]
+    )
     if not shown:
         return
     click.echo()
@@ -105,7 +124,7 @@ def _print_orders(views: Views, show_all: bool) -> None:
                 _terms(one),
                 one.filled_qty,
                 one.status,
-                _note(views, one),
+                _note(one),
             )
             for one in shown
         ),
@@ -114,16 +133,16 @@ def _print_orders(views: Views, show_all: bool) -> None:
         click.echo(f"... and {rest:,} more; --all lists them, and --order ID shows one.")
 
 
-def _name(order: Order) -> str | None:
+def _name(order: ReplayedOrder) -> str | None:
     return order.cl_ord_id or order.key or order.order_id
 
 
-def _terms(order: Order) -> str:
+def _terms(order: ReplayedOrder) -> str:
     return " ".join(filter(None, (order.side, order.qty, order.symbol)))
 
 
-def _note(views: Views, order: Order) -> str:
-    kinds = {finding.kind: None for finding in views.findings_by_order.get(order.identity, [])}
+def _note(order: ReplayedOrder) -> str:
+    kinds = {finding.kind: None for finding in order.findings}
     unseen = "known from reports only" if order.refs and not order.sendings else ""
     return ", ".join(kinds) or textwrap.shorten(order.reason or unseen, 70, placeholder="...")
 

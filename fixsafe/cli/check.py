@@ -9,7 +9,8 @@ from fixsafe.cli._options import config_argument, config_option, json_option, lo
 from fixsafe.cli._output import print_json, print_table, show
 
 if TYPE_CHECKING:
-    from fixsafe.routes.plan import Plan
+    from fixsafe.config.settings import SessionConfig
+    from fixsafe.routes.route import Plan
 
 
 @click.command()
@@ -24,6 +25,7 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
       fixsafe check fixsafe.toml
     """
     from fixsafe.config.api_tls import server_context
+    from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
     from fixsafe.config.token import read_token
     from fixsafe.gateway.gateway import check_config
 
@@ -34,7 +36,8 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     sessions = [_describe(plan) for plan in plans]
     if as_json:
         for row, plan in zip(sessions, plans, strict=True):
-            row["doubts_for_a_person"] = _doubts(plan)
+            row["settled_by_itself"] = list(settled_by_itself(plan.config))
+            row["doubts_for_a_person"] = list(doubts_for_a_person(plan.config))
         print_json({"data_dir": show(config.data_dir), "url": config.api.url, "sessions": sessions})
         return
     click.echo(f"{show(config.path)} is valid.")
@@ -44,33 +47,28 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
         (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
     )
     for plan in plans:
-        if doubts := _doubts(plan):
-            _print_doubts(plan, doubts)
+        _print_doubts(plan.config)
 
 
-def _doubts(plan: "Plan") -> list[str]:
-    from fixsafe.config.limitations import doubts_for_a_person
+def _print_doubts(session: "SessionConfig") -> None:
+    from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
     from fixsafe.config.settings import FixConfig
 
-    return doubts_for_a_person(plan.config) if isinstance(plan.config, FixConfig) else []
-
-
-def _print_doubts(plan: "Plan", doubts: list[str]) -> None:
-    from fixsafe.config.settings import FixConfig
-
-    config = plan.config
-    click.echo(
-        f"\nOn {config.name}, these stay in_doubt until a person runs `fixsafe order resolve`:"
-    )
-    for doubt in doubts:
+    click.echo(f"\nOn {session.name}, an order that gets no answer settles by itself if:")
+    for way in settled_by_itself(session):
+        click.echo(f"  - {way}")
+    click.echo("These stay in_doubt until a person runs `fixsafe order resolve`:")
+    for doubt in doubts_for_a_person(session):
         click.echo(f"  - {doubt}")
-    if isinstance(config, FixConfig) and config.profile.rest_lookup and not config.lookup:
-        click.echo(f"A lookup by REST can settle them: add [{config.key('lookup')}].")
+    if isinstance(session, FixConfig) and session.profile.rest_lookup and not session.lookup:
+        click.echo(f"A lookup by REST can settle them: add [{session.key('lookup')}].")
+    elif session.profile.venue.lookup != "none":
+        click.echo("`fixsafe probe` tries the lookup and the control on a test environment.")
 
 
 def _describe(plan: "Plan") -> dict[str, object]:
     from fixsafe.config.settings import RestSettings
-    from fixsafe.routes.plan import FixPlan
+    from fixsafe.routes.fix.plan import FixPlan
 
     own, address = plan.config.settings, plan.addresses[0]
     row = {"name": plan.config.name, "profile": own.profile}

@@ -48,40 +48,48 @@ def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool, as_jso
     from fixsafe.wire.message import split
 
     own = load_dictionary(dictionary) if dictionary else None
-    secrets = Secrets(decoding.secret_tags(own) if own else ())
+    secrets = Secrets(decoding.secret_tags(own), own.fields) if own else Secrets()
     if follow and len(inputs) > 1:
         raise click.UsageError("--follow takes one file.")
     if not inputs and sys.stdin.isatty():
         note("Paste FIX messages. Ctrl-D ends.")
     with suppress(KeyboardInterrupt):
         for given in inputs or ["-"]:
-            line = 0
-            for line, raw, flaw in _messages(given, follow):
+            count, name = 0, "the input" if given == "-" or "=" in given else given
+            for line, raw, flaw in _messages(given, name, follow):
+                if not raw:
+                    note(f"Line {line} of {name} has a message that cannot be read, as {flaw}.")
+                    continue
+                count += 1
                 secrets.learn(raw)
                 message = split(secrets.masked(raw))
                 names = own or decoding.dictionary_for(message)
                 _print(split(message.raw, names.data_fields), names, line, flaw, as_json)
-            if not line:
-                name = "the input" if given == "-" or "=" in given else given
+            if not count:
                 raise InvalidRequest(f"no FIX message in {name}: each begins like 8=FIX.4.4|9=")
 
 
-def _messages(given: str, follow: bool) -> "Iterator[Found]":
+def _messages(given: str, name: str, follow: bool) -> "Iterator[Found]":
+    from fixsafe.replay import sources
     from fixsafe.replay.scanning import scan
-    from fixsafe.replay.sources import STDIN, find_sources, read_chunks
 
-    # An error about a missing file would repeat its name, which here may hold a password.
-    if "=" in given and not os.path.exists(given):  # noqa: PTH110 (pathlib refuses a long name)
-        yield from scan([os.fsencode(given)])
-    elif follow and given != STDIN:
-        yield from scan(_growing(Path(given)))
-    else:
-        for source in find_sources([given]):
-            if source.is_store:
-                raise InvalidRequest("for a data directory, use `fixsafe log | fixsafe decode`")
-            yield from scan(read_chunks(source))
-            if source.is_cut:
-                note(f"{source.name} breaks off before its end.")
+    try:
+        # An error about a missing file would repeat its name, which here may hold a password.
+        if "=" in given and not os.path.exists(given):  # noqa: PTH110 (pathlib refuses a long name)
+            yield from scan([os.fsencode(given)])
+        elif follow and given != sources.STDIN:
+            yield from scan(_growing(Path(given)))
+        else:
+            for file in sources.find_sources([given]):
+                if file.is_store:
+                    raise InvalidRequest("for a data directory, use `fixsafe log | fixsafe decode`")
+                name = file.name
+                for log, chunks in sources.open_logs(file):
+                    yield from scan(chunks)
+                    if log.is_cut:
+                        note(f"{log.name} breaks off before its end.")
+    except sources.UnreadableFile as cause:
+        raise sources.cannot_read(name, cause) from None
 
 
 def _growing(path: Path) -> Iterator[bytes]:

@@ -15,8 +15,10 @@ def demo() -> None:
       fixsafe demo
     """
     import asyncio
+    from importlib.resources import files
 
-    from fixsafe.demo.show import play
+    from fixsafe.demo.run import run_demo
 
-    if not asyncio.run(play()):
+    starter = (files("fixsafe.cli") / "starter.toml").read_text(encoding="utf-8")
+    if not asyncio.run(run_demo(starter)):
         raise SystemExit(1)

@@ -3,16 +3,12 @@
 import shlex
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from fixsafe.cli._options import config_argument, config_option
 from fixsafe.cli._output import fail, show
 from fixsafe.errors import ConfigError
-
-if TYPE_CHECKING:
-    from fixsafe.config.from_quickfix import Converted
 
 _GENERIC = ("fix42", "fix44", "fix50sp2")
 
@@ -96,10 +92,12 @@ def _convert(settings_path: Path, path: Path, option: str) -> None:
     except ConfigError as error:
         path.unlink()
         fail(f"nothing was written, since {settings_path} would give a fault in {error}", 2)
-    lines = [f"Wrote {path}."]
-    lines += (f"Not carried over: {skipped}." for skipped in conversion.skipped)
+    lines = [f"Wrote {path}.", *conversion.notes]
     for session in conversion.sessions:
-        lines += ["", f"Session {session.name}", *_account(session), *_numbers(session, option)]
+        lines += ["", f"Session {session.name}", *(f"  {note}" for note in session.notes)]
+        if session.numbers:
+            numbers = "--next-out {} --next-in {}".format(*session.numbers)
+            lines.append(f"    fixsafe session set-seq {session.name} {numbers}{option}")
     lines += [
         "",
         "fixsafe will not know the orders that QuickFIX has left open. Next:",
@@ -107,31 +105,3 @@ def _convert(settings_path: Path, path: Path, option: str) -> None:
         f"  fixsafe run{option}",
     ]
     click.echo("\n".join(map(show, lines)))
-
-
-def _account(session: "Converted") -> list[str]:
-    lines = [
-        f"  Not carried over: {', '.join(keys)} ({why})." for why, keys in session.left_out.items()
-    ]
-    if not session.table["tls"]:
-        lines.append("  TLS is off, as the settings do not turn it on.")
-    for variable, key in session.variables.items():
-        lines.append(f"  {key} was not copied: put it in the environment variable {variable}.")
-    return lines
-
-
-def _numbers(session: "Converted", option: str) -> list[str]:
-    if session.table.get("reset_on_logon"):
-        return ["  Its sequence numbers start from 1 at each logon, so there are none to keep."]
-    next_out, next_in = session.numbers or ("OUT", "IN")
-    if session.numbers:
-        source = f"check that {session.numbers_file} (OUT : IN) has not changed"
-    elif session.numbers_file:
-        source = f"read them from its store ({session.numbers_file} could not be read)"
-    else:
-        source = "read them from its store"
-    return [
-        f"  To keep the sequence numbers, stop QuickFIX, {source}, and run:",
-        f"    fixsafe session set-seq {session.name} --next-out {next_out} --next-in {next_in}"
-        + option,
-    ]

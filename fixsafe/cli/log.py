@@ -68,7 +68,8 @@ def log(
         while True:
             end = reader.position()
             for message in reader.messages(after=after, session=session, key=key, since=since):
-                _print_message(message, raw, as_json)
+                own = config.sessions.get(message.session)
+                _print_message(message, own.encoding if own else "utf-8", raw, as_json)
                 end = max(end, message.position)
             if not follow:
                 return
@@ -85,8 +86,8 @@ def _key_of(reader: "Reader", name: str) -> str:
     return keys[0]
 
 
-def _print_message(message: "LoggedMessage", raw: bool, as_json: bool) -> None:
-    text = message.data.decode(errors="backslashreplace")
+def _print_message(message: "LoggedMessage", encoding: str, raw: bool, as_json: bool) -> None:
+    text = message.data.decode(encoding, "backslashreplace")
     if as_json:
         place = {"at": message.at, "session": message.session, "direction": message.direction}
         print_json(place | {"message": text})

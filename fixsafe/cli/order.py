@@ -117,11 +117,11 @@ def new(
     Example:
       fixsafe order new first-1 --symbol AAPL --side buy --qty 100 --price 187.25 --wait done
     """
-    from fixsafe.orders.terms import Instrument
+    from fixsafe.orders.model import Instrument
 
-    instrument = {name: fields.pop(name) for name in Instrument.__struct_fields__}
+    fields["instrument"] = {name: fields.pop(name) for name in Instrument.__struct_fields__}
     with connect(load(config_path)) as client:
-        placed = client.place(key, instrument=instrument, **fields)
+        placed = client.place(key, **fields)
         if not placed.created:
             note(f"{key} was placed before, so nothing new was sent.")
         latest = _follow(client, placed, wait, timeout, as_json)

@@ -20,11 +20,20 @@ from fixsafe.escaping import printable
 )
 @click.option("--fill-price", metavar="NUMBER", help="A price that fills. Default: market orders.")
 @click.option(
-    "--reject-symbol", default="REJECT", show_default=True, help="One that the venue refuses."
+    "--reject-symbol", default="REJECT", show_default=True, help="One that the venue rejects."
+)
+@click.option(
+    "--test-host",
+    "test_hosts",
+    metavar="HOST",
+    multiple=True,
+    help="A host of the session that is a test environment, if fixsafe does not know it as one.",
 )
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @config_option
-def probe(session: str | None, yes: bool, config_path: Path, **given: str) -> None:
+def probe(
+    session: str | None, test_hosts: tuple[str, ...], yes: bool, config_path: Path, **given: str
+) -> None:
     """Find out how a venue's test environment treats repeated IDs and lookups.
 
     It places real orders, so it shows its plan and asks first. Stop the gateway beforehand. It
@@ -32,28 +41,29 @@ def probe(session: str | None, yes: bool, config_path: Path, **given: str) -> No
 
     \b
     Example:
-      fixsafe probe broker --symbol AAPL --qty 1
+      fixsafe probe broker --symbol AAPL --qty 1 --test-host uat.broker.example
     """
     import asyncio
     import signal
 
     from fixsafe.probe import run
-    from fixsafe.probe.production import hosts_of
-    from fixsafe.probe.trials import FILLS_MAX, PLAN, Choices
+    from fixsafe.probe.cases import FILLS_MAX, PLAN, ProbeOptions
+    from fixsafe.probe.production import hosts_of, refuse_unknown_hosts
 
-    config, choices = load(config_path), Choices(**given)
-    plan = run.prepare(config, session, choices)
+    config, options = load(config_path), ProbeOptions(**given)
+    plan = run.prepare(config, session, options)
+    refuse_unknown_hosts(plan.config, test_hosts)
     where = ", ".join(hosts_of(plan.config)) or "its sandbox"
     note(f"On session {plan.config.name} ({where}), each under one ID:")
-    for number, trial in enumerate(PLAN, start=1):
-        note(f"  {number}. {trial}")
+    for number, case in enumerate(PLAN, start=1):
+        note(f"  {number}. {case}")
     note(
-        f"These are real orders to buy {choices.qty} {choices.symbol}. Up to {FILLS_MAX} are meant "
+        f"These are real orders to buy {options.qty} {options.symbol}. Up to {FILLS_MAX} are meant "
         "to fill, and are not sold again; the others are canceled."
     )
     if not yes:
         click.confirm("Is this a test environment, and shall it go ahead?", abort=True, err=True)
     signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    probing = run.probe(config, plan, choices, lambda text: click.echo(printable(text)), signals)
+    probing = run.probe(config, plan, options, lambda text: click.echo(printable(text)), signals)
     if not asyncio.run(probing):
         raise SystemExit(1)

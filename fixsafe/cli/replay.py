@@ -15,15 +15,20 @@ from fixsafe.cli._output import note
 from fixsafe.errors import InvalidRequest, NotFound
 
 if TYPE_CHECKING:
-    from fixsafe.replay.run import Progress
-    from fixsafe.replay.views import Views
+    from fixsafe.replay.run import Progress, Replay
 
 _QUIET_SECONDS = 0.5  # shorter work shows no progress bar
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1)
-@click.option("--order", metavar="ID", help="One order's timeline: a ClOrdID, OrderID or key.")
+@click.option(
+    "--profile",
+    metavar="NAME",
+    default="fix44",
+    help="The venue's profile, by name or path, which says what its rejects mean. Default: fix44.",
+)
+@click.option("--order", metavar="ID", help="One order's timeline, by its key or any ID in it.")
 @click.option("--session", metavar="NAME", help="Only this session: a CompID, or SENDER->TARGET.")
 @click.option(
     "--since",
@@ -39,10 +44,11 @@ _QUIET_SECONDS = 0.5  # shorter work shows no progress bar
     metavar="FILE",
     help="Also write a self-contained page.",
 )
-@click.option("--check", is_flag=True, help="Exit with 1 if a finding is an error.")
+@click.option("--check", is_flag=True, help="Exit with 1 if a finding that is shown is an error.")
 @json_option
 def replay(
     paths: tuple[str, ...],
+    profile: str,
     order: str | None,
     session: str | None,
     since: datetime | None,
@@ -54,7 +60,8 @@ def replay(
 ) -> None:
     """Say what happened to each order in any engine's FIX logs.
 
-    A PATH is a log, a gzip of one, a folder, a gateway's data directory, or - for standard input.
+    A PATH is a log, which may be compressed, an archive or folder of logs, a gateway's data
+    directory, or - for standard input.
 
     \b
     Example:
@@ -69,23 +76,22 @@ def replay(
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Give a log, a folder or a data directory, or pipe a log in.")
     scope = Scope(
-        session, since.timestamp() if since else -inf, until.timestamp() if until else inf
+        session, since.timestamp() if since else -inf, until.timestamp() if until else inf, order
     )
     if scope.since > scope.until:
         raise click.UsageError("--since is later than --until.")
     with ExitStack() as stack:
         with _progress_bar() as progress:
-            result = stack.enter_context(run.replay(paths or ["-"], scope, progress))
+            result = stack.enter_context(run.replay(paths or ["-"], scope, progress, profile))
         for source in result.sources:
-            if not source.messages:
+            if not source.messages and (source.is_companion or not source.problem):
                 note(f"Skipped {source.name}: it has no whole FIX message.")
-        if order is not None:
-            result.narrow(order)
-            if not (result.orders or result.other_orders):
-                raise NotFound(f"no order has the ID {order}; --all lists the orders")
+        if order is not None and not (result.orders or result.other_orders):
+            unread = " in what could be read" if result.has_errors else ""
+            raise NotFound(f"no order has the ID {order}{unread}; --all lists the orders")
         views = Views(result)
         if html:
-            _write_page(views, html)
+            _write_page(result, html)
         if as_json:
             sys.stdout.writelines(json_pieces(views, with_timelines=order is not None))
         elif order is not None:
@@ -96,14 +102,14 @@ def replay(
         raise SystemExit(1)
 
 
-def _write_page(views: "Views", path: Path) -> None:
+def _write_page(result: "Replay", path: Path) -> None:
     from fixsafe.replay.page import render_page
 
     # `--html *.log` would otherwise replace the first log with the page.
     try:
         if path.is_file() and path.suffix.lower() not in (".html", ".htm") and path.stat().st_size:
             raise InvalidRequest(f"--html: {path} exists and is no .html file; give another name")
-        path.write_text(render_page(views), encoding="utf-8")
+        path.write_text(render_page(result), encoding="utf-8")
     except OSError as error:
         raise InvalidRequest(f"--html: cannot write {path}: {error.strerror}") from None
     note(f"Wrote {path}.")

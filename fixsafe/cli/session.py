@@ -70,12 +70,13 @@ def set_seq(
       fixsafe session set-seq broker --next-in 1042 --next-out 977
     """
     from fixsafe.gateway import offline
+    from fixsafe.session.seqnums import Renumbering
 
     if next_in is None and next_out is None:
         raise click.UsageError("Give --next-in, --next-out or both.")
     config = load(config_path)
     try:
-        info = offline.set_seq(config, name, next_in=next_in, next_out=next_out)
+        info = offline.renumber(config, name, Renumbering(next_in, next_out))
     except StoreBusy:
         with connect(config) as client:
             info = client.set_seq(name, next_in=next_in, next_out=next_out)
@@ -96,10 +97,11 @@ def reset(name: str, config_path: Path, as_json: bool) -> None:
       fixsafe session reset broker
     """
     from fixsafe.gateway import offline
+    from fixsafe.session.seqnums import Renumbering
 
     config = load(config_path)
     try:
-        info = offline.reset(config, name)
+        info = offline.renumber(config, name, Renumbering(reset=True))
     except StoreBusy:
         with connect(config) as client:
             info = client.reset(name)

@@ -16,55 +16,30 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_FAULT = re.compile(
-    r"(?P<kind>never-arrived|reply-lost|silent|no-reply|unknown-outcome)"
-    r"|(?P<dropped>unknown-outcome-dropped)"
-    r"|late(?P<drop>-drop)?(?::(?P<delay>[0-9]+(?:\.[0-9]+)?))?"
-)
-_REST_FAULT = re.compile(
-    r"never-arrived|reply-lost|dressed|http-500|rate-limited|junk|cut-off|redirect|lookup-blind"
-    r"|(?:late|late-drop|slow|lookup-lag)(?::[0-9]{1,9}(?:\.[0-9]+)?)?"
+_FAULTS = ("never-arrived", "reply-lost", "late:SECONDS", "late-drop:SECONDS")
+_FIX_FAULTS = ("silent", "no-reply", "unknown-outcome", "unknown-outcome-dropped")
+_REST_FAULTS = (
+    *("slow:SECONDS", "dressed", "http-500", "rate-limited", "junk", "cut-off", "redirect"),
+    *("lookup-lag:SECONDS", "lookup-blind"),
 )
 _MARKET = ("fills", "reference_price")
-_TEXTBOOK = ("comp_id", "unique", "lookup", "numbers", "poss_resend", "pending_reports", "strict")
+_GENERIC = ("comp_id", "unique", "lookup", "numbers", "poss_resend", "pending_reports", "strict")
 _CREDENTIALS = ("sender_comp_id", "username", "password", "passphrase")
 _LOOKUP_CREDENTIALS = {"lookup_username": "apiKey", "lookup_password": "secret"}
-_REAL = ("readings", "no_rate_limits", "lookup_port", *_CREDENTIALS, *_LOOKUP_CREDENTIALS)
+_OF_VENUE = ("readings", "no_rate_limits", "lookup_port", *_CREDENTIALS, *_LOOKUP_CREDENTIALS)
 
 
-def _fault(text: str) -> dict[str, Any]:
-    """The arguments for `Faults.arm`."""
-    match = _FAULT.fullmatch(text)
-    if match is None:
-        raise ValueError(
-            "use never-arrived, reply-lost, silent, no-reply, unknown-outcome, "
-            "unknown-outcome-dropped, late:SECONDS or late-drop:SECONDS"
-        )
-    if match["dropped"]:
-        return {"kind": "unknown-outcome", "acted": False}
-    delay = {"delay": float(match["delay"])} if match["delay"] else {}
-    return {"kind": match["kind"] or "late", "drop": bool(match["drop"]), **delay}
-
-
-def _rest_fault(text: str) -> dict[str, Any]:
-    """The arguments for `RestVenue.arm`."""
-    if not _REST_FAULT.fullmatch(text):
-        raise ValueError(
-            "with --rest, use never-arrived, reply-lost, late:SECONDS, late-drop:SECONDS, "
-            "slow:SECONDS, dressed, http-500, rate-limited, junk, cut-off, redirect, "
-            "lookup-lag:SECONDS or lookup-blind"
-        )
+def _fault(text: str, is_rest: bool) -> tuple[str, dict[str, Any]]:
+    """The arguments for the venue's `arm`."""
+    known = _FAULTS + (_REST_FAULTS if is_rest else _FIX_FAULTS)
+    patterns = (name.replace(":SECONDS", r"(:[0-9]{1,9}(\.[0-9]+)?)?") for name in known)
+    if not re.fullmatch("|".join(patterns), text):
+        raise click.BadParameter(f"use one of {', '.join(known)}", param_hint="--fault")
     kind, _, seconds = text.partition(":")
+    if kind == "unknown-outcome-dropped":
+        return "unknown-outcome", {"acted": False}
     delay = {"delay": float(seconds)} if seconds else {}
-    return {"fault": kind.removesuffix("-drop"), "drop": kind == "late-drop", **delay}
-
-
-def _faults(context: click.Context, _: object, texts: tuple[str, ...]) -> list[dict[str, Any]]:
-    read = _fault if context.params["rest"] is None else _rest_fault
-    try:
-        return [read(text) for text in texts]
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    return kind.removesuffix("-drop"), {"drop": kind == "late-drop", **delay}
 
 
 def _refuse(names: tuple[str, ...], advice: str) -> None:
@@ -78,7 +53,7 @@ def _refuse(names: tuple[str, ...], advice: str) -> None:
 def _rest_venue(name: str, options: dict[str, Any]) -> "RestVenue":
     from fixsafe.sim.rest import RestVenue
 
-    _refuse(("venue", *_TEXTBOOK, *_REAL), "is for the FIX venue. Leave it out with --rest.")
+    _refuse(("venue", *_GENERIC, *_OF_VENUE), "is for the FIX venue. Leave it out with --rest.")
     if options["fills"] == "parts":
         raise click.UsageError("With --rest, --fills is cross, all or none.")
     # IDs start at the time, so that a later run repeats none to a client that has kept its records.
@@ -93,9 +68,9 @@ def _fix_venue(name: str | None, options: dict[str, Any]) -> "Venue":
     from fixsafe.sim import READINGS, Rules, Venue, venue_rules
 
     if name is None:
-        _refuse(_REAL, "needs a --venue, such as --venue kraken-spot.")
-        return Venue(Rules(**_pick(options, _MARKET + _TEXTBOOK)), record=False)
-    _refuse(_TEXTBOOK[1:], "is set by the --venue. Leave it out, or use --reading.")
+        _refuse(_OF_VENUE, "needs a --venue, such as --venue kraken-spot.")
+        return Venue(Rules(**_pick(options, _MARKET + _GENERIC)), record=False)
+    _refuse(_GENERIC[1:], "is set by the --venue. Leave it out, or use --reading.")
     choices = _pick(options, _MARKET)
     if options["comp_id"] != Rules.comp_id:
         choices["comp_id"] = options["comp_id"]
@@ -155,7 +130,6 @@ def _credential(name: str, help: str) -> Callable[[Command], Command]:
 @click.option(
     "--rest",
     metavar="NAME",
-    is_eager=True,  # it decides which faults there are
     help="Mock this venue's HTTP API instead: alpaca, binance-spot, binance-usdm, bybit, "
     "coinbase-advanced, hyperliquid, kraken-spot or okx.",
 )
@@ -168,8 +142,8 @@ def _credential(name: str, help: str) -> Callable[[Command], Command]:
 @click.option("--host", default="127.0.0.1", help="Address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=9878, help="0 takes a free port.")
 @click.option("--comp-id", type=_printable, metavar="ID", default="VENUE", help="The venue's name.")
-@_choice("--unique", "open day", "How long a repeated ClOrdID is refused.")
-@_choice("--lookup", "open none all", "Which orders a status request (35=H) sees.")
+@_choice("--unique", "open day", "How long a repeated ClOrdID is rejected.")
+@_choice("--lookup", "all open none", "Which orders a status request (35=H) sees.")
 @_choice("--numbers", "kept reset never", "Whether a Logon resets the sequence numbers.")
 @_choice("--poss-resend", "ignore status", "What 97=Y does on a ClOrdID that the venue knows.")
 @click.option("--pending-reports", is_flag=True, help="Send 150=A, 6 and E first.")
@@ -204,13 +178,10 @@ def _credential(name: str, help: str) -> Callable[[Command], Command]:
 @click.option(
     "--fault",
     "faults",
-    callback=_faults,
     metavar="FAULT",
     multiple=True,
-    help="never-arrived, reply-lost, late:SECONDS or late-drop:SECONDS. "
-    "For FIX also silent, no-reply, unknown-outcome or unknown-outcome-dropped. "
-    "With --rest also slow:SECONDS, dressed, http-500, rate-limited, "
-    "junk, cut-off, redirect, lookup-lag:SECONDS or lookup-blind. "
+    help=f"{', '.join(_FAULTS)}. For FIX also {', '.join(_FIX_FAULTS)}. "
+    f"With --rest also {', '.join(_REST_FAULTS)}. "
     "It strikes the first order; several strike one order after another.",
 )
 @click.option("--nth", type=click.IntRange(1), metavar="N", help="Strike the Nth order instead.")
@@ -226,7 +197,7 @@ def sim(
     venue: str | None,
     host: str,
     port: int,
-    faults: list[dict[str, Any]],
+    faults: tuple[str, ...],
     nth: int | None,
     every: int | None,
     book: Path | None,
@@ -243,26 +214,21 @@ def sim(
     """
     import asyncio
 
-    from fixsafe.errors import ConfigError
     from fixsafe.sim.terminal import serve
 
     if (nth or every) and not faults:
         raise click.UsageError("--nth and --every need a --fault, such as --fault reply-lost.")
     if book and book.exists() and not book.is_file():
         raise click.BadParameter("it must be an ordinary file", param_hint="--book")
+    parsed = [_fault(text, is_rest=rest is not None) for text in faults]
     if rest is None:
         fix = _fix_venue(venue, options)
-        for fault in faults:
-            fix.faults.arm(nth=nth, every=every, **fault)
+        for kind, how in parsed:
+            fix.faults.arm(kind, nth=nth, every=every, **how)
         ports = port, options["lookup_port"]
-        serving = serve(fix, _lookup(fix, options), host, ports, book, quiet)
+        asyncio.run(serve(fix, _lookup(fix, options), host, ports, book, quiet))
     else:
         mock = _rest_venue(rest, options)
-        for fault in faults:
-            mock.arm(nth=nth, every=every, **fault)
-        serving = serve(None, mock, host, (port, port), book, quiet)
-    try:
-        asyncio.run(serving)
-    except ConfigError as error:
-        click.echo(f"Error: {error}", err=True)
-        raise SystemExit(2) from None
+        for kind, how in parsed:
+            mock.arm(kind, nth=nth, every=every, **how)
+        asyncio.run(serve(None, mock, host, (port, port), book, quiet))

@@ -11,7 +11,7 @@ from fixsafe.cli._output import note, print_json, show
 from fixsafe.escaping import printable
 
 if TYPE_CHECKING:
-    from fixsafe.store.verifying import Contents
+    from fixsafe.store.admin.verify import Contents
 
 _PATH = click.Path(path_type=Path)
 
@@ -39,7 +39,7 @@ def backup(path: Path, config_path: Path, as_json: bool) -> None:
     Example:
       fixsafe store backup /backups/fixsafe-2030-01-31.mdb
     """
-    from fixsafe.store.copies import back_up
+    from fixsafe.store.admin.backup import back_up
 
     contents = back_up(load(config_path).data_dir, path)
     if as_json:
@@ -65,8 +65,8 @@ def verify(path: Path | None, config_path: Path, as_json: bool) -> None:
     """
     from msgspec.structs import asdict
 
-    from fixsafe.store import copies
-    from fixsafe.store.damage import Damaged
+    from fixsafe.store.admin import backup as copies
+    from fixsafe.store.tables import Damaged
 
     path = path or load(config_path).data_dir
     try:
@@ -76,12 +76,33 @@ def verify(path: Path | None, config_path: Path, as_json: bool) -> None:
             print_json({"ok": False, "damage": damage.place})
         else:
             click.echo(printable(f"{path} is damaged: {damage.place}."))
-        note("Keep the file, and bring back a sound backup with `fixsafe store restore`.")
+        note("Keep the file. `fixsafe store reindex` mends indexes; else `fixsafe store restore`.")
         raise SystemExit(1) from None
     if as_json:
         print_json({"ok": True, **asdict(contents)})
     else:
         click.echo(f"{show(path)} is sound: {_describe(contents)}.")
+
+
+@store.command()
+@config_option
+@json_option
+def reindex(config_path: Path, as_json: bool) -> None:
+    """Write the store anew from its journal, which mends any damage to the indexes.
+
+    Nothing is lost. The gateway must be down, and the disk needs room for a second store.
+
+    \b
+    Example:
+      fixsafe store reindex
+    """
+    from fixsafe.store.admin.verify import reindex
+
+    contents = reindex(load(config_path).data_dir)
+    if as_json:
+        print_json(contents)
+    else:
+        click.echo(f"Rebuilt the indexes: {_describe(contents)}.")
 
 
 @store.command()
@@ -100,9 +121,9 @@ def restore(path: Path, config_path: Path, as_json: bool) -> None:
     """
     from msgspec.structs import asdict
 
-    from fixsafe.gateway import restoring
+    from fixsafe.gateway import offline
 
-    restored = restoring.restore(path, load(config_path).data_dir)
+    restored = offline.restore(path, load(config_path).data_dir)
     if as_json:
         print_json({**asdict(restored.contents), "in_doubt": restored.in_doubt})
     else:
@@ -133,7 +154,7 @@ def export(kind: str, form: str, session: str | None, config_path: Path) -> None
     Example:
       fixsafe store export fills --format csv
     """
-    from fixsafe.store.export import COLUMNS, as_csv, as_json_lines, pages
+    from fixsafe.store.admin.export import COLUMNS, as_csv, as_json_lines, pages
 
     with read_store(load(config_path)) as reader:
         heading = as_csv([list(COLUMNS[kind])])
@@ -164,7 +185,7 @@ def archive(folder: Path, before: datetime, config_path: Path, as_json: bool) ->
     Example:
       fixsafe store archive --before 30d /backups/messages
     """
-    from fixsafe.store import archiving
+    from fixsafe.store.admin import archive as archiving
 
     done = archiving.archive(load(config_path).data_dir, before.timestamp(), folder)
     if as_json:

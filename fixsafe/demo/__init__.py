@@ -1,1 +1,1 @@
-"""The problem and the cure, played out by the real gateway against the simulated venue."""
+"""A doubled order and its prevention, with the real gateway against the simulated venue."""

@@ -7,9 +7,13 @@ import sys
 from socket import socket
 from unittest.mock import patch
 
-from fixsafe.demo.stage import FILLING, PATIENCE
 from fixsafe.gateway.gateway import Gateway
+from fixsafe.keywords import OrderFields
 
+TIMEOUT = 15  # seconds; only a broken demo waits this long
+
+# The simulator's reference price is 100.
+FILLING: OrderFields = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "101"}
 INTENTS = {"buy-aapl": FILLING, "buy-msft": FILLING | {"symbol": "MSFT"}}
 
 _real_send = socket.send
@@ -19,7 +23,7 @@ async def place_all(gateway: Gateway) -> None:
     """The caller's whole job, the same before a crash and after it."""
     for key, fields in INTENTS.items():
         await gateway.place(key, **fields)
-        await gateway.wait(key, timeout=PATIENCE)
+        await gateway.wait(key, timeout=TIMEOUT)
 
 
 def _send_or_die(sock: socket, data: bytes | memoryview) -> int:

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from fixsafe.demo.stage import Stage
+from fixsafe.demo.scenarios import DemoSetup
 from fixsafe.sim import FaultKind, Traffic
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 
 _ID_LENGTH_MAX = 6
 _SHOWN = {
+    "A": (),
     "D": (tags.CL_ORD_ID, tags.POSS_RESEND),
     "H": (tags.CL_ORD_ID,),
     "8": (tags.ORD_STATUS, tags.ORD_REJ_REASON, tags.POSS_DUP_FLAG),
@@ -21,29 +22,25 @@ _FAULTS = {
 }
 
 
-class Line(NamedTuple):
+class TranscriptLine(NamedTuple):
     at: float
     arrow: str  # this and `fields` are empty in a remark
     fields: str
     meaning: str
 
 
-def transcript(stage: Stage) -> list[Line]:
-    lines = [Line(at, "", "", text) for at, text in stage.remarks]
-    for arrow, traffic in (("->", stage.venue.received), ("<-", stage.venue.sent)):
-        lines += (
-            Line(one.at, arrow, _fields(one.message), meaning)
-            for one in traffic
-            if (meaning := _meaning(one, to_venue=arrow == "->"))
-        )
+def transcript(setup: DemoSetup) -> list[TranscriptLine]:
+    lines = [TranscriptLine(at, "", "", text) for at, text in setup.remarks]
+    earlier: list[Message] = []
+    for one in setup.venue.received:
+        if meaning := _request(one, earlier):
+            lines.append(TranscriptLine(one.at, "->", _fields(one.message), meaning))
+        earlier.append(one.message)
+    for one in setup.venue.sent:
+        if meaning := _reply(one.message):
+            lines.append(TranscriptLine(one.at, "<-", _fields(one.message), meaning))
     # Stable, so a request stays ahead of the replies that were made in the same instant.
-    lines.sort(key=lambda line: line.at)
-    return [
-        line._replace(meaning="asked again, in case it was only slow")
-        if line.fields.startswith("35=H") and line.fields in (one.fields for one in lines[:index])
-        else line
-        for index, line in enumerate(lines)
-    ]
+    return sorted(lines, key=lambda line: line.at)
 
 
 def _fields(message: Message) -> str:
@@ -55,33 +52,40 @@ def _shorten(value: str) -> str:
     return value if len(value) <= _ID_LENGTH_MAX else f"..{value[-_ID_LENGTH_MAX:]}"
 
 
-def _meaning(traffic: Traffic, to_venue: bool) -> str | None:
+def _request(traffic: Traffic, earlier: list[Message]) -> str | None:
     values = traffic.message.values
+    asked = [one.values[tags.CL_ORD_ID] for one in earlier if one.type == "H"]
     match traffic.message.type:
+        case "A" if earlier:
+            return "reconnects, and logs on"
         case "D" if tags.POSS_RESEND in values:
             return "proven absent, so resent under the same ID"
         case "D":
             order = f"buy {values[tags.ORDER_QTY]} {values[tags.SYMBOL]}"
             return f"{order}: {_FAULTS[traffic.fault]}" if traffic.fault else order
-        case "H":
+        case "H" if not asked:
             return "do you have this order?"
-        case "2" if to_venue:
-            return "what did I miss?"
+        case "H" if values[tags.CL_ORD_ID] in asked:
+            return "asked again, in case it was only slow"
+        case "H":
+            return "the control: do you find the one that filled?"
         case "2":
-            return f"I never read your message {values[tags.BEGIN_SEQ_NO]}"
-        case "8":
-            return _report(values)
+            return "what did I miss?"
     return None
 
 
-def _report(values: dict[int, str]) -> str | None:
-    match values[tags.EXEC_TYPE], values[tags.ORD_STATUS]:
-        case "I", "8":
+def _reply(message: Message) -> str | None:
+    match message.type, message.get(tags.EXEC_TYPE), message.get(tags.ORD_STATUS):
+        case "2", _, _:
+            return f"resend message {message.get(tags.BEGIN_SEQ_NO)}; fixsafe gap-fills it"
+        case "8", "I", "8":
             return "no such order"
-        case "I", "0":
+        case "8", "I", "0":
             return "yes, it is open"
-        case _, "8":
-            return f"refused: {values[tags.TEXT]}"
-        case _, "2":
-            return f"filled {values[tags.CUM_QTY]}"
+        case "8", "I", "2":
+            return "yes: so a fill would have been found"
+        case "8", _, "8":
+            return f"rejected: {message.get(tags.TEXT)}"
+        case "8", _, "2":
+            return f"filled {message.get(tags.CUM_QTY)}"
     return None

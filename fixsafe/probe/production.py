@@ -1,5 +1,6 @@
 """Keeps the probe away from venues where the money is real."""
 
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from fixsafe.config.environments import environment_of
@@ -29,13 +30,32 @@ def refuse_production(session: SessionConfig) -> None:
                 f"sessions.{session.name}: a probe places real orders, so it will not run on the "
                 f"production venue; {advice}"
             )
-    elif isinstance(session, FixConfig) and (test_host := session.profile.test_host):
-        advice = f'set host = "{test_host}"'
-        if (default := session.profile.defaults.get("host")) != test_host:
-            own_production = default
+    elif isinstance(session, FixConfig):
+        hosts += filter(None, [session.settings.tls_server_name])  # it tells where a tunnel ends
+        if test_host := session.profile.test_host:
+            advice = f'set host = "{test_host}"'
+            if (default := session.profile.defaults.get("host")) != test_host:
+                own_production = default
     for host in hosts:
-        if host.lower().rstrip(".") == own_production or environment_of(host) == "production":
+        if _canonical(host) == own_production or environment_of(host) == "production":
             raise ConfigError(
                 f"sessions.{session.name}: {host} is a production host, and a probe places real "
                 f"orders; {advice}"
             )
+
+
+def refuse_unknown_hosts(session: SessionConfig, test_hosts: Collection[str]) -> None:
+    """An address, a tunnel or a broker's name may lead to production as well."""
+    known = set(map(_canonical, test_hosts))
+    if isinstance(session, FixConfig) and session.profile.test_host:
+        known.add(_canonical(session.profile.test_host))
+    for host in hosts_of(session):
+        if _canonical(host) not in known and environment_of(host) != "test":
+            raise ConfigError(
+                f"sessions.{session.name}: a probe places real orders, and fixsafe cannot tell "
+                f"where {host} leads. If it is a test environment, add --test-host {host}"
+            )
+
+
+def _canonical(host: str) -> str:
+    return host.lower().rstrip(".")

@@ -1,4 +1,4 @@
-"""One probe from start to end: the guards, the trials and the clean-up."""
+"""One probe from start to end: the guards, the cases and the clean-up."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -9,20 +9,19 @@ from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest, NotFound, Unavailable, WrongState
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import log_out
+from fixsafe.gateway.routing import make_plan
 from fixsafe.monitoring.alerts import Alerts
-from fixsafe.probe.book import ProbeBook
+from fixsafe.probe.cases import Cases, ProbeOptions
+from fixsafe.probe.client import ProbeAccount, ProbeClient
 from fixsafe.probe.conclusions import conclude
 from fixsafe.probe.production import refuse_production
-from fixsafe.probe.trader import Trader
-from fixsafe.probe.trials import Choices, Trials
-from fixsafe.routes.choice import make_plan
-from fixsafe.routes.plan import Plan
+from fixsafe.routes.route import Plan
 from fixsafe.store.store import Store
 
 LOGON_SECONDS = 20
 
 
-def prepare(config: Config, session: str | None, choices: Choices) -> Plan:
+def prepare(config: Config, session: str | None, options: ProbeOptions) -> Plan:
     """Everything that can be checked before a person is asked."""
     if session is None and len(config.sessions) == 1:
         (session,) = config.sessions
@@ -30,11 +29,11 @@ def prepare(config: Config, session: str | None, choices: Choices) -> Plan:
         raise NotFound(f"name the session to probe: {', '.join(config.sessions)}")
     refuse_production(config.sessions[session])
     plan = make_plan(config.sessions[session])
-    choices.terms(plan.rules, choices.price or "1")
+    options.params(plan.rules, options.price or "1")
     try:
-        choices.terms(plan.rules, choices.fill_price)
+        options.params(plan.rules, options.fill_price)
     except InvalidRequest:
-        if choices.fill_price:
+        if options.fill_price:
             raise
         raise InvalidRequest(
             "this venue takes no such market order; give a --fill-price just above the market"
@@ -45,59 +44,60 @@ def prepare(config: Config, session: str | None, choices: Choices) -> Plan:
 async def probe(
     config: Config,
     plan: Plan,
-    choices: Choices,
+    options: ProbeOptions,
     say: Callable[[str], None],
     signals: Collection[int] = (),
 ) -> bool:
     """False if it may have left an order open. It shares the gateway's store, for its numbers.
 
-    Each of `signals` ends the trials, but not the clean-up.
+    Each of `signals` ends the cases, but not the clean-up.
     """
     with closing(Store(config.data_dir)) as store:
-        last = store.reader.last_turn()
-        if store.reader.unfinished() or (last and last.halt):
+        if store.reader.summary.live or store.reader.summary.manager.halt or store.is_behind:
             raise WrongState(
                 "the gateway is halted or has unfinished orders; end that first, or probe with a "
                 "configuration and a data_dir of its own"
             )
-        driver = Driver(store, [plan], Alerts(store.reader, [], config.alerts.timeout), ProbeBook)
+        driver = Driver(
+            store, [plan], Alerts(store.reader, [], config.alerts.timeout), ProbeAccount
+        )
         try:
-            return await _run_trials(driver, plan, choices, say, signals)
+            return await _run_cases(driver, plan, options, say, signals)
         finally:
             await log_out(driver)
 
 
-async def _run_trials(
+async def _run_cases(
     driver: Driver,
     plan: Plan,
-    choices: Choices,
+    options: ProbeOptions,
     say: Callable[[str], None],
     signals: Collection[int],
 ) -> bool:
     session = plan.config
-    book = driver.engine.desk.books[session.name]
-    assert isinstance(book, ProbeBook)
+    account = driver.engine.manager.accounts[session.name]
+    assert isinstance(account, ProbeAccount)
     await _log_on(driver, session.name)
-    if book.guard:
-        book.guard.check_new(choices.terms(plan.rules, choices.fill_price))
+    if account.risk:
+        account.risk.check_new(options.params(plan.rules, options.fill_price))
     is_fix = isinstance(session, FixConfig)
     can_ask = not isinstance(session, FixConfig) or bool(
         session.lookup or session.profile.messages.status
     )
-    trader = Trader(driver, book, can_ask)
-    trials = Trials(trader, plan.rules, choices, is_fix, say)
-    running = asyncio.create_task(trials.run())
+    client = ProbeClient(driver, account, can_ask)
+    cases = Cases(client, plan.rules, options, is_fix, say)
+    running = asyncio.create_task(cases.run())
     for number in signals:
         asyncio.get_running_loop().add_signal_handler(number, running.cancel)
     try:
         await asyncio.wait([running])
     finally:
         running.cancel()
-        is_clean = await _clean_up(trader, choices.symbol, say)
+        is_clean = await _clean_up(client, options.symbol, say)
     if running.cancelled():
         raise WrongState("the probe was interrupted, so it concludes nothing")
     running.result()
-    for text in ("", *conclude(session.name, trials.results, is_fix)):
+    for text in ("", *conclude(session.name, cases)):
         say(text)
     return is_clean
 
@@ -116,13 +116,13 @@ async def _log_on(driver: Driver, name: str) -> None:
         raise Unavailable(f"session {name} is {trouble}")
 
 
-async def _clean_up(trader: Trader, symbol: str, say: Callable[[str], None]) -> bool:
+async def _clean_up(client: ProbeClient, symbol: str, say: Callable[[str], None]) -> bool:
     try:
-        await trader.cancel_everything()
+        await client.cancel_everything()
     finally:
-        bought = sum((order.filled_qty for order in trader.orders.values()), Decimal(0))
-        left = [order.order_id for order in trader.orders.values() if order.is_open]
-        left += trader.unanswered
+        bought = sum((order.filled_qty for order in client.orders.values()), Decimal(0))
+        left = [order.order_id for order in client.orders.values() if order.is_open]
+        left += client.unanswered
         say("")
         if bought:
             say(f"Position left: long {bought.normalize():f} {symbol}, not in fixsafe's positions.")

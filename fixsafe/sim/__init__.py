@@ -1,8 +1,10 @@
 """A simulated venue, with faults. It shares no order logic with the gateway, so it can judge it."""
 
 from fixsafe.sim.faults import FaultKind
-from fixsafe.sim.outputs import Booked, HangUp, Note, Output, Traffic, Write
-from fixsafe.sim.records import Fill, Order, State, Terms
+from fixsafe.sim.records import Booked, HangUp, Note, Output, State, Terms, Traffic
+from fixsafe.sim.records import SimFill as Fill
+from fixsafe.sim.records import SimOrder as Order
+from fixsafe.sim.records import WriteBytes as Write
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.server import Server
 from fixsafe.sim.venue import Venue

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from fixsafe.sim.records import (
     ZERO,
-    CancelReject,
     CxlRejReason,
-    Event,
-    Fill,
-    Order,
+    ExecReport,
+    OrderCancelReject,
+    OrderRequest,
     OrdRejReason,
     Reply,
-    Report,
-    Request,
     Side,
+    SimExecType,
+    SimFill,
+    SimOrder,
     State,
     Terms,
 )
@@ -32,23 +32,23 @@ def _same_day(one: float, other: float) -> bool:
     return one // 86400 == other // 86400
 
 
-class Book:
+class ClientOrders:
     """Each action takes the Unix time and returns the replies that it causes."""
 
     def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
-        self.orders: dict[str, Order] = {}  # by OrderID
+        self.orders: dict[str, SimOrder] = {}  # by OrderID
         self._client = client
         self._rules = rules
         self._new_id = new_id
         self._order_ids: dict[str, str] = {}  # of the latest order to accept each ClOrdID
-        self._refusals: dict[str, Order] = {}  # by ClOrdID
-        self._used_at: dict[str, float] = {}  # every ClOrdID, refused ones too
+        self._refusals: dict[str, SimOrder] = {}  # by ClOrdID
+        self._used_at: dict[str, float] = {}  # every ClOrdID, rejected ones too
 
-    def find(self, cl_ord_id: str | None, order_id: str | None = None) -> Order | None:
+    def find(self, cl_ord_id: str | None, order_id: str | None = None) -> SimOrder | None:
         return self.orders.get(self._order_ids.get(cl_ord_id or "") or order_id or "")
 
-    def handle(self, now: float, request: Request, refusal: str | None = None) -> list[Reply]:
-        """Act on a request. With `refusal`, a new order is refused in those words."""
+    def handle(self, now: float, request: OrderRequest, refusal: str | None = None) -> list[Reply]:
+        """Act on a request. With `refusal`, a new order is rejected in those words."""
         if request.msg_type == "H":
             return [self._status(request, self._look_up(now, request))]
         if self.is_taken(now, request.cl_ord_id):
@@ -58,49 +58,59 @@ class Book:
             return self._place(now, request, refusal)
         return self._amend(now, request)
 
-    def fill(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> list[Report]:
+    def fill(
+        self, now: float, order: SimOrder, qty: Decimal, price: Decimal | None
+    ) -> list[ExecReport]:
         """Without a price, at the order's limit, or else at the reference price."""
         if not 0 < qty <= order.leaves_qty:
             raise ValueError(f"cannot fill {qty} of an order with {order.leaves_qty} open")
         if price is None:
             price = self._rules.reference_price if order.terms.price is None else order.terms.price
-        fill = Fill(self._new_id("E"), qty, price)
+        fill = SimFill(self._new_id("E"), qty, price)
         order = self._save(now, replace(order, fills=(*order.fills, fill)))
-        return [Report(Event.FILL, fill.exec_id, order, fill=fill)]
+        return [ExecReport(SimExecType.FILL, fill.exec_id, order, fill=fill)]
 
-    def fill_part(self, now: float, order: Order) -> list[Report]:
+    def fill_part(self, now: float, order: SimOrder) -> list[ExecReport]:
         # Rounded to the order's own decimals, so that whole shares fill in whole shares.
         part = (order.terms.qty / self._rules.parts).quantize(order.terms.qty, ROUND_UP)
         return self.fill(now, order, min(part, order.leaves_qty), None)
 
-    def bust(self, now: float, order: Order, fill: Fill) -> list[Reply]:
+    def bust(self, now: float, order: SimOrder, fill: SimFill) -> list[Reply]:
         rest = tuple(other for other in order.fills if other != fill)
         order = self._save(now, replace(order, fills=rest))
-        return [Report(Event.BUST, self._new_id("E"), order, fill=fill, exec_ref_id=fill.exec_id)]
+        return [
+            ExecReport(
+                SimExecType.BUST, self._new_id("E"), order, fill=fill, exec_ref_id=fill.exec_id
+            )
+        ]
 
     def correct(
-        self, now: float, order: Order, fill: Fill, qty: Decimal, price: Decimal
+        self, now: float, order: SimOrder, fill: SimFill, qty: Decimal, price: Decimal
     ) -> list[Reply]:
         if not 0 < qty <= order.terms.qty - order.filled_qty + fill.qty:
             raise ValueError(f"a fill of {qty} does not fit an order for {order.terms.qty}")
-        new = Fill(self._new_id("E"), qty, price)
+        new = SimFill(self._new_id("E"), qty, price)
         fills = tuple(new if other == fill else other for other in order.fills)
         order = self._save(now, replace(order, fills=fills))
-        return [Report(Event.CORRECTION, new.exec_id, order, fill=new, exec_ref_id=fill.exec_id)]
+        return [
+            ExecReport(
+                SimExecType.CORRECTION, new.exec_id, order, fill=new, exec_ref_id=fill.exec_id
+            )
+        ]
 
-    def cancel(self, now: float, order: Order, text: str) -> list[Reply]:
+    def cancel(self, now: float, order: SimOrder, text: str) -> list[Reply]:
         """Cancel unasked."""
         if not order.is_open:
             raise ValueError(f"cannot cancel an order that is {order.state}")
         order = self._save(now, replace(order, state=State.CANCELED))
-        return [Report(Event.CANCELED, self._new_id("E"), order, text=text)]
+        return [ExecReport(SimExecType.CANCELED, self._new_id("E"), order, text=text)]
 
-    def done_for_day(self, now: float, order: Order) -> list[Reply]:
+    def done_for_day(self, now: float, order: SimOrder) -> list[Reply]:
         if not order.is_open:
             raise ValueError(f"cannot end the day of an order that is {order.state}")
         if order.terms.tif not in ("gtc", "gtd"):
             order = self._save(now, replace(order, state=State.DONE_FOR_DAY))
-        return [Report(Event.DONE_FOR_DAY, self._new_id("E"), order)]
+        return [ExecReport(SimExecType.DONE_FOR_DAY, self._new_id("E"), order)]
 
     def is_taken(self, now: float, cl_ord_id: str) -> bool:
         used_at = self._used_at.get(cl_ord_id)
@@ -113,18 +123,20 @@ class Book:
             return False
         return order.cl_ord_id == cl_ord_id or not self._rules.renames
 
-    def _repeated(self, request: Request) -> Reply:
+    def _repeated(self, request: OrderRequest) -> Reply:
         first = self.find(request.cl_ord_id) or self._refusals.get(request.cl_ord_id)
         if first and request.poss_resend and self._rules.poss_resend == "status":
             return self._status(request, first)
         text = "Duplicate ClOrdID"
         if request.msg_type != "D":
             order = self.find(request.orig_cl_ord_id, request.order_id)
-            return CancelReject(request, order, CxlRejReason.DUPLICATE, text)
+            return OrderCancelReject(request, order, CxlRejReason.DUPLICATE, text)
         reason = OrdRejReason.DUPLICATE
-        return Report(Event.REFUSED, self._new_id("E"), first, request, reason=reason, text=text)
+        return ExecReport(
+            SimExecType.REJECTED, self._new_id("E"), first, request, reason=reason, text=text
+        )
 
-    def _look_up(self, now: float, request: Request) -> Order | None:
+    def _look_up(self, now: float, request: OrderRequest) -> SimOrder | None:
         order = self.find(request.cl_ord_id, request.order_id)
         if order and order.is_open:
             return order
@@ -134,16 +146,18 @@ class Book:
                     return closed
         return None
 
-    def _status(self, request: Request, order: Order | None) -> Report:
+    def _status(self, request: OrderRequest, order: SimOrder | None) -> ExecReport:
         if order:
-            return Report(Event.STATUS, STATUS_EXEC_ID, order, request, text=order.reason)
+            return ExecReport(SimExecType.STATUS, STATUS_EXEC_ID, order, request, text=order.reason)
         unknown, text = OrdRejReason.UNKNOWN_ORDER, "Unknown order"
-        return Report(Event.STATUS, STATUS_EXEC_ID, None, request, reason=unknown, text=text)
+        return ExecReport(
+            SimExecType.STATUS, STATUS_EXEC_ID, None, request, reason=unknown, text=text
+        )
 
-    def _place(self, now: float, request: Request, refusal: str | None) -> list[Reply]:
+    def _place(self, now: float, request: OrderRequest, refusal: str | None) -> list[Reply]:
         terms = request.terms
         assert terms is not None
-        order = Order(
+        order = SimOrder(
             self._client, NO_ORDER_ID, (request.cl_ord_id,), terms, request.arrived_at, now
         )
         replies: list[Reply] = []
@@ -159,41 +173,46 @@ class Book:
         order = self._save(now, replace(order, order_id=self._new_id("O")))
         self._order_ids[request.cl_ord_id] = order.order_id
         if self._rules.pending_reports:
-            replies.append(Report(Event.PENDING_NEW, self._new_id("E"), order, request))
-        replies.append(Report(Event.NEW, self._new_id("E"), order, request))
+            replies.append(ExecReport(SimExecType.PENDING_NEW, self._new_id("E"), order, request))
+        replies.append(ExecReport(SimExecType.NEW, self._new_id("E"), order, request))
         if self._rules.fills == "parts" and terms.tif != "fok":
             replies += self.fill_part(now, order)
         return replies + self._match(now, order.order_id)
 
     def _refuse(
-        self, request: Request, order: Order, reason: OrdRejReason, text: str
+        self, request: OrderRequest, order: SimOrder, reason: OrdRejReason, text: str
     ) -> list[Reply]:
-        order = replace(order, state=State.REFUSED, reason=text)
+        order_id = self._new_id("O") if self._rules.rejects_have_order_id else NO_ORDER_ID
+        order = replace(order, order_id=order_id, state=State.REFUSED, reason=text)
         self._refusals[request.cl_ord_id] = order
-        return [Report(Event.REFUSED, self._new_id("E"), order, request, reason=reason, text=text)]
+        return [
+            ExecReport(
+                SimExecType.REJECTED, self._new_id("E"), order, request, reason=reason, text=text
+            )
+        ]
 
-    def _amend(self, now: float, request: Request) -> list[Reply]:
+    def _amend(self, now: float, request: OrderRequest) -> list[Reply]:
         order = self.find(request.orig_cl_ord_id, request.order_id)
         if order is None:
-            return [CancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
+            return [OrderCancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
         if not order.is_open:
             text = f"Too late: the order is {order.state}"
-            return [CancelReject(request, order, CxlRejReason.TOO_LATE, text)]
-        if objection := _objection(order, request):
-            return [CancelReject(request, order, CxlRejReason.OTHER, objection)]
+            return [OrderCancelReject(request, order, CxlRejReason.TOO_LATE, text)]
+        if rejection := _objection(order, request):
+            return [OrderCancelReject(request, order, CxlRejReason.OTHER, rejection)]
         amended = replace(order, chain=(*order.chain, request.cl_ord_id))
         if request.terms is None:
-            pending, done = Event.PENDING_CANCEL, Event.CANCELED
+            pending, done = SimExecType.PENDING_CANCEL, SimExecType.CANCELED
             amended = replace(amended, state=State.CANCELED)
         else:
-            pending, done = Event.PENDING_REPLACE, Event.REPLACED
+            pending, done = SimExecType.PENDING_REPLACE, SimExecType.REPLACED
             qty = max(request.terms.qty, order.filled_qty)
             amended = replace(amended, terms=replace(request.terms, qty=qty))
         replies: list[Reply] = []
         if self._rules.pending_reports:
-            replies.append(Report(pending, self._new_id("E"), order, request))
+            replies.append(ExecReport(pending, self._new_id("E"), order, request))
         self._order_ids[request.cl_ord_id] = order.order_id
-        replies.append(Report(done, self._new_id("E"), self._save(now, amended), request))
+        replies.append(ExecReport(done, self._new_id("E"), self._save(now, amended), request))
         return replies + self._match(now, order.order_id)
 
     def _match(self, now: float, order_id: str) -> list[Reply]:
@@ -207,7 +226,7 @@ class Book:
             return self.cancel(now, order, "Could not be filled at once")
         return []
 
-    def _save(self, now: float, order: Order) -> Order:
+    def _save(self, now: float, order: SimOrder) -> SimOrder:
         """Store the order, with the totals and the state that its fills give it."""
         filled = sum((fill.qty for fill in order.fills), ZERO)
         state = order.state
@@ -219,7 +238,7 @@ class Book:
         return order
 
 
-def _objection(order: Order, request: Request) -> str | None:
+def _objection(order: SimOrder, request: OrderRequest) -> str | None:
     if request.orig_cl_ord_id not in (None, order.cl_ord_id):
         return "OrigClOrdID is not the last accepted ClOrdID"
     if request.symbol not in ("", order.terms.symbol) or request.side not in (

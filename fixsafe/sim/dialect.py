@@ -1,4 +1,4 @@
-"""How the textbook venue speaks. Each real venue overrides the parts in which it differs."""
+"""A venue that follows the FIX standard. Each real venue overrides where it differs."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -7,18 +7,18 @@ from typing import ClassVar
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.instant import Instant
 from fixsafe.session import Role, Session, Settings
-from fixsafe.sim.book import Book
-from fixsafe.sim.peers import Client, Link
-from fixsafe.sim.records import Answer, Event, Fields, Order, Reply, Request
+from fixsafe.sim.book import ClientOrders
+from fixsafe.sim.peers import ClientConnection, Counterparty
+from fixsafe.sim.records import Fields, OrderRequest, RawReply, Reply, SimExecType, SimOrder
 from fixsafe.sim.reports import Outgoing, write_reply
 from fixsafe.sim.requests import (
     BAD_COMP_ID,
     OTHER,
     UNSUPPORTED_TYPE,
-    Expelled,
-    Malformed,
-    NotServed,
-    Objection,
+    BusinessReject,
+    ForcedLogout,
+    Rejection,
+    SessionReject,
     read_request,
     required,
 )
@@ -29,15 +29,15 @@ from fixsafe.wire.message import Field, Message, encode, parse, render
 DICTIONARIES = {"FIX.4.2": "fix42", "FIX.4.4": "fix44", "FIXT.1.1": "fix50sp2"}
 _FIX50SP2 = "9"  # DefaultApplVerID
 
-Replies = Sequence[Reply | Answer]
+Replies = Sequence[Reply | RawReply]
 
 
-class Dialect:
+class SimDialect:
     """One for each venue. Unless it is an `Instant`, `now` is a Unix time."""
 
     begin_strings: ClassVar[tuple[str, ...]] = tuple(DICTIONARIES)
     clock_margin: ClassVar[float] = 120
-    lacks: ClassVar[Set[Event]] = frozenset()  # the reports that it never makes
+    lacks: ClassVar[Set[SimExecType]] = frozenset()  # the reports that it never makes
     has_rest: ClassVar[bool] = False
     keeps_undelivered = True  # reports for a client that is away take a number, and are replayed
     reports_after_time_out = False
@@ -53,31 +53,31 @@ class Dialect:
         """An OrderID for "O", an ExecID for "E"."""
         return f"{prefix}{self.run:X}-{next(self.counter)}"
 
-    def book_for(self, comp_id: str) -> Book:
-        return Book(comp_id, self.rules, self.new_id)
+    def book_for(self, comp_id: str) -> ClientOrders:
+        return ClientOrders(comp_id, self.rules, self.new_id)
 
     # Sessions.
 
     def check_logon(self, now: float, logon: Message) -> None:
-        """Raises an Objection if no session can be started for a connection's first message."""
+        """Raises a Rejection if no session can be started for a connection's first message."""
         if logon.type != "A":
-            raise Objection(OTHER, "its first message is not a Logon")
+            raise Rejection(OTHER, "its first message is not a Logon")
         if logon.get(tags.BEGIN_STRING) not in self.begin_strings:
-            raise Objection(OTHER, f"its BeginString is not one of {', '.join(self.begin_strings)}")
+            raise Rejection(OTHER, f"its BeginString is not one of {', '.join(self.begin_strings)}")
         if not logon.get(tags.SENDER_COMP_ID):
-            raise Objection(BAD_COMP_ID, "its Logon has no SenderCompID")
+            raise Rejection(BAD_COMP_ID, "its Logon has no SenderCompID")
         if (target := logon.get(tags.TARGET_COMP_ID)) != self.rules.comp_id:
-            raise Objection(BAD_COMP_ID, f"its TargetCompID is {target}, not {self.rules.comp_id}")
+            raise Rejection(BAD_COMP_ID, f"its TargetCompID is {target}, not {self.rules.comp_id}")
 
-    def refuse_logon(self, logon: Message, objection: Objection) -> Outgoing | None:
-        """What is said before the connection closes."""
+    def refuse_logon(self, logon: Message, rejection: Rejection) -> Outgoing | None:
+        """The Logout or Reject that is sent before the connection closes."""
         return None
 
-    def refusal_number(self, client: Client | None) -> int:
-        """The MsgSeqNum with which that is said."""
+    def refusal_number(self, client: Counterparty | None) -> int:
+        """The MsgSeqNum (34) of that message."""
         return 1
 
-    def start_session(self, now: Instant, client: Client, logon: Message) -> Session:
+    def start_session(self, now: Instant, client: Counterparty, logon: Message) -> Session:
         """A session that has been given the client's Logon."""
         if logon.values[tags.BEGIN_STRING] != client.begin_string:
             client.begin_string = logon.values[tags.BEGIN_STRING]
@@ -94,8 +94,8 @@ class Dialect:
             logon_fields=lambda seq, sending_time: self.logon_fields(),
             strict=load_dictionary(dictionary) if self.rules.strict else None,
         )
-        stranger = not client.met and logon.get(tags.MSG_SEQ_NUM) != "1"
-        if self.rules.numbers == "reset" or (self.rules.numbers == "kept" and stranger):
+        is_unknown = not client.has_logged_on and logon.get(tags.MSG_SEQ_NUM) != "1"
+        if self.rules.numbers == "reset" or (self.rules.numbers == "kept" and is_unknown):
             # As if the client had asked for the reset that the venue imposes.
             changes: Fields = {tags.MSG_SEQ_NUM: "1", tags.RESET_SEQ_NUM_FLAG: "Y"}
             if settings.next_expected:
@@ -108,22 +108,24 @@ class Dialect:
     def logon_fields(self) -> Sequence[Field]:
         return ()
 
-    def screen(self, now: float, client: Client, message: Message) -> None:
-        """Sees each message before the session does, and raises an Objection to keep it away."""
+    def check_message(self, now: float, client: Counterparty, message: Message) -> None:
+        """Sees each message before the session does, and raises a Rejection to keep it away."""
 
-    def restyle(self, data: bytes) -> bytes:
+    def rewrite(self, data: bytes) -> bytes:
         """Sees each message after the session has framed it."""
         return data
 
-    def leave(self, now: float, link: Link, client: Client) -> list[Order]:
-        """The orders that are cancelled because this connection has ended."""
+    def on_disconnect(
+        self, now: float, link: ClientConnection, client: Counterparty
+    ) -> list[SimOrder]:
+        """The orders that are canceled because this connection has ended."""
         return []
 
     def next_break(self, now: float) -> float:
         """When everyone is next logged out."""
         return math.inf
 
-    def after_break(self, client: Client) -> None:
+    def after_break(self, client: Counterparty) -> None:
         """What a break does to a client's numbers."""
 
     def maintenance_news(self, seconds: float, last: bool) -> str | None:
@@ -131,42 +133,46 @@ class Dialect:
 
     # Requests.
 
-    def read(self, message: Message, now: float, connection: int) -> Request:
-        """Raises Malformed or NotServed."""
+    def read(self, message: Message, now: float, connection: int) -> OrderRequest:
+        """Raises SessionReject or BusinessReject."""
         if message.type not in ("D", "F", "G", "H"):
-            raise NotServed(UNSUPPORTED_TYPE, "Unsupported message type")
+            raise BusinessReject(UNSUPPORTED_TYPE, "Unsupported message type")
         if message.type == "H" and self.rules.lookup == "none":
-            raise NotServed(UNSUPPORTED_TYPE, "Status requests are not supported", violation=False)
+            raise BusinessReject(
+                UNSUPPORTED_TYPE, "Status requests are not supported", violation=False
+            )
         for tag in (tags.SYMBOL, tags.SIDE, tags.CL_ORD_ID):
             required(message.values, tag)
         if message.type in "FG":
             required(message.values, tags.ORIG_CL_ORD_ID)
         return read_request(message, now, message.values, has_terms=message.type in "DG")
 
-    def admit(self, now: float, book: Book, request: Request) -> Answer | None:
-        """A refusal at the front door, which a late request has passed before it is held."""
+    def admit(self, now: float, book: ClientOrders, request: OrderRequest) -> RawReply | None:
+        """A reject on arrival, such as for a rate limit. A late request is held only after it."""
         return None
 
-    def keeps_order(self, link: Link) -> bool:
+    def keeps_order(self, link: ClientConnection) -> bool:
         """Whether this connection's requests reach the book in the order in which they came."""
         return False
 
-    def act(self, now: float, book: Book, request: Request, refusal: str | None) -> Replies:
+    def act(
+        self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
+    ) -> Replies:
         return book.handle(now, request, refusal)
 
     # Replies.
 
-    def write(self, reply: Reply | Answer, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, Answer):
+    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+        if isinstance(reply, RawReply):
             return reply.msg_type, reply.fields
         return write_reply(reply, begin_string, now)
 
-    def reject(self, now: float, message: Message, objection: Objection) -> Outgoing | None:
-        if isinstance(objection, Expelled):
-            return "5", {tags.TEXT: str(objection)}
-        if not isinstance(objection, Malformed):
-            return "j", self.business_reject(message, objection.reason, str(objection))
-        return "3", session_reject(message, objection)
+    def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
+        if isinstance(rejection, ForcedLogout):
+            return "5", {tags.TEXT: str(rejection)}
+        if not isinstance(rejection, SessionReject):
+            return "j", self.business_reject(message, rejection.reason, str(rejection))
+        return "3", session_reject(message, rejection)
 
     def business_reject(self, message: Message, reason: int, text: str) -> Fields:
         return {
@@ -177,23 +183,23 @@ class Dialect:
             tags.TEXT: text,
         }
 
-    def time_out(self, request: Request) -> Answer:
+    def time_out(self, request: OrderRequest) -> RawReply:
         """The reply that leaves the outcome unknown."""
-        return Answer(request, "j", self.business_reject(request.message, 0, "Timeout"))
+        return RawReply(request, "j", self.business_reject(request.message, 0, "Timeout"))
 
-    def too_late(self, request: Request) -> Answer:
+    def too_late(self, request: OrderRequest) -> RawReply:
         """The reply to a request whose deadline has passed."""
         fields = self.business_reject(request.message, 0, "EService:Deadline elapsed")
-        return Answer(request, "j", fields, refuses=True)
+        return RawReply(request, "j", fields, refuses=True)
 
 
-def session_reject(message: Message, objection: Objection) -> Fields:
+def session_reject(message: Message, rejection: Rejection) -> Fields:
     return {
         tags.REF_SEQ_NUM: message.get(tags.MSG_SEQ_NUM),
-        tags.REF_TAG_ID: None if objection.tag is None else str(objection.tag),
+        tags.REF_TAG_ID: None if rejection.tag is None else str(rejection.tag),
         tags.REF_MSG_TYPE: message.type,
-        tags.SESSION_REJECT_REASON: str(objection.reason),
-        tags.TEXT: str(objection),
+        tags.SESSION_REJECT_REASON: str(rejection.reason),
+        tags.TEXT: str(rejection),
     }
 
 

@@ -17,7 +17,7 @@ class FaultKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Fault:
+class FixFault:
     kind: FaultKind
     delay: float  # of a late request
     drop: bool  # whether a late request also drops the link
@@ -32,8 +32,8 @@ class _Waiting(Generic[T]):
     every: int | None
 
 
-class Countdown(Generic[T]):
-    """Faults that lie in wait, each for a kind of request."""
+class FaultSchedule(Generic[T]):
+    """Armed faults, each with the kind of request that it counts."""
 
     def __init__(self) -> None:
         self._waiting: list[_Waiting[T]] = []
@@ -62,7 +62,7 @@ class Countdown(Generic[T]):
         return due.fault
 
 
-class Faults(Countdown[Fault]):
+class FixFaults(FaultSchedule[FixFault]):
     """Those of a FIX venue. Requests of all clients count, resends included."""
 
     def arm(
@@ -82,7 +82,7 @@ class Faults(Countdown[Fault]):
         """
         if on not in ("D", "F", "G", "H"):
             raise ValueError(f"a fault strikes D, F, G or H, not {on!r}")
-        self.add(Fault(FaultKind(kind), delay, drop, acted), on, nth, every)
+        self.add(FixFault(FaultKind(kind), delay, drop, acted), on, nth, every)
 
     def clear(self) -> list[FaultKind]:
         """Disarm them all, and say which were still waiting."""

@@ -6,6 +6,7 @@ from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from fixsafe.sim.faults import FaultKind
 from fixsafe.wire.message import Message
 
 ZERO = Decimal(0)
@@ -41,13 +42,13 @@ class Terms(Struct, frozen=True):
     account: str | None = None
 
 
-class Fill(Struct, frozen=True):
+class SimFill(Struct, frozen=True):
     exec_id: str  # of the fill, or of its latest correction
     qty: Decimal
     price: Decimal
 
 
-class Order(Struct, frozen=True):
+class SimOrder(Struct, frozen=True):
     """An order at one moment. Times are Unix times."""
 
     client: str
@@ -58,8 +59,8 @@ class Order(Struct, frozen=True):
     changed_at: float
     state: State = State.OPEN
     filled_qty: Decimal = ZERO
-    fills: tuple[Fill, ...] = ()
-    reason: str | None = None  # why it was refused
+    fills: tuple[SimFill, ...] = ()
+    reason: str | None = None  # why it was rejected
 
     @property
     def cl_ord_id(self) -> str:
@@ -81,7 +82,7 @@ class Order(Struct, frozen=True):
         return _FIX_FLOAT.divide(value, self.filled_qty)
 
 
-class Request(Struct, frozen=True):
+class OrderRequest(Struct, frozen=True):
     """A client's D, F, G or H, or a request of a venue's own. An ID or symbol can be empty."""
 
     msg_type: str
@@ -100,7 +101,7 @@ class Request(Struct, frozen=True):
     expires_at: float = math.inf
 
 
-class Event(StrEnum):
+class SimExecType(StrEnum):
     """Why a report is sent. The values are ExecType (150) in FIX 4.4."""
 
     PENDING_NEW = "A"
@@ -113,7 +114,7 @@ class Event(StrEnum):
     PENDING_REPLACE = "E"
     REPLACED = "5"
     DONE_FOR_DAY = "3"
-    REFUSED = "8"
+    REJECTED = "8"
     RESTATED = "D"
     STATUS = "I"
 
@@ -135,36 +136,74 @@ class CxlRejReason(IntEnum):
     OTHER = 99
 
 
-class Report(Struct, frozen=True):
+class ExecReport(Struct, frozen=True):
     """35=8. `order` is None if the venue knows of none; `request` is None if unsolicited."""
 
-    event: Event
+    event: SimExecType
     exec_id: str
-    order: Order | None
-    request: Request | None = None
-    fill: Fill | None = None
+    order: SimOrder | None
+    request: OrderRequest | None = None
+    fill: SimFill | None = None
     exec_ref_id: str | None = None
     reason: OrdRejReason | None = None
     text: str | None = None
 
 
-class CancelReject(Struct, frozen=True):
+class OrderCancelReject(Struct, frozen=True):
     """35=9."""
 
-    request: Request
-    order: Order | None
+    request: OrderRequest
+    order: SimOrder | None
     reason: CxlRejReason
     text: str
 
 
-class Answer(Struct, frozen=True):
+class RawReply(Struct, frozen=True):
     """A reply that is in the venue's own words already, and changes no order."""
 
-    request: Request
+    request: OrderRequest
     msg_type: str
     fields: Fields
     refuses: bool = False  # as `Venue.refusals` counts: not a duplicate, not a time-out
     violation: bool = False  # a correct client would never have sent the request
 
 
-Reply = Report | CancelReject
+Reply = ExecReport | OrderCancelReject
+
+
+# What the venue hands to whoever runs it.
+
+
+class WriteBytes(Struct, frozen=True):
+    connection: int
+    data: bytes
+
+
+class HangUp(Struct, frozen=True):
+    """Close the connection once what was written has left."""
+
+    connection: int
+
+
+class Note(Struct, frozen=True):
+    """A line for a person. It can hold a client's text, so escape it for where it is shown."""
+
+    client: str | None
+    text: str
+
+
+class Booked(Struct, frozen=True):
+    """An order was made or has changed."""
+
+    order: SimOrder
+
+
+Output = WriteBytes | HangUp | Note | Booked
+
+
+class Traffic(Struct, frozen=True):
+    """A message that came in or went out, at a Unix time, and the fault that struck it."""
+
+    at: float
+    message: Message
+    fault: FaultKind | None = None

@@ -3,16 +3,16 @@
 from decimal import Decimal
 
 from fixsafe.sim.records import (
-    CancelReject,
     CxlRejReason,
-    Event,
+    ExecReport,
     Fields,
-    Order,
+    OrderCancelReject,
+    OrderRequest,
     OrdRejReason,
     Reply,
-    Report,
-    Request,
     Side,
+    SimExecType,
+    SimOrder,
     State,
 )
 from fixsafe.sim.requests import SIDES, TIFS, TYPES
@@ -34,8 +34,13 @@ _ORD_STATUS = {
     State.REFUSED: "8",
 }
 # These outrank the order's own state, and OrdStatus has the same code for them as ExecType.
-_OUTRANKING = (Event.PENDING_NEW, Event.PENDING_CANCEL, Event.PENDING_REPLACE, Event.DONE_FOR_DAY)
-_EXEC_TRANS_TYPE = {Event.BUST: "1", Event.CORRECTION: "2", Event.STATUS: "3"}
+_OUTRANKING = (
+    SimExecType.PENDING_NEW,
+    SimExecType.PENDING_CANCEL,
+    SimExecType.PENDING_REPLACE,
+    SimExecType.DONE_FOR_DAY,
+)
+_EXEC_TRANS_TYPE = {SimExecType.BUST: "1", SimExecType.CORRECTION: "2", SimExecType.STATUS: "3"}
 _REPRICING = "3"  # the ExecRestatementReason with which Kraken reports a fill late
 
 
@@ -43,7 +48,7 @@ Outgoing = tuple[str, Fields]  # a message's type and body
 
 
 def write_reply(reply: Reply, begin_string: str, utc: float) -> Outgoing:
-    if isinstance(reply, CancelReject):
+    if isinstance(reply, OrderCancelReject):
         return "9", cancel_reject(reply, begin_string)
     fields = execution_report(reply, utc)
     if begin_string == FIX42:
@@ -55,25 +60,25 @@ def render_body(fields: Fields) -> str:
     return render([(tag, value) for tag, value in fields.items() if value])
 
 
-def fill_fields(report: Report, currency: str) -> Fields:
+def fill_fields(report: ExecReport, currency: str) -> Fields:
     """The trade's ID, and a fee of nothing as the group that crypto venues send."""
     return (
         {1003: report.exec_id, 136: "1", 137: "0", 138: currency, 139: "4"} if report.fill else {}
     )
 
 
-def as_expired(report: Report) -> Fields:
+def as_expired(report: ExecReport) -> Fields:
     """For venues at which what is left of an IOC or FOK expires."""
     order = report.order
     if order and order.state is State.CANCELED and order.terms.tif in ("ioc", "fok"):
-        event = "C" if report.event is Event.CANCELED else report.event.value
+        event = "C" if report.event is SimExecType.CANCELED else report.event.value
         return {tags.EXEC_TYPE: event, tags.ORD_STATUS: "C"}
     return {}
 
 
-def as_replaced(report: Report) -> Fields:
+def as_replaced(report: ExecReport) -> Fields:
     """For venues that keep FIX 4.2's OrdStatus for an order that has just been replaced."""
-    just_replaced = report.event is Event.REPLACED and report.order and report.order.is_open
+    just_replaced = report.event is SimExecType.REPLACED and report.order and report.order.is_open
     return {tags.ORD_STATUS: "5"} if just_replaced else {}
 
 
@@ -81,7 +86,7 @@ def plain(number: Decimal | None) -> str | None:
     return None if number is None else f"{number:f}"
 
 
-def execution_report(report: Report, utc: float) -> Fields:
+def execution_report(report: ExecReport, utc: float) -> Fields:
     event, order, request = report.event, report.order, report.request
     fields: Fields = {tags.EXEC_ID: report.exec_id, tags.EXEC_TYPE: event.value}
     if order is None:
@@ -98,11 +103,11 @@ def execution_report(report: Report, utc: float) -> Fields:
         }
     else:
         fields |= _order_fields(order)
-        if event is Event.STATUS and len(order.chain) > 1:
+        if event is SimExecType.STATUS and len(order.chain) > 1:
             fields[tags.ORIG_CL_ORD_ID] = order.chain[-2]
     if event in _OUTRANKING:
         fields[tags.ORD_STATUS] = event.value
-    if request is not None and event is Event.STATUS:
+    if request is not None and event is SimExecType.STATUS:
         fields[tags.ORD_STATUS_REQ_ID] = request.status_req_id
     elif request is not None:
         fields[tags.CL_ORD_ID] = request.cl_ord_id
@@ -111,7 +116,7 @@ def execution_report(report: Report, utc: float) -> Fields:
         fields[tags.EXEC_REF_ID] = report.exec_ref_id
         fields[tags.LAST_QTY] = plain(report.fill.qty)
         fields[tags.LAST_PX] = plain(report.fill.price)
-    if event is Event.RESTATED:
+    if event is SimExecType.RESTATED:
         fields[tags.EXEC_RESTATEMENT_REASON] = _REPRICING
     if report.reason is not None:
         fields[tags.ORD_REJ_REASON] = str(report.reason)
@@ -120,14 +125,14 @@ def execution_report(report: Report, utc: float) -> Fields:
     return fields
 
 
-def _former_id(request: Request, order: Order | None) -> str | None:
+def _former_id(request: OrderRequest, order: SimOrder | None) -> str | None:
     """OrigClOrdID, also where a cancel or an amend named its order by OrderID alone."""
     if request.orig_cl_ord_id or request.msg_type == "D" or order is None:
         return request.orig_cl_ord_id
     return next((name for name in reversed(order.chain) if name != request.cl_ord_id), None)
 
 
-def _order_fields(order: Order) -> Fields:
+def _order_fields(order: SimOrder) -> Fields:
     terms = order.terms
     return {
         tags.ORDER_ID: order.order_id,
@@ -148,19 +153,19 @@ def _order_fields(order: Order) -> Fields:
     }
 
 
-def _fix42_changes(report: Report, status: str | None) -> Fields:
+def _fix42_changes(report: ExecReport, status: str | None) -> Fields:
     """FIX 4.2 tells fills, busts, corrections and status replies apart by 20, not by 150."""
     changes: Fields = {
         tags.EXEC_TRANS_TYPE: _EXEC_TRANS_TYPE.get(report.event, "0"),
         tags.ORD_STATUS_REQ_ID: None,
     }
-    if report.event is Event.STATUS:
+    if report.event is SimExecType.STATUS:
         changes[tags.EXEC_TYPE] = status
     elif report.fill is not None:
         changes[tags.EXEC_TYPE] = "2" if status == _ORD_STATUS[State.FILLED] else "1"
     else:
         changes[tags.LAST_QTY] = changes[tags.LAST_PX] = "0"
-    if report.event is Event.REPLACED and status == _ORD_STATUS[State.OPEN]:
+    if report.event is SimExecType.REPLACED and status == _ORD_STATUS[State.OPEN]:
         changes[tags.ORD_STATUS] = "5"
     if report.reason in (OrdRejReason.INCORRECT_QUANTITY, OrdRejReason.WOULD_CROSS):
         changes[tags.ORD_REJ_REASON] = str(OrdRejReason.BROKER_OPTION)
@@ -169,7 +174,7 @@ def _fix42_changes(report: Report, status: str | None) -> Fields:
     return changes
 
 
-def cancel_reject(reject: CancelReject, begin_string: str) -> Fields:
+def cancel_reject(reject: OrderCancelReject, begin_string: str) -> Fields:
     request, order, reason = reject.request, reject.order, reject.reason
     if begin_string == FIX42 and reason in (CxlRejReason.DUPLICATE, CxlRejReason.OTHER):
         reason = CxlRejReason.BROKER_OPTION

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TypeVar
 
-from fixsafe.sim.records import Request, Side, Terms
+from fixsafe.sim.records import OrderRequest, Side, Terms
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 
@@ -26,7 +26,7 @@ BAD_SIGNATURE, BAD_COMP_ID, BAD_TIME, REPEATED_TAG, OTHER = 8, 9, 10, 13, 99
 UNSUPPORTED_TYPE, CONDITIONAL_FIELD_MISSING = 3, 5
 
 
-class Objection(Exception):
+class Rejection(Exception):
     """`code` is the venue's own. `violation`: a correct client would never have caused this."""
 
     def __init__(
@@ -39,20 +39,20 @@ class Objection(Exception):
         self.violation = violation
 
 
-class Malformed(Objection):
+class SessionReject(Rejection):
     """Answered with a Reject (35=3)."""
 
 
-class NotServed(Objection):
+class BusinessReject(Rejection):
     """Answered with a BusinessMessageReject (35=j)."""
 
 
-class Expelled(Objection):
+class ForcedLogout(Rejection):
     """Answered with a Logout, and the connection is closed."""
 
 
 @dataclass(frozen=True)
-class Form:
+class MessageForm:
     """The tags of one type of message, beside those of the header."""
 
     required: tuple[int, ...]
@@ -61,36 +61,36 @@ class Form:
     values: Mapping[int, str] = field(default_factory=dict)  # a pattern for each
 
     def check(self, message: Message, header: Set[int]) -> None:
-        """Raises Malformed."""
+        """Raises SessionReject."""
         values = message.values
         if self.optional is not None:
             foreign = values.keys() - header - self.optional - {*self.required, *self.one_of}
             if foreign:
                 text = f"Tag {min(foreign)} is not defined for this message type"
-                raise Malformed(FOREIGN_TAG, text, min(foreign))
+                raise SessionReject(FOREIGN_TAG, text, min(foreign))
             if len(message.fields) > len(values):
                 [(tag, _)] = Counter(tag for tag, _ in message.fields).most_common(1)
-                raise Malformed(REPEATED_TAG, f"Tag {tag} appears more than once", tag)
+                raise SessionReject(REPEATED_TAG, f"Tag {tag} appears more than once", tag)
         if "" in values.values():
             tag = next(tag for tag, value in values.items() if not value)
-            raise Malformed(EMPTY_VALUE, f"Tag {tag} has no value", tag)
+            raise SessionReject(EMPTY_VALUE, f"Tag {tag} has no value", tag)
         for tag in self.required:
             required(values, tag)
         if self.one_of and values.keys().isdisjoint(self.one_of):
             text = f"Tag {' or '.join(map(str, self.one_of))} is required"
-            raise Malformed(TAG_MISSING, text, self.one_of[0])
+            raise SessionReject(TAG_MISSING, text, self.one_of[0])
         for tag, pattern in self.values.items():
             if tag in values and not re.fullmatch(pattern, values[tag]):
-                raise Malformed(OUT_OF_RANGE, f"Value is incorrect for tag {tag}", tag)
+                raise SessionReject(OUT_OF_RANGE, f"Value is incorrect for tag {tag}", tag)
 
 
 def read_request(
     message: Message, arrived_at: float, values: Mapping[int, str], has_terms: bool
-) -> Request:
-    """`values` are the message's, under the standard's tags. Raises Malformed or NotServed."""
+) -> OrderRequest:
+    """`values` are under the standard's tags. Raises SessionReject or BusinessReject."""
     symbol = values.get(tags.SYMBOL, "")
     side = _choice(values, tags.SIDE, SIDES) if tags.SIDE in values else None
-    return Request(
+    return OrderRequest(
         msg_type=message.type,
         cl_ord_id=values.get(tags.CL_ORD_ID, ""),
         symbol=symbol,
@@ -123,22 +123,22 @@ def _read_terms(values: Mapping[int, str], symbol: str, side: Side) -> Terms:
 def required(values: Mapping[int, str], tag: int) -> str:
     if value := values.get(tag):
         return value
-    raise Malformed(TAG_MISSING, f"Tag {tag} is required", tag)
+    raise SessionReject(TAG_MISSING, f"Tag {tag} is required", tag)
 
 
 def _choice(values: Mapping[int, str], tag: int, choices: Mapping[str, T]) -> T:
     value = required(values, tag)
     if value not in choices:
-        raise Malformed(OUT_OF_RANGE, f"Tag {tag} must be one of {', '.join(choices)}", tag)
+        raise SessionReject(OUT_OF_RANGE, f"Tag {tag} must be one of {', '.join(choices)}", tag)
     return choices[value]
 
 
 def number(values: Mapping[int, str], tag: int) -> Decimal:
     text = values.get(tag)
     if text is None:
-        raise NotServed(CONDITIONAL_FIELD_MISSING, f"This order needs tag {tag}")
+        raise BusinessReject(CONDITIONAL_FIELD_MISSING, f"This order needs tag {tag}")
     if len(text.lstrip("-").replace(".", "")) > DIGITS_MAX or not _NUMBER.fullmatch(text):
-        raise Malformed(
+        raise SessionReject(
             BAD_FORMAT, f"Tag {tag} must be a plain number of at most {DIGITS_MAX} digits", tag
         )
     return Decimal(text)

@@ -4,25 +4,36 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from fixsafe.sim.book import Book
-from fixsafe.sim.records import ZERO, Fill, Order, OrdRejReason, Reply, Request, Side, State, Terms
+from fixsafe.sim.book import ClientOrders
+from fixsafe.sim.records import (
+    ZERO,
+    OrderRequest,
+    OrdRejReason,
+    Reply,
+    Side,
+    SimOrder,
+    State,
+    Terms,
+)
 from fixsafe.sim.rules import Rules
 
 
-class Trade(Struct, frozen=True):
+class SimTrade(Struct, frozen=True):
     at: float
     order_id: str
     side: Side
-    fill: Fill
+    id: str
+    qty: Decimal
+    price: Decimal
 
     @property
     def signed_qty(self) -> Decimal:
-        return self.fill.qty if self.side is Side.BUY else -self.fill.qty
+        return self.qty if self.side is Side.BUY else -self.qty
 
 
-class RestBook(Book):
+class AccountOrders(ClientOrders):
     """It still answers FIX requests, so one book can stand behind both kinds of API.
 
     `new_id` must give digits, since Binance and Hyperliquid number their orders.
@@ -31,11 +42,12 @@ class RestBook(Book):
     def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
         super().__init__(client, rules, new_id)
         self.reference_price = rules.reference_price
-        self.refusals: list[Order] = []
-        self.trades: dict[str, Trade] = {}  # by ExecID, oldest first
+        self.refusals: list[SimOrder] = []
+        self.trades: dict[str, SimTrade] = {}  # by ExecID, oldest first
         self.open_ids: dict[str, None] = {}  # a set that keeps its order
         self.listed_as: dict[str, str] = {}  # by OrderID, where that is not the latest ClOrdID
-        self._changed: dict[str, Order] = {}
+        self.replaced_by: dict[str, str] = {}  # by OrderID, where a replace makes a new order
+        self._changed: dict[str, SimOrder] = {}
 
     @property
     def position(self) -> Decimal:
@@ -43,19 +55,22 @@ class RestBook(Book):
 
     @property
     def spent(self) -> Decimal:
-        return sum((trade.signed_qty * trade.fill.price for trade in self.trades.values()), ZERO)
+        return sum((trade.signed_qty * trade.price for trade in self.trades.values()), ZERO)
 
-    def client_id(self, order: Order) -> str:
+    def client_id(self, order: SimOrder) -> str:
         """The ID under which the HTTP API shows and finds the order."""
         return self.listed_as.get(order.order_id, order.cl_ord_id)
 
-    def take_changed(self) -> list[Order]:
+    def value(self, order: SimOrder) -> Decimal:
+        return sum((fill.qty * fill.price for fill in order.fills), ZERO)
+
+    def take_changed(self) -> list[SimOrder]:
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
-    def place(self, now: float, client_id: str, terms: Terms, refusal: str | None) -> Order:
+    def place(self, now: float, client_id: str, terms: Terms, refusal: str | None) -> SimOrder:
         """Whether the ID may be used is the caller's to judge. It can be empty."""
-        request = Request(
+        request = OrderRequest(
             "D", client_id, terms.symbol, terms.side, now, terms, None, None, None, False
         )
         order = self._place(now, request, refusal)[-1].order
@@ -64,38 +79,38 @@ class RestBook(Book):
         self._order_ids.pop("", None)
         return order
 
-    def place_canceled(self, now: float, client_id: str, terms: Terms) -> Order:
+    def place_canceled(self, now: float, client_id: str, terms: Terms) -> SimOrder:
         """An order that is accepted and ends before it can trade."""
-        order = Order(
+        order = SimOrder(
             self._client, self._new_id("O"), (client_id,), terms, now, now, State.CANCELED
         )
         if client_id:
             self._order_ids[client_id] = order.order_id
         return self._save(now, order)
 
-    def amend(self, now: float, order: Order, qty: Decimal, price: Decimal | None) -> Order:
+    def amend(self, now: float, order: SimOrder, qty: Decimal, price: Decimal | None) -> SimOrder:
         """Change the terms and keep both IDs. `qty` is the new total."""
         terms = replace(order.terms, qty=max(qty, order.filled_qty), price=price)
         self._save(now, replace(order, terms=terms))
         self._match(now, order.order_id)
         return self.orders[order.order_id]
 
-    def rename(self, now: float, order: Order, client_id: str) -> Order:
+    def rename(self, now: float, order: SimOrder, client_id: str) -> SimOrder:
         self._order_ids[client_id], self._used_at[client_id] = order.order_id, now
         return self._save(now, replace(order, chain=(*order.chain, client_id)))
 
     def foreign_fill(self, now: float, side: Side, qty: Decimal, price: Decimal) -> None:
-        fill = Fill(self._new_id("E"), qty, price)
-        self.trades[fill.exec_id] = Trade(now, self._new_id("O"), side, fill)
+        name = self._new_id("E")
+        self.trades[name] = SimTrade(now, self._new_id("O"), side, name, qty, price)
 
     def _refuse(
-        self, request: Request, order: Order, reason: OrdRejReason, text: str
+        self, request: OrderRequest, order: SimOrder, reason: OrdRejReason, text: str
     ) -> list[Reply]:
         replies = super()._refuse(request, order, reason, text)
         self.refusals.append(self._refusals[request.cl_ord_id])
         return replies
 
-    def _save(self, now: float, order: Order) -> Order:
+    def _save(self, now: float, order: SimOrder) -> SimOrder:
         order = self._changed[order.order_id] = super()._save(now, order)
         if order.is_open:
             self.open_ids[order.order_id] = None
@@ -103,5 +118,7 @@ class RestBook(Book):
             self.open_ids.pop(order.order_id, None)
         if order.fills and order.fills[-1].exec_id not in self.trades:
             fill = order.fills[-1]
-            self.trades[fill.exec_id] = Trade(now, order.order_id, order.terms.side, fill)
+            self.trades[fill.exec_id] = SimTrade(
+                now, order.order_id, order.terms.side, *astuple(fill)
+            )
         return order

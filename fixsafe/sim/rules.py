@@ -11,9 +11,9 @@ class Rules:
     """The defaults are those that the generic profiles assume."""
 
     comp_id: str = "VENUE"
-    # How long a repeated ClOrdID is refused: while its order is open, or for the UTC day too.
+    # How long a repeated ClOrdID is rejected: while its order is open, or for the UTC day too.
     unique: Literal["never", "open", "day"] = "open"
-    # What 35=H sees. "all" adds orders that were closed or refused on the same UTC day.
+    # What 35=H sees. "all" adds orders that were closed or rejected on the same UTC day.
     lookup: Literal["none", "open", "all"] = "open"
     # "kept" resets only for a client that the venue has no numbers for, "reset" at every Logon,
     # "never" only if the client asks.
@@ -21,6 +21,7 @@ class Rules:
     # 97=Y on an ID that the venue remembers: treated like any request, or given a status report.
     poss_resend: Literal["ignore", "status"] = "ignore"
     pending_reports: bool = False  # 150=A, 6 and E before the real answer
+    rejects_have_order_id: bool = False  # else their 37 is NONE
     strict: bool = False  # validate what clients send against the version's dictionary
     # "cross" fills what is marketable at the reference price; "parts" fills every order slowly.
     fills: Literal["cross", "all", "none", "parts"] = "cross"
@@ -28,7 +29,7 @@ class Rules:
     parts: int = 4
     part_interval: float = 1
 
-    # The rest is for a real venue's ways, and is set by `venue_rules`.
+    # The rest is for a real venue's rules, and is set by `venue_rules`.
     venue: str | None = None
     credentials: Mapping[str, str] = field(default_factory=dict)
     readings: Mapping[str, Any] = field(default_factory=dict)  # of what its documents leave open

@@ -8,7 +8,7 @@ from ssl import SSLContext
 from typing import Concatenate, ParamSpec, Self, cast
 
 from fixsafe.instant import Instant
-from fixsafe.sim.outputs import HangUp, Output, Write
+from fixsafe.sim.records import HangUp, Output, WriteBytes
 from fixsafe.sim.venue import Venue
 
 P = ParamSpec("P")
@@ -19,7 +19,7 @@ UNSENT_BYTES_MAX = 256 * 1024 * 1024  # a client that leaves more than this unre
 class Server:
     """`async with Server(venue) as server:` listens on `server.port`.
 
-    `observe` sees each batch of the venue's outputs before the bytes in it leave.
+    `observe` sees each batch of the venue's outputs before the bytes in it on_disconnect.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class Server:
             self._observe(outputs)
         unsent: dict[int, list[bytes]] = {}
         for output in outputs:
-            if isinstance(output, Write):
+            if isinstance(output, WriteBytes):
                 unsent.setdefault(output.connection, []).append(output.data)
         for connection, chunks in unsent.items():
             transport = self._transports[connection]

@@ -1,25 +1,59 @@
-"""Running the venue in the foreground, for `fixsafe sim`."""
+"""Running the venue in the foreground, for `fixsafe sim`: its output, and its `--book` file."""
 
 import asyncio
 import errno
 import signal
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from fixsafe.errors import ConfigError
 from fixsafe.escaping import printable
-from fixsafe.sim.book_file import BookFile
-from fixsafe.sim.narration import describe_terms
-from fixsafe.sim.outputs import Booked, Note, Output
-from fixsafe.sim.records import Order
+from fixsafe.sim.banner import fix_banner, rest_banner
+from fixsafe.sim.records import Booked, Note, Output, SimOrder
 from fixsafe.sim.server import Server
+from fixsafe.sim.text import describe_terms
 from fixsafe.sim.venue import Venue
-from fixsafe.sim.welcome import fix_welcome, rest_welcome
 
 if TYPE_CHECKING:
     from fixsafe.sim.rest import RestServer, RestVenue
+
+# A book up to this size is rewritten before its replies leave, so a client that has an answer
+# finds its order in the file. A larger one waits, so that the cost per order stays flat.
+PROMPT_ORDERS_MAX = 1000
+WAIT_PER_ORDER = 0.0001
+
+
+class BookFile:
+    """One line for each order, as it now stands. A reader never sees half a file."""
+
+    def __init__(self, path: Path, on_error: Callable[[OSError], None]) -> None:
+        self._path = path.resolve()
+        self._on_error = on_error
+        self._lines: dict[str, bytes] = {}
+        self._waiting = False
+
+    def update(self, orders: Sequence[SimOrder]) -> None:
+        for order in orders:
+            self._lines[order.order_id] = msgspec.json.encode(order) + b"\n"
+        if len(self._lines) <= PROMPT_ORDERS_MAX:
+            self.write()
+        elif not self._waiting:
+            self._waiting = True
+            asyncio.get_running_loop().call_later(len(self._lines) * WAIT_PER_ORDER, self.write)
+
+    def write(self) -> None:
+        self._waiting = False
+        draft = self._path.with_name(f".{self._path.name}.draft")
+        try:
+            draft.write_bytes(b"".join(self._lines.values()))
+            draft.replace(self._path)
+        except OSError as error:
+            self._on_error(error)
 
 
 async def serve(
@@ -60,15 +94,15 @@ async def serve(
 
             http = mocks.RestServer(rest, host, ports[1], observe=observe)
             await _listen(stack, http, "--lookup-port" if fix else "--port")
-            welcome = rest_welcome(http)
+            banner = rest_banner(http)
         if fix:
             server = Server(fix, host, ports[0], observe=observe)
             await _listen(stack, server, "--port")
-            welcome = fix_welcome(fix.rules, host, server.port, http)
+            banner = fix_banner(fix.rules, host, server.port, http)
         if book:
             book.write()  # only now: a simulator that has the port may be using the same file
         if not failures:
-            _say(welcome)
+            _say(banner)
         await stop.wait()
     if book:
         book.write()
@@ -77,7 +111,7 @@ async def serve(
             f"Cannot write the book to {book_path}: {failures[0].strerror}. Choose another --book."
         )
     if venue := fix or rest:
-        total = f"Orders in the book: {len(venue.orders)} (refused: {len(venue.refusals)})"
+        total = f"Orders in the book: {len(venue.orders)} (rejected: {len(venue.refusals)})"
         _say([total, *(f"  {_describe(order)}" for order in venue.orders)])
     if fix and fix.violations:
         _say([f"Malformed messages: {len(fix.violations)}", *(f"  {v}" for v in fix.violations)])
@@ -96,7 +130,7 @@ async def _listen(stack: AsyncExitStack, server: "Server | RestServer", option: 
         ) from None
 
 
-def _describe(order: Order) -> str:
+def _describe(order: SimOrder) -> str:
     return (
         f"{order.client} {order.order_id} {' > '.join(order.chain)}: "
         f"{describe_terms(order.terms)}, {order.state}, {order.filled_qty:f} filled"

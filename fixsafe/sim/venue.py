@@ -8,26 +8,25 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.sim.acceptor import Acceptor
 from fixsafe.sim.book import NO_ORDER_ID
-from fixsafe.sim.faults import Fault, FaultKind
-from fixsafe.sim.narration import describe_reply
-from fixsafe.sim.outputs import Booked
-from fixsafe.sim.peers import Client, Link
+from fixsafe.sim.faults import FaultKind, FixFault
+from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
-    Answer,
-    Event,
-    Fill,
-    Order,
+    Booked,
+    ExecReport,
+    OrderRequest,
     OrdRejReason,
+    RawReply,
     Reply,
-    Report,
-    Request,
+    SimExecType,
+    SimOrder,
     State,
 )
-from fixsafe.sim.requests import Objection
-from fixsafe.sim.rest_book import RestBook
+from fixsafe.sim.requests import Rejection
+from fixsafe.sim.rest_book import AccountOrders
 from fixsafe.sim.rules import Rules
-from fixsafe.sim.switchboard import Switchboard
+from fixsafe.sim.text import describe_reply
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 
@@ -39,25 +38,25 @@ NEWS_INTERVAL = 10
 Number = Decimal | int | str
 
 
-class Venue(Switchboard):
+class Venue(Acceptor):
     """Its controls take an order as an `Order` of any age, an OrderID or a ClOrdID."""
 
     def __init__(self, rules: Rules | None = None, *, record: bool = True) -> None:
         super().__init__(rules or Rules(), record)
-        self.refusals: list[Order] = []  # new orders that were refused; duplicates are not here
-        self._orders: dict[str, Order] = {}
+        self.refusals: list[SimOrder] = []  # new orders that were rejected; duplicates are not here
+        self._orders: dict[str, SimOrder] = {}
         self._refuse_with: deque[str] = deque()
         if self.rules.venue:  # its one account is there before anyone logs on
             comp_id = self.rules.credentials["sender_comp_id"]
             self._orders = self._client(comp_id, self._dialect.begin_strings[0]).book.orders
 
     @property
-    def orders(self) -> list[Order]:
+    def orders(self) -> list[SimOrder]:
         """Every order ever made, as it now stands, oldest first."""
         return list(self._orders.values())
 
-    def order(self, which: Order | str) -> Order:
-        name = which.order_id if isinstance(which, Order) else which
+    def order(self, which: SimOrder | str) -> SimOrder:
+        name = which.order_id if isinstance(which, SimOrder) else which
         for client in self._clients.values():
             if order := client.book.find(name, name):
                 return order
@@ -73,15 +72,20 @@ class Venue(Switchboard):
         if venue is None or not self._dialect.has_rest or name not in (None, venue):
             raise ValueError("only kraken-spot and binance-spot have an HTTP API, each its own")
         book = self._clients[self.rules.credentials["sender_comp_id"]].book
-        assert isinstance(book, RestBook)
-        return RestVenue(venue, book=book, credentials=credentials, record=self._record)
+        assert isinstance(book, AccountOrders)
+        rest, own = (
+            RestVenue(venue, book=book, credentials=credentials, record=self._record),
+            self.rules,
+        )
+        rest.accept_fix_key(own.credentials["username"], own.credentials["password"])
+        return rest
 
     # The controls.
 
     def fill(
         self,
         now: Instant,
-        which: Order | str,
+        which: SimOrder | str,
         qty: Number | None = None,
         price: Number | None = None,
         *,
@@ -92,40 +96,43 @@ class Venue(Switchboard):
         A `late` fill shows only in the CumQty of a restatement.
         """
         if late:
-            self._require(Event.RESTATED)
-        order = self.order(which)
-        client = self._clients[order.client]
+            self._require(SimExecType.RESTATED)
+        client, order = self._find(which)
         qty = order.leaves_qty if qty is None else Decimal(qty)
         price = None if price is None else Decimal(price)
         [report] = client.book.fill(now.utc, order, qty, price)
         self._publish(
-            now, client, [replace(report, event=Event.RESTATED, fill=None) if late else report]
+            now,
+            client,
+            [replace(report, event=SimExecType.RESTATED, fill=None) if late else report],
         )
 
-    def bust(self, now: Instant, which: Order | str, fill: int = -1) -> None:
+    def bust(self, now: Instant, which: SimOrder | str, fill: int = -1) -> None:
         """`fill` is an index into the order's fills."""
-        self._require(Event.BUST)
-        client, order, busted = self._find_fill(which, fill)
-        self._publish(now, client, client.book.bust(now.utc, order, busted))
+        self._require(SimExecType.BUST)
+        client, order = self._find(which)
+        self._publish(now, client, client.book.bust(now.utc, order, order.fills[fill]))
 
     def correct(
-        self, now: Instant, which: Order | str, qty: Number, price: Number, fill: int = -1
+        self, now: Instant, which: SimOrder | str, qty: Number, price: Number, fill: int = -1
     ) -> None:
-        self._require(Event.CORRECTION)
-        client, order, wrong = self._find_fill(which, fill)
-        replies = client.book.correct(now.utc, order, wrong, Decimal(qty), Decimal(price))
+        self._require(SimExecType.CORRECTION)
+        client, order = self._find(which)
+        replies = client.book.correct(
+            now.utc, order, order.fills[fill], Decimal(qty), Decimal(price)
+        )
         self._publish(now, client, replies)
 
-    def cancel(self, now: Instant, which: Order | str, text: str = "Canceled by the venue") -> None:
-        order = self.order(which)
-        client = self._clients[order.client]
+    def cancel(
+        self, now: Instant, which: SimOrder | str, text: str = "Canceled by the venue"
+    ) -> None:
+        client, order = self._find(which)
         self._publish(now, client, client.book.cancel(now.utc, order, text))
 
-    def done_for_day(self, now: Instant, which: Order | str) -> None:
+    def done_for_day(self, now: Instant, which: SimOrder | str) -> None:
         """A GTC or GTD order gets the report and lives on; any other ends."""
-        self._require(Event.DONE_FOR_DAY)
-        order = self.order(which)
-        client = self._clients[order.client]
+        self._require(SimExecType.DONE_FOR_DAY)
+        client, order = self._find(which)
         self._publish(now, client, client.book.done_for_day(now.utc, order))
 
     def refuse_next(self, text: str = "Insufficient funds") -> None:
@@ -135,7 +142,7 @@ class Venue(Switchboard):
         """Cut a client's connection, or everyone's."""
         for link in list(self._links.values()):
             if client is None or (link.client and link.client.comp_id == client):
-                self._hang_up(now, link, "dropped by the venue")
+                self._close(now, link, "dropped by the venue")
 
     def restart(self, now: Instant, *, keep_numbers: bool = True, uncount: int = 0) -> None:
         """Cut every connection. The book stays; lost numbers take undelivered reports with them.
@@ -151,18 +158,18 @@ class Venue(Switchboard):
     def announce_maintenance(self, now: Instant, seconds: float = 600) -> None:
         """Log out after `seconds` whoever is connected now. Binance warns of it until then."""
         for link in list(self._links.values()):
-            self._count_down(now, link, seconds)
+            self._warn_of_maintenance(now, link, seconds)
 
-    def can_report(self, event: Event | str) -> bool:
+    def can_report(self, event: SimExecType | str) -> bool:
         """Whether the venue has this ExecType. A control raises ValueError if it needs another."""
-        return Event(event) not in self._dialect.lacks
+        return SimExecType(event) not in self._dialect.lacks
 
-    def _require(self, event: Event) -> None:
+    def _require(self, event: SimExecType) -> None:
         if not self.can_report(event):
             raise ValueError(f"{self.rules.venue} has no report with 150={event}")
 
-    def _count_down(self, now: Instant, link: Link, seconds: float) -> None:
-        if link.mute or link.client is None:
+    def _warn_of_maintenance(self, now: Instant, link: ClientConnection, seconds: float) -> None:
+        if link.is_silent or link.client is None:
             return
         if seconds <= 0:
             self._log_out(now, link, {tags.TEXT: "Maintenance"})
@@ -170,28 +177,30 @@ class Venue(Switchboard):
         step = min(seconds, NEWS_INTERVAL)
         if headline := self._dialect.maintenance_news(seconds, last=step == seconds):
             self._send(now, link.client, ("B", {tags.HEADLINE: headline}))
-            self._pump(now, link)
-        self._after(now, step, lambda later: self._count_down(later, link, seconds - step))
+            self._drain(now, link)
+        self._after(now, step, lambda later: self._warn_of_maintenance(later, link, seconds - step))
 
-    def _find_fill(self, which: Order | str, index: int) -> tuple[Client, Order, Fill]:
+    def _find(self, which: SimOrder | str) -> tuple[Counterparty, SimOrder]:
         order = self.order(which)
-        return self._clients[order.client], order, order.fills[index]
+        return self._clients[order.client], order
 
     # Requests.
 
-    def _deliver(self, now: Instant, link: Link, client: Client, message: Message) -> None:
-        if message.type in ("3", "j"):  # never answer a reject with a reject
+    def _on_application_message(
+        self, now: Instant, link: ClientConnection, client: Counterparty, message: Message
+    ) -> None:
+        if message.type in ("3", "j"):  # a Reject or BusinessMessageReject gets no answer
             self._note(client, f"rejects our message {message.get(tags.REF_SEQ_NUM)}")
             return
-        fault = link.struck.pop(message.values[tags.MSG_SEQ_NUM], None)
+        fault = link.faults.pop(message.values[tags.MSG_SEQ_NUM], None)
         kind = fault.kind if fault else None
         if fault and (kind is FaultKind.REPLY_LOST or (kind is FaultKind.LATE and fault.drop)):
-            self._hang_up(now, link, "dropped by the fault")
+            self._close(now, link, "dropped by the fault")
         answer = kind is not FaultKind.NO_REPLY
         try:
             request = self._dialect.read(message, now.utc, link.id)
-        except Objection as objection:
-            self._object(now, link, message, objection, answer)
+        except Rejection as rejection:
+            self._reject(now, link, message, rejection, answer)
             return
         if refusal := self._dialect.admit(now.utc, client.book, request):
             self._report(now, client, [refusal], answer)
@@ -201,15 +210,15 @@ class Venue(Switchboard):
             answer = self._dialect.reports_after_time_out
             if not fault.acted:
                 return
-        self._forward(now, link, client, request, fault, answer)
+        self._dispatch(now, link, client, request, fault, answer)
 
-    def _forward(
+    def _dispatch(
         self,
         now: Instant,
-        link: Link,
-        client: Client,
-        request: Request,
-        fault: Fault | None,
+        link: ClientConnection,
+        client: Counterparty,
+        request: OrderRequest,
+        fault: FixFault | None,
         answer: bool,
     ) -> None:
         """Act now, unless the request is late, or must not overtake one that is."""
@@ -219,15 +228,15 @@ class Venue(Switchboard):
             self._act(later, client, request, answer)
 
         delay = fault.delay if fault and fault.kind is FaultKind.LATE else None
-        in_line = link.late and request.msg_type != "H" and self._dialect.keeps_order(link)
-        if delay is None and not in_line:
+        is_queued = link.late and request.msg_type != "H" and self._dialect.keeps_order(link)
+        if delay is None and not is_queued:
             self._act(now, client, request, answer)
             return
-        due = max(now.steady + (delay or 0), link.late_until if in_line else 0)
+        due = max(now.monotonic + (delay or 0), link.late_until if is_queued else 0)
         link.late, link.late_until = link.late + 1, max(due, link.late_until)
         self._at(due, act)
 
-    def _act(self, now: Instant, client: Client, request: Request, answer: bool) -> None:
+    def _act(self, now: Instant, client: Counterparty, request: OrderRequest, answer: bool) -> None:
         if now.utc > request.expires_at:
             self._report(now, client, [self._dialect.too_late(request)], answer)
             return
@@ -235,64 +244,76 @@ class Venue(Switchboard):
         refusal = self._refuse_with.popleft() if refuse else None
         replies = self._dialect.act(now.utc, client.book, request, refusal)
         for reply in replies:
-            if isinstance(reply, Report) and reply.order and reply.event is Event.NEW:
-                self._fill_on(now, client, reply.order.order_id)
+            if isinstance(reply, ExecReport) and reply.order and reply.event is SimExecType.NEW:
+                self._schedule_fill(now, client, reply.order.order_id)
         self._report(now, client, replies, answer)
 
-    def _left(self, now: Instant, link: Link, client: Client) -> None:
-        for order in self._dialect.leave(now.utc, link, client):
+    def _on_disconnect(self, now: Instant, link: ClientConnection, client: Counterparty) -> None:
+        for order in self._dialect.on_disconnect(now.utc, link, client):
             self._report(now, client, client.book.cancel(now.utc, order, "Canceled on disconnect"))
 
-    def _fill_on(self, now: Instant, client: Client, order_id: str) -> None:
+    def _schedule_fill(self, now: Instant, client: Counterparty, order_id: str) -> None:
         """Where orders fill in parts, set the timer for this order's next."""
 
         def fill_part(later: Instant) -> None:
             if (order := self._orders[order_id]).is_open:
                 self._report(later, client, client.book.fill_part(later.utc, order))
-                self._fill_on(later, client, order_id)
+                self._schedule_fill(later, client, order_id)
 
         if self.rules.fills == "parts":
             self._after(now, self.rules.part_interval, fill_part)
 
-    def _publish(self, now: Instant, client: Client, replies: Sequence[Reply]) -> None:
+    def _publish(self, now: Instant, client: Counterparty, replies: Sequence[Reply]) -> None:
         """Report what a control did."""
         self._report(now, client, replies)
-        self._pump_all(now)
+        self._drain_all(now)
 
     def _report(
-        self, now: Instant, client: Client, replies: Sequence[Reply | Answer], answer: bool = True
+        self,
+        now: Instant,
+        client: Counterparty,
+        replies: Sequence[Reply | RawReply],
+        answer: bool = True,
     ) -> None:
         for reply in replies:
-            if isinstance(reply, Report):
+            if isinstance(reply, ExecReport):
                 if reply.event in self._dialect.lacks:
                     continue
                 self._keep(reply)
-            elif isinstance(reply, Answer):
+            elif isinstance(reply, RawReply):
                 self._keep_answer(now, client, reply)
             self._note(client, describe_reply(reply))
             if answer:
                 outgoing = self._dialect.write(reply, client.begin_string, now.utc)
-                for hearer in self._hearers(client, reply):
-                    self._send(now, hearer, outgoing)
+                for recipient in self._recipients(client, reply):
+                    self._send(now, recipient, outgoing)
 
-    def _hearers(self, client: Client, reply: Reply | Answer) -> list[Client]:
-        """All who share a book hear what happens in it."""
-        if self.rules.venue and isinstance(reply, Report) and reply.event is not Event.REFUSED:
+    def _recipients(self, client: Counterparty, reply: Reply | RawReply) -> list[Counterparty]:
+        """Every session of an account gets its ExecutionReports, but for rejects."""
+        if (
+            self.rules.venue
+            and isinstance(reply, ExecReport)
+            and reply.event is not SimExecType.REJECTED
+        ):
             return list(self._clients.values())
         return [client]
 
-    def _keep_answer(self, now: Instant, client: Client, answer: Answer) -> None:
+    def _keep_answer(self, now: Instant, client: Counterparty, answer: RawReply) -> None:
         request, text = answer.request, answer.fields.get(tags.TEXT)
         if answer.violation:
-            self._violate(request.message, str(text))
+            self._record_violation(request.message, str(text))
         if answer.refuses and request.msg_type == "D" and request.terms:
             chain, at = (request.cl_ord_id,), request.arrived_at
-            order = Order(client.comp_id, NO_ORDER_ID, chain, request.terms, at, now.utc)
+            order = SimOrder(client.comp_id, NO_ORDER_ID, chain, request.terms, at, now.utc)
             self.refusals.append(replace(order, state=State.REFUSED, reason=text))
 
-    def _keep(self, report: Report) -> None:
+    def _keep(self, report: ExecReport) -> None:
         order = report.order
-        if order is None or report.event is Event.STATUS or report.reason is OrdRejReason.DUPLICATE:
+        if (
+            order is None
+            or report.event is SimExecType.STATUS
+            or report.reason is OrdRejReason.DUPLICATE
+        ):
             return
         if order.state is State.REFUSED:
             self.refusals.append(order)

@@ -70,7 +70,7 @@ def test_a_second_gateway_is_refused_and_disturbs_nothing(site):
     same_port = site.run("run")
     other.write_text(site.config.read_text().replace(f":{site.api_port}", f":{free_port()}"))
     same_data = site.run("run", other)
-    assert (same_port.returncode, same_data.returncode) == (2, 2)
+    assert (same_port.returncode, same_data.returncode) == (1, 1)
     assert "in use" in same_port.stderr and str(site.folder / "data") in same_data.stderr
     assert site.run("log").stdout.count("|35=A|") == 2
     assert site.token == token

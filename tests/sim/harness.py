@@ -84,7 +84,7 @@ class Bench:
         self.do(self.venue.disconnect, self.connection)
 
     def wait(self, seconds):
-        self.now = Instant(self.now.steady + seconds, self.now.utc + seconds)
+        self.now = Instant(self.now.monotonic + seconds, self.now.utc + seconds)
         return self.do(self.venue.tick)
 
     def next_day(self):

@@ -1,7 +1,7 @@
 import pytest
 
 from fixsafe.config.dictionaries import load_dictionary
-from fixsafe.session import Delivered, Numbers, Role, Session, Settings
+from fixsafe.session import Delivered, Role, SeqNums, Session, Settings
 from fixsafe.sim.dialect import DICTIONARIES
 from tests.sim.harness import VERSIONS, logged_on, shows
 
@@ -51,7 +51,7 @@ def test_a_strict_client_accepts_every_kind_of_reply(version):
         appl_ver_id="9" if version == "FIXT.1.1" else None,
         strict=load_dictionary(DICTIONARIES[version]),
     )
-    client = Session(settings, Numbers(), bench.now)
+    client = Session(settings, SeqNums(), bench.now)
     for traffic in venue.sent:
         client.receive(traffic.message, bench.now)
     events = client.take()

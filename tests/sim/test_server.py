@@ -12,8 +12,8 @@ import pytest
 import trustme
 from click.testing import CliRunner
 
-from fixsafe.cli.sim import sim
-from fixsafe.sim import Server, book_file
+from fixsafe.cli import main
+from fixsafe.sim import Server, terminal
 from tests.sim.harness import ORDER, Codec, logged_on, shows
 
 COMMAND = "from fixsafe.cli.sim import sim; sim()"
@@ -113,9 +113,9 @@ def test_no_value_in_any_field_raises(seed):
 
 
 async def test_a_large_book_reaches_its_file_a_little_later(tmp_path, monkeypatch):
-    monkeypatch.setattr(book_file, "PROMPT_ORDERS_MAX", 1)
+    monkeypatch.setattr(terminal, "PROMPT_ORDERS_MAX", 1)
     bench, path = logged_on(), tmp_path / "book.jsonl"
-    book = book_file.BookFile(path, pytest.fail)
+    book = terminal.BookFile(path, pytest.fail)
     for name in "XYZ":
         bench.place(name)
         book.update([bench.venue.order(name)])
@@ -152,7 +152,7 @@ def test_a_taken_port_exits_2_and_leaves_the_book_alone(tmp_path):
     book.write_text("another simulator's")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        result = CliRunner().invoke(sim, ["--port", str(port), "--book", str(book)])
+        result = CliRunner().invoke(main, ["sim", "--port", str(port), "--book", str(book)])
     assert result.exit_code == 2
     assert f"Port {port} on 127.0.0.1 is in use" in result.stderr
     assert book.read_text() == "another simulator's"
@@ -163,6 +163,7 @@ def test_a_taken_port_exits_2_and_leaves_the_book_alone(tmp_path):
     [
         ("--fault slow", "late:SECONDS"),
         ("--fault late:nan", "late:SECONDS"),
+        ("--fault silent:3", "late:SECONDS"),
         ("--every 2", "need a --fault"),
         ("--reference-price 1,5", "plain number"),
         ("--book missing/book.jsonl", "Cannot write the book"),
@@ -170,6 +171,6 @@ def test_a_taken_port_exits_2_and_leaves_the_book_alone(tmp_path):
 )
 def test_a_wrong_call_exits_2(args, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = CliRunner().invoke(sim, ["--port", "0", *args.split()])
+    result = CliRunner().invoke(main, ["sim", "--port", "0", *args.split()])
     assert result.exit_code == 2
     assert words in result.stderr

@@ -1,26 +1,29 @@
-"""HTTP requests and replies as plain values."""
+"""HTTP requests and replies as plain values, and what can go wrong with them."""
 
 from collections.abc import Mapping
-from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from fixsafe.sim.rest.faults import RestFault
+# Balances count as "position".
+CallKind = Literal["create", "cancel", "amend", "lookup", "fills", "position", "markets", "other"]
+RestFault = Literal[
+    "never-arrived",  # not acted on, and the connection drops
+    "rate-limited",  # not acted on
+    "late",  # acted on after a delay, unless the request has expired by then
+    "reply-lost",  # acted on at once, as are all that follow; the connection drops
+    "slow",  # the reply comes after a delay
+    "dressed",  # the venue's "outcome unknown", which looks like a reject
+    "http-500",
+    "junk",  # 200 with HTML
+    "cut-off",  # the body is shorter than promised
+    "redirect",  # 307 to the same address, so a client that follows it sends again
+    "lookup-lag",  # a well-formed answer leaves out what is younger than the delay
+    "lookup-blind",  # or everything
+]
 
 
-class Kind(StrEnum):
-    CREATE = "create"
-    CANCEL = "cancel"
-    AMEND = "amend"
-    LOOKUP = "lookup"
-    FILLS = "fills"
-    POSITION = "position"  # balances too
-    MARKETS = "markets"
-    OTHER = "other"
-
-
-class Request(Struct, frozen=True):
+class MockRequest(Struct, frozen=True):
     method: str
     target: str  # the path and the query, as sent
     headers: Mapping[str, str] = {}  # names in lower case
@@ -35,30 +38,25 @@ class Request(Struct, frozen=True):
         return self.target.partition("?")[2]
 
 
-class Received(Request, frozen=True, kw_only=True):
+class Received(MockRequest, frozen=True, kw_only=True):
     """A request as the venue read it, at a Unix time, and the fault that struck it."""
 
     at: float
-    kind: Kind
+    kind: CallKind
     args: Mapping[str, Any]  # the query and the body together
     fault: RestFault | None
 
 
-class Delivery(StrEnum):
-    WHOLE = "whole"
-    CUT_OFF = "cut-off"  # the connection closes halfway through the body
-    DROPPED = "dropped"  # the connection closes without a byte
-
-
-class Reply(Struct, frozen=True):
+class MockReply(Struct, frozen=True):
     status: int = 200
     body: bytes = b""
     headers: Mapping[str, str] = {}
-    delivery: Delivery = Delivery.WHOLE
+    # Unless it is whole, the connection closes halfway through the body, or without a byte.
+    delivery: Literal["whole", "cut-off", "dropped"] = "whole"
     delay: float = 0
 
 
-class Held(Struct, frozen=True):
+class LateRequest(Struct, frozen=True):
     """No reply yet: pass this to `RestVenue.release` after `delay`."""
 
     request: Received

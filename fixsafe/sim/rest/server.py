@@ -8,8 +8,8 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from aiohttp import web
 
 from fixsafe.instant import Instant
-from fixsafe.sim.outputs import Output
-from fixsafe.sim.rest.messages import Delivery, Held, Reply, Request
+from fixsafe.sim.records import Output
+from fixsafe.sim.rest.messages import LateRequest, MockReply, MockRequest
 from fixsafe.sim.rest.venue import RestVenue
 
 P = ParamSpec("P")
@@ -67,16 +67,16 @@ class RestServer:
     async def _serve(self, http: web.BaseRequest) -> web.StreamResponse:
         headers = {name.lower(): value for name, value in http.headers.items()}
         body = (await http.read()).decode(errors="replace")
-        reply = self.do(self.venue.handle, Request(http.method, http.raw_path, headers, body))
-        if isinstance(reply, Held):
+        reply = self.do(self.venue.handle, MockRequest(http.method, http.raw_path, headers, body))
+        if isinstance(reply, LateRequest):
             if reply.drop:
                 _hang_up(http)
             await self._sleep(reply.delay)
             reply = self.do(self.venue.release, reply)
         if reply.delay:
             await self._sleep(reply.delay)
-        if reply.delivery is not Delivery.WHOLE:
-            _hang_up(http, _half(reply) if reply.delivery is Delivery.CUT_OFF else b"")
+        if reply.delivery != "whole":
+            _hang_up(http, _half(reply) if reply.delivery == "cut-off" else b"")
         return web.Response(status=reply.status, body=reply.body, headers=reply.headers)
 
     async def _sleep(self, delay: float) -> None:
@@ -93,7 +93,7 @@ def _hang_up(http: web.BaseRequest, last_words: bytes = b"") -> None:
         http.transport.close()
 
 
-def _half(reply: Reply) -> bytes:
+def _half(reply: MockReply) -> bytes:
     head = (
         f"HTTP/1.1 {reply.status} \r\nContent-Type: application/json\r\n"
         f"Content-Length: {len(reply.body)}\r\n\r\n"

@@ -14,21 +14,21 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.session import Session
-from fixsafe.sim.book import Book
+from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.dialect import Replies, altered, session_reject
-from fixsafe.sim.peers import Client, Link
+from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
     ZERO,
-    Answer,
-    CancelReject,
     CxlRejReason,
-    Event,
+    ExecReport,
     Fields,
-    Order,
+    OrderCancelReject,
+    OrderRequest,
     OrdRejReason,
+    RawReply,
     Reply,
-    Report,
-    Request,
+    SimExecType,
+    SimOrder,
 )
 from fixsafe.sim.reports import Outgoing, as_expired, execution_report, fill_fields
 from fixsafe.sim.requests import (
@@ -41,11 +41,11 @@ from fixsafe.sim.requests import (
     REPEATED_TAG,
     TAG_MISSING,
     UNSUPPORTED_TYPE,
-    Expelled,
-    Form,
-    Malformed,
-    NotServed,
-    Objection,
+    BusinessReject,
+    ForcedLogout,
+    MessageForm,
+    Rejection,
+    SessionReject,
     number,
     required,
 )
@@ -55,7 +55,7 @@ from fixsafe.sim.venues.common import (
     NO_PENDING_AMENDMENTS,
     NO_REVISIONS,
     RealVenue,
-    Window,
+    RollingCount,
     in_microseconds,
     not_simulated,
     sent_at,
@@ -124,22 +124,24 @@ class BinanceSpot(RealVenue):
         "unknown_order_code": (-1013, -2011),
     }
     header = HEADER | {RECV_WINDOW}
-    logon_form = Form(
+    logon_form = MessageForm(
         (34, 52, 98, 108, 141, 95, 96, 553, 25035),
         {25036, 9406},
         values=_WINDOW
         | {49: "[a-zA-Z0-9_-]{1,8}", 98: "0", 108: "[5-9]|[1-5][0-9]|60", 95: "88", 25035: "[12]"},
     )
-    forms: Mapping[str, Form] = {
-        "D": Form((11, 40, 54, 55), _ORDER, (), _VALUES),
-        "F": Form((11, 55), {25002}, (41, 37), _VALUES),
-        "XCN": Form((25033, 11, 40, 54, 55), _ORDER | {25034, 25002, 25038}, (41, 37), _VALUES),
-        "XAK": Form((11, 55, 38), set(), (41, 37), _VALUES),
-        "q": Form((11, 55, 530), set(), (), _VALUES),
-        "XLQ": Form((6136,), set(), (), _WINDOW),
+    forms: Mapping[str, MessageForm] = {
+        "D": MessageForm((11, 40, 54, 55), _ORDER, (), _VALUES),
+        "F": MessageForm((11, 55), {25002}, (41, 37), _VALUES),
+        "XCN": MessageForm(
+            (25033, 11, 40, 54, 55), _ORDER | {25034, 25002, 25038}, (41, 37), _VALUES
+        ),
+        "XAK": MessageForm((11, 55, 38), set(), (41, 37), _VALUES),
+        "q": MessageForm((11, 55, 530), set(), (), _VALUES),
+        "XLQ": MessageForm((6136,), set(), (), _WINDOW),
     }
     clock_margin = math.inf
-    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {Event.PENDING_NEW, Event.RESTATED}
+    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "6"
     has_rest = True
     keeps_undelivered = False
@@ -149,8 +151,8 @@ class BinanceSpot(RealVenue):
         self.reports_after_time_out = self.reading["reports_after_timeout"]
         self._key = private_key(rules.credentials["password"]).public_key()
         self._blocked_until: dict[str, float] = {}
-        self._logons, self._orders = Window(30), Window(10)
-        self._messages: dict[str, Window] = {}
+        self._logons, self._orders = RollingCount(30), RollingCount(10)
+        self._messages: dict[str, RollingCount] = {}
 
     @staticmethod
     def check_secret(secret: str) -> None:
@@ -163,63 +165,65 @@ class BinanceSpot(RealVenue):
 
     def check_logon(self, now: float, logon: Message) -> None:
         if self.rules.rate_limits and self._logons.add(now) > LOGONS_MAX:
-            raise Objection(OTHER, "Too many connection attempts.", code=-1034, violation=False)
+            raise Rejection(OTHER, "Too many connection attempts.", code=-1034, violation=False)
         if logon.type != "A":
-            raise Objection(OTHER, "Logon<A> must be the first message.", code=-1180)
+            raise Rejection(OTHER, "Logon<A> must be the first message.", code=-1180)
         if logon.get(tags.RESET_SEQ_NUM_FLAG) != "Y" or logon.get(tags.MSG_SEQ_NUM) != "1":
             text = "Continuing sequence numbers to new session is unsupported."
-            raise Objection(OUT_OF_RANGE, text, 141, code=-1175)
+            raise Rejection(OUT_OF_RANGE, text, 141, code=-1175)
         super().check_logon(now, logon)
         order = [tag for tag, _ in logon.fields]
         if order.index(96) != order.index(95) + 1:
-            raise Objection(14, "Tag specified out of required order.", 96, code=-1172)
+            raise Rejection(14, "Tag specified out of required order.", 96, code=-1172)
 
     def authenticate(self, now: float, logon: Mapping[int, str]) -> None:
         if logon[553] != self.rules.credentials["username"]:
-            raise Objection(OTHER, "Invalid API-key, IP, or permissions for action.", code=-2015)
+            raise Rejection(OTHER, "Invalid API-key, IP, or permissions for action.", code=-2015)
         signed = "\x01".join(logon[tag] for tag in (35, 49, 56, 34, 52))
         try:
             self._key.verify(base64.b64decode(logon[96]), signed.encode())
         except (InvalidSignature, ValueError):
             text = "Signature for this request is not valid."
-            raise Objection(BAD_SIGNATURE, text, code=-1022) from None
+            raise Rejection(BAD_SIGNATURE, text, code=-1022) from None
         if not -1 < now - sent_at(logon) <= float(logon.get(RECV_WINDOW, 5000)) / 1000:
-            raise Objection(BAD_TIME, _STALE[1], code=_STALE[0], violation=False)
+            raise Rejection(BAD_TIME, _STALE[1], code=_STALE[0], violation=False)
         if now < self._blocked_until.get(logon[49], 0):
-            raise Objection(OTHER, "SenderCompId(49) is currently in use.", violation=False)
+            raise Rejection(OTHER, "SenderCompId(49) is currently in use.", violation=False)
 
-    def refuse_logon(self, logon: Message, objection: Objection) -> Outgoing | None:
-        if not (objection.code or objection.violation):  # only a comp ID in use is left
-            objection.code = -1033
-        return "3", _reject(logon, objection)
+    def refuse_logon(self, logon: Message, rejection: Rejection) -> Outgoing | None:
+        if not (rejection.code or rejection.violation):  # only a comp ID in use is left
+            rejection.code = -1033
+        return "3", _reject(logon, rejection)
 
-    def start_session(self, now: Instant, client: Client, logon: Message) -> Session:
+    def start_session(self, now: Instant, client: Counterparty, logon: Message) -> Session:
         client.forget_numbers()
-        self._messages[client.comp_id] = Window(10)
+        self._messages[client.comp_id] = RollingCount(10)
         return super().start_session(now, client, altered(logon, {tags.RESET_SEQ_NUM_FLAG: None}))
 
     def logon_fields(self) -> Sequence[Field]:
         return [(25037, self.new_uuid())]
 
-    def screen(self, now: float, client: Client, message: Message) -> None:
+    def check_message(self, now: float, client: Counterparty, message: Message) -> None:
         if self.rules.rate_limits and self._messages[client.comp_id].add(now) > MESSAGES_MAX:
-            raise Expelled(OTHER, "Too many messages.", code=-1181, violation=False)
+            raise ForcedLogout(OTHER, "Too many messages.", code=-1181, violation=False)
         if message.get(tags.MSG_SEQ_NUM) != str(client.numbers.next_in):
             text = (
                 f"MsgSeqNum(34) contains an unexpected value. Expected: {client.numbers.next_in}."
             )
-            raise Expelled(OTHER, text, code=-1179)
+            raise ForcedLogout(OTHER, text, code=-1179)
         if message.get(tags.SENDER_COMP_ID) != client.comp_id:
-            raise Expelled(OTHER, "SenderCompId(49) contains an incorrect value.", code=-1178)
+            raise ForcedLogout(OTHER, "SenderCompId(49) contains an incorrect value.", code=-1178)
         if message.type == "A":
-            raise Malformed(OTHER, "Logon<A> should only be sent once.", code=-1176)
+            raise SessionReject(OTHER, "Logon<A> should only be sent once.", code=-1176)
         if message.type in ("2", "4", "j"):
-            raise NotServed(UNSUPPORTED_TYPE, "Unsupported message type")
+            raise BusinessReject(UNSUPPORTED_TYPE, "Unsupported message type")
 
-    def restyle(self, data: bytes) -> bytes:
+    def rewrite(self, data: bytes) -> bytes:
         return in_microseconds(data)
 
-    def leave(self, now: float, link: Link, client: Client) -> list[Order]:
+    def on_disconnect(
+        self, now: float, link: ClientConnection, client: Counterparty
+    ) -> list[SimOrder]:
         if self.rules.rate_limits and not link.logged_out:
             self._blocked_until[client.comp_id] = now + 2 * int(link.logon[tags.HEART_BT_INT])
         return []
@@ -236,10 +240,10 @@ class BinanceSpot(RealVenue):
         if 55 in values and (
             values[55] == "REJECT" or not re.fullmatch(self.rules.symbols, values[55])
         ):
-            raise Malformed(OUT_OF_RANGE, "Invalid symbol.", 55, code=-1121, violation=False)
+            raise SessionReject(OUT_OF_RANGE, "Invalid symbol.", 55, code=-1121, violation=False)
         for tag in values.keys() & {38, 44, 152, 1102}:
             if not re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,8})?", values[tag]):
-                raise Malformed(BAD_FORMAT, f"Tag {tag} has an incorrect format", tag)
+                raise SessionReject(BAD_FORMAT, f"Tag {tag} has an incorrect format", tag)
         if 40 not in values:
             return values
         if values[40] == "P" or 25009 in values:
@@ -253,7 +257,9 @@ class BinanceSpot(RealVenue):
             required(values, 59)
         for tag in ([] if needs_tif else [59]) + ([44] if values[40] in "13" else [152]):
             if tag in values:
-                raise Malformed(OTHER, f"Tag {tag} was sent when not required.", tag, code=-1106)
+                raise SessionReject(
+                    OTHER, f"Tag {tag} was sent when not required.", tag, code=-1106
+                )
         if 152 in values and 38 not in values:
             values[38] = self.qty_for(values, 152)
         return {59: "1"} | values
@@ -261,10 +267,10 @@ class BinanceSpot(RealVenue):
     def expiry(self, message: Message) -> float:
         return sent_at(message.values) + float(message.values.get(RECV_WINDOW, math.inf)) / 1000
 
-    def keeps_order(self, link: Link) -> bool:
+    def keeps_order(self, link: ClientConnection) -> bool:
         return link.logon[25035] == "2"
 
-    def admit(self, now: float, book: Book, request: Request) -> Answer | None:
+    def admit(self, now: float, book: ClientOrders, request: OrderRequest) -> RawReply | None:
         if request.expires_at < math.inf and sent_at(request.message.values) >= now + 1:
             return self.too_late(request)
         if self.rules.rate_limits and request.terms:
@@ -274,7 +280,9 @@ class BinanceSpot(RealVenue):
             self._orders.add(now)
         return None
 
-    def act(self, now: float, book: Book, request: Request, refusal: str | None) -> Replies:
+    def act(
+        self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
+    ) -> Replies:
         match request.msg_type:
             case "F":
                 return self._cancel(now, request)
@@ -286,14 +294,14 @@ class BinanceSpot(RealVenue):
                 orders = self.open_orders(request.symbol)
                 done: Fields = {11: request.cl_ord_id, 55: request.symbol, 530: "1", 531: "1"}
                 done[533] = str(len(orders))
-                return [*self.cancel_all(now, orders), Answer(request, "r", done)]
+                return [*self.cancel_all(now, orders), RawReply(request, "r", done)]
             case "XLQ":
                 limit: Fields = {6136: request.message.get(6136), 25003: "1", 25004: "1"}
                 limit |= {25005: str(self._orders.count(now)), 25006: str(ORDERS_MAX)}
-                return [Answer(request, "XLR", limit | {25007: "10", 25008: "s"})]
+                return [RawReply(request, "XLR", limit | {25007: "10", 25008: "s"})]
         return book.handle(now, request, refusal)
 
-    def _target(self, request: Request) -> Order | None:
+    def _target(self, request: OrderRequest) -> SimOrder | None:
         """An open order, by its present client ID. Given both IDs, it must have both."""
         order = self.book.orders.get(request.order_id or "") or self.book.find(
             request.orig_cl_ord_id
@@ -303,7 +311,7 @@ class BinanceSpot(RealVenue):
         named = request.orig_cl_ord_id in (None, order.cl_ord_id)
         return order if named and request.order_id in (None, order.order_id) else None
 
-    def _cancel(self, now: float, request: Request) -> Replies:
+    def _cancel(self, now: float, request: OrderRequest) -> Replies:
         order = self._target(request)
         if order is None:
             return [_decline(request, self.reading["unknown_order_code"], "Unknown order sent.")]
@@ -311,7 +319,7 @@ class BinanceSpot(RealVenue):
             return [_decline(request, -2011, "Order was not canceled due to cancel restrictions.")]
         return self.book.handle(now, replace(request, orig_cl_ord_id=order.cl_ord_id))
 
-    def _reduce(self, now: float, request: Request) -> Reply | Answer:
+    def _reduce(self, now: float, request: OrderRequest) -> Reply | RawReply:
         order, qty = self._target(request), number(request.message.values, 38)
         if order is None:
             return _decline(request, self.reading["unknown_order_code"], "Unknown order sent.")
@@ -325,27 +333,29 @@ class BinanceSpot(RealVenue):
                 return _decline(request, -2038, _DUPLICATE[1])
             order = self.book.rename(now, order, request.cl_ord_id)
         order = self.book.amend(now, order, qty, order.terms.price)
-        return Report(Event.REPLACED, self.new_id("E"), order, request)
+        return ExecReport(SimExecType.REPLACED, self.new_id("E"), order, request)
 
-    def _cancel_then_place(self, now: float, request: Request, refusal: str | None) -> Replies:
+    def _cancel_then_place(self, now: float, request: OrderRequest, refusal: str | None) -> Replies:
         name = request.message.get(25034) or f"cancel{next(self.counter)}"
         cancel = replace(request, msg_type="F", cl_ord_id=name, side=None, terms=None)
         replies = self._cancel(now, cancel)
-        if not isinstance(replies[0], Report) and request.message.get(25033) == "1":
+        if not isinstance(replies[0], ExecReport) and request.message.get(25033) == "1":
             return replies  # of a new order that was never attempted, nothing is said
         new = replace(request, msg_type="D", orig_cl_ord_id=None, order_id=None)
         return [*replies, *self.book.handle(now, new, refusal)]
 
     # Replies.
 
-    def write(self, reply: Reply | Answer, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, CancelReject):
+    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+        if isinstance(reply, OrderCancelReject):
             duplicate = reply.reason is CxlRejReason.DUPLICATE
             reply = _decline(reply.request, -2011, _DUPLICATE[1] if duplicate else reply.text)
-        elif isinstance(reply, Report) and reply.event is Event.REFUSED and reply.request:
+        elif (
+            isinstance(reply, ExecReport) and reply.event is SimExecType.REJECTED and reply.request
+        ):
             text = _NO_FUNDS if reply.text == "Insufficient funds" else str(reply.text)
             reply = _decline(reply.request, *_REFUSALS.get(reply.reason, (-2010, text)))
-        if isinstance(reply, Answer):
+        if isinstance(reply, RawReply):
             return reply.msg_type, reply.fields
         assert reply.order is not None
         fields = execution_report(reply, now) | as_expired(reply) | {6: None, 58: None, 99: None}
@@ -360,30 +370,30 @@ class BinanceSpot(RealVenue):
             fields[25056] = "5" if reply.order.terms.tif == "ioc" else "6"
         return "8", fields | {1057: "Y" if reply.fill else None} | fill_fields(reply, "USDT")
 
-    def reject(self, now: float, message: Message, objection: Objection) -> Outgoing | None:
-        if isinstance(objection, Expelled):
-            return "5", {tags.TEXT: str(objection), ERROR_CODE: str(objection.code)}
-        if isinstance(objection, NotServed):  # there is no 35=j
-            objection.reason = OTHER if objection.reason in (0, UNSUPPORTED_TYPE) else TAG_MISSING
-        return "3", _reject(message, objection)
+    def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
+        if isinstance(rejection, ForcedLogout):
+            return "5", {tags.TEXT: str(rejection), ERROR_CODE: str(rejection.code)}
+        if isinstance(rejection, BusinessReject):  # there is no 35=j
+            rejection.reason = OTHER if rejection.reason in (0, UNSUPPORTED_TYPE) else TAG_MISSING
+        return "3", _reject(message, rejection)
 
-    def time_out(self, request: Request) -> Answer:
+    def time_out(self, request: OrderRequest) -> RawReply:
         code = self.reading["timeout_code"]
         if self.reading["timeout_reply"] == "reject":
-            fields = _reject(request.message, Objection(OTHER, _TIME_OUTS[code], code=code))
-            return Answer(request, "3", fields)
+            fields = _reject(request.message, Rejection(OTHER, _TIME_OUTS[code], code=code))
+            return RawReply(request, "3", fields)
         return replace(_decline(request, code, _TIME_OUTS[code]), refuses=False)
 
-    def too_late(self, request: Request) -> Answer:
+    def too_late(self, request: OrderRequest) -> RawReply:
         return _decline(request, *_STALE)
 
 
-def _reject(message: Message, objection: Objection) -> Fields:
-    code = objection.code or _CODES.get(objection.reason, -1100)
-    return session_reject(message, objection) | {ERROR_CODE: str(code)}
+def _reject(message: Message, rejection: Rejection) -> Fields:
+    code = rejection.code or _CODES.get(rejection.reason, -1100)
+    return session_reject(message, rejection) | {ERROR_CODE: str(code)}
 
 
-def _decline(request: Request, code: int, text: str) -> Answer:
+def _decline(request: OrderRequest, code: int, text: str) -> RawReply:
     """Each type of request has its own type of refusal, which echoes some of its tags."""
     more: Fields
     match request.msg_type:
@@ -397,9 +407,11 @@ def _decline(request: Request, code: int, text: str) -> Answer:
         case "q":
             msg_type, echoed, more = "r", [530], {531: "0", 532: "99"}
         case _:
-            return Answer(request, "3", _reject(request.message, Objection(OTHER, text, code=code)))
+            return RawReply(
+                request, "3", _reject(request.message, Rejection(OTHER, text, code=code))
+            )
     fields: Fields = {11: request.cl_ord_id, 55: request.symbol}
     fields |= {tag: request.message.get(tag) for tag in echoed}
-    return Answer(
+    return RawReply(
         request, msg_type, fields | more | {ERROR_CODE: str(code), 58: text}, refuses=True
     )

@@ -12,22 +12,22 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.session import History, Session
-from fixsafe.session.history import Sent
-from fixsafe.sim.book import Book
+from fixsafe.session import MessageStore, Session
+from fixsafe.session.outbox import SentMessage
+from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.dialect import Replies, session_reject
-from fixsafe.sim.peers import Client, Link
+from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
-    Answer,
-    CancelReject,
     CxlRejReason,
-    Event,
+    ExecReport,
     Fields,
-    Order,
+    OrderCancelReject,
+    OrderRequest,
     OrdRejReason,
+    RawReply,
     Reply,
-    Report,
-    Request,
+    SimExecType,
+    SimOrder,
 )
 from fixsafe.sim.reports import Outgoing, as_expired, as_replaced, execution_report, fill_fields
 from fixsafe.sim.requests import (
@@ -37,11 +37,11 @@ from fixsafe.sim.requests import (
     OTHER,
     OUT_OF_RANGE,
     UNSUPPORTED_TYPE,
-    Expelled,
-    Form,
-    Malformed,
-    NotServed,
-    Objection,
+    BusinessReject,
+    ForcedLogout,
+    MessageForm,
+    Rejection,
+    SessionReject,
     required,
 )
 from fixsafe.sim.rules import Rules
@@ -52,7 +52,7 @@ from fixsafe.sim.venues.common import (
     NO_REVISIONS,
     UUID4,
     RealVenue,
-    Window,
+    RollingCount,
     in_microseconds,
     not_simulated,
     reframed,
@@ -75,14 +75,14 @@ def signature(secret: str, logon: Mapping[int, str]) -> str:
     return base64.b64encode(hmac.digest(base64.b64decode(secret), text.encode(), "sha256")).decode()
 
 
-class _RecentHistory(History):
+class _RecentHistory(MessageStore):
     since = ""  # what was sent before this is gap-filled
 
-    def between(self, begin: int, end: int) -> list[Sent]:
+    def between(self, begin: int, end: int) -> list[SentMessage]:
         return [sent for sent in super().between(begin, end) if sent.sending_time >= self.since]
 
 
-class _Ignored(Objection):
+class _Ignored(Rejection):
     """Counted, and never answered."""
 
 
@@ -113,21 +113,21 @@ class CoinbaseExchange(RealVenue):
     }
     begin_strings = ("FIXT.1.1",)
     header = HEADER | {43, 122, 97}
-    logon_form = Form(
+    logon_form = MessageForm(
         (34, 52, 98, 108, 141, 553, 554, 95, 96, 1137),
         {8013, 8001, 9406},
         values={34: "1", 98: "0", 108: "[12]?[0-9]|30", 141: "[YN]", 95: "44", 1137: "9"}
         | {8013: "[SY]", 8001: "[NQ]"},
     )
-    forms: Mapping[str, Form] = {
-        "D": Form((11, 40, 54, 55, 59), {44, 99, 1109, 126, 18, 7928}, (38, 152), _VALUES),
-        "F": Form((11, 55), set(), (41, 37), _VALUES),
-        "G": Form((11, 37, 41, 38, 44, 55, 40), {54}, (), _VALUES | {40: "2"}),
-        "H": Form((55,), set(), (11, 37), _VALUES),
-        "q": Form((11, 530, 60), set(), (), _VALUES | {530: "6"}),
+    forms: Mapping[str, MessageForm] = {
+        "D": MessageForm((11, 40, 54, 55, 59), {44, 99, 1109, 126, 18, 7928}, (38, 152), _VALUES),
+        "F": MessageForm((11, 55), set(), (41, 37), _VALUES),
+        "G": MessageForm((11, 37, 41, 38, 44, 55, 40), {54}, (), _VALUES | {40: "2"}),
+        "H": MessageForm((55,), set(), (11, 37), _VALUES),
+        "q": MessageForm((11, 530, 60), set(), (), _VALUES | {530: "6"}),
     }
     clock_margin = 300
-    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {Event.PENDING_NEW, Event.RESTATED}
+    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "A"
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
@@ -135,7 +135,7 @@ class CoinbaseExchange(RealVenue):
         self.keeps_undelivered = self.reading["keeps_reports"]
         self._history = _RecentHistory()
         self._placed_on: dict[str, int] = {}  # each order's connection
-        self._logons = Window(1)
+        self._logons = RollingCount(1)
         self._logged_on_at = -math.inf
         self._second = self._requests = 0
 
@@ -154,22 +154,22 @@ class CoinbaseExchange(RealVenue):
     def authenticate(self, now: float, logon: Mapping[int, str]) -> None:
         credentials = self.rules.credentials
         if self.rules.rate_limits and self._logons.add(now) > LOGONS_MAX:
-            raise Objection(OTHER, "Too many logons", violation=False)
+            raise Rejection(OTHER, "Too many logons", violation=False)
         super().authenticate(now, logon)
         if (logon[553], logon[554]) != (credentials["username"], credentials["passphrase"]):
-            raise Objection(BAD_SIGNATURE, "Invalid API key or passphrase")
+            raise Rejection(BAD_SIGNATURE, "Invalid API key or passphrase")
         in_milliseconds = re.fullmatch(r".{17}\.[0-9]{3}", logon[52])
         if not in_milliseconds or logon[96] != signature(credentials["password"], logon):
-            raise Objection(BAD_SIGNATURE, "Invalid signature")
+            raise Rejection(BAD_SIGNATURE, "Invalid signature")
         if abs(sent_at(logon) - now) > self.clock_margin:
-            raise Objection(BAD_TIME, "SendingTime accuracy problem", violation=False)
+            raise Rejection(BAD_TIME, "SendingTime accuracy problem", violation=False)
 
-    def refuse_logon(self, logon: Message, objection: Objection) -> Outgoing | None:
+    def refuse_logon(self, logon: Message, rejection: Rejection) -> Outgoing | None:
         if self.reading["bad_logon"] == "logout":
-            return "5", {tags.TEXT: str(objection)}
-        return "3", session_reject(logon, objection)
+            return "5", {tags.TEXT: str(rejection)}
+        return "3", session_reject(logon, rejection)
 
-    def start_session(self, now: Instant, client: Client, logon: Message) -> Session:
+    def start_session(self, now: Instant, client: Counterparty, logon: Message) -> Session:
         resumes = logon.get(141) == "N" and now.utc - self._logged_on_at <= DAY
         stored = client.numbers.next_out if resumes else 1
         if client.history is not self._history or not resumes:
@@ -182,37 +182,39 @@ class CoinbaseExchange(RealVenue):
         client.numbers.next_out = max(stored, client.numbers.next_out)
         return session
 
-    def screen(self, now: float, client: Client, message: Message) -> None:
+    def check_message(self, now: float, client: Counterparty, message: Message) -> None:
         if self.rules.rate_limits:
             self._count(now, message)
         if message.type == "2":
             begin, end = whole_number(message.get(7)) or 0, whole_number(message.get(16)) or 0
             if not 1 <= begin <= end < begin + RESEND_MAX:
                 text = f"EndSeqNo must be at least BeginSeqNo, for {RESEND_MAX} messages at most"
-                raise Malformed(OUT_OF_RANGE, text, 16)
+                raise SessionReject(OUT_OF_RANGE, text, 16)
             self._history.since = format_utc(now - self.reading["history"])
         if message.type == "4" and message.get(tags.GAP_FILL_FLAG) != "Y":
-            raise Malformed(OUT_OF_RANGE, "Only gap fills are supported", tags.GAP_FILL_FLAG)
+            raise SessionReject(OUT_OF_RANGE, "Only gap fills are supported", tags.GAP_FILL_FLAG)
 
     def _count(self, now: float, message: Message) -> None:
         self._requests = self._requests + 1 if int(now) == self._second else 1
         self._second = int(now)
         if self._requests > REQUESTS_FATAL:
-            raise Expelled(OTHER, "Rate limit exceeded", violation=False)
+            raise ForcedLogout(OTHER, "Rate limit exceeded", violation=False)
         if self._requests > REQUESTS_MAX and message.type in self.forms:
-            kind = _Ignored if self.reading["over_rate"] == "ignored" else NotServed
+            kind = _Ignored if self.reading["over_rate"] == "ignored" else BusinessReject
             raise kind(0, "Rate limit exceeded", violation=False)
 
-    def restyle(self, data: bytes) -> bytes:
+    def rewrite(self, data: bytes) -> bytes:
         if b"\x01122=" in data and not self.reading["replays_have_122"]:
             data = reframed(data, _ORIG_SENDING_TIME, b"")
         return in_microseconds(data)
 
-    def leave(self, now: float, link: Link, client: Client) -> list[Order]:
+    def on_disconnect(
+        self, now: float, link: ClientConnection, client: Counterparty
+    ) -> list[SimOrder]:
         scope = link.logon.get(8013, "S" if self.reading["cancels_by_default"] else None)
         return self.open_orders() if scope == "Y" else self._own_orders(link.id) if scope else []
 
-    def _own_orders(self, connection: int) -> list[Order]:
+    def _own_orders(self, connection: int) -> list[SimOrder]:
         return [each for each in self.open_orders() if self._placed_on[each.order_id] == connection]
 
     def next_break(self, now: float) -> float:
@@ -226,7 +228,7 @@ class CoinbaseExchange(RealVenue):
     def standardise(self, message: Message) -> Mapping[int, str]:
         values = message.values
         if 97 in values and self.reading["tag_97"] == "refused":
-            raise Malformed(FOREIGN_TAG, "Tag 97 is not defined for this message type", 97)
+            raise SessionReject(FOREIGN_TAG, "Tag 97 is not defined for this message type", 97)
         if message.type == "G":  # `act` gives it the order's own side
             return {54: "1"} | values
         if message.type != "D":
@@ -236,42 +238,44 @@ class CoinbaseExchange(RealVenue):
         if values[59] == "6":
             required(values, 126)
         elif 126 in values:
-            raise Malformed(OUT_OF_RANGE, "Only a GTD order has tag 126", 126)
+            raise SessionReject(OUT_OF_RANGE, "Only a GTD order has tag 126", 126)
         return values if 38 in values else values | {38: self.qty_for(values, 152)}
 
-    def act(self, now: float, book: Book, request: Request, refusal: str | None) -> Replies:
+    def act(
+        self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
+    ) -> Replies:
         match request.msg_type:
             case "H":
                 return [self._status(request)]
             case "G":
                 return self._replace(now, request)
             case "q":
-                accepted = Answer(request, "r", {11: request.cl_ord_id, 530: "6", 531: "6"})
+                accepted = RawReply(request, "r", {11: request.cl_ord_id, 530: "6", 531: "6"})
                 return [accepted, *self.cancel_all(now, self._own_orders(request.connection))]
             case "D" if self.rules.rate_limits and len(self.book.open_ids) >= OPEN_ORDERS_MAX:
                 if len(self.open_orders(request.symbol)) >= OPEN_ORDERS_MAX:
                     refusal = "Too many open orders"
         replies = book.handle(now, request, refusal)
-        if isinstance(first := replies[0], Report) and first.order:
+        if isinstance(first := replies[0], ExecReport) and first.order:
             self._placed_on.setdefault(first.order.order_id, request.connection)
         return replies
 
-    def _status(self, request: Request) -> Report:
+    def _status(self, request: OrderRequest) -> ExecReport:
         order, sees = (
             self.book.find(request.cl_ord_id, request.order_id),
             self.reading["status_sees"],
         )
         if order and (order.is_open or sees == "all" or (sees == "filled" and order.fills)):
-            return Report(Event.STATUS, self.new_uuid(), order, request)
+            return ExecReport(SimExecType.STATUS, self.new_uuid(), order, request)
         reason = OrdRejReason.UNKNOWN_ORDER
-        return Report(Event.STATUS, self.new_uuid(), None, request, reason=reason)
+        return ExecReport(SimExecType.STATUS, self.new_uuid(), None, request, reason=reason)
 
-    def _replace(self, now: float, request: Request) -> Replies:
+    def _replace(self, now: float, request: OrderRequest) -> Replies:
         order = self.book.orders.get(request.order_id or "")
         if order is None or self._placed_on[order.order_id] != request.connection:
-            return [CancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
+            return [OrderCancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
         if order.terms.type != "limit":
-            return [CancelReject(request, order, CxlRejReason.OTHER, "Not a limit order")]
+            return [OrderCancelReject(request, order, CxlRejReason.OTHER, "Not a limit order")]
         assert request.terms is not None
         terms = replace(order.terms, qty=request.terms.qty, price=request.terms.price)
         side = request.side if 54 in request.message.values else None
@@ -279,17 +283,17 @@ class CoinbaseExchange(RealVenue):
 
     # Replies.
 
-    def write(self, reply: Reply | Answer, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, Answer):
+    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+        if isinstance(reply, RawReply):
             return reply.msg_type, reply.fields
-        if isinstance(reply, CancelReject):
+        if isinstance(reply, OrderCancelReject):
             return "9", _cancel_reject(reply)
         if reply.reason is OrdRejReason.DUPLICATE and reply.request:
             if self.reading["duplicate_reply"] == "j":
                 return "j", self.business_reject(reply.request.message, 0, str(reply.text))
             reply = replace(reply, order=None)  # it says nothing of the first order
         fields = execution_report(reply, now) | as_expired(reply) | as_replaced(reply)
-        if reply.event is Event.REFUSED:
+        if reply.event is SimExecType.REJECTED:
             reason = "1" if reply.reason is OrdRejReason.UNKNOWN_SYMBOL else "0"
             fields |= {37: reply.exec_id, 103: reason}
         elif reply.order is None and self.reading["not_found"] == "order-id-0":
@@ -300,14 +304,14 @@ class CoinbaseExchange(RealVenue):
             fields |= {1057: "Y", **fill_fields(reply, "USD"), 891: "0"}
         return "8", fields
 
-    def reject(self, now: float, message: Message, objection: Objection) -> Outgoing | None:
-        return None if isinstance(objection, _Ignored) else super().reject(now, message, objection)
+    def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
+        return None if isinstance(rejection, _Ignored) else super().reject(now, message, rejection)
 
     def business_reject(self, message: Message, reason: int, text: str) -> Fields:
         return super().business_reject(message, 2 if reason == UNSUPPORTED_TYPE else 1, text)
 
 
-def _cancel_reject(reject: CancelReject) -> Fields:
+def _cancel_reject(reject: OrderCancelReject) -> Fields:
     request, order = reject.request, reject.order
     unknown = reject.reason in (CxlRejReason.UNKNOWN_ORDER, CxlRejReason.TOO_LATE)
     return {

@@ -11,19 +11,19 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from fixsafe.sim.book import Book
-from fixsafe.sim.dialect import Dialect
-from fixsafe.sim.records import Event, Order, Reply, Request
+from fixsafe.sim.book import ClientOrders
+from fixsafe.sim.dialect import SimDialect
+from fixsafe.sim.records import OrderRequest, Reply, SimExecType, SimOrder
 from fixsafe.sim.requests import (
     BAD_COMP_ID,
     UNSUPPORTED_TYPE,
-    Form,
-    NotServed,
-    Objection,
+    BusinessReject,
+    MessageForm,
+    Rejection,
     number,
     read_request,
 )
-from fixsafe.sim.rest_book import RestBook
+from fixsafe.sim.rest_book import AccountOrders
 from fixsafe.sim.rules import Rules
 from fixsafe.wire import tags
 from fixsafe.wire.message import TRAILER_BYTES, Message, frame
@@ -33,25 +33,25 @@ HEADER = frozenset({8, 9, 35, 34, 49, 56, 52, 10})
 UUID4 = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
 TIMESTAMP = r"[0-9]{8}-[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{3})?"
 EXAMPLE_SECRET = "ZXhhbXBsZS1zZWNyZXQ="
-NO_REVISIONS = frozenset({Event.BUST, Event.CORRECTION, Event.DONE_FOR_DAY})
-NO_PENDING_AMENDMENTS = frozenset({Event.PENDING_CANCEL, Event.PENDING_REPLACE})
+NO_REVISIONS = frozenset({SimExecType.BUST, SimExecType.CORRECTION, SimExecType.DONE_FOR_DAY})
+NO_PENDING_AMENDMENTS = frozenset({SimExecType.PENDING_CANCEL, SimExecType.PENDING_REPLACE})
 
 _SENDING_TIME = re.compile(rb"(\x0152=[^\x01]+)")
 
 
-class RealVenue(Dialect):
+class RealVenue(SimDialect):
     defaults: ClassVar[Rules]
     readings: ClassVar[Mapping[str, tuple[Any, ...]]]
     header: ClassVar[Set[int]] = HEADER
-    logon_form: ClassVar[Form]
-    forms: Mapping[str, Form]  # by MsgType; it serves no others
+    logon_form: ClassVar[MessageForm]
+    forms: Mapping[str, MessageForm]  # by MsgType; it serves no others
     post_only: ClassVar[str] = ""  # its value of ExecInst (18)
     begin_strings = ("FIX.4.4",)
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
         self.reading = rules.readings
-        self.book = RestBook(rules.credentials["sender_comp_id"], rules, self.new_id)
+        self.book = AccountOrders(rules.credentials["sender_comp_id"], rules, self.new_id)
 
     @classmethod
     def complete_credentials(cls, given: Mapping[str, str]) -> dict[str, str]:
@@ -70,7 +70,7 @@ class RealVenue(Dialect):
         except ValueError:
             raise ValueError("the password must be the API secret, in base64") from None
 
-    def book_for(self, comp_id: str) -> Book:
+    def book_for(self, comp_id: str) -> ClientOrders:
         return self.book
 
     def digest(self) -> bytes:
@@ -87,11 +87,11 @@ class RealVenue(Dialect):
 
     def authenticate(self, now: float, logon: Mapping[int, str]) -> None:
         if logon[tags.SENDER_COMP_ID] != self.rules.credentials["sender_comp_id"]:
-            raise Objection(BAD_COMP_ID, "Unknown SenderCompID")
+            raise Rejection(BAD_COMP_ID, "Unknown SenderCompID")
 
-    def read(self, message: Message, now: float, connection: int) -> Request:
+    def read(self, message: Message, now: float, connection: int) -> OrderRequest:
         if message.type not in self.forms:
-            raise NotServed(UNSUPPORTED_TYPE, "Unsupported message type")
+            raise BusinessReject(UNSUPPORTED_TYPE, "Unsupported message type")
         self.forms[message.type].check(message, self.header)
         values = self.standardise(message)
         request = read_request(message, now, values, has_terms=tags.ORD_TYPE in values)
@@ -100,7 +100,7 @@ class RealVenue(Dialect):
         return replace(request, connection=connection, post_only=post_only, expires_at=expires_at)
 
     def standardise(self, message: Message) -> Mapping[int, str]:
-        """The request's values as the textbook would have them. Raises an Objection."""
+        """The request's values as the textbook would have them. Raises a Rejection."""
         return message.values
 
     def expiry(self, message: Message) -> float:
@@ -111,15 +111,15 @@ class RealVenue(Dialect):
         satoshis = number(values, tag) / self.rules.reference_price * 10**8
         return f"{satoshis.to_integral_value(ROUND_DOWN) / Decimal(10**8):f}"
 
-    def open_orders(self, symbol: str = "") -> list[Order]:
+    def open_orders(self, symbol: str = "") -> list[SimOrder]:
         orders = (self.book.orders[order_id] for order_id in self.book.open_ids)
         return [order for order in orders if symbol in ("", order.terms.symbol)]
 
-    def cancel_all(self, now: float, orders: list[Order]) -> list[Reply]:
+    def cancel_all(self, now: float, orders: list[SimOrder]) -> list[Reply]:
         return [reply for order in orders for reply in self.book.cancel(now, order, "Mass cancel")]
 
 
-class Window:
+class RollingCount:
     """Counts what has happened in the last `seconds`."""
 
     def __init__(self, seconds: float) -> None:
@@ -140,8 +140,8 @@ def sent_at(values: Mapping[int, str]) -> float:
     return parse_utc(values.get(tags.SENDING_TIME, "")) or 0
 
 
-def not_simulated(what: str) -> NotServed:
-    return NotServed(0, f"The simulator has no {what}", violation=False)
+def not_simulated(what: str) -> BusinessReject:
+    return BusinessReject(0, f"The simulator has no {what}", violation=False)
 
 
 def reframed(data: bytes, pattern: re.Pattern[bytes], replacement: bytes) -> bytes:

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from fixsafe.instant import Instant
 from fixsafe.session import Session
-from fixsafe.sim.peers import Client, Link
-from fixsafe.sim.records import Order
-from fixsafe.sim.requests import OUT_OF_RANGE, Form, Malformed, NotServed
+from fixsafe.sim.peers import ClientConnection, Counterparty
+from fixsafe.sim.records import SimOrder
+from fixsafe.sim.requests import OUT_OF_RANGE, BusinessReject, MessageForm, SessionReject
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.venues.common import RealVenue, reframed
 from fixsafe.wire import tags
@@ -26,30 +26,35 @@ class Gemini(RealVenue):
         lookup="none",
     )
     readings: ClassVar = {"unique": ("never", "open")}
-    logon_form = Form((98, 108), values={108: "30", 9001: "[YN]"})
-    forms: Mapping[str, Form] = {"D": Form((11, 38, 40, 54, 55)), "F": Form((11, 41))}
+    logon_form = MessageForm((98, 108), values={108: "30", 9001: "[YN]"})
+    forms: Mapping[str, MessageForm] = {
+        "D": MessageForm((11, 38, 40, 54, 55)),
+        "F": MessageForm((11, 41)),
+    }
     _last_received = 0
 
-    def start_session(self, now: Instant, client: Client, logon: Message) -> Session:
+    def start_session(self, now: Instant, client: Counterparty, logon: Message) -> Session:
         session = super().start_session(now, client, logon)
         self._last_received = client.numbers.next_in - 1
         return session
 
-    def restyle(self, data: bytes) -> bytes:
+    def rewrite(self, data: bytes) -> bytes:
         if b"\x0135=A\x01" not in data:
             return data
         return reframed(data, _END_OF_HEADER, b"\x01369=%d" % self._last_received)
 
-    def screen(self, now: float, client: Client, message: Message) -> None:
+    def check_message(self, now: float, client: Counterparty, message: Message) -> None:
         if message.type == "4" and message.get(tags.GAP_FILL_FLAG) != "Y":
-            raise Malformed(OUT_OF_RANGE, "Only gap fills are supported", tags.GAP_FILL_FLAG)
+            raise SessionReject(OUT_OF_RANGE, "Only gap fills are supported", tags.GAP_FILL_FLAG)
 
     def standardise(self, message: Message) -> Mapping[int, str]:
         if message.type == "F":  # it goes by 41 alone
             return {tag: message.values[tag] for tag in (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID)}
         if message.get(tags.POSS_RESEND) == "Y":
-            raise NotServed(0, "PossResend is not supported")
+            raise BusinessReject(0, "PossResend is not supported")
         return message.values
 
-    def leave(self, now: float, link: Link, client: Client) -> list[Order]:
+    def on_disconnect(
+        self, now: float, link: ClientConnection, client: Counterparty
+    ) -> list[SimOrder]:
         return self.open_orders() if link.logon.get(9001) == "Y" else []

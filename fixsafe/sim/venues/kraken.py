@@ -13,20 +13,20 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.session import Session
-from fixsafe.sim.book import Book
+from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.dialect import Replies
-from fixsafe.sim.peers import Client, Link
+from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
-    Answer,
-    CancelReject,
     CxlRejReason,
-    Event,
+    ExecReport,
     Fields,
-    Order,
+    OrderCancelReject,
+    OrderRequest,
     OrdRejReason,
+    RawReply,
     Reply,
-    Report,
-    Request,
+    SimExecType,
+    SimOrder,
 )
 from fixsafe.sim.reports import Outgoing, as_replaced, execution_report, fill_fields, plain
 from fixsafe.sim.requests import (
@@ -35,11 +35,11 @@ from fixsafe.sim.requests import (
     CONDITIONAL_FIELD_MISSING,
     OTHER,
     OUT_OF_RANGE,
-    Expelled,
-    Form,
-    Malformed,
-    NotServed,
-    Objection,
+    BusinessReject,
+    ForcedLogout,
+    MessageForm,
+    Rejection,
+    SessionReject,
     required,
 )
 from fixsafe.sim.rules import Rules
@@ -51,11 +51,11 @@ from fixsafe.sim.venues.common import (
     TIMESTAMP,
     UUID4,
     RealVenue,
-    Window,
+    RollingCount,
     not_simulated,
     sent_at,
 )
-from fixsafe.sim.venues.kraken_limits import TIERS, Limits
+from fixsafe.sim.venues.kraken_limits import TIERS, KrakenRateLimits
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 from fixsafe.wire.timestamps import parse_utc
@@ -90,22 +90,24 @@ def signature(secret: str, logon: Mapping[int, str]) -> str:
     return base64.b64encode(hmac.digest(base64.b64decode(secret), digest, "sha512")).decode()
 
 
-def _forms(more: set[int], values: dict[int, str]) -> dict[str, Form]:
+def _forms(more: set[int], values: dict[int, str]) -> dict[str, MessageForm]:
     values |= {54: "[12]", 60: TIMESTAMP, 62: TIMESTAMP, 388: "[15]", 7928: "[012]"}
     return {
-        "D": Form((11, 38, 40, 54, 55, 59, 60), {44, 99, 18, 62, 388, 78, 79, *more}, (), values),
-        "F": Form((11, 54, 55, 60), set(), (41, 37), values),
-        "G": Form(
+        "D": MessageForm(
+            (11, 38, 40, 54, 55, 59, 60), {44, 99, 18, 62, 388, 78, 79, *more}, (), values
+        ),
+        "F": MessageForm((11, 54, 55, 60), set(), (41, 37), values),
+        "G": MessageForm(
             (11, 37, 41, 38, 40, 54, 55, 59, 60), {44, 99, 1138, 62, 18}, (), values | {18: "P"}
         ),
-        "H": Form((11, 37, 55), {54, 60}),
-        "q": Form((11, 60, 530), {55}, (), {530: "[167]"}),
+        "H": MessageForm((11, 37, 55), {54, 60}),
+        "q": MessageForm((11, 60, 530), {55}, (), {530: "[167]"}),
     }
 
 
 class Kraken(RealVenue):
     header = HEADER | {43, 122}
-    logon_form = Form(
+    logon_form = MessageForm(
         (98, 108, 553, 554, 5025),
         {141, 8674, 5030, 109, 5051},
         values={98: "0", 141: "[YN]", 5025: "[0-9]{1,18}", 8674: "[01]"},
@@ -116,8 +118,8 @@ class Kraken(RealVenue):
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
         self.reports_after_time_out = self.reading["reports_after_timeout"]
-        self._limits = Limits(self.reading.get("tier"))
-        self._errors = Window(1)
+        self._limits = KrakenRateLimits(self.reading.get("tier"))
+        self._errors = RollingCount(1)
         self._nonce = 0
         self._used: set[str] = set()
         self._highest_number = self._highest_stamp = 0
@@ -131,45 +133,47 @@ class Kraken(RealVenue):
 
     def authenticate(self, now: float, logon: Mapping[int, str]) -> None:
         if (now - RESET_AT) % DAY < BREAK:
-            raise Objection(OTHER, "Logon is closed for the daily reset", violation=False)
+            raise Rejection(OTHER, "Logon is closed for the daily reset", violation=False)
         super().authenticate(now, logon)
         if logon[553] != self.rules.credentials["username"]:
-            raise Objection(BAD_SIGNATURE, "EAPI:Invalid key")
+            raise Rejection(BAD_SIGNATURE, "EAPI:Invalid key")
         if 34 not in logon or logon[554] != signature(self.rules.credentials["password"], logon):
-            raise Objection(BAD_SIGNATURE, "EAPI:Invalid signature")
+            raise Rejection(BAD_SIGNATURE, "EAPI:Invalid signature")
         nonce = int(logon[5025])
         if nonce <= self._nonce or abs(nonce / 1000 - now) > NONCE_WINDOW:
-            raise Objection(BAD_TIME, "EAPI:Invalid nonce", violation=False)
+            raise Rejection(BAD_TIME, "EAPI:Invalid nonce", violation=False)
         self._nonce = nonce
 
-    def refuse_logon(self, logon: Message, objection: Objection) -> Outgoing | None:
-        speaks = self.reading["bad_logon"] == "logout" and objection.reason != OTHER
-        return ("5", {tags.TEXT: str(objection)}) if speaks else None
+    def refuse_logon(self, logon: Message, rejection: Rejection) -> Outgoing | None:
+        speaks = self.reading["bad_logon"] == "logout" and rejection.reason != OTHER
+        return ("5", {tags.TEXT: str(rejection)}) if speaks else None
 
-    def refusal_number(self, client: Client | None) -> int:
+    def refusal_number(self, client: Counterparty | None) -> int:
         if client is None or client.link:
             return 1
         client.numbers.next_out += 1
         return client.numbers.next_out - 1
 
-    def start_session(self, now: Instant, client: Client, logon: Message) -> Session:
+    def start_session(self, now: Instant, client: Counterparty, logon: Message) -> Session:
         resets = logon.get(tags.RESET_SEQ_NUM_FLAG) == "Y"
         if logon.get(5030) == "Y" or (resets and self.reading["forgets_ids"] == "at-reset"):
             self._forget_ids()
         return super().start_session(now, client, logon)
 
-    def screen(self, now: float, client: Client, message: Message) -> None:
+    def check_message(self, now: float, client: Counterparty, message: Message) -> None:
         if self.rules.rate_limits and self._errors.count(now) > ERRORS_PER_SECOND_MAX:
-            raise Expelled(OTHER, "Too many errors", violation=False)
+            raise ForcedLogout(OTHER, "Too many errors", violation=False)
 
-    def leave(self, now: float, link: Link, client: Client) -> list[Order]:
+    def on_disconnect(
+        self, now: float, link: ClientConnection, client: Counterparty
+    ) -> list[SimOrder]:
         spared = link.logged_out and not self.reading["cancel_on_logout"]
         return [] if spared or link.logon.get(8674) == "1" else self.open_orders()
 
     def next_break(self, now: float) -> float:
         return ((now - RESET_AT) // DAY + 1) * DAY + RESET_AT
 
-    def after_break(self, client: Client) -> None:
+    def after_break(self, client: Counterparty) -> None:
         client.forget_numbers()
         if self.reading["forgets_ids"] == "at-reset":
             self._forget_ids()
@@ -185,7 +189,7 @@ class Kraken(RealVenue):
         if values.get(40, "1") in "RTUV":
             raise not_simulated("take-profit or trailing orders")
         if message.type == "D" and values[59] == "6" and 126 not in values:
-            raise NotServed(CONDITIONAL_FIELD_MISSING, "A GTD order needs tag 126")
+            raise BusinessReject(CONDITIONAL_FIELD_MISSING, "A GTD order needs tag 126")
         if message.type == "q" and values[530] == "1":
             required(values, 55)
         return values | {38: self.qty_for(values, 38)} if "v" in values.get(18, "") else values
@@ -193,10 +197,10 @@ class Kraken(RealVenue):
     def expiry(self, message: Message) -> float:
         return (parse_utc(message.values[62]) or 0) if 62 in message.values else math.inf
 
-    def keeps_order(self, link: Link) -> bool:
+    def keeps_order(self, link: ClientConnection) -> bool:
         return True
 
-    def admit(self, now: float, book: Book, request: Request) -> Answer | None:
+    def admit(self, now: float, book: ClientOrders, request: OrderRequest) -> RawReply | None:
         refusal = None if request.msg_type == "H" else self._take_id(now, request)
         refusal = refusal or self._check_deadline(now, request)
         if refusal is None and self.rules.rate_limits:
@@ -205,7 +209,7 @@ class Kraken(RealVenue):
                 return self._decline(request, text)
         return refusal
 
-    def _take_id(self, now: float, request: Request) -> Answer | None:
+    def _take_id(self, now: float, request: OrderRequest) -> RawReply | None:
         name = request.cl_ord_id
         if name in self._used:
             return replace(self._decline(request, _REUSED), refuses=False)
@@ -227,7 +231,7 @@ class Kraken(RealVenue):
         self._used.add(name)
         return None
 
-    def _check_deadline(self, now: float, request: Request) -> Answer | None:
+    def _check_deadline(self, now: float, request: OrderRequest) -> RawReply | None:
         deadline = request.expires_at
         if deadline == math.inf or DEADLINE_MIN <= deadline - now <= DEADLINE_MAX:
             return None
@@ -236,13 +240,15 @@ class Kraken(RealVenue):
         )
         return self._decline(request, "EGeneral:Invalid arguments:deadline", violation=wrong)
 
-    def _target(self, request: Request) -> Order | None:
+    def _target(self, request: OrderRequest) -> SimOrder | None:
         """OrderID wins."""
         if request.order_id:
             return self.book.orders.get(request.order_id)
         return self.book.find(request.orig_cl_ord_id)
 
-    def act(self, now: float, book: Book, request: Request, refusal: str | None) -> Replies:
+    def act(
+        self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
+    ) -> Replies:
         if request.msg_type == "q":
             symbol = request.symbol if request.message.get(530) == "1" else ""
             return self.cancel_all(now, self.open_orders(symbol))
@@ -252,10 +258,10 @@ class Kraken(RealVenue):
         if request.msg_type == "H":
             if order and (order.is_open or now < order.changed_at + self.reading["status_memory"]):
                 exec_id = self._last_exec_ids.get(order.order_id) or self.new_id("E")
-                return [Report(Event.STATUS, exec_id, order, request)]
+                return [ExecReport(SimExecType.STATUS, exec_id, order, request)]
             return [self._decline(request, _UNKNOWN_ORDER, 101)]
         if order is None:
-            return [CancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
+            return [OrderCancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
         if request.msg_type == "F":
             request = replace(request, orig_cl_ord_id=order.cl_ord_id)
         if request.msg_type == "F" or self.reading.get("amended_listed_as") == "first":
@@ -266,13 +272,15 @@ class Kraken(RealVenue):
 
     # Replies.
 
-    def write(self, reply: Reply | Answer, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, CancelReject):
+    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+        if isinstance(reply, OrderCancelReject):
             reply = self._refuse_amendment(reply)
-        elif isinstance(reply, Report) and reply.event is Event.REFUSED and reply.request:
+        elif (
+            isinstance(reply, ExecReport) and reply.event is SimExecType.REJECTED and reply.request
+        ):
             reason, text = _REFUSALS.get(reply.reason, (0, f"EOrder:{reply.text}"))
             reply = self._decline(reply.request, text.replace("EOrder:E", "E"), reason)
-        if isinstance(reply, Answer):
+        if isinstance(reply, RawReply):
             self._errors.add(now)
             return reply.msg_type, reply.fields
         order = reply.order
@@ -284,7 +292,7 @@ class Kraken(RealVenue):
             fields |= {5050: "1", **fill_fields(reply, "USD"), 891: "0"}
         return "8", fields
 
-    def _refuse_amendment(self, reject: CancelReject) -> Answer:
+    def _refuse_amendment(self, reject: OrderCancelReject) -> RawReply:
         request = reject.request
         if reject.reason is CxlRejReason.DUPLICATE:
             return self._decline(request, _REUSED)
@@ -293,23 +301,23 @@ class Kraken(RealVenue):
         reason = self.reading["unknown_cancel_reason"] if request.msg_type == "F" else 1
         return self._decline(request, _UNKNOWN_ORDER, reason)
 
-    def reject(self, now: float, message: Message, objection: Objection) -> Outgoing | None:
+    def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
         self._errors.add(now)
-        return super().reject(now, message, objection)
+        return super().reject(now, message, rejection)
 
     def business_reject(self, message: Message, reason: int, text: str) -> Fields:
         if self.reading["id_in_text"] and message.get(tags.CL_ORD_ID):
             text = f"{message.get(tags.CL_ORD_ID)} : {text}"
         return super().business_reject(message, reason, text) | {tags.REF_SEQ_NUM: "0"}
 
-    def time_out(self, request: Request) -> Answer:
+    def time_out(self, request: OrderRequest) -> RawReply:
         return replace(self._decline(request, self.reading["timeout_text"]), refuses=False)
 
     def _decline(
-        self, request: Request, text: str, reason: int = 0, violation: bool = False
-    ) -> Answer:
+        self, request: OrderRequest, text: str, reason: int = 0, violation: bool = False
+    ) -> RawReply:
         fields = self.business_reject(request.message, reason, text)
-        return Answer(request, "j", fields, refuses=True, violation=violation)
+        return RawReply(request, "j", fields, refuses=True, violation=violation)
 
 
 class KrakenSpot(Kraken):
@@ -357,11 +365,11 @@ class KrakenDerivatives(Kraken):
 
     def standardise(self, message: Message) -> Mapping[int, str]:
         if not re.fullmatch(UUID4, message.values[11]):
-            raise Malformed(OUT_OF_RANGE, "COMB UUIDv4 required for ClOrdID on derivatives", 11)
+            raise SessionReject(OUT_OF_RANGE, "COMB UUIDv4 required for ClOrdID on derivatives", 11)
         if message.type == "D" and "s" not in required(message.values, 18):
-            raise Malformed(OUT_OF_RANGE, "ExecInst must hold s on derivatives", 18)
+            raise SessionReject(OUT_OF_RANGE, "ExecInst must hold s on derivatives", 18)
         return super().standardise(message)
 
-    def write(self, reply: Reply | Answer, begin_string: str, now: float) -> Outgoing:
+    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
         msg_type, fields = super().write(reply, begin_string, now)
         return msg_type, fields | {tags.AVG_PX: "0.0"} if tags.LAST_PX in fields else fields

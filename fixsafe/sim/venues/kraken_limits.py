@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fixsafe.sim.records import Order, Request
+from fixsafe.sim.records import OrderRequest, SimOrder
 
 
 class Tier(NamedTuple):
@@ -25,7 +25,7 @@ _PENALTIES = {
 }
 
 
-class Limits:
+class KrakenRateLimits:
     """With a tier, Spot's counter for each pair. Without, one for the session."""
 
     def __init__(self, tier: str | None) -> None:
@@ -36,9 +36,9 @@ class Limits:
     def breach(
         self,
         now: float,
-        request: Request,
-        order: Order | None,
-        open_orders: Callable[[str], list[Order]],
+        request: OrderRequest,
+        order: SimOrder | None,
+        open_orders: Callable[[str], list[SimOrder]],
     ) -> str | None:
         """Count a request, unless it is over a limit. `order` is the one that it would change."""
         pair = request.symbol if self._spot else ""
@@ -57,7 +57,7 @@ class Limits:
         return None
 
 
-def _spot_cost(now: float, request: Request, order: Order | None) -> int:
+def _spot_cost(now: float, request: OrderRequest, order: SimOrder | None) -> int:
     cost = 1 if request.msg_type in "DG" else 0
     if order is None:
         return cost

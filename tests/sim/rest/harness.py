@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from fixsafe.instant import Instant
-from fixsafe.sim.rest import Held, Request, RestVenue
+from fixsafe.sim.rest import LateRequest, MockRequest, RestVenue
 
 ccxt = pytest.importorskip("ccxt")
 requests = pytest.importorskip("requests")
@@ -104,9 +104,9 @@ class _Direct(requests.adapters.BaseAdapter):
         headers = {name.lower(): value for name, value in request.headers.items()}
         text = body if isinstance(body, str) else body.decode()
         reply = self.trader.venue.handle(
-            self.trader.now, Request(request.method, target, headers, text)
+            self.trader.now, MockRequest(request.method, target, headers, text)
         )
-        if isinstance(reply, Held):
+        if isinstance(reply, LateRequest):
             self.trader.held.append(reply)
             raise requests.Timeout
         response = requests.Response()

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from fixsafe.sim import records
-from fixsafe.sim.rest import NAMES, Request, RestVenue
-from fixsafe.sim.rest.dialect import DAY, HOUR
+from fixsafe.sim.rest import NAMES, MockRequest, RestVenue
+from fixsafe.sim.rest.api import DAY
 from tests.sim.rest.harness import Trader, ccxt, trader
 
 
@@ -45,7 +45,7 @@ def test_binance_keeps_the_id_of_a_reduced_order_only_if_it_is_sent_again():
 
 
 @pytest.mark.parametrize(
-    ("name", "kept"), [("binance-usdm", 3 * DAY), ("okx", 2 * HOUR), ("bybit", DAY)]
+    ("name", "kept"), [("binance-usdm", 3 * DAY), ("okx", 7200), ("bybit", DAY)]
 )
 def test_an_order_canceled_without_a_fill_is_forgotten(name, kept):
     t = trader(name)
@@ -150,7 +150,9 @@ def test_an_order_placed_over_fix_is_found_over_rest():
     now = t.now.utc
     book.handle(
         now,
-        records.Request("D", "by-fix", "BTCUSDT", terms.side, now, terms, None, None, None, False),
+        records.OrderRequest(
+            "D", "by-fix", "BTCUSDT", terms.side, now, terms, None, None, None, False
+        ),
     )
     assert (t.find("by-fix")["filled"], len(t.ex.fetch_my_trades(t.symbol))) == (2, 1)
 
@@ -169,7 +171,7 @@ def test_faults_count_their_own_kind_of_request():
 
 
 def as_sent(received):
-    return Request(received.method, received.target, received.headers, received.body)
+    return MockRequest(received.method, received.target, received.headers, received.body)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,23 +1,16 @@
 """One file for each venue's paths, shapes and codes."""
 
-from fixsafe.sim.rest.dialect import Dialect
-from fixsafe.sim.rest.dialects.alpaca import Alpaca
-from fixsafe.sim.rest.dialects.binance_spot import BinanceSpot
-from fixsafe.sim.rest.dialects.binance_usdm import BinanceUsdm
-from fixsafe.sim.rest.dialects.bybit import Bybit
-from fixsafe.sim.rest.dialects.coinbase import Coinbase
-from fixsafe.sim.rest.dialects.hyperliquid import Hyperliquid
-from fixsafe.sim.rest.dialects.kraken import Kraken
-from fixsafe.sim.rest.dialects.okx import Okx
+from fixsafe.sim.rest.api import RestApi
+from fixsafe.sim.rest.dialects import alpaca, binance, bybit, coinbase, hyperliquid, kraken, okx
 
-DIALECTS: dict[str, type[Dialect]] = {
-    "alpaca": Alpaca,
-    "binance-spot": BinanceSpot,
-    "binance-usdm": BinanceUsdm,
-    "bybit": Bybit,
-    "coinbase-advanced": Coinbase,
-    "hyperliquid": Hyperliquid,
-    "kraken-spot": Kraken,
-    "okx": Okx,
+DIALECTS: dict[str, type[RestApi]] = {
+    "alpaca": alpaca.AlpacaApi,
+    "binance-spot": binance.BinanceSpotApi,
+    "binance-usdm": binance.BinanceUsdmApi,
+    "bybit": bybit.BybitApi,
+    "coinbase-advanced": coinbase.CoinbaseApi,
+    "hyperliquid": hyperliquid.HyperliquidApi,
+    "kraken-spot": kraken.KrakenApi,
+    "okx": okx.OkxApi,
 }
 NAMES = tuple(DIALECTS)

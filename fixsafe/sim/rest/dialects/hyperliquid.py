@@ -6,25 +6,13 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, ClassVar
 
-from fixsafe.sim.records import ZERO, Order, Side, Terms
-from fixsafe.sim.rest.dialect import (
-    CASH,
-    DAY,
-    Call,
-    Dialect,
-    Endpoints,
-    Json,
-    Refusal,
-    Unique,
-    Why,
-    fixed,
-    millis,
-    window,
-)
-from fixsafe.sim.rest.messages import Kind, Received, Request
-from fixsafe.sim.rest_book import RestBook
+from fixsafe.sim.records import ZERO, Side, SimOrder, Terms
+from fixsafe.sim.rest.api import DAY, ApiCall, ApiError, Endpoints, Json, RestApi, millis
+from fixsafe.sim.rest.messages import MockRequest, Received
 
 WALLET = "0x7e5f4552091a69125d5dfcb7b8c2659029395bdf"  # of the private key 1, which is no secret
+API_WALLET = "0x2b5ad5c4795c026514f8317c7a215e218dccd6cf"  # of the key 2; it signs for WALLET
+SUB_ACCOUNT = "0x" + "5b" * 20  # of WALLET. The book is its own if `walletAddress` says so.
 HISTORY_KEPT = 2000
 NONCES_KEPT = 100
 _TIFS = {"Gtc": "gtc", "Alo": "gtc", "Ioc": "ioc"}
@@ -32,38 +20,37 @@ _OF_ONE_ORDER = "order"  # in place of a code: the error stands in the list of s
 _DONE = {"status": "ok", "response": {"type": "default"}}
 
 
-class Hyperliquid(Dialect):
+class HyperliquidApi(RestApi):
     symbol, market = "BTC/USDC:USDC", "BTC"
     price_tick = Decimal("0.01")  # five significant figures, at a price of 100
     credentials: Mapping[str, str] = {"walletAddress": WALLET, "privateKey": f"0x{1:064x}"}
     id_format = r"0x[0-9a-fA-F]{32}"
+    id_fields = ("o", "cloid")
+    statuses = ("open", "open", "filled", "canceled")
+    tag = "approveBuilderFee|setReferrer|builder(?=': {)"
     unique = "never"  # not stated
     errors: ClassVar = {
-        Why.BAD_KEY: (200, "err", "User or API Wallet does not exist."),
-        Why.BAD_REQUEST: (422, "text", "Failed to deserialize the JSON body into the target type"),
-        Why.BAD_ID: (422, "text", "Failed to deserialize the JSON body into the target type"),
-        Why.EXPIRED: (200, "err", "Action already expired"),
-        Why.DUPLICATE: (200, _OF_ONE_ORDER, "Duplicate cloid. asset=0"),
-        Why.NO_FUNDS: (200, _OF_ONE_ORDER, "Insufficient margin to place order. asset=0"),
-        Why.WOULD_CROSS: (
+        "bad_key": (200, "err", "User or API Wallet does not exist."),
+        "bad_request": (422, "text", "Failed to deserialize the JSON body into the target type"),
+        "bad_id": (422, "text", "Failed to deserialize the JSON body into the target type"),
+        "expired": (200, "err", "Action already expired"),
+        "duplicate": (200, _OF_ONE_ORDER, "Duplicate cloid. asset=0"),
+        "no_funds": (200, _OF_ONE_ORDER, "Insufficient margin to place order. asset=0"),
+        "would_cross": (
             200,
             _OF_ONE_ORDER,
             "Post only order would have immediately matched, bbo was 100. asset=0",
         ),
-        Why.NOT_OPEN: (
+        "not_open": (
             200,
             _OF_ONE_ORDER,
             "Order was never placed, already canceled, or filled. asset=0",
         ),
-        Why.RATE_LIMIT: (429, "text", "Too many requests"),
-        Why.OUTCOME_UNKNOWN: (500, "error", "Internal error"),
+        "rate_limit": (429, "text", "Too many requests"),
+        "outcome_unknown": (500, "error", "Internal error"),
     }
 
-    def __init__(self, book: RestBook, unique: Unique | None, id_memory: float) -> None:
-        super().__init__(book, unique, id_memory)
-        self._nonces: list[int] = []  # the highest, in rising order
-
-    def address(self, request: Request, args: Mapping[str, Any]) -> str:
+    def address(self, request: MockRequest, args: Mapping[str, Any]) -> str:
         return f"{request.method} {request.path} {_action(args).get('type', args.get('type'))}"
 
     def endpoints(self) -> Endpoints:
@@ -71,54 +58,51 @@ class Hyperliquid(Dialect):
         spot: Json = {"tokens": [{"name": "USDC", "index": 0, "weiDecimals": 8}], "universe": []}
         price = self.book.reference_price
         return {
-            "POST /info metaAndAssetCtxs": fixed([meta, [{"markPx": price, "midPx": price}]]),
-            "POST /info spotMeta": fixed(spot),
-            "POST /info spotMetaAndAssetCtxs": fixed([spot, []]),
-            "POST /info perpDexs": fixed([None]),
-            "POST /info allMids": fixed({self.market: price}),
-            "POST /info userAbstraction": fixed("default", Kind.OTHER),
-            "POST /exchange (approveBuilderFee|setReferrer|noop)": fixed(_DONE, Kind.OTHER),
-            "POST /exchange order": (Kind.CREATE, self._create),
-            "POST /exchange cancel(ByCloid)?": (Kind.CANCEL, self._cancel),
-            "POST /exchange batchModify": (Kind.AMEND, self._modify),
-            "POST /info orderStatus": (Kind.LOOKUP, self._status),
-            "POST /info (frontendOpenOrders|openOrders)": (Kind.LOOKUP, self._open_orders),
+            "POST /info metaAndAssetCtxs": ("markets", [meta, [{"markPx": price, "midPx": price}]]),
+            "POST /info spotMeta": ("markets", spot),
+            "POST /info spotMetaAndAssetCtxs": ("markets", [spot, []]),
+            "POST /info perpDexs": ("markets", [None]),
+            "POST /info allMids": ("markets", {self.market: price}),
+            "POST /info userRole": ("position", _role),
+            "POST /info exchangeStatus": ("lookup", _exchange_status),
+            "POST /info userAbstraction": ("other", "default"),
+            "POST /exchange (approveBuilderFee|setReferrer|noop)": ("other", _DONE),
+            "POST /exchange order": ("create", self._create),
+            "POST /exchange cancel(ByCloid)?": ("cancel", self._cancel),
+            "POST /exchange batchModify": ("amend", self._modify),
+            "POST /info orderStatus": ("lookup", self._status),
+            "POST /info (frontendOpenOrders|openOrders)": ("lookup", self._open_orders),
             "POST /info historicalOrders": (
-                Kind.LOOKUP,
-                lambda call: [self._show(order) for order in self._history(call)],
+                "lookup",
+                lambda call: [*map(self.show, self._history(call))],
             ),
-            "POST /info userFills(ByTime)?": (Kind.FILLS, self._fills),
-            "POST /info clearinghouseState": (Kind.POSITION, self._state),
+            "POST /info userFills(ByTime)?": ("fills", self._fills),
+            "POST /info clearinghouseState": ("position", self._state),
         }
 
     def is_authentic(self, request: Received) -> bool:
-        return request.path == "/info" or "signature" in request.args
+        account = f"0x{(request.args.get('vaultAddress') or WALLET).removeprefix('0x')}"
+        return request.path == "/info" or ("signature" in request.args and self._is_ours(account))
 
-    def has_expired(self, call: Call) -> bool:
+    def has_expired(self, call: ApiCall) -> bool:
         """This spends the nonce, so a `noop` with the same one kills a request that is late."""
         if call.request.path == "/info":
             return False
         nonce = int(call.args["nonce"])
-        too_low = len(self._nonces) == NONCES_KEPT and nonce < self._nonces[0]
-        if too_low or nonce in self._nonces or not -DAY < call.now - nonce / 1000 < 2 * DAY:
-            raise Refusal((200, "err", f"Invalid nonce: {nonce}"))
-        self._nonces = sorted([*self._nonces, nonce])[-NONCES_KEPT:]
+        too_low = len(self.nonces) == NONCES_KEPT and nonce < self.nonces[0]
+        if too_low or nonce in self.nonces or not -DAY < call.now - nonce / 1000 < 2 * DAY:
+            raise ApiError((200, "err", f"Invalid nonce: {nonce}"))
+        self.nonces = sorted([*self.nonces, nonce])[-NONCES_KEPT:]
         return millis(call.now) > float(call.args.get("expiresAfter") or math.inf)
 
     def error_body(self, code: int | str, text: str, request: Received) -> object:
         if code == _OF_ONE_ORDER:
-            return _ok("cancel" if request.kind is Kind.CANCEL else "order", {"error": text})
+            return _ok("cancel" if request.kind == "cancel" else "order", {"error": text})
         return {"err": {"status": "err", "response": text}, "error": {"error": text}}.get(
             str(code), text
         )
 
-    def tags(self, request: Received) -> list[str]:
-        action = _action(request.args)
-        if action.get("type") in ("approveBuilderFee", "setReferrer"):
-            return [action["type"]]
-        return ["builder"] if "builder" in action else []
-
-    def _create(self, call: Call) -> Json:
+    def _create(self, call: ApiCall) -> Json:
         (fields,) = call.args["action"]["orders"]
         return self._place(call.now, fields, fields["t"]["limit"]["tif"] == "Alo")
 
@@ -140,52 +124,64 @@ class Hyperliquid(Dialect):
                 "order", {"filled": ids | {"totalSz": order.filled_qty, "avgPx": order.avg_price}}
             )
         text = "Order could not immediately match against any resting orders. asset=0"
-        raise Refusal((200, _OF_ONE_ORDER, text))
+        raise ApiError((200, _OF_ONE_ORDER, text))
 
-    def _cancel(self, call: Call) -> Json:
+    def _cancel(self, call: ApiCall) -> Json:
         (fields,) = call.args["action"]["cancels"]
-        self.cancel(call.now, self.working(call, fields.get("o"), fields.get("cloid")))
+        self.cancel(call, self.working(call, (fields.get("o"), fields.get("cloid"))))
         return _ok("cancel", "success")
 
-    def _modify(self, call: Call) -> Json:
+    def _modify(self, call: ApiCall) -> Json:
         """A cancel and a post-only order. They are not stated to be atomic, so they are not."""
         (change,) = call.args["action"]["modifies"]
         self._terms(change["order"])  # a malformed request cancels nothing
-        self.cancel(call.now, self.working(call, *self._named(change["oid"])))
+        self.cancel(call, self.working(call, self._named(change["oid"])))
         return self._place(call.now, change["order"], True)
 
     def _named(self, name: int | str) -> tuple[object, object]:
         if isinstance(name, int):
             return name, None
         if not re.fullmatch(self.id_format, name):
-            raise Refusal(Why.BAD_ID)
+            raise ApiError("bad_id")
         return None, name
 
-    def _history(self, call: Call) -> list[Order]:
-        orders = self.search(call) if _is_ours(call) else []
+    def _is_ours(self, address: str) -> bool:
+        """Any other address, an API wallet's too, gets empty answers and no error."""
+        return address.lower() == self.credentials["walletAddress"]
+
+    def _history(self, call: ApiCall) -> list[SimOrder]:
+        orders = self.search(call) if self._is_ours(call.args["user"]) else []
         return [order for rank, order in enumerate(orders) if order.is_open or rank < HISTORY_KEPT]
 
-    def _status(self, call: Call) -> Json:
+    def _status(self, call: ApiCall) -> Json:
         order_id, client_id = self._named(call.args["oid"])
         for order in self._history(call):
             if order.order_id == str(order_id) or order.cl_ord_id == client_id:
-                return {"status": "order", "order": self._show(order)}
+                shown = self.show(order)
+                if order.is_open:  # it is as old as the status
+                    shown["order"]["sz"] = order.terms.qty
+                return {"status": "order", "order": shown}
         return {"status": "unknownOid"}
 
-    def _open_orders(self, call: Call) -> list[Json]:
-        return [self._show(order)["order"] for order in self._history(call) if order.is_open]
+    def _open_orders(self, call: ApiCall) -> list[Json]:
+        return [self.show(order)["order"] for order in self._history(call) if order.is_open]
 
-    def _fills(self, call: Call) -> list[Json]:
-        trades = self.trades(*window(call.args, "startTime", "endTime")) if _is_ours(call) else []
+    def _fills(self, call: ApiCall) -> list[Json]:
+        trades = (
+            self.trades(call, *call.span("startTime", "endTime"))
+            if self._is_ours(call.args["user"])
+            else []
+        )
+        trades = trades[::-1] if "startTime" in call.args else trades
         return [
             {
                 "coin": self.market,
-                "px": trade.fill.price,
-                "sz": trade.fill.qty,
+                "px": trade.price,
+                "sz": trade.qty,
                 "side": _side(trade.side),
                 "time": millis(trade.at),
                 "oid": int(trade.order_id),
-                "tid": int(trade.fill.exec_id),
+                "tid": int(trade.id),
                 "crossed": True,
                 "fee": "0",
                 "feeToken": "USDC",
@@ -193,8 +189,11 @@ class Hyperliquid(Dialect):
             for trade in trades[:HISTORY_KEPT]
         ]
 
-    def _state(self, call: Call) -> Json:
-        size, price = self.book.position if _is_ours(call) else ZERO, self.book.reference_price
+    def _state(self, call: ApiCall) -> Json:
+        size, price = (
+            self.book.position if self._is_ours(call.args["user"]) else ZERO,
+            self.book.reference_price,
+        )
         position = {
             "coin": self.market,
             "szi": size,
@@ -207,13 +206,13 @@ class Hyperliquid(Dialect):
         return {
             "assetPositions": [{"type": "oneWay", "position": position}] if size else [],
             "marginSummary": {
-                "accountValue": CASH if _is_ours(call) else ZERO,
+                "accountValue": self.cash if self._is_ours(call.args["user"]) else ZERO,
                 "totalMarginUsed": position["marginUsed"],
             },
             "time": millis(call.now),
         }
 
-    def _show(self, order: Order) -> Json:
+    def show(self, order: SimOrder) -> Json:
         fields = {
             "coin": self.market,
             "side": _side(order.terms.side),
@@ -226,7 +225,7 @@ class Hyperliquid(Dialect):
             "orderType": "Limit",
             "tif": order.terms.tif.title(),
         }
-        status = "open" if order.is_open else order.state
+        status = self.status(order)
         return {"order": fields, "status": status, "statusTimestamp": millis(order.changed_at)}
 
 
@@ -235,9 +234,18 @@ def _action(args: Mapping[str, Any]) -> Json:
     return action if isinstance(action, dict) else {}
 
 
-def _is_ours(call: Call) -> bool:
-    """Any other address, an API wallet's too, gets empty answers and no error."""
-    return str(call.args["user"]).lower() == WALLET
+def _role(call: ApiCall) -> Json:
+    roles: dict[str, Json] = {
+        WALLET: {"role": "user"},
+        API_WALLET: {"role": "agent", "data": {"user": WALLET}},
+        SUB_ACCOUNT: {"role": "subAccount", "data": {"master": WALLET}},
+    }
+    return roles.get(call.args["user"].lower(), {"role": "missing"})
+
+
+def _exchange_status(call: ApiCall) -> Json:
+    """The time of the last block that this server has applied."""
+    return {"specialStatuses": None, "time": millis(max(0, min(call.now, call.horizon)))}
 
 
 def _side(side: Side) -> str:

@@ -20,7 +20,7 @@ _SETTINGS = {
 }
 
 
-def fix_welcome(rules: Rules, host: str, port: int, lookup: "RestServer | None") -> list[str]:
+def fix_banner(rules: Rules, host: str, port: int, lookup: "RestServer | None") -> list[str]:
     first = f"Simulated venue {rules.venue or rules.comp_id} listening on {host}:{port}"
     if rules.venue is None:
         return [first]
@@ -41,7 +41,7 @@ def fix_welcome(rules: Rules, host: str, port: int, lookup: "RestServer | None")
     return [first, *_instructions(rules.symbol, table, exports)]
 
 
-def rest_welcome(server: "RestServer") -> list[str]:
+def rest_banner(server: "RestServer") -> list[str]:
     venue = server.venue
     settings = {"profile": f"{venue.name}-rest", "url": server.url}
     return [

@@ -1,7 +1,7 @@
-"""The venue's doings in plain words. Clients' text is in them as it came."""
+"""The lines that `fixsafe sim` prints. Clients' text is in them as it came."""
 
-from fixsafe.sim.faults import Fault, FaultKind
-from fixsafe.sim.records import Answer, CancelReject, Event, Reply, Terms
+from fixsafe.sim.faults import FaultKind, FixFault
+from fixsafe.sim.records import OrderCancelReject, RawReply, Reply, SimExecType, Terms
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 
@@ -26,15 +26,15 @@ def describe_terms(terms: Terms) -> str:
     return f"{terms.side} {terms.qty:f} {terms.symbol} at {price}{stop}"
 
 
-def describe_fault(fault: Fault, message: Message) -> str:
+def describe_fault(fault: FixFault, message: Message) -> str:
     what = _FAULTS[fault.kind].format(
         delay=fault.delay, acted="acted on" if fault.acted else "dropped"
     )
     return f"fault {fault.kind}: {_name(message.type)} {message.get(tags.CL_ORD_ID)} {what}"
 
 
-def describe_reply(reply: Reply | Answer) -> str:
-    if isinstance(reply, Answer):
+def describe_reply(reply: Reply | RawReply) -> str:
+    if isinstance(reply, RawReply):
         words = reply.fields.get(tags.TEXT) or f"answered with 35={reply.msg_type}"
         return f"{_name(reply.request.msg_type)} {reply.request.cl_ord_id}: {words}"
     order, request = reply.order, reply.request
@@ -44,17 +44,17 @@ def describe_reply(reply: Reply | Answer) -> str:
     else:
         resent = " (97=Y)" if request.poss_resend else ""
         subject = f"{_name(request.msg_type)} {request.cl_ord_id}{resent}"
-    if isinstance(reply, CancelReject) or reply.event is Event.REFUSED:
-        return f"{subject} refused: {reply.text}"
+    if isinstance(reply, OrderCancelReject) or reply.event is SimExecType.REJECTED:
+        return f"{subject} rejected: {reply.text}"
     if order is None:
         return f"{subject}: unknown order"
     if reply.fill is not None:
         fill = f"{reply.event.name.lower()} of {reply.fill.qty:f} at {reply.fill.price:f}"
         return f"{subject}: {fill}, {order.leaves_qty:f} left"
     match reply.event:
-        case Event.NEW | Event.REPLACED:
+        case SimExecType.NEW | SimExecType.REPLACED:
             return f"{subject} accepted: {describe_terms(order.terms)}"
-        case Event.STATUS:
+        case SimExecType.STATUS:
             return f"{subject}: the order is {order.state}"
         case _:
             return f"{subject}: {reply.event.name.lower().replace('_', ' ')}"
