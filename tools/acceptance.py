@@ -18,7 +18,7 @@ import click
 
 from fixsafe.config.dictionaries import BUILT_IN, load_dictionary
 from fixsafe.instant import Instant
-from fixsafe.session import Delivered, History, Numbers, Role, Session, Settings, Transmit
+from fixsafe.session import Delivered, MessageStore, Role, SeqNums, Session, Settings, Transmit
 from fixsafe.wire import msg_types, tags
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.framing import Framer
@@ -62,8 +62,8 @@ class Acceptor:
         self.connections: dict[str, Connection] = {}
         self._settings = settings
         self._header_tags = dictionary.header_tags
-        self._numbers = Numbers()
-        self._history = History()
+        self._numbers = SeqNums()
+        self._history = MessageStore()
 
     def connect(self, name: str) -> None:
         session = Session(
@@ -86,12 +86,12 @@ class Acceptor:
 
     def wait(self, connection: Connection) -> Message | None:
         """Run the clock to the next message, or to the disconnection, which gives None."""
-        limit = self.now.steady + WAIT_SECONDS_MAX
+        limit = self.now.monotonic + WAIT_SECONDS_MAX
         while not connection.output and not connection.closed:
-            steady = max(self.now.steady, connection.session.deadline)
-            if steady > limit:
+            monotonic = max(self.now.monotonic, connection.session.deadline)
+            if monotonic > limit:
                 raise Mismatch(f"nothing happened in {WAIT_SECONDS_MAX} s")
-            self.now = Instant(steady, START_UTC + steady)
+            self.now = Instant(monotonic, START_UTC + monotonic)
             connection.session.tick(self.now)
             self._drain(connection)
         return connection.output.popleft() if connection.output else None

@@ -1,128 +1,125 @@
 """Runs fixsafe and QuickFIX side by side, interleaved, against one acknowledging acceptor.
 
-python -m tools.benchmark
+Name measurements to run only those. A ratio is shown if both of its sides were measured:
+
+python -m tools.benchmark counter quickfix --runs 1
 """
 
 import os
 import platform
 import statistics
-import subprocess
-import time
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from tools.bench import floors
-from tools.bench.site import fresh_site, measure
-
-IN_FLIGHT = 256
+from tools.bench.measurements import IN_FLIGHT, MEASUREMENTS, Sizes
+from tools.bench.slow_disk import DELAY_US
 
 
-def peer(site, count, in_flight, mode):
-    return measure("tools.bench.peer", site.folder, site.venue_port, count, in_flight, mode)
+class Row(NamedTuple):
+    title: str
+    figure: str  # a measurement's name, and one kind of its figures
+    against: tuple[str, str] | None = None  # another figure, and what to call it
+    form: str = ",.0f"
 
 
-def ours(site, count, in_flight, keys):
-    return measure("tools.bench.workloads", "in_process", site.config, count, in_flight, keys)
+def on_both_disks(title, name, kind):
+    plain = f"{name}: {kind}"
+    slow = Row("  with the delay", f"{name}: slow {kind}", (plain, "the row above"))
+    return [Row(title, plain), slow]
 
 
-def over_http(site, count, workload):
-    with site.daemon():
-        site.await_ok("/readyz")
-        return measure("tools.bench.workloads", workload, site.config, count)
-
-
-def start_and_idle(site):
-    began = time.perf_counter()
-    with site.daemon() as daemon:
-        seconds = time.perf_counter() - began
-        site.await_ok("/readyz")
-        time.sleep(1)
-        kibibytes = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(daemon.pid)]))
-    return seconds, kibibytes * 1024 / 1e6
-
-
-def one_round(folder, many):
-    few = max(many // 20, 10)
-    figures = {}
-    for name, run, count, *arguments in (
-        ("unsynced", peer, many, IN_FLIGHT, "unsynced"),
-        ("counter", ours, many, IN_FLIGHT, "counter"),
-        ("random", ours, many, IN_FLIGHT, "random"),
-        ("batches", over_http, many, "batches"),
-        ("synced", peer, few, IN_FLIGHT, "synced"),
-        ("synced one", peer, few, 1, "synced"),
-        ("one", ours, few, 1, "counter"),
-        ("unsynced one", peer, few, 1, "unsynced"),
-        ("http", over_http, few, "plain_http"),
-        ("client", over_http, few, "python_client"),
-    ):
-        with fresh_site(folder) as site:
-            result = run(site, count, *arguments)
-            site.expect_orders(count)
-        figures |= {(name, kind): value for kind, value in result.items()}
-    with fresh_site(folder) as site:
-        figures["sync"] = floors.sync_microseconds(site)
-        figures["acceptor"] = floors.acceptor_rate(site, many, IN_FLIGHT)
-    with fresh_site(folder) as site:
-        figures["start"], figures["memory"] = start_and_idle(site)
-    return figures
+def tables(sizes):
+    peer, floor = ("quickfix: rate", "QuickFIX with its FileStore"), ("floor: median", "the floor")
+    deep, last = f"{sizes.slow_in_flight:,} in flight", f"Replace {sizes.replaces:,}"
+    return {
+        f"Acknowledged orders a second, {IN_FLIGHT} in flight": [
+            Row("QuickFIX with its FileStore", "quickfix: rate"),
+            Row("Gateway.open, counter keys", "counter: rate", peer),
+            Row("Gateway.open, random keys", "random: rate", peer),
+            Row("HTTP, batches of 1,000", "batches: rate", peer),
+            Row("QuickFIX, unsynced: in memory, one message", "quickfix-unsynced: rate"),
+            Row("QuickFIX, synced for each message", "quickfix-synced: rate"),
+            Row("The acceptor alone", "acceptor: rate"),
+        ],
+        "Round trip in microseconds, one in flight": [
+            Row("The disk's own sync", "floor: sync"),
+            Row("Two LMDB commits", "floor: commits"),
+            Row("QuickFIX, unsynced", "floor: peer"),
+            Row("The floor, which is the sum of those two", "floor: median"),
+            Row("Gateway.open: median", "one: median", floor),
+            Row("Gateway.open: p99", "one: p99"),
+            Row("HTTP, PUT with wait=ack: median", "http: median", floor),
+            Row("HTTP, PUT with wait=ack: p99", "http: p99"),
+            Row("Client, place then wait: median", "client: median", floor),
+            Row("Client, place then wait: p99", "client: p99"),
+            Row("QuickFIX with its FileStore", "quickfix-one: median"),
+            Row("QuickFIX, synced for each message", "quickfix-synced-one: median"),
+        ],
+        f"With each sync delayed by {DELAY_US / 1000:g} ms; /healthz in microseconds": [
+            *on_both_disks(f"Gateway.open, {deep}: orders/s", "slow", "rate"),
+            *on_both_disks(f"HTTP batches, {deep}: orders/s", "slow-batches", "rate"),
+            *on_both_disks("/healthz meanwhile: median", "slow-batches", "healthz median"),
+            *on_both_disks("/healthz meanwhile: p99", "slow-batches", "healthz p99"),
+            *on_both_disks("HTTP, one in flight: orders/s", "slow-http", "rate"),
+            *on_both_disks("/healthz meanwhile: median", "slow-http", "healthz median"),
+            *on_both_disks("/healthz meanwhile: p99", "slow-http", "healthz p99"),
+        ],
+        "Replaces of one order, by HTTP with wait=ack": [
+            Row("The first: microseconds", "replaces: first"),
+            Row(f"{last}: microseconds", "replaces: last", ("replaces: first", "the first")),
+            Row("The first: bytes of the reply", "replaces: first bytes"),
+            Row(f"{last}: bytes", "replaces: last bytes", ("replaces: first bytes", "the first")),
+        ],
+        "Size": [
+            Row("Bytes on disk for a filled order", "disk: bytes"),
+            Row("Seconds from the daemon's start to /healthz", "start: seconds", form=".2f"),
+            Row("MB of its memory when idle", "start: megabytes"),
+        ],
+    }
 
 
 def spread(samples, form):
     median, low, high = (format(pick(samples), form) for pick in (statistics.median, min, max))
-    return f"{median} ({low} to {high})"
+    return f"{median} ({low} to {high})" if len(samples) > 1 else median
 
 
-def report(samples):
-    def row(title, figure, baseline=None, form=",.0f"):
-        line = f"  {title:<44}{spread(samples[figure], form):<30}"
-        if baseline:
-            pairs = zip(samples[figure], samples[baseline], strict=True)
-            ratios = spread([one / other for one, other in pairs], ".2f")
-            line += f"{ratios} times {baseline[0].split()[0]}"
-        click.echo(line.rstrip())
-
-    click.echo(f"Acknowledged orders a second, {IN_FLIGHT} in flight")
-    row("QuickFIX, unsynced", ("unsynced", "rate"))
-    row("QuickFIX, synced", ("synced", "rate"))
-    row("Gateway.open, counter keys", ("counter", "rate"), ("unsynced", "rate"))
-    row("Gateway.open, random keys", ("random", "rate"), ("unsynced", "rate"))
-    row("HTTP, batches of 1,000", ("batches", "rate"), ("unsynced", "rate"))
-    row("The acceptor alone", "acceptor")
-    click.echo("Round trip in microseconds, one in flight")
-    row("QuickFIX, unsynced: median", ("unsynced one", "median"))
-    row("QuickFIX, synced: median", ("synced one", "median"))
-    row("Gateway.open: median", ("one", "median"), ("synced one", "median"))
-    row("Gateway.open: p99", ("one", "p99"))
-    for title, name in (("HTTP, PUT with wait=ack", "http"), ("Client, place then wait", "client")):
-        row(f"{title}: median", (name, "median"))
-        row(f"{title}: p99", (name, "p99"))
-    row("The disk's own sync", "sync")
-    click.echo("The daemon")
-    row("Seconds from its start to /healthz", "start", form=".2f")
-    row("MB of memory when idle", "memory")
+def line(row, samples):
+    text = f"  {row.title:<46}{spread(samples[row.figure], row.form):<32}"
+    if row.against and row.against[0] in samples:
+        pairs = zip(samples[row.figure], samples[row.against[0]], strict=True)
+        text += f"{spread([one / other for one, other in pairs], '.2f')} times {row.against[1]}"
+    return text.rstrip()
 
 
-@click.command(help=__doc__)
+@click.command(help=__doc__, epilog=f"\b\nMeasurements:\n{chr(10).join(MEASUREMENTS)}")
+@click.argument(
+    "names", nargs=-1, type=click.Choice(list(MEASUREMENTS)), metavar="[MEASUREMENT]..."
+)
 @click.option("--orders", type=click.IntRange(1), default=50_000, show_default=True)
 @click.option("--runs", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--replaces", type=click.IntRange(1), default=5000, show_default=True)
+@click.option("--slow-in-flight", type=click.IntRange(1, 20_000), default=2000, show_default=True)
 @click.option(
     "--folder",
     type=click.Path(exists=True, file_okay=False, writable=True, path_type=Path),
     default=".",
     help="A folder on the disk to measure; by default this one, as /tmp may be in memory.",
 )
-def main(orders, runs, folder):
+def main(names, orders, runs, replaces, slow_in_flight, folder):
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     click.echo(f"{machine}, Python {platform.python_version()}")
     click.echo(f"The median of {runs} runs of {orders:,} orders, and their range\n")
-    samples = defaultdict(list)
+    sizes, samples = Sizes(folder, orders, replaces, slow_in_flight), defaultdict(list)
     for _ in range(runs):
-        for name, value in one_round(folder, orders).items():
-            samples[name].append(value)
-    report(samples)
+        for name in dict.fromkeys(names or MEASUREMENTS):
+            for kind, value in MEASUREMENTS[name](sizes).items():
+                samples[f"{name}: {kind}"].append(value)
+    for heading, rows in tables(sizes).items():
+        if lines := [line(row, samples) for row in rows if row.figure in samples]:
+            click.echo("\n".join([heading, *lines]))
 
 
 if __name__ == "__main__":

@@ -22,8 +22,9 @@ from fixsafe.api.server import serve
 from fixsafe.cli._log import BackgroundLog
 from fixsafe.config.loading import load_config
 from fixsafe.config.token import read_token
-from tools.bench.site import ORDER, PATIENCE, fresh_site
-from tools.benchmark import IN_FLIGHT
+from tools.bench.measurements import IN_FLIGHT
+from tools.bench.site import ORDER, fresh_site
+from tools.bench.workloads import await_ready
 
 CASES = ("none", "webhook", "command", "event reader", "scraper", "log")
 STALLED_REQUESTS = {"event reader": ("/v1/events", 1), "scraper": ("/metrics", 5)}
@@ -80,9 +81,7 @@ async def run(case: str, path: Path, count: int, stack: ExitStack) -> tuple[floa
 
     config = load_config(path)
     async with serve(config) as gateway:
-        async with asyncio.timeout(PATIENCE):
-            while (await gateway.sessions())[0].state != "ready":
-                await asyncio.sleep(0.01)
+        await await_ready(gateway)
         cpu, clock = time.process_time(), time.perf_counter()
         stall(case, config.api.port, read_token(config), stack)
         await gateway.halt("to raise an alert")
@@ -93,11 +92,10 @@ async def run(case: str, path: Path, count: int, stack: ExitStack) -> tuple[floa
 
 
 def measure(case: str, folder: Path, count: int) -> tuple[float, float]:
-    with fresh_site(folder) as site, ExitStack() as stack:
-        path = site.config
-        path.write_text(path.read_text() + alerts_table(case, stack))
+    with ExitStack() as stack:
+        site = stack.enter_context(fresh_site(folder, settings=alerts_table(case, stack)))
         log_to(full_pipe(stack) if case == "log" else os.open(os.devnull, os.O_WRONLY), stack)
-        return asyncio.run(run(case, path, count, stack))
+        return asyncio.run(run(case, site.config, count, stack))
 
 
 @click.command(help=__doc__)

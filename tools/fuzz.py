@@ -21,7 +21,7 @@ import click
 
 from fixsafe import session as fix
 from fixsafe.config.dictionaries import load_dictionary
-from fixsafe.errors import InvalidRequest, WrongState
+from fixsafe.errors import Halted, InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders.views import to_json
 from fixsafe.replay.export import json_pieces
@@ -165,7 +165,7 @@ def fuzz_wire(case: Case) -> None:
 
 
 def fuzz_session(case: Case) -> None:
-    chance, now, numbers = case.chance, Instant(0, NOON), fix.Numbers()
+    chance, now, numbers = case.chance, Instant(0, NOON), fix.SeqNums()
     settings = fix.Settings(
         chance.choice(list(fix.Role)),
         VERSIONS[case.profile],
@@ -174,7 +174,7 @@ def fuzz_session(case: Case) -> None:
         next_expected=chance.random() < 0.3,
         strict=chance.choice([None, load_dictionary(case.profile)]),
     )
-    history, last_delivered = chance.choice([None, fix.History()]), 0
+    history, last_delivered = chance.choice([None, fix.MessageStore()]), 0
     for _ in range(4):
         session, framer = fix.Session(settings, numbers, now, history=history), Framer()
         for template in [LOGON, *chance.choices(ADMIN + ANSWERS, k=20)]:
@@ -186,9 +186,9 @@ def fuzz_session(case: Case) -> None:
             if session.logged_on and chance.random() < 0.2:
                 session.send("D", "11=A\x01", now)
             pause = chance.choice([0, 0, 0, 1, 11, 40])
-            now = Instant(now.steady + pause, now.utc + pause)
+            now = Instant(now.monotonic + pause, now.utc + pause)
             session.tick(now)
-            assert session.deadline > now.steady, "the session spins"
+            assert session.deadline > now.monotonic, "the session spins"
             for event in session.take():
                 if isinstance(event, fix.Transmit):
                     sent = parse(event.data)
@@ -204,7 +204,7 @@ def fuzz_session(case: Case) -> None:
 
 
 def fuzz_route(case: Case) -> None:
-    """The rig itself checks after each turn that the store and the memory agree."""
+    """After each turn, the rig checks that no bug was caught, and that store and memory agree."""
     chance, rig = case.chance, Rig(case.folder, profile=case.profile)
     try:
         rig.connect()
@@ -213,12 +213,12 @@ def fuzz_route(case: Case) -> None:
             if rig.route.state == "stopped":
                 break
             if not rig.linked:
-                rig.pick_up()
+                rig.accept()
                 template = LOGON
-            data = case.message(template, rig.route.record.numbers.next_in, rig.now.utc)
+            data = case.message(template, rig.route.record.sequence.numbers.next_in, rig.now.utc)
             rig.route.received(case.feed(data), rig.now)
             rig.turn()
-            with suppress(WrongState):
+            with suppress(WrongState, Halted):
                 if (draw := chance.random()) < 0.05:
                     rig.cancel(chance.choice("abc"))
                 elif draw < 0.1:
@@ -229,6 +229,7 @@ def fuzz_route(case: Case) -> None:
                 case.ids += [sent.get(11)] if sent.type in ("F", "G") else []
                 case.test_id = sent.get(112) or sent.get(790) or case.test_id
         assert len([one for one in rig.sent("D") if not one.get(97)]) == 3, "an order left twice"
+        assert all(rig.manager.find(key) == rig.store.reader.by_key(key) for key in "abc")
         rig.restart()
         reader = rig.store.reader
         to_json([reader.events(0), [(rig.order(key), reader.story(key)) for key in "abc"]])
@@ -255,7 +256,7 @@ def fuzz_replay(case: Case) -> None:
     with suppress(InvalidRequest), replay([str(path)]) as result:
         views = Views(result)
         json.loads("".join(json_pieces(views, with_timelines=True)))
-        render_page(views).encode()
+        render_page(result).encode()
 
 
 TARGETS: dict[str, Callable[[Case], None]] = {

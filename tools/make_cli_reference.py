@@ -22,8 +22,9 @@ errors stay text on stderr.
 | --- | --- |
 | 0 | Success |
 | 1 | A negative result: no such order, a rejected order, a wait that ran out, no answer from the \
-gateway within 5 s, or a gateway that failed while running |
-| 2 | A wrong call, configuration or input, or a port or data directory that is in use |
+gateway within 5 s, or a crash. For `run`, also a failure while running, or a port or data \
+directory that is in use. |
+| 2 | A wrong call, configuration or input |
 """
 
 

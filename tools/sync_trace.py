@@ -8,10 +8,7 @@ end before the order's write to the venue begins, and before its HTTP answer's.
 import asyncio
 import os
 import re
-import secrets
 import shutil
-import signal
-import socket
 import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,31 +22,19 @@ import click
 
 from fixsafe import AsyncClient
 from fixsafe.sim import Server
+from tools.launch import PATIENCE, Site, module
 
-COMMAND = [str(Path(sys.executable).with_name("fixsafe"))]
 CALLERS = 4
-PATIENCE = 60
 SYNCS = ("fsync", "fdatasync")
 WRITES = ("write", "writev", "pwrite64", "pwritev", "pwritev2", "sendto", "sendmsg", "sendmmsg")
 STRACE = ["strace", "-f", "-y", "-xx", "-s", "1048576", "-e", ",".join(("openat", *SYNCS, *WRITES))]
 META_BYTES = 2 * min(os.sysconf("SC_PAGESIZE"), 32768)  # the file's first two pages
-CONFIG = """\
-data_dir = "data"
-api.listen = "127.0.0.1:{api_port}"
-[sessions.venue]
-profile = "fix44"
-engine = "{engine}"
-host = "127.0.0.1"
-port = {venue_port}
-tls = false
-sender_comp_id = "CLIENT"
-target_comp_id = "VENUE"
-"""
 
 CALL = re.compile(r"(\w+)\((.*)\) += (\d+)(?:<(.*)>)?")  # only those that succeeded
 DESCRIPTOR = re.compile(r"(\d+)<(.*?)>")
-# What names an order in an HTTP answer, and what names a request on the wire. Both are stored.
-NAME = re.compile(rb"traced-\d{6}|\x0111=\d{18}\x01")
+# A key, as in an HTTP answer; or a ClOrdID, on the wire or as the MessagePack string of an event.
+# The stored messages would not do, as they may be compressed.
+NAME = re.compile(rb"traced-\d{6}|(?:(?<=\x0111=)|(?<=\xb2))\d{18}")
 
 
 class Call(NamedTuple):
@@ -140,29 +125,15 @@ async def trade(client: AsyncClient, numbers: Iterator[int]) -> None:
 
 
 async def trace(
-    folder: Path, orders: int, engine: str = "native", command: Sequence[str] = COMMAND
+    folder: Path, orders: int, engine: str = "native", command: Sequence[str] = ()
 ) -> dict[bytes, str | None]:
     """Place, replace and cancel each order through a traced gateway, and `check` the trace."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        api_port = probe.getsockname()[1]
-    token, config, output = secrets.token_hex(), folder / "fixsafe.toml", folder / "trace"
-    async with Server() as venue, AsyncClient(f"http://127.0.0.1:{api_port}", token) as client:
-        config.write_text(CONFIG.format(api_port=api_port, venue_port=venue.port, engine=engine))
-        with (folder / "gateway.log").open("w") as log:
-            tracer = await asyncio.create_subprocess_exec(
-                *(*STRACE, "-o", output, *command, "run", config),
-                env=os.environ | {"FIXSAFE_TOKEN": token},
-                stderr=log,
-                start_new_session=True,
-            )
-        try:
-            numbers = iter(range(orders))
+    output, numbers = folder / "trace", iter(range(orders))
+    traced = [*STRACE, "-o", output, *(command or module("fixsafe"))]
+    async with Server() as venue:
+        site = Site(folder, venue.port, engine=engine)
+        async with site.async_daemon(traced), AsyncClient(site.url, site.token) as client:
             await asyncio.gather(*(trade(client, numbers) for _ in range(CALLERS)))
-        finally:
-            if tracer.returncode is not None:
-                raise click.ClickException(f"it did not run:\n{Path(log.name).read_text()}")
-            os.killpg(tracer.pid, signal.SIGTERM)  # strace ignores it, and ends with the gateway
-            await tracer.wait()
     with output.open() as lines:
         return check(list(read_calls(lines)))
 
@@ -177,7 +148,7 @@ def main(orders: int, engine: str) -> None:
         found = asyncio.run(trace(Path(folder), orders, engine))
     for name, fault in found.items():
         if fault:
-            click.echo(f"{name.decode().strip(chr(1))} left, but {fault}")
+            click.echo(f"{name.decode()} left, but {fault}")
     # Counted against what was asked for, so that a write that the trace missed is a failure.
     good, expected = list(found.values()).count(None), 4 * orders
     click.echo(f"{good}/{expected} answers, orders, replaces and cancels left after their sync")

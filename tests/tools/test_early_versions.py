@@ -4,7 +4,7 @@ import pytest
 
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.message import split
-from fixsafe.wire.validation import Reason, validate
+from fixsafe.wire.validation import RejectReason, validate
 from tests.session.peer import Peer
 
 XML = """<fix major='4' minor='{}'><header><field name='MsgType' required='Y'/></header><trailer/>
@@ -14,7 +14,7 @@ XML = """<fix major='4' minor='{}'><header><field name='MsgType' required='Y'/><
 </fields></fix>"""
 
 
-@pytest.mark.parametrize(("minor", "reason"), [(0, None), (1, None), (2, Reason.BAD_FORMAT)])
+@pytest.mark.parametrize(("minor", "reason"), [(0, None), (1, None), (2, RejectReason.BAD_FORMAT)])
 def test_char_means_any_text_before_fix_42(minor, reason):
     dictionary = Dictionary.from_xml(XML.format(minor).encode())
     fault = validate(split(b"35=D\x0111=long\x01"), dictionary)

@@ -1,9 +1,8 @@
 import subprocess
-import sys
 
 import pytest
 
-from tools.bench.site import ROOT
+from tools.launch import ROOT, module
 
 
 @pytest.mark.parametrize(
@@ -16,7 +15,7 @@ from tools.bench.site import ROOT
     ],
 )
 def test_a_small_run(tmp_path, command, result):
-    arguments = [sys.executable, "-m", "tools.scale", "--folder", tmp_path, *command.split()]
+    arguments = module("tools.scale", "--folder", tmp_path, *command.split())
     done = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert result in done.stdout

@@ -1,57 +1,64 @@
-"""The first seeds of the deterministic simulation: every combination of the venue's rules."""
+"""The first seeds of the deterministic simulation."""
+
+from collections import Counter
 
 import pytest
 
-from fixsafe.orders import verdicts
-from fixsafe.sim import VENUES
-from tools.simulation.scenario import COMBINATIONS
+from fixsafe.orders.account import Account
+from tools.simulation import scenario
+from tools.simulation.doubts import BY_PERSON
+from tools.simulation.scenario import GENERIC, PROFILES, draw
 from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
 
-@pytest.mark.parametrize("seed", range(len(COMBINATIONS)))
+@pytest.mark.parametrize("seed", range(120))
 def test_the_promises_hold(seed):
     """Replay a failure with: python -m tools.simulation --seed SEED --runs 1"""
-    faults, statuses = simulate(seed)
-    assert faults.total() and statuses.total()
+    assert simulate(seed).faults.total()
 
 
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("venue", VENUES)
-def test_they_hold_on_each_venues_profile(venue, seed):
-    faults, statuses = simulate(seed, venue=venue)
-    assert faults.total() and statuses.total()
+def test_those_seeds_take_every_profile():
+    assert {draw(seed).profile for seed in range(120)} == set(PROFILES)
 
 
-@pytest.mark.parametrize(
-    ("venue", "seed"),
-    [
-        (None, 1764),  # a report that may answer any of several sendings
-        (None, 1943),  # a bust after a cancel that came too late
-        (None, 3683),  # the day ends with a replace in doubt
-        (None, 6812),  # a late, unlabelled reply
-        (None, 7452),  # a late report voids a proof
-        ("binance-spot", 346),  # a person looks before the order arrives
-        ("gemini", 266),
-    ],
-)
-def test_they_hold_in_rare_corners(venue, seed):
-    faults, statuses = simulate(seed, venue=venue)
-    assert faults.total() and statuses.total()
+def test_doubts_end_by_themselves_with_default_settings():
+    scenarios = {seed: draw(seed) for seed in range(200)}
+    seeds = [
+        seed
+        for seed, one in scenarios.items()
+        if one.has_defaults and one.is_generic and one.can_find_filled_orders
+    ]
+    outcomes = [simulate(seed) for seed in seeds[:15]]
+    endings = sum((outcome.doubts for outcome in outcomes), Counter())
+    assert endings["absent, by the control"] > 0
+    assert endings[BY_PERSON] < endings.total() / 2
+    assert sum(outcome.restarts["comparisons of an order in doubt"] for outcome in outcomes) > 0
 
 
-def test_a_seed_replays_exactly():
+def test_most_seeds_use_default_settings_and_a_stated_fact_is_true():
+    scenarios = [draw(seed) for seed in range(2000)]
+    assert sum(one.has_defaults for one in scenarios) > 0.6 * len(scenarios)
+    for one in (one for one in scenarios if one.profile in GENERIC):
+        assert one.facts.get("lookup", one.rules.lookup) == one.rules.lookup
+        assert one.facts.get("unique", one.rules.unique) == one.rules.unique
+        assert one.facts.get("lag", 0) >= one.lag_max
+        assert not (one.facts.get("sequence_proof") and "acts before it counts" in one.faults)
+    drawn = {name for one in scenarios for name in (*one.faults, *one.quirks)}
+    assert drawn >= {*scenario.QUIRKS, *scenario.LOSSY, *scenario.REST_FAULTS}
+
+
+@pytest.mark.parametrize("profile", ["fix44", "binance-spot", "okx-rest"])
+def test_a_seed_replays_exactly(profile):
     journals = []
     for _ in range(2):
-        simulate(3, lambda world: journals.append(list(world.host.store.reader.messages())))
+        simulate(3, profile, lambda world: journals.append([*world.host.store.reader.messages()]))
     assert journals[0] == journals[1] != []
 
 
-def test_it_catches_a_gateway_that_trusts_not_found(monkeypatch):
-    def no_proof_needed(order, request, _attempt, inquiry, venue, now):
-        return verdicts.no_trace(order, request, inquiry, venue, now)
-
-    monkeypatch.setattr(verdicts, "absence", no_proof_needed)
-    with pytest.raises(Violation, match=r"never twice|no false verdict"):
-        for seed in range(len(COMBINATIONS)):
+@pytest.mark.parametrize("method", ["_review", "_on_report"])
+def test_a_bug_that_the_gateway_outlives_fails_the_run(monkeypatch, method):
+    monkeypatch.setattr(Account, method, lambda *_: 1 / 0)
+    with pytest.raises(Violation, match="no crash"):
+        for seed in range(5):
             simulate(seed)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tools import sync_trace
+from tools.launch import ROOT, module
 from tools.sync_trace import Call, check, trace, whole_calls
 
 # The product has no such option, so the test's own child changes how LMDB is opened.
@@ -15,8 +15,8 @@ fixsafe.cli.main()
 
 
 def test_everything_is_synced_before_it_leaves():
-    command = [sys.executable, sync_trace.__file__, "--orders", "20"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = module("tools.sync_trace", "--orders", 20)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.startswith("80/80 ")
 

@@ -10,24 +10,29 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.engine import Engine
-from fixsafe.routes.fix import FixRoute
-from fixsafe.store import store
-from fixsafe.store.tables import Tables
+from fixsafe.orders.account import Account
+from fixsafe.orders.manager import OrderManager
+from fixsafe.routes.fix.route import FixRoute
+from fixsafe.store.index import Index
+from fixsafe.store.store import Store
 from fixsafe.wire.framing import Framer
 from tools.bench import workloads
 from tools.bench.site import fresh_site
 
 PARTS = (
+    (OrderManager, "place", "looking up the key, and making the order"),
+    (Account, "pull", "choosing the order, and giving it a ClOrdID"),
+    (FixRoute, "_work", "encoding it"),
     (Framer, "feed", "framing and parsing the report"),
-    (FixRoute, "received", "session layer, reading the report, updating the order"),
-    (FixRoute, "_work", "choosing, numbering and encoding the order"),
-    (Engine, "end_turn", "summing up the changes"),
-    (store.Store, "commit", "encoding and checksumming the journal"),
-    (store, "write_indexes", "indexes"),
-    (Tables, "write", "LMDB's puts, writes and syncs"),
-    (Driver, "_run_turn", "making the order, and building both answers"),
+    (FixRoute, "received", "the session layer, and reading the report"),
+    (Account, "handle", "updating the order"),
+    (Engine, "prepare", "reviews, and summing up the changes"),
+    (Store, "prepare", "encoding and checksumming the journal"),
+    (Store, "append", "LMDB's puts, writes and syncs"),
+    (Index, "write", "storing the indexes"),
+    (Store, "release", "indexing in memory"),
+    (Engine, "release", "sending, and answering the caller"),
 )
 
 

@@ -7,32 +7,24 @@ from collections import defaultdict
 from contextlib import ExitStack
 
 from fixsafe import Client
-from tools.bench.site import ORDER, fresh_site, measure, own_megabytes, running
-
-RESETS = "reset_on_logon = true\n"  # the acceptor starts each connection at 1
+from tools.bench.measurements import IN_FLIGHT, in_process
+from tools.bench.site import ORDER, RESETS, fresh_site, own_megabytes
+from tools.launch import module
 
 
 def add_orders(site, count, keys):
-    return measure("tools.bench.workloads", "in_process", site.config, count, 256, keys)["rate"]
+    return in_process(site, count, IN_FLIGHT, keys)["rate"]
 
 
 def one_run(site, count):
     began = time.perf_counter()
-    with site.daemon() as daemon:
+    with site.daemon(until="/healthz") as daemon:
         figures = {"seconds to /healthz": time.perf_counter() - began}
-        site.await_ok("/readyz")
+        site.await_ok(daemon, "/readyz")
         figures["MB of its own memory"] = own_megabytes(daemon)
     began = time.perf_counter()
-    with running(
-        "fixsafe",
-        "order",
-        "list",
-        "--config",
-        site.config,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as listing:
-        listing.wait()
+    listing = module("fixsafe", "order", "list", "--config", site.config)
+    subprocess.run(listing, env=site.environment, capture_output=True, check=True)
     figures["seconds for `order list`"] = time.perf_counter() - began
     for keys in ("counter", "random"):
         figures[f"filled orders/s, {keys} keys"] = add_orders(site, count, keys)
@@ -47,7 +39,7 @@ def history(folder, small, runs):
         for site, size in zip(sites, sizes, strict=True):
             for keys in ("counter", "random"):
                 add_orders(site, size // 2, keys)
-        per_order = (sites[1].folder / "data/data.mdb").stat().st_size / sizes[1]
+        per_order = sites[1].bytes_on_disk() / sizes[1]
         samples = defaultdict(lambda: ([], []))
         for _ in range(runs):
             for index, site in enumerate(sites):
@@ -62,9 +54,8 @@ def history(folder, small, runs):
 
 def soak(folder, minutes, rate):
     with fresh_site(folder, "fill") as site, site.daemon() as daemon:
-        site.await_ok("/readyz")
         began, placed, samples = time.monotonic(), 0, []
-        with Client.from_config(site.config) as client:
+        with Client(site.url, site.token) as client:
             while (elapsed := time.monotonic() - began) < 60 * minutes:
                 batch = [{"key": f"soak-{placed + n}", **ORDER} for n in range(rate // 10)]
                 placed += sum(order.created for order in client.place_many(batch))

@@ -7,10 +7,11 @@ from itertools import pairwise
 
 from fixsafe import AsyncClient, Overloaded
 from fixsafe.config.loading import load_config
-from fixsafe.orders.desk import QUEUED_MAX
+from fixsafe.orders.manager import QUEUED_MAX
 from fixsafe.sim import Rules, Server, Venue
 from fixsafe.store.reader import open_reader
-from tools.bench.site import ORDER, fresh_site, own_megabytes, session_table
+from tools.bench.site import ORDER, own_megabytes, scratch
+from tools.launch import PATIENCE, Site
 
 BATCH = 1000
 
@@ -18,13 +19,13 @@ BATCH = 1000
 @asynccontextmanager
 async def against_simulator(folder, names, settings=""):
     async with Server(Venue(Rules(fills="none"), record=False)) as server:
-        with fresh_site(folder) as site:
-            tables = "".join(session_table(name, server.port) + settings for name in names)
-            site.config.write_text(f'api.listen = "127.0.0.1:{site.api_port}"\n{tables}')
-            with site.daemon() as daemon:
-                await asyncio.to_thread(site.await_ok, "/readyz")
-                async with AsyncClient.from_config(site.config, timeout=60) as client:
-                    yield server, site, daemon, client
+        with scratch(folder) as path:
+            site = Site(path, server.port, names, settings=settings)
+            async with (
+                site.async_daemon() as daemon,
+                AsyncClient(site.url, site.token, timeout=PATIENCE) as client,
+            ):
+                yield server, site, daemon, client
 
 
 async def place_all(client, orders):
@@ -36,7 +37,7 @@ async def place_all(client, orders):
 
 async def recovery(folder, working, fills_each):
     """The venue fills every order in parts while the link is down, then resends it all."""
-    async with against_simulator(folder, ["venue"], "heartbeat = 1\n") as (server, site, _, client):
+    async with against_simulator(folder, ["venue"], "heartbeat = 1") as (server, site, _, client):
         keys = [f"k{number}" for number in range(working)]
         await place_all(client, [{"key": key, **ORDER} for key in keys])
         await client.wait(keys[-1], until="ack")

@@ -2,17 +2,21 @@
 
 import asyncio
 import json
+import os
+import statistics
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.client import HTTPConnection
 
 from fixsafe import Client, Gateway
-from fixsafe.config.loading import load_config
-from fixsafe.config.token import read_token
-from tools.bench.site import ORDER, PATIENCE, print_result
+from tools.bench.site import ORDER, print_result
+from tools.launch import PATIENCE
 
 BATCH = 1000
+NEIGHBOURS = 21  # one replace's time is noise, so it is the median of this many in a row
 
 
 def make_keys(count, kind):
@@ -20,74 +24,116 @@ def make_keys(count, kind):
     return [uuid.uuid4().hex if kind == "random" else f"order-{start + n}" for n in range(count)]
 
 
-def require_open(key, status):
-    if status not in ("open", "filled"):
+def require(key, status, until="ack"):
+    if status not in (("open", "filled") if until == "ack" else ("filled",)):
         sys.exit(f"{key} is {status}")
 
 
-async def in_process(config, keys, in_flight):
+async def await_ready(gateway):
+    async with asyncio.timeout(PATIENCE):
+        while (await gateway.sessions())[0].state != "ready":
+            await asyncio.sleep(0.01)
+
+
+async def in_process(config, keys, in_flight, until="ack"):
     remaining, round_trips = iter(keys), []
 
     async def trade(gateway):
         for key in remaining:
             began = time.perf_counter()
             await gateway.place(key, **ORDER)
-            require_open(key, (await gateway.wait(key, until="ack")).status)
+            require(key, (await gateway.wait(key, until=until)).status, until)
             round_trips.append(time.perf_counter() - began)
 
     async with Gateway.open(config) as gateway:
-        async with asyncio.timeout(PATIENCE):
-            while (await gateway.sessions())[0].state != "ready":
-                await asyncio.sleep(0.01)
+        await await_ready(gateway)
         began = time.perf_counter()
         await asyncio.gather(*(trade(gateway) for _ in range(in_flight)))
         print_result(len(keys), time.perf_counter() - began, round_trips)
 
 
-def batches(config, keys):
-    with Client.from_config(config) as client:
-        began = time.perf_counter()
-        for start in range(0, len(keys), BATCH):
-            client.place_many([{"key": key, **ORDER} for key in keys[start : start + BATCH]])
+def client_of(url):
+    return Client(url, os.environ["FIXSAFE_TOKEN"])
+
+
+def batches(url, keys, in_flight):
+    """One caller for each batch in flight."""
+
+    def trade(client, own):
+        for start in range(0, len(own), BATCH):
+            client.place_many([{"key": key, **ORDER} for key in own[start : start + BATCH]])
         # Acknowledgements come in order, so the last one stands for all.
-        require_open(keys[-1], client.wait(keys[-1], until="ack").status)
+        require(own[-1], client.wait(own[-1], until="ack").status)
+
+    callers = max(min(in_flight, len(keys)) // BATCH, 1)
+    with ExitStack() as stack, ThreadPoolExecutor(callers) as pool:
+        clients = [stack.enter_context(client_of(url)) for _ in range(callers)]
+        began = time.perf_counter()
+        list(pool.map(trade, clients, (keys[first::callers] for first in range(callers))))
         print_result(len(keys), time.perf_counter() - began)
-        if client.page(status="sent").orders:
+        if clients[0].page(status="sent").orders:
             sys.exit("an order has no acknowledgement")
 
 
 def one_by_one(keys, place):
-    round_trips = []
+    round_trips, first = [], time.perf_counter()
     for key in keys:
         began = time.perf_counter()
-        require_open(key, place(key))
+        require(key, place(key))
         round_trips.append(time.perf_counter() - began)
-    print_result(len(keys), sum(round_trips), round_trips)
+    print_result(len(keys), time.perf_counter() - first, round_trips)
 
 
-def plain_http(config, keys):
-    settings = load_config(config)
-    http, body = HTTPConnection("127.0.0.1", settings.api.port), json.dumps(ORDER).encode()
-    headers = {"Authorization": f"Bearer {read_token(settings)}"}
+def http_caller(url):
+    """Its calls return the reply's bytes, once the venue has answered."""
+    http = HTTPConnection(url.removeprefix("http://"))
+    headers = {"Authorization": f"Bearer {os.environ['FIXSAFE_TOKEN']}"}
 
-    def place(key):
-        http.request("PUT", f"/v1/orders/{key}?wait=ack", body, headers)
-        return json.load(http.getresponse()).get("status")
+    def call(method, path, fields):
+        http.request(method, f"/v1/orders/{path}?wait=ack", json.dumps(fields).encode(), headers)
+        response = http.getresponse()
+        if response.status >= 300:
+            sys.exit(f"{method} {path} got {response.status}: {response.read().decode()}")
+        return response.read()
 
-    one_by_one(keys, place)
+    return call
 
 
-def python_client(config, keys):
-    with Client.from_config(config) as client:
+def plain_http(url, keys, _):
+    call = http_caller(url)
+    one_by_one(keys, lambda key: json.loads(call("PUT", key, ORDER))["status"])
+
+
+def python_client(url, keys, _):
+    with client_of(url) as client:
         one_by_one(keys, lambda key: client.wait(client.place(key, **ORDER).key, "ack").status)
 
 
-def main(workload, config, count, in_flight=1, kind="counter"):
+def replaces(url, keys, _):
+    """One order, replaced under each key in turn. Another has warmed the gateway up."""
+    call = http_caller(url)
+    for order, own in (("warm-up", keys[:100]), ("quote", keys)):
+        call("PUT", order, ORDER)
+        times, sizes = [], []
+        for number, key in enumerate(own):
+            price, began = str(100 + number % 2), time.perf_counter()
+            reply = call("POST", f"{order}/replace", {"key": key, "price": price})
+            times.append((time.perf_counter() - began) * 1e6)
+            sizes.append(len(reply))
+            if (state := json.loads(reply))["pending"] or state["price"] != price:
+                sys.exit(f"replace {number + 1} did not take effect: {state['reason']}")
+    first, last = statistics.median(times[:NEIGHBOURS]), statistics.median(times[-NEIGHBOURS:])
+    result = {"first": first, "last": last, "first bytes": sizes[0], "last bytes": sizes[-1]}
+    print(json.dumps(result))
+
+
+def main(workload, config_or_url, count, in_flight, kind="counter", until="ack"):
     keys = make_keys(int(count), kind)
     if workload == "in_process":
-        asyncio.run(in_process(config, keys, int(in_flight)))
+        asyncio.run(in_process(config_or_url, keys, int(in_flight), until))
     else:
-        {run.__name__: run for run in (batches, plain_http, python_client)}[workload](config, keys)
+        over_http = {run.__name__: run for run in (batches, plain_http, python_client, replaces)}
+        over_http[workload](config_or_url, keys, int(in_flight))
 
 
 if __name__ == "__main__":

@@ -9,61 +9,82 @@ import itertools
 import sys
 import time
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from math import inf
 
-from fixsafe.sim import VENUES
+from tools.simulation.doubts import BY_PERSON
+from tools.simulation.scenario import PROFILES
 from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
 
 def show(world, key):
+    if world.host.store is None:
+        world.host.start()
     reader = world.host.store.reader
     print(world.scenario)
-    lines = [(step.at, 0, step.text) for step in reader.story(key)] if key != "all" else []
-    for logged in reader.messages(key=None if key == "all" else key):
+    is_stored, lines = reader.by_key(key) is not None, []
+    for position, entry in reader.history(key) if is_stored else ():
+        lines += [(position, step.at, step.text) for step in reader.steps_of([(position, entry)])]
+    for logged in reader.messages(key=key if is_stored else None):
         text = logged.data.decode(errors="replace").replace("\x01", "|")
-        lines.append((logged.at, 1, f"    {logged.direction:3} {text}"))
-    for at, _, text in sorted(lines, key=lambda line: line[:2]) if key != "all" else lines:
+        lines.append((logged.position, logged.at, f"    {logged.direction:3} {text}"))
+    for _, at, text in sorted(lines, key=lambda line: line[0]):
         print(f"{at:%H:%M:%S.%f} {text}")
-    print(
-        *(order for order in world.market.venue.orders if world.audit.key_of(order) == key),
-        sep="\n",
-    )
+    print(*world.audit.orders_at_venue()[key], sep="\n")
+
+
+def report(totals):
+    for title, counts in sorted(totals.items()):
+        total = counts.total()
+        if title.startswith("doubts"):
+            alone = total - counts[BY_PERSON]
+            print(f"{total:,} {title}; {alone / max(total, 1):.1%} ended by themselves")
+        else:
+            print(title if title == "restart check" else f"{total:,} {title}")
+        for name, count in counts.most_common():
+            print(f"  {count:9,} {name}")
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--venue", choices=VENUES, help="default: the generic profiles")
+    parser.add_argument("--profile", choices=PROFILES, help="default: all of them in turn")
     parser.add_argument("--runs", type=int)
     parser.add_argument("--seconds", type=float, default=inf)
     parser.add_argument("--faults", type=int, default=inf)
+    parser.add_argument("--keep-going", action="store_true", help="after a seed has failed")
     parser.add_argument("--show", metavar="KEY", help="print an order's story, or all messages")
     options = parser.parse_args()
     inspect = options.show and (lambda world: show(world, options.show))
+    profile = f" --profile {options.profile}" if options.profile else ""
 
-    faults, statuses, began = Counter(), Counter(), time.monotonic()
+    totals, failures, began = defaultdict(Counter), 0, time.monotonic()
     for seed in itertools.islice(itertools.count(options.seed), options.runs):
         try:
-            struck, ended = simulate(seed, inspect, options.venue)
+            outcome = simulate(seed, options.profile, inspect)
         except Exception as failure:
-            if not isinstance(failure, Violation):
+            if failure.__cause__ or not isinstance(failure, Violation):
                 traceback.print_exc()
-            print(
-                f"FAILED {failure if isinstance(failure, Violation) else f'no crash: {failure!r}'}"
-            )
-            venue = f" --venue {options.venue}" if options.venue else ""
-            sys.exit(f"Replay it with: python -m tools.simulation --seed {seed} --runs 1{venue}")
-        faults += struck
-        statuses += ended
-        if time.monotonic() - began > options.seconds or faults.total() >= options.faults:
+            failures += 1
+            print(f"FAILED {failure}", flush=True)
+            print(f"  Replay it with: python -m tools.simulation --seed {seed} --runs 1{profile}")
+            if not options.keep_going:
+                sys.exit(1)
+        else:
+            settings = "default settings" if outcome.scenario.has_defaults else "stated facts"
+            totals["seeds"][f"with {settings}"] += 1
+            totals["faults"] += outcome.faults
+            totals["orders"] += outcome.statuses
+            totals["restart check"] += outcome.restarts
+            totals[f"doubts with {settings}"] += outcome.doubts
+            if outcome.scenario.has_defaults and outcome.scenario.can_find_filled_orders:
+                totals[f"doubts with {settings} and a lookup of filled orders"] += outcome.doubts
+        if time.monotonic() - began > options.seconds or totals["faults"].total() >= options.faults:
             break
-    for title, counts in (("faults", faults), ("orders", statuses)):
-        print(f"{counts.total():,} {title}")
-        for name, count in counts.most_common():
-            print(f"  {count:9,} {name}")
-    print(f"seeds {options.seed} to {seed} passed in {time.monotonic() - began:.0f} s")
+    report(totals)
+    print(f"seeds {options.seed} to {seed}: {failures} failed, in {time.monotonic() - began:.0f} s")
+    sys.exit(bool(failures))
 
 
 if __name__ == "__main__":

@@ -1,145 +1,235 @@
-"""Checkers that watch each commit, each byte and each answer as it happens."""
+"""Checkers that watch each commit, each byte and each answer as it happens.
 
-from collections import Counter
+They compare what the gateway does and shows with what the venue holds and what callers asked.
+None takes the gateway's reasons into account.
+"""
 
-from fixsafe.orders.views import view_order
-from fixsafe.store.entries import MessageEntry
+from collections import Counter, defaultdict
+from decimal import Decimal
+
+from fixsafe.orders import events as e
+from fixsafe.orders.model import ExecType
+from fixsafe.orders.reasons import Code
+from fixsafe.orders.state import Absent
+from fixsafe.orders.views import view_link, view_summary
+from fixsafe.sim import State
 from fixsafe.wire.message import parse
-from tools.simulation.conduct import Conduct
-from tools.simulation.evidence import Evidence
+from tools.simulation.doubts import Doubts
 from tools.simulation.violation import require
 
 _REQUESTS = ("D", "F", "G", "XAK")
 _SESSION_TAGS = {8, 9, 10, 34, 52, 62, 97}
+_SLACK = 1e-3
+_TICK = Decimal("0.01")
+
+
+def words_for(theirs, scenario):
+    """The statuses that are true of an order at the venue."""
+    if theirs.state is State.REFUSED:
+        return ["rejected", "not_placed"]
+    if theirs.state is State.DONE_FOR_DAY:
+        return ["expired"]
+    if theirs.state is State.CANCELED and theirs.terms.tif == "ioc" and not scenario.is_generic:
+        is_rejected = scenario.profile == "hyperliquid-rest" and not theirs.fills
+        return ["canceled", "expired", *["rejected"] * is_rejected]  # venues differ in the word
+    return [str(theirs.state)]
+
+
+def _replace_keys(order):
+    return [request.change.key for request in order.chain if request.change]
 
 
 class Audit:
     def __init__(self, timeline, scenario, market):
-        self._timeline, self._scenario, self._venue = timeline, scenario, market.venue
-        self.placed, self.canceled = set(), set()  # keys, as acknowledged to callers
-        self.denied = {}  # ClOrdID -> the verdict that it took no effect
-        self._asked_at = {}
-        self._committed = {}  # ClOrdID -> order
-        self._first_body = {}
-        self._times_sent = Counter()
-        self._filled = Counter()
-        self._last_id = ""
+        self._timeline, self._scenario, self._market = timeline, scenario, market
+        self.stored = set()  # keys
+        self.placed = set()  # keys, as acknowledged to callers
+        self.canceled = {}  # likewise, each with the keys of what had been asked for by then
+        self.guessed = set()  # keys on which a person gave a verdict without looking
+        self.refused_verdicts = {}
+        self.testable = set()  # keys of orders that first left after another had filled
+        self._has_filled = False
+        self.alerted = defaultdict(bool)  # by key
+        self.denied = {}  # by ClOrdID: the key and the link, if fixsafe said that it took no effect
+        self.doubts = Doubts()
+        self.awaits_sign = False  # the disk was put back, and the venue has not yet said so
+        self._asked_at = {}  # by key, by the price of a replace, and by ClOrdID
+        self._requests = {}  # by ClOrdID: its key, and the key of the order or replace that it is
+        self._new_prices = {}  # by the ClOrdID of a replace
+        self._first_body, self._times_sent, self._last_id = {}, Counter(), ""
+        self._is_halted = self._is_listening = False
+        self._unchecked = {}  # the orders that have changed, by key
+        self._forget_stream()
 
-    def key_of(self, theirs):
-        """The venue's own record of it, where the venue takes an account."""
-        return theirs.terms.account or self._committed[theirs.chain[0]].key
+    def _forget_stream(self):
+        self._cursor, self._streamed, self._traded = 0, {}, Counter()
+
+    def orders_at_venue(self):
+        by_key = defaultdict(list)
+        for theirs in self._market.venue.orders:
+            require(theirs.chain[0] in self._requests, "bytes after commit", theirs)
+            by_key[self._requests[theirs.chain[0]][0]].append(theirs)
+        return by_key
+
+    def is_replaced(self, ours, theirs):
+        """The order has a replace in doubt, and the venue took it."""
+        doubted = (one for one in ours.chain if (one.kind, one.status) == ("replace", "in_doubt"))
+        return any(self._took_effect(link, theirs) for link in doubted)
+
+    def _took_effect(self, link, theirs):
+        if link.cl_ord_id in theirs.chain:
+            return True
+        if not self._host.facts.keeps_id:
+            return False
+        return link.qty == theirs.terms.qty and abs(link.price - theirs.terms.price) < _TICK
+
+    # Callers
 
     def asked(self, intent):
         return self._asked_at.setdefault(intent, self._timeline.time) if intent else 0
 
-    def person_stepped_in(self, reason):
-        require(self._scenario.loses_reports, "no needless stop", reason)
-
-    def acknowledged(self, key, intent, reader):
-        order = reader.by_key(key)
+    def acknowledged(self, key, intent):
+        order = self._host.store.reader.by_key(key)
         require(order, "answer after commit", key)
         if intent is None:
-            require(
-                order.cancel_stands or order.finished or order.remark, "answer after commit", key
-            )
-            self.canceled.add(key)
+            require(order.cancel or order.end, "answer after commit", key)
+            self.canceled[key] = {key, *_replace_keys(order)}
         elif intent == key:
             self.placed.add(key)
         else:
-            keys = [request.change.key for request in order.chain if request.change]
-            require(intent in keys, "answer after commit", key, intent)
+            require(intent in _replace_keys(order), "answer after commit", key, intent)
 
-    def started(self, plan):
-        self._facts = plan.config.profile.venue
-        self._conduct = Conduct(self._scenario, self._facts)
-        self._evidence = Evidence(self._timeline, self._scenario)
-        is_generic = not self._scenario.rules.venue
-        self._checkers = [self._conduct, self._evidence] if is_generic else [self._conduct]
+    # The store
 
-    def committed(self, turn, now, host):
-        """Within a turn the gateway hears, then concludes, then sends."""
-        book, route = host.book, host.route
-        logged = [entry for entry in turn.entries if isinstance(entry, MessageEntry)]
-        messages = [(entry.direction, parse(entry.data)) for entry in logged]
-        for direction, message in messages:
-            if direction == "in":
-                for checker in self._checkers:
-                    checker.heard(message)
-            elif message.type == "A":
-                self._said(message, book, now)
+    def started(self, host):
+        self._host = host
+
+    def remember(self):
+        """What a copy of the store, taken now, would know."""
+        return set(self.stored), dict(self.canceled)
+
+    def put_back(self, memory):
+        self.stored, self.canceled = memory
+        self.placed &= self.stored
+        self._unchecked, self._last_id = {}, ""
+        self._forget_stream()
+        self.doubts.forget()
+
+    def committed(self, turn):
+        self._is_halted = self._host.engine.manager.state.halt is not None
+        self.awaits_sign &= self._host.route.state != "stopped"
         for change in turn.changes:
-            self._changed(change, host.store.reader)
-        for direction, message in messages:
-            if direction == "out" and message.type == "4":
-                skipped = range(int(message.get(34)), int(message.get(36)))
-                self._conduct.gap_filled(skipped, book, route.record.numbers.epoch)
-            elif direction == "out" and message.type != "A":
-                self._said(message, book, now)
-        self._conduct.turn_ended(book, now, host.can_send)
+            order = change.order
+            self.stored.add(order.key)
+            self._unchecked[order.key] = order
+            self.doubts.follow(change)
+            if order.order_id:
+                self._market.heard_of[order.order_id] = order.params.qty, order.fills.totals
+            for event in change.events:
+                self._judge(order, event)
+        self._has_filled |= any(
+            change.order.end == "filled" and not change.order.resolution for change in turn.changes
+        )
 
-    def _said(self, message, book, now):
-        order = self._committed[message.get(11)] if message.type in _REQUESTS else None
-        self._conduct.said(message, order, book, now)
-        self._evidence.said(message)
+    def _judge(self, order, event):
+        if type(event) is e.Sent:
+            change = order.request(event.request).change
+            self._requests[event.cl_ord_id] = order.key, change.key if change else order.key
+            self._new_prices[event.cl_ord_id] = change and change.price
+            asked = (change.key, change.price) if change else (order.key,)
+            self._asked_at[event.cl_ord_id] = min(self._asked_at[one] for one in asked if one)
+            if event.request == 0 and self._has_filled:
+                self.testable.add(order.key)
+        elif type(event) is e.Reported and event.exec_type is ExecType.TRADE and event.execution:
+            self._market.heard_fills.add(event.execution.exec_id)
+        elif type(event) is e.AttemptChanged and type(event.state) is Absent:
+            request = order.request(event.request)
+            if not request.unsettled:
+                self._check_denial(order.key, view_link(order, request))
+        elif type(event) is e.Settled and event.outcome in ("not_placed", "rejected"):
+            link = view_link(order, order.request(event.request))
+            if link.cl_ord_id and link.kind != "cancel" and order.key not in self.guessed:
+                self.denied[link.cl_ord_id] = order.key, link
+                self._check_denial(order.key, link)
 
-    def _changed(self, change, reader):
-        order = change.order
-        if len(order.chain) < 5 or order.finished:
-            stored = reader.by_key(order.key)
-            same = stored.chain == order.chain and view_order(stored) == view_order(order)
-            require(same, "store equals memory", order.key)
-        if not order.resolution and self._scenario.loses_reports:  # and so has no busts
-            require(order.filled_qty >= self._filled[order.key], "fills equal", order.key)
-            self._filled[order.key] = order.filled_qty
-        for request in change.requests:
-            self._committed[request.cl_ord_id] = order
-            for checker in self._checkers:
-                checker.judge(order, request)
-            if request.outcome in ("not_placed", "rejected") and not order.resolution:
-                self.denied[request.cl_ord_id] = request.outcome
+    def _check_denial(self, key, link):
+        if not self.awaits_sign:
+            for theirs in self.orders_at_venue()[key]:
+                self.check_denial(key, link, theirs)
 
-    def written(self, messages, reader):
-        (record,) = reader.session_records().values()
+    def check_denial(self, key, link, theirs):
+        was_taken = link.cl_ord_id in theirs.chain and theirs.state is not State.REFUSED
+        if new_price := self._new_prices.get(link.cl_ord_id):  # a replace may leave no ID there
+            was_taken |= any(
+                abs(new_price - one) < _TICK for one in self._market.prices[theirs.order_id]
+            )
+        is_its_word = link.status == "rejected" and "rejected" in words_for(theirs, self._scenario)
+        require(is_its_word or not was_taken, "never guessed", key, link)
+
+    def released(self, turn):
+        if not (self._unchecked and turn.batch):
+            return
+        reader = self._host.store.reader
+        while events := reader.events(self._cursor):
+            self._cursor = events[-1].id
+            for event in events:
+                if event.type == "order":
+                    self._streamed[event.key] = event.order.status
+                    self.alerted[event.key] = event.alert or self.alerted[event.key]
+                    self._traded[event.key] += sum(trade.qty for trade in event.trades)
+        changed = {change.order.key: change.order for change in turn.changes}
+        for key in self._unchecked:
+            order = reader.by_key(key)
+            require(order == changed.get(key, order), "store equals memory", key)
+            require(self._streamed[key] == order.status, "each status has an event", key)
+            require(self._traded[key] == order.filled_qty, "trades add up", key, self._traded[key])
+            if order.is_in_doubt:
+                shown = view_summary(order)
+                require(shown.reason_code != Code.INTERNAL_ERROR, "no crash", key, shown.reason)
+        self._unchecked = {}
+
+    # What leaves
+
+    def written(self, messages):
         for message in map(parse, messages):
-            is_gap_fill = message.type == "4"
-            require(is_gap_fill or message.get(43) is None, "never replay", message.raw)
+            require(message.type == "4" or message.get(43) is None, "never replay", message.raw)
             if message.type in _REQUESTS:
-                require(int(message.get(34)) < record.numbers.next_out, "bytes after commit")
-                self._request(message)
+                (record,) = self._host.store.reader.session_records().values()
+                require(
+                    int(message.get(34)) < record.sequence.numbers.next_out, "bytes after commit"
+                )
+                body = [field for field in message.fields if field[0] not in _SESSION_TAGS]
+                self._check_request(message.get(11), message.type == "F", body)
+                self._check_ids(message)
 
-    def _request(self, message):
-        cl_ord_id = message.get(11)
-        order = self._committed.get(cl_ord_id)
-        require(order, "bytes after commit", message.raw)
-        request = order.named[cl_ord_id]
+    def called(self, call):
+        is_cancel = call.leave_by is None
+        self._check_request(call.values["request_id"], is_cancel, call.values)
+
+    def _check_request(self, cl_ord_id, is_cancel, body):
+        require(self._host.store.reader.named(cl_ord_id), "bytes after commit", cl_ord_id)
+        if is_cancel:
+            return
+        (key, intent), recovery = self._requests[cl_ord_id], self._host.recovery
+        age = self._timeline.time - self._asked_at[cl_ord_id]
+        require(age <= recovery.max_age + _SLACK, "never stale", key, intent, age)
+        require(not self._is_halted, "a halt holds", key)
+        require(self._first_body.setdefault(cl_ord_id, body) == body, "a resend is the same", key)
         self._times_sent[cl_ord_id] += 1
-        body = [field for field in message.fields if field[0] not in _SESSION_TAGS]
-        if len(request.attempts) == 1:
-            require(cl_ord_id > self._last_id or self._facts.ids == "uuid", "IDs rise", cl_ord_id)
-            require(len(cl_ord_id) == (36 if "uuid" in self._facts.ids else 18), "IDs rise")
-            require(message.get(97) is None, "resend is proper", message.raw)
-            self._last_id = cl_ord_id
-        else:
-            self._resend(message, order)
-        first_body = self._first_body.setdefault(cl_ord_id, body)
-        require(body == first_body, "resend is proper", body, first_body)
-        if message.type != "F":
-            intent = request.change.key if request.change else order.key
-            age = self._timeline.time - self._asked_at[intent]
-            require(age <= self._scenario.max_age + 1e-3, "nothing stale", intent, age)
-        by_order_id = self._scenario.rules.venue == "binance-spot" and not message.get(41)
-        if message.type != "D" and not by_order_id:
-            self._chained(message.get(41), order)
+        if self._times_sent[cl_ord_id] > 1:
+            is_allowed = recovery.resend and self._host.facts.resend
+            require(is_allowed and self._times_sent[cl_ord_id] <= 4, "resends are limited", key)
+        require(intent not in self.canceled.get(key, ()), "nothing follows a cancel", key)
 
-    def _resend(self, message, order):
-        scenario, cl_ord_id = self._scenario, message.get(11)
-        flag = None if scenario.rules.venue else "Y"
-        require(message.get(97) == flag and scenario.resend, "resend is proper", message.raw)
-        require(self._times_sent[cl_ord_id] <= 4, "resend is proper", "five times", cl_ord_id)
-        require(order.key not in self.canceled or order.remark, "no resend after cancel", order.key)
-
-    def _chained(self, orig, order):
-        """41 is an ID that the venue accepted, or the first while there is none."""
-        chains = [one.chain for one in self._venue.orders if self.key_of(one) == order.key]
-        accepted = chains[0] if chains else [order.chain[0].cl_ord_id]
-        require(orig in accepted, "chains are right", order.key, orig)
+    def _check_ids(self, message):
+        cl_ord_id, facts = message.get(11), self._host.facts
+        (order,) = self._host.store.reader.named(cl_ord_id)
+        is_resend = len(order.named(cl_ord_id).attempts) > 1
+        flag = "Y" if is_resend and self._scenario.is_generic else None
+        require(message.get(97) == flag, "a resend is marked", message.raw)
+        if facts.ids_rise or (facts.ids == "digits" and not is_resend):
+            require(cl_ord_id >= self._last_id, "IDs rise", order.key, cl_ord_id)
+        self._last_id = max(self._last_id, cl_ord_id)
+        if orig := message.get(41):
+            accepted = [name for one in self.orders_at_venue()[order.key] for name in one.chain]
+            require(orig in (*accepted, order.chain[0].cl_ord_id), "41 was accepted", order.key)

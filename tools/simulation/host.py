@@ -1,158 +1,216 @@
-"""The machine that runs the gateway: its clock, its disk, its socket and its crashes."""
+"""The machine that runs the gateway: its clocks, its disk, its configuration and its crashes."""
 
+import json
+import shutil
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
 from math import inf
+from unittest import mock
 
 from fixsafe.config.loading import load_config
-from fixsafe.errors import FixsafeError
-from fixsafe.gateway.clock import steady_at_start
+from fixsafe.gateway import offline
+from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
 from fixsafe.gateway.gateway import check_config
 from fixsafe.instant import Instant
-from fixsafe.orders.parsing import MAX_AGE_MAX
-from fixsafe.routes.numbering import Renumbering
 from fixsafe.store.store import Store
-from tools.simulation.network import Connection
+from tools.simulation.restart import RestartedTwin
+from tools.simulation.scenario import Secret
+from tools.simulation.transport import SimulatedTransport
 
 _TICK = 1e-6  # so that rounding never leaves a deadline just ahead
+_SETTINGS = {
+    "apiKey": "username",
+    "walletAddress": "username",
+    "secret": "password",
+    "privateKey": "password",
+    "password": "passphrase",
+}
 
 
-class Crash(Exception):
-    pass
+class Answer:
+    """A call's promise. `callback` gets the result or the error, or None if the call is lost."""
 
+    def __init__(self, callback):
+        self.set_result = self.set_exception = callback
 
-class FallibleStore(Store):
-    fails = False
-
-    def commit(self, *turn):
-        if self.fails:
-            raise Crash
-        super().commit(*turn)
+    def done(self):
+        return False
 
 
 class Host:
     def __init__(self, timeline, chance, scenario, folder, market, audit):
-        self._timeline, self._chance = timeline, chance
-        self._market, self._audit = market, audit
-        (folder / "fixsafe.toml").write_text(scenario.config_text())
-        for name, secret in scenario.rules.credentials.items():
-            (folder / name).write_text(secret)
-        config = load_config(folder / "fixsafe.toml")
-        self._plans = check_config(config)
-        audit.started(self._plans[0])
-        self.store = FallibleStore(config.data_dir)
+        self._timeline, self._chance, self._scenario = timeline, chance, scenario
+        self._folder, self.data_dir, self.audit = folder, folder / "data", audit
+        self.transport = SimulatedTransport(timeline, chance, scenario, market, self)
+        self.session = deepcopy(scenario.session)  # faults edit it
         self.skew = 0.0
-        self.full_until = 0.0
-        self.dies_after_commit = False
-        self.connection = None
-        self.engine = None
-        self.lost_track_of_time = False  # it started at a time before its last commit
+        self.dies = None  # in the next turn: "before commit" or "after commit"
+        self.store = self.engine = self.route = None
+        self.twin = RestartedTwin(self, chance, folder / "twin")
+        self._boot, self.booted_at, self._offset = 1, -1000.0, 0.0
         self._inputs, self._calls = [], []
-        self._start()
+        self._configured = None
+        if market.rest and "the lookup has the session's key" not in scenario.quirks:
+            self.use_credentials(market.rest)
+        self.start()
 
     @property
     def now(self):
-        return Instant(self._timeline.time + self._offset, self._timeline.utc + self.skew)
+        uptime = self._timeline.time - self.booted_at
+        return Instant(uptime + self._offset, self._timeline.utc + self.skew)
+
+    def clock(self, last_turn):
+        uptime = self._timeline.time - self.booted_at
+        return Clock(last_turn, self._timeline.utc + self.skew, uptime, self._boot)
 
     @property
     def deadline(self):
         """In true time."""
+        time, full_until = self._timeline.time, self.transport.full_until
         if self.engine is None:
             return inf
         if self._inputs or self._calls:
-            return self._timeline.time
-        has_room_at = self.full_until if self.full_until > self._timeline.time else inf
-        return min(self.engine.deadline - self._offset + _TICK, has_room_at)
+            return time
+        due = self._due - self._offset + self.booted_at + _TICK
+        return min(due, full_until if self._waits_for_room else inf)
 
-    @property
-    def can_send(self):
-        has_room = self._timeline.time >= self.full_until and not self.book.venue.facts.rate_limits
-        return has_room and self.route.state == "ready"
-
-    def call(self, act, answer):
-        """`answer` gets the result or the refusal, or None if the call is lost."""
+    def call(self, act, callback=lambda result: None):
+        """`act` takes the engine and the time."""
         if self.engine is None:
-            answer(None)
+            callback(None)
         else:
-            self._calls.append((act, answer))
+            self._calls.append((act, callback))
 
-    def read(self, connection, data):
-        self._inputs.append((connection, lambda now: self.route.received(data, now)))
+    def submit(self, method, *arguments):
+        self._inputs.append((method, arguments))
 
-    def lose(self, connection):
-        self._inputs.append((connection, lambda now: self.route.disconnected("it broke", now)))
-
-    def reset_numbers(self):
-        self.call(lambda _, now: self.route.renumber(Renumbering(reset=True), now), lambda _: None)
+    # The turn
 
     def turn(self):
-        now = self.now
+        engine, now, has_room = self.engine, self.now, self.transport.has_room
         inputs, calls, self._inputs, self._calls = self._inputs, self._calls, [], []
-        for connection, news in inputs:
-            if connection is self.connection:
-                news(now)
-        results = [_attempt(act, self.engine.desk, now) for act, _ in calls]
-        try:
-            turn = self.engine.end_turn(now, lambda _: self._timeline.time >= self.full_until)
-        except Crash:
-            return self._crash(calls)
-        (output,) = turn.outputs.values()
-        self._audit.committed(turn, now, self)
-        if self.dies_after_commit and turn.changes:
-            self._send(output.data[: self._chance.randint(0, len(output.data))])
-            return self._crash(calls)
-        self._carry_out(output)
-        for (_, answer), result in zip(calls, results, strict=True):
-            answer(result)
-        if self.route.state == "stopped" and output.entries:
-            self._timeline.after(1, self._mend)
+        self.twin.consider_starting(inputs, calls)
+        engine.happenings += [partial(getattr(self.route, name), *given) for name, given in inputs]
+        engine.calls += [(partial(act, engine), bool, Answer(done)) for act, done in calls]
+        turn = engine.prepare(now)
+        if turn.batch and self.dies == "before commit":
+            return self._die(calls)
+        while turn.batch and not self.store.append(turn.batch):
+            self.store.grow()
+        self.audit.committed(turn)
+        if turn.changes and self.dies == "after commit":
+            if self._chance.random() < 0.7:
+                self._release_in_part(turn)
+            return self._die(calls)
+        engine.release(turn)
+        self.audit.released(turn)
+        self.twin.follow(inputs, calls, turn, has_room)
+        self._due = engine.deadline
+        self._waits_for_room = self._timeline.time < self.transport.full_until
         return None
 
-    def _carry_out(self, output):
-        self._send(output.data)
-        if output.hang_up:
-            self._hang_up()
-        if output.dial:
-            self.connection = Connection(self._timeline, self._chance, self._market, self)
-            self._inputs.append((self.connection, self.route.connected))
+    def _release_in_part(self, turn):
+        (output,) = turn.outputs.values()
+        del output.data[self._chance.randint(0, len(output.data)) :]
+        turn.calls, turn.results = [], []
+        self.engine.release(turn)
 
-    def _send(self, messages):
-        if messages and self.connection:
-            self._audit.written(messages, self.store.reader)
-            self.connection.up.write(b"".join(messages))
+    def _die(self, calls):
+        self._calls += calls
+        self.crash()
 
-    def _hang_up(self):
-        if self.connection:
-            self.connection.up.close()
-        self.connection = None
+    # Stopping and starting
 
-    def _mend(self):
-        """What a person does about a stopped session."""
-        if self.engine and self.route.state == "stopped":
-            self._audit.person_stepped_in(self.route.reason)
-            self.reset_numbers()
+    def crash(self, reboots=False, meanwhile=lambda: None):
+        """All memory is lost. `meanwhile` happens while the gateway is down."""
+        self.close()
+        self.transport.hang_up()
+        calls, self._inputs, self._calls = self._calls, [], []
+        for _, callback in calls:
+            callback(None)
+        pause = self._chance.expovariate(2 / self._scenario.pace) * (4 if reboots else 1)
+        meanwhile()
+        if reboots:
+            self._boot, self.booted_at = self._boot + 1, self._timeline.time + pause - 0.5
+        self._timeline.after(pause, self.start)
 
-    def _crash(self, calls):
-        self.engine = None
-        self.store.fails = self.dies_after_commit = False
-        self._hang_up()
-        for _, answer in calls:
-            answer(None)
-        self._timeline.after(self._chance.expovariate(2), self._start)
+    def close(self):
+        self.twin.stop()
+        if self.store:
+            self.store.close()
+        self.store = self.engine = self.route = self.dies = None
 
-    def _start(self):
-        uptime = self._timeline.time
-        steady = steady_at_start(
-            self.store.reader.last_turn(), self._timeline.utc + self.skew, uptime
-        )
-        self._offset = steady - uptime
-        self.lost_track_of_time |= self._offset > MAX_AGE_MAX / 2
-        self.engine = Engine(self.store, self._plans, self.now, self._offset)
-        (self.route,), (self.book,) = self.engine.routes.values(), self.engine.desk.books.values()
-        self._inputs = [(None, lambda _: None)]
+    def start(self):
+        if self.session != self._configured:
+            self._configure()
+        self.store = Store(self.data_dir)
+        clock = self.clock(self.store.reader.last_turn())
+        self._offset = clock.offset
+        self.engine = Engine(self.store, self.plans, clock, self.now)
+        self.engine.transports = dict.fromkeys(self.engine.routes, self.transport)
+        (self.route,) = self.engine.routes.values()
+        self._due, self._waits_for_room = -inf, False
+        self.audit.started(self)
 
+    # The configuration
 
-def _attempt(act, desk, now):
-    try:
-        return act(desk, now) or True
-    except FixsafeError as refusal:
-        return refusal
+    def use_credentials(self, account):
+        table = self.session.get("lookup", self.session)
+        table |= {_SETTINGS[name]: Secret(value) for name, value in account.credentials.items()}
+
+    def _configure(self):
+        file = self._folder / "fixsafe.toml"
+        lines = [f"{key} = {self._toml(value, key)}" for key, value in self.session.items()]
+        file.write_text("\n".join(["[sessions.venue]", *lines]))
+        self.plans, self._configured = check_config(load_config(file)), deepcopy(self.session)
+        (plan,) = self.plans
+        self.recovery, self.facts = plan.config.settings.recovery, plan.config.profile.venue
+        if self._scenario.rest_venue:
+            self.transport.http.use(getattr(plan, "lookup", plan))
+
+    def _toml(self, value, name):
+        if isinstance(value, dict):
+            pairs = (f"{key} = {self._toml(item, f'{name}-{key}')}" for key, item in value.items())
+            return "{" + ", ".join(pairs) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(self._toml(item, name) for item in value) + "]"
+        if isinstance(value, Secret):
+            (self._folder / name).write_text(value)
+            return f'"file:{name}"'
+        return json.dumps(value)
+
+    # Old copies of the store
+
+    def files(self):
+        names = ("data.mdb", "mark-*")
+        return {one.name: one.read_bytes() for name in names for one in self.data_dir.glob(name)}
+
+    def put_back(self, files, way):
+        folder = self.data_dir
+        if way == "store restore":
+            (backup := self._folder / "backup.mdb").write_bytes(files["data.mdb"])
+            (folder / "data.mdb").unlink()
+            with self._offline():
+                offline.restore(backup, folder)
+            return
+        if way == "directory replaced":
+            shutil.rmtree(folder)
+            folder.mkdir()
+        elif way == "disk snapshot":  # the same files, as they were
+            for mark in folder.glob("mark-*"):
+                mark.unlink()
+        for name, content in files.items():
+            if name == "data.mdb" or way != "data.mdb overwritten":
+                (folder / name).write_bytes(content)
+
+    @contextmanager
+    def _offline(self):
+        def of_machine(last_turn):
+            clock = self.clock(last_turn)
+            self._offset, clock.now = clock.offset, lambda: self.now
+            return clock
+
+        with mock.patch.object(Clock, "of_machine", of_machine):
+            yield

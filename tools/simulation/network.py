@@ -43,12 +43,12 @@ class Pipe:
 
 
 class Connection:
-    def __init__(self, timeline, chance, venue, host):
+    def __init__(self, timeline, chance, venue, port, gateway):
         self._timeline, self._chance = timeline, chance
-        self.id = venue.accept(self)
-        self._ends = (lambda: venue.lose(self.id), lambda: host.lose(self))
+        self.id = venue.accept(self, port)
+        self._ends = (lambda: venue.lose(self.id), lambda: gateway.lose(self))
         self.up = Pipe(timeline, chance, lambda data: venue.read(self.id, data), self._ends[0])
-        self.down = Pipe(timeline, chance, lambda data: host.read(self, data), self._ends[1])
+        self.down = Pipe(timeline, chance, lambda data: gateway.read(self, data), self._ends[1])
 
     def cut(self, noticed=True):
         """What is on its way is lost. Unnoticed, each end finds out only by its timers."""

@@ -1,92 +1,163 @@
-"""One run: a storm of faults and trading, a calm, and the reckoning."""
+"""One run: a storm of faults and trading, a calm, and the comparison with the venue."""
 
+import logging
 import random
+import signal
 import tempfile
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
 
-from tools.simulation import scenario
+from fixsafe.store import store
 from tools.simulation.audit import Audit
-from tools.simulation.faults import strike
+from tools.simulation.callers import Callers
+from tools.simulation.comparison import check_all_settled, compare
+from tools.simulation.faults import Faults
 from tools.simulation.host import Host
 from tools.simulation.market import Market
-from tools.simulation.reckoning import check_cancels, reckon
+from tools.simulation.person import Person
+from tools.simulation.scenario import Scenario, draw
 from tools.simulation.timeline import Timeline
-from tools.simulation.traders import Traders
-from tools.simulation.venues import at_venue
-from tools.simulation.violation import require
+from tools.simulation.violation import Violation, require
 
-CALM = 100
-TURNS_MAX = 200_000
+CALM_MAX = 1200  # seconds: a lookup's lag, and then the longest pause between two questions
+KRAKEN_CALM_MAX = 21_600  # its REST API allows one call in 3.5 s, and a question takes three
+TURNS_MAX = 100_000
+CPU_SECONDS_MAX = 60
 _IN_MEMORY = Path("/dev/shm")  # a sync costs nothing there
 
 
+class Outcome(NamedTuple):
+    scenario: Scenario
+    faults: Counter
+    statuses: Counter  # before a person settled the last doubts
+    doubts: Counter
+    restarts: Counter
+
+
 class World:
-    def __init__(self, seed, venue, folder):
-        self.chance = chance = random.Random(seed)
-        self.scenario = scenario.draw(seed, chance)
-        if venue:
-            self.scenario = at_venue(venue, self.scenario, chance)
-        self.timeline = timeline = Timeline(self.scenario.start_utc)
-        self.market = Market(timeline, chance, self.scenario)
-        self.audit = Audit(timeline, self.scenario, self.market)
-        self.host = Host(timeline, chance, self.scenario, folder, self.market, self.audit)
-        self.traders = Traders(timeline, chance, self.scenario.rules, self.host, self.audit)
-        self.faults = Counter()
-        self._turns = 0
+    def __init__(self, seed, profile, folder):
+        def chance(name):
+            return random.Random(f"{seed} {name}")
+
+        self.scenario = scenario = draw(seed, profile)
+        self.timeline = timeline = Timeline(scenario.start_utc)
+        self.market = market = Market(timeline, chance("market"), scenario)
+        self.audit = audit = Audit(timeline, scenario, market)
+        self.host = host = Host(timeline, chance("host"), scenario, folder, market, audit)
+        symbol = scenario.rules.symbol if scenario.rules else market.rest.symbol
+        symbols = ("AAA", "BBB") if scenario.is_generic else (symbol,)
+        self.callers = Callers(timeline, chance("callers"), scenario, host, audit, symbols)
+        self.person = Person(timeline, chance("person"), scenario, host, market, audit)
+        self._chance = chance("world")
+        self._faults = Faults(timeline, self._chance, scenario, self)
+        self._struck, self._turns = Counter(), 0
 
     def run(self):
-        self._repeat(self.traders.act, 0.7)
-        self._repeat(self.market.trade, 1.5)
-        self._repeat(lambda: self.traders.check_with_venue(self.market.venue), 15)
-        self._repeat(self._strike, self.scenario.fault_gap)
-        self._run_until(self.scenario.storm)
-        self._calm_down()
-        self._run_until(self.scenario.storm + CALM)
-        if not self.scenario.loses_reports:
-            check_cancels(self.audit, self.market.venue)
-        # A report that the venue never made is missed until the next logon asks.
-        self.market.do(self.market.venue.restart)
-        self._run_until(self.scenario.storm + 1.3 * CALM)
-        return reckon(self.scenario, self.audit, self.host, self.market.venue)
+        scenario, pace = self.scenario, self.scenario.pace
+        self._repeat(self.callers.act, scenario.order_gap, scenario.storm)
+        self._repeat(self.market.trade, 2 * scenario.order_gap, scenario.storm)
+        self._repeat(self._strike, scenario.fault_gap, scenario.storm)
+        self._repeat(self.person.resolve_doubts, scenario.person_gap, scenario.storm)
+        self._repeat(self.person.mind_the_gateway, pace, scenario.storm + 6 * pace)
+        self._run_for(scenario.storm)
+        self.uncount(self._faults.disarm())
+        self._run_for(6 * pace)
+        orders = self._settle()
+        self.audit.doubts.leave_to_a_person()
+        doubts = Counter(self.audit.doubts.endings)
+        self._settle(with_person=True)
+        statuses = Counter(str(order.status) for order in orders)
+        return Outcome(scenario, +self._struck, statuses, doubts, self.host.twin.counts)
 
-    def _repeat(self, action, mean_gap):
-        def again():
-            if self.timeline.time < self.scenario.storm:
-                action()
-                self._repeat(action, mean_gap)
-
-        self.timeline.after(self.chance.expovariate(1 / mean_gap), again)
+    def uncount(self, faults):
+        self._struck.subtract(faults)
 
     def _strike(self):
-        fault = self.chance.choice(self.scenario.faults)
-        self.faults[fault] += strike(fault, self)
+        if not self.audit.awaits_sign:  # a fault could keep the venue's Logout from us
+            fault = self._chance.choice(self.scenario.faults)
+            self._struck[fault] += self._faults.strike(fault)
 
-    def _calm_down(self):
-        for waiting in self.market.venue.faults.clear():
-            self.faults[waiting.replace("-", " ")] -= 1
-        self.host.store.fails = self.host.dies_after_commit = False
+    def _repeat(self, action, mean_gap, end):
+        def again():
+            if self.timeline.time < end:
+                action()
+                self._repeat(action, mean_gap, end)
 
-    def _run_until(self, end):
-        timeline, host, venue = self.timeline, self.host, self.market.venue
+        self.timeline.after(self._chance.expovariate(1 / mean_gap), again)
+
+    def _settle(self, with_person=False):
+        """Let time pass until the store agrees with the venue. By `CALM_MAX`, it must."""
+        longest = KRAKEN_CALM_MAX if self.scenario.rest_venue == "kraken-spot" else CALM_MAX
+        step, end = self.scenario.pace, self.timeline.time + longest
+        while True:
+            self.person.mind_the_gateway()
+            if with_person:
+                self.person.resolve_doubts()
+            self._run_for(step)
+            step = min(2 * step, 100)
+            try:
+                require(self.host.engine and self.host.route.is_ready, "settles", "no session")
+                orders = compare(self.scenario, self.audit, self.host, self.market)
+                if with_person:
+                    check_all_settled(self.audit, orders)
+            except Violation:
+                if self.timeline.time >= end:
+                    raise
+            else:
+                return orders
+
+    def _run_for(self, seconds):
+        timeline, host, market = self.timeline, self.host, self.market
+        end = timeline.time + seconds
         while timeline.time < end:
-            timeline.advance(min(timeline.next_time, host.deadline, venue.deadline, end))
-            if venue.deadline <= timeline.time:
-                self.market.do(venue.tick)
+            timeline.advance(min(timeline.next_time, host.deadline, market.deadline, end))
+            if market.deadline <= timeline.time:
+                market.do(market.fix.tick)
             if host.deadline <= timeline.time:
                 host.turn()
             self._turns += 1
             require(self._turns < TURNS_MAX, "no spinning", timeline.time)
 
 
-def simulate(seed, inspect=None, venue=None):
-    """The faults struck and the orders' last statuses. `inspect` sees the world at the end."""
-    with tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None) as folder:
-        world = World(seed, venue, Path(folder))
-        with closing(world.host.store):
-            try:
-                return world.faults, world.run()
-            finally:
-                if inspect:
-                    inspect(world)
+class _NoBugs(logging.Handler):
+    """The gateway outlives a bug that a venue's message sets off, and only logs it."""
+
+    def emit(self, record):
+        raise Violation(f"no crash: {record.getMessage()}") from record.exc_info[1]
+
+
+@contextmanager
+def _cpu_limit():
+    """For a turn that never ends."""
+
+    def interrupt(*_):
+        require(False, "no spinning", f"the run took {CPU_SECONDS_MAX} s")
+
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_MAX)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def simulate(seed, profile=None, inspect=None):
+    """Raises `Violation`. `inspect` sees the world at the end."""
+    with ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None)
+        # Runs are short, so the indexes and checkpoints must come early to be tested at all.
+        stack.enter_context(mock.patch.object(store, "UNINDEXED_POSITIONS_MAX", 150))
+        stack.enter_context(mock.patch.object(store, "CHECKPOINT_AFTER", (2, 8, 32)[seed // 3 % 3]))
+        log, handler = logging.getLogger("fixsafe"), _NoBugs(logging.ERROR)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
+        stack.enter_context(_cpu_limit())
+        world = World(seed, profile, Path(stack.enter_context(folder)))
+        stack.callback(world.host.close)
+        if inspect:
+            stack.callback(inspect, world)
+        return world.run()

@@ -1,0 +1,132 @@
+"""How every tool configures and starts a gateway, and a venue in a process of its own."""
+
+import asyncio
+import multiprocessing
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import click
+
+from fixsafe.cli import main as fixsafe_command
+
+ROOT = Path(__file__).resolve().parents[1]
+PATIENCE = 60
+_SESSION = """\
+[sessions.{name}]
+profile = "fix44"
+engine = "{engine}"
+host = "127.0.0.1"
+port = {port}
+tls = false
+sender_comp_id = "{name}"
+target_comp_id = "VENUE"
+{settings}
+"""
+
+
+def module(name, *arguments):
+    return [sys.executable, "-m", name, *map(str, arguments)]
+
+
+@contextmanager
+def running(command, is_wrapper=False, **options):
+    """It ends with the block. A wrapper such as strace passes no signal on, so it gets a group."""
+    group, send = (0, os.killpg) if is_wrapper else (None, os.kill)
+    with subprocess.Popen(command, cwd=ROOT, text=True, process_group=group, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                send(process.pid, signal.SIGTERM)
+
+
+@contextmanager
+def acceptor(*options):
+    """The benchmarks' venue, and its port. The simulator needs no process: use `sim.Server`."""
+    with running(module("tools.bench.acceptor", *options), stdout=subprocess.PIPE) as process:
+        yield process, int(process.stdout.readline())
+
+
+def free_port():
+    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+class Site:
+    """A folder with a gateway's configuration, store and log."""
+
+    def __init__(self, folder, venue_port, sessions=("venue",), engine="native", settings=""):
+        self.folder, self.venue_port, self.engine = Path(folder).resolve(), venue_port, engine
+        self.config, self.log = self.folder / "fixsafe.toml", self.folder / "gateway.log"
+        self.api_port, self.token = free_port(), secrets.token_hex()
+        self.url = f"http://127.0.0.1:{self.api_port}"
+        self.environment = os.environ | {"FIXSAFE_TOKEN": self.token}
+        shared = {"engine": engine, "port": venue_port, "settings": settings}
+        tables = "".join(_SESSION.format(name=name, **shared) for name in sessions)
+        self.config.write_text(f'api.listen = "127.0.0.1:{self.api_port}"\n{tables}')
+
+    @contextmanager
+    def daemon(self, command=None, until="/readyz"):
+        """`fixsafe run`, once it answers that path. `command` stands in for `fixsafe`."""
+        whole = [*(command or module("fixsafe")), "run", self.config]
+        with (
+            self.log.open("a") as log,
+            running(whole, bool(command), env=self.environment, stderr=log) as process,
+        ):
+            self.await_ok(process, until)
+            yield process
+
+    @asynccontextmanager
+    async def async_daemon(self, command=None):
+        """For a venue on the caller's event loop, which must answer the Logon and the Logout."""
+        stack = ExitStack()
+        try:
+            yield await asyncio.to_thread(stack.enter_context, self.daemon(command))
+        finally:
+            await asyncio.to_thread(stack.close)
+
+    def fork(self):
+        """`fixsafe run` with its imports done, for many starts. The caller ends it."""
+        forks = multiprocessing.get_context("forkserver")
+        preloaded = [
+            "fixsafe.cli.run",
+            "fixsafe.cli._daemon",
+            "fixsafe.sim",
+            "fixsafe.client.clients",
+        ]
+        forks.set_forkserver_preload(preloaded + ["quickfix"] * (self.engine == "quickfix"))
+        process = forks.Process(target=self._run_here)
+        process.start()
+        return process
+
+    def _run_here(self):
+        os.dup2(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+        os.environ.update(self.environment)
+        fixsafe_command(["run", str(self.config)])
+
+    def connect(self):
+        return closing(HTTPConnection("127.0.0.1", self.api_port, timeout=PATIENCE))
+
+    def await_ok(self, process, path):
+        deadline = time.monotonic() + PATIENCE
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(ConnectionError), self.connect() as http:
+                http.request("GET", path)
+                if http.getresponse().status == 200:
+                    return
+            time.sleep(0.005)
+        raise self.failure(f"did not answer {path}")
+
+    def failure(self, what):
+        return click.ClickException(f"the gateway {what}:\n{self.log.read_text()[-2000:]}")
