@@ -51,7 +51,8 @@ def test_first_steps(terminal, empty_folder):
     hurried = "echo 'recovery.settle = 0.5' > more; sed -i.old '/^target_comp_id/r more' *.toml"
     screen = terminal.follow("docs/first-steps.md", {"fixsafe init": f"fixsafe init; {hurried}"})
     assert re.search(r"(?m)^broker\b.* AAPL +100\b", screen)
-    assert "|97=Y|" in screen and "canceled" in screen
+    main_path = r"35=D.*?(\|11=\d+\|).*35=H.*\1.*35=H.*\1.*35=H.*\|39=2\|.*35=D.*\|97=Y\1"
+    assert re.search(main_path, screen, re.DOTALL) and "canceled" in screen
 
 
 def test_certification(terminal, empty_folder):
