@@ -11,7 +11,7 @@ from msgspec import msgpack, structs
 from fixsafe.store import migration, store
 from fixsafe.store.admin.backup import verify
 from fixsafe.store.reader import open_reader
-from fixsafe.store.tables import pack, seal, unpack, unseal
+from fixsafe.store.tables import checksummed, pack, unpack, verified
 from tools.make_store_fixture import FIXTURES
 
 
@@ -79,11 +79,11 @@ def test_a_store_of_format_1_shows_the_alerts_of_its_last_day(hours_later, shown
         journal = env.open_db(b"journal")
         with env.begin(journal, write=True) as txn:
             key, value = next(txn.cursor().iterprev())
-            turn = msgpack.decode(unseal(unpack(key), value), type=migration._OldTurn)
+            turn = msgpack.decode(verified(unpack(key), value), type=migration._OldTurn)
             turn = structs.replace(turn, at=turn.at + 3600 * hours_later)
             alert = migration._OldSessionEntry(turn.at, 39, "broker", "stopped", "stopped", True)
             for position, entry in enumerate((alert, turn), unpack(key) + 1):
-                txn.put(pack(position), seal(position, msgpack.encode(entry)))
+                txn.put(pack(position), checksummed(position, msgpack.encode(entry)))
     with open_reader(tmp_path) as reader, reader.snapshot() as snapshot:
         assert list(snapshot.undismissed(39)) == shown
         assert snapshot.index.summary.undismissed == len(shown)
