@@ -101,7 +101,7 @@ def changed(original, **attributes):
 
 
 def ignored(is_meant):
-    """The core never hears such news from its route."""
+    """The core never gets such news from its route."""
     return around(
         "orders.account:Account.handle", lambda call, news: None if is_meant(news) else call()
     )

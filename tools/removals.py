@@ -206,6 +206,12 @@ promise(
     given="status request fails",
 )
 promise(
+    "a-passing-error-finds-nothing",
+    returns("venues.reading:_is_passing", False),
+    given="status request fails",
+    where=_lossy("all"),
+)
+promise(
     "unknown-ord-status-is-doubt",
     around("venues.reading:_work_out_status", _unknown_status_rejects),
     given="unknown OrdStatus",
@@ -395,7 +401,7 @@ promise(
     where=lambda scenario: scenario.person_gap < scenario.pace,
 )
 
-# A gap in what we heard is a doubt
+# A gap in the reports is a doubt
 
 
 def _at_each_start(edit):
@@ -417,6 +423,11 @@ def _lapse_regardless(call, order):
 
 promise("a-reset-is-a-gap", _lost_reports(Code.NUMBERS_RESET), where=_lossy("none"))
 promise("skipped-numbers-are-a-gap", _lost_reports(Code.NUMBERS_SKIPPED), given="numbers skipped")
+promise(
+    "a-gap-fill-is-asked-about",
+    ignored(lambda news: type(news) is p.GapFilled),
+    given="report gap-filled",
+)
 promise(
     "an-unreadable-report-is-a-gap",
     ignored(lambda news: type(news) is p.OutcomeUnknown and news.may_exist),

@@ -526,6 +526,13 @@ class Account:
             return any(slots)
         return any(slot and lookups.may_be_asked_about(slot.order, cl_ord_id) for slot in slots)
 
+    def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
+        if self.venue.is_behind or not (slot := self._named(cl_ord_id)):
+            return False
+        order = slot.order
+        is_new = order.cl_ord_id == cl_ord_id and not order.is_accepted
+        return is_new and not (order.questions or order.open_questions)
+
     def still_asks(self, request: p.StatusRequest) -> bool:
         slot = self.slots.get(request.order)
         return slot is not None and lookups.belongs_to_check(slot.order, request)

@@ -239,7 +239,8 @@ def _cancel_changed(order: OrderRecord, event: e.CancelChanged, now: Instant) ->
 
 def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> None:
     before, state = order.state, event.state
-    if type(state) is Unconfirmed and type(before) is not Unconfirmed and not order.is_in_doubt:
+    was_unconfirmed = type(before) is Unconfirmed and before.has_deadline
+    if type(state) is Unconfirmed and not (was_unconfirmed or order.is_in_doubt):
         order.check = None  # it needs a question of its own
     _enter(order, state)
     if event.acknowledges:

@@ -39,6 +39,8 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield from lookups.plan(order, now.monotonic)
         case p.Recheck(why=Reason() as why) | p.ReportsLost(why):
             yield from recovery.suspect(order, why, now)
+        case p.GapFilled():
+            yield from recovery.on_gap_fill(order, now)
         case p.Ready() if order.is_accepted and not order.is_finished:
             if venue.facts.cancels_on_disconnect:
                 yield from recovery.suspect(order, because(Code.CANCEL_ON_DISCONNECT), now, False)
@@ -60,6 +62,8 @@ def on_status_reply(
     order: OrderRecord, reply: p.StatusReply, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Events:
     request, report = reply.request, reply.report
+    if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
+        yield from reports.reopen_if_working(order, report)  # it was asked after its end
     is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
     if is_current and order.is_in_doubt:  # then it is a replace that is
         finding = Finding.PENDING if report.ord_status in PENDING else Finding.UNCHANGED

@@ -89,6 +89,12 @@ class Fills(Struct, array_like=True, gc=False):
             return False
         return _name(report.exec_type, report.exec_id) in self.places
 
+    def reuses_exec_id(self, report: ExecutionReport) -> bool:
+        """For a report that `has_seen` knows: its CumQty is higher than a repeat's could be."""
+        is_of_fill = report.exec_type is _TRADE and self.places[report.exec_id or ""] is not None
+        is_higher = (report.cum_qty or ZERO) > self.cum_qty and not self.totals.has_fallen
+        return is_of_fill and is_higher
+
     def preview(
         self, report: ExecutionReport, utc: float, params: OrderParams | None
     ) -> tuple[ExecutionReport, Execution | None, Totals]:

@@ -215,6 +215,10 @@ class ReportsLost(Struct):
     why: Reason
 
 
+class GapFilled(Struct):
+    """The venue did not resend some messages. Most skip only Heartbeats and the like."""
+
+
 class SequenceProof(Struct):
     """The venue says that it never read our messages `begin` to `end`."""
 
@@ -259,6 +263,7 @@ LinkInput = (
     | Disconnected
     | RoundTrip
     | ReportsLost
+    | GapFilled
     | SequenceProof
     | ProofWithdrawn
     | CannotAsk
@@ -282,6 +287,9 @@ class OrderFlow(Protocol):
 
     def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         """Whether a reject that names this could be the answer to a status request."""
+
+    def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
+        """Whether this is an unacknowledged order that was never asked about."""
 
     def still_asks(self, request: StatusRequest) -> bool: ...
 

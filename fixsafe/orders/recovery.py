@@ -152,7 +152,7 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
         return  # it is simply repeated
     if request.unsettled:
         yield from _investigate(order, request, venue, now)
-    if request.unsettled:
+    if request.unsettled:  # still, after that
         yield from _hold_back_others(order, request, venue, now)
     elif any(type(attempt.state) is Rejected for attempt in request.attempts):
         yield from end_as_rejected(order, request)
@@ -397,15 +397,27 @@ def suspect(order: OrderRecord, why: Reason, now: Instant, may_have_traded: bool
     match order.state:
         case Working():
             yield e.StateChanged(STEP, Unconfirmed(why, now.monotonic, may_have_traded))
+        case Unconfirmed(has_deadline=False):
+            yield e.StateChanged(STEP, Unconfirmed(why, now.monotonic, may_have_traded=True))
         case Unconfirmed(may_have_traded=False) as state if may_have_traded:
             yield e.StateChanged(QUIET, replace(state, why=why, may_have_traded=True))
         case Unacknowledged(gap=None):
             yield e.StateChanged(QUIET, Unacknowledged(why))
 
 
+def on_gap_fill(order: OrderRecord, now: Instant) -> Events:
+    """A venue that keeps no messages skips reports too. Ask, and call nothing expired unasked."""
+    why = because(Code.NOT_RESENT_BY_VENUE)
+    if type(order.state) is Working:
+        state = Unconfirmed(why, now.monotonic, may_have_traded=True, has_deadline=False)
+        yield e.StateChanged(QUIET, state)
+    elif not (type(order.state) is Unconfirmed and order.state.may_have_traded):
+        yield from suspect(order, why, now)
+
+
 def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:
     since = order.state.since if type(order.state) is Unconfirmed else now.monotonic
-    yield e.StateChanged(ALERT, Unconfirmed(why, since, True, doubt=why))
+    yield e.StateChanged(ALERT, Unconfirmed(why, since, may_have_traded=True, doubt=why))
 
 
 def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
@@ -422,13 +434,14 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
         if is_missing:
             code = Code.NO_LONGER_KNOWN if order.is_acknowledged else Code.NEVER_SHOWN
             yield from declare_in_doubt(order, because(code), now)
-        elif type(state) is Unconfirmed:
+        elif type(state) is Unconfirmed and state.has_deadline:
             if now.monotonic >= (overdue_at := _confirm_by(order, state, venue)):
                 yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
             yield Due(WAKE, overdue_at)
-    is_unconfirmed = type(order.state) is Unconfirmed
-    if can_ask and venue.link == "ready" and (is_unconfirmed or is_over or order.check):
-        yield from lookups.ask(order, venue, is_urgent=is_unconfirmed)
+    unconfirmed = order.state if type(order.state) is Unconfirmed else None
+    if can_ask and venue.link == "ready" and (unconfirmed or is_over or order.check):
+        is_urgent = bool(unconfirmed and unconfirmed.has_deadline)
+        yield from lookups.ask(order, venue, is_urgent)
 
 
 def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> float:

@@ -81,6 +81,8 @@ def _reject_attempt(order: OrderRecord, request: Request, reject: Reject, now: I
         )
     elif not request.unsettled:
         yield from recovery.end_as_rejected(order, request)
+        if reject.is_duplicate and request.kind == "new":
+            yield from lookups.plan(order, now.monotonic)  # the venue may have read it twice
 
 
 def _on_late_reject(order: OrderRecord, request: Request, reject: Reject) -> Events:
@@ -134,7 +136,8 @@ def on_ambiguous_reject(
             yield from recovery.doubt(request, why, now)
         if request.kind != "cancel" and not request.no_resend:
             yield e.ResendBarred(request.index, why)
-    is_finding = reject.shows_rejected_order and not order.fills.cum_qty
+    is_echo = question is not None and question.own_id is not None  # each names the OrderID
+    is_finding = reject.shows_rejected_order and not (order.fills.cum_qty or is_echo)
     if question and is_finding and (evidence := reject.why.evidence):
         found = Finding.REJECTED
         yield from lookups.follow_trail(order, question, found, evidence, venue, now, detail=why)

@@ -9,7 +9,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, recovery
 from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
-from fixsafe.orders.fills import EXECUTIONS
+from fixsafe.orders.fills import EXECUTIONS, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
@@ -51,9 +51,11 @@ def on_report(
     execution, totals = None, order.fills.totals
     moves_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
     if moves_fills and order.fills.has_seen(report):
-        repeat = because(Code.REPORT_REPEATED, report.exec_type.value, report.exec_id or "")
-        yield e.Noted(STEP, replace(repeat, evidence=evidence))
-        return False
+        if not order.fills.reuses_exec_id(report):
+            yield from _ignore_repeat(order, report, now)
+            return False
+        yield e.Noted(ALERT, because(Code.EXEC_ID_REUSED, report.exec_id or "", evidence=evidence))
+        report = replace(report, exec_id=None)  # so its CumQty counts
     verdict = None
     if order.resolution or type(before) is Final:
         verdict = yield from _set_verdict_aside(order, report)
@@ -66,7 +68,11 @@ def on_report(
     if (totals.has_fallen or totals.carried) and _may_predate_revision(order, report, venue):
         report = replace(report, is_resent=True)
     if moves_fills or report.ord_status not in LIVE:
-        report, execution, totals = order.fills.preview(report, now.utc, order.params)
+        given = report
+        report, execution, totals = order.fills.preview(given, now.utc, order.params)
+        if totals.carried is not order.fills.totals.carried and _doubts_renewal(order, given):
+            given = replace(given, is_resent=True)
+            report, execution, totals = order.fills.preview(given, now.utc, order.params)
         is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     is_replaced = False
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
@@ -91,18 +97,22 @@ def on_report(
     if moves_fills or report.ord_status not in LIVE or type(order.state) is Final:
         if not (is_old_id and report.exec_type is ExecType.STATUS):
             yield from _take_status(order, report, is_outdated, is_replaced, now)
-        yield from _check_totals(order, report, filled, is_outdated, now)
+        yield from _check_totals(order, report, known_totals, filled, is_outdated, now)
+        if totals.carried != known_totals.carried and (sent := order.current) and sent.attempts:
+            yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
+        if type(before) is Final and order.state is before and is_current:
+            yield from _mind_life_after_end(order, report, filled, venue, now)
     if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
+    gap = before.gap if type(before) is Unacknowledged else None
     if not is_current:
-        gap = before.gap if type(before) is Unacknowledged else None
         if why := gap or (verdict and because(Code.OLD_REPORT)):
             yield from recovery.suspect(order, why, now)
         elif not order.is_finished and not order.check:
             yield from lookups.plan(order, now.monotonic)
-    elif order.open or order.cancel or type(before) is Unconfirmed:
+    elif order.open or order.cancel or gap or type(before) is Unconfirmed:
         yield from _mind_requests(order, report)
-        is_by_lookup = type(before) is Unconfirmed and report.exec_type is ExecType.STATUS
+        is_by_lookup = (gap or type(before) is Unconfirmed) and report.exec_type is ExecType.STATUS
         if is_by_lookup and not order.end and (lag := venue.lag(order)):
             yield from lookups.plan(order, now.monotonic + lag)  # it may be from before the gap
     return is_current
@@ -179,14 +189,39 @@ def _may_predate_revision(order: OrderRecord, report: ExecutionReport, venue: Ve
     return report.qty == order.params.qty != whole and not is_asked_for
 
 
+def _ignore_repeat(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
+    names = report.exec_type.value, report.exec_id or ""
+    yield e.Noted(STEP, because(Code.REPORT_REPEATED, *names, evidence=report.evidence))
+    totals = order.fills.totals
+    shown = EXACT.add(report.cum_qty or ZERO, totals.carried.qty if totals.carried else ZERO)
+    if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
+        yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
+
+
+def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
+    if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
+        return False
+    carried = order.fills.totals.carried
+    sizes = report.qty, EXACT.add(report.qty or ZERO, carried.qty if carried else ZERO)
+    return any(request.params and request.params.qty in sizes for request in order.chain)
+
+
 def _check_totals(
-    order: OrderRecord, report: ExecutionReport, before: Decimal, is_outdated: bool, now: Instant
+    order: OrderRecord,
+    report: ExecutionReport,
+    totals_before: Totals,
+    before: Decimal,
+    is_outdated: bool,
+    now: Instant,
 ) -> Events:
     fills, qty, exec_type = order.fills, order.params.qty, report.exec_type
-    total, shown, why = fills.cum_qty, report.cum_qty, None
+    total, carried, shown, why = fills.cum_qty, fills.totals.carried, report.cum_qty, None
     is_lower = shown is not None and shown < total and not (report.is_resent or is_outdated)
     if exec_type in ADJUSTMENTS:
         why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
+    elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
+        why = because(Code.RENEWAL_INFERRED, plain(carried.qty))
     elif total > max(before, qty):
         why = because(Code.OVERFILLED, plain(qty))
     elif exec_type is ExecType.TRADE and fills.known_qty > total:
@@ -290,6 +325,8 @@ def _take_status(
     if end is None and ended:
         if may_reopen and (ended is Status.FILLED or (is_restated and report.leaves_qty)):
             yield e.StateChanged(QUIET, Working())
+            if report.leaves_qty == 0 or order.params.tif in ("ioc", "fok"):
+                yield from recovery.suspect(order, because(Code.REST_UNCLEAR), now)
     elif report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled):
         if end is Status.FILLED:
             yield e.Ended(QUIET, _FILLED)
@@ -309,6 +346,34 @@ def _take_status(
 
 
 _FILLED = Final(Status.FILLED, None, "venue")
+
+
+def _shows_working(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Although the venue has said that the order was canceled, expired or rejected."""
+    state = order.state
+    has_ended = type(state) is Final and state.by == "venue" and state.status is not Status.FILLED
+    is_working = report.ord_status is OrdStatus.WORKING and bool(report.leaves_qty)
+    return has_ended and is_working and not report.is_resent
+
+
+def _mind_life_after_end(
+    order: OrderRecord, report: ExecutionReport, filled: Decimal, venue: VenueState, now: Instant
+) -> Events:
+    """Reports can come out of order, so only the reply to a later status request reopens it."""
+    if not _shows_working(order, report):
+        return
+    is_status = report.exec_type is ExecType.STATUS
+    is_news = report.exec_type is ExecType.REPLACED or (order.filled_qty > filled and not is_status)
+    if is_news and not (order.lookups or order.check):
+        yield e.Noted(ALERT, because(Code.WORKING_AFTER_END, order.status.value))
+    if is_news or (is_status and not venue.lag(order)):
+        yield from lookups.plan(order, now.monotonic)
+
+
+def reopen_if_working(order: OrderRecord, reply: ExecutionReport) -> Events:
+    if _shows_working(order, reply) and reply.order_id in (None, order.order_id):
+        yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, order.status.value))
+        yield e.StateChanged(QUIET, Working(), acknowledges=True)
 
 
 def end_shown(

@@ -10,7 +10,7 @@ from fixsafe.orders.events import QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import EXACT, Status
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.state import Envelope, OrderRecord
+from fixsafe.orders.state import Envelope, Finding, OrderRecord
 from fixsafe.orders.venue import VenueState
 
 _WHY_HARMLESS = {"day": Code.REPEAT_IS_REJECTED, "idempotent": Code.REPEAT_IS_IDEMPOTENT}
@@ -89,6 +89,9 @@ def status_request(
 ) -> p.StatusRequest:
     # Given the OrderID, a venue would find the order whether or not it knows this ClOrdID.
     order_id = order.order_id if cl_ord_id == order.cl_ord_id else None
+    trail = order.check.trails.get(cl_ord_id) if order.check else None
+    if trail and trail.finding is Finding.REJECTED:
+        order_id = None  # a reject of the question itself may echo it
     names = cl_ord_id, order_id
     request = p.StatusRequest(*names, order.params, now.monotonic, order.number, order.questions)
     if venue.goes_by_order_id(order):

@@ -48,6 +48,7 @@ class Unconfirmed(_Value, frozen=True, tag=3):
     may_have_traded: bool  # so its absence will not show that it has merely expired
     asked_at: float | None = None  # the first status request since
     doubt: Reason | None = None  # nothing confirmed it in time: it is `in_doubt`
+    has_deadline: bool = True  # false if a loss is unlikely: only a "not found" makes it a doubt
 
 
 class Final(_Value, frozen=True, tag=4):

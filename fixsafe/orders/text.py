@@ -72,6 +72,7 @@ _TEXTS = {
     Code.RESEND_REJECTED: "a resend was rejected",
     Code.CANCEL_REQUESTED: "a cancel was asked for",
     Code.ORDER_ENDED: "the order ended as {0}",
+    Code.RENEWED_SINCE: "the order was renewed since, so the same OrderQty (38) would mean more",
     Code.RESEND_OFF: "resend is off",
     Code.TOO_OLD: "it is older than max_age ({0:g} s)",
     Code.AGE_UNKNOWN: "the clock was set back across a reboot, so it may be older than max_age",
@@ -93,6 +94,8 @@ _TEXTS = {
     Code.PENDING_NEW: "the venue has the order, but has not yet accepted it",
     Code.NUMBERS_RESET: "a reset of the sequence numbers may have lost reports",
     Code.NUMBERS_SKIPPED: "the venue skipped its messages {0:.0f} to {1:.0f}",
+    Code.NOT_RESENT_BY_VENUE: "the venue answered a ResendRequest with a gap fill",
+    Code.REST_UNCLEAR: "it is no longer filled, and the venue may not work the rest",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",
     Code.CANCEL_ON_DISCONNECT: "the venue may have canceled it when the link ended "
     "(cancel_on_disconnect)",
@@ -124,6 +127,11 @@ _TEXTS = {
     Code.FILLS_REVISED: f"a {{0}} revised the fills, from {{1}} to {{2}} in all. {_CHECK_FILLS}",
     Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}. "
     f"{_CHECK_FILLS}",
+    Code.RENEWAL_INFERRED: "the venue seems to have renewed the order, and to count its fills "
+    f"afresh, so the earlier {{0}} are added to them. {_CHECK_FILLS}",
+    Code.EXEC_ID_REUSED: f"the venue gave a new fill the ExecID {{0}} again. {_CHECK_FILLS}",
+    Code.WORKING_AFTER_END: "the venue reports the order as working, after it ended as {0}. Unless "
+    "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
     Code.STAYS_OPEN: "the order stays open; cancel it again, or at the venue",

@@ -18,7 +18,7 @@ def process(message: Message, header_fault: Fault | None, out: Outbox, now: Inst
     if fault is None:
         if message.type not in msg_types.SESSION_ONLY:
             out.events.append(Delivered(message))
-        elif not is_resent(message) or message.type == msg_types.SEQUENCE_RESET:
+        elif not is_poss_dup(message) or message.type == msg_types.SEQUENCE_RESET:
             fault = _HANDLERS[message.type](message, out, now)
     elif (
         header_fault
@@ -31,7 +31,7 @@ def process(message: Message, header_fault: Fault | None, out: Outbox, now: Inst
         out.reject(message, *fault, now)
 
 
-def is_resent(message: Message) -> bool:
+def is_poss_dup(message: Message) -> bool:
     return message.get(tags.POSS_DUP_FLAG) == "Y"
 
 

@@ -54,6 +54,7 @@ class Sequence(Struct, array_like=True):
     logon_seq: int | None = None  # our last Logon, until a ResendRequest has followed it
     unbroken_epoch: int = 0  # the epoch up to which no reset has cost us a report
     left_cleanly_at: float | None = None  # UTC; a Logout with the expected MsgSeqNum came then
+    counted_to: int = 0  # the venue's highest number that we counted before a person set ours back
 
     # Resets
 
@@ -64,6 +65,8 @@ class Sequence(Struct, array_like=True):
         next_out = 1 if change.reset else change.next_out or old.next_out
         self.numbers = SeqNums(next_in, next_out, old.epoch + 1)
         self.reset_next, self.numbered_at = change.reset, utc
+        if next_in < old.next_in:
+            self.counted_to = max(self.counted_to, old.next_in - 1)
         return f"a person {'reset' if change.reset else 'set'} {self._compared_with(old)}"
 
     def reset_on_schedule(self, schedule: Schedule, utc: float) -> str:
@@ -75,7 +78,12 @@ class Sequence(Struct, array_like=True):
 
     def start_over(self) -> SeqNums:
         old, self.numbers = self.numbers, SeqNums(epoch=self.numbers.epoch + 1)
+        self.counted_to = 0
         return old
+
+    def follow_reset(self) -> None:
+        """The session layer has started both numbers again."""
+        self.counted_to = 0
 
     def distrust(self) -> None:
         """One side has lost count, so earlier numbers prove nothing."""

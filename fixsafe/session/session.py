@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
-from fixsafe.session.admin import is_resent, process
+from fixsafe.session.admin import is_poss_dup, process
 from fixsafe.session.checks import FATAL, frame_problem, header_fault
 from fixsafe.session.events import Cause, Close, Delivered, Event
 from fixsafe.session.gap import REQUESTS_MAX, Gap, Held
@@ -207,7 +207,7 @@ class Session:
     def _resume(self, state: Active, message: Message, now: Instant) -> bool:
         """The first message after the Logon. True if it only named the peer's next number."""
         state.resuming, numbers = False, self._numbers
-        names = message.type == msg_types.SEQUENCE_RESET and not is_resent(message)
+        names = message.type == msg_types.SEQUENCE_RESET and not is_poss_dup(message)
         theirs = whole_number(message.get(tags.NEW_SEQ_NO if names else tags.MSG_SEQ_NUM))
         if not theirs:
             return False
@@ -225,7 +225,7 @@ class Session:
         """Decide by its number and type whether a message is acted on now, later or never."""
         out, expected = self._out, self._numbers.next_in
         seq = int(message.values[tags.MSG_SEQ_NUM])
-        fresh_type = None if is_resent(message) else message.type
+        fresh_type = None if is_poss_dup(message) else message.type
         if fault and fault.reason in FATAL:
             if seq == expected:
                 self._count(message, fault, now)
@@ -250,7 +250,7 @@ class Session:
             self._end(text, Close(text, Cause.PROTOCOL), now)
         elif seq > expected:
             self._hold(state, seq, Held(message, fault), now)
-        elif not is_resent(message):
+        elif not is_poss_dup(message):
             self._end(too_low_text(seq, expected), theirs_too_low(seq, expected), now)
         elif fault:
             out.reject(message, *fault, now)
@@ -305,7 +305,7 @@ class Session:
             if held:
                 process(*held, self._out, now)
         # Only a resend buys time. Live traffic below one stray number would buy it for ever.
-        if is_resent(message) or message.type == msg_types.SEQUENCE_RESET:
+        if is_poss_dup(message) or message.type == msg_types.SEQUENCE_RESET:
             gap.requests = 0
             gap.deadline = now.monotonic + self._settings.resend_timeout
         if numbers.next_in > gap.highest:

@@ -46,6 +46,7 @@ SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
 _NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
 _TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})
+_ENDED_UNFILLED = (OrdStatus.CANCELED, OrdStatus.EXPIRED, OrdStatus.DONE_FOR_DAY)
 _UPDATE, _STATUS = ExecType.UPDATE, ExecType.STATUS
 _REJECTED_TYPE, _REJECTED_STATUS = ExecType.REJECTED, OrdStatus.REJECTED
 
@@ -178,7 +179,22 @@ def says_no(message: Message, report: ExecutionReport, answers: Answers) -> bool
         return True
     if answers.code_tag and answers.code_tag in message.values:
         return fits(answers.outcome_unknown, message.values)
-    return is_status_reply(message, report) and fits(answers.not_found, message.values)
+    return is_status_reply(message, report) and (
+        fits(answers.not_found, message.values) or _shows_no_order(message, report)
+    )
+
+
+def _shows_no_order(message: Message, report: ExecutionReport) -> bool:
+    """A placeholder in OrderID (37), no fill and nothing left, whatever OrdStatus (39) says."""
+    if report.order_id or tags.ORDER_ID not in message.values or report.cum_qty:
+        return False
+    status = report.ord_status
+    return report.leaves_qty == 0 if status is OrdStatus.WORKING else status in _ENDED_UNFILLED
+
+
+def _is_passing(message: Message, answers: Answers) -> bool:
+    """An error of the moment, which says nothing of the order in whatever words."""
+    return fits(answers.temporary, message.values) or fits(answers.outcome_unknown, message.values)
 
 
 def classify(
@@ -188,19 +204,24 @@ def classify(
     *,
     names_question: bool,
     may_be_asked: bool,
+    is_first_answer: bool = False,
 ) -> Meaning:
-    """`names_question`: by 45 or 379. `may_be_asked`: one about the order that it names is open."""
+    """`names_question`: by 45 or 379. `may_be_asked`: one about the order that it names is open.
+
+    `is_first_answer`: that order is unacknowledged, and has never been asked about.
+    """
     values = message.values
     is_not_found, is_duplicate = fits(answers.not_found, values), fits(answers.duplicate, values)
     is_answer = names_question or is_status_reply(message, report)
     # Some venues word "not found" like a reject; one of a cancel also names the order in 41.
-    is_answer |= bool(report and is_not_found and report.orig_cl_ord_id in (None, report.cl_ord_id))
+    if report and is_not_found and not is_first_answer:
+        is_answer |= report.orig_cl_ord_id in (None, report.cl_ord_id)
     names_other = tags.REF_SEQ_NUM in values or tags.REF_MSG_TYPE in values
     could_answer = message.type == "8" or (message.type in ("j", "3") and not names_other)
     if is_answer or (may_be_asked and could_answer and not is_duplicate):
         if fits(answers.cannot_ask, values):
             return Meaning.CANNOT_ASK
-        if is_not_found:
+        if is_not_found and not _is_passing(message, answers):
             return Meaning.NOT_FOUND
         return Meaning.STATUS_FAILED if is_answer and report is None else Meaning.AMBIGUOUS
     is_unlisted = answers.refusals and not (is_duplicate or fits(answers.refusals, values))
@@ -212,10 +233,9 @@ def shows_rejected_order(
     message: Message, report: ExecutionReport | None, answers: Answers
 ) -> bool:
     """For an ambiguous reject. Venues also say "rejected" when they mean the question."""
-    values = message.values
-    is_passing = fits(answers.temporary, values) or fits(answers.outcome_unknown, values)
     names_order = report and report.order_id and report.ord_status is OrdStatus.REJECTED
-    return bool(names_order) and fits(answers.about_order, values) and not is_passing
+    is_about_order = fits(answers.about_order, message.values)
+    return bool(names_order) and is_about_order and not _is_passing(message, answers)
 
 
 def words_of(message: Message, answers: Answers) -> str:

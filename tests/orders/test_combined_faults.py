@@ -122,3 +122,12 @@ def test_after_a_second_gap_a_lookup_that_lags_is_asked_once_it_has_caught_up(ma
     rig.serve(59, lambda asked: rig.answer(asked, "39=0|14=0"))
     rig.serve(2, lambda asked: rig.answer(asked, "39=2|14=100"))
     assert rig.status() == "filled"
+
+
+def test_an_order_that_a_lagging_lookup_finds_after_a_gap_is_asked_about_again(make_rig):
+    rig = make_rig(venue={"lag": 60}, reset_on_logon=True)
+    rig.place()
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=0|37=V1|14=0|151=100")
+    rig.serve(61, lambda asked: rig.answer(asked, "39=1|37=V1|14=40|151=60"))
+    assert rig.order().filled_qty == 40

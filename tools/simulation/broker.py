@@ -3,6 +3,7 @@
 import re
 from contextlib import nullcontext
 from decimal import Decimal
+from itertools import cycle
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from tools.simulation.scenario import PORTS
 
 _TICK = Decimal("0.01")
 _TEST_REQ_ID = re.compile(rb"112=[^\x01]*\x01")
+_FAILURES = ("Request failed", "Order not found in cache, try again", "Market is closed")
 
 
 class BrokerBook(ClientOrders):
@@ -75,7 +77,7 @@ class BrokerDialect(SimDialect):
         self.is_closed = False
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
-        self._quirks = scenario.quirks
+        self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
 
     def fires(self, fault):
         if is_armed := fault in self.armed:
@@ -135,8 +137,10 @@ class BrokerDialect(SimDialect):
                 tags.EXEC_TYPE: "8",
                 tags.ORD_STATUS: "8",
                 tags.ORD_REJ_REASON: "99",
-                tags.TEXT: "Request failed",
+                tags.TEXT: next(self._failures),
             }
+            if fields[tags.TEXT] != _FAILURES[0]:
+                fields |= {tags.ORDER_ID: request.order_id or "NONE", tags.EXEC_TYPE: "I"}
             return [RawReply(request, "8", fields)]
         with self.replica.shown(now) if self.replica else nullcontext():
             return self.book.handle(now, request)
@@ -286,6 +290,16 @@ class Broker(Venue):
         after = {tags.NEW_SEQ_NO: str(self.client.numbers.next_out + 1)}
         link.session.send("4", render_body(after), now)
         self._drain_all(now)
+        return True
+
+    def gap_fill_a_fill(self, now, order):
+        """The report is lost on its way, and the venue has kept no copy."""
+        link = self.client.link
+        if not (link and link.session.logged_on):
+            return False
+        [report] = self.book.fill(now.utc, order, min(order.leaves_qty, Decimal(40)), None)
+        self._report(now, self.client, [report], answer=False)
+        self.client.numbers.next_out += 1
         return True
 
     def lose_history(self, now):

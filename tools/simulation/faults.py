@@ -103,9 +103,11 @@ class Faults:
                 market.do(broker.lose_history)
             case "numbers skipped" if order := market.pick_open_order():
                 return market.do(broker.skip_a_fill, order)
+            case "report gap-filled" if order := market.pick_open_order():
+                return market.do(broker.gap_fill_a_fill, order)
             case "amended by the broker" if order := market.pick_order_to_rename():
                 market.do(broker.amend, order, order.terms.price + Decimal("0.0001"))
-            case "history lost" | "numbers skipped" | "amended by the broker":
+            case "history lost" | "numbers skipped" | "report gap-filled" | "amended by the broker":
                 return False
             case "lookup lags":
                 before = market.replica.lag

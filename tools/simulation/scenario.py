@@ -78,7 +78,7 @@ LOSSY_BROKER_FAULTS = (
     "changed host",
 )
 LOSSY = {*LOSSY_FIX_FAULTS, *LOSSY_BROKER_FAULTS}
-LOSSY |= {"acts before it counts", "old copy", "oversized fill"}
+LOSSY |= {"acts before it counts", "old copy", "oversized fill", "report gap-filled"}
 
 _NEVER_REPLAY = ("binance-spot", "coinbase-exchange")  # a report made while we were away is lost
 _HEARTBEATS = {"binance-spot": 5, "gemini": 30}
@@ -206,6 +206,8 @@ def _generic(profile, chance):
         if not scenario.facts.get("sequence_proof"):
             faults += _some(["acts before it counts"], 0.6, chance)
         session["reset_on_logon"] = chance.random() < 0.1
+        if rules.lookup != "none":  # else nothing could tell it from a skipped Heartbeat
+            faults += _some(["report gap-filled"], 0.4, chance)
     if "changed host" in faults and chance.random() < 0.5:
         session["backup_hosts"] = [{"host": "127.0.0.1", "port": PORTS[1]}]
     session["next_expected"] = profile != "fix42" and chance.random() < 0.2

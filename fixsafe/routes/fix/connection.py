@@ -110,6 +110,7 @@ class Connection:
     correlator: Correlator | None = None  # from the logon on
     logged_on_at: float = inf
     was_used: bool = False
+    has_gap_fill: bool = False  # the bytes being read hold one for messages that we never saw
     is_moving: bool = False  # maintenance is near: leave once no answer is awaited
     last_test: int | None = None  # the MsgSeqNum of our latest TestRequest of any kind
     last_resend_request: int | None = None

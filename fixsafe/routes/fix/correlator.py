@@ -7,6 +7,7 @@ from fixsafe.orders.model import ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.state import Absent, Rejected
 from fixsafe.orders.text import cite
+from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
 from fixsafe.venues.profile import Profile, fits
@@ -110,6 +111,8 @@ class Correlator:
                 Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message, position)
             )
             return [*self._answered(cl_ord_id), p.OutcomeUnknown(cl_ord_id, why, may_exist=True)]
+        if self._sequence.counted_to and self._was_counted_before(message):
+            report.is_resent = True
         if reading.says_no(message, report, answers):
             return self._read_no(message, report, position)
         inputs = self._answered(report.cl_ord_id)
@@ -121,6 +124,11 @@ class Correlator:
             return inputs + self._read_status_reply(message, report)
         inputs.append(report)
         return inputs
+
+    def _was_counted_before(self, message: Message) -> bool:
+        """A person has set our number back, and the venue replays what we have acted on."""
+        seq = whole_number(message.get(tags.MSG_SEQ_NUM)) or 0
+        return is_poss_dup(message) and seq <= self._sequence.counted_to
 
     def _may_answer_control(self, report: ExecutionReport) -> bool:
         """Some venues do not mark a status reply, and nothing else comes on a filled order."""
@@ -145,7 +153,12 @@ class Correlator:
         if not name and report:
             may_be_asked = self._orders.has_open_question(None, report.order_id)
         meaning = reading.classify(
-            message, report, self._answers, names_question=names_question, may_be_asked=may_be_asked
+            message,
+            report,
+            self._answers,
+            names_question=names_question,
+            may_be_asked=may_be_asked,
+            is_first_answer=self._orders.awaits_first_answer(name),
         )
         why = because(Code.TEXT, reading.words_of(message, self._answers), evidence=evidence)
         if meaning in (Meaning.REJECT, Meaning.OUTCOME_UNKNOWN):
@@ -225,7 +238,7 @@ class Correlator:
         return named if ref_type or (named in self._seqs and not ref_seq) else None, None
 
     def _ref_seq(self, message: Message) -> int | None:
-        if self._profile.numbering == "resume" and message.get(tags.POSS_DUP_FLAG) == "Y":
+        if self._profile.numbering == "resume" and is_poss_dup(message):
             return None  # it may count in an earlier connection
         return whole_number(message.get(tags.REF_SEQ_NUM))
 

@@ -12,7 +12,7 @@ from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
 from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.routes.fix.quickfix_binding import Initiator
-from fixsafe.session.admin import is_resent
+from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.checks import frame_problem, header_fault, quote
 from fixsafe.session.gap import REQUESTS_MAX, Gap, Held
 from fixsafe.session.logout import ours_too_low, read_logout, theirs_too_low
@@ -184,7 +184,7 @@ class QuickFixSession:
         self._release(gap, self._numbers.next_in - 1)
         if gap.highest < self._numbers.next_in:
             self._gap = None
-        elif is_resent(message):
+        elif is_poss_dup(message):
             gap.deadline = self._gap_deadline(now)
 
     def _gap_deadline(self, now: Instant) -> float:
@@ -205,7 +205,7 @@ class QuickFixSession:
         if message.type not in msg_types.SESSION_ONLY:
             self._events.append(fix.Delivered(message))
         test_id = message.get(tags.TEST_REQ_ID)
-        if test_id and message.type == msg_types.HEARTBEAT and not is_resent(message):
+        if test_id and message.type == msg_types.HEARTBEAT and not is_poss_dup(message):
             self._events.append(fix.TestAnswered(test_id))
 
     def _explain_end(self, msg_type: str, held: Held) -> fix.Close:
@@ -252,7 +252,7 @@ def _type_to_show(message: Message, *, is_early: bool) -> str:
     """A Heartbeat stands in for a message that is only to be counted in its turn."""
     if message.type == msg_types.REJECT and is_early:
         return msg_types.HEARTBEAT  # QuickFIX would count it in place of the missing message
-    if is_resent(message) and message.type in msg_types.SESSION_ONLY - {msg_types.SEQUENCE_RESET}:
+    if is_poss_dup(message) and message.type in msg_types.SESSION_ONLY - {msg_types.SEQUENCE_RESET}:
         return msg_types.HEARTBEAT  # it would obey it; and an old ResendRequest proves nothing
     return message.type
 

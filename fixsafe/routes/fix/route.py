@@ -65,7 +65,7 @@ class FixRoute(Route):
         redactor, numbers = self.plan.redactor, self.record.sequence.numbers
         for message in connection.framer.feed(data):
             if self._connection is not connection:
-                return
+                break
             if isinstance(message, Garbled):
                 connection.session.garbled(message.reason, now)
             else:
@@ -77,6 +77,9 @@ class FixRoute(Route):
                 if message.type != "8" and connection.correlator:
                     self._mind_admin(message, expected, connection, now)
             self._drain(now)
+        if connection.has_gap_fill:  # once for each read, as a long resend may hold thousands
+            connection.has_gap_fill = False
+            self._orders.handle(p.GapFilled(), now)
 
     def disconnected(self, reason: str, now: Instant) -> None:
         connection, silence = self._connection, self.plan.config.profile.logon.silence
@@ -239,7 +242,9 @@ class FixRoute(Route):
         next_in, ref_seq = sequence.numbers.next_in, whole_number(get(tags.REF_SEQ_NUM))
         if message.type == "5" and in_sequence:
             sequence.mind_logout(now.utc)
-        elif message.type == "4" and get(tags.GAP_FILL_FLAG) != "Y" and next_in > expected:
+        elif message.type == "4" and get(tags.GAP_FILL_FLAG) == "Y":
+            connection.has_gap_fill |= (whole_number(get(tags.MSG_SEQ_NUM)) or 0) >= expected
+        elif message.type == "4" and next_in > expected:
             why = because(Code.NUMBERS_SKIPPED, expected, next_in - 1)
             self._orders.handle(p.ReportsLost(why), now)
         elif message.type == "0" and in_sequence and not get(tags.TEST_REQ_ID):
@@ -333,6 +338,7 @@ class FixRoute(Route):
                 self._on_close(event, connection, now)
 
     def _on_reset(self, event: fix.NumbersReset, connection: Connection, now: Instant) -> None:
+        self.record.sequence.follow_reset()
         if not event.asked:
             text = (
                 "the venue reset the sequence numbers unasked, and fixsafe followed; "

@@ -1,0 +1,259 @@
+"""Answers that seem to say more about an order than they do."""
+
+import pytest
+
+from fixsafe.session.seqnums import Renumbering
+
+DAY = 86_400
+
+
+@pytest.fixture
+def rig(make_rig):
+    return make_rig(venue={"sequence_proof": False})
+
+
+class TestWhatCountsAsNotFound:
+    def lose_an_order(self, rig, reply):
+        rig.fill_a_control()
+        rig.place()
+        rig.reconnect()
+        rig.serve(25, reply)
+        return len(rig.sent("D")) - 1
+
+    @pytest.mark.parametrize(
+        "fields",
+        [
+            "39=8|103=99|58=Cannot find route to matching engine",
+            "39=8|103=99|58=Account not found",
+            "39=8|103=99|58=Could not find order book",
+            "39=8|103=99|58=Unknown order capacity",
+            "39=8|103=99|58=Order not found in cache, try again",
+            "39=8|103=5|58=Timed out",
+            "39=4|58=Unknown order",
+            "39=C",
+            "39=0",
+        ],
+    )
+    def test_these_show_no_absence_and_end_nothing(self, rig, fields):
+        def reply(asked):
+            rig.answer(asked, f"37=NONE|14=0|151=0|{fields}")
+
+        assert self.lose_an_order(rig, reply) == 1
+        assert rig.status() == "in_doubt"
+
+    def test_nor_does_a_business_reject_while_the_application_is_down(self, rig):
+        def reply(asked):
+            rig.says(f"35=j|45={asked.get(34)}|372=H|380=4|58=Order not found")
+
+        assert self.lose_an_order(rig, reply) == 1
+        assert rig.status() == "in_doubt"
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "Unknown order",
+            "Unknown order sent.",
+            "Unknown order ABC123",
+            "Unknown ClOrdID",
+            "Not found",
+            "Order 203003054320000001 was not found",
+            "ClOrdID not found",
+            "Unable to find the order",
+        ],
+    )
+    def test_these_do(self, rig, text):
+        def reply(asked):
+            rig.answer(asked, f"39=8|37=NONE|103=99|58={text}")
+
+        assert self.lose_an_order(rig, reply) > 1
+
+    @pytest.mark.parametrize("why", ["103=99|58=Unknown order capacity", "103=5"])
+    def test_before_any_question_such_words_reject_the_order(self, rig, why):
+        rig.report(rig.place(), f"150=8|39=8|37=NONE|{why}")
+        assert rig.status() == "rejected"
+
+
+class TestAGapFillFromTheVenue:
+    def skip_one(self, rig):
+        lost, rig.their_next = rig.their_next, rig.their_next + 1
+        rig.says("35=0")
+        rig.says(f"35=4|123=Y|36={lost + 2}", seq=lost, resent=True)
+
+    def test_working_orders_are_asked_about(self, rig):
+        rig.working()
+        self.skip_one(rig)
+        rig.answer(rig.take("H")[0], "39=2|14=100|151=0")
+        assert (rig.status(), rig.order().filled_qty) == ("filled", 100)
+
+    def test_one_that_is_then_not_found_has_not_merely_expired(self, rig):
+        rig.working()
+        rig.drop()
+        rig.restart(after=DAY)
+        lost, rig.their_next = rig.their_next, rig.their_next + 1
+        rig.log_on()
+        rig.says(f"35=4|123=Y|36={lost + 2}", seq=lost, resent=True)
+        rig.sync()
+        rig.serve(25)
+        assert (rig.status(), rig.why()) == ("in_doubt", "may_have_filled")
+
+    def test_where_nothing_can_be_asked_it_is_taken_for_a_heartbeat(self, make_rig):
+        rig = make_rig(venue={"lookup": "none"})
+        rig.working()
+        self.skip_one(rig)
+        rig.wait(60)
+        assert (rig.status(), rig.alerts()) == ("open", [])
+
+    def test_a_real_gap_after_it_is_still_a_doubt(self, make_rig):
+        rig = make_rig(venue={"lookup": "none"})
+        rig.working()
+        self.skip_one(rig)
+        rig.says(f"35=4|36={rig.their_next + 5}")
+        rig.wait(11)
+        assert rig.status() == "in_doubt"
+
+    def test_one_for_messages_that_came_asks_nothing(self, rig):
+        rig.working()
+        rig.says(f"35=4|123=Y|36={rig.their_next}", seq=1, resent=True)
+        assert not rig.take("H")
+
+
+class TestAStatusRequestThatIsRejected:
+    @pytest.mark.parametrize("why", ["103=2|58=Exchange closed", "58=Invalid quantity"])
+    def test_an_echo_of_our_order_id_rejects_no_order(self, rig, why):
+        rig.working(tif="gtc")
+        rig.reconnect()
+        rig.serve(60, lambda asked: rig.answer(asked, f"39=8|37={asked.get(37, 'NONE')}|{why}"))
+        assert rig.status() == "in_doubt"
+        rig.cancel()
+        assert rig.take("F")
+
+    def test_nor_does_a_complaint_about_a_missing_field(self, rig):
+        rig.working()
+        rig.reconnect()
+        words = "39=8|37=V-k|58=Required field OrderQty missing"
+        rig.serve(60, lambda asked: rig.answer(asked, words))
+        assert rig.status() != "rejected"
+
+    def test_an_order_id_that_the_venue_gives_unasked_counts(self, rig):
+        rig.working()
+        rig.reconnect()
+        rig.serve(15, lambda asked: rig.answer(asked, "39=8|37=V-k|58=Insufficient funds"))
+        assert rig.status() == "rejected"
+        assert rig.sent("H")[-1].get(37) is None
+
+
+class TestWhatLooksLikeARenewal:
+    def test_a_pending_replace_with_an_old_total(self, rig):
+        x = rig.working(tif="gtc")
+        y = rig.replace(qty="60")
+        rig.report(x, "150=F|39=1|38=100|32=40|31=10|14=40|151=60")
+        rig.report(y, f"41={x}|150=E|39=E|38=60|14=0|151=60")
+        rig.report(y, f"41={x}|150=5|39=1|38=60|14=40|151=20")
+        assert (rig.order().qty, rig.order().filled_qty) == (60, 40)
+
+    def test_an_acknowledgement_from_before_a_replace(self, rig):
+        x = rig.working(tif="gtc", qty="50")
+        y = rig.replace(qty="100")
+        rig.report(y, f"41={x}|150=5|39=0|38=100|14=0|151=100")
+        rig.report(y, "150=F|39=1|38=100|32=50|31=10|14=50|151=50")
+        rig.report(x, "150=0|39=0|38=50|14=0|151=50")
+        rig.report(y, "150=I|39=1|38=100|14=50|151=50")
+        assert (rig.order().qty, rig.order().filled_qty) == (100, 50)
+
+    def test_one_that_is_only_inferred_raises_an_alert(self, rig):
+        x = rig.working(tif="gtc")
+        rig.report(x, "150=F|39=1|38=100|32=40|31=10|14=40|151=60")
+        rig.report(x, "150=F|39=1|38=60|32=10|31=10|14=10|151=50")
+        assert (rig.order().filled_qty, rig.alert_codes()) == (50, ["renewal_inferred"])
+
+    def test_a_replace_from_before_a_real_one_is_not_resent(self, rig):
+        rig.fill_a_control()
+        x = rig.working(tif="gtc")
+        rig.report(x, "150=F|39=1|38=100|32=40|31=10|14=40|151=60")
+        y = rig.replace(qty="120")
+        rig.report(x, "150=D|378=1|39=0|38=60|14=0|151=60")
+        rig.reconnect()
+
+        def reply(asked):
+            is_new = asked.get(11) == y
+            rig.not_found(asked) if is_new else rig.answer(asked, "39=0|38=60|14=0|151=60")
+
+        rig.serve(25, reply)
+        assert len(rig.sent("G")) == 1 and rig.order().chain[-1].status == "not_placed"
+
+
+def test_a_replay_after_set_seq_brings_no_busted_fill_back(rig):
+    x, first = rig.working(), rig.their_next
+    reports = [
+        "17=E1|150=F|39=1|32=60|31=10|14=60|151=40",
+        "17=E2|150=4|39=4|14=60|151=0",
+        "17=E3|150=H|19=E1|39=4|14=0|151=0",
+    ]
+    for fields in reports:
+        rig.report(x, fields)
+    rig.route.renumber(Renumbering(next_in=first), rig.now)
+    rig.restart()
+    rig.log_on()
+    for seq, fields in enumerate(reports, first):
+        rig.report(x, fields, seq=seq, resent=True)
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 0)
+
+
+class TestAnExecIdThatComesAgain:
+    def test_with_a_higher_total_it_is_another_fill(self, rig):
+        x = rig.working()
+        rig.report(x, "17=1|150=F|39=1|32=40|31=10|14=40|151=60")
+        for _ in range(2):
+            rig.report(x, "17=1|150=F|39=2|32=60|31=10|14=100|151=0")
+        assert (rig.status(), rig.order().filled_qty) == ("filled", 100)
+        assert rig.alert_codes() == ["exec_id_reused"]
+
+    def test_after_a_bust_only_the_venue_can_tell(self, rig):
+        x = rig.working()
+        rig.report(x, "17=1|150=F|39=1|32=40|31=10|14=40|151=60")
+        rig.report(x, "17=2|150=H|19=1|39=0|14=0|151=100")
+        rig.report(x, "17=1|150=F|39=1|32=40|31=10|14=40|151=60")
+        assert rig.order().filled_qty == 0 and rig.take("H")
+
+
+class TestAReportAfterTheEnd:
+    @pytest.fixture
+    def question(self, rig):
+        x = rig.working()
+        y = rig.replace(price="11")
+        rig.report(x, "150=4|39=4|14=0|151=0")
+        rig.report(y, f"41={x}|150=5|39=0|44=11|14=0|151=100")
+        assert (rig.status(), rig.alert_codes()) == ("canceled", ["working_after_end"])
+        return rig.take("H")[0]
+
+    def test_a_status_reply_reopens_the_order(self, rig, question):
+        rig.answer(question, "39=0|37=V-k|44=11|14=0|151=100")
+        assert (rig.status(), rig.order().price) == ("open", 11)
+
+    def test_or_shows_that_the_reports_came_out_of_order(self, rig, question):
+        rig.answer(question, "39=4|37=V-k|14=0|151=0")
+        rig.wait(60)
+        assert rig.status() == "canceled" and not rig.take("H")
+
+    def test_a_reply_to_a_question_from_before_the_end_reopens_nothing(self, rig):
+        x = rig.working()
+        rig.reconnect()
+        [asked] = rig.take("H")
+        rig.report(x, "150=4|39=4|14=0|151=0")
+        rig.answer(asked, "39=0|14=0|151=100")
+        assert (rig.status(), rig.alerts()) == ("canceled", [])
+
+    @pytest.mark.parametrize(("tif", "left"), [("ioc", 40), ("day", 0)])
+    def test_after_a_bust_the_rest_may_not_be_working(self, rig, tif, left):
+        x = rig.working(tif=tif)
+        rig.report(x, "17=E1|150=F|39=1|32=60|31=10|14=60|151=40")
+        rig.report(x, "17=E2|150=F|39=2|32=40|31=10|14=100|151=0")
+        rig.report(x, f"150=H|19=E2|39=1|14=60|151={left}")
+        rig.answer(rig.take("H")[0], "39=4|14=60|151=0")
+        assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+    def test_a_first_attempt_that_is_called_a_duplicate_is_looked_up(self, rig):
+        rig.report(rig.place(), "150=8|39=8|37=NONE|103=6")
+        assert rig.status() == "rejected"
+        rig.answer(rig.take("H")[0], "39=0|37=V1|14=0|151=100")
+        assert (rig.status(), rig.alert_codes()) == ("open", ["verdict_overturned"])
