@@ -91,7 +91,8 @@ def _convert(settings_path: Path, path: Path, option: str) -> None:
         load_config(path)
     except ConfigError as error:
         path.unlink()
-        fail(f"nothing was written, since {settings_path} would give a fault in {error}", 2)
+        fault = conversion.explain(str(error))
+        fail(f"{settings_path}: {fault}. Nothing was written; change that session, or remove it", 2)
     lines = [f"Wrote {path}.", *conversion.notes]
     for session in conversion.sessions:
         lines += ["", f"Session {session.name}", *(f"  {note}" for note in session.notes)]

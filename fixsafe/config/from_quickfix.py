@@ -18,6 +18,7 @@ from fixsafe.venues.signers import SIGNERS
 _SECONDS_MAX = 86_400
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}  # of QuickFIX/Go's "1m30s"
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?)(ms|s|m|h|$)")
+_PERIOD_KEYS = re.compile("(Start|End|Logon|Logout)(Time|Day)|Weekdays")
 _GENERIC = {"FIX.4.2": "fix42", "FIX.4.4": "fix44"}
 _HEADER_TAGS = {
     "SenderSubID": 50,
@@ -32,6 +33,20 @@ _TLS_FILES = {
     "cert_file": ("ClientCertificateFile", "SocketCertificateFile"),
     "key_file": ("ClientCertificateKeyFile", "SocketPrivateKeyFile"),
 }
+_SERVER_NAMES = ("SSLServerName", "SocketServerName", "SNIHostName")
+# Where a key that the configuration's check may refuse has come from.
+_SOURCES = {
+    "host": ("SocketConnectHost",),
+    "sender_comp_id": ("SenderCompID",),
+    "target_comp_id": ("TargetCompID",),
+    "account": ("Account",),
+    "encoding": ("Encoding",),
+    "tls_server_name": _SERVER_NAMES,
+    "schedule.zone": ("TimeZone", "UseLocalTime"),
+    "schedule.reset": ("ResetSeqTime", "StartTime"),
+    **{f"header_tags.{tag}": (key,) for key, tag in _HEADER_TAGS.items()},
+    **_TLS_FILES,
+}
 _CPP_TLS_KEYS = (
     "SSLProtocol|SSLCipherSuite|TLSCipherSuites|ClientCertificate.*|CertificationAuthorities.*"
     "|CertificateRevocationList.*|CertificateVerifyLevel"
@@ -45,13 +60,15 @@ _IGNORED_BY = {
 }
 # Why a key is left out; the first pattern that fits says.
 _REASONS = {
-    "(Start|End|Logon|Logout)(Time|Day)|Weekdays|TimeZone|UseLocalTime": (
+    f"{_PERIOD_KEYS.pattern}|TimeZone|UseLocalTime": (
         "the other settings leave it no part in the schedule"
     ),
     r"SocketConnect(Host|Port)\d+": "a backup needs a host and a port, numbered from 1 with no gap",
     "HostSelectionPolicy.*": "each round of attempts starts at the first host",
     "Proxy.*": "fixsafe connects directly, so give a tunnel's address as host",
     "(Send)?ResetSeqNumFlag": "no engine reads it; if your program does, set reset_on_logon = true",
+    "User(name)?|Password": "the Logon is made from the variables above",
+    "EnableNextExpectedMsgSeqNum": "SendNextExpectedMsgSeqNum says it already",
     r"LogonTag\d*|RawData.*|NewPassword": 'put it in logon_tags, and a secret as "env:NAME"',
     "TimeStampPrecision|MillisecondsInTimeStamp": "times are sent with milliseconds",
     "CheckCompID|ValidateSequenceNumbers|Validate.*Checksum": "fixsafe always checks that",
@@ -73,6 +90,7 @@ _REASONS = {
 @dataclass
 class Converted:
     name: str
+    section: Section
     table: dict[str, object]
     notes: list[str]
     numbers: tuple[int | str, int | str] | None  # next out and next in, if they are to be kept
@@ -90,6 +108,23 @@ class Conversion:
             lines += ["", f"[sessions.{session.name}]"]
             lines += (f"{key} = {_toml(value)}" for key, value in session.table.items())
         return "\n".join(lines) + "\n"
+
+    def explain(self, fault: str) -> str:
+        """A fault of the configuration, in terms of the settings that it was made from."""
+        sections = {one.name: one.section for one in self.sessions}
+        if not (found := re.search(r": sessions\.(\w+)\.(\S+): (.*)", fault)):
+            return fault
+        section, key, advice = sections[found[1]], found[2], found[3]
+        sources = _SOURCES.get(key, ())
+        if backup := re.match(r"backup_hosts\[(\d+)", key):
+            sources = (f"SocketConnectHost{int(backup[1]) + 1}",)
+        elif key == "schedule.hours":
+            sources = tuple(one for one in section.taken if _PERIOD_KEYS.fullmatch(one))
+        settings = filter(None, map(section.taken.get, sources))
+        where = ", ".join(f"line {one.line}: {one.key}" for one in settings) or key
+        for name, other in sections.items():
+            advice = advice.replace(f"sessions.{name} ", f"the [SESSION] at line {other.line} ")
+        return f"the [SESSION] at line {section.line}: {where}: {advice}"
 
 
 def convert_settings(path: Path) -> Conversion:
@@ -188,7 +223,7 @@ def _convert(section: Section, name: str, profile_name: str, profile: Profile) -
         advice = f"To keep the sequence numbers{unless}: stop QuickFIX, {step}, and run"
     notes = [*dict.fromkeys(section.notes), *_account_for_keys(section), advice]
     table = {key: value for key, value in table.items() if value is not None}
-    return Converted(name, table, notes, numbers)
+    return Converted(name, section, table, notes, numbers)
 
 
 def _timers(section: Section) -> dict[str, object]:
@@ -245,7 +280,7 @@ def _tls(section: Section, profile: Profile) -> dict[str, object]:
         if path := section.text(*keys):
             table[ours] = str(section.locate(path))
     if is_on:
-        table["tls_server_name"] = section.text("SSLServerName", "SocketServerName", "SNIHostName")
+        table["tls_server_name"] = section.text(*_SERVER_NAMES)
     return table
 
 
@@ -294,7 +329,9 @@ def _logon(section: Section, name: str, profile: Profile) -> dict[str, object]:
         table["username"] = variable("username", "the API key")
         table["password"] = variable("password", "its secret")
         if SIGNERS[logon.signer].needs_passphrase:
-            table["passphrase"] = variable("passphrase", "its passphrase")
+            table["passphrase"] = variable(
+                "passphrase", "its passphrase, which FIX calls Password,"
+            )
         return table
     tags: list[list[object]] = []
     while setting := section.take(key := f"LogonTag{len(tags) or ''}"):

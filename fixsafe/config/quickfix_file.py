@@ -55,7 +55,7 @@ class Section:
         value = setting.expanded()
         if variable := _VARIABLE.search(value):
             raise self.wrong(setting.key, f"set {variable[1]} in the environment, or write it out")
-        if re.search(r"""\s(#|;|//)|^["']|\ufffd""", value):
+        if re.search(r"""\s(#|;|//)|^["']|[\x7f\ud800-\udfff\ufffd]""", value):
             raise self.wrong(setting.key, "write the value alone, in UTF-8: no comment or quotes")
         if value != setting.value:
             self.notes.append(f"{setting.key} was filled in from the environment, for good.")

@@ -17,6 +17,18 @@ _DAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")  # QuickFIX/J takes "S
 # QuickFIX/n needs no seconds, C++ takes a fraction, and QuickFIX/J a zone.
 _TIME = re.compile(r"([01]?[0-9]|2[0-4]):([0-5]?[0-9])(?::([0-5]?[0-9])(?:\.[0-9]+)?)?\s*(\D.*)?")
 
+# The tz database names only offsets of whole hours. These places keep their offset all year.
+_ODD_OFFSETS = {
+    "-9:30": "Pacific/Marquesas",
+    "+3:30": "Asia/Tehran",
+    "+4:30": "Asia/Kabul",
+    "+5:30": "Asia/Kolkata",
+    "+5:45": "Asia/Kathmandu",
+    "+6:30": "Asia/Yangon",
+    "+8:45": "Australia/Eucla",
+    "+9:30": "Australia/Darwin",
+}
+
 
 class _Moment(NamedTuple):
     days: str  # empty for every day
@@ -117,7 +129,10 @@ def _place(section: Section, key: str, name: str) -> str:
         return "UTC"
     if offset := re.fullmatch("GMT([+-])([0-9]{1,2}?):?([0-9]{2})?", name):
         if int(offset[3] or 0):
-            raise section.wrong(key, "name the place, such as Asia/Kolkata, and not its offset")
+            if not (place := _ODD_OFFSETS.get(f"{offset[1]}{int(offset[2])}:{offset[3]}", "")):
+                raise section.wrong(key, "name the place, such as America/St_Johns, not its offset")
+            section.notes.append(f"{name} became {place}, which has that offset all year.")
+            return place
         name = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"  # signed as in POSIX
     try:
         place = (get_localzone_name() or "") if name == "Local" else name

@@ -409,10 +409,14 @@ def test_a_session_that_fixsafe_cannot_run_is_named(line):
         ("=17:00:00", "=17.00", "line 9: EndTime: write a time"),
         ("# Two brokers", "[DEFAULT]\nWeekdays=Mon-Fri", "line 2: Weekdays: name a day"),
         ("# Two brokers", "[DEFAULT]\nTimeZone=Mars", "line 2: TimeZone: this zone is not known"),
-        ("# Two brokers", "[DEFAULT]\nTimeZone=GMT+5:30", "line 2: TimeZone: name the place"),
+        ("# Two brokers", "[DEFAULT]\nTimeZone=GMT-3:30", "line 2: TimeZone: name the place"),
         ("# Two brokers", "[SESSION]\n" * 499, "at most 500 sessions"),
         ("SocketConnectPort=9878", "", "line 11: this [SESSION] has no SocketConnectPort"),
-        ("=localhost", "=localhost:9879", "host: give a host name or address alone"),
+        (
+            "=localhost",
+            "=localhost:9879",
+            "line 28: SocketConnectHost: give a host name or address",
+        ),
         ("initiator", "acceptor", "nothing can be converted"),
         ("[SESSION]", "", "no [SESSION]"),
     ],
@@ -440,3 +444,49 @@ def test_the_name_in_the_certificate_is_kept_with_tls(key):
 def test_the_encoding_is_kept():
     assert converted("Encoding=windows-1251\n")[0]["encoding"] == "windows-1251"
     assert run("check").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "offset", ["+05:30", "+0545", "+03:30", "+04:30", "+06:30", "+08:45", "+09:30", "-09:30"]
+)
+def test_an_offset_with_minutes_holds_all_year(offset):
+    table, said = converted(f"TimeZone=GMT{offset}")
+    zone = ZoneInfo(table["schedule"]["zone"])
+    offsets = {f"{datetime(2030, month, 1, tzinfo=zone):%z}" for month in range(1, 13)}
+    assert offsets == {offset.replace(":", "")} and zone.key in said
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        (
+            ONE[ONE.index("[SESSION]") :] + "SessionQualifier=md",
+            "at line 11: line 13: SenderCompID: the [SESSION] at line 5 logs on to the same venue",
+        ),
+        ("SocketConnectHost1=a:1\nSocketConnectPort1=1", "line 11: SocketConnectHost1: give a"),
+        ("Encoding=utf-16", "at line 5: line 11: Encoding: give one that extends ASCII"),
+        ("SSLEnable=Y\nSNIHostName=a:1", "line 12: SNIHostName: give a host name alone"),
+        ("SSLEnable=Y\nSocketCAFile=a\tb", "line 12: SocketCAFile: remove the unprintable"),
+        ("SenderSubID=A\tB", "line 11: SenderSubID: remove the unprintable"),
+        ("TargetCompID=A\tB", "line 11: TargetCompID: remove the unprintable"),
+        ("Account=" + "A" * 5000, "line 11: Account: give 1 to"),
+        ("Account=A\x7fB", "line 11: Account: write the value alone"),
+        ("EndTime=24:30:00", "line 11: EndTime: cannot read"),
+        ("ResetSeqTime=24:30:00", "line 11: ResetSeqTime"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_the_configurations_check_refuses_is_traced_to_its_line(lines, words):
+    done = convert(ONE + lines)
+    assert done.exit_code == 2 and words in done.stderr and "old.cfg: " in done.stderr
+    assert not re.search(r"toml|sessions\.", done.stderr) and not Path("fixsafe.toml").exists()
+
+
+def test_a_signed_logon_says_where_the_password_goes():
+    _, said = converted(
+        "TargetCompID=Coinbase\nBeginString=FIXT.1.1\nDefaultApplVerID=9\n"
+        "Username=hunter1\nPassword=hunter2"
+    )
+    assert "calls Password, in the environment variable FIX_COINBASE_PASSPHRASE" in said
+    assert "Username, Password (the Logon is made from the variables above)" in said
+    assert "hunter" not in said
