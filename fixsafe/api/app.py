@@ -208,7 +208,7 @@ async def halt(request: web.Request) -> web.Response:
 @_routes.post("/v1/resume")
 async def resume(request: web.Request) -> web.Response:
     read_query(request)
-    fields = await read_optional_fields(request, "accept_forgotten")
+    fields = await read_optional_fields(request, "accept_forgotten", "expect")
     return answer(await request.app[_GATEWAY].resume(**fields))
 
 

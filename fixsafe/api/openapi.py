@@ -40,6 +40,7 @@ def _options(title: str, /, **fields: Any) -> type:
 _Tags = dict[str, str] | list[tuple[int, str]]
 _NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(OrderParams,))
 _KeyedOrder = defstruct("KeyedOrder", [("key", str)], bases=(_NewOrder,), kw_only=True)
+_Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
 _Health = _object("Health", status=str)
 _Error = _object("Error", error=str, message=str)
 _Message = _object(
@@ -78,7 +79,7 @@ OPERATIONS = [
     ),
     Operation("cancel", f"POST {_ORDER}/cancel", "Ask for a cancel", views.Order, (202,), _HOLD),
     Operation(
-        "resolve", f"POST {_ORDER}/resolve", "Settle a doubt by hand", views.Order, body=Resolution
+        "resolve", f"POST {_ORDER}/resolve", "Settle a doubt by hand", views.Order, body=_Verdict
     ),
     Operation(
         "chain",
@@ -141,7 +142,7 @@ OPERATIONS = [
         "POST /v1/resume",
         "End a halt",
         views.HaltState,
-        body=_options("Resume", accept_forgotten=bool),
+        body=_options("Resume", accept_forgotten=bool, expect=dict[str, Any]),
     ),
     Operation(
         "cancel_all",

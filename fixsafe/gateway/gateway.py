@@ -1,12 +1,15 @@
 """The gateway as a Python object: what the HTTP API serves, and what a program can embed."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
+
+from msgspec.structs import asdict
 
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
@@ -42,7 +45,10 @@ from fixsafe.orders.views import (
     Step,
     Until,
     reached,
+    to_json,
+    view_link,
     view_order,
+    view_summary,
 )
 from fixsafe.routes.fix.route import FixRoute
 from fixsafe.routes.route import Plan
@@ -165,10 +171,20 @@ class Gateway:
         validation.check_key(key)
         return await self._change(partial(self._manager.cancel, key))
 
-    async def resolve(self, key: str, /, **fields: Unpack[ResolveFields]) -> Order:
-        """A person's verdict on an order in doubt: its `status`, and a `note` on how they know."""
+    async def resolve(
+        self, key: str, /, *, expect: object = None, **fields: Unpack[ResolveFields]
+    ) -> Order:
+        """A person's verdict on an order in doubt: its `status`, and a `note` on how they know.
+
+        It is refused unless the order still has the fields in `expect`, as JSON shows them.
+        """
         key, verdict = validation.check_key(key), validation.parse_resolution(fields)
-        return await self._change(partial(self._manager.resolve, key, verdict))
+
+        def resolve_as_seen(now: Instant) -> OrderRecord:
+            _check_unchanged(self._manager.find(key), expect)
+            return self._manager.resolve(key, verdict, now)
+
+        return await self._change(resolve_as_seen)
 
     async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
         """Asks to cancel every unfinished order that matches, and returns their keys."""
@@ -181,11 +197,18 @@ class Gateway:
         """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
         return await self._switch(partial(self._manager.halt, validation.check_halt_reason(reason)))
 
-    async def resume(self, *, accept_forgotten: bool = False) -> HaltState:
+    async def resume(self, *, accept_forgotten: bool = False, expect: object = None) -> HaltState:
         """`accept_forgotten` goes on although the venue has orders that this store forgot."""
         if type(accept_forgotten) is not bool:
             raise InvalidRequest("accept_forgotten: give true or false")
-        return await self._switch(partial(self._manager.resume, accept_forgotten))
+
+        def resume_as_seen(now: Instant) -> None:
+            halt = view_halt(self._manager.state.halt)
+            if halt.halted and _differing(expect, halt):
+                raise WrongState(f"trading stays halted, as this is another halt: {halt.reason}")
+            self._manager.resume(accept_forgotten, now)
+
+        return await self._switch(resume_as_seen)
 
     async def halt_state(self) -> HaltState:
         return view_halt(self.queries.reader.summary.manager.halt)
@@ -345,6 +368,35 @@ class Gateway:
 
 def _view_placed(placed: _Placed) -> Order:
     return view_order(*placed)
+
+
+def _check_unchanged(order: OrderRecord, expect: object) -> None:
+    request, verdict = order.current, order.resolution
+    replace = view_link(order, request) if request and request.kind == "replace" else None
+    view = asdict(view_summary(order)) | {"replace": replace, "resolution": verdict}
+    if names := _differing(expect, view):
+        by = f', by the verdict "{verdict.note}"' if verdict else ""
+        raise WrongState(
+            f"order {order.key} is now {order.status}, with {order.filled_qty:f} of "
+            f"{order.params.qty:f} filled{by}. It has changed in {', '.join(names)}, so nothing "
+            "was recorded; look at it again"
+        )
+
+
+def _differing(expect: object, view: object) -> list[str]:
+    """The fields that are no longer as a caller saw them."""
+    if expect is None:
+        return []
+    shown = json.loads(to_json(view))
+    if not isinstance(expect, Mapping) or expect.keys() - shown.keys():
+        raise InvalidRequest(f"expect: give an object with any of {', '.join(shown)}")
+    return [name for name in expect if not _fits(expect[name], shown[name])]
+
+
+def _fits(expected: object, shown: object) -> bool:
+    if isinstance(expected, Mapping) and isinstance(shown, dict):
+        return all(_fits(value, shown.get(name)) for name, value in expected.items())
+    return expected == shown
 
 
 def _parse_item(item: object) -> tuple[str, OrderParams] | FixsafeError:

@@ -132,3 +132,26 @@ async def test_clients_that_leave_during_a_commit_do_not_disturb_the_others(stac
     assert {answer.json()["status"] for answer in answers} == {"filled"}
     stored = [await stack.gateway.wait(order.key) for order in await stack.gateway.orders()]
     assert len(stored) == len(stack.venue.orders)
+
+
+async def test_of_two_verdicts_in_one_turn_on_what_both_saw_only_the_first_holds(stack):
+    await stack.doubt("k")
+    seen = {"status": "in_doubt", "resolution": None}
+    first, second = await asyncio.gather(
+        stack.gateway.resolve("k", status="filled", note="Ann", expect=seen),
+        stack.gateway.resolve("k", status="not_placed", note="Bob", expect=seen),
+        return_exceptions=True,
+    )
+    assert first.status == (await stack.gateway.get("k")).status == "filled"
+    assert 'now filled, with 100 of 100 filled, by the verdict "Ann"' in str(second)
+
+    for more, status in (
+        ({"expect": seen}, 409),
+        ({"expect": {"resolution": {"note": "Eve"}}}, 409),
+        ({"expect": {"staus": "filled"}}, 422),
+        ({"expect": ["status"]}, 422),
+        ({"expect": {"filled_qty": "100", "resolution": {"note": "Ann"}}}, 200),
+        ({"status": "canceled"}, 200),
+    ):
+        body = {"status": "not_placed", "note": "Bob"} | more
+        assert (await stack.http.post("/v1/orders/k/resolve", json=body)).status_code == status
