@@ -67,6 +67,22 @@ async def press(part, name):
     await part.get_by_role("button", name=name, exact=True).click()
 
 
+async def dismiss(page):
+    await press(page.locator("#alerts"), "Dismiss")
+    await press(page, "Dismiss it")
+
+
+async def lose(desk, key):
+    desk.venue.once("D", desk.venue.book)
+    await desk.gateway.place(key, **RESTING)
+
+
+async def give_verdict(page, status):
+    await page.get_by_label("The order is").select_option(status)
+    await page.get_by_label("How you know").fill("my guess")
+    await press(page, "Record the verdict")
+
+
 async def place(stack, *keys, **fields):
     await stack.gateway.place_many([{"key": key, **RESTING, **fields} for key in keys])
     await stack.gateway.wait(keys[-1], "ack")
@@ -199,9 +215,11 @@ async def test_cancel_all_reports_what_is_left_and_its_alert_stays_until_dismiss
     await press(page, "Cancel the order")
     await expect(report).to_contain_text("no order is working")
     await expect(page.locator(f"{ALERTS} .badge")).to_have_text("canceled")
-    await press(other, "Dismiss")
+    await dismiss(other)
     await expect(page.locator("#alerts")).to_be_hidden()
     await press(report, "Close")
+    await expect(report).to_be_visible()
+    await press(page, "Close the report")
     await expect(report).to_be_hidden()
     forgive_failed_requests(page)
 
@@ -218,7 +236,8 @@ async def test_a_storm_of_alerts_hides_none_and_a_later_one_outlives_dismiss_all
     await expect(page.locator(ALERTS).first).to_contain_text("k59")
     assert await page.locator(ALERTS).count() < 15
     await expect(first).to_be_focused()
-    await page.keyboard.press("Enter")
+    for key in ("Enter", "Tab", "Enter"):
+        await page.keyboard.press(key)
     await expect(page.locator("#alerts")).to_be_focused()  # so a second Enter dismisses nothing
     await expect(page.locator("#to-alerts")).to_have_text("59 alerts")
 
@@ -228,14 +247,88 @@ async def test_a_storm_of_alerts_hides_none_and_a_later_one_outlives_dismiss_all
         await expect(page.locator(f"{ALERTS} .key").last).to_have_text(last)
     await press(page, "59 alerts")
     await press(page, "Dismiss all")
-    await expect(page.locator("#ask")).to_contain_text("54 older ones")
+    await expect(page.locator("#ask")).to_contain_text(re.compile("newest .*k59.*54 older ones"))
     await desk.gateway.halt("while the dialog is open")
     await press(page, "Dismiss them")
     await expect(page.locator(ALERTS)).to_have_count(1)
     await expect(page.locator(ALERTS)).to_contain_text("while the dialog is open")
 
 
+async def test_a_tap_dismisses_no_alert_that_has_slid_under_it(page, desk):
+    await place(desk, "read", "unread")
+    reject_cancels(desk.venue, *desk.venue.orders)
+    await desk.gateway.cancel("read")
+    await page.set_viewport_size(PHONE)
+    await sign_in(page, desk)
+    box = await page.get_by_role("button", name="Dismiss", exact=True).bounding_box()
+    await desk.gateway.cancel("unread")
+    await expect(page.locator(ALERTS)).to_have_count(2)
+    await page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] - 2)
+    await expect(page.locator("#ask")).to_contain_text(re.compile("unread: .*Auction in progress"))
+
+    confirm = await page.get_by_role("button", name="Dismiss it").bounding_box()
+    await page.mouse.move(confirm["x"] + 9, confirm["y"] + 9)
+    await page.mouse.down(click_count=2)  # the second half of a double tap
+    await page.mouse.up(click_count=2)
+    await press(page, "Go back")
+    assert not any("dismiss" in url for url in page.requested)
+
+
+async def test_signing_out_asks_first(page, stack):
+    await sign_in(page, stack)
+    await press(page, "Sign out")
+    await press(page, "Go back")
+    await expect(page.locator("#link")).to_have_text("live")
+    await press(page, "Sign out")
+    async with page.expect_event("load"):
+        await press(page.locator("#ask"), "Sign out")
+    await expect(page.get_by_label("Token")).to_be_visible()
+
+
+async def test_a_long_halt_can_be_read_and_resume_ends_no_other(page, stack):
+    await stack.gateway.halt("the feed is bad, " * 20 + "so run `fixsafe <b>check</b>` or `")
+    await page.set_viewport_size(PHONE)
+    await sign_in(page, stack)
+    code = page.locator("#halted code")
+    await expect(page.locator(f"{ALERTS} code").first).to_have_text("fixsafe <b>check</b>")
+    await expect(code).not_to_be_in_viewport()
+    await page.locator("#halted summary").click()
+    await expect(code).to_be_in_viewport(ratio=1)
+    await expect(page.locator("#halted")).to_contain_text("run fixsafe <b>check</b> or `")
+
+    await press(page, "Resume")
+    await stack.gateway.resume()
+    await stack.gateway.halt("a runaway")
+    await press(page, "Resume trading")
+    await expect(page.locator("#ask .problem")).to_contain_text("another halt: a runaway")
+    assert (await stack.gateway.halt_state()).halted
+    forgive_failed_requests(page)
+
+
 # Verdicts
+
+
+@pytest.mark.parametrize("button", ["Resolve", "Correct"])
+@pytest.mark.parametrize("by", ["colleague", "report"])
+async def test_a_dialog_left_open_overwrites_nothing(page, desk, button, by):
+    await lose(desk, "k")
+    await sign_in(page, desk)
+    await expect(page.locator("#doubts")).to_be_visible()
+    if button == "Correct":
+        await desk.gateway.resolve("k", status="filled", note="Bob")
+    await press(page.locator(ROWS), button)
+    if by == "colleague":
+        await desk.gateway.resolve("k", status="filled", note="Ann")
+        stands = 'now filled, with 100 of 100 filled, by the verdict "Ann"'
+    else:
+        desk.venue.fill(desk.venue.orders[0], 40)
+        await expect(page.locator(f"{ROWS} .done")).to_have_text("40")
+        stands = "now partially_filled, with 40 of 100 filled."
+    before = await desk.gateway.get("k")
+    await give_verdict(page, "canceled")
+    await expect(page.locator("#ask .problem")).to_contain_text(stands)
+    assert await desk.gateway.get("k") == before
+    forgive_failed_requests(page)
 
 
 async def test_a_verdict_is_checked_corrected_and_overturned(page, desk):
@@ -266,7 +359,7 @@ async def test_a_verdict_is_checked_corrected_and_overturned(page, desk):
             await expect(ask).to_contain_text(f"call {number - 1}")
         await say(status, f"call {number}")
         await expect(row.locator(".badge")).to_have_text(status)
-    await press(page.locator("#alerts"), "Dismiss")
+    await dismiss(page)
     await expect(page.locator("#alerts")).to_be_hidden()
 
     desk.venue.fill(desk.venue.orders[0], 40)
@@ -451,6 +544,23 @@ async def test_the_keyboard_keeps_its_place_while_orders_arrive(page, desk, size
     desk.venue.fill(desk.venue.orders[1], 100)
     await expect(row).to_contain_text("filled")
     await expect(row.get_by_role("button")).to_be_focused()  # its key, as Cancel has gone
+
+
+@pytest.mark.parametrize("size", [PHONE, DESKTOP], ids=["phone", "desktop"])
+async def test_open_evidence_stays_in_place_while_other_orders_fall_in_doubt(page, desk, size):
+    await lose(desk, "mine")
+    await page.set_viewport_size(size)
+    await sign_in(page, desk)
+    await expect(page.locator(ALERTS)).to_have_count(1)
+    await page.locator("#doubts summary").click()
+    evidence = page.locator("#doubts details[open] .story")
+    top = await top_of(evidence)
+    for number in range(10):
+        await lose(desk, f"k{number}")
+    await expect(page.locator("#to-alerts")).to_have_text("11 alerts")
+    await expect(page.locator("#alerts h2")).to_contain_text("11 alerts")
+    await expect(page.locator("#doubts article")).to_have_count(11)
+    assert await top_of(evidence) == pytest.approx(top, abs=3)
 
 
 async def test_what_is_being_read_stays_open_selected_and_in_place(page, desk):

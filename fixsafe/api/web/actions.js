@@ -1,7 +1,8 @@
-// Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
+// Whatever changes something. Each asks first, as a redraw can slide any button under a finger,
+// and says so if the outcome is unknown.
 
 import { show } from "./dialogs.js";
-import { button, counted, filled, replaceIsInDoubt, size, terms } from "./drawing.js";
+import { button, counted, filled, prose, replaceIsInDoubt, size, terms, when } from "./drawing.js";
 import { Refusal, orderPath, post } from "./link.js";
 
 const VERDICTS = {
@@ -12,6 +13,8 @@ const VERDICTS = {
   rejected: "rejected",
   expired: "expired",
 };
+// A verdict is refused if one of these has changed since its dialog opened.
+const JUDGED = ["status", "qty", "price", "stop_price", "filled_qty", "avg_price", "order_id", "resolution"];
 const UNKNOWN = "The gateway did not answer, so the outcome is unknown. Look before you repeat this.";
 
 const acted = () => document.dispatchEvent(new Event("acted"));
@@ -28,13 +31,14 @@ function ask({ title, text, fields = [], verb, tone = "danger", send }) {
   const dialog = document.getElementById("ask"), place = document.getElementById("question");
   const problem = Object.assign(element("p", "problem"), { role: "alert" });
   const confirm = element("button", tone, verb);
+  confirm.onclick = (click) => click.detail < 2; // a double tap must not both ask and answer
   const buttons = element("div", "buttons", button("Go back", "", () => dialog.close()), confirm);
-  const lines = [text].flat().map((line) => element("p", "", line));
+  const lines = [text].flat().filter(Boolean).map((line) => element("p", "", prose(line)));
   const labels = fields.map(({ label, input }) => element("label", "", label, input));
   const form = element("form", "", element("h2", "", title), ...lines, ...labels, element("div", "bottom", problem, buttons));
 
   function complain(words, about) {
-    problem.textContent = words;
+    problem.replaceChildren(prose(words));
     if (form.isConnected && !dialog.open) show(dialog); // it was closed before the answer came
     about?.input.focus();
   }
@@ -75,6 +79,8 @@ export function resolve(order) {
   const hasReplace = replaceIsInDoubt(order);
   const earlier = order.status === "in_doubt" || hasReplace ? null : order.resolution;
   const kept = (name) => (name === "filled_qty" && earlier?.status === "filled" ? "" : earlier?.[name] ?? "");
+  const expect = Object.fromEntries(JUDGED.map((name) => [name, order[name]]));
+  expect.replace = order.replace && { key: order.replace.key, status: order.replace.status };
   const whichTerms = () => field("The venue shows", "replaced", {
     choices: { old: `the old terms: ${size(order)}`, new: `the new terms: ${size(order.replace)}` },
     ifBlank: "Choose the terms that the venue shows.",
@@ -97,7 +103,7 @@ export function resolve(order) {
     ],
     verb: "Record the verdict",
     tone: "primary",
-    send: (given) => post(`${orderPath(order)}/resolve`, { ...given, replaced: given.replaced === "new" }),
+    send: (given) => post(`${orderPath(order)}/resolve`, { ...given, replaced: given.replaced === "new", expect }),
   });
 }
 
@@ -111,8 +117,14 @@ export function halt() {
   });
 }
 
-export function resume() {
-  ask({ title: "Resume trading?", text: "New orders will be taken and sent again.", verb: "Resume trading", tone: "primary", send: () => post("resume") });
+export function resume(halt) {
+  ask({
+    title: "Resume trading?",
+    text: [`Halted since ${when(halt.since)}: ${halt.reason}`, "New orders will be taken and sent again."],
+    verb: "Resume trading",
+    tone: "primary",
+    send: () => post("resume", { expect: halt }),
+  });
 }
 
 // `report` is told how many cancels were asked for.
@@ -125,9 +137,24 @@ export function cancelAll(report) {
   });
 }
 
-export function dismiss({ id }) {
-  const send = () => post("alerts/dismiss", { id });
-  send().then(acted, () => ask({ title: "Dismiss the alert?", text: "The gateway has not confirmed that.", verb: "Try again", tone: "primary", send }));
+export function closeReport(send) {
+  ask({ title: "Close the Cancel all report?", text: "It does not come back. No order changes.", verb: "Close the report", tone: "primary", send });
+}
+
+export function signOut(send) {
+  ask({ title: "Sign out?", text: "You will need the token to sign in again.", verb: "Sign out", tone: "primary", send });
+}
+
+const quote = ({ at, order, session, text }) => `${when(at)}, ${order?.key ?? session ?? "trading"}: ${text}`;
+
+export function dismiss(alert) {
+  ask({
+    title: "Dismiss this alert for everyone?",
+    text: quote(alert),
+    verb: "Dismiss it",
+    tone: "primary",
+    send: () => post("alerts/dismiss", { id: alert.id }),
+  });
 }
 
 // Those on the page, and all older ones. One that comes while the dialog is open stays.
@@ -135,7 +162,7 @@ export function dismissAll(shown, total) {
   const unseen = total > shown.length ? `${counted(total - shown.length, "older one")} that this page does not show will go too.` : "";
   ask({
     title: total ? `Dismiss ${counted(total, "alert")}?` : `Dismiss these ${shown.length} alerts, and all older ones?`,
-    text: [unseen, "They are dismissed for everyone. No order changes, and the event stream keeps them."],
+    text: [`The newest is from ${quote(shown[0])}`, unseen, "They are dismissed for everyone. No order changes, and the event stream keeps them."],
     verb: "Dismiss them",
     tone: "primary",
     send: () => post("alerts/dismiss", { id: shown[0].id, and_older: true }),

@@ -28,6 +28,7 @@ const view = {
   heardAt: null, // by the wall clock, which also runs while a phone sleeps
   isLost: false,
   sessions: null, // as last drawn
+  halt: null, // likewise
   alerts: 0,
   doubts: 0,
   lastOrder: 0,
@@ -116,10 +117,7 @@ const actions = {
     search();
     goTo(byId("orders"));
   },
-  endCanceling() {
-    sessionStorage.removeItem(CANCELING);
-    panels.canceling.reload();
-  },
+  endCanceling: () => asking.closeReport(() => sessionStorage.removeItem(CANCELING)),
 };
 
 async function loadAlerts(panel) {
@@ -171,9 +169,9 @@ const panels = {
     view.doubts = data.total;
     redraw(place, ...(data.total ? drawing.drawDoubts(data, actions) : []));
   }),
-  halt: new Panel("the halt", "halted", () => get("halt"), ({ halted, since, reason }, { place }) => steadily(place, () => {
-    [byId("resume").hidden, byId("halt").hidden] = [!halted, halted];
-    setText(place, halted ? `Halted since ${drawing.when(since)}: ${reason}` : "");
+  halt: new Panel("the halt", "halted", () => get("halt"), (halt, { place }) => steadily(place, () => {
+    [view.halt, byId("resume").hidden, byId("halt").hidden] = [halt, !halt.halted, halt.halted];
+    patch(place, halt.halted ? [drawing.drawHalt(halt)] : []);
   })),
   positions: new Panel("positions", "positions", () => get("positions"), (data, { place }) => {
     redraw(place, ...drawing.drawPositions(data.positions));
@@ -227,8 +225,7 @@ function showStatus() {
   Object.assign(byId("link"), { hidden: !text && !view.heardAt, className: `badge ${text ? "lost" : "live"}` });
   setText(byId("link"), text ? "not live" : "live");
   for (const badge of [byId("to-alerts"), byId("alerts-behind")]) {
-    setText(badge, alerts);
-    badge.hidden = !alerts;
+    if (badge.textContent !== alerts) steadily(badge, () => Object.assign(badge, { textContent: alerts, hidden: !alerts }));
   }
   for (const stamp of document.querySelectorAll(".as-of")) setText(stamp, view.heardAt ? `as of ${new Date(view.heardAt).toISOString().slice(0, 19).replace("T", " ")} UTC` : "");
   document.title = [text && "not live", alerts, view.doubts && `${view.doubts.toLocaleString("en")} in doubt`, "fixsafe"].filter(Boolean).join(" · ");
@@ -239,7 +236,7 @@ function showSignIn(isNeeded) {
   document.querySelector("main").hidden = byId("controls").hidden = isNeeded;
   if (!isNeeded) return;
   byId("link").hidden = byId("to-alerts").hidden = true;
-  byId("lost").textContent = byId("halted").textContent = "";
+  byId("to-alerts").textContent = byId("lost").textContent = byId("halted").textContent = "";
   document.title = "Sign in · fixsafe";
   for (const id of ["ask", "order"]) byId(id).close();
   for (const panel of Object.values(panels)) [panel.seen, panel.currentAt] = [null, Date.now()];
@@ -286,16 +283,17 @@ function listen() {
     token.set(byId("token").value);
     byId("token").value = byId("sign-in-problem").textContent = "";
   });
-  on("sign-out", "click", () => {
+  on("sign-out", "click", () => asking.signOut(() => {
     token.forget();
     location.reload();
-  });
+    return new Promise(() => {}); // to close the dialog would go back, and cancel the reload
+  }));
   on("to-alerts", "click", () => {
     panels.alerts.turnTo([""]);
     goTo(byId("alerts"));
   });
   on("halt", "click", asking.halt);
-  on("resume", "click", asking.resume);
+  on("resume", "click", () => asking.resume(view.halt));
   on("cancel-all", "click", () => asking.cancelAll(reportCanceling));
   on("close", "click", () => byId("order").close());
   on("filters", "submit", (event) => event.preventDefault());

@@ -4,7 +4,7 @@ const FINAL = ["filled", "canceled", "rejected", "expired", "not_placed"];
 const SYMBOL_SFX = 65;
 const POSITIONS_MAX = 500;
 const WORKING_MAX = 10;
-const FEW_DOUBTS = 3;
+const FEW_DOUBTS = 3; // the oldest show their reason
 const LONG_LIFE = 50; // messages or steps
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -13,6 +13,9 @@ export const when = (iso) => iso.slice(iso.startsWith(today()) ? 11 : 0, 19).rep
 export const replaceIsInDoubt = (order) => order.replace?.status === "in_doubt";
 
 const badge = (word, tone = word) => element("span", `badge ${tone}`, word);
+// The gateway puts commands between backticks.
+export const prose = (text) => element("bdi", "", ...text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", "", part) : part)));
+const paragraph = (text, className = "") => element("p", className, text ? prose(text) : "");
 const muted = (text) => element("span", "muted", text);
 // As text, since a float would round it.
 const amount = (text) => (text ?? "").replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
@@ -78,7 +81,7 @@ function replaceTerms(order) {
 }
 
 function story(steps) {
-  const row = (step) => [element("dt", "", when(step.at)), element("dd", step.level, step.text)];
+  const row = (step) => [element("dt", "", when(step.at)), element("dd", step.level, prose(step.text))];
   return element("dl", "story", ...steps.flatMap((step) => row(step).map((cell) => keyed(step.at, cell))));
 }
 
@@ -96,8 +99,8 @@ export function drawAlerts({ alerts, total }, turn, actions) {
   const title = element("h2", "", counted(total, "alert"), muted(total > alerts.length ? ` ${alerts.length} shown, newest first` : ""));
   const cards = alerts.map((alert) => {
     const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : "Trading")];
-    const dismiss = button("Dismiss", "", (click) => click.detail < 2 && actions.dismiss(alert)); // a second tap would hit the next
-    const text = element("p", "", muted(`${when(alert.at)} `), element("bdi", "", alert.text));
+    const dismiss = button("Dismiss", "", () => actions.dismiss(alert));
+    const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
     tools.append(dismiss);
     return keyed(alert.id, element("article", "", element("div", "", headline(...about), text), tools));
@@ -114,7 +117,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
   const title = element("h2", orders.length ? "alert" : "filled", `Cancel all: ${orders.length ? left : "no order is working"}`);
   const cards = shown.map((order) => {
     const reason = order.reason ?? (order.number > asked.lastOrder ? "It was placed afterwards." : "");
-    const about = element("div", "", headline(...orderLine(order, actions)), element("p", "", reason));
+    const about = element("div", "", headline(...orderLine(order, actions)), paragraph(reason));
     return keyed(order.number, element("article", "", about, buttons(order, actions)));
   });
   return [
@@ -127,9 +130,9 @@ export function drawCanceling({ asked, orders, next }, actions) {
 
 export function drawDoubts({ doubts, total }, actions) {
   const title = element("h2", "", `${counted(total, "order")} in doubt `, muted("Do not place one again under a new key."));
-  const cards = doubts.map(({ order, since, evidence }) => {
+  const cards = doubts.map(({ order, since, evidence }, index) => {
     const place = muted(`on ${where(order)}, since ${when(since)}`);
-    const reason = element("p", "", total > FEW_DOUBTS ? "" : order.reason ?? "");
+    const reason = paragraph(index < FEW_DOUBTS ? order.reason : "");
     const proof = element("details", "", element("summary", "", "Evidence"), story(evidence));
     const about = headline(key(order, actions), element("strong", "", terms(order)), place);
     return keyed(order.number, element("article", "", element("div", "", about, replaceTerms(order), reason, proof), buttons(order, actions)));
@@ -138,13 +141,15 @@ export function drawDoubts({ doubts, total }, actions) {
   return [title, ...cards, ...(total > doubts.length ? [headline(muted(`These are the oldest ${doubts.length}.`), rest)] : [])];
 }
 
+export const drawHalt = ({ since, reason }) => element("details", "", element("summary", "", `Halted since ${when(since)}: `, prose(reason)));
+
 export function drawSessions(sessions) {
   return table([
     ["Session", "name", (one) => element("strong", "", one.name)],
     ["State", "state", (one) => badge(one.state)],
     ["Next out", "number next-out", (one) => String(one.next_out)],
     ["Next in", "number next-in", (one) => String(one.next_in)],
-    ["Reason", "prose muted", (one) => one.reason],
+    ["Reason", "prose muted", (one) => one.reason && prose(one.reason)],
   ], sessions, (one) => one.name);
 }
 
@@ -159,7 +164,7 @@ export function drawPositions(positions) {
     ["In doubt", "number doubtful", doubts],
   ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)}`);
   const rest = positions.length - POSITIONS_MAX;
-  return [drawn, muted(rest > 0 ? `And ${rest} more: see \`fixsafe positions\`.` : "")];
+  return [drawn, muted(rest > 0 ? prose(`And ${rest} more: see \`fixsafe positions\`.`) : "")];
 }
 
 export function drawBlotter({ orders, next }, turn, actions) {
@@ -187,7 +192,7 @@ function drawMessages(messages, steps) {
   const diagram = drawTimeline(messages);
   diagram.querySelectorAll(".timeline-step").forEach((step, index) => keyed(messages[index].line, step));
   const isLong = Math.max(messages.length, steps.length) > LONG_LIFE;
-  return [element("p", "muted", isLong ? "Only the first and last 50 changes have their messages here. `fixsafe log --order` has all." : ""), diagram];
+  return [paragraph(isLong ? "Only the first and last 50 changes have their messages here. `fixsafe log --order` has all." : "", "muted"), diagram];
 }
 
 // `steps` and `messages` are missing until they have been loaded.
@@ -200,7 +205,7 @@ export function drawOrder({ order, steps, messages }, actions) {
     element("p", "", element("strong", "", terms(order)), `, ${joined([...manner, filled(order)])}`),
     element("div", "", replaceTerms(order)),
     element("p", "muted", joined(Object.entries(names).map(([name, value]) => value && `${name} ${value}`))),
-    element("p", "", order.reason ?? ""),
+    paragraph(order.reason),
     ...(steps ? [element("h3", "", "Messages"), ...drawMessages(messages, steps), element("h3", "", "Story"), story(steps)] : [muted("Loading its messages and story…")]),
   ];
 }

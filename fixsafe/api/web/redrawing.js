@@ -48,8 +48,10 @@ export function steadily(place, change) {
   const dialog = place.closest("dialog"), scope = dialog ?? document.querySelector("main");
   const scroller = dialog ?? document.scrollingElement, active = document.activeElement;
   const first = isByKeyboard && scope.contains(focused[0]) ? [focused[0]] : [];
+  // What was opened is being read, whatever is above it. The last one touched comes first.
+  const opened = [...focused, ...scope.querySelectorAll("details")].filter((node) => node.matches("details[open]") && scope.contains(node));
   const others = scroller.scrollTop > 0 ? scope.querySelectorAll(LANDMARKS) : [];
-  const marks = [...first, ...others].filter(isOnScreen).map((node) => [node, topOf(node)]);
+  const marks = [...first, ...opened, ...others].filter(isOnScreen).map((node) => [node, topOf(node)]);
   change();
   const [mark, top] = marks.find(([node]) => node.getClientRects().length) ?? [];
   const content = dialog?.lastElementChild ?? scope;
