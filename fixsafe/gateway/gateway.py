@@ -1,15 +1,12 @@
 """The gateway as a Python object: what the HTTP API serves, and what a program can embed."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
-
-from msgspec.structs import asdict
 
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
@@ -22,6 +19,7 @@ from fixsafe.errors import (
     WaitTimeout,
     WrongState,
 )
+from fixsafe.gateway import expectations
 from fixsafe.gateway.driver import Driver, Waiter
 from fixsafe.gateway.offline import view_halt
 from fixsafe.gateway.queries import Queries
@@ -45,10 +43,7 @@ from fixsafe.orders.views import (
     Step,
     Until,
     reached,
-    to_json,
-    view_link,
     view_order,
-    view_summary,
 )
 from fixsafe.routes.fix.route import FixRoute
 from fixsafe.routes.route import Plan
@@ -181,7 +176,7 @@ class Gateway:
         key, verdict = validation.check_key(key), validation.parse_resolution(fields)
 
         def resolve_as_seen(now: Instant) -> OrderRecord:
-            _check_unchanged(self._manager.find(key), expect)
+            expectations.check_order(self._manager.find(key), expect)
             return self._manager.resolve(key, verdict, now)
 
         return await self._change(resolve_as_seen)
@@ -203,9 +198,7 @@ class Gateway:
             raise InvalidRequest("accept_forgotten: give true or false")
 
         def resume_as_seen(now: Instant) -> None:
-            halt = view_halt(self._manager.state.halt)
-            if halt.halted and _differing(expect, halt):
-                raise WrongState(f"trading stays halted, as this is another halt: {halt.reason}")
+            expectations.check_halt(view_halt(self._manager.state.halt), expect)
             self._manager.resume(accept_forgotten, now)
 
         return await self._switch(resume_as_seen)
@@ -368,35 +361,6 @@ class Gateway:
 
 def _view_placed(placed: _Placed) -> Order:
     return view_order(*placed)
-
-
-def _check_unchanged(order: OrderRecord, expect: object) -> None:
-    request, verdict = order.current, order.resolution
-    replace = view_link(order, request) if request and request.kind == "replace" else None
-    view = asdict(view_summary(order)) | {"replace": replace, "resolution": verdict}
-    if names := _differing(expect, view):
-        by = f', by the verdict "{verdict.note}"' if verdict else ""
-        raise WrongState(
-            f"order {order.key} is now {order.status}, with {order.filled_qty:f} of "
-            f"{order.params.qty:f} filled{by}. It has changed in {', '.join(names)}, so nothing "
-            "was recorded; look at it again"
-        )
-
-
-def _differing(expect: object, view: object) -> list[str]:
-    """The fields that are no longer as a caller saw them."""
-    if expect is None:
-        return []
-    shown = json.loads(to_json(view))
-    if not isinstance(expect, Mapping) or expect.keys() - shown.keys():
-        raise InvalidRequest(f"expect: give an object with any of {', '.join(shown)}")
-    return [name for name in expect if not _fits(expect[name], shown[name])]
-
-
-def _fits(expected: object, shown: object) -> bool:
-    if isinstance(expected, Mapping) and isinstance(shown, dict):
-        return all(_fits(value, shown.get(name)) for name, value in expected.items())
-    return expected == shown
 
 
 def _parse_item(item: object) -> tuple[str, OrderParams] | FixsafeError:

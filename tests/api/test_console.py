@@ -67,11 +67,6 @@ async def press(part, name):
     await part.get_by_role("button", name=name, exact=True).click()
 
 
-async def dismiss(page):
-    await press(page.locator("#alerts"), "Dismiss")
-    await press(page, "Dismiss it")
-
-
 async def lose(desk, key):
     desk.venue.once("D", desk.venue.book)
     await desk.gateway.place(key, **RESTING)
@@ -215,11 +210,9 @@ async def test_cancel_all_reports_what_is_left_and_its_alert_stays_until_dismiss
     await press(page, "Cancel the order")
     await expect(report).to_contain_text("no order is working")
     await expect(page.locator(f"{ALERTS} .badge")).to_have_text("canceled")
-    await dismiss(other)
+    await press(other, "Dismiss")
     await expect(page.locator("#alerts")).to_be_hidden()
     await press(report, "Close")
-    await expect(report).to_be_visible()
-    await press(page, "Close the report")
     await expect(report).to_be_hidden()
     forgive_failed_requests(page)
 
@@ -236,8 +229,7 @@ async def test_a_storm_of_alerts_hides_none_and_a_later_one_outlives_dismiss_all
     await expect(page.locator(ALERTS).first).to_contain_text("k59")
     assert await page.locator(ALERTS).count() < 15
     await expect(first).to_be_focused()
-    for key in ("Enter", "Tab", "Enter"):
-        await page.keyboard.press(key)
+    await page.keyboard.press("Enter")
     await expect(page.locator("#alerts")).to_be_focused()  # so a second Enter dismisses nothing
     await expect(page.locator("#to-alerts")).to_have_text("59 alerts")
 
@@ -261,28 +253,29 @@ async def test_a_tap_dismisses_no_alert_that_has_slid_under_it(page, desk):
     await page.set_viewport_size(PHONE)
     await sign_in(page, desk)
     box = await page.get_by_role("button", name="Dismiss", exact=True).bounding_box()
-    await desk.gateway.cancel("unread")
-    await expect(page.locator(ALERTS)).to_have_count(2)
-    await page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] - 2)
-    await expect(page.locator("#ask")).to_contain_text(re.compile("unread: .*Auction in progress"))
+    # The tap is made in the page, as the alert appears, so no pause of the test can let it through.
+    tapped = page.evaluate(
+        """([x, y]) => new Promise((done) => new MutationObserver(() => {
+            if (document.querySelectorAll("#alerts .unasked").length === 2)
+                done(document.elementFromPoint(x, y).tagName);
+        }).observe(document.body, { childList: true, subtree: true }))""",
+        [box["x"] + box["width"] / 2, box["y"] + box["height"] - 2],
+    )
+    under_the_finger, _ = await asyncio.gather(tapped, desk.gateway.cancel("unread"))
+    assert under_the_finger != "BUTTON"
+    await page.get_by_role("button", name="Dismiss", exact=True).first.click()
+    await expect(page.locator(f"{ALERTS} .key")).to_have_text(["read"])
 
-    confirm = await page.get_by_role("button", name="Dismiss it").bounding_box()
+
+async def test_a_double_tap_does_not_both_ask_and_answer(page, stack):
+    await sign_in(page, stack)
+    await press(page, "Cancel all")
+    confirm = await page.locator("#ask button.danger").bounding_box()
     await page.mouse.move(confirm["x"] + 9, confirm["y"] + 9)
-    await page.mouse.down(click_count=2)  # the second half of a double tap
+    await page.mouse.down(click_count=2)
     await page.mouse.up(click_count=2)
     await press(page, "Go back")
-    assert not any("dismiss" in url for url in page.requested)
-
-
-async def test_signing_out_asks_first(page, stack):
-    await sign_in(page, stack)
-    await press(page, "Sign out")
-    await press(page, "Go back")
-    await expect(page.locator("#link")).to_have_text("live")
-    await press(page, "Sign out")
-    async with page.expect_event("load"):
-        await press(page.locator("#ask"), "Sign out")
-    await expect(page.get_by_label("Token")).to_be_visible()
+    assert not any("cancel-all" in url for url in page.requested)
 
 
 async def test_a_long_halt_can_be_read_and_resume_ends_no_other(page, stack):
@@ -359,7 +352,7 @@ async def test_a_verdict_is_checked_corrected_and_overturned(page, desk):
             await expect(ask).to_contain_text(f"call {number - 1}")
         await say(status, f"call {number}")
         await expect(row.locator(".badge")).to_have_text(status)
-    await dismiss(page)
+    await press(page.locator("#alerts"), "Dismiss")
     await expect(page.locator("#alerts")).to_be_hidden()
 
     desk.venue.fill(desk.venue.orders[0], 40)

@@ -1,5 +1,4 @@
-// Whatever changes something. Each asks first, as a redraw can slide any button under a finger,
-// and says so if the outcome is unknown.
+// Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
 
 import { show } from "./dialogs.js";
 import { button, counted, filled, prose, replaceIsInDoubt, size, terms, when } from "./drawing.js";
@@ -137,24 +136,11 @@ export function cancelAll(report) {
   });
 }
 
-export function closeReport(send) {
-  ask({ title: "Close the Cancel all report?", text: "It does not come back. No order changes.", verb: "Close the report", tone: "primary", send });
-}
-
-export function signOut(send) {
-  ask({ title: "Sign out?", text: "You will need the token to sign in again.", verb: "Sign out", tone: "primary", send });
-}
-
 const quote = ({ at, order, session, text }) => `${when(at)}, ${order?.key ?? session ?? "trading"}: ${text}`;
 
-export function dismiss(alert) {
-  ask({
-    title: "Dismiss this alert for everyone?",
-    text: quote(alert),
-    verb: "Dismiss it",
-    tone: "primary",
-    send: () => post("alerts/dismiss", { id: alert.id }),
-  });
+export function dismiss({ id }) {
+  const send = () => post("alerts/dismiss", { id });
+  send().then(acted, () => ask({ title: "Dismiss the alert?", text: "The gateway has not confirmed that.", verb: "Try again", tone: "primary", send }));
 }
 
 // Those on the page, and all older ones. One that comes while the dialog is open stays.

@@ -14,6 +14,7 @@ const REST_PER_WORK = 10; // after a costly load, a panel rests this many times 
 const REST_MS_MAX = 10_000;
 const TYPING_MS = 200;
 const PAGE_SIZE = 50;
+const HOLD_TAPS_MS = 1000;
 const FIRST_ALERTS = 5;
 const WORKING_COUNTED_MAX = 200;
 const MANY_DOUBTS = 200; // each adds to the work for positions
@@ -30,6 +31,8 @@ const view = {
   sessions: null, // as last drawn
   halt: null, // likewise
   alerts: 0,
+  alertsShown: "", // their IDs
+  holding: null, // a timer
   doubts: 0,
   lastOrder: 0,
   details: null, // of the order that is open
@@ -117,8 +120,18 @@ const actions = {
     search();
     goTo(byId("orders"));
   },
-  endCanceling: () => asking.closeReport(() => sessionStorage.removeItem(CANCELING)),
+  endCanceling() {
+    sessionStorage.removeItem(CANCELING);
+    panels.canceling.reload();
+  },
 };
+
+// Another alert may have slid under a finger, so buttons that do not ask first ignore taps for a moment.
+function holdTaps() {
+  document.body.classList.add("shifted");
+  clearTimeout(view.holding);
+  view.holding = setTimeout(() => document.body.classList.remove("shifted"), HOLD_TAPS_MS);
+}
 
 async function loadAlerts(panel) {
   const page = await get("alerts", { before: panel.pages.at(-1), limit: panel.pages.length > 1 ? PAGE_SIZE : FIRST_ALERTS });
@@ -158,6 +171,9 @@ async function loadOrder() {
 const panels = {
   alerts: new Panel("alerts", "alerts", loadAlerts, (page, panel) => {
     const alerts = panel.keep(page.alerts, page.former, (alert) => alert.id);
+    const shown = alerts.map(({ id }) => id).join();
+    if (view.alertsShown && shown !== view.alertsShown) holdTaps();
+    view.alertsShown = shown;
     redraw(panel.place, ...(alerts.length ? drawing.drawAlerts({ ...page, alerts }, panel.turns(page.next), actions) : []));
   }),
   canceling: new Panel("the Cancel all report", "canceling", loadCanceling, (data, { place }) => {
@@ -283,11 +299,10 @@ function listen() {
     token.set(byId("token").value);
     byId("token").value = byId("sign-in-problem").textContent = "";
   });
-  on("sign-out", "click", () => asking.signOut(() => {
+  on("sign-out", "click", () => {
     token.forget();
     location.reload();
-    return new Promise(() => {}); // to close the dialog would go back, and cancel the reload
-  }));
+  });
   on("to-alerts", "click", () => {
     panels.alerts.turnTo([""]);
     goTo(byId("alerts"));

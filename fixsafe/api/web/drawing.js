@@ -99,7 +99,7 @@ export function drawAlerts({ alerts, total }, turn, actions) {
   const title = element("h2", "", counted(total, "alert"), muted(total > alerts.length ? ` ${alerts.length} shown, newest first` : ""));
   const cards = alerts.map((alert) => {
     const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : "Trading")];
-    const dismiss = button("Dismiss", "", () => actions.dismiss(alert));
+    const dismiss = button("Dismiss", "unasked", () => actions.dismiss(alert));
     const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
     tools.append(dismiss);
@@ -121,7 +121,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
     return keyed(order.number, element("article", "", about, buttons(order, actions)));
   });
   return [
-    headline(title, element("span", "buttons", button("Close", "", actions.endCanceling))),
+    headline(title, element("span", "buttons", button("Close", "unasked", actions.endCanceling))),
     element("p", "muted", `At ${when(asked.at)}, you asked to cancel ${counted(asked.count, "order")}.`),
     ...cards,
     ...(orders.length > shown.length ? [button("List them all", "", () => actions.list("unfinished"))] : []),
