@@ -94,10 +94,10 @@ def _no_obstacle(code):
 
 
 def _absent_despite(*codes):
-    def weigh(call, search):
+    def weigh(call, missing):
         verdict = call()
         is_meant = getattr(verdict, "code", None) in codes
-        return Absent(replace(search, code=Code.LOOKUP_SEES_ALL)) if is_meant else verdict
+        return Absent(replace(missing, code=Code.LOOKUP_SEES_ALL)) if is_meant else verdict
 
     return around("orders.recovery:_weigh", weigh)
 
@@ -288,7 +288,7 @@ promise(
 
 
 def _latest_control(call, self):
-    real, latest = lookups.control_to_ask, self._history.last_filled(self.names)
+    real, latest = lookups.control_to_ask, self.history.last_filled(self.names)
     with mock.patch.object(lookups, "control_to_ask", lambda *given: real(*given) and latest):
         return call()
 
@@ -348,7 +348,7 @@ promise(
 )
 promise(
     "stray-fills-keep-the-doubt",
-    returns("orders.account:Account._unexplained", None),
+    returns("orders.matching:unexplained", None),
     given="lookup omits some filled orders",
 )
 promise(
@@ -473,7 +473,7 @@ promise(
     given="old copy",
     where=lambda scenario: scenario.is_generic and not scenario.resets_numbers,
 )
-promise("a-copy-doubts-its-orders", skipped("orders.recovery:forget"), given="old copy")
+promise("a-copy-doubts-its-orders", skipped("orders.recovery:on_store_behind"), given="old copy")
 
 # Reports
 
@@ -512,7 +512,7 @@ promise(
 )
 promise(
     "found-under-another-id",
-    returns("orders.account:Account._find_otherwise", None),
+    returns("orders.matching:by_other_means", None),
     given="amended by the broker",
 )
 promise(
@@ -522,7 +522,7 @@ promise(
 )
 promise(
     "rounded-terms-confirm-a-replace",
-    around("orders.reports:_take_terms", _only_exact_terms),
+    around("orders.amendments:take_terms", _only_exact_terms),
     given=("keeps_id", "rounds"),
     where=_lossy("open", "all"),
 )
@@ -573,7 +573,7 @@ other("never-left-is-absent", ignored(lambda news: type(news) is p.NeverLeft))
 other(
     "replace-absent-by-old-terms",
     result(
-        "orders.recovery:_search",
+        "orders.recovery:_why_missing",
         lambda why: None if why and why.code is Code.OLD_TERMS_TWICE else why,
     ),
 )
@@ -606,7 +606,7 @@ other(
         lambda call, reject: call(reject=replace(reject, is_temporary=False)),
     ),
 )
-other("a-new-id-is-adopted", returns("orders.reports:_names_new_id", False))
+other("a-new-id-is-adopted", returns("orders.amendments:names_new_id", False))
 other(
     "resume-lists-forgotten-orders",
     around("orders.manager:OrderManager.resume", lambda call: call(accept_forgotten=True)),
@@ -634,7 +634,7 @@ other("a-blind-control-is-doubt", _control_is("not_found", "blind"))
 other(
     "the-position-keeps-the-doubt",
     around(
-        "orders.account:Account._unexplained",
+        "orders.matching:unexplained",
         lambda call, answer: call(answer=replace(answer, position=None)),
     ),
 )
@@ -644,6 +644,6 @@ other(
     around("orders.lookups:follow_trail", lambda call: call(clock_lag=0.0)),
 )
 other("late-lookups", constant("orders.recovery:LATE_LOOKUPS", ()))
-other("a-lagging-reply-is-outdated", returns("orders.reports:_may_lag", False))
-other("pending-confirms-nothing", around("orders.reports:_confirms", _pending_as_working))
+other("a-lagging-reply-is-outdated", returns("orders.amendments:may_lag", False))
+other("pending-confirms-nothing", around("orders.amendments:_confirms", _pending_as_working))
 other("a-forgotten-id-shows-a-copy", returns("orders.manager:OrderManager._mind", False))

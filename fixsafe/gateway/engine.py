@@ -15,7 +15,8 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.routing import make_route
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
-from fixsafe.orders.account import Account, Change
+from fixsafe.orders.account import Account
+from fixsafe.orders.live import Change
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
 from fixsafe.store.records import (

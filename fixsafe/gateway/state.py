@@ -4,7 +4,8 @@ from math import inf
 
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
-from fixsafe.orders.account import Account, Change
+from fixsafe.orders.account import Account
+from fixsafe.orders.live import Change
 from fixsafe.orders.manager import OrderManager
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.risk import Limits, PreTradeRisk
@@ -81,7 +82,7 @@ class GatewayState:
         record = self.unsaved[plan.config.name] = self.records[plan.config.name]
         if record.identity not in ("", plan.identity):
             why = because(Code.SESSION_CHANGED, record.identity, plan.identity)
-            self.manager.forget(self.manager.accounts[plan.config.name], why, now)
+            self.manager.doubt_unfinished(self.manager.accounts[plan.config.name], why, now)
             record.sequence.start_over()
             record.stopped = None
         record.identity, record.host = plan.identity, plan.addresses[0].host

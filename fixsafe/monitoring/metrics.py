@@ -7,7 +7,7 @@ from typing import Literal
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
-from fixsafe.orders.account import Change
+from fixsafe.orders.live import Change
 from fixsafe.orders.state import Awaited, OrderRecord, Rejected, Unacknowledged
 from fixsafe.store.reader import Reader
 

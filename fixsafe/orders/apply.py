@@ -154,7 +154,7 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.confirmed_at = now
         if event.ord_status in PENDING and event.exec_type is ExecType.UPDATE:
             order.pending_at = now.monotonic
-        if order.lookups:
+        if order.ask_at:
             _drop_due_lookups(order, now)
         if order.check:
             order.status = _status_of(order)  # `is_in_doubt` reads it
@@ -258,7 +258,7 @@ def _ended(order: OrderRecord, event: e.Ended, now: Instant) -> None:
         if not (grows and request.kind == "replace" and status is Status.FILLED):
             _close(order, request, "dropped", because(Code.ORDER_ENDED, status.value))
     if not order.open:
-        order.check, order.lookups = None, ()
+        order.check, order.ask_at = None, ()
 
 
 def _may_have_left(order: OrderRecord, event: e.MayHaveLeft, now: Instant) -> None:
@@ -278,7 +278,7 @@ def _connection_lost(order: OrderRecord, event: e.ConnectionLost, now: Instant) 
 
 
 def _lookups_planned(order: OrderRecord, event: e.LookupsPlanned, now: Instant) -> None:
-    order.lookups = event.times
+    order.ask_at = event.times
 
 
 def _noted(order: OrderRecord, event: e.Noted | e.Placed, now: Instant) -> None:
@@ -369,7 +369,7 @@ def _count_fills(order: OrderRecord) -> None:
 
 
 def _drop_due_lookups(order: OrderRecord, now: Instant) -> None:
-    order.lookups = tuple(at for at in order.lookups if at > now.monotonic)
+    order.ask_at = tuple(at for at in order.ask_at if at > now.monotonic)
 
 
 _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]] = {

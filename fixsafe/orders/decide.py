@@ -46,7 +46,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
                 yield from recovery.suspect(order, because(Code.CANCEL_ON_DISCONNECT), now, False)
             if type(order.state) is Working and venue.answers_about(order):
                 yield from lookups.plan(order, now.monotonic)
-        case p.Ready() if order.lookups and venue.facts.poll:
+        case p.Ready() if order.ask_at and venue.facts.poll:
             yield from lookups.plan(order, now.monotonic)  # its fills may be listed by now
         case p.Disconnected(why):
             yield from _on_disconnect(order, why, now)

@@ -111,18 +111,18 @@ def ask_as_planned(
     if not (venue.answers_about(order) and order.cl_ord_id):
         yield e.LookupsPlanned(())
     elif order.check is None:
-        yield Due(ASK_WORKING, order.lookups[0])
+        yield Due(ASK_WORKING, order.ask_at[0])
 
 
 def plan(order: OrderRecord, at: float) -> Iterator[OrderEvent]:
-    if at not in order.lookups:
-        yield e.LookupsPlanned(tuple(sorted((*order.lookups, at))))
+    if at not in order.ask_at:
+        yield e.LookupsPlanned(tuple(sorted((*order.ask_at, at))))
 
 
 def seek_fills(order: OrderRecord, now: Instant) -> Iterator[OrderEvent]:
     """A REST venue lists fills apart from the total. Ask, ever more rarely, until they add up."""
     fills, age = order.fills, now.utc - order.fills.totals.moved_at
-    is_sought = order.lookups or order.check or age > FILLS_SOUGHT_MAX
+    is_sought = order.ask_at or order.check or age > FILLS_SOUGHT_MAX
     if fills.known_qty < fills.cum_qty and not is_sought:
         yield e.LookupsPlanned((now.monotonic + max(age / 2, FILLS_PAUSE_MIN),))
 

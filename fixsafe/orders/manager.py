@@ -15,9 +15,10 @@ from fixsafe.errors import (
 from fixsafe.instant import Instant
 from fixsafe.orders import callers, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.account import Account, Change, History
+from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
 from fixsafe.orders.ids import ClOrdIds, counter_at, has_form
+from fixsafe.orders.live import Change, History
 from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution
 from fixsafe.orders.protocol import Disconnected, OrderRules
 from fixsafe.orders.reasons import Code, Reason, because
@@ -90,7 +91,7 @@ class OrderManager:
         for account in self.each_account:
             account.handle(Disconnected(because(Code.GATEWAY_STOPPED)), now)
             if account.name not in self.rules:
-                self.forget(account, because(Code.SESSION_REMOVED, account.name), now)
+                self.doubt_unfinished(account, because(Code.SESSION_REMOVED, account.name), now)
                 continue
             unsure = [order.number for order in account.live_orders() if not order.is_accepted]
             if unsure:
@@ -100,19 +101,19 @@ class OrderManager:
                 account.record(slot, recovery.on_unknown_age(slot.order), now)
         self.state = replace(self.state, inherited=inherited)
 
-    def forget(self, account: Account, why: Reason, now: Instant) -> None:
+    def doubt_unfinished(self, account: Account, why: Reason, now: Instant) -> None:
         """Put in doubt each of the account's orders that was unfinished at the start."""
         numbers = {number for number in account.slots if number <= self._last_inherited}
         for slot in map(account.slot, sorted(numbers | self._inherited)):
             if slot:
-                account.record(slot, recovery.forget(slot.order, why, now), now)
+                account.record(slot, recovery.on_store_behind(slot.order, why, now), now)
 
     def declare_behind(self, why: Reason, now: Instant) -> None:
         """The store is an old copy: halt, and trust nothing that was unfinished in it."""
         if self.state.is_behind and why.code is not Code.RESTORED:
             return
         for account in self.each_account:
-            self.forget(account, why, now)
+            self.doubt_unfinished(account, why, now)
         self._inherited.clear()
         # Under a clock that was set back, a later copy counted on by ones, perhaps after a skip.
         self.ids.last += IDS_SKIPPED + counter_at(now.utc) % IDS_SKIPPED

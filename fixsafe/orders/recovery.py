@@ -1,7 +1,8 @@
-"""The rules of recovery, in the order of docs/recovery.md.
+"""The verdicts of recovery, in the order of docs/recovery.md.
 
 Inputs only record what happened. `review` then draws every conclusion from the order's state, so
-neither the order in which things happened nor a restart can change one.
+neither the order in which things happened nor a restart can change one. `lookups.py` keeps the
+answers to status requests, and `rejects.py` and `reports.py` read what else the venue says.
 """
 
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from _review_working(order, venue, now)
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
-    if order.lookups:
+    if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)
     if type(order.cancel) is CancelStands and not order.is_finished:
         yield Due(CANCEL, _next_cancel_at(order, order.cancel, venue))
@@ -187,10 +188,10 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
         return
     if latest.flushed_at is None:
         yield Due(ROUND_TRIP)
-    search, why = _search(order, request, latest, venue, now), None
+    missing, why = _why_missing(order, request, latest, venue, now), None
     for index, attempt in enumerate(request.attempts):
-        if search and type(attempt.state) is InDoubt:
-            verdict = _weigh(order, request, attempt, search, venue, now)
+        if missing and type(attempt.state) is InDoubt:
+            verdict = _weigh(order, request, attempt, missing, venue, now)
             if isinstance(verdict, Absent):
                 if attempt.state.why.code in (Code.CALL_FAILED, Code.OUTCOME_UNKNOWN):
                     verdict = replace(verdict, error=attempt.state.why)
@@ -202,21 +203,21 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     check = order.check if venue.answers_about(order) else None
     if request.kind == "replace" and check and not check.twice(order.cl_ord_id):
         why = None  # the answers under the old ID may yet settle it
-    elif _may_resend_anyway(order, request, search, why, venue, now):
+    elif _may_resend_anyway(order, request, missing, why, venue, now):
         yield from _resend(order, request, venue)
         return
     if why := why or _why_undecided(order, request):
         yield from _leave_in_doubt(request, latest, why, venue, now)
     if venue.answers_about(order):
         yield from lookups.ask(order, venue, is_urgent=True)
-    elif not search:
+    elif not missing:
         yield Due(WAKE, _quiet_at(latest, venue))
 
 
-def _search(
+def _why_missing(
     order: OrderRecord, request: Request, latest: InDoubt, venue: VenueState, now: Instant
 ) -> Reason | None:
-    """How the search for a request came up empty, or None while there is more to learn."""
+    """How the request has failed to show up, or None while there is more to learn."""
     settle, check = venue.policy.settle, order.check
     if not venue.answers_about(order):
         return because(Code.NO_TRACE, settle) if now.monotonic >= _quiet_at(latest, venue) else None
@@ -235,49 +236,49 @@ def _weigh(
     order: OrderRecord,
     request: Request,
     attempt: Attempt,
-    search: Reason,
+    missing: Reason,
     venue: VenueState,
     now: Instant,
 ) -> Absent | Reason | None:
     """The attempt is absent; or why it stays in doubt; or None until the control has answered."""
     facts = venue.facts
     if not facts.resend:
-        return because(Code.ASK_SUPPORT, search)
+        return because(Code.ASK_SUPPORT, missing)
     if not facts.settles:
-        return because(Code.MAY_STILL_ARRIVE, search)
-    if request.may_exist and search.code is not Code.OLD_TERMS_TWICE:
-        return because(Code.MAY_EXIST, search)
+        return because(Code.MAY_STILL_ARRIVE, missing)
+    if request.may_exist and missing.code is not Code.OLD_TERMS_TWICE:
+        return because(Code.MAY_EXIST, missing)
     if not venue.speaks_for(attempt):
-        return because(Code.OTHER_HOST, search)
-    if search.code is Code.OLD_TERMS_TWICE:
-        return Absent(search)
+        return because(Code.OTHER_HOST, missing)
+    if missing.code is Code.OLD_TERMS_TWICE:
+        return Absent(missing)
 
-    why = because(Code.NO_EVIDENCE, search)
+    why = because(Code.NO_EVIDENCE, missing)
     if venue.can_ask and order.check:
         control = lookups.control_answer(order, request, venue)
         is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
         if control and control.result == "found":
             if facts.purges_unfilled and not is_covered:
-                return because(Code.MAY_BE_PURGED, search)
-            return Absent(because(Code.CONTROL_FOUND, search, control.cl_ord_id))
+                return because(Code.MAY_BE_PURGED, missing)
+            return Absent(because(Code.CONTROL_FOUND, missing, control.cl_ord_id))
         if control and control.result == "blind":
-            return because(Code.LOOKUP_BLIND, search, control.cl_ord_id)
+            return because(Code.LOOKUP_BLIND, missing, control.cl_ord_id)
         if control is None and request.unsettled[0].control:
             if order.check.silences < SILENCES_BEFORE_ALERT:
                 return None
             why = because(Code.NO_ANSWERS)
         elif is_covered:
             if all(trail.is_verified for trail in order.check.trails.values()):
-                return Absent(because(Code.LOOKUP_SEES_ALL, search))
-            why = because(Code.LOOKUP_UNVERIFIED, search)
+                return Absent(because(Code.LOOKUP_SEES_ALL, missing))
+            why = because(Code.LOOKUP_UNVERIFIED, missing)
     proof = attempt.state.proof if type(attempt.state) is InDoubt else None
     if proof and facts.sequence_proof:
-        return Absent(because(Code.PROVEN_UNREAD, search, proof))
+        return Absent(because(Code.PROVEN_UNREAD, missing, proof))
     return why
 
 
 def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
-    """For a search that has not come up empty, and has not found the request either."""
+    """For a request that is neither missing nor found."""
     if not (check := order.check):
         return None
     trail = check.trails.get(request.cl_ord_id or "") or check.trails.get(order.cl_ord_id or "")
@@ -316,16 +317,16 @@ def _leave_in_doubt(
 def _may_resend_anyway(
     order: OrderRecord,
     request: Request,
-    search: Reason | None,
+    missing: Reason | None,
     why: Reason | None,
     venue: VenueState,
     now: Instant,
 ) -> bool:
     """It is neither absent nor found, but the venue would not take its ClOrdID twice."""
     facts, first = venue.facts, request.unsettled[0]
-    if not (facts.resend and venue.speaks_for(first)) or (search and not why):
+    if not (facts.resend and venue.speaks_for(first)) or (missing and not why):
         return False
-    if not (search or lookups.missing_trails(order, request, venue, despite_lag=True)):
+    if not (missing or lookups.missing_trails(order, request, venue, despite_lag=True)):
         return False
     if facts.unique == "idempotent":
         is_harmless = request.kind == "new" and venue.remembers(first.at, now)
@@ -476,9 +477,9 @@ def _ends_at(order: OrderRecord, venue: VenueState) -> float:
 
 
 def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
-    search = Code.NOT_FOUND_TWICE if venue.answers_about(order) else Code.NO_TRACE
+    missing = Code.NOT_FOUND_TWICE if venue.answers_about(order) else Code.NO_TRACE
     ended = Code.EXPIRE_TIME_PASSED if order.params.expire_time else Code.DAY_ENDED
-    finding, state = because(ended, because(search, venue.policy.settle)), order.state
+    finding, state = because(ended, because(missing, venue.policy.settle)), order.state
     if type(state) is Unconfirmed and state.may_have_traded:
         yield from declare_in_doubt(order, because(Code.MAY_HAVE_FILLED, finding, state.why), now)
     elif order.is_in_doubt:
@@ -511,7 +512,7 @@ def _next_cancel_at(order: OrderRecord, stands: CancelStands, venue: VenueState)
 # A store that is behind
 
 
-def forget(order: OrderRecord, why: Reason, now: Instant) -> Events:
+def on_store_behind(order: OrderRecord, why: Reason, now: Instant) -> Events:
     """The order may have been sent, resent or changed without this store's knowing."""
     state = order.state
     if type(state) is Final and state.by == "fixsafe" and not order.is_accepted:

@@ -120,7 +120,7 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
     is_news = not (order.is_acknowledged or order.resolution or order.end is Status.REJECTED)
     if is_news and reject.shows_order and type(reject) is CancelReject:
         why = because(Code.SHOWN_BY_REJECT, reject.why)
-        state = Unconfirmed(why, now.monotonic, True, doubt=why)
+        state = Unconfirmed(why, now.monotonic, may_have_traded=True, doubt=why)
         yield e.StateChanged(ALERT, state, acknowledges=True)
 
 
@@ -192,7 +192,8 @@ def _doubt_the_end(order: OrderRecord, end: Final, why: Reason, now: Instant) ->
     if order.resolution:
         yield e.Overturned()
     doubt = because(Code.UNCONFIRMED, why)
-    yield e.StateChanged(ALERT, Unconfirmed(why, now.monotonic, True, doubt=doubt), True)
+    state = Unconfirmed(why, now.monotonic, may_have_traded=True, doubt=doubt)
+    yield e.StateChanged(ALERT, state, acknowledges=True)
 
 
 def on_never_left(order: OrderRecord, news: NeverLeft) -> Events:

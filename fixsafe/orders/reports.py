@@ -6,20 +6,18 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.orders import amendments, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups, recovery
 from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
     LIVE,
-    PENDING,
     RESTATEMENTS,
     ZERO,
     ExecType,
     ExecutionReport,
-    OrderParams,
     OrdStatus,
     Status,
     plain,
@@ -31,14 +29,11 @@ from fixsafe.orders.state import (
     CancelStands,
     Final,
     OrderRecord,
-    Request,
     Unacknowledged,
     Unconfirmed,
     Working,
 )
 from fixsafe.orders.venue import VenueState
-
-ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
 
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 
@@ -59,11 +54,13 @@ def on_report(
     verdict = None
     if order.resolution or type(before) is Final:
         verdict = yield from _set_verdict_aside(order, report)
-    is_renamed = not is_our_id and _names_new_id(order, report)
+    is_renamed = not is_our_id and amendments.names_new_id(order, report)
     if is_renamed:
         yield e.Renamed(report.cl_ord_id or "", report.orig_cl_ord_id, evidence)
 
-    is_old_id = is_our_id and report.cl_ord_id != order.cl_ord_id and _names_old_id(order, report)
+    is_old_id = (
+        is_our_id and report.cl_ord_id != order.cl_ord_id and amendments.names_old_id(order, report)
+    )
     is_outdated = is_old_id
     if (totals.has_fallen or totals.carried) and _may_predate_revision(order, report, venue):
         report = replace(report, is_resent=True)
@@ -76,9 +73,9 @@ def on_report(
         is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     is_replaced = False
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
-        is_outdated |= (lags := _may_lag(order, report, venue, now))
+        is_outdated |= (lags := amendments.may_lag(order, report, venue, now))
         if not (is_old_id or lags):
-            is_replaced = yield from _take_terms(order, report, is_outdated, is_renamed)
+            is_replaced = yield from amendments.take_terms(order, report, is_outdated, is_renamed)
 
     is_current = not (is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
@@ -133,45 +130,6 @@ def _set_verdict_aside(
     if type(state) is Final:
         yield e.StateChanged(QUIET, Working(), acknowledges=True)
     return verdict
-
-
-# ClOrdIDs
-
-
-def _names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Someone else's replace renamed the order, whose cancel must now name that ID in tag 41."""
-    new_id, old_id = report.cl_ord_id, report.orig_cl_ord_id
-    if not new_id or len(new_id) > ID_LENGTH_MAX or order.end or order.cl_ord_id is None:
-        return False
-    if report.exec_type is ExecType.REPLACED:
-        return old_id == order.cl_ord_id or order.named(old_id) is None
-    return bool(old_id) and report.ord_status is OrdStatus.WORKING and not report.is_resent
-
-
-def _names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
-    named, held_as = order.named(report.cl_ord_id), order.named(order.cl_ord_id)
-    if named is None or held_as is None:
-        return True  # so old that the chain has let go of it
-    if named.kind == "cancel" or named.outcome is None or named.in_place:
-        return False
-    return named.outcome == "accepted" or named.index < held_as.index
-
-
-def _may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
-    """A status reply from a lookup that lags can be older than a fill or a replace that we know."""
-    if report.exec_type is not ExecType.STATUS or not (lag := venue.lag(order)):
-        return False
-    if report.cum_qty is not None and report.cum_qty < order.fills.cum_qty:
-        return True
-    *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
-    if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):
-        return False
-
-    def shows(params: OrderParams | None) -> bool:
-        return params is not None and _as_reported(params, report) == params
-
-    is_new = shows(order.params) or shows(latest.params) or any(shows(r.params) for r in order.open)
-    return report.ord_status in LIVE and not is_new and any(shows(r.params) for r in earlier)
 
 
 # Fills
@@ -234,83 +192,6 @@ def _check_totals(
         yield from recovery.suspect(order, why, now)
 
 
-# Terms
-
-
-def _take_terms(
-    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool
-) -> Generator[OrderEvent, None, bool]:
-    """Adopt the terms that the report confirms. Returns whether it confirms a replace of ours."""
-    request, exec_type = order.named(report.cl_ord_id), report.exec_type
-    if not request or request.kind != "replace" or request.outcome == "accepted":
-        request = order.current
-    wanted = request.params if request and request.kind == "replace" else None
-    if request and wanted and not is_renamed and _confirms(order, request, wanted, report):
-        if request.outcome in ("not_placed", "rejected"):
-            yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
-        yield e.Settled(QUIET, request.index, "accepted")
-        yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
-        return True
-    shows_terms = exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
-    is_fresh = not report.is_resent and (
-        shows_terms or is_renamed or exec_type is ExecType.REPLACED
-    )
-    shown = _as_reported(order.params, report)
-    if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
-        return False
-    may_be_renewed = type(order.state) is Unconfirmed and order.params.tif in ("gtc", "gtd")
-    has_shrunk = shows_terms and may_be_renewed and shown.qty < order.params.qty
-    if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
-        quantities = plain(shown.qty), plain(order.params.qty)
-        yield e.Noted(ALERT, because(Code.RENEWAL_UNEXPLAINED, *quantities))
-    yield _amended(order.cl_ord_id, order.params, report)
-    if request and wanted and request.in_place and request.doubt and request.outcome is None:
-        yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-    return False
-
-
-def _as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
-    # Venues write 0 for a value that they do not report.
-    return params.amended(report.qty or None, report.price or None, report.stop_price or None)
-
-
-def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport) -> e.Amended:
-    shown = _as_reported(params, report)
-    return e.Amended(cl_ord_id, shown.qty, shown.price, shown.stop_price)
-
-
-def _confirms(
-    order: OrderRecord, request: Request, wanted: OrderParams, report: ExecutionReport
-) -> bool:
-    by_name, is_replaced = (
-        report.cl_ord_id == request.cl_ord_id,
-        report.exec_type is ExecType.REPLACED,
-    )
-    if by_name and is_replaced:
-        return True
-    if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
-        return False
-    if request.in_place and wanted == order.params:
-        return True  # no answer could show more of a replace that changes nothing
-    # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
-    # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
-    qty = report.qty
-    if qty is None and report.leaves_qty and report.cum_qty is not None:
-        qty = EXACT.add(report.cum_qty, report.leaves_qty)
-    has_moved = [
-        abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))
-        for shown, new, old in (
-            (qty, wanted.qty, order.params.qty),
-            (report.price, wanted.price, order.params.price),
-            (report.stop_price, wanted.stop_price, order.params.stop_price),
-        )
-        if shown and new is not None and old is not None and new != old
-    ]
-    if by_name:
-        return any(has_moved) or not has_moved
-    return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)
-
-
 # Status
 
 
@@ -364,7 +245,7 @@ def _mind_life_after_end(
         return
     is_status = report.exec_type is ExecType.STATUS
     is_news = report.exec_type is ExecType.REPLACED or (order.filled_qty > filled and not is_status)
-    if is_news and not (order.lookups or order.check):
+    if is_news and not (order.ask_at or order.check):
         yield e.Noted(ALERT, because(Code.WORKING_AFTER_END, order.status.value))
     if is_news or (is_status and not venue.lag(order)):
         yield from lookups.plan(order, now.monotonic)

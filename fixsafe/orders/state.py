@@ -255,7 +255,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     check: StatusCheck | None = None
     questions: int = 0  # asked so far
     open_questions: int = 0  # those that the venue may yet answer, on any connection
-    lookups: tuple[float, ...] = ()  # when to ask, although nothing is in doubt
+    ask_at: tuple[float, ...] = ()  # when to ask about it, although nothing is in doubt
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 
@@ -290,7 +290,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_live(self) -> bool:
         """It must stay in memory."""
-        return type(self.state) is not Final or bool(self.open or self.lookups or self.check)
+        return type(self.state) is not Final or bool(self.open or self.ask_at or self.check)
 
     @property
     def is_in_doubt(self) -> bool:

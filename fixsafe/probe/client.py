@@ -64,7 +64,7 @@ class ProbeAccount(Account):
 
     def new_id(self, params: OrderParams, now: Instant) -> str:
         key = f"probe-{uuid4()}"
-        cl_ord_id = self._ids.assign(self.venue.facts.ids, self.name, key, params, 0, now.utc)
+        cl_ord_id = self.ids.assign(self.venue.facts.ids, self.name, key, params, 0, now.utc)
         self._own_ids.add(cl_ord_id)
         return cl_ord_id
 

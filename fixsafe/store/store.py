@@ -13,8 +13,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from fixsafe.errors import StoreBusy, StoreError
-from fixsafe.orders.account import Change
 from fixsafe.orders.events import QUIET
+from fixsafe.orders.live import Change
 from fixsafe.orders.model import EXACT
 from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord

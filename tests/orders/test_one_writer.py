@@ -74,6 +74,6 @@ def test_no_other_module_writes_to_an_order():
 def test_only_those_who_journal_or_read_events_apply_them():
     users = {name for name, source in sources() if "fixsafe.orders.apply import" in source}
     assert {name for name in users if not name.startswith("store/")} == {
-        "orders/account.py",
+        "orders/live.py",
         "orders/manager.py",
     }

@@ -156,7 +156,7 @@ class Poller:
     def _news(self, one: _Polled, row: Row) -> ExecutionReport | None:
         order, name = one.order, one.order.cl_ord_id or ""
         report = read_order(self._paths, *row, name)
-        is_due = any(at <= self._calls.now.monotonic for at in order.lookups)
+        is_due = any(at <= self._calls.now.monotonic for at in order.ask_at)
         is_awaited = is_due or order.open or order.cancel or order.check or order.resolution
         shown = report.ord_status, report.cum_qty, report.qty, report.price
         told = *shown, order.state, order.cancel, order.questions, order.chain[-1].index, is_due

@@ -1,0 +1,229 @@
+"""One account's orders in memory: each event is applied and kept, and each order reviewed."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from math import inf
+from typing import Protocol
+
+from msgspec import Struct
+
+from fixsafe.errors import StoreError
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders import protocol as p
+from fixsafe.orders import recovery
+from fixsafe.orders.apply import apply
+from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.model import ZERO, Amendment
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.risk import PreTradeRisk
+from fixsafe.orders.scheduler import Scheduler, Slot
+from fixsafe.orders.state import Final, OrderRecord, OrderState, Queued
+from fixsafe.orders.venue import VenueState
+
+_HOLDS = (p.HOLD_ORDERS, p.HOLD_QUESTIONS)
+
+
+class History(Protocol):
+    """What is committed, finished orders included."""
+
+    def order(self, number: int) -> OrderRecord: ...
+
+    def number_of_key(self, key: str) -> int | None: ...
+
+    def number_of_cl_ord_id(self, cl_ord_id: str) -> int | None: ...
+
+    def numbers_of_order_id(self, order_id: str) -> list[int]:
+        """Newest first: venues reuse OrderIDs."""
+
+    def replace_of_key(self, number: int, key: str) -> Amendment | None: ...
+
+    def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal: ...
+
+    def last_filled(self, sessions: frozenset[str]) -> int:
+        """The number of the order that the venue last reported filled, or 0."""
+
+
+class Change(Struct, gc=False):
+    """What one turn did to one order."""
+
+    order: OrderRecord
+    events: list[e.OrderEvent]
+    level: int  # the highest among them
+    state_before: type[OrderState]
+    filled_before: Decimal
+
+
+class LiveOrders:
+    def __init__(
+        self,
+        name: str,
+        names: frozenset[str],
+        venue: VenueState,
+        risk: PreTradeRisk | None,
+        rate: int | None,
+        ids: ClOrdIds,
+        history: History,
+        by_key: dict[str, OrderRecord],
+    ) -> None:
+        """`names` also has the session's former names. All accounts share the last three."""
+        self.name, self.names, self.venue, self.risk = name, names, venue, risk
+        self.slots: dict[int, Slot] = {}  # by order number
+        self.changes: dict[int, Change] = {}  # in this turn
+        self.queued = 0
+        self.ids, self.history, self._by_key = ids, history, by_key
+        self._placed: list[Slot] = []  # in this turn
+        self._scheduler = Scheduler(venue, rate)
+        self._unreviewed: dict[int, Slot] = {}
+        self._ended: dict[int, Slot] = {}  # the final ones among those reviewed in this turn
+        # What the store's indexes will have only after this turn.
+        self.new_ids: dict[str | None, int] = {}
+        self.new_order_ids: dict[str | None, int] = {}
+        self._unflushed: set[int] = set()  # orders that wait for a TestRequest's round trip
+        self._day_ends = -inf  # UTC; no order's day ends before
+        self._day_ends_at = inf
+
+    # Orders in memory
+
+    def admit(self, order: OrderRecord) -> Slot:
+        """Bring an order into memory. It leaves at the end of a turn in which it is not live."""
+        slot = self.slots[order.number] = self._unreviewed[order.number] = Slot(order)
+        self._by_key[order.key] = order
+        self.queued += type(order.state) is Queued
+        if self.risk:
+            self.risk.count(order)
+        return slot
+
+    def place(self, order: OrderRecord, placed: e.Placed) -> None:
+        """It needs its first review only if it cannot leave in this turn."""
+        slot = self.slots[order.number] = Slot(order, None, p.PLACE)
+        self.changes[order.number] = Change(order, [placed], e.STEP, Queued, ZERO)
+        self._by_key[order.key] = order
+        self.queued += 1
+        self._placed.append(slot)
+        self._scheduler.enqueue(slot)
+        if self.risk:
+            self.risk.count(order)
+
+    def slot(self, number: int | None) -> Slot | None:
+        """The one copy of an order that this turn may change, if it is this account's."""
+        if number is None:
+            return None
+        if slot := self.slots.get(number):
+            return slot
+        order = self.history.order(number)
+        return self.admit(order) if order.session in self.names else None
+
+    def record(self, slot: Slot, events: Iterable[e.OrderEvent], now: Instant) -> None:
+        order = slot.order
+        for event in events:
+            self._apply(order, event, now)
+        self._unreviewed[order.number] = slot
+        if self.risk:
+            self.risk.count(order)
+
+    def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
+        change = self.changes.get(order.number)
+        if change is None:
+            change = Change(order, [], 0, type(order.state), order.filled_qty)
+            self.changes[order.number] = change
+        apply(order, event, now)
+        change.events.append(event)
+        if event.level > change.level:
+            change.level = event.level
+
+    def live_orders(self) -> Iterator[OrderRecord]:
+        return (slot.order for slot in self.slots.values())
+
+    # Reviews
+
+    def tick(self, now: Instant) -> None:
+        if not self.venue.day_began <= now.utc < self._day_ends:
+            # One pass for each day spares every order a timer.
+            self.venue.day_began, self._day_ends = now.utc, self.venue.calendar.day_may_end(now.utc)
+            self.review_all()
+        self._day_ends_at = now.monotonic_at(self._day_ends) if self.slots else inf
+        for slot in self._scheduler.due(now.monotonic):
+            self._unreviewed[slot.order.number] = slot
+        self.review(now)
+
+    def review_all(self) -> None:
+        self._unreviewed.update(self.slots)
+
+    def review(self, now: Instant) -> None:
+        while self._unreviewed:
+            unreviewed, self._unreviewed = self._unreviewed, {}
+            for slot in unreviewed.values():
+                try:
+                    self._review(slot, now)
+                except StoreError:
+                    raise
+                except Exception as error:  # it would stop the gateway again at every start
+                    self._park(slot, error, now)
+
+    def _park(self, slot: Slot, error: Exception, now: Instant) -> None:
+        """Leave an order to a person, if a bug keeps it from being reviewed."""
+        why = because(Code.INTERNAL_ERROR, repr(error)[:200])
+        for event in recovery.on_bug(slot.order, why, now):
+            self._apply(slot.order, event, now)
+        slot.action = p.NOTHING
+        self._scheduler.update(slot, inf, ())
+
+    def _review(self, slot: Slot, now: Instant) -> None:
+        order, action, wake_at = slot.order, p.NOTHING, inf
+        holds: tuple[int, ...] = ()
+        for item in recovery.review(order, self.venue, now):
+            if not isinstance(item, p.Due):
+                self._conclude(order, item, now)
+            elif item.at > now.monotonic:
+                wake_at = min(wake_at, item.at)
+                holds += (item.action,) if item.action in _HOLDS else ()
+            elif item.action < action:  # more urgent
+                action = item.action
+            elif item.action == p.ROUND_TRIP:
+                self._unflushed.add(order.number)
+        if type(order.state) is Final:
+            self._ended[order.number] = slot
+        slot.reviewed_at, slot.action = now, action
+        self._scheduler.update(slot, wake_at, holds)
+
+    def _conclude(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
+        self._apply(order, event, now)
+        if self.risk:
+            self.risk.count(order)
+        if type(event) is e.QuestionClosed and self.venue.silent_since == inf:
+            self.venue.silent_since = now.monotonic - self.venue.policy.ack_timeout
+            self.review_all()  # those that still wait for their question need wait no longer
+
+    @property
+    def deadline(self) -> float:
+        """When `tick` is next needed."""
+        return min(self._scheduler.deadline, self._day_ends_at)
+
+    def review_unsent(self, now: Instant) -> None:
+        """Call once the route has taken what it can."""
+        for slot in self._placed:
+            if slot.action == p.PLACE:
+                self._unreviewed[slot.order.number] = slot
+        self._placed.clear()
+        self.review(now)
+
+    def end_turn(self) -> list[Change]:
+        """Let go of the orders that are no longer live."""
+        for number, slot in self._ended.items():
+            if not slot.order.is_live:
+                del self.slots[number], self._by_key[slot.order.key]
+                slot.wake_at, slot.queued_as = inf, p.NOTHING
+                if self.risk:
+                    self.risk.forget(slot.order)
+        self._ended, self.new_ids, self.new_order_ids = {}, {}, {}
+        self._scheduler.tidy(len(self.slots))
+        changes, self.changes = list(self.changes.values()), {}
+        self.queued -= len(
+            [
+                one
+                for one in changes
+                if one.state_before is Queued and type(one.order.state) is not Queued
+            ]
+        )
+        return changes

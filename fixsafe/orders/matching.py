@@ -1,0 +1,73 @@
+"""Which order a report, a reject or a fill is about."""
+
+from fixsafe.orders import protocol as p
+from fixsafe.orders.live import LiveOrders
+from fixsafe.orders.model import ExecutionReport, plain
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.scheduler import Slot
+
+STRAYS_SHOWN = 3
+
+
+def by_cl_ord_id(orders: LiveOrders, cl_ord_id: str | None) -> Slot | None:
+    if not cl_ord_id:
+        return None
+    number = orders.history.number_of_cl_ord_id(cl_ord_id) or orders.new_ids.get(cl_ord_id)
+    return (orders.slots.get(number) or orders.slot(number)) if number else None
+
+
+def by_other_means(
+    orders: LiveOrders, report: ExecutionReport, request: p.StatusRequest | None
+) -> Slot | None:
+    """By its 41, its question or its OrderID, unless it names an order of another session."""
+    names = filter(None, (report.cl_ord_id, report.orig_cl_ord_id))
+    slot = by_cl_ord_id(orders, report.orig_cl_ord_id)
+    if slot is None and any(map(orders.history.number_of_cl_ord_id, names)):
+        return None
+    return (
+        slot
+        or orders.slot(request.order or None if request else None)
+        or _by_order_id(orders, report)
+    )
+
+
+def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
+    """Venues reuse OrderIDs, so it must fit one order, and a finished one only by default."""
+    if report.order_id is None:
+        return None
+    numbers = orders.history.numbers_of_order_id(report.order_id)
+    if newest := orders.new_order_ids.get(report.order_id):
+        numbers.append(newest)
+    may_have_ended = report.cl_ord_id is None
+    slots = map(orders.slot if may_have_ended else orders.slots.get, sorted(set(numbers))[::-1])
+    fitting = [
+        slot
+        for slot in slots
+        if slot and slot.order.order_id == report.order_id
+        if report.symbol in (None, slot.order.params.symbol)
+        if report.side is None or (report.side == "buy") == (slot.order.params.side == "buy")
+    ]
+    working = [slot for slot in fitting if not slot.order.is_finished]
+    if working:
+        return working[0] if len(working) == 1 else None
+    is_same_size = fitting and report.qty in (None, fitting[0].order.params.qty)
+    return fitting[0] if may_have_ended and is_same_size else None
+
+
+def unexplained(orders: LiveOrders, answer: p.OrderNotFound) -> Reason | None:
+    """What may be the order's doing, although the lookup does not show the order."""
+    symbol = answer.request.params.symbol
+    strays = [fill.text for fill in answer.recent_fills if not _owns(orders, fill.order_id, symbol)]
+    found = strays[:STRAYS_SHOWN]
+    if len(strays) > STRAYS_SHOWN:
+        found.append(f"{len(strays) - STRAYS_SHOWN} more fills")
+    own = None if answer.position is None else orders.history.net_qty(orders.names, symbol)
+    if answer.position is not None and own is not None and answer.position != own:
+        found.append(f"a position of {plain(answer.position)} where our fills make {plain(own)}")
+    return because(Code.STRAY_FILLS, ", ".join(found)) if found else None
+
+
+def _owns(orders: LiveOrders, order_id: str | None, symbol: str) -> bool:
+    numbers = orders.history.numbers_of_order_id(order_id) if order_id else ()
+    known = (slot.order for slot in map(orders.slot, numbers) if slot)
+    return any((order.order_id, order.params.symbol) == (order_id, symbol) for order in known)
