@@ -22,6 +22,7 @@ def _print_verdict(views: Views) -> None:
     verdict = views.verdict()
     click.secho(verdict.headline, fg=_COLORS[verdict.level], bold=True)
     _paragraph(verdict.detail, "")
+    _paragraph(verdict.skipped or "", "")
     _paragraph(verdict.shown or "", "")
 
 

@@ -84,7 +84,7 @@ def replay(
         with _progress_bar() as progress:
             result = stack.enter_context(run.replay(paths or ["-"], scope, progress, profile))
         for source in result.sources:
-            if not source.messages and (source.is_companion or not source.problem):
+            if source.is_skipped:
                 note(f"Skipped {source.name}: it has no whole FIX message.")
         if order is not None and not (result.orders or result.other_orders):
             unread = " in what could be read" if result.has_errors else ""

@@ -19,14 +19,15 @@ SEVERITIES: dict[str, Severity] = {
     "broken_chain": "error",
     "unanswered_order": "error",
     "unreadable_file": "error",
+    "truncated": "error",
     "possible_retry": "warning",
+    "unanswered_request": "warning",
     "blind_resend": "warning",
     "stale_replay": "warning",
     "cl_ord_id_reused": "warning",
     "sequence_gap": "warning",
     "reject": "warning",
     "bad_checksum": "warning",
-    "truncated": "warning",
     "cl_ord_id_not_increasing": "info",
     "sequence_reset": "info",
 }
@@ -64,14 +65,19 @@ class ReplayFinding(Struct, gc=False):
     count: int = 1
     is_shown: bool = True
     cl_ord_id: str | None = None
+    is_minor: bool = False  # a warning, whatever its kind
 
     @property
     def severity(self) -> Severity:
-        return SEVERITIES[self.kind]
+        return "warning" if self.is_minor else SEVERITIES[self.kind]
+
+    @property
+    def may_hide_orders(self) -> bool:
+        return self.kind == "truncated" and not self.is_minor
 
     @property
     def needs_action(self) -> bool:
-        return self.severity == "error" or self.kind == "possible_retry"
+        return self.severity == "error" or self.kind in ("possible_retry", "unanswered_request")
 
 
 class Findings:
@@ -90,6 +96,7 @@ class Findings:
         group: Hashable = None,
         left_out: int = 0,
         extra_qty: str | None = None,
+        is_minor: bool = False,
     ) -> None:
         """Findings of one kind, session, order and `group` become one.
 
@@ -102,8 +109,8 @@ class Findings:
         finding = ReplayFinding(
             kind, message, places, session, orders, where.ref, refs, left_out, extra_qty
         )
-        finding.is_shown = is_shown
-        self._merge((kind, session, orders, group, is_shown), finding)
+        finding.is_shown, finding.is_minor = is_shown, is_minor
+        self._merge((kind, session, orders, group, is_shown, is_minor), finding)
 
     def add_for_file(self, kind: str, source: int, line: int, message: str) -> None:
         """No filter hides it: nobody knows what the unread part holds."""
@@ -117,7 +124,8 @@ class Findings:
                 first.places += finding.places
 
     def worst_first(self) -> list[ReplayFinding]:
-        return sorted(self._groups.values(), key=lambda one: (_RANKS[one.kind], one.places[0]))
+        findings = self._groups.values()
+        return sorted(findings, key=lambda one: (_RANKS[one.kind], one.is_minor, one.places[0]))
 
 
 def counted(number: int, noun: str) -> str:

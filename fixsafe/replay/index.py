@@ -21,7 +21,8 @@ from fixsafe.wire.message import split, whole_number
 from fixsafe.wire.timestamps import parse_utc
 
 NEW_TYPES = frozenset({"D", "AB"})
-REQUEST_TYPES = NEW_TYPES | {"F", "G", "AC", "H"}
+AMENDMENT_TYPES = frozenset({"F", "G", "AC"})
+REQUEST_TYPES = NEW_TYPES | AMENDMENT_TYPES | {"H"}
 
 _REQUESTS = frozenset(name.encode() for name in REQUEST_TYPES)
 _NEW = frozenset(name.encode() for name in NEW_TYPES)
@@ -84,7 +85,7 @@ class LogIndex:
         self._stamp, self._time = b"", 0.0  # of the last message that gave one
 
     def read(self, number: int, source: Source, messages: Iterable[Found]) -> None:
-        line, flaw, has_part = 0, None, False
+        line, has_part = 0, False
         for line, raw, flaw in messages:
             if raw:
                 self.add(number, line, raw, flaw)
@@ -93,11 +94,11 @@ class LogIndex:
                 self._findings.add_for_file("truncated", number, line, text)
             if raw and flaw is not CUT_OFF:
                 source.messages += 1
-            elif not source.messages and not has_part:
+            elif not (source.messages or has_part or source.is_cut):
                 source.problem = f"line {line} has a part of a message, but {flaw}"
                 has_part = True
-        if source.is_cut and source.messages and flaw is not CUT_OFF:
-            text = "The compressed file breaks off after this message."
+        if source.is_cut and source.messages:
+            text = "The compressed file ends early, so whatever followed this line is missing."
             self._findings.add_for_file("truncated", number, line, text)
 
     def add(self, source: int, line: int, raw: bytes, flaw: str | None = None) -> Flow:

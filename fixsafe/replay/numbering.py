@@ -1,5 +1,6 @@
 """The findings about sessions: gaps, resets, rejects and damaged messages."""
 
+import re
 from collections.abc import Iterator
 
 from fixsafe.replay.decoding import dictionary_for
@@ -9,6 +10,9 @@ from fixsafe.replay.scanning import CUT_OFF
 from fixsafe.replay.sessions import Flow
 from fixsafe.replay.spool import LogEntry
 from fixsafe.wire import msg_types, tags
+
+# With its SOH, as 35=A may be what is left of 35=AB. A Reject (3) may be an order's answer.
+_NOT_ABOUT_ORDERS = re.compile(rb"\x0135=[01245AWX]\x01")
 
 
 def examine_sessions(index: LogIndex, findings: Findings) -> None:
@@ -21,7 +25,8 @@ def examine_sessions(index: LogIndex, findings: Findings) -> None:
             kind = "bad_checksum"
             text = f"A message was read although {flaw}: it was edited, or damaged on its way."
         for logged in map(index.spool.get, refs):
-            findings.add(kind, logged, text, group=logged.source)
+            is_minor = flaw is CUT_OFF and bool(_NOT_ABOUT_ORDERS.search(logged.message.raw))
+            findings.add(kind, logged, text, group=logged.source, is_minor=is_minor)
     for reset in _once(index, index.forced_resets):
         text = (
             f"{reset.flow.sender} forced its numbers to {reset.message.get(tags.NEW_SEQ_NO)} with "

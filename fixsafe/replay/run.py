@@ -84,7 +84,7 @@ def replay(
             order.is_shown = is_in_time and scope.session in (None, decision.session)
             result.other_orders.append(order)
         result.whole_orders = result.orders + result.other_orders
-        flag_retries(result.whole_orders, index.spool, findings)
+        flag_retries(result.whole_orders, index, findings)
         result.whole_findings = findings.worst_first()
         _narrow(result)
         yield result
@@ -121,6 +121,7 @@ def _read(
             file.messages = read_journal(len(sources), file, result.index, decisions, advance)
             sources.append(file)
             continue
+        known = len(sources)
         try:
             for log, chunks in open_logs(file, advance):
                 sources.append(log)
@@ -130,6 +131,8 @@ def _read(
                         raise _no_message(log)
                     if log.problem:
                         flag(log.problem)
+            if len(sources) == known:  # an archive with no file in it
+                sources.append(file)
         except UnreadableFile as cause:
             if file.is_named:
                 raise cannot_read(file.name, cause) from None
@@ -225,7 +228,9 @@ def _narrow(result: Replay) -> None:
         for order in result.whole_orders:
             order.is_shown = order.is_shown and _has_id(order, name, result.index)
     for finding in result.whole_findings:
-        if finding.session and name is not None:
+        if finding.may_hide_orders:
+            finding.is_shown = True
+        elif finding.session and name is not None:
             finding.is_shown = False
         for order in filter(None, map(by_ref.get, finding.orders)):
             order.findings += (finding,)

@@ -55,18 +55,20 @@ def scan(chunks: Iterable[bytes]) -> Iterator[Found]:
 class _Scanner:
     def __init__(self) -> None:
         self._kept = b""
-        self._line = 1
+        self._line, self._line_end = 1, b"\n"
         self._trace_line = 0
         self._whole = self._broken = self._junk_bytes = 0
 
     def feed(self, chunk: bytes, is_last: bool) -> Iterator[Found]:
         data, line, whole = self._kept + chunk, self._line, self._whole
-        position = counted = 0
+        if line == 1:
+            self._line_end = b"\r" if b"\n" not in data and b"\r" in data[:-1] else b"\n"
+        position, counted, line_end = 0, 0, self._line_end
         while opening := _OPENING.search(data, position):
             start, end = opening.span()
             if start - position > 2 and _TRACE.search(data, position, start):
                 yield from self._traces(data, position, start, line, counted)
-            line += data.count(b"\n", counted, start)
+            line += data.count(line_end, counted, start)
             counted = start
             _, separator, length = opening.groups()
             if length and len(separator) == 1:
@@ -92,8 +94,8 @@ class _Scanner:
             yield from self._traces(data, position, len(data), line, counted)
             keep = max(position, len(data) - _OPENING_BYTES_MAX)
             if is_last and (cut := _CUT_OPENING.search(data, keep)):
-                yield line + data.count(b"\n", counted, cut.start()), cut[0], CUT_OFF
-        self._kept, self._line = data[keep:], line + data.count(b"\n", counted, keep)
+                yield line + data.count(line_end, counted, cut.start()), cut[0], CUT_OFF
+        self._kept, self._line = data[keep:], line + data.count(line_end, counted, keep)
         self._junk_bytes = self._junk_bytes + len(chunk) if self._whole == whole else 0
         if self._junk_bytes > JUNK_BYTES_MAX:
             raise UnreadableFile(
@@ -106,9 +108,9 @@ class _Scanner:
     ) -> Iterator[Found]:
         """One for each line. `line` is the number of the line at `counted`."""
         while trace := _TRACE.search(data, start, end):
-            line += data.count(b"\n", counted, trace.start())
+            line += data.count(self._line_end, counted, trace.start())
             counted = trace.start()
-            start = data.find(b"\n", counted, end) + 1 or end
+            start = data.find(self._line_end, counted, end) + 1 or end
             if line != self._trace_line:
                 self._trace_line, flaw = line, _TRACE_FLAWS[trace.lastindex or 0]
                 self._count_broken(flaw)

@@ -15,11 +15,15 @@ SENSITIVE_TAGS = SECRET_TAGS | _PROSE_TAGS
 
 TEXT_LENGTH_MAX = 200
 _LOGON = re.compile(rb"\x0135=(?:A|BE)\x01")
-# Where a secret may be repeated: in free text, and in a venue's own tags.
+# Accounts, ClientID, ExecBroker, ClearingFirm, and the IDs and SubIDs in groups of parties.
+_NAME_TAGS = (1, 76, 79, 109, 439, 440, 448, 523, 524, 545, 757, 760, 949, 953)
+# Where a secret may be repeated: in free text, in those names, and in a venue's own tags.
 _REPEATING = re.compile(
-    rb"(\x01(?:%b|[5-9]\d{3}|\d{5,9})=)([^\x01]+)" % b"|".join(b"%d" % tag for tag in _PROSE_TAGS)
+    rb"(\x01(?:%b|[5-9]\d{3}|\d{5,9})=)([^\x01]+)"
+    % b"|".join(b"%d" % tag for tag in (*_PROSE_TAGS, *_NAME_TAGS))
 )
-_PARTY = re.compile(rb"(\x01(?:49|5[067]|11[56]|12[89])=)([^\x01]+)")  # CompIDs and SubIDs
+# CompIDs, SubIDs and LocationIDs.
+_PARTY = re.compile(rb"(\x01(?:49|5[067]|11[56]|12[89]|14[2-5])=)([^\x01]+)")
 _HOME = re.compile(rb"(?i)([/\\](?:home|Users)[/\\]+)[^/\\\s]+")
 _KEY_BYTES = 3  # the shortest secret that is looked for in text
 _WORD_BYTES_MAX = 12  # a longer name is no part of an ordinary word

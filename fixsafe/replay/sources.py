@@ -32,6 +32,9 @@ _COMPANION = re.compile(
 )
 # pcap, in both byte orders and both precisions, and pcapng.
 _CAPTURES = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
+_ARMOUR = re.compile(rb"\s*-----BEGIN (?:PGP MESSAGE|AGE ENCRYPTED|PKCS7|CMS)")
+_PACKED_NAME = re.compile(r"(?i)\.(?:t?gz|xz|bz2|zst|lz4|zip|tar|7z)$")
+_WIDE_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 # The library's own words can hold a path, which a page must not show.
 _CAUSES = {
     archivey.TruncatedError: "it breaks off before its end",
@@ -73,6 +76,11 @@ class Source:
     @property
     def is_companion(self) -> bool:
         return bool(_COMPANION.search(Path(self.path).name))
+
+    @property
+    def is_skipped(self) -> bool:
+        """It gave no message, and no finding says so."""
+        return not (self.messages or self.is_store) and (self.is_companion or not self.problem)
 
 
 def cannot_read(name: str, cause: object) -> InvalidRequest:
@@ -194,6 +202,8 @@ class _Unpacker:
         try:
             archivey.detect_format(io.BytesIO(head), config=_CONFIG)
         except archivey.FormatDetectionError:
+            if not (head or depth) and _PACKED_NAME.search(source.path):
+                raise UnreadableFile("it is empty, which no packed file is") from None
             yield source, _chunks(source, file, head)
             return
         with archivey.open_archive(file, streaming=True, config=_CONFIG) as archive:
@@ -216,10 +226,15 @@ def _chunks(source: Source, file: io.BufferedIOBase, head: bytes) -> Iterator[by
             "it is a packet capture; put its streams together with `tcpflow -r FILE -o FOLDER`, "
             "and give that folder"
         )
+    if _ARMOUR.match(head):
+        raise UnreadableFile(_CAUSES[archivey.EncryptionError])
     encoding = chardet.detect(head)["encoding"]
     is_guess = encoding is None or encoding.endswith(("-le", "-be"))  # no byte order mark
     if is_guess:  # so is a log with SOH, but this matters only if no message is found
         source.problem = "it is no text, and no archive that fixsafe knows"
+        # SOH misleads the library about the byte order.
+        fitting = (name for name in _WIDE_ENCODINGS if "8=FIX" in head.decode(name, "replace"))
+        encoding = next(fitting, encoding)
     # BodyLength and CheckSum count bytes, so these stay as they are wherever ASCII is ASCII.
     decoder = None
     is_foreign = encoding and _START.decode(encoding, "replace") != _START.decode()

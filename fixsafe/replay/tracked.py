@@ -10,6 +10,7 @@ from fixsafe.orders.fills import Fills
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
+    FINAL,
     PENDING,
     RESTATEMENTS,
     ZERO,
@@ -20,6 +21,7 @@ from fixsafe.orders.model import (
     read_number,
 )
 from fixsafe.orders.reports import end_shown
+from fixsafe.replay.index import AMENDMENT_TYPES
 from fixsafe.replay.spool import LogEntry
 from fixsafe.wire import tags
 
@@ -87,7 +89,10 @@ class TrackedOrder(Struct, gc=False):
     was_left_unknown: bool = False  # by an answer such as "timeout"
     refusal: LogEntry | None = None
     remark: LogEntry | None = None  # the report that ended it
-    first_report: LogEntry | None = None
+    acknowledgement: LogEntry | None = None  # the first report that is no Pending New
+    was_pending: bool = False  # by a Pending New
+    open_resends: int = 0  # that the venue has not answered
+    links_stated: int = 1  # how long the chain was at the last status reply
 
     @classmethod
     def begin(cls, cl_ord_id: str, first: LogEntry, is_sent: bool) -> "TrackedOrder":
@@ -120,6 +125,25 @@ class TrackedOrder(Struct, gc=False):
             return self.booked[0].filled_qty
         return reduce(EXACT.add, (booked.filled_qty for booked in self.booked), ZERO)
 
+    def open_requests(self, last: LogEntry) -> list[LogEntry]:
+        """The resend, cancels and replaces with no known outcome. `last` is its last message."""
+        if self.sendings and not self.booked:  # its own status says it all
+            return []
+        start = max(self.links_stated, self.current.index + 1)
+        links = [link for link in list(self.chain.values())[start:] if not link.outcome]
+        is_unlinked = last.message.get(tags.CL_ORD_ID) == self.origin.cl_ord_id
+        if is_unlinked and last.message.type in AMENDMENT_TYPES:
+            links.append(ChainEntry(self.origin.cl_ord_id, "replace", 0, last))
+        if self.status in FINAL:  # only a replace to a higher quantity can reopen it
+            links = [
+                link
+                for link in links
+                if self.status is Status.FILLED and link.kind == "replace"
+                if (link.asks(tags.ORDER_QTY) or ZERO) > self.filled_qty
+            ]
+        resent = self.sendings[-1:] if self.open_resends > 0 and len(self.booked) == 1 else []
+        return [*resent, *(link.request for link in links if link.request)]
+
     def apply(self, report: ExecutionReport, logged: LogEntry, link: ChainEntry) -> None:
         """Take in a report that shows the order's state."""
         booked = self.by_order_id.get(report.order_id or "") or self._book(report, logged, link)
@@ -132,6 +156,10 @@ class TrackedOrder(Struct, gc=False):
         if booked.is_pending:
             booked.is_pending = report.ord_status is OrdStatus.PENDING_NEW
             self.origin.outcome = "accepted"
+            if booked.is_pending:
+                self.was_pending = True
+            elif not self.acknowledgement:
+                self.acknowledgement = logged
         old_id = link.index < self.current.index and link.kind != "cancel"
         replaced = False
         if not old_id and (link.outcome != "accepted" or report.qty != booked.qty or self.replaces):
@@ -164,7 +192,6 @@ class TrackedOrder(Struct, gc=False):
         if booked is None:
             booked = BookedOrder(logged, None, self.origin.asks(tags.ORDER_QTY) or report.qty)
             self.booked.append(booked)
-            self.first_report = self.first_report or logged
         elif link.kind == "replace" and report.order_id and booked.end is Status.CANCELED:
             booked.end = None  # the venue replaces by canceling and booking anew
         if report.order_id:

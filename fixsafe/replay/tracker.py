@@ -1,6 +1,14 @@
 """The second pass: replays one chain's messages. It takes whatever a log holds."""
 
-from fixsafe.orders.model import FINAL, ExecType, ExecutionReport, OrdStatus, Status, read_number
+from fixsafe.orders.model import (
+    FINAL,
+    PENDING,
+    ExecType,
+    ExecutionReport,
+    OrdStatus,
+    Status,
+    read_number,
+)
 from fixsafe.replay.findings import Findings, duration
 from fixsafe.replay.index import NEW_TYPES, REQUEST_TYPES
 from fixsafe.replay.ordering import had_seen
@@ -108,10 +116,12 @@ class Tracker:
         if last is None or (get(tags.POSS_DUP_FLAG) == "Y" and _repeats_number(order, logged)):
             order.origin.request = order.origin.request or logged
             order.unsettled = order.unsettled or int(order.refusal is None)
+            order.open_resends += bool(order.booked) and get(tags.POSS_DUP_FLAG) != "Y"
         else:
             was_unread = last.flow.was_asked_again(last.seq, last.time, logged.time)
             order.unsettled += not (order.unsettled and (was_unread or order.not_found))
             was_asked = order.was_asked_about or last.flow.asked_mass_status(last.time, logged.time)
+            order.open_resends += bool(order.booked) or not (was_asked or was_unread)
             if not (was_asked or was_unread):
                 text = (
                     f"Order {name} went again after {duration(logged.time - last.time)}, with no "
@@ -201,7 +211,14 @@ class Tracker:
                 return order
         answers, is_reply = self._answers, is_status_reply(message, report)
         if report and not says_no(message, report, answers):
-            order.open_questions -= is_reply and order.open_questions > 0
+            if is_reply:
+                order.open_questions -= order.open_questions > 0
+                if report.ord_status not in PENDING:
+                    order.open_resends, order.links_stated = 0, len(order.chain)
+            elif order.open_resends and order.acknowledgement:
+                # A second New answers a resend. A fill would have come anyway.
+                is_new = message.get(tags.EXEC_TYPE) == "0"
+                order.open_resends -= is_new and message.get(tags.POSS_DUP_FLAG) != "Y"
             return self._apply(order, report, logged)
         name = message.get(tags.CL_ORD_ID) or message.get(tags.BUSINESS_REJECT_REF_ID) or ""
         link = order.chain.get(name)
@@ -296,6 +313,7 @@ class Tracker:
         is_duplicate: bool,
     ) -> None:
         is_resent = len(order.sendings) > 1
+        order.open_resends -= order.open_resends > 0
         if report and report.ord_status is not OrdStatus.REJECTED:
             # A duplicate reject describes the first order, which lives on.
             earlier = self._uses[order.origin.cl_ord_id][-2:][0]

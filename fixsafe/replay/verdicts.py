@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from fixsafe.orders.model import EXACT, ZERO, Status, plain
 from fixsafe.replay.findings import Findings, ReplayFinding, duration
-from fixsafe.replay.index import LogIndex
+from fixsafe.replay.index import AMENDMENT_TYPES, NEW_TYPES, LogIndex
 from fixsafe.replay.journal import Decision, Decisions
 from fixsafe.replay.ordering import arrival
 from fixsafe.replay.sessions import LoggedSession
@@ -40,6 +40,7 @@ class AnswerWait(Struct, gc=False):
     until: float
     answer_ref: int | None  # if the answer is in the order's file
     was_left_unknown: bool
+    was_pending: bool  # a Pending New came meanwhile
 
 
 class ReplayedOrder(Struct, gc=False):
@@ -65,6 +66,8 @@ class ReplayedOrder(Struct, gc=False):
     ref: int = 0  # of its first message
     may_stand: bool = False  # it has filled or is working, or nothing says that it has not
     wait: AnswerWait | None = None  # None if it was answered at once
+    is_resend: bool = False  # even its first sending on this session says so
+    open_requests: int = 0
     is_shown: bool = True
     findings: tuple[ReplayFinding, ...] = ()  # worst first
 
@@ -125,16 +128,34 @@ class OrderChecker:
                 BookedSummary(booked.order_id, booked.status, plain(booked.filled_qty))
                 for booked in order.booked
             ]
-        answer = order.first_report or (order.refusal if status == Status.REJECTED else None)
-        if answer:
-            row.may_stand, answered = bool(filled_qty) or status == Status.OPEN, arrival(answer)
+        last = messages[-1]
+        if len(order.chain) > 1 or order.open_resends or last.message.type in AMENDMENT_TYPES:
+            for request in order.open_requests(last):
+                self._note_open(row, request)
+        row.is_resend = "Y" in (get(tags.POSS_RESEND), get(tags.POSS_DUP_FLAG))
+        answer = order.acknowledgement or (order.refusal if status == Status.REJECTED else None)
+        if answer or order.booked:
+            row.may_stand = bool(filled_qty) or status == Status.OPEN
         else:
             is_unread = order.not_found or first.flow.was_asked_again(first.seq, first.time)
-            row.may_stand, answered = status == Status.IN_DOUBT and not is_unread, inf
+            row.may_stand = status == Status.IN_DOUBT and not is_unread
+        answered = arrival(answer) if answer else inf
         if answered - first.at >= TIMEOUT_SECONDS_MIN or order.was_left_unknown:
             answer_ref = answer.ref if answer and answer.source == first.source else None
-            row.wait = AnswerWait(answered, answer_ref, order.was_left_unknown)
+            row.wait = AnswerWait(answered, answer_ref, order.was_left_unknown, order.was_pending)
         return row
+
+    def _note_open(self, row: ReplayedOrder, request: LogEntry) -> None:
+        msg_type = request.message.type
+        what = "resend" if msg_type in NEW_TYPES else "cancel" if msg_type == "F" else "replace"
+        row.open_requests += 1
+        row.reason = row.reason or f"the log does not show the outcome of its {what}"
+        if request.flow.would_show_answer(request.time, PATIENCE_SECONDS):
+            text = (
+                f"The venue neither accepted nor refused the {what} of order {row.cl_ord_id} "
+                "before the log ends. It may have taken effect: ask for the order's status."
+            )
+            self._findings.add("unanswered_request", request, text, orders=(row.ref,))
 
     def _outcome(self, order: TrackedOrder) -> tuple[str, str | None]:
         if status := order.overall_status:

@@ -26,6 +26,19 @@ _HEADLINES = {
     "unreadable_file": ("file", "could not be read"),
     "possible_retry": ("order", "may have been doubled by a retry"),
 }
+# These place, change or cancel orders, but are not followed to their answers.
+_NOT_JUDGED = {
+    b"E": "NewOrderList",
+    b"K": "ListCancelRequest",
+    b"L": "ListExecute",
+    b"s": "NewOrderCross",
+    b"t": "CrossOrderCancelReplaceRequest",
+    b"u": "CrossOrderCancelRequest",
+    b"q": "OrderMassCancelRequest",
+    b"CA": "OrderMassActionRequest",
+    b"DJ": "MassOrder",
+}
+_SKIPPED_NAMED_MAX = 20
 
 Level = Literal["error", "warning", "clean"]
 
@@ -104,6 +117,7 @@ class Verdict(Struct):
     level: Level
     headline: str
     detail: str
+    skipped: str | None  # the files that held no message
     shown: str | None  # what a filter has left; the rest is about the whole log
 
 
@@ -113,11 +127,16 @@ class Views:
         self.replay = replay
         self.files = files or [source.name for source in replay.sources]
 
+    def _by_type(self) -> Counter[bytes]:
+        by_type: Counter[bytes] = Counter()
+        for flow in set(self.replay.index.flows):
+            by_type.update(flow.types)
+        return by_type
+
     def counts(self) -> dict[str, object]:
         by_type: Counter[str] = Counter()
-        for flow in set(self.replay.index.flows):
-            for name, count in flow.types.items():
-                by_type[name.decode(errors="replace")] += count
+        for name, count in self._by_type().items():
+            by_type[name.decode(errors="replace")] += count
         sources = self.replay.sources
         return {
             "messages": by_type.total(),
@@ -138,7 +157,7 @@ class Views:
             f"{counted(statuses.total(), 'order')}{tally and ': '}{tally}."
         )
         if replay.scope == Scope():
-            return Verdict(level, headline, detail, None)
+            return Verdict(level, headline, detail, self._skipped(), None)
         orders = len(replay.orders) + len(replay.other_orders)
         options = replay.index.secrets.scrubbed(_options(replay.scope))
         shown = (
@@ -146,7 +165,15 @@ class Views:
             f"of {counted(statuses.total(), 'order')}, and {len(replay.findings):,} of "
             f"{counted(len(replay.whole_findings), 'finding')}."
         )
-        return Verdict(level, f"In the whole log: {headline}", detail, shown)
+        return Verdict(level, f"In the whole log: {headline}", detail, self._skipped(), shown)
+
+    def _skipped(self) -> str | None:
+        files = zip(self.files, self.replay.sources, strict=True)
+        names = [name for name, source in files if source.is_skipped]
+        listed = ", ".join(names[:_SKIPPED_NAMED_MAX])
+        if len(names) > _SKIPPED_NAMED_MAX:
+            listed += f" and {len(names) - _SKIPPED_NAMED_MAX:,} more, which --json lists"
+        return f"{counted(len(names), 'file')} held no FIX message: {listed}." if names else None
 
     def _headline(self, statuses: Counter[str]) -> tuple[Level, str]:
         findings = self.replay.whole_findings
@@ -157,6 +184,10 @@ class Views:
             if kinds[kind]
         ]
         has_errors = any(finding.severity == "error" for finding in findings)
+        cut = {one.places[0][0] for one in findings if one.may_hide_orders}
+        cut -= {one.places[0][0] for one in findings if one.kind == "unreadable_file"}
+        if cut:
+            problems.append(f"{counted(len(cut), 'file')} could be read only in part")
         if reused := self._count_reused():
             problems.append(f"{counted(reused, 'ClOrdID')} used for several venue orders")
         opening = "" if problems else "No sign of a doubled order; "
@@ -164,13 +195,25 @@ class Views:
             problems.append(f"{counted(statuses['in_doubt'], 'order')} in doubt")
         if statuses["sent"] and not has_errors:
             problems.append(f"{counted(statuses['sent'], 'order')} with no answer in this log")
+        if waiting := sum(map(attrgetter("open_requests"), self.replay.whole_orders)):
+            problems.append(f"{counted(waiting, 'request')} with no known outcome")
+        sent = self._by_type()
+        problems += (
+            f"{counted(sent[msg_type], name)} not judged"
+            for msg_type, name in _NOT_JUDGED.items()
+            if sent[msg_type]
+        )
         if not problems and (kinds["sequence_gap"] or kinds["truncated"]) and statuses:
             problems.append("messages are missing")
         if problems:
             return "error" if has_errors else "warning", f"{opening}{'; '.join(problems)}."
         if not statuses:
             return "warning", "There is no order to judge."
-        return "clean", "No order here was placed twice, and none is in doubt."
+        skipped = [source for source in self.replay.sources if source.is_skipped]
+        if all(source.is_companion for source in skipped):
+            return "clean", "No order here was placed twice, and none is in doubt."
+        files = counted(len(skipped), "file")
+        return "clean", f"{files} skipped. In the rest, no order was placed twice or is in doubt."
 
     def _count_reused(self) -> int:
         """A retry at a new price looks like this, so the verdict cannot be clean."""

@@ -13,6 +13,7 @@ from tests.rig import NOON
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "docs" / "samples" / "doubled.log"
+CLEAN = "No order here was placed twice, and none is in doubt."
 ORDER = "55=AAPL|54=1|38=100|40=2|44=10"
 
 

@@ -1,5 +1,6 @@
 """Whatever a log is packed or encoded in, it is read, or the verdict says that it was not."""
 
+import base64
 import bz2
 import gzip
 import io
@@ -14,7 +15,7 @@ import lz4.frame
 import pytest
 
 from fixsafe.replay import scanning, sources
-from tests.replay.logs import SAMPLE, Log, fixsafe, kinds, replay
+from tests.replay.logs import CLEAN, SAMPLE, Log, fixsafe, kinds, replay
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -69,6 +70,7 @@ PACKINGS = {
 NOISE = random.Random(1).randbytes(3000)
 UNREADABLE = {
     "encrypted": NOISE,
+    "armoured": b"-----BEGIN PGP MESSAGE-----\n\nhQEMA5x\n-----END PGP MESSAGE-----\n",
     "damaged gzip": gzip.compress(EARLIER)[:-8] + b"12345678",
     "gzip that breaks off at once": gzip.compress(EARLIER)[:14],
     "zip that breaks off": zipped(EARLIER)[:150],
@@ -118,6 +120,78 @@ def test_what_is_plainly_no_log_leaves_the_verdict_alone(tmp_path):
     for name, data in (("README", b"Logs of Tuesday"), (".DS_Store", NOISE), ("a.header", NOISE)):
         (tmp_path / name).write_bytes(data)
     assert replay(tmp_path)["verdict"]["level"] == "clean"
+
+
+@pytest.mark.parametrize("data", [base64.b64encode(EARLIER), b"", zipped()])
+def test_the_verdict_names_the_files_that_held_no_message(data, tmp_path):
+    clean_log(tmp_path)
+    (tmp_path / "fix.event.log").write_text("Created session")
+    verdict = replay(tmp_path)["verdict"]
+    assert verdict["headline"] == CLEAN and "1 file held no FIX message" in verdict["skipped"]
+    (tmp_path / "old").write_bytes(data)
+    verdict = replay(tmp_path)["verdict"]
+    assert verdict["headline"].startswith("2 files skipped.")
+    assert verdict["skipped"].endswith(f"{tmp_path / 'fix.event.log'}, {tmp_path / 'old'}.")
+    screen = fixsafe("replay", tmp_path, "--html", tmp_path / "a.html").stdout
+    assert verdict["skipped"] in " ".join(screen.split())
+    header = (tmp_path / "a.html").read_text().partition("</header>")[0]
+    assert "2 files held no FIX message: fix.event.log, old." in header
+
+
+def test_an_empty_file_is_no_gzip(tmp_path):
+    clean_log(tmp_path)
+    (tmp_path / "old.gz").write_bytes(gzip.compress(b""))
+    assert kinds(replay(tmp_path)) == []
+    (tmp_path / "old.gz").write_bytes(b"")
+    assert kinds(replay(tmp_path)) == ["unreadable_file"]
+
+
+PARTLY_READABLE = {
+    "gzip": (gzip.compress(EARLIER)[:-40], "ends early"),
+    "gzip, between messages": (gzip.compress(EARLIER)[:-8], "ends early"),
+    "xz": (lzma.compress(EARLIER)[:-60], "ends early"),
+    "cut order": (LINES[0] + LINES[2][:-30], "cut off"),
+    "no separators": (LINES[0] + LINES[2].replace(b"\x01", b""), "separators"),
+    "UTF-16 at the end": (LINES[0] + encoded("utf-16-le")(LINES[2]), "another encoding"),
+}
+
+
+@pytest.mark.parametrize("name", PARTLY_READABLE)
+def test_check_fails_if_orders_may_be_in_the_unread_part(name, tmp_path):
+    data, cause = PARTLY_READABLE[name]
+    clean_log(tmp_path)
+    (tmp_path / "fix.log.1").write_bytes(data)
+    for narrowing in ([], ["--order", "X"], ["--since", "2031-01-01"], ["--session", "US"]):
+        result = fixsafe("replay", tmp_path, "--check", *narrowing)
+        assert result.exit_code == 1 and "1 file could be read only in part" in result.stdout
+        assert cause in " ".join(result.stdout.split())
+
+
+def test_check_passes_a_log_that_is_cut_in_a_heartbeat():
+    log = Log()
+    log.new()
+    log.fill()
+    log.wait(30)
+    result = fixsafe("replay", "--check", stdin=log.lines()[:-12])
+    assert result.exit_code == 0 and "warning truncated" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_soh_does_not_hide_the_byte_order(name):
+    log = Log()
+    log.new()
+    log.fill()
+    for data in (log.lines(), EARLIER + LATER):
+        assert replay(stdin=encoded(name)(data)) == replay(stdin=data)
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"])
+def test_lines_are_counted_whatever_ends_them(line_end):
+    data = EARLIER + LATER + LINES[2].replace(b"\x01", b"") * 2
+    other = data.replace(b"\n", line_end)
+    assert list(scanning.scan([other])) == list(scanning.scan([data]))
+    pieces = (other[at : at + 1] for at in range(len(other)))
+    assert list(scanning.scan(pieces)) == list(scanning.scan([data]))
 
 
 def test_links_are_followed_once_and_a_dead_one_counts(tmp_path):

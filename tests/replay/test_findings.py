@@ -130,7 +130,7 @@ def test_a_log_that_lacks_messages_is_not_called_clean():
     log.ack()
     log.fill()
     assert replay(stdin=log.lines())["verdict"]["level"] == "clean"
-    assert replay(stdin=log.lines()[:-20])["verdict"]["level"] == "warning"
+    assert replay(stdin=log.lines()[:-20])["verdict"]["level"] == "error"
 
 
 def test_a_retry_at_a_new_price_is_no_clean_verdict():

@@ -160,3 +160,9 @@ async def test_printing_opens_every_finding_and_closes_it_again(page, tmp_path):
     await page.pdf(format="A4")
     assert await page.evaluate("printed") == [120 * 3, 120]
     await expect(page.locator(".finding[open]")).to_have_count(1)
+
+
+def test_one_logon_is_not_called_logons(tmp_path):
+    fixsafe("replay", "--html", tmp_path / "a.html", stdin=Log().lines())
+    page = (tmp_path / "a.html").read_text()
+    assert 'data-label="logon">1<' in page and 'data-label="resets">0<' in page

@@ -83,7 +83,7 @@ def test_blanks_in_a_log_that_was_also_edited(filled):
 def test_what_is_beyond_repair_is_named_and_never_shown(bend, cause, filled):
     line = bend(message("35=D|49=US|56=THEM|34=4|11=Y|554=hunter2|54=1").replace(b"\x01", b"|"))
     result = replay(stdin=filled + line)
-    assert (result["verdict"]["level"], list(states(result))) == ("warning", ["X"])
+    assert (result["verdict"]["level"], list(states(result))) == ("error", ["X"])
     assert any(cause in one["message"] and one["line"] == 7 for one in result["findings"])
     for command in ("replay", "decode"):
         alone = fixsafe(command, stdin=line).output

@@ -7,6 +7,8 @@ import pytest
 from tests.replay.logs import Log, fixsafe, kinds, replay
 from tests.replay.test_stories import NOT_FOUND, in_and_out, one_file, one_side_after_the_other
 
+PENDING_NEW = "150=A|39=A"
+
 
 @pytest.fixture(
     params=[
@@ -31,7 +33,7 @@ def retries_in(request, tmp_path):
     return tell
 
 
-def trade(log, times, delays):
+def trade(log, times, delays, is_pending=False):
     """Equal orders at these times, each filled after its delay."""
     start, events = log.now, []
     for number, (time, delay) in enumerate(zip(times, delays, strict=True)):
@@ -39,6 +41,8 @@ def trade(log, times, delays):
     for time, is_fill, number in sorted(events):
         log.now = max(log.now, start + time)
         log.fill(f"N{number}", f"V{number}") if is_fill else log.new(f"N{number}")
+        if is_pending and not is_fill:
+            log.report(f"N{number}", "NONE", PENDING_NEW)
 
 
 def irregular(count):
@@ -67,6 +71,20 @@ def test_equal_orders(retries_in, times, delays, retries):
     assert retries_in(trade, times, delays) == retries
 
 
+@pytest.mark.parametrize(
+    ("times", "delays", "retries"),
+    [
+        pytest.param([0, 30], [31, 0.1], ["N1"], id="a timeout"),
+        pytest.param([0, 60, 65, 120], [0.1, 7, 0.1, 0.1], ["N2"], id="a slice is retried"),
+        pytest.param(range(0, 50, 5), [0.1] * 10, [], id="slices"),
+        pytest.param(range(0, 15, 5), [600] * 3, [], id="slices before the open"),
+        pytest.param(irregular(8), [600] * 8, [], id="irregular slices before the open"),
+    ],
+)
+def test_pending_new_is_no_acknowledgement(retries_in, times, delays, retries):
+    assert retries_in(trade, times, delays, True) == retries
+
+
 def retry(log, between=None, change="", first="150=F|39=2|32=100|14=100", pause=5):
     log.new("A")
     if between:
@@ -86,6 +104,8 @@ def retry(log, between=None, change="", first="150=F|39=2|32=100|14=100", pause=
         ({"first": None}, ["B"]),
         ({"between": NOT_FOUND}, ["B"]),
         ({"between": "150=8|39=8|58=Timeout", "pause": 0}, ["B"]),
+        ({"between": PENDING_NEW, "first": None}, ["B"]),
+        ({"between": PENDING_NEW, "first": "150=8|39=8"}, []),
         ({"change": "38=200"}, []),
         ({"change": "44=11"}, []),
         ({"change": "1=OTHER"}, []),
@@ -120,6 +140,45 @@ def test_a_retry_on_the_backup_session():
     result = replay(stdin=main.lines() + backup.lines())
     assert kinds(result) == ["possible_retry"]
     assert "on another session" in result["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("delay", "name", "flag", "answer", "is_retry"),
+    [
+        pytest.param(9, "X", "97=Y", "37=V2", True, id="a resend"),
+        pytest.param(0, "X", "97=Y", "37=V2", True, id="a resend of what was answered"),
+        pytest.param(9, "Y", "", "37=V2", True, id="a new ClOrdID"),
+        pytest.param(9, "X", "97=Y", "37=V1", False, id="the venue knows it"),
+        pytest.param(9, "X", "97=Y", "37=V2|150=8|39=8|103=6", False, id="the venue refuses it"),
+        pytest.param(0, "X", "", "37=V2", False, id="two senders that count alike"),
+        pytest.param(0, "Y", "", "37=V2", False, id="two senders"),
+    ],
+)
+def test_a_failover_to_another_sender(delay, name, flag, answer, is_retry):
+    main, backup = Log(), Log(headers=("49=US2", "56=US2"))
+    main.new()
+    main.now += delay
+    main.fill()
+    backup.now += 5
+    backup.new(name, flag)
+    backup.ack(name, extra=answer)
+    assert kinds(replay(stdin=main.lines() + backup.lines())) == ["possible_retry"] * is_retry
+
+
+def test_a_hub_that_passes_a_resend_on_doubles_nothing():
+    client, hub = Log(), Log(headers=("49=THEM|56=VENUE", "49=VENUE|56=THEM"))
+    hub.now += 0.001
+    for log in (client, hub):
+        log.new(extra="97=Y")
+        log.fill()
+    assert kinds(replay(stdin=client.lines() + hub.lines())) == []
+
+
+def test_a_masked_account_is_still_the_same_account():
+    log = Log(headers=("1=alice", ""), logon=False)
+    log.we("A|98=0|553=alice")
+    retry(log, change="58=again")
+    assert kinds(replay(stdin=log.lines())) == ["possible_retry"]
 
 
 def test_it_is_a_warning_with_both_orders_as_evidence():

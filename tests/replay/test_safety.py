@@ -156,3 +156,13 @@ def test_the_page_names_no_folder(tmp_path):
     text = (tmp_path / "a.html").read_text()
     assert "fix.log (2)" in text and "unreadable_file" in text
     assert not any(word in text for word in ("alice", "bob", tmp_path.name))
+
+
+@pytest.mark.parametrize("tag", [1, 109, 448, 523, 524])
+def test_a_user_name_is_masked_where_it_names_a_party(tag, tmp_path):
+    log = Log(logon=False)
+    log.we("A|98=0|553=hunter")
+    log.new(extra=f"{tag}=HUNTER|76=DESK7")
+    log.ack(extra=f"{tag}=hunter@desk")
+    for text in outputs(log.lines(), tmp_path):
+        assert "hunter" not in text.lower() and "DESK7" in text
