@@ -1,6 +1,6 @@
 """What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
@@ -38,6 +38,18 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.REPLACED:
         return old_id == order.cl_ord_id or order.named(old_id) is None
     return bool(old_id) and report.ord_status is OrdStatus.WORKING and not report.is_resent
+
+
+def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+    """Its 41 is the last ID that the venue accepted, which may be that of a replace of ours."""
+    old_id, request = report.orig_cl_ord_id, order.current
+    if request and request.kind == "replace" and (wanted := request.params):
+        if old_id == request.cl_ord_id:
+            yield e.Settled(QUIET, request.index, "accepted")
+            yield e.Amended(old_id, wanted.qty, wanted.price, wanted.stop_price)
+        elif request.doubt and order.named(old_id) is None:  # ours may lie before that one
+            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
+    yield e.Renamed(report.cl_ord_id or "", old_id, report.evidence)
 
 
 def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -56,7 +56,7 @@ def on_report(
         verdict = yield from _set_verdict_aside(order, report)
     is_renamed = not is_our_id and amendments.names_new_id(order, report)
     if is_renamed:
-        yield e.Renamed(report.cl_ord_id or "", report.orig_cl_ord_id, evidence)
+        yield from amendments.take_new_id(order, report)
 
     is_old_id = (
         is_our_id and report.cl_ord_id != order.cl_ord_id and amendments.names_old_id(order, report)

@@ -131,3 +131,16 @@ def test_an_order_that_a_lagging_lookup_finds_after_a_gap_is_asked_about_again(m
     rig.answer(rig.take("H")[0], "39=0|37=V1|14=0|151=100")
     rig.serve(61, lambda asked: rig.answer(asked, "39=1|37=V1|14=40|151=60"))
     assert rig.order().filled_qty == 40
+
+
+@pytest.mark.parametrize(("before", "outcome"), [("ours", "accepted"), ("DESK-1", "dropped")])
+def test_the_desk_amends_an_order_after_a_replace_whose_reply_was_lost(make_rig, before, outcome):
+    rig = make_rig(reset_on_logon=True)
+    rig.working()
+    y = rig.replace(qty="150")
+    rig.reconnect()
+    fields = f"41={y if before == 'ours' else before}|150=I|39=0|37=V-k|38=150|14=0|151=150"
+    rig.serve(40, lambda asked: rig.report("DESK-2", f"{fields}|790={asked.get(790)}"))
+    order = rig.order()
+    assert (order.chain[1].status, order.cl_ord_id, order.qty) == (outcome, "DESK-2", 150)
+    assert len(rig.sent("G")) == 1
