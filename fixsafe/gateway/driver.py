@@ -184,7 +184,8 @@ class Driver:
         self.appending = None
         log_turn(self._store.reader, turn.batch, turn.outputs, self.metrics.doubts)
         if batch := turn.batch:
-            self._append_seconds += (batch.seconds - self._append_seconds) / 4
+            if not batch.indexes_too:  # or its time says little of the disk
+                self._append_seconds += (batch.seconds - self._append_seconds) / 4
             self._notify(turn)
             self.metrics.count(turn.changes, batch.seconds, turn.now)
             self.alerts.collect(batch)
