@@ -126,6 +126,8 @@ class Account(LiveOrders):
         slot = named = matching.by_cl_ord_id(self, report.cl_ord_id)
         if slot is None:
             slot = matching.by_other_means(self, report, request)
+        elif len(slot.order.chain) > 1:
+            slot = matching.despite_shared_id(self, slot, report)
         if slot and report.side and (report.side == "buy") != (slot.order.params.side == "buy"):
             why = because(Code.OTHER_SIDE, evidence=report.evidence)
             self.record(slot, [e.Noted(e.ALERT, why)], now)

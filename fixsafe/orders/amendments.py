@@ -35,6 +35,8 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
     new_id, old_id = report.cl_ord_id, report.orig_cl_ord_id
     if not new_id or len(new_id) > ID_LENGTH_MAX or order.end or order.cl_ord_id is None:
         return False
+    if report.exec_type is ExecType.REJECTED:
+        return False
     if report.exec_type is ExecType.REPLACED:
         return old_id == order.cl_ord_id or order.named(old_id) is None
     return bool(old_id) and report.ord_status is OrdStatus.WORKING and not report.is_resent
@@ -47,7 +49,7 @@ def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEv
         if old_id == request.cl_ord_id:
             yield e.Settled(QUIET, request.index, "accepted")
             yield e.Amended(old_id, wanted.qty, wanted.price, wanted.stop_price)
-        elif request.doubt and order.named(old_id) is None:  # ours may lie before that one
+        elif request.doubt and old_id and not order.named(old_id):  # ours may lie before it
             yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     yield e.Renamed(report.cl_ord_id or "", old_id, report.evidence)
 
@@ -58,7 +60,12 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
         return True  # so old that the chain has let go of it
     if named.kind == "cancel" or named.outcome is None or named.in_place:
         return False
-    return named.outcome == "accepted" or named.index < held_as.index
+    is_late_confirmation = report.exec_type is ExecType.REPLACED and not report.is_resent
+    return named.outcome == "accepted" or (named.index < held_as.index and not is_late_confirmation)
+
+
+def shows_current_terms(order: OrderRecord, report: ExecutionReport) -> bool:
+    return report.order_id == order.order_id and _as_reported(order.params, report) == order.params
 
 
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
@@ -151,5 +158,7 @@ def _confirms(
         if shown and new is not None and old is not None and new != old
     ]
     if by_name:
-        return any(has_moved) or not has_moved
+        # A fill may name a replace that is still pending.
+        is_name_enough = report.exec_type is not ExecType.TRADE or not request.is_awaited
+        return any(has_moved) or (is_name_enough and not has_moved)
     return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)

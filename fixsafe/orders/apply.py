@@ -103,7 +103,8 @@ def _sent(order: OrderRecord, event: e.Sent, now: Instant) -> None:
         request, order.cl_ord_id = order.chain[0], event.cl_ord_id
     else:
         request = _begin_amendment(order, event.request, now)
-        request.orig_cl_ord_id, request.in_place = order.cl_ord_id, event.in_place
+        request.orig_cl_ord_id = event.orig_cl_ord_id or order.cl_ord_id
+        request.in_place = event.in_place
     request.cl_ord_id, request.rank = event.cl_ord_id, event.rank
     request.attempts = (Attempt(now, event.envelope, event.control, _AWAITED),)
 

@@ -6,8 +6,8 @@ Each function yields events, and its caller applies every one before the functio
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.orders import amendments, lookups, recovery, rejects, reports
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups, recovery, rejects, reports
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
 from fixsafe.orders.model import PENDING, ExecutionReport, plain
@@ -35,6 +35,8 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield lookups.close(news.request, is_silence=True, is_answered=news.is_answered)
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
+        case p.LateAnswer(is_not_found=True):
+            yield from rejects.on_surplus_answer(order, venue, now)
         case p.Recheck(why=None) if not order.check:
             yield from lookups.plan(order, now.monotonic)
         case p.Recheck(why=Reason() as why) | p.ReportsLost(why):
@@ -54,6 +56,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             if order.is_unclear:
                 yield e.Noted(RECOVERY, because(Code.CANNOT_ASK, evidence=evidence))
             yield e.QuestionClosed(order.questions, is_answered=True, is_silence=False)
+            yield from rejects.on_surplus_answer(order, venue, now)
         case p.SequenceProof() | p.ProofWithdrawn() | p.RoundTrip():
             yield from _revise_doubts(order, news, venue, now)
 
@@ -64,6 +67,11 @@ def on_status_reply(
     request, report = reply.request, reply.report
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
         yield from reports.reopen_if_working(order, report)  # it was asked after its end
+    if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
+        # Some venues answer under an order's first ClOrdID, whichever they were asked about.
+        is_old_id = amendments.names_old_id(order, report)
+        if is_old_id and amendments.shows_current_terms(order, report) and not venue.lag(order):
+            report = replace(report, cl_ord_id=order.cl_ord_id)
     is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
     if is_current and order.is_in_doubt:  # then it is a replace that is
         finding = Finding.PENDING if report.ord_status in PENDING else Finding.UNCHANGED
@@ -80,6 +88,8 @@ def on_not_found(
     now: Instant,
 ) -> Events:
     """`strays` are fills or a position that no known order explains."""
+    if venue.is_asked_over_fix(order) and not order.open_questions:
+        yield from rejects.on_surplus_answer(order, venue, now)
     yield from lookups.follow_trail(
         order,
         answer.request,

@@ -87,6 +87,7 @@ class Sent(_Event, frozen=True, tag=4):
     envelope: Envelope
     control: int
     in_place: bool
+    orig_cl_ord_id: str | None = None  # if it is not the last that the venue accepted
 
 
 class Resent(_Event, frozen=True, tag=5):

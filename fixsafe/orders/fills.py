@@ -21,6 +21,7 @@ from fixsafe.orders.model import (
 EXECUTIONS = ADJUSTMENTS | RESTATEMENTS | {ExecType.TRADE}
 
 _TRADE = ExecType.TRADE
+_NEW_TERMS = RESTATEMENTS | {ExecType.REPLACED}
 
 
 class Execution(Struct, frozen=True, array_like=True, gc=False):
@@ -100,6 +101,11 @@ class Fills(Struct, array_like=True, gc=False):
     ) -> tuple[ExecutionReport, Execution | None, Totals]:
         """For a report that `has_seen` does not know. Its 14 and 38 come back counted in full."""
         totals = self.totals
+        if report.exec_type is ExecType.BUST and self._echoes_its_fill(report):
+            status = (
+                OrdStatus.WORKING if report.ord_status is OrdStatus.FILLED else report.ord_status
+            )
+            report = replace(report, ord_status=status, cum_qty=None, avg_price=None)
         if carried := self._carried_after(report, params) if totals.cum_qty else None:
             report, totals = _with_carried(report, carried), replace(totals, carried=carried)
         if params and report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
@@ -125,8 +131,14 @@ class Fills(Struct, array_like=True, gc=False):
             totals = replace(totals, avg_price=report.avg_price)
         return report, execution, totals
 
+    def _echoes_its_fill(self, bust: ExecutionReport) -> bool:
+        """Its totals still count the fill that it takes away."""
+        place = self.place_of(bust)
+        takes_away = place is not None and self.lots[place].qty > 0 and not self.totals.carried
+        return takes_away and not bust.is_resent and bust.cum_qty == self.known_qty == self.cum_qty
+
     def _carried_after(self, report: ExecutionReport, params: OrderParams | None) -> Carried | None:
-        """Some venues start a GTC order's 14 again each day, and take its fills off its 38."""
+        """Some venues start 14 again each day or at a replace, and take the fills off 38."""
         carried = self.totals.carried
         if report.exec_type in ADJUSTMENTS:
             place = self.place_of(report)
@@ -146,7 +158,7 @@ class Fills(Struct, array_like=True, gc=False):
             left_out = self.cum_qty  # the rest of its 14 has filled since
         is_renewed = report.exec_type is ExecType.RENEWED or (
             params is not None
-            and (params.tif in ("gtc", "gtd") or report.exec_type in RESTATEMENTS)
+            and (params.tif in ("gtc", "gtd") or report.exec_type in _NEW_TERMS)
             and report.qty == EXACT.subtract(params.qty, left_out)
         )
         return Carried(left_out, self.avg_price, len(self.lots)) if is_renewed else carried

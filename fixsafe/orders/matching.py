@@ -1,5 +1,7 @@
 """Which order a report, a reject or a fill is about."""
 
+from msgspec.structs import replace
+
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import ExecutionReport, plain
@@ -29,6 +31,16 @@ def by_other_means(
         or orders.slot(request.order or None if request else None)
         or _by_order_id(orders, report)
     )
+
+
+def despite_shared_id(orders: LiveOrders, named: Slot, report: ExecutionReport) -> Slot | None:
+    """A ClOrdID that the venue's desk gave one order, such as MANUAL, may come for others too."""
+    order = named.order
+    link = order.named(report.cl_ord_id)
+    if link is None or link.attempts or report.order_id in (None, order.order_id):
+        return named
+    other = by_other_means(orders, replace(report, cl_ord_id=None), None)
+    return other or (named if report.symbol in (None, order.params.symbol) else None)
 
 
 def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:

@@ -72,6 +72,7 @@ class StatusRequest(Struct, eq=False):
     control: int = 0  # the number of the order that is asked about, if it is another
     own_id: str | None = None  # for a question that goes by `order_id` alone
     since: float | None = None  # UTC; when an order that may not exist was first sent
+    may_predate: bool = False  # the venue may have had it before that, from an earlier store
 
 
 Command = NewOrder | ReplaceRequest | CancelRequest | StatusRequest
@@ -180,6 +181,7 @@ class LateAnswer(Struct):
     """To a question of an earlier connection. It counts for nothing, but closes that question."""
 
     cl_ord_id: str
+    is_not_found: bool = False  # and is not marked as resent
 
 
 # Inputs about the connection

@@ -22,6 +22,8 @@ class Code(StrEnum):
     ID_IN_USE = auto()
     RESEND_WAS_DUPLICATE = auto()
     AMBIGUOUS_REJECT = auto()
+    ABSENCE_UNTESTED = auto()
+    POSSIBLE_REJECT = auto()  # the same, but it does not name a status request
 
     # Why a store is behind
     STORE_BEHIND = auto()
@@ -93,7 +95,8 @@ class Code(StrEnum):
     NUMBERS_RESET = auto()
     NUMBERS_SKIPPED = auto()
     NOT_RESENT_BY_VENUE = auto()
-    REST_UNCLEAR = auto()
+    REMAINDER_UNCLEAR = auto()
+    OLD_LEG_ENDED = auto()
     MESSAGE_UNREADABLE = auto()
     CANCEL_ON_DISCONNECT = auto()
     VENUE_SAID = auto()
@@ -128,6 +131,7 @@ class Code(StrEnum):
     WORKING_AFTER_END = auto()
     CONTROL_DIFFERS = auto()
     OTHER_SIDE = auto()
+    CANCELS_FAIL = auto()
     STAYS_OPEN = auto()
     INTERNAL_ERROR = auto()
 

@@ -151,6 +151,9 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
     yield from doubt(request, because(Code.ACK_TIMEOUT, venue.policy.ack_timeout), now, is_flushed)
     if request.kind == "cancel":
         return  # it is simply repeated
+    if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.TEXT:
+        state = InDoubt(because(Code.ABSENCE_UNTESTED), now.monotonic, now.monotonic)
+        yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
     if request.unsettled:
         yield from _investigate(order, request, venue, now)
     if request.unsettled:  # still, after that
@@ -423,7 +426,7 @@ def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:
 
 def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     state, can_ask = order.state, venue.answers_about(order)
-    is_over = False
+    is_over, silences = False, order.check.silences if order.check else 0
     if not (type(state) is Unconfirmed and state.doubt):
         ends_at = _ends_at(order, venue)
         is_over, is_missing = ends_at <= now.utc, lookups.missing_trails(order, None, venue)
@@ -439,6 +442,8 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
             if now.monotonic >= (overdue_at := _confirm_by(order, state, venue)):
                 yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
             yield Due(WAKE, overdue_at)
+        elif type(state) is Unconfirmed and silences >= SILENCES_BEFORE_ALERT:
+            yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
     unconfirmed = order.state if type(order.state) is Unconfirmed else None
     if can_ask and venue.link == "ready" and (unconfirmed or is_over or order.check):
         is_urgent = bool(unconfirmed and unconfirmed.has_deadline)
@@ -504,9 +509,20 @@ def _next_cancel_at(order: OrderRecord, stands: CancelStands, venue: VenueState)
     pause = back_off(first, repeats, CANCEL_PAUSE_MAX) if repeats or stands.is_temporary else 0.0
     if cancel and cancel.doubt:
         return cancel.doubt.since + pause
-    if stands.is_temporary or stands.seen_open or not order.is_unclear:
+    has_new_target = stands.seen_open or other_cancel_target(order, venue)
+    if stands.is_temporary or has_new_target or not order.is_unclear:
         return (-inf if stands.rejected_at is None else stands.rejected_at) + pause
     return inf  # it was rejected while the order was in doubt, so wait until that is over
+
+
+def other_cancel_target(order: OrderRecord, venue: VenueState) -> str | None:
+    """The ID of a replace in doubt, if a cancel has failed under the old one and none can ask."""
+    current, last = order.current, order.chain[-1]
+    if not (current and current.kind == "replace" and current.doubt) or current.in_place:
+        return None
+    has_failed = last.kind == "cancel" and last.outcome == "rejected"
+    is_untried = has_failed and last.orig_cl_ord_id == order.cl_ord_id
+    return current.cl_ord_id if is_untried and not venue.answers_about(order) else None
 
 
 # A store that is behind

@@ -28,19 +28,31 @@ from fixsafe.orders.state import (
     Rejected,
     Request,
     Unconfirmed,
+    Working,
 )
 from fixsafe.orders.venue import VenueState
+
+CANCELS_BEFORE_ALERT = 5
 
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     request = order.named(reject.cl_ord_id)
-    if type(reject) is CancelReject and request is order.chain[0]:
-        request = next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
+    amendment = next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
+    # Some venues reject a cancel or a replace by a 35=8 under the order's own ClOrdID.
+    is_crossed = amendment is not None and amendment.is_awaited and order.state == Working()
+    orig_id = reject.report.orig_cl_ord_id if reject.report else None
+    if (type(reject) is CancelReject and request is order.chain[0]) or (
+        is_crossed and reject.report and reject.report.cl_ord_id == orig_id == order.cl_ord_id
+    ):
+        request = amendment
     is_of_order = request is not None and (
         request.kind == "new"
         or (request.cl_ord_id == order.cl_ord_id and bool(reject.report) and not reject.shows_order)
     )
-    if request is None:
+    is_of_other_request = reject.report and orig_id == order.cl_ord_id != reject.report.cl_ord_id
+    if request is None or (
+        is_of_order and order.is_acknowledged and (is_crossed or is_of_other_request)
+    ):
         yield _ignored(reject)
     elif request.kind == "cancel":
         yield from _on_cancel_reject(order, request, reject, now)
@@ -112,11 +124,12 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
             yield e.CancelChanged(waits)
         else:
             why = because(Code.CANCEL_REJECTED, request.cl_ord_id or "", reject.why)
-            yield e.CancelChanged(
-                CancelFailed(why, reject.order_is_gone and not reject.shows_order)
-            )
+            may_resume = reject.order_is_gone and not reject.shows_order
+            yield e.CancelChanged(CancelFailed(why, may_resume, stands.times_sent))
             if not reject.order_is_gone:
                 yield e.Noted(ALERT, because(Code.STAYS_OPEN))
+        if stands.times_sent == CANCELS_BEFORE_ALERT:
+            yield e.Noted(ALERT, because(Code.CANCELS_FAIL, stands.times_sent, reject.why))
     is_news = not (order.is_acknowledged or order.resolution or order.end is Status.REJECTED)
     if is_news and reject.shows_order and type(reject) is CancelReject:
         why = because(Code.SHOWN_BY_REJECT, reject.why)
@@ -135,7 +148,9 @@ def on_ambiguous_reject(
         if request is named:
             yield from recovery.doubt(request, why, now)
         if request.kind != "cancel" and not request.no_resend:
-            yield e.ResendBarred(request.index, why)
+            may_be_its_own = reject.may_be_real and request is named
+            code = Code.POSSIBLE_REJECT if may_be_its_own else Code.AMBIGUOUS_REJECT
+            yield e.ResendBarred(request.index, because(code, reject.why))
     is_echo = question is not None and question.own_id is not None  # each names the OrderID
     is_finding = reject.shows_rejected_order and not (order.fills.cum_qty or is_echo)
     if question and is_finding and (evidence := reject.why.evidence):
@@ -148,6 +163,17 @@ def on_ambiguous_reject(
         yield from _on_rejected_twice(order, named, reject.why, now)
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
         yield from recovery.suspect(order, _venue_said(reject.why), now, may_have_traded=False)
+
+
+def on_surplus_answer(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
+    """Each question has had an answer of its own, so a reject that was taken for one was real."""
+    request = order.current
+    barred = request.no_resend if request else None
+    if not (request and barred and barred.code is Code.POSSIBLE_REJECT) or request.may_exist:
+        return
+    if isinstance(why := barred.args[0], Reason) and venue.speaks_for(request.attempts[-1]):
+        reject = Reject(cl_ord_id=request.cl_ord_id or "", why=why)
+        yield from _reject_attempt(order, request, reject, now)
 
 
 def _on_rejected_twice(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:

@@ -35,6 +35,7 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
+_IMMEDIATE = ("ioc", "fok")
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 
 
@@ -92,13 +93,17 @@ def on_report(
     )
 
     if moves_fills or report.ord_status not in LIVE or type(order.state) is Final:
-        if not (is_old_id and report.exec_type is ExecType.STATUS):
+        if is_old_id and _ends_old_leg(order, report):
+            yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
+        elif not (is_old_id and report.exec_type is ExecType.STATUS):
             yield from _take_status(order, report, is_outdated, is_replaced, now)
         yield from _check_totals(order, report, known_totals, filled, is_outdated, now)
         if totals.carried != known_totals.carried and (sent := order.current) and sent.attempts:
             yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
         if type(before) is Final and order.state is before and is_current:
             yield from _mind_life_after_end(order, report, filled, venue, now)
+        elif is_old_id and order.end is Status.CANCELED and type(before) is not Final:
+            yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
     if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     gap = before.gap if type(before) is Unacknowledged else None
@@ -108,7 +113,7 @@ def on_report(
         elif not order.is_finished and not order.check:
             yield from lookups.plan(order, now.monotonic)
     elif order.open or order.cancel or gap or type(before) is Unconfirmed:
-        yield from _mind_requests(order, report)
+        yield from _mind_requests(order, report, now)
         is_by_lookup = (gap or type(before) is Unconfirmed) and report.exec_type is ExecType.STATUS
         if is_by_lookup and not order.end and (lag := venue.lag(order)):
             yield from lookups.plan(order, now.monotonic + lag)  # it may be from before the gap
@@ -195,6 +200,12 @@ def _check_totals(
 # Status
 
 
+def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Some venues carry out a replace as a cancel and a new order, with a new OrderID."""
+    is_cancel = report.exec_type is _UPDATE and report.ord_status is OrdStatus.CANCELED
+    return is_cancel and report.order_id not in (None, order.order_id)
+
+
 def _take_status(
     order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_replaced: bool, now: Instant
 ) -> Events:
@@ -206,8 +217,11 @@ def _take_status(
     if end is None and ended:
         if may_reopen and (ended is Status.FILLED or (is_restated and report.leaves_qty)):
             yield e.StateChanged(QUIET, Working())
-            if report.leaves_qty == 0 or order.params.tif in ("ioc", "fok"):
-                yield from recovery.suspect(order, because(Code.REST_UNCLEAR), now)
+            if report.leaves_qty == 0 or order.params.tif in _IMMEDIATE:
+                yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
+        elif is_replaced and ended is Status.CANCELED and report.leaves_qty and not order.cancel:
+            yield e.StateChanged(QUIET, Working())
+            yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled):
         if end is Status.FILLED:
             yield e.Ended(QUIET, _FILLED)
@@ -224,6 +238,8 @@ def _take_status(
         text = report.text or (report.ord_status.value if is_done else None)
         why = because(Code.TEXT, text) if text else None
         yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
+    elif report.leaves_qty == 0 and order.params.tif in _IMMEDIATE and report.last_qty:
+        yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
 
 
 _FILLED = Final(Status.FILLED, None, "venue")
@@ -275,15 +291,14 @@ def end_shown(
     return None
 
 
-def _mind_requests(order: OrderRecord, report: ExecutionReport) -> Events:
+def _mind_requests(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
     """What a current report on a live order means for its cancel, and for a replace in flight."""
     if order.is_finished:
         return
     status = report.ord_status
     match order.cancel:
-        case CancelFailed(may_resume=True):
-            if report.exec_type is ExecType.STATUS and status is OrdStatus.WORKING:
-                yield e.CancelChanged(CancelStands(1, seen_open=True))
+        case CancelFailed(may_resume=True, times_sent=times) if status is OrdStatus.WORKING:
+            yield e.CancelChanged(CancelStands(times, rejected_at=now.monotonic, seen_open=True))
         case CancelStands(seen_open=False) as stands if stands.rejected_at is not None:
             if status is not OrdStatus.PENDING_CANCEL:
                 yield e.CancelChanged(replace(stands, seen_open=True))

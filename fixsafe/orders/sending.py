@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups
+from fixsafe.orders import lookups, recovery
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
@@ -26,9 +26,10 @@ def send(
     now: Instant,
 ) -> list[OrderEvent]:
     events: list[OrderEvent] = []
-    facts, request = venue.facts, order.current
+    facts, request, target = venue.facts, order.current, None
     if action == p.CANCEL or request is None:
         index, change = order.chain[-1].index + 1, None
+        target = recovery.other_cancel_target(order, venue)
         if unanswered := order.open_cancel:
             why = because(Code.CANCEL_REPEATED)
             events.append(e.Settled(QUIET, unanswered.index, "dropped", why))
@@ -39,9 +40,8 @@ def send(
         index, change = request.index, request.change
     submitted = order.chain[0].params
     cl_ord_id = ids.assign(facts.ids, order.session, order.key, submitted, change or index, now.utc)
-    events.append(
-        e.Sent(index, cl_ord_id, ids.last, envelope, control, facts.keeps_id and index > 0)
-    )
+    in_place = facts.keeps_id and index > 0
+    events.append(e.Sent(index, cl_ord_id, ids.last, envelope, control, in_place, target))
     return events
 
 
@@ -98,6 +98,7 @@ def status_request(
         request.own_id = ids.assign(venue.facts.ids, order.session, order.key, None, 0, now.utc)
     if not order.is_acknowledged and order.chain[0].attempts:
         request.since = order.chain[0].attempts[0].at.utc
+        request.may_predate = order.chain[0].may_exist
     return request
 
 
@@ -122,4 +123,5 @@ def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p
         order.questions,
         control=control.number,
         since=control.created_at,
+        may_predate=True,
     )

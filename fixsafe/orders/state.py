@@ -48,7 +48,7 @@ class Unconfirmed(_Value, frozen=True, tag=3):
     may_have_traded: bool  # so its absence will not show that it has merely expired
     asked_at: float | None = None  # the first status request since
     doubt: Reason | None = None  # nothing confirmed it in time: it is `in_doubt`
-    has_deadline: bool = True  # false if a loss is unlikely: only a "not found" makes it a doubt
+    has_deadline: bool = True  # false if a loss is unlikely, so that only failed questions count
 
 
 class Final(_Value, frozen=True, tag=4):
@@ -176,7 +176,8 @@ class CancelStands(_Value, frozen=True, tag=0):
 
 class CancelFailed(_Value, frozen=True, tag=1):
     why: Reason
-    may_resume: bool  # the venue said "unknown order", which a status reply may refute
+    may_resume: bool  # the venue said "unknown order", which a later report may refute
+    times_sent: int = 1
 
 
 # Status requests (35=H)

@@ -32,6 +32,8 @@ _TEXTS = {
     Code.RESEND_WAS_DUPLICATE: "the venue rejected the resend as a duplicate, so it may have an "
     "earlier one",
     Code.AMBIGUOUS_REJECT: 'the venue said "{0}", of the order or of a status request',
+    Code.ABSENCE_UNTESTED: "it was called absent on evidence that was never tested",
+    Code.POSSIBLE_REJECT: 'the venue said "{0}", of the order or of a status request',
     Code.STORE_BEHIND: "{0}, so it may not know later keys",
     Code.RESTORED: "the store was restored from a backup that ends at {0}",
     Code.STORE_COPIED: "the store is not the one that was last written in this data directory",
@@ -95,7 +97,8 @@ _TEXTS = {
     Code.NUMBERS_RESET: "a reset of the sequence numbers may have lost reports",
     Code.NUMBERS_SKIPPED: "the venue skipped its messages {0:.0f} to {1:.0f}",
     Code.NOT_RESENT_BY_VENUE: "the venue answered a ResendRequest with a gap fill",
-    Code.REST_UNCLEAR: "it is no longer filled, and the venue may not work the rest",
+    Code.REMAINDER_UNCLEAR: "it has not all filled, and the venue may not work the rest",
+    Code.OLD_LEG_ENDED: "the venue canceled it under the ClOrdID from before its replace",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",
     Code.CANCEL_ON_DISCONNECT: "the venue may have canceled it when the link ended "
     "(cancel_on_disconnect)",
@@ -134,6 +137,8 @@ _TEXTS = {
     "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
+    Code.CANCELS_FAIL: '{0:g} cancels have failed, the last with "{1}". If it cannot wait, cancel '
+    "the order at the venue",
     Code.STAYS_OPEN: "the order stays open; cancel it again, or at the venue",
     Code.INTERNAL_ERROR: "fixsafe failed on it ({0}); please report that",
 }

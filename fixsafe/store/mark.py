@@ -1,7 +1,8 @@
 """A small file beside the store, by which an old copy that was put back gives itself away.
 
 It says which file was last written here, and up to which position. A copy of the whole data
-directory has another file. A copy over the same files leaves a newer mark, whose name differs.
+directory has another file. A copy over the same files leaves a newer mark, whose name differs, or
+else brings its own, which is then another file too.
 """
 
 import ctypes
@@ -12,10 +13,10 @@ from pathlib import Path
 
 from fixsafe.errors import StoreError
 from fixsafe.store.files import create_private, sync
-from fixsafe.store.tables import DATA_FILE
+from fixsafe.store.tables import DATA_FILE, LOCK_FILE
 
 RENAME_SECONDS = 1.0
-_CONTENT = struct.Struct(">QQ")  # a position, and the file's identity
+_CONTENT = struct.Struct(">QQ")  # a position, and the identities of both files, in one
 _AT_CWD, _STATX_BTIME = -100, 0x800
 _STATX = struct.Struct("=I76xqI164x")  # the mask of what is known, and the time of birth
 
@@ -40,11 +41,15 @@ class Mark:
         self.position, self._identity = max(map(_read, self._files), default=(0, 0))
 
     def refuse_missing_store(self) -> None:
-        if self._files and not (self._folder / DATA_FILE).exists():
+        lock_file = self._folder / LOCK_FILE
+        if (self._folder / DATA_FILE).exists():
+            return
+        # A store from before marks leaves only this sign. It is all zeros until LMDB has used it.
+        if self._files or (lock_file.exists() and any(lock_file.read_bytes())):
             raise StoreError(
                 f"{self._folder / DATA_FILE} is gone, and a new store would place every key's "
                 "order again. Put it back, or run `fixsafe store restore BACKUP`. To begin afresh, "
-                f"knowing no key, delete {self._folder / 'mark-*'}"
+                f"knowing no key, delete {lock_file} and {self._folder / 'mark-*'}"
             )
 
     def shows_behind(self, position: int) -> bool:
@@ -57,7 +62,7 @@ class Mark:
         self.close()
         self._identity, target = file_identity(file), self._folder / f"mark-{position}"
         self._descriptor = create_private(partial := self._folder / "mark.partial")
-        os.write(self._descriptor, _CONTENT.pack(position, self._identity))
+        os.write(self._descriptor, _CONTENT.pack(position, self._identity ^ file_identity(partial)))
         os.fsync(self._descriptor)
         partial.rename(target)
         for old in self._files:
@@ -86,4 +91,4 @@ def _read(file: Path) -> tuple[int, int]:
     position, identity = _CONTENT.unpack(
         file.read_bytes().ljust(_CONTENT.size, b"\0")[: _CONTENT.size]
     )
-    return max(position, int(file.name[5:])), identity
+    return max(position, int(file.name[5:])), identity ^ file_identity(file)

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from enum import Enum, auto
 
-from fixsafe.orders.model import AVERAGE, ExecType, ExecutionReport, OrdStatus, read_number
+from fixsafe.orders.model import AVERAGE, EXACT, ExecType, ExecutionReport, OrdStatus, read_number
 from fixsafe.orders.reasons import Evidence
 from fixsafe.venues.profile import Answers, fits
 from fixsafe.wire import tags
@@ -42,6 +42,7 @@ _STATUSES = dict.fromkeys("01579D", OrdStatus.WORKING) | {
     "E": OrdStatus.PENDING_REPLACE,
 }
 _ENDINGS = frozenset("34C")
+_SAY_MORE_THAN_STATUS = _ENDINGS | {"6", "E"}  # values of ExecType
 SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
 _NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
@@ -65,13 +66,13 @@ def read_report(
         code, _UPDATE
     )
     status = _STATUSES.get(get(tags.ORD_STATUS, ""))
-    if status is None or code in _ENDINGS:
+    if status is None or code in _SAY_MORE_THAN_STATUS:
         status = _work_out_status(message, exec_type, status)
     report = ExecutionReport(
         exec_type,
         status,
         Evidence(position, "8", get(tags.MSG_SEQ_NUM, "")),
-        get(tags.CL_ORD_ID) or None,
+        None if (cl_ord_id := get(tags.CL_ORD_ID, "")) in _NO_ID else cl_ord_id,
         get(tags.ORIG_CL_ORD_ID) or None,
         _venue_id(get(tags.ORDER_ID, "")),
         get(tags.SYMBOL),
@@ -87,7 +88,9 @@ def read_report(
     )
     if report.qty and report.qty < 0:
         raise UnreadableReport("OrderQty (38) is negative")
-    if exec_type is not _UPDATE:
+    if code == "4" and exec_type is _UPDATE and status is OrdStatus.WORKING:
+        _read_partial_cancel(report)
+    if report.exec_type is not _UPDATE:
         _read_execution(report, message)
     if value_tag and report.cum_qty and not report.avg_price:
         value = read_number(get(value_tag, ""))
@@ -106,12 +109,21 @@ def _work_out_status(message: Message, exec_type: ExecType, stated: OrdStatus | 
         if status := _STATUSES.get(code, OrdStatus.WORKING if exec_type in _TRADES else None):
             return status
         raise UnreadableReport("OrdStatus (39) is missing")
+    if code not in _ENDINGS:  # a request is pending
+        return _STATUSES[code] if stated is OrdStatus.WORKING else stated
     # ExecType says that the order has ended. Some venues leave OrdStatus as it was.
     if stated in (OrdStatus.PENDING_CANCEL, OrdStatus.PENDING_REPLACE):
         return _STATUSES[code]
     if stated in (OrdStatus.WORKING, OrdStatus.PENDING_NEW) and not leaves:
         return OrdStatus.UNKNOWN if leaves is None else _STATUSES[code]
     return stated
+
+
+def _read_partial_cancel(report: ExecutionReport) -> None:
+    """What is left works on, as a smaller order."""
+    if report.cum_qty is not None and report.leaves_qty:
+        report.exec_type = ExecType.RESTATED
+        report.qty = EXACT.add(report.cum_qty, report.leaves_qty)
 
 
 def _read_execution(report: ExecutionReport, message: Message) -> None:

@@ -2,6 +2,10 @@
 
 import pytest
 
+from fixsafe.orders.events import STEP, AttemptChanged
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.state import Absent
+
 
 def restart_as_an_old_copy(rig):
     for mark in rig.config.data_dir.glob("mark-*"):
@@ -144,3 +148,16 @@ def test_the_desk_amends_an_order_after_a_replace_whose_reply_was_lost(make_rig,
     order = rig.order()
     assert (order.chain[1].status, order.cl_ord_id, order.qty) == (outcome, "DESK-2", 150)
     assert len(rig.sent("G")) == 1
+
+
+def test_an_absence_that_the_first_release_concluded_brings_no_resend(make_rig):
+    """A migrated store has it as plain text, while the order waits for its resend."""
+    rig = make_rig(venue={"sequence_proof": False})
+    rig.place()
+    rig.drop()
+    [account] = rig.manager.each_account
+    absent = AttemptChanged(STEP, 0, 0, Absent(because(Code.TEXT, "it was shown absent")))
+    account.record(account.slot(1), [absent], rig.now)
+    rig.connect()
+    rig.serve(25)
+    assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)

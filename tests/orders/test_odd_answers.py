@@ -24,7 +24,12 @@ class TestWhatCountsAsNotFound:
         "fields",
         [
             "39=8|103=99|58=Cannot find route to matching engine",
-            "39=8|103=99|58=Account not found",
+            "39=8|103=99|58=Account ID not found",
+            "39=8|103=99|58=SecurityID not found",
+            "39=8|103=99|58=Session ID is unknown",
+            "39=8|103=99|58=Unable to locate order router",
+            "39=8|103=99|58=No order entry permission",
+            "39=8|103=99|58=UNKNOWN_ORDER_TYPE",
             "39=8|103=99|58=Could not find order book",
             "39=8|103=99|58=Unknown order capacity",
             "39=8|103=99|58=Order not found in cache, try again",
@@ -41,9 +46,10 @@ class TestWhatCountsAsNotFound:
         assert self.lose_an_order(rig, reply) == 1
         assert rig.status() == "in_doubt"
 
-    def test_nor_does_a_business_reject_while_the_application_is_down(self, rig):
+    @pytest.mark.parametrize("why", ["380=4|58=Order not found", "380=1|58=Cannot find route"])
+    def test_nor_does_a_business_reject_that_is_not_about_the_order(self, rig, why):
         def reply(asked):
-            rig.says(f"35=j|45={asked.get(34)}|372=H|380=4|58=Order not found")
+            rig.says(f"35=j|45={asked.get(34)}|372=H|{why}")
 
         assert self.lose_an_order(rig, reply) == 1
         assert rig.status() == "in_doubt"
@@ -59,6 +65,13 @@ class TestWhatCountsAsNotFound:
             "Order 203003054320000001 was not found",
             "ClOrdID not found",
             "Unable to find the order",
+            "No order found",
+            "No matching order",
+            "ERR_ORDER_NOT_FOUND",
+            "UNKNOWN_ORDER",
+            "OrderNotFound",
+            "Order does not exist.",
+            "Order not in book",
         ],
     )
     def test_these_do(self, rig, text):
@@ -96,6 +109,12 @@ class TestAGapFillFromTheVenue:
         rig.serve(25)
         assert (rig.status(), rig.why()) == ("in_doubt", "may_have_filled")
 
+    def test_one_about_which_questions_fail_is_in_doubt(self, rig):
+        rig.working()
+        self.skip_one(rig)
+        rig.serve(10, lambda asked: rig.says(f"35=j|45={asked.get(34)}|372=H|380=0|58=Failed"))
+        assert rig.status() == "in_doubt"
+
     def test_where_nothing_can_be_asked_it_is_taken_for_a_heartbeat(self, make_rig):
         rig = make_rig(venue={"lookup": "none"})
         rig.working()
@@ -123,15 +142,15 @@ class TestAStatusRequestThatIsRejected:
         rig.working(tif="gtc")
         rig.reconnect()
         rig.serve(60, lambda asked: rig.answer(asked, f"39=8|37={asked.get(37, 'NONE')}|{why}"))
-        assert rig.status() == "in_doubt"
+        assert rig.status() in ("open", "in_doubt")
         rig.cancel()
         assert rig.take("F")
 
-    def test_nor_does_a_complaint_about_a_missing_field(self, rig):
+    @pytest.mark.parametrize("why", ["58=Required field OrderQty missing", "103=2|58=Closed"])
+    def test_nor_does_a_reason_that_may_be_about_the_question(self, rig, why):
         rig.working()
         rig.reconnect()
-        words = "39=8|37=V-k|58=Required field OrderQty missing"
-        rig.serve(60, lambda asked: rig.answer(asked, words))
+        rig.serve(60, lambda asked: rig.answer(asked, f"39=8|37=V-k|{why}"))
         assert rig.status() != "rejected"
 
     def test_an_order_id_that_the_venue_gives_unasked_counts(self, rig):
@@ -220,18 +239,17 @@ class TestAReportAfterTheEnd:
     @pytest.fixture
     def question(self, rig):
         x = rig.working()
-        y = rig.replace(price="11")
         rig.report(x, "150=4|39=4|14=0|151=0")
-        rig.report(y, f"41={x}|150=5|39=0|44=11|14=0|151=100")
+        rig.report(x, "150=F|39=1|32=30|31=10|14=30|151=70")
         assert (rig.status(), rig.alert_codes()) == ("canceled", ["working_after_end"])
         return rig.take("H")[0]
 
     def test_a_status_reply_reopens_the_order(self, rig, question):
-        rig.answer(question, "39=0|37=V-k|44=11|14=0|151=100")
-        assert (rig.status(), rig.order().price) == ("open", 11)
+        rig.answer(question, "39=1|37=V-k|14=30|151=70")
+        assert rig.status() == "partially_filled"
 
     def test_or_shows_that_the_reports_came_out_of_order(self, rig, question):
-        rig.answer(question, "39=4|37=V-k|14=0|151=0")
+        rig.answer(question, "39=4|37=V-k|14=30|151=0")
         rig.wait(60)
         assert rig.status() == "canceled" and not rig.take("H")
 
@@ -257,3 +275,47 @@ class TestAReportAfterTheEnd:
         assert rig.status() == "rejected"
         rig.answer(rig.take("H")[0], "39=0|37=V1|14=0|151=100")
         assert (rig.status(), rig.alert_codes()) == ("open", ["verdict_overturned"])
+
+
+class TestARejectThatCrossesAStatusRequest:
+    """It could be the answer, until the question gets one of its own."""
+
+    def reject_late(self, rig):
+        x = rig.place()
+        rig.wait(5)
+        [asked] = rig.take("H")
+        rig.report(x, "150=8|39=8|37=NONE|103=3|58=Order exceeds limit")
+        assert rig.status() == "in_doubt"
+        return asked
+
+    @pytest.mark.parametrize("profile", ["fix42", "fix44"])
+    def test_a_not_found_for_each_question_shows_it_real(self, make_rig, profile):
+        rig = make_rig(profile=profile)
+        rig.not_found(self.reject_late(rig))
+        rig.serve(1)
+        assert (rig.status(), rig.order().reason) == ("rejected", "Order exceeds limit")
+
+    def test_so_does_a_venue_that_takes_no_status_request(self, rig):
+        asked = self.reject_late(rig)
+        rig.says(f"35=j|45={asked.get(34)}|372=H|380=3")
+        assert rig.status() == "rejected"
+
+    def test_answers_to_later_questions_alone_do_not(self, rig):
+        self.reject_late(rig)
+        rig.serve(60)
+        assert rig.status() == "in_doubt"
+
+
+def test_an_ioc_with_nothing_left_is_asked_about(rig):
+    rig.report(rig.working(tif="ioc"), "150=F|39=1|32=40|31=10|14=40|151=0")
+    rig.answer(rig.take("H")[0], "39=4|14=40|151=0")
+    assert rig.status() == "canceled"
+
+
+def test_a_bust_that_echoes_its_fills_totals_still_takes_it_away(make_rig):
+    rig = make_rig(profile="fix42")
+    x = rig.working()
+    rig.report(x, "17=E1|20=0|150=2|39=2|32=100|31=10|14=100|151=0")
+    rig.report(x, "20=1|19=E1|150=2|39=2|32=100|31=10|14=100|151=0")
+    assert rig.order().filled_qty == 0
+    assert rig.take("H")

@@ -46,6 +46,10 @@ PUTTING_BACK = {
     "all files over the same ones": lambda data: shutil.copytree("old", data, dirs_exist_ok=True),
     "the file over the same one": lambda data: shutil.copyfile("old/data.mdb", data / "data.mdb"),
     "the file by a rename": lambda data: shutil.move("old/data.mdb", data / "data.mdb"),
+    "all files in place, and no others": lambda data: [
+        *(mark.unlink() for mark in marks(data)),
+        shutil.copytree("old", data, dirs_exist_ok=True),
+    ],
     "the file, with the marks deleted": lambda data: [
         shutil.copyfile("old/data.mdb", data / "data.mdb"),
         *(mark.unlink() for mark in marks(data)),
@@ -99,8 +103,7 @@ def test_the_same_store_is_not_taken_for_a_copy(rig, data, meanwhile):
 def test_a_mark_that_a_power_cut_has_set_back_does_no_harm(rig, data):
     """Only its making is synced."""
     (mark,), (old,) = marks(data), marks(data.with_name("old"))
-    mark.unlink()
-    shutil.copy(old, data)
+    mark.rename(data / old.name).write_bytes(old.read_bytes())
     assert not is_taken_for_a_copy(rig)
 
 
@@ -119,6 +122,9 @@ def test_a_mark_without_a_store_stops_a_start_until_it_is_deleted(rig, data):
     assert not (data / "data.mdb").exists()
     for mark in marks(data):
         mark.unlink()
+    with pytest.raises(StoreError, match=r"delete .*lock\.mdb"):  # all that format 1 leaves
+        rig.restart()
+    (data / "lock.mdb").unlink()
     rig.restart()
     assert rig.manager.state.halt is None and rig.store.reader.by_key("k") is None
 

@@ -232,4 +232,9 @@ class Audit:
         self._last_id = max(self._last_id, cl_ord_id)
         if orig := message.get(41):
             accepted = [name for one in self.orders_at_venue()[order.key] for name in one.chain]
-            require(orig in (*accepted, order.chain[0].cl_ord_id), "41 was accepted", order.key)
+            known = [*accepted, order.chain[0].cl_ord_id]
+            if message.type == "F" and any(
+                (link.kind, link.outcome) == ("cancel", "rejected") for link in order.chain
+            ):  # where that has failed, a cancel may try the ID of a replace in doubt
+                known += [link.cl_ord_id for link in order.open if link.doubt]
+            require(orig in known, "41 was accepted", order.key)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import partial
 from math import inf
@@ -14,6 +14,7 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
 from fixsafe.gateway.gateway import check_config
 from fixsafe.instant import Instant
+from fixsafe.store.mark import Mark
 from fixsafe.store.store import Store
 from tools.simulation.restart import RestartedTwin
 from tools.simulation.scenario import Secret
@@ -204,6 +205,9 @@ class Host:
         for name, content in files.items():
             if name == "data.mdb" or way != "data.mdb overwritten":
                 (folder / name).write_bytes(content)
+        if way == "disk snapshot":
+            with closing(Mark(folder)) as mark:
+                mark.start(folder / "data.mdb", mark.position)
 
     @contextmanager
     def _offline(self):

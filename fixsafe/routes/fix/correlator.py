@@ -176,7 +176,8 @@ class Correlator:
             is_malformed = message.type == "3" and tags.REF_TAG_ID in message.values
             inputs.append(_answer(request, meaning, evidence, f"{why.args[0]}", is_malformed))
         elif name:
-            inputs.append(p.LateAnswer(name))
+            is_not_found = meaning is Meaning.NOT_FOUND and not _is_resent(message)
+            inputs.append(p.LateAnswer(name, is_not_found))
         elif not (_is_resent(message) or tags.REF_SEQ_NUM in message.values) and self._questions:
             self._unnamed.append(meaning)
         return inputs + self._match_unnamed(evidence)

@@ -137,7 +137,9 @@ class Poller:
             found = yield from Lookup(self._rules, order.params.symbol).find(
                 name, order.order_id, None
             )
-            if not isinstance(found, NoMatch):
+            if isinstance(found, NoMatch):
+                why = because(Code.POLLS_FAIL, found.evidence.label)
+            else:
                 report = self._news(one, found)
                 if report and _lacks_fills(one, report):
                     yield from self._tell_with_fills(one, report)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from fixsafe.orders import protocol as p
-from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
+from fixsafe.orders.model import LIVE, ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Evidence
 from fixsafe.venues.rest.calls import Call, Reply, iso, millis, text_at, valid_id
 from fixsafe.venues.rest.profile import ReadMethod
 from fixsafe.venues.rest.rows import (
     UnreadableReply,
+    is_older,
     read_fill,
     read_order,
     read_position,
@@ -61,12 +62,21 @@ class Lookup:
                     yield from self._add_traces(answer, request.since - found.clock_lag)
                 return [answer]
             report = read_order(self._profile.paths.order, *found, request.cl_ord_id)
+            self._refuse_namesake(request, found, report)
         except UnreadableReply as trouble:
             return [p.StatusFailed(request, str(trouble))]
         may_have_fills = report.cum_qty or self._calls.lookup_hides_fills
         if fills_since is None or not may_have_fills:
             return [p.StatusReply(request, report)]
         return [p.StatusReply(request, report), (yield from self.fills(report, fills_since))]
+
+    def _refuse_namesake(self, request: p.StatusRequest, row: Row, report: ExecutionReport) -> None:
+        """The same key and body give the same ID, also in a store that was begun afresh."""
+        if request.since is None or request.may_predate or report.ord_status in LIVE:
+            return
+        sent_at = request.since - row.reply.clock_lag - LIST_MARGIN
+        if is_older(self._profile.paths.order, row.fields, sent_at):
+            raise UnreadableReply(f"it shows {report.order_id}, an older order with the same ID")
 
     def find(
         self, cl_ord_id: str, order_id: str | None, since: float | None

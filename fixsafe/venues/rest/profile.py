@@ -116,6 +116,7 @@ class OrderPaths(_RestTable, frozen=True):
     left: str | None = None  # if the venue does not say what has filled
     avg_price: str | None = None
     value: str | None = None  # of what has filled, if the venue gives no average
+    created: str | None = None  # its time
 
 
 class FillPaths(_RestTable, frozen=True):

@@ -1,6 +1,7 @@
 """Orders, fills and positions in a venue's JSON. What cannot be read is no answer at all."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -58,7 +59,7 @@ def read_order(paths: OrderPaths, row: Any, reply: Reply, cl_ord_id: str) -> Exe
             f"{reply.summary}: the order's status, ID or filled quantity cannot be read"
         )
     average, value = number_at(row, paths.avg_price), number_at(row, paths.value)
-    if filled and value and not average:
+    if filled and value and value > 0 and not average:  # Binance has -1 for "not available"
         average = AVERAGE.divide(value, filled)
     return ExecutionReport(
         ExecType.STATUS,
@@ -71,6 +72,13 @@ def read_order(paths: OrderPaths, row: Any, reply: Reply, cl_ord_id: str) -> Exe
         cum_qty=filled,
         avg_price=average or None,
     )
+
+
+def is_older(paths: OrderPaths, row: Any, utc: float) -> bool:
+    """Whether the venue says that it made the order before then."""
+    with suppress(UnreadableReply):
+        return time_at(row, paths.created) < utc
+    return False
 
 
 def read_fill(paths: FillPaths, row: Any) -> FillRow:

@@ -162,3 +162,23 @@ def test_a_stream_of_orders_does_not_starve_the_polls(make):
     rig.venue.fill(rig.now, rig.venue.orders[0], 1)
     rig.reaches("partially_filled")
     assert rig.status("k149") == "queued"
+
+
+def test_an_order_that_the_venue_denies_does_not_stay_open(make):
+    rig = make("binance-spot")
+    rig.place()
+    rig.lag(250)
+    rig.reaches("in_doubt", seconds=60)
+    rig.venue.disarm()
+    rig.reaches("open")
+
+
+def test_a_cancel_that_races_a_fill_behind_a_lagging_lookup_is_not_repeated_in_a_storm(make):
+    rig = make("binance-spot")
+    rig.place()
+    rig.wait(60)
+    rig.lag(40)
+    rig.venue.fill(rig.now, rig.venue.orders[0], "2", "98")
+    rig.cancel()
+    rig.reaches("filled")
+    assert len(rig.requests("cancel")) < 10

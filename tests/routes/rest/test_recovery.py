@@ -1,5 +1,7 @@
 """Timeouts, on all eight venues with their profiles' own settings."""
 
+import shutil
+
 import pytest
 
 from fixsafe.sim.rest import NAMES
@@ -317,3 +319,18 @@ def test_a_cancel_of_an_order_in_doubt_reaches_it(rig):
     rig.cancel()
     rig.reaches("canceled")
     assert [order.is_open for order in rig.venue.orders] == [False]
+
+
+@pytest.mark.parametrize("name", ["binance-spot", "okx", "kraken-spot"])
+def test_an_ended_order_with_the_same_id_from_a_store_before_this_one_is_not_ours(make, name):
+    rig = make(name)
+    rig.place(price="101")
+    rig.reaches("filled")
+    rig.store.close()
+    shutil.rmtree(rig.config.data_dir)
+    rig.restart(after=3600)
+    rig.until(lambda: rig.route.state == "ready")
+    rig.answers("create", 503, "")
+    rig.place(price="101")
+    rig.wait(400)
+    assert rig.status() in ("in_doubt", "not_placed") and rig.order().filled_qty == 0
