@@ -37,6 +37,7 @@ from tools.overrides import (
     with_facts,
     with_policy,
 )
+from tools.simulation.scenario import FEW_FAULTS
 
 
 class Removal(NamedTuple):
@@ -77,6 +78,10 @@ def _generic(*lookups):
 
 def _lossy(*lookups):
     return lambda scenario: _generic(*lookups)(scenario) and scenario.loses_reports
+
+
+def _few(where=lambda scenario: True):
+    return lambda scenario: len(scenario.faults) <= FEW_FAULTS and where(scenario)
 
 
 def _over_rest(scenario):
@@ -175,7 +180,12 @@ promise(
     given="clock step",
 )
 promise("unknown-age-is-too-old", skipped("orders.recovery:on_unknown_age"), given="reboot")
-promise("merged-terms-keep-their-age", around("orders.callers:replace", _merge_as_new))
+promise(
+    "merged-terms-keep-their-age",
+    around("orders.callers:replace", _merge_as_new),
+    given="no room to send",
+    where=_few(lambda scenario: scenario.is_generic and scenario.has_defaults),
+)
 
 # What puts an attempt in doubt, and what ends none
 
@@ -208,8 +218,8 @@ promise(
 promise(
     "a-passing-error-finds-nothing",
     returns("venues.reading:_is_passing", False),
-    given="status request fails",
-    where=_lossy("all"),
+    given=("status request fails", "no reply"),
+    where=_few(_lossy("all")),
 )
 promise(
     "unknown-ord-status-is-doubt",
@@ -255,18 +265,20 @@ promise(
 promise(
     "ask-under-every-id",
     result("orders.lookups:ids_to_ask", lambda names: names[:1]),
-    given="finds the latest ID only",
-    where=_lossy("all"),
+    given=("finds the latest ID only", "no reply"),
+    where=_few(_lossy("all")),
 )
 promise(
     "fresh-questions-per-attempt",
     Override("orders.apply:_HANDLERS", _keep_answers),
-    where=_generic("all"),
+    given=("never arrived", "late"),
+    where=_few(_generic("all")),
 )
 promise(
     "answers-end-with-the-connection",
     events("orders.decide:_on_disconnect", lambda one: type(one) is not e.ConnectionLost and one),
     given="lookup of another account",
+    where=_few(),
 )
 promise(
     "wait-for-the-expiry",
@@ -338,7 +350,7 @@ promise(
     "proof-only-below-the-logon",
     around("session.seqnums:Sequence.prove", _any_resend_request_proves),
     given=("sequence_proof", "garbled", "no reply"),
-    where=_generic("none", "open"),
+    where=_few(_generic("none", "open")),
 )
 promise(
     "proof-of-the-same-epoch",
@@ -398,7 +410,7 @@ promise(
     "a-person-is-asked-last",
     around("orders.recovery:_leave_in_doubt", _invite_at_once),
     given="slow link",
-    where=lambda scenario: scenario.person_gap < scenario.pace,
+    where=_few(lambda scenario: scenario.person_gap < scenario.pace),
 )
 
 # A gap in the reports is a doubt
@@ -427,6 +439,7 @@ promise(
     "a-gap-fill-is-asked-about",
     ignored(lambda news: type(news) is p.GapFilled),
     given="report gap-filled",
+    where=_few(),
 )
 promise(
     "an-unreadable-report-is-a-gap",
@@ -451,12 +464,14 @@ promise(
 promise(
     "no-expiry-after-a-gap",
     around("orders.recovery:_lapse", _lapse_regardless),
-    where=lambda scenario: _lossy("none", "open")(scenario) and scenario.meets_midnight,
+    given="half-open link",
+    where=_few(lambda scenario: _lossy("none", "open")(scenario) and scenario.closed_for),
 )
 promise(
     "day-orders-are-asked-about",
     returns("orders.recovery:_ends_at", inf),
     given="ends the day silently",
+    where=_few(lambda scenario: not scenario.closed_for),
 )
 promise(
     "working-orders-are-polled",
@@ -471,7 +486,7 @@ promise(
     "too-low-shows-a-copy",
     ignored(lambda news: type(news) is p.SeqNumTooLow),
     given="old copy",
-    where=lambda scenario: scenario.is_generic and not scenario.resets_numbers,
+    where=_few(lambda scenario: scenario.is_generic and not scenario.resets_numbers),
 )
 promise("a-copy-doubts-its-orders", skipped("orders.recovery:on_store_behind"), given="old copy")
 

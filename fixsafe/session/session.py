@@ -138,7 +138,7 @@ class Session:
     def _tick_active(self, state: Active, now: Instant) -> None:
         if now.monotonic >= state.silence_deadline:
             if state.probed_at is not None:
-                silence = now.monotonic - state.heard_at
+                silence = now.monotonic - state.received_at
                 reason = f"the peer was silent for {silence:.1f} s, and ignored a TestRequest"
                 self._close(Close(reason, Cause.TIMEOUT))
                 return
@@ -174,7 +174,7 @@ class Session:
             self._receive_first(state, message, now)
             return
         if isinstance(state, Active):
-            state.heard_at, state.probed_at = now.monotonic, None
+            state.received_at, state.probed_at = now.monotonic, None
         fault = header_fault(message, settings, now.utc)
         if isinstance(state, Active) and state.resuming and self._resume(state, message, now):
             return

@@ -24,7 +24,7 @@ class AwaitingLogon:
 @dataclass(slots=True)
 class Active:
     heartbeat: int
-    heard_at: float
+    received_at: float
     probed_at: float | None = None  # when we sent a TestRequest into the present silence
     gap: Gap | None = None
     resuming: bool = False  # the peer has yet to say where its numbers stand
@@ -37,7 +37,7 @@ class Active:
     def silence_deadline(self) -> float:
         """When to send a TestRequest, or, after one, to give up."""
         if self.probed_at is None:
-            return self.heard_at + self.interval * SILENCE_MARGIN
+            return self.received_at + self.interval * SILENCE_MARGIN
         return self.probed_at + self.interval
 
 

@@ -124,7 +124,7 @@ class Audit:
             self._unchecked[order.key] = order
             self.doubts.follow(change)
             if order.order_id:
-                self._market.heard_of[order.order_id] = order.params.qty, order.fills.totals
+                self._market.stored_orders[order.order_id] = order.params.qty, order.fills.totals
             for event in change.events:
                 self._judge(order, event)
         self._has_filled |= any(
@@ -141,7 +141,7 @@ class Audit:
             if event.request == 0 and self._has_filled:
                 self.testable.add(order.key)
         elif type(event) is e.Reported and event.exec_type is ExecType.TRADE and event.execution:
-            self._market.heard_fills.add(event.execution.exec_id)
+            self._market.stored_fills.add(event.execution.exec_id)
         elif type(event) is e.AttemptChanged and type(event.state) is Absent:
             request = order.request(event.request)
             if not request.unsettled:

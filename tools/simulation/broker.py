@@ -21,7 +21,7 @@ from tools.simulation.scenario import PORTS
 
 _TICK = Decimal("0.01")
 _TEST_REQ_ID = re.compile(rb"112=[^\x01]*\x01")
-_FAILURES = ("Request failed", "Order not found in cache, try again", "Market is closed")
+_FAILURES = ("Request failed", "Order not found in cache, try again", "Invalid symbol")
 
 
 class BrokerBook(ClientOrders):
@@ -78,6 +78,7 @@ class BrokerDialect(SimDialect):
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
         self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
+        self._failing = {}  # by ClOrdID: what its next status requests get
 
     def fires(self, fault):
         if is_armed := fault in self.armed:
@@ -129,6 +130,8 @@ class BrokerDialect(SimDialect):
 
     def _answer_status_request(self, now, request):
         if self.fires("status request fails"):
+            self._failing[request.cl_ord_id] = iter([next(self._failures)] * 3)
+        if text := next(self._failing.get(request.cl_ord_id, iter(())), None):
             order = self.book.find(request.cl_ord_id)
             fields = {
                 tags.ORDER_ID: order.order_id if order else "NONE",
@@ -137,9 +140,9 @@ class BrokerDialect(SimDialect):
                 tags.EXEC_TYPE: "8",
                 tags.ORD_STATUS: "8",
                 tags.ORD_REJ_REASON: "99",
-                tags.TEXT: next(self._failures),
+                tags.TEXT: text,
             }
-            if fields[tags.TEXT] != _FAILURES[0]:
+            if text != _FAILURES[0]:
                 fields |= {tags.ORDER_ID: request.order_id or "NONE", tags.EXEC_TYPE: "I"}
             return [RawReply(request, "8", fields)]
         with self.replica.shown(now) if self.replica else nullcontext():
@@ -213,13 +216,13 @@ def _without(carried, order):
 class Broker(Venue):
     """It has two hosts. The second to be used may lack what the first read last."""
 
-    def __init__(self, scenario, has_heard_of):
-        """`has_heard_of` tells whether a report with this OrderID has reached the gateway."""
+    def __init__(self, scenario, is_known):
+        """`is_known` tells whether a report with this OrderID has reached the gateway."""
         super().__init__(scenario.rules, record=False)
         self._dialect = self.dialect = BrokerDialect(scenario, self._counter)
         self.book = self.dialect.book
         self.ports = {}  # by connection
-        self._quirks, self._has_heard_of = scenario.quirks, has_heard_of
+        self._quirks, self._is_known = scenario.quirks, is_known
         self._port = PORTS[0]  # of the latest Logon
         self._counted = (None, 0, 0)  # by the other host: the numbers, their epoch, and `next_in`
         self._homes = {}  # by ClOrdID: the port that took it last
@@ -334,7 +337,7 @@ class Broker(Venue):
                 numbers.next_in = max(numbers.next_in, self._counted[2])
             return
         own = (one for one in book.orders.values() if self._homes[one.chain[0]] == self._port)
-        book.hidden = {one.order_id for one in own if not self._has_heard_of(one.order_id)}
+        book.hidden = {one.order_id for one in own if not self._is_known(one.order_id)}
         if not book.hidden:
             return
         self._counted = numbers, numbers.epoch, numbers.next_in

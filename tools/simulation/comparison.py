@@ -56,7 +56,7 @@ def check_all_settled(audit, orders):
     """After a person has looked up each order in doubt."""
     at_venue = audit.orders_at_venue()
     for ours in filter(is_invited, orders):
-        # A verdict has no field for a quantity that the store never heard of.
+        # A verdict has no field for a quantity that the store never saw.
         has_other_qty = any(theirs.terms.qty != ours.qty for theirs in at_venue[ours.key])
         refusal = audit.refused_verdicts.get(ours.key)
         require(refusal and has_other_qty, "a person can settle it", ours.key, refusal)

@@ -6,6 +6,7 @@ from math import inf
 from fixsafe.session.seqnums import Renumbering
 from tools.simulation.scenario import PORTS
 
+_STALL_MAX = 55  # with the clock's skew, a longer one would put SendingTime (52) out of range
 _WAYS = ("directory replaced", "files overwritten", "data.mdb overwritten", "store restore")
 _ARMED_AT_BROKER = (
     "status request fails",
@@ -46,7 +47,7 @@ class Faults:
         return waiting
 
     def _a_while(self):
-        return self._chance.expovariate(1 / self._scenario.pace)
+        return self._chance.expovariate(1 / self._scenario.pace) * self._chance.choice((1, 1, 1, 3))
 
     def _at_network(self, fault):
         transport, time = self._host.transport, self._timeline.time
@@ -62,7 +63,7 @@ class Faults:
             case "half-open link":
                 connection.cut(noticed=False)
             case "slow link":
-                pipe.stall(1.4 * self._a_while())
+                pipe.stall(min(1.4 * self._a_while(), _STALL_MAX))
             case "garbled" if pipe.garbles:
                 return False
             case "garbled":
@@ -96,7 +97,7 @@ class Faults:
                 broker.dialect.armed.append(fault)
             case "report repeated":
                 known = (
-                    market.heard_fills if drop and "old copy" not in self._scenario.faults else ()
+                    market.stored_fills if drop and "old copy" not in self._scenario.faults else ()
                 )
                 return market.do(broker.repeat_report, chance.choice, known)
             case "history lost" if broker.client:

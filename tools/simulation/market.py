@@ -17,15 +17,15 @@ _OTHER_KEY = {"apiKey": "key-of-another-account"}
 class Market:
     def __init__(self, timeline, chance, scenario):
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
-        self.heard_of = {}  # by OrderID: the quantity and the totals that the gateway has stored
-        self.heard_fills = set()  # their ExecIDs
+        self.stored_orders = {}  # by OrderID: the quantity and the totals that the gateway has stored
+        self.stored_fills = set()  # their ExecIDs
         self.prices = defaultdict(set)  # by OrderID: all that the order has had
         self.broker = self.fix = self.rest = self.replica = None
         self.late_calls = 0  # over REST, and still on their way to the book
         self._connections = {}
         self._trades_until = inf
         if scenario.is_generic:
-            self.broker = self.fix = Broker(scenario, self.heard_of.__contains__)
+            self.broker = self.fix = Broker(scenario, self.stored_orders.__contains__)
             self.replica = self.broker.dialect.replica
         elif scenario.rules:
             self.fix = Venue(scenario.rules, record=False)
@@ -93,10 +93,10 @@ class Market:
         return self._chance.choice(orders) if orders else None
 
     def pick_order_to_rename(self):
-        """An order that nothing finds by our ID, and that we never heard of, is beyond reach."""
+        """An order that nothing finds by our ID, and that the gateway never saw, is beyond reach."""
         order = self.pick_open_order()
         is_findable = "finds the latest ID only" not in self._scenario.quirks
-        return order if order and (is_findable or order.order_id in self.heard_of) else None
+        return order if order and (is_findable or order.order_id in self.stored_orders) else None
 
     def _tradable(self):
         orders = self.venue.orders[-12:] if self._timeline.time < self._trades_until else ()
@@ -126,7 +126,7 @@ class Market:
     # If fills on either side of a GTC renewal are lost, the order looks like one that was reduced.
 
     def _may_renew(self, order):
-        scenario, (qty, totals) = self._scenario, self.heard_of.get(order.order_id, (0, None))
+        scenario, (qty, totals) = self._scenario, self.stored_orders.get(order.order_id, (0, None))
         if order.terms.tif != "gtc" or not order.fills:
             return False
         if order.order_id in self.broker.dialect.renewals or "old copy" in scenario.faults:
@@ -138,7 +138,7 @@ class Market:
         is_renewed = self.broker and order.order_id in self.broker.dialect.renewals
         if not (is_renewed and self._scenario.loses_reports):
             return False
-        return self.heard_of[order.order_id][1].carried is None
+        return self.stored_orders[order.order_id][1].carried is None
 
     def _revise_a_fill(self):
         """CumQty never falls without a report, so a bust that is lost cannot be made up for."""

@@ -1,7 +1,7 @@
 """Checks that a restart never makes a verdict more certain.
 
 A crash also ends the connection, and a new connection may rightly bring new evidence. So the fair
-comparison is with a gateway that lost only its connection, and that hears the very same things.
+comparison is with a gateway that lost only its connection, and that gets the very same inputs.
 At such a loss, a twin is started from a copy of the store. It gets the gateway's inputs and calls
 at the same times, for as long as it sends the same bytes: until then, the venue would have given
 it the same answers. In all that time it must doubt whatever the gateway doubts, and call no order

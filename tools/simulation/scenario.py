@@ -84,6 +84,7 @@ _NEVER_REPLAY = ("binance-spot", "coinbase-exchange")  # a report made while we 
 _HEARTBEATS = {"binance-spot": 5, "gemini": 30}
 _SECRETS = ("username", "password", "passphrase")
 _DEFAULT_PACE = 10.0
+FEW_FAULTS = 3
 
 
 @dataclass
@@ -157,6 +158,8 @@ def draw(seed, profile=None):
     scenario = make(profile, chance)
     scenario.faults += _some(MACHINE_FAULTS, 0.6, chance) or ["crash after commit"]
     scenario.faults += _some(["halt"], 0.2, chance)
+    if chance.random() < 0.3:  # among many faults, the next one often mends what the last one did
+        scenario.faults = chance.sample(scenario.faults, min(len(scenario.faults), FEW_FAULTS))
     # Kraken's REST API would take hours to answer the questions of a busy run.
     is_busy = chance.random() < 0.2 and scenario.rest_venue != "kraken-spot"
     scenario.order_gap = (0.06 if is_busy else 0.6) * scenario.pace
@@ -194,7 +197,7 @@ def _generic(profile, chance):
         "target_comp_id": "VENUE",
     }
     faults = _some(FIX_FAULTS + BROKER_FAULTS, 0.6, chance)
-    scenario = Scenario(profile, rules, session, faults, skew_max=100)
+    scenario = Scenario(profile, rules, session, faults, skew_max=60)
     scenario.quirks.update(_some(QUIRKS, 0.15, chance))
     if chance.random() < 0.4:
         _state_facts(scenario, chance)
@@ -246,7 +249,7 @@ def _state_facts(scenario, chance):
 
 def _cross_midnight(scenario, chance):
     """Day orders end then. A schedule may close the session around it, and reset the numbers."""
-    scenario.start_utc = MIDNIGHT - chance.uniform(0.3, 1) * scenario.storm
+    scenario.start_utc = MIDNIGHT - chance.uniform(0.3, 1.05) * scenario.storm
     if chance.random() < 0.5:
         scenario.closed_for = away = int(3 + 2 * scenario.pace)
         scenario.session["schedule"] = {
