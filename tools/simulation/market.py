@@ -17,7 +17,7 @@ _OTHER_KEY = {"apiKey": "key-of-another-account"}
 class Market:
     def __init__(self, timeline, chance, scenario):
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
-        self.stored_orders = {}  # by OrderID: the quantity and the totals that the gateway has stored
+        self.stored_orders = {}  # by OrderID: the quantity and the totals in the store
         self.stored_fills = set()  # their ExecIDs
         self.prices = defaultdict(set)  # by OrderID: all that the order has had
         self.broker = self.fix = self.rest = self.replica = None
@@ -93,7 +93,7 @@ class Market:
         return self._chance.choice(orders) if orders else None
 
     def pick_order_to_rename(self):
-        """An order that nothing finds by our ID, and that the gateway never saw, is beyond reach."""
+        """One that nothing finds by our ID, and that the gateway never saw, is beyond reach."""
         order = self.pick_open_order()
         is_findable = "finds the latest ID only" not in self._scenario.quirks
         return order if order and (is_findable or order.order_id in self.stored_orders) else None
