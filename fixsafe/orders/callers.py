@@ -14,6 +14,7 @@ from fixsafe.orders.state import CancelStands, Final, OrderRecord, Outcome, Queu
 from fixsafe.orders.venue import VenueFacts
 
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
+_CANCELS_APART = 1.0  # a caller who asks again ends the pause after a reject, but no sooner
 _CHANGEABLE = ("qty", "price", "stop_price")
 
 
@@ -52,7 +53,10 @@ def replace(order: OrderRecord, change: Amendment, asked: Instant) -> Events:
     yield e.ReplaceRequested(change, asked, merged)
 
 
-def cancel(order: OrderRecord) -> Events:
+def cancel(order: OrderRecord, now: Instant) -> Events:
+    match order.cancel:
+        case CancelStands(rejected_at=float(at)) as stands if now.monotonic >= at + _CANCELS_APART:
+            yield e.CancelChanged(structs.replace(stands, rejected_at=None, seen_open=True))
     # It is noted on other final orders too, since a bust or a late report can revive them.
     if type(order.cancel) is CancelStands or order.end is Status.CANCELED:
         return

@@ -102,10 +102,7 @@ class Fills(Struct, array_like=True, gc=False):
         """For a report that `has_seen` does not know. Its 14 and 38 come back counted in full."""
         totals = self.totals
         if report.exec_type is ExecType.BUST and self._echoes_its_fill(report):
-            status = (
-                OrdStatus.WORKING if report.ord_status is OrdStatus.FILLED else report.ord_status
-            )
-            report = replace(report, ord_status=status, cum_qty=None, avg_price=None)
+            report = replace(report, ord_status=OrdStatus.WORKING, cum_qty=None, avg_price=None)
         if carried := self._carried_after(report, params) if totals.cum_qty else None:
             report, totals = _with_carried(report, carried), replace(totals, carried=carried)
         if params and report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
@@ -132,10 +129,11 @@ class Fills(Struct, array_like=True, gc=False):
         return report, execution, totals
 
     def _echoes_its_fill(self, bust: ExecutionReport) -> bool:
-        """Its totals still count the fill that it takes away."""
+        """It still calls the order filled, by the very fills of which it takes one away."""
         place = self.place_of(bust)
         takes_away = place is not None and self.lots[place].qty > 0 and not self.totals.carried
-        return takes_away and not bust.is_resent and bust.cum_qty == self.known_qty == self.cum_qty
+        is_same = bust.cum_qty == self.known_qty == self.cum_qty and not bust.is_resent
+        return takes_away and is_same and bust.ord_status is OrdStatus.FILLED
 
     def _carried_after(self, report: ExecutionReport, params: OrderParams | None) -> Carried | None:
         """Some venues start 14 again each day or at a replace, and take the fills off 38."""

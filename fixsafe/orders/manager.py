@@ -174,7 +174,7 @@ class OrderManager:
 
     def cancel(self, key: str, now: Instant) -> OrderRecord:
         account, slot = self._slot(key)
-        account.record(slot, callers.cancel(slot.order), now)
+        account.record(slot, callers.cancel(slot.order, now), now)
         return slot.order
 
     def cancel_all(self, session: str | None, symbol: str | None, now: Instant) -> list[str]:

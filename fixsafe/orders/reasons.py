@@ -23,6 +23,7 @@ class Code(StrEnum):
     RESEND_WAS_DUPLICATE = auto()
     AMBIGUOUS_REJECT = auto()
     ABSENCE_UNTESTED = auto()
+    CROSSED_REJECT = auto()
     POSSIBLE_REJECT = auto()  # the same, but it does not name a status request
 
     # Why a store is behind

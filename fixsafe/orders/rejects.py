@@ -32,28 +32,19 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
-CANCELS_BEFORE_ALERT = 5
-
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
-    request = order.named(reject.cl_ord_id)
-    amendment = next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
-    # Some venues reject a cancel or a replace by a 35=8 under the order's own ClOrdID.
-    is_crossed = amendment is not None and amendment.is_awaited and order.state == Working()
-    orig_id = reject.report.orig_cl_ord_id if reject.report else None
-    if (type(reject) is CancelReject and request is order.chain[0]) or (
-        is_crossed and reject.report and reject.report.cl_ord_id == orig_id == order.cl_ord_id
-    ):
-        request = amendment
+    request = _rejected_request(order, reject)
     is_of_order = request is not None and (
         request.kind == "new"
         or (request.cl_ord_id == order.cl_ord_id and bool(reject.report) and not reject.shows_order)
     )
-    is_of_other_request = reject.report and orig_id == order.cl_ord_id != reject.report.cl_ord_id
-    if request is None or (
-        is_of_order and order.is_acknowledged and (is_crossed or is_of_other_request)
-    ):
+    why = _venue_said(reject.why)
+    if request is None:
         yield _ignored(reject)
+    elif is_of_order and order.is_acknowledged and _may_reject_amendment(order, reject):
+        yield _ignored(reject)
+        why = because(Code.CROSSED_REJECT, reject.why) if _unanswered(order) else why
     elif request.kind == "cancel":
         yield from _on_cancel_reject(order, request, reject, now)
     elif is_of_order and (order.is_acknowledged or reject.shows_order):
@@ -62,8 +53,46 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
         yield _ignored(reject)
     else:
         yield from _reject_attempt(order, request, reject, now)
+    if request and not (is_of_order or reject.shows_order or _unanswered(order)):
+        yield from _reject_after_all(order, Code.CROSSED_REJECT)  # this was the request's answer
     if order.is_accepted and (reject.order_is_gone or (is_of_order and not reject.is_duplicate)):
-        yield from recovery.suspect(order, _venue_said(reject.why), now, reject.shows_order)
+        yield from recovery.suspect(order, why, now, reject.shows_order)
+
+
+def _unanswered(order: OrderRecord) -> Request | None:
+    """The latest cancel or replace that has left, and has had no answer."""
+    return next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
+
+
+def _rejected_request(order: OrderRecord, reject: Reject) -> Request | None:
+    """Some venues reject a cancel or a replace under the order's own ClOrdID."""
+    named, amendment, report = order.named(reject.cl_ord_id), _unanswered(order), reject.report
+    if type(reject) is CancelReject and named is order.chain[0]:
+        return amendment
+    if not (amendment and reject.cl_ord_id == order.cl_ord_id):
+        return named
+    if type(reject) is CancelReject:
+        return amendment if amendment.kind == "cancel" else named
+    names_it_twice = report and report.cl_ord_id == report.orig_cl_ord_id
+    return amendment if names_it_twice and _may_reject_amendment(order, reject) else named
+
+
+def _may_reject_amendment(order: OrderRecord, reject: Reject) -> bool:
+    """A request of ours that is unanswered, or one of the venue's desk."""
+    report = reject.report
+    if report and report.orig_cl_ord_id == order.cl_ord_id != report.cl_ord_id:
+        return True
+    is_accepted = order.is_acknowledged and order.state != Working(is_pending_new=True)
+    return is_accepted and _unanswered(order) is not None
+
+
+def _reject_after_all(order: OrderRecord, code: Code) -> Events:
+    """A reject that was held back with this code can only have been the order's own."""
+    state = order.state
+    if type(state) is Unconfirmed and state.why.code is code and not state.may_have_traded:
+        request, (why,) = order.named(order.cl_ord_id), state.why.args
+        if request and isinstance(why, Reason):
+            yield from _on_late_reject(order, request, Reject(cl_ord_id="", why=why))
 
 
 def _ignored(reject: Reject) -> e.Noted:
@@ -128,8 +157,6 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
             yield e.CancelChanged(CancelFailed(why, may_resume, stands.times_sent))
             if not reject.order_is_gone:
                 yield e.Noted(ALERT, because(Code.STAYS_OPEN))
-        if stands.times_sent == CANCELS_BEFORE_ALERT:
-            yield e.Noted(ALERT, because(Code.CANCELS_FAIL, stands.times_sent, reject.why))
     is_news = not (order.is_acknowledged or order.resolution or order.end is Status.REJECTED)
     if is_news and reject.shows_order and type(reject) is CancelReject:
         why = because(Code.SHOWN_BY_REJECT, reject.why)
@@ -162,11 +189,15 @@ def on_ambiguous_reject(
     if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
         yield from _on_rejected_twice(order, named, reject.why, now)
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
-        yield from recovery.suspect(order, _venue_said(reject.why), now, may_have_traded=False)
+        may_be_its_own = reject.may_be_real and named is not None and not _unanswered(order)
+        said = because(Code.POSSIBLE_REJECT if may_be_its_own else Code.VENUE_SAID, reject.why)
+        yield from recovery.suspect(order, said, now, may_have_traded=False)
 
 
 def on_surplus_answer(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
     """Each question has had an answer of its own, so a reject that was taken for one was real."""
+    if any(map(venue.speaks_for, order.chain[0].attempts)):
+        yield from _reject_after_all(order, Code.POSSIBLE_REJECT)
     request = order.current
     barred = request.no_resend if request else None
     if not (request and barred and barred.code is Code.POSSIBLE_REJECT) or request.may_exist:

@@ -113,7 +113,8 @@ def on_report(
         elif not order.is_finished and not order.check:
             yield from lookups.plan(order, now.monotonic)
     elif order.open or order.cancel or gap or type(before) is Unconfirmed:
-        yield from _mind_requests(order, report, now)
+        was_pending = type(before) is Unacknowledged or before == Working(is_pending_new=True)
+        yield from _mind_requests(order, report, was_pending or is_replaced, now)
         is_by_lookup = (gap or type(before) is Unconfirmed) and report.exec_type is ExecType.STATUS
         if is_by_lookup and not order.end and (lag := venue.lag(order)):
             yield from lookups.plan(order, now.monotonic + lag)  # it may be from before the gap
@@ -291,7 +292,9 @@ def end_shown(
     return None
 
 
-def _mind_requests(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
+def _mind_requests(
+    order: OrderRecord, report: ExecutionReport, was_pending: bool, now: Instant
+) -> Events:
     """What a current report on a live order means for its cancel, and for a replace in flight."""
     if order.is_finished:
         return
@@ -299,6 +302,8 @@ def _mind_requests(order: OrderRecord, report: ExecutionReport, now: Instant) ->
     match order.cancel:
         case CancelFailed(may_resume=True, times_sent=times) if status is OrdStatus.WORKING:
             yield e.CancelChanged(CancelStands(times, rejected_at=now.monotonic, seen_open=True))
+        case CancelStands(rejected_at=float()) if was_pending and status is OrdStatus.WORKING:
+            yield e.CancelChanged(CancelStands())  # what kept it from working has ended
         case CancelStands(seen_open=False) as stands if stands.rejected_at is not None:
             if status is not OrdStatus.PENDING_CANCEL:
                 yield e.CancelChanged(replace(stands, seen_open=True))

@@ -6,13 +6,14 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, recovery
 from fixsafe.orders import protocol as p
-from fixsafe.orders.events import QUIET, RECOVERY, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import EXACT, Status
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.state import Envelope, Finding, OrderRecord
+from fixsafe.orders.state import CancelStands, Envelope, Finding, OrderRecord
 from fixsafe.orders.venue import VenueState
 
+CANCELS_BEFORE_ALERT = 5
 _WHY_HARMLESS = {"day": Code.REPEAT_IS_REJECTED, "idempotent": Code.REPEAT_IS_IDEMPOTENT}
 
 
@@ -30,6 +31,9 @@ def send(
     if action == p.CANCEL or request is None:
         index, change = order.chain[-1].index + 1, None
         target = recovery.other_cancel_target(order, venue)
+        if type(order.cancel) is CancelStands and order.cancel.times_sent == CANCELS_BEFORE_ALERT:
+            last = order.chain[-1].why or because(Code.ACK_TIMEOUT, venue.policy.ack_timeout)
+            events.append(e.Noted(ALERT, because(Code.CANCELS_FAIL, CANCELS_BEFORE_ALERT, last)))
         if unanswered := order.open_cancel:
             why = because(Code.CANCEL_REPEATED)
             events.append(e.Settled(QUIET, unanswered.index, "dropped", why))

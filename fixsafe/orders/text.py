@@ -33,6 +33,7 @@ _TEXTS = {
     "earlier one",
     Code.AMBIGUOUS_REJECT: 'the venue said "{0}", of the order or of a status request',
     Code.ABSENCE_UNTESTED: "it was called absent on evidence that was never tested",
+    Code.CROSSED_REJECT: 'the venue said "{0}", of the order or of a request to change it',
     Code.POSSIBLE_REJECT: 'the venue said "{0}", of the order or of a status request',
     Code.STORE_BEHIND: "{0}, so it may not know later keys",
     Code.RESTORED: "the store was restored from a backup that ends at {0}",
@@ -137,8 +138,8 @@ _TEXTS = {
     "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
-    Code.CANCELS_FAIL: '{0:g} cancels have failed, the last with "{1}". If it cannot wait, cancel '
-    "the order at the venue",
+    Code.CANCELS_FAIL: "{0:g} cancels have failed (the last: {1}), and fixsafe goes on trying. "
+    "If it cannot wait, cancel the order at the venue",
     Code.STAYS_OPEN: "the order stays open; cancel it again, or at the venue",
     Code.INTERNAL_ERROR: "fixsafe failed on it ({0}); please report that",
 }

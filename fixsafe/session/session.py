@@ -51,6 +51,7 @@ class Session:
         self._out = Outbox(settings, numbers, history, now)
         self._state: State = AwaitingLogon(now.monotonic + settings.logon_timeout, reset)
         self._garbled_count = 0
+        self._reset_echo_until = -inf
         if settings.role is Role.INITIATOR:
             if reset:
                 self._out.reset_numbers(asked=True)
@@ -260,6 +261,9 @@ class Session:
         process(message, fault, self._out, now)
 
     def _follow_reset(self, state: Established, now: Instant) -> None:
+        if self._numbers.next_in == 2 and now.monotonic < self._reset_echo_until:
+            return  # it answers our answer to its reset, and both would go on for ever
+        self._reset_echo_until = now.monotonic + self._settings.logon_timeout
         if state.gap:
             self._out.notice(f"a reset put message {self._numbers.next_in} beyond recovery")
             while released := state.gap.release(NUMBER_MAX):

@@ -62,9 +62,13 @@ def read_report(
     """`value_tag` has the value of all fills, at a venue without AvgPx (6)."""
     get = message.values.get
     code, cum_qty = get(tags.EXEC_TYPE, ""), get(tags.CUM_QTY)
-    exec_type = _BY_TRANS_TYPE.get(get(tags.EXEC_TRANS_TYPE, "")) or _BY_EXEC_TYPE.get(
-        code, _UPDATE
-    )
+    exec_type = _BY_EXEC_TYPE.get(code, _UPDATE)
+    if by_trans_type := _BY_TRANS_TYPE.get(get(tags.EXEC_TRANS_TYPE, "")):
+        # Some engines also mark a cancel as 20=1 and a replace as 20=2, and then name no fill.
+        is_amendment = code in ("4", "5") and not (
+            get(tags.EXEC_REF_ID) or by_trans_type is _STATUS
+        )
+        exec_type = exec_type if is_amendment else by_trans_type
     status = _STATUSES.get(get(tags.ORD_STATUS, ""))
     if status is None or code in _SAY_MORE_THAN_STATUS:
         status = _work_out_status(message, exec_type, status)

@@ -49,6 +49,41 @@ class TestACancelThatFails:
         rig.report(x, f"150=8|39=8|{f'41={x}|' * names_41}58=Not allowed in the auction")
         assert rig.status() == "open"
 
+    def test_nor_does_a_second_such_reject_or_one_that_is_resent(self, make_rig):
+        rig = make_rig(venue={"lookup": "none"})
+        x = rig.working()
+        rig.cancel()
+        rig.reconnect()
+        for _ in range(8):
+            rig.report(x, "150=8|39=8|58=Not allowed in the auction")
+            rig.wait(10)
+        assert (rig.status(), rig.order().pending) == ("in_doubt", "cancel")
+        assert "cancels_fail" in rig.alert_codes()
+
+    @pytest.mark.parametrize("kind", ["cancel", "replace"])
+    def test_once_the_request_has_its_own_reject_that_one_was_the_orders(self, rig, kind):
+        x = rig.working()
+        y = rig.cancel() if kind == "cancel" else rig.replace(price="11")
+        rig.report(x, "150=8|39=8|37=V-k|58=Rejected by the exchange")
+        rig.says(f"35=9|11={y}|41={x}|434={1 + (kind == 'replace')}|39=8|102=0")
+        assert (rig.status(), rig.order().reason) == ("rejected", "Rejected by the exchange")
+
+    def test_its_reject_may_name_the_id_from_the_last_replace(self, rig):
+        x = rig.working()
+        rig.report(y := rig.replace(price="11"), f"41={x}|150=5|39=0|44=11|14=0|151=100")
+        rig.cancel()
+        rig.says(f"35=9|11={y}|41={y}|434=1|39=0|102=2")
+        assert rig.why() == "cancel_rejected"
+
+    @pytest.mark.parametrize("by", ["the acceptance", "the caller"])
+    def test_a_long_pause_is_ended(self, rig, by):
+        x = rig.place()
+        rig.report(x, "150=A|39=A|37=V-k|14=0|151=100")
+        rig.cancel()
+        reject_cancels(rig, 18, "39=A|102=3")
+        rig.cancel() if by == "the caller" else rig.report(x, "150=0|39=0|14=0|151=100")
+        assert len(rig.take("F")) == 1
+
 
 class TestAReplaceAsACancelAndANewOrder:
     @pytest.mark.parametrize("cancel_first", [True, False])

@@ -72,6 +72,12 @@ class TestWhatCountsAsNotFound:
             "OrderNotFound",
             "Order does not exist.",
             "Order not in book",
+            "Could not find order by ClOrdID 123",
+            "No such order exists",
+            "Order ID: 123 not found",
+            "ClOrdID=123 not found",
+            "Cannot find original order",
+            "Unknown order in status request",
         ],
     )
     def test_these_do(self, rig, text):
@@ -80,8 +86,8 @@ class TestWhatCountsAsNotFound:
 
         assert self.lose_an_order(rig, reply) > 1
 
-    @pytest.mark.parametrize("why", ["103=99|58=Unknown order capacity", "103=5"])
-    def test_before_any_question_such_words_reject_the_order(self, rig, why):
+    @pytest.mark.parametrize("why", ["58=Unknown order capacity", "103=5", "103=8|58=Timed out"])
+    def test_before_any_question_these_reject_the_order(self, rig, why):
         rig.report(rig.place(), f"150=8|39=8|37=NONE|{why}")
         assert rig.status() == "rejected"
 
@@ -295,6 +301,15 @@ class TestARejectThatCrossesAStatusRequest:
         rig.serve(1)
         assert (rig.status(), rig.order().reason) == ("rejected", "Order exceeds limit")
 
+    def test_also_after_an_acknowledgement(self, rig):
+        x = rig.working()
+        rig.reconnect()
+        [asked] = rig.take("H")
+        rig.report(x, "150=8|39=8|37=V-k|58=Rejected by the exchange")
+        rig.not_found(asked)
+        rig.serve(1)
+        assert (rig.status(), rig.order().reason) == ("rejected", "Rejected by the exchange")
+
     def test_so_does_a_venue_that_takes_no_status_request(self, rig):
         asked = self.reject_late(rig)
         rig.says(f"35=j|45={asked.get(34)}|372=H|380=3")
@@ -319,3 +334,22 @@ def test_a_bust_that_echoes_its_fills_totals_still_takes_it_away(make_rig):
     rig.report(x, "20=1|19=E1|150=2|39=2|32=100|31=10|14=100|151=0")
     assert rig.order().filled_qty == 0
     assert rig.take("H")
+
+
+def test_a_bust_that_leaves_the_total_may_show_a_lost_fill(rig):
+    x = rig.working()
+    rig.report(x, "17=E1|150=F|39=1|32=50|31=10|14=50|151=50")
+    rig.report(x, "150=H|19=E1|39=1|32=50|14=50|151=50")
+    assert rig.order().filled_qty == 50
+
+
+def test_a_cancel_that_is_marked_like_a_bust_busts_nothing(make_rig):
+    rig = make_rig(profile="fix42")
+    rig.report(rig.working(), "20=1|150=4|39=4|14=0|151=0")
+    assert (rig.status(), rig.alerts()) == ("canceled", [])
+
+
+def test_a_venue_that_answers_our_answer_to_its_reset_gets_no_third_logon(rig):
+    for _ in range(2):
+        rig.says("35=A|98=0|108=3600|141=Y", seq=1)
+    assert len(rig.sent("A")) == 2

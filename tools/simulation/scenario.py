@@ -160,6 +160,8 @@ def draw(seed, profile=None):
     scenario.faults += _some(["halt"], 0.2, chance)
     if chance.random() < 0.3:  # among many faults, the next one often mends what the last one did
         scenario.faults = chance.sample(scenario.faults, min(len(scenario.faults), FEW_FAULTS))
+    if "changed host" in scenario.faults and chance.random() < 0.5:
+        scenario.session["backup_hosts"] = [{"host": "127.0.0.1", "port": PORTS[1]}]
     # Kraken's REST API would take hours to answer the questions of a busy run.
     is_busy = chance.random() < 0.2 and scenario.rest_venue != "kraken-spot"
     scenario.order_gap = (0.06 if is_busy else 0.6) * scenario.pace
@@ -211,8 +213,6 @@ def _generic(profile, chance):
         session["reset_on_logon"] = chance.random() < 0.1
         if rules.lookup != "none":  # else nothing could tell it from a skipped Heartbeat
             faults += _some(["report gap-filled"], 0.4, chance)
-    if "changed host" in faults and chance.random() < 0.5:
-        session["backup_hosts"] = [{"host": "127.0.0.1", "port": PORTS[1]}]
     session["next_expected"] = profile != "fix42" and chance.random() < 0.2
     scenario.rules = replace(rules, part_interval=scenario.pace)
     return scenario
