@@ -39,7 +39,8 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
         return False
     if report.exec_type is ExecType.REPLACED:
         return old_id == order.cl_ord_id or order.named(old_id) is None
-    return bool(old_id) and report.ord_status is OrdStatus.WORKING and not report.is_resent
+    is_of_order = report.ord_status in (OrdStatus.WORKING, OrdStatus.FILLED)  # not of a cancel
+    return bool(old_id) and is_of_order and not report.is_resent
 
 
 def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:

@@ -60,6 +60,7 @@ class Code(StrEnum):
     MAY_BE_PURGED = auto()
     UNEXPLAINED = auto()
     NO_ANSWERS = auto()
+    VERDICT_OVERDUE = auto()
     NO_EVIDENCE = auto()
 
     # Why a request is resent, or is not

@@ -49,6 +49,7 @@ SILENCES_BEFORE_ALERT = 2
 TIME_TO_LEAVE = 0.1  # an order that went stale during its commit would cost the connection
 CLOCK_ALLOWANCE = 10.0  # for the way to the venue, and a clock there that is ahead
 LATE_LOOKUPS = (1, 6, 60)  # in units of `settle`, after a `not_placed` that a lag could refute
+VERDICT_OVERDUE = 600.0  # beyond the lag, as behind a rate limit; then a person is told
 CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 
 Events = Iterator[OrderEvent]
@@ -209,7 +210,12 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     elif _may_resend_anyway(order, request, missing, why, venue, now):
         yield from _resend(order, request, venue)
         return
-    if why := why or _why_undecided(order, request):
+    why = why or _why_undecided(order, request)
+    if why is None or why.code is Code.LOOKUP_MAY_LAG:
+        overdue_at = max(latest.since, venue.ready_at) + venue.lag(order) + VERDICT_OVERDUE
+        why = because(Code.VERDICT_OVERDUE) if now.monotonic >= overdue_at else why
+        yield Due(WAKE, overdue_at)
+    if why:
         yield from _leave_in_doubt(request, latest, why, venue, now)
     if venue.answers_about(order):
         yield from lookups.ask(order, venue, is_urgent=True)

@@ -76,7 +76,11 @@ def on_report(
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
         is_outdated |= (lags := amendments.may_lag(order, report, venue, now))
         if not (is_old_id or lags):
+            params = order.params
             is_replaced = yield from amendments.take_terms(order, report, is_outdated, is_renamed)
+            is_by_lookup = report.exec_type is ExecType.STATUS and order.params != params
+            if is_by_lookup and not is_replaced and (lag := venue.lag(order)):
+                yield from lookups.plan(order, now.monotonic + lag)  # they may be older terms
 
     is_current = not (is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)

@@ -66,6 +66,7 @@ _TEXTS = {
     Code.MAY_BE_PURGED: "{0}, but this venue may purge an order that ended with no fill",
     Code.UNEXPLAINED: "it was not found, but {0}",
     Code.NO_ANSWERS: "status requests get no clear answer",
+    Code.VERDICT_OVERDUE: "status requests have brought no verdict for a long time",
     Code.NO_EVIDENCE: "{0}, but it may have been taken and have filled. Such cases settle by "
     'themselves if the venue facts lookup = "all" or sequence_proof = true hold; `fixsafe probe` '
     "shows what a venue does",

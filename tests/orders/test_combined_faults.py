@@ -161,3 +161,21 @@ def test_an_absence_that_the_first_release_concluded_brings_no_resend(make_rig):
     rig.connect()
     rig.serve(25)
     assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
+
+
+def test_terms_from_a_lagging_lookup_are_asked_about_again(make_rig):
+    rig = make_rig(venue={"lag": 60})
+    x = rig.working()
+    rig.report(x, "150=5|39=0|44=12|14=0|151=100")
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=0|44=11|14=0|151=100")
+    rig.serve(61, lambda asked: rig.answer(asked, "39=0|44=12|14=0|151=100"))
+    assert rig.order().price == 12
+
+
+def test_a_replace_that_stays_pending_in_doubt_goes_to_a_person_in_the_end(rig):
+    rig.working()
+    rig.replace(price="11")
+    rig.reconnect()
+    rig.serve(601, lambda asked: rig.answer(asked, "39=E|44=10|14=0|151=100"))
+    assert rig.alert_codes() == ["verdict_overdue"]

@@ -77,6 +77,8 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     if scenario.rules.lookup == "none" or "blind lookup" in scenario.quirks:
         return False
+    if "not found by a bare 35=j" in scenario.quirks and not theirs:
+        return False  # once a question is lost, no such answer can be matched to its own
     if theirs:
         is_renamed = ours.cl_ord_id != theirs.cl_ord_id
         return theirs.is_open and not (is_renamed or market.is_hidden(theirs))
