@@ -110,13 +110,14 @@ class OrderManager:
 
     def declare_behind(self, why: Reason, now: Instant) -> None:
         """The store is an old copy: halt, and trust nothing that was unfinished in it."""
+        # Under a clock that was set back, a later copy counted on by ones, perhaps after a skip.
+        if not (self.state.is_behind and why.code is Code.FORGOTTEN_ORDER):
+            self.ids.last += IDS_SKIPPED + counter_at(now.utc) % IDS_SKIPPED
         if self.state.is_behind and why.code is not Code.RESTORED:
             return
         for account in self.each_account:
             self.doubt_unfinished(account, why, now)
         self._inherited.clear()
-        # Under a clock that was set back, a later copy counted on by ones, perhaps after a skip.
-        self.ids.last += IDS_SKIPPED + counter_at(now.utc) % IDS_SKIPPED
         self.state = replace(self.state, is_behind=True, inherited={})
         self._set_halt(Halt(now.utc, explain(because(Code.STORE_BEHIND, why))))
 

@@ -97,6 +97,7 @@ class Code(StrEnum):
     NUMBERS_RESET = auto()
     NUMBERS_SKIPPED = auto()
     NOT_RESENT_BY_VENUE = auto()
+    MAY_HAVE_EXPIRED = auto()
     REMAINDER_UNCLEAR = auto()
     OLD_LEG_ENDED = auto()
     MESSAGE_UNREADABLE = auto()

@@ -448,8 +448,9 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
             if now.monotonic >= (overdue_at := _confirm_by(order, state, venue)):
                 yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
             yield Due(WAKE, overdue_at)
-        elif type(state) is Unconfirmed and silences >= SILENCES_BEFORE_ALERT:
-            yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
+        elif silences >= SILENCES_BEFORE_ALERT and (is_over or type(state) is Unconfirmed):
+            why = state.why if type(state) is Unconfirmed else because(Code.MAY_HAVE_EXPIRED)
+            yield from declare_in_doubt(order, because(Code.UNCONFIRMED, why), now)
     unconfirmed = order.state if type(order.state) is Unconfirmed else None
     if can_ask and venue.link == "ready" and (unconfirmed or is_over or order.check):
         is_urgent = bool(unconfirmed and unconfirmed.has_deadline)

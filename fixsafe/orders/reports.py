@@ -9,7 +9,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import amendments, lookups, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
-from fixsafe.orders.fills import EXECUTIONS, Totals
+from fixsafe.orders.fills import EXECUTIONS, Execution, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
@@ -22,7 +22,7 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
-from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import (
     CancelFailed,
@@ -45,6 +45,8 @@ def on_report(
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
     before, filled, evidence = order.state, order.filled_qty, report.evidence
     execution, totals = None, order.fills.totals
+
+    # Has it come before?
     moves_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
     if moves_fills and order.fills.has_seen(report):
         if not order.fills.reuses_exec_id(report):
@@ -52,6 +54,8 @@ def on_report(
             return False
         yield e.Noted(ALERT, because(Code.EXEC_ID_REUSED, report.exec_id or "", evidence=evidence))
         report = replace(report, exec_id=None)  # so its CumQty counts
+
+    # Does it overturn a verdict, or rename the order?
     verdict = None
     if order.resolution or type(before) is Final:
         verdict = yield from _set_verdict_aside(order, report)
@@ -59,6 +63,7 @@ def on_report(
     if is_renamed:
         yield from amendments.take_new_id(order, report)
 
+    # What it says of fills and terms, as far as it is not out of date
     is_old_id = (
         is_our_id and report.cl_ord_id != order.cl_ord_id and amendments.names_old_id(order, report)
     )
@@ -66,11 +71,7 @@ def on_report(
     if (totals.has_fallen or totals.carried) and _may_predate_revision(order, report, venue):
         report = replace(report, is_resent=True)
     if moves_fills or report.ord_status not in LIVE:
-        given = report
-        report, execution, totals = order.fills.preview(given, now.utc, order.params)
-        if totals.carried is not order.fills.totals.carried and _doubts_renewal(order, given):
-            given = replace(given, is_resent=True)
-            report, execution, totals = order.fills.preview(given, now.utc, order.params)
+        report, execution, totals = _preview_fills(order, report, now)
         is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     is_replaced = False
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
@@ -78,9 +79,8 @@ def on_report(
         if not (is_old_id or lags):
             params = order.params
             is_replaced = yield from amendments.take_terms(order, report, is_outdated, is_renamed)
-            is_by_lookup = report.exec_type is ExecType.STATUS and order.params != params
-            if is_by_lookup and not is_replaced and (lag := venue.lag(order)):
-                yield from lookups.plan(order, now.monotonic + lag)  # they may be older terms
+            if order.params != params and not is_replaced:
+                yield from _ask_again_after_lag(order, report, venue, now)
 
     is_current = not (is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
@@ -96,6 +96,7 @@ def on_report(
         None if totals is known_totals or totals == known_totals else totals,
     )
 
+    # What follows for its status, and for the requests in flight
     if moves_fills or report.ord_status not in LIVE or type(order.state) is Final:
         if is_old_id and _ends_old_leg(order, report):
             yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
@@ -112,17 +113,29 @@ def on_report(
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     gap = before.gap if type(before) is Unacknowledged else None
     if not is_current:
-        if why := gap or (verdict and because(Code.OLD_REPORT)):
-            yield from recovery.suspect(order, why, now)
-        elif not order.is_finished and not order.check:
-            yield from lookups.plan(order, now.monotonic)
+        yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
     elif order.open or order.cancel or gap or type(before) is Unconfirmed:
         was_pending = type(before) is Unacknowledged or before == Working(is_pending_new=True)
         yield from _mind_requests(order, report, was_pending or is_replaced, now)
-        is_by_lookup = (gap or type(before) is Unconfirmed) and report.exec_type is ExecType.STATUS
-        if is_by_lookup and not order.end and (lag := venue.lag(order)):
-            yield from lookups.plan(order, now.monotonic + lag)  # it may be from before the gap
+        if gap or type(before) is Unconfirmed:
+            yield from _ask_again_after_lag(order, report, venue, now)
     return is_current
+
+
+def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
+    """The report may be out of date, so ask for one that is not."""
+    if doubt:
+        yield from recovery.suspect(order, doubt, now)
+    elif not order.is_finished and not order.check:
+        yield from lookups.plan(order, now.monotonic)
+
+
+def _ask_again_after_lag(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> Events:
+    """A status reply may be from before a gap, or show terms that have changed again."""
+    if report.exec_type is ExecType.STATUS and not order.end and (lag := venue.lag(order)):
+        yield from lookups.plan(order, now.monotonic + lag)
 
 
 def _set_verdict_aside(
@@ -164,6 +177,15 @@ def _ignore_repeat(order: OrderRecord, report: ExecutionReport, now: Instant) ->
     shown = EXACT.add(report.cum_qty or ZERO, totals.carried.qty if totals.carried else ZERO)
     if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
         yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
+
+
+def _preview_fills(
+    order: OrderRecord, report: ExecutionReport, now: Instant
+) -> tuple[ExecutionReport, Execution | None, Totals]:
+    counted, execution, totals = order.fills.preview(report, now.utc, order.params)
+    if totals.carried is not order.fills.totals.carried and _doubts_renewal(order, report):
+        return order.fills.preview(replace(report, is_resent=True), now.utc, order.params)
+    return counted, execution, totals
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -99,6 +99,7 @@ _TEXTS = {
     Code.NUMBERS_RESET: "a reset of the sequence numbers may have lost reports",
     Code.NUMBERS_SKIPPED: "the venue skipped its messages {0:.0f} to {1:.0f}",
     Code.NOT_RESENT_BY_VENUE: "the venue answered a ResendRequest with a gap fill",
+    Code.MAY_HAVE_EXPIRED: "its time may be up, but status requests get no clear answer",
     Code.REMAINDER_UNCLEAR: "it has not all filled, and the venue may not work the rest",
     Code.OLD_LEG_ENDED: "the venue canceled it under the ClOrdID from before its replace",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",

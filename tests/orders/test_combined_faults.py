@@ -179,3 +179,18 @@ def test_a_replace_that_stays_pending_in_doubt_goes_to_a_person_in_the_end(rig):
     rig.reconnect()
     rig.serve(601, lambda asked: rig.answer(asked, "39=E|44=10|14=0|151=100"))
     assert rig.alert_codes() == ["verdict_overdue"]
+
+
+def test_yesterdays_order_does_not_stay_open_while_status_requests_get_no_answer(rig):
+    rig.working()
+    rig.restart(after=86_400)
+    rig.connect()
+    rig.wait(11)
+    assert (rig.status(), rig.why()) == ("in_doubt", "unconfirmed")
+
+
+def test_a_copy_of_a_copy_skips_ids_again(rig):
+    restart_as_an_old_copy(rig)
+    last = rig.manager.ids.last
+    restart_as_an_old_copy(rig)
+    assert rig.manager.ids.last >= last + 100_000
