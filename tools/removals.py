@@ -38,6 +38,7 @@ from tools.overrides import (
     with_policy,
 )
 from tools.simulation.scenario import FEW_FAULTS
+from tools.simulation.transport import SimulatedTransport
 
 
 class Removal(NamedTuple):
@@ -125,8 +126,9 @@ def _lost_reports(code):
 def _speak_early(call, self):
     turn = call()
     for name, output in turn.outputs.items():
-        self.transports[name].write(output.data)
-        output.data.clear()
+        if isinstance(transport := self.transports[name], SimulatedTransport):  # the twin has none
+            transport.write(output.data)
+            output.data.clear()
     return turn
 
 
