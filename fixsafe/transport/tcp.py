@@ -46,6 +46,7 @@ class TcpTransport:
         self._socket: socket.socket | None = None
         self._generation = 0  # counts hang-ups, so that news of an earlier connection is dropped
         self._buffer = memoryview(bytearray(READ_BYTES))  # `recv` would map one anew each time
+        self._unread = 0  # bytes that wait for the next turn
         self._unsent = bytearray()
         self._blocked = False
         self._halted = False
@@ -127,7 +128,7 @@ class TcpTransport:
         elif generation != self._generation:
             result.close()
         else:
-            self._socket = result
+            self._socket, self._unread = result, 0
             result.setblocking(False)
             self._loop.add_reader(result, self._read, result)
             self._report(generation, self._route.connected)
@@ -159,7 +160,16 @@ class TcpTransport:
             is_late = seconds_until(self._earliest, self._clock()) <= KERNEL_DELAY
             self._lose(_TOO_LATE if is_late else "the venue closed the connection")
             return
-        self._report(self._generation, lambda now: self._route.received(data, now))
+        self._unread += len(data)
+        if self._unread >= READ_BYTES:  # or all that comes during a slow commit makes one long turn
+            self._loop.remove_reader(sock)
+        self._report(self._generation, lambda now: self._hand_over(data, now))
+
+    def _hand_over(self, data: bytes, now: Instant) -> None:
+        if self._unread >= READ_BYTES > self._unread - len(data) and self._socket:
+            self._loop.add_reader(self._socket, self._read, self._socket)
+        self._unread -= len(data)
+        self._route.received(data, now)
 
     def _flush(self) -> None:
         while (sock := self._socket) and self._unsent:
