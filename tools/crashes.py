@@ -25,6 +25,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import click
+from msgspec import structs
 
 import fixsafe
 from fixsafe import Order, Position, sim
@@ -366,6 +367,8 @@ class CrashRun:
         seen, venue = self.seen, self.server.venue
         await read_events(client, seen.stored_events)
         seen.orders = {order.key: order for order in await client.orders()}
+        for key in seen.replaced & seen.orders.keys():  # an order shows only its latest links
+            seen.orders[key] = structs.replace(seen.orders[key], chain=await client.chain(key))
         seen.positions = await client.positions()
         seen.book, seen.refusals = venue.orders, venue.refusals
 
