@@ -290,6 +290,11 @@ promise(
 )
 promise("rest-lookups-may-lag", constant("config.loading:REST_LAG", 0.0), given="lookup lags")
 promise(
+    "cross-check-a-lookup-that-caught-up",
+    constant("orders.lookups:CROSS_CHECKS", 0),
+    given="lookup lags",
+)
+promise(
     "caught-up-means-past-the-last-chance",
     around(
         "orders.lookups:mind_catching_up",
@@ -586,6 +591,7 @@ other("doubt-holds-back-the-symbol", _without_due("orders.recovery:review", p.HO
 other("questions-wait-for-a-resend", _without_due("orders.recovery:review", p.HOLD_QUESTIONS))
 other("few-questions-at-a-time", constant("orders.scheduler:QUESTIONS_IN_FLIGHT_MAX", inf))
 other("a-later-order-shows-catching-up", skipped("orders.lookups:mind_catching_up"))
+other("immediate-orders-may-be-purged", constant("orders.recovery:IMMEDIATE", ()))
 other("never-left-is-absent", ignored(lambda news: type(news) is p.NeverLeft))
 other(
     "replace-absent-by-old-terms",

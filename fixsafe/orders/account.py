@@ -91,7 +91,7 @@ class Account(LiveOrders):
             request = sending.status_request(order, asked.cl_ord_id, self.ids, venue, now)
             venue.last_rank = self.ids.last if request.own_id else venue.last_rank
             return request
-        if (control := self.slot(number)) and sending.can_be_control(control.order):
+        if (control := self.slot(number)) and sending.can_be_control(control.order, order):
             self.record(slot, [sending.ask_control(order, control.order)], now)
             return sending.control_request(order, control.order, now)
         void = Control(order.questions + 1, "not_found", "")  # finding it would prove nothing
@@ -241,7 +241,9 @@ class Account(LiveOrders):
         sent = shown.chain[0].attempts[0].at
         for slot in list(self.slots.values()):
             if slot.order.check and slot.order.params.symbol == shown.params.symbol:
-                events = lookups.mind_catching_up(slot.order, sent, report.evidence, self.venue)
+                events = lookups.mind_catching_up(
+                    slot.order, sent, shown.number, report.evidence, self.venue
+                )
                 self.record(slot, events, now)
 
     # What a route may ask

@@ -186,6 +186,7 @@ def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) 
         check.asked_at = None
         if event.is_silence:
             check.silences, check.silent_at = check.silences + 1, now.monotonic
+            check.cross_checks = None
         if order.is_finished:
             order.check = None
 
@@ -202,9 +203,14 @@ def _control_answered(order: OrderRecord, event: e.ControlAnswered, now: Instant
 
 def _lookup_caught_up(order: OrderRecord, event: e.LookupCaughtUp, now: Instant) -> None:
     if check := order.check:
-        check.caught_up_at = now.monotonic
+        check.caught_up_at, check.witness, check.cross_checks = now.monotonic, event.witness, 0
         for cl_ord_id, trail in check.trails.items():
             check.trails[cl_ord_id] = replace(trail, due=trail.counts_from)
+
+
+def _cross_checked(order: OrderRecord, event: e.CrossChecked, now: Instant) -> None:
+    if (check := order.check) and check.cross_checks is not None:
+        check.cross_checks = check.cross_checks + 1 if event.has_passed else None
 
 
 # What follows
@@ -388,6 +394,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.StatusFound: _status_found,
     e.ControlAnswered: _control_answered,
     e.LookupCaughtUp: _lookup_caught_up,
+    e.CrossChecked: _cross_checked,
     e.AttemptChanged: _attempt_changed,
     e.ResendBarred: _resend_barred,
     e.LeftInDoubt: _left_in_doubt,

@@ -90,6 +90,8 @@ def on_not_found(
     """`strays` are fills or a position that no known order explains."""
     if venue.is_asked_over_fix(order) and not order.open_questions:
         yield from rejects.on_surplus_answer(order, venue, now)
+    as_of = Instant(now.monotonic, answer.as_of or 0.0)
+    yield from lookups.mind_catching_up(order, as_of, 0, answer.evidence, venue)
     yield from lookups.follow_trail(
         order,
         answer.request,
@@ -101,9 +103,6 @@ def on_not_found(
         clock_lag=answer.clock_lag,
         is_verified=answer.is_verified,
     )
-    if answer.as_of is not None:
-        as_of = Instant(now.monotonic, answer.as_of)
-        yield from lookups.mind_catching_up(order, as_of, answer.evidence, venue)
     yield lookups.close(answer.request, is_silence=False)
 
 

@@ -167,6 +167,14 @@ class ControlAnswered(_Event, frozen=True, tag=12):
 class LookupCaughtUp(_Event, frozen=True, tag=13):
     level: ClassVar[int] = RECOVERY
     evidence: Evidence
+    witness: int = 0
+
+
+class CrossChecked(_Event, frozen=True, tag=27):
+    """A lookup that had caught up has answered once more, and still had or no longer had."""
+
+    level: ClassVar[int] = QUIET
+    has_passed: bool
 
 
 # What follows
@@ -300,6 +308,7 @@ OrderEvent = (
     | StatusFound
     | ControlAnswered
     | LookupCaughtUp
+    | CrossChecked
     | AttemptChanged
     | ResendBarred
     | LeftInDoubt

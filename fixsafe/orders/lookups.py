@@ -18,12 +18,13 @@ from fixsafe.orders.protocol import (
     StatusReply,
     StatusRequest,
 )
-from fixsafe.orders.reasons import Evidence, Reason
-from fixsafe.orders.state import Control, Finding, OrderRecord, Request, Trail
+from fixsafe.orders.reasons import Code, Evidence, Reason, because
+from fixsafe.orders.state import Control, Finding, OrderRecord, Request, StatusCheck, Trail
 from fixsafe.orders.venue import VenueState
 
 REST_PAUSE_MAX = 30.0  # after failed lookups, where nothing else would show a fill
 FILLS_PAUSE_MIN, FILLS_SOUGHT_MAX = 0.2, 7 * 86_400
+CROSS_CHECKS = 16
 _CANCELS_ASKED_ABOUT = 8  # a rejected cancel renamed nothing, and each logon adds one
 
 
@@ -76,6 +77,8 @@ def control_answer(order: OrderRecord, request: Request, venue: VenueState) -> C
 def control_to_ask(order: OrderRecord, venue: VenueState) -> int:
     """The number of the order whose known answer should now test the lookup, or 0."""
     request, facts = order.current, venue.facts
+    if order.check and _is_witness_next(order.check):
+        return order.check.witness
     if not (request and request.doubt and venue.can_ask and missing_trails(order, request, venue)):
         return 0
     can_be_absent = facts.resend and facts.settles and not request.may_exist
@@ -175,6 +178,7 @@ def follow_trail(
     if not (order.check and belongs_to_check(order, request)):
         return
     trail, settle = order.check.trails.get(request.cl_ord_id), venue.policy.settle
+    passed = order.check.cross_checks if request.asked_at >= order.check.caught_up_at else None
     is_news = True
     if trail is None or trail.finding is not finding:
         expiry = _expiry(order, venue).monotonic + clock_lag
@@ -182,9 +186,13 @@ def follow_trail(
         trail = Trail(finding, detail, counts_from, expiry + venue.lag(order), due=counts_from)
     elif request.asked_at < trail.counts_from:
         return
-    elif request.asked_at < min(trail.lag_ends, order.check.caught_up_at):
-        is_news, due = False, min(now.monotonic + settle, trail.lag_ends)
+    elif request.asked_at < trail.lag_ends and passed != CROSS_CHECKS:
+        is_first_id = request.cl_ord_id in ids_to_ask(order, venue)[:1]
+        pause = 0.0 if is_first_id and order.check.cross_checks is not None else settle
+        is_news, due = False, min(now.monotonic + pause, trail.lag_ends)
         trail = replace(trail, repeats=trail.repeats + 1, due=due)
+        if is_first_id and passed is not None:
+            yield e.CrossChecked(has_passed=True)
     else:
         is_news, repeats = trail.confirmed_after is None, trail.repeats + 1
         due = now.monotonic + back_off(settle, 1 if is_news else repeats)
@@ -195,13 +203,31 @@ def follow_trail(
 
 
 def mind_catching_up(
-    order: OrderRecord, state_as_of: Instant, evidence: Evidence, venue: VenueState
+    order: OrderRecord, state_as_of: Instant, witness: int, evidence: Evidence, venue: VenueState
 ) -> Iterator[OrderEvent]:
-    """The lookup has shown a state that is at least this recent."""
+    """The lookup has shown a state that is at least this recent, by a later order or a time."""
+    if not (check := order.check):
+        return
     last_chance = _expiry(order, venue).plus(venue.policy.settle)
     is_later = state_as_of.monotonic > last_chance.monotonic and state_as_of.utc > last_chance.utc
-    if is_later and order.check and order.check.caught_up_at == inf:
-        yield e.LookupCaughtUp(evidence)
+    if is_later and check.caught_up_at == inf:
+        yield e.LookupCaughtUp(evidence, witness)
+    elif not (is_later or witness or check.witness) and check.cross_checks is not None:
+        yield from _went_back(evidence)
+
+
+def _is_witness_next(check: StatusCheck) -> bool:
+    """Another server may answer each question, so the attempt and the later order take turns.
+
+    They do so in Thue-Morse order, with which no rotation of servers keeps step.
+    """
+    passed = check.cross_checks or 0
+    return bool(check.witness) and passed < CROSS_CHECKS and passed.bit_count() % 2 == 1
+
+
+def _went_back(evidence: Evidence) -> Iterator[OrderEvent]:
+    yield e.CrossChecked(has_passed=False)
+    yield e.Noted(RECOVERY, because(Code.LOOKUP_WENT_BACK, evidence=evidence))
 
 
 def weigh_control(
@@ -212,11 +238,15 @@ def weigh_control(
     now: Instant,
 ) -> Iterator[OrderEvent]:
     """The lookup passes if it shows the control as ended, under the OrderID that we know."""
-    if not belongs_to_check(order, request := reply.request):
+    if not (order.check and belongs_to_check(order, request := reply.request)):
         return
     report = reply.report if isinstance(reply, StatusReply) else None
     evidence = reply.report.evidence if isinstance(reply, StatusReply) else reply.evidence
     has_ended = report is not None and report.ord_status not in (*LIVE, OrdStatus.UNKNOWN)
+    is_shown = report is not None and has_ended and report.order_id == control.order_id
+    if control.number == order.check.witness:
+        yield from [e.CrossChecked(has_passed=True)] if is_shown else _went_back(evidence)
+        return
     is_of_this_account = any(map(venue.speaks_for, control.chain[0].attempts))
     should_be_seen = (
         venue.facts.lookup == "all"
@@ -226,9 +256,9 @@ def weigh_control(
     answer = Control(request.number, "blind" if should_be_seen else "not_found", request.cl_ord_id)
     # A lookup with a key of its own may still be that of the account that was traded before.
     counts = is_of_this_account or venue.asks_over_fix
-    if report and has_ended and counts and report.order_id == control.order_id:
+    if is_shown and counts:
         answer = replace(answer, result="found")
-    before = order.check.control if order.check else None
+    before = order.check.control
     is_news = before is None or before.result != answer.result
     yield e.ControlAnswered(RECOVERY if is_news else QUIET, answer, evidence)
 

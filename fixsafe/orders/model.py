@@ -36,6 +36,7 @@ def plain(number: Decimal) -> str:
 Side = Literal["buy", "sell", "sell_short"]
 OrderType = Literal["market", "limit", "stop", "stop_limit"]
 TimeInForce = Literal["day", "gtc", "ioc", "fok", "gtd", "opg", "cls"]
+IMMEDIATE = ("ioc", "fok")
 Tags = tuple[tuple[int, str], ...]
 
 

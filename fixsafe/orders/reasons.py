@@ -119,6 +119,7 @@ class Code(StrEnum):
     REJECT_IGNORED = auto()
     REJECTED_LATE = auto()
     LOOKUP_FAILED = auto()
+    LOOKUP_WENT_BACK = auto()
     CANNOT_ASK = auto()
     REPLACE_PENDING = auto()
     VERDICT_OVERTURNED = auto()

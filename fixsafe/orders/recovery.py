@@ -14,7 +14,7 @@ from fixsafe.instant import Instant, back_off
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
-from fixsafe.orders.model import Status
+from fixsafe.orders.model import IMMEDIATE, Status
 from fixsafe.orders.protocol import (
     CANCEL,
     HOLD_ORDERS,
@@ -42,7 +42,7 @@ from fixsafe.orders.state import (
     Unconfirmed,
     Working,
 )
-from fixsafe.orders.venue import VenueState
+from fixsafe.orders.venue import VenueFacts, VenueState
 
 ATTEMPTS_MAX = 4
 SILENCES_BEFORE_ALERT = 2
@@ -267,7 +267,7 @@ def _weigh(
         control = lookups.control_answer(order, request, venue)
         is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
         if control and control.result == "found":
-            if facts.purges_unfilled and not is_covered:
+            if _may_be_purged(order, request, facts) and not is_covered:
                 return because(Code.MAY_BE_PURGED, missing)
             return Absent(because(Code.CONTROL_FOUND, missing, control.cl_ord_id))
         if control and control.result == "blind":
@@ -284,6 +284,13 @@ def _weigh(
     if proof and facts.sequence_proof:
         return Absent(because(Code.PROVEN_UNREAD, missing, proof))
     return why
+
+
+def _may_be_purged(order: OrderRecord, request: Request, facts: VenueFacts) -> bool:
+    """A control has filled, so it says nothing of an order that is meant to end without a fill."""
+    if facts.purges_unfilled is not None:
+        return facts.purges_unfilled
+    return request.kind == "new" and (order.params.tif in IMMEDIATE or facts.cancels_on_disconnect)
 
 
 def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:

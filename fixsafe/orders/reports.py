@@ -13,6 +13,7 @@ from fixsafe.orders.fills import EXECUTIONS, Execution, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
+    IMMEDIATE,
     LIVE,
     RESTATEMENTS,
     ZERO,
@@ -35,7 +36,6 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
-_IMMEDIATE = ("ioc", "fok")
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 
 
@@ -244,7 +244,7 @@ def _take_status(
     if end is None and ended:
         if may_reopen and (ended is Status.FILLED or (is_restated and report.leaves_qty)):
             yield e.StateChanged(QUIET, Working())
-            if report.leaves_qty == 0 or order.params.tif in _IMMEDIATE:
+            if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
                 yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
         elif is_replaced and ended is Status.CANCELED and report.leaves_qty and not order.cancel:
             yield e.StateChanged(QUIET, Working())
@@ -265,7 +265,7 @@ def _take_status(
         text = report.text or (report.ord_status.value if is_done else None)
         why = because(Code.TEXT, text) if text else None
         yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
-    elif report.leaves_qty == 0 and order.params.tif in _IMMEDIATE and report.last_qty:
+    elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE and report.last_qty:
         yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
 
 

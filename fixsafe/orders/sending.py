@@ -106,13 +106,19 @@ def status_request(
     return request
 
 
-def can_be_control(order: OrderRecord) -> bool:
+def can_be_control(control: OrderRecord, order: OrderRecord) -> bool:
     """A bust may have reopened it."""
-    return order.end is Status.FILLED and order.order_id is not None
+    is_filled = control.end is Status.FILLED and control.order_id is not None
+    return is_filled or _is_witness(control, order)
+
+
+def _is_witness(control: OrderRecord, order: OrderRecord) -> bool:
+    return order.check is not None and control.number == order.check.witness
 
 
 def ask_control(order: OrderRecord, control: OrderRecord) -> e.StatusRequested:
-    is_news = not (order.check and (order.check.control or order.check.silences))
+    is_repeat = order.check and (order.check.control or order.check.silences)
+    is_news = not (is_repeat or _is_witness(control, order))
     return e.StatusRequested(RECOVERY if is_news else QUIET, control.cl_ord_id or "", True, False)
 
 

@@ -221,6 +221,8 @@ class StatusCheck(Struct, array_like=True, gc=False):
     silences: int = 0
     silent_at: float = -inf
     caught_up_at: float = inf  # the lookup has shown a state later than the attempt's last chance
+    witness: int = 0  # the later order that it showed; 0 if it stated a time
+    cross_checks: int | None = None  # passed since then; None unless they are under way or done
     control: Control | None = None
 
     def twice(self, cl_ord_id: str | None) -> Finding | None:

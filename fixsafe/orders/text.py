@@ -63,7 +63,8 @@ _TEXTS = {
     Code.ASK_SUPPORT: "{0}, but this venue says that only its support can confirm that",
     Code.MAY_STILL_ARRIVE: "{0}, but a request to this venue has no expiry, so it may still arrive",
     Code.MAY_EXIST: "{0}, but it may have been taken and have ended",
-    Code.MAY_BE_PURGED: "{0}, but this venue may purge an order that ended with no fill",
+    Code.MAY_BE_PURGED: "{0}, but it may have ended with no fill, and have been purged. Such cases "
+    'settle by themselves if the venue facts lookup = "all" or purges_unfilled = false hold',
     Code.UNEXPLAINED: "it was not found, but {0}",
     Code.NO_ANSWERS: "status requests get no clear answer",
     Code.VERDICT_OVERDUE: "status requests have brought no verdict for a long time",
@@ -121,6 +122,7 @@ _TEXTS = {
     Code.REJECT_IGNORED: "a reject changes nothing: {0}",
     Code.REJECTED_LATE: "the venue rejected the order after all: {0}",
     Code.LOOKUP_FAILED: "a lookup failed: {0}",
+    Code.LOOKUP_WENT_BACK: "the lookup no longer shows that later state, so its lag must pass",
     Code.CANNOT_ASK: "the venue cannot be asked",
     Code.REPLACE_PENDING: "the venue shows it pending",
     Code.VERDICT_OVERTURNED: "the venue's word overturns the verdict {0}",

@@ -31,7 +31,7 @@ class VenueFacts(Struct, frozen=True, forbid_unknown_fields=True):
     lookup: Literal["none", "open", "all"] = "open"
     lag: Annotated[float, Meta(ge=0, le=86_400)] | None = None  # by which the lookup may trail
     memory: Seconds | None = None  # how long the lookup surely sees an order; else the venue day
-    purges_unfilled: bool = False  # past that, it may drop an order that ended with no fill
+    purges_unfilled: bool | None = None  # past that, it may drop an order that ended with no fill
     lookup_by_order_id: bool = False  # a 35=H needs the OrderID, and a ClOrdID of its own
     unique: Literal["open", "day", "idempotent"] = "open"  # the last: a repeat returns the order
     sequence_proof: bool = False

@@ -37,6 +37,8 @@ def _lookup(cases: Cases) -> Iterator[str]:
         yield 'lookup = "open"  # it sees at least those'
     if cases.has_control:
         yield "# A control works: a filled order is found by its ClOrdID alone, with its OrderID."
+        if "not found" in of_ended:
+            yield "purges_unfilled = true  # a canceled order was not found"
     elif of_filled in ("found", "not found"):
         yield "# A control fails: a filled order does not show, as ended, by its ClOrdID alone."
     if of_ended == {"found"}:

@@ -3,6 +3,8 @@
 The order leaves at 0 and is asked about from 5 on. Its last chance is 10 after any expiry.
 """
 
+from itertools import chain, cycle, islice
+
 import pytest
 
 from fixsafe.orders.protocol import OrderNotFound
@@ -110,25 +112,67 @@ def test_only_a_question_that_is_asked_afterwards_counts(lost):
     (earlier,) = questions.values()
     rig.not_found(earlier)
     assert "caught_up" in rig.codes() and not is_resent(rig)
-    rig.serve(10)
+    rig.serve(
+        10, lambda one: rig.answer(one, FILLED) if one.get(11) == later else rig.not_found(one)
+    )
     assert is_resent(rig)
 
 
-@pytest.mark.parametrize(("as_of", "has_caught_up"), [(10.5, True), (9.5, False)])
-def test_the_venue_states_how_recent_it_is(lost, monkeypatch, as_of, has_caught_up):
+@pytest.mark.parametrize("first", range(4))
+@pytest.mark.parametrize("servers", ["FS", "FSS", "FFSS", "FSSS", "SFSFF", "F" + "S" * 99])
+def test_fresh_and_stale_servers_that_answer_in_turn_double_nothing(lost, servers, first):
+    """Both orders have filled. A stale server knows neither."""
+
+    def answer(question):
+        if next(turns) == "S":
+            rig.not_found(question)
+        else:
+            rig.answer(question, FILLED if question.get(11) == later else "39=2|37=V|14=100")
+
+    rig = lost()
+    serve_until(rig, 20)
+    later = rig.place("later")
+    rig.wait(5.5)
+    questions = {question.get(11): question for question in rig.take("H")}
+    rig.answer(questions.pop(later), FILLED)
+    turns = chain("S", islice(cycle(servers), first, None))
+    answer(*questions.values())
+    serve_until(rig, 99, answer)
+    assert "caught_up" in rig.codes() and not is_resent(rig)
+    assert rig.status() in ("in_doubt", "filled")
+
+
+def test_a_lookup_that_goes_back_must_wait_out_its_lag(lost):
+    rig = lost()
+    serve_until(rig, 20)
+    later = rig.place("later")
+    rig.wait(5.5)
+    for question in rig.take("H"):
+        rig.answer(question, FILLED) if question.get(11) == later else rig.not_found(question)
+    serve_until(rig, 99.9)
+    assert ("lookup_went_back" in rig.codes(), is_resent(rig)) == (True, False)
+    rig.serve(0.2)
+    assert is_resent(rig)
+
+
+@pytest.mark.parametrize(
+    ("stated", "has_caught_up", "is_absent"),
+    [([10.5], True, True), ([9.5], False, False), ([10.5, 10.5, 9.5], True, False)],
+)
+def test_the_venue_states_how_recent_it_is(lost, monkeypatch, stated, has_caught_up, is_absent):
     """No FIX profile has a tag for that, so it is put into the answer on its way to the account."""
     rig = lost()
     account = rig.manager.accounts["broker"]
-    handle = account.handle
+    handle, times = account.handle, cycle(stated)
 
     def with_the_time(news, now):
-        if isinstance(news, OrderNotFound) and now.utc > NOON + as_of:
-            news.as_of = NOON + as_of
+        if isinstance(news, OrderNotFound) and now.utc > NOON + max(stated):
+            news.as_of = NOON + next(times)
         handle(news, now)
 
     monkeypatch.setattr(account, "handle", with_the_time)
     serve_until(rig, 60)
-    assert ("caught_up" in rig.codes(), is_resent(rig)) == (has_caught_up, has_caught_up)
+    assert ("caught_up" in rig.codes(), is_resent(rig)) == (has_caught_up, is_absent)
 
 
 def test_an_order_called_not_placed_is_looked_up_again(make_rig):

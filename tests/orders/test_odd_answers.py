@@ -1,5 +1,7 @@
 """Answers that seem to say more about an order than they do."""
 
+from itertools import count
+
 import pytest
 
 from fixsafe.session.seqnums import Renumbering
@@ -45,6 +47,32 @@ class TestWhatCountsAsNotFound:
 
         assert self.lose_an_order(rig, reply) == 1
         assert rig.status() == "in_doubt"
+
+    @pytest.mark.parametrize("lost", [0, 1, 2])
+    def test_not_founds_that_name_no_order_outlast_a_lost_question(self, rig, lost):
+        def reply(asked):
+            if next(questions) >= lost:
+                rig.says("35=j|372=H|380=1|58=Order not found")
+
+        questions = count()
+        rig.fill_a_control()
+        for key in ("k", "other"):
+            rig.place(key, max_age=1)
+        rig.reconnect()
+        rig.serve(120, reply)
+        assert (rig.status(), rig.status("other")) == ("not_placed", "not_placed")
+
+    def test_but_they_count_for_no_order_whose_questions_may_all_be_lost(self, rig):
+        def reply(asked):
+            if asked.get(11) != unanswered:
+                rig.says("35=j|372=H|380=1|58=Order not found")
+
+        rig.fill_a_control()
+        unanswered = rig.place()
+        rig.place("other")
+        rig.reconnect()
+        rig.serve(600, reply)
+        assert rig.status() == "in_doubt" and "status_missing" not in rig.codes()
 
     @pytest.mark.parametrize("why", ["380=4|58=Order not found", "380=1|58=Cannot find route"])
     def test_nor_does_a_business_reject_that_is_not_about_the_order(self, rig, why):

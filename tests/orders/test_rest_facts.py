@@ -34,8 +34,8 @@ class ScriptedRoute:
         self.account.handle(news, self.rig.now)
         self.rig.turn()
 
-    def send(self, key="k"):
-        self.rig.place(key)
+    def send(self, key="k", **fields):
+        self.rig.place(key, **fields)
         return self.pull()
 
     def working(self, key="k", status=OrdStatus.WORKING):
@@ -297,6 +297,31 @@ def test_a_control_proves_nothing_of_an_order_that_may_be_purged(make, lookup, p
     venue.working("old", OrdStatus.FILLED)
     venue.lose()
     venue.rig.wait(pause)
+
+    def answer(request):
+        if request.control:
+            return found(request, OrdStatus.FILLED, order_id="V-old", cum_qty=Decimal(100))
+        return p.OrderNotFound(request, REPLY)
+
+    venue.serve(25, answer)
+    assert venue.rig.why() == code
+
+
+@pytest.mark.parametrize(
+    ("tif", "facts", "code"),
+    [
+        ("day", {}, "not_resent"),
+        ("ioc", {}, "may_be_purged"),
+        ("fok", {}, "may_be_purged"),
+        ("day", {"cancels_on_disconnect": True}, "may_be_purged"),
+        ("ioc", {"purges_unfilled": False}, "not_resent"),
+        ("ioc", {"lookup": "all"}, "not_resent"),
+    ],
+)
+def test_by_default_an_order_that_is_meant_to_end_unfilled_may_be_purged(make, tif, facts, code):
+    venue = make({"resend": False}, **{"lookup": "open", **facts})
+    venue.working("old", OrdStatus.FILLED)
+    venue.lose(venue.send(tif=tif))
 
     def answer(request):
         if request.control:

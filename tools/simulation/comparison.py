@@ -77,8 +77,6 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     if scenario.rules.lookup == "none" or "blind lookup" in scenario.quirks:
         return False
-    if "not found by a bare 35=j" in scenario.quirks and not theirs:
-        return False  # once a question is lost, no such answer can be matched to its own
     if theirs:
         is_renamed = ours.cl_ord_id != theirs.cl_ord_id
         return theirs.is_open and not (is_renamed or market.is_hidden(theirs))
@@ -86,6 +84,8 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     is_one_place = {"changed host", "old copy"}.isdisjoint(scenario.faults)
     sees_controls = scenario.rules.lookup == "all" and not scenario.meets_midnight
+    if ours.tif in ("ioc", "fok") and scenario.facts.get("lookup") != "all":
+        return False  # a filled control cannot show that the lookup keeps orders with no fill
     # Busts, which can spoil a control, are drawn only where no report is lost.
     return is_one_place and sees_controls and scenario.loses_reports and ours.key in audit.testable
 

@@ -113,6 +113,7 @@ class Faults:
             case "lookup lags":
                 before = market.replica.lag
                 market.replica.lag = chance.choice((0, 0.3, 0.99)) * self._scenario.lag_max
+                market.replica.fresh_share = chance.choice((0, 0, 0.2, 0.5))
                 return market.replica.lag > before
             case _ if fault.startswith("REST "):
                 kinds = ("lookup", "fills") if market.fix else _REST_KINDS

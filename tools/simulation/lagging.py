@@ -3,13 +3,16 @@
 from collections import deque
 from contextlib import contextmanager
 from copy import copy
+from random import Random
 
 
 class Replica:
-    """It never goes back in time. Times are Unix times."""
+    """A load balancer may send some reads to the book itself. Times are Unix times."""
 
     def __init__(self, book):
         self.lag = 0.0
+        self.fresh_share = 0.0
+        self._balancer = Random(0)
         self._book = book
         self._states = deque([(0.0, self._state())])
 
@@ -20,15 +23,18 @@ class Replica:
 
     @contextmanager
     def shown(self, utc):
-        """Within this block, the book is as the lookup sees it."""
+        """Within this block, the book is as the lookup sees it. Yields how far behind that is."""
         self.record(utc)
+        if self._balancer.random() < self.fresh_share:
+            yield 0.0
+            return
         while len(self._states) > 1 and self._states[1][0] <= utc - self.lag:
             self._states.popleft()
         tables = vars(self._book)
         present = dict(tables)
         tables.update({name: copy(table) for name, table in self._states[0][1].items()})
         try:
-            yield
+            yield self.lag
         finally:
             tables.update(present)
 

@@ -117,11 +117,11 @@ class Http:
             nullcontext()
             if isinstance(method, WriteMethod)
             else market.replica.shown(market.now.utc)
-        ):
+        ) as lag:
             calls = self._plan.config.profile.calls
             if self._omits and method in calls.lookup:
                 _omit_some_filled(market.rest.book)
-            behind = market.replica.lag if method == calls.state else 0  # it states that truly
+            behind = lag if method == calls.state else 0  # it states that truly
             self._answer = self._venue.handle(market.now.plus(-behind), message)
         market.do(lambda now: None)
         return Reply()

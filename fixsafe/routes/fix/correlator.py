@@ -1,6 +1,7 @@
 """Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
 
 from collections import deque
+from itertools import islice
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecutionReport, OrdStatus
@@ -183,12 +184,18 @@ class Correlator:
         return inputs + self._match_unnamed(evidence)
 
     def _match_unnamed(self, evidence: Evidence) -> Inputs:
-        """Answers that name no question count once there is one for each that is open."""
-        if not self._unnamed or len(self._unnamed) < len(self._questions):
+        """Answers that name no order count for one once the other open questions are too few."""
+        if not self._unnamed:
             return []
-        meanings, self._unnamed = set(self._unnamed), []
-        meaning = meanings.pop() if len(meanings) == 1 else Meaning.STATUS_FAILED
-        requests = [self._take_question(seq) for seq in list(self._questions)]
+        meaning = self._unnamed[0] if len(set(self._unnamed)) == 1 else Meaning.STATUS_FAILED
+        unanswered = max(len(self._questions) - len(self._unnamed), 0)
+        seqs = [
+            seq
+            for waiting in self._asked_about.values()
+            for seq in islice(waiting, max(len(waiting) - unanswered, 0))
+        ]
+        requests = [self._take_question(seq) for seq in sorted(seqs)]
+        self._unnamed = [meaning] * (len(self._questions) - unanswered)
         return [_answer(request, meaning, evidence, "it names no order") for request in requests]
 
     def _read_reject(

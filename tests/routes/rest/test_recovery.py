@@ -225,7 +225,7 @@ def test_a_later_order_that_the_lookup_shows_as_ended_cuts_the_wait_short(make):
     rig.place()
     rig.wait(25)
     rig.place("later", price="101")
-    assert "caught_up" in (rig.reaches("open", seconds=5) and rig.codes())
+    assert "caught_up" in (rig.reaches("not_placed", seconds=10) and rig.codes())
 
 
 @pytest.mark.parametrize(("lag", "wait"), [(0, 20), (40, 60)])
@@ -236,7 +236,7 @@ def test_hyperliquid_says_how_far_it_has_caught_up(make, lag, wait):
     rig.place(max_age=5)
     rig.wait(wait - 1)
     assert rig.status() == "in_doubt"
-    rig.reaches("not_placed", seconds=15)
+    rig.reaches("not_placed", seconds=40)
     assert "caught_up" in rig.codes()
 
 
