@@ -186,7 +186,7 @@ def follow_trail(
         trail = Trail(finding, detail, counts_from, expiry + venue.lag(order), due=counts_from)
     elif request.asked_at < trail.counts_from:
         return
-    elif request.asked_at < trail.lag_ends and passed != CROSS_CHECKS:
+    elif request.asked_at < trail.lag_ends and (passed or 0) < CROSS_CHECKS:
         is_first_id = request.cl_ord_id in ids_to_ask(order, venue)[:1]
         pause = 0.0 if is_first_id and order.check.cross_checks is not None else settle
         is_news, due = False, min(now.monotonic + pause, trail.lag_ends)
@@ -212,8 +212,8 @@ def mind_catching_up(
     is_later = state_as_of.monotonic > last_chance.monotonic and state_as_of.utc > last_chance.utc
     if is_later and check.caught_up_at == inf:
         yield e.LookupCaughtUp(evidence, witness)
-    elif not (is_later or witness or check.witness) and check.cross_checks is not None:
-        yield from _went_back(evidence)
+    elif not (witness or check.witness) and check.cross_checks is not None:
+        yield from _cross_check(is_later, evidence)
 
 
 def _is_witness_next(check: StatusCheck) -> bool:
@@ -225,9 +225,10 @@ def _is_witness_next(check: StatusCheck) -> bool:
     return bool(check.witness) and passed < CROSS_CHECKS and passed.bit_count() % 2 == 1
 
 
-def _went_back(evidence: Evidence) -> Iterator[OrderEvent]:
-    yield e.CrossChecked(has_passed=False)
-    yield e.Noted(RECOVERY, because(Code.LOOKUP_WENT_BACK, evidence=evidence))
+def _cross_check(has_passed: bool, evidence: Evidence) -> Iterator[OrderEvent]:
+    yield e.CrossChecked(has_passed)
+    if not has_passed:
+        yield e.Noted(RECOVERY, because(Code.LOOKUP_WENT_BACK, evidence=evidence))
 
 
 def weigh_control(
@@ -245,7 +246,7 @@ def weigh_control(
     has_ended = report is not None and report.ord_status not in (*LIVE, OrdStatus.UNKNOWN)
     is_shown = report is not None and has_ended and report.order_id == control.order_id
     if control.number == order.check.witness:
-        yield from [e.CrossChecked(has_passed=True)] if is_shown else _went_back(evidence)
+        yield from _cross_check(is_shown, evidence)
         return
     is_of_this_account = any(map(venue.speaks_for, control.chain[0].attempts))
     should_be_seen = (
