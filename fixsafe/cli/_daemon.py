@@ -42,9 +42,7 @@ async def _serve_until_stopped(config: Config) -> BaseException | None:
             text = f"{number.name} is ignored; a new configuration needs a restart"
             loop.add_signal_handler(number, log.info, text)
     async with serve(config) as gateway:
-        # Few of a turn's objects are in cycles, and each collection is a pause in the order path.
-        gc.freeze()
-        gc.set_threshold(20_000)
+        gc.freeze()  # all that was imported stays, so no collection need visit it
         systemd.notify("READY=1")
         watchdog = asyncio.create_task(systemd.feed_watchdog(gateway.queries.take_turn))
         failed = asyncio.create_task(gateway.stopped())

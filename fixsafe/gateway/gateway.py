@@ -1,8 +1,9 @@
 """The gateway as a Python object: what the HTTP API serves, and what a program can embed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+import gc
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -54,6 +55,7 @@ from fixsafe.store.store import Store
 BATCH_MAX = 1000
 LOGOUT_SECONDS_MAX = 3.0
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
+COLLECTION_THRESHOLD = 20_000  # new objects; Python 3.11 has 700
 _EVENTS_AT_ONCE = 200
 
 _Placed = tuple[OrderRecord, bool]
@@ -85,8 +87,7 @@ class Gateway:
         if not isinstance(config, Config):
             config = load_config(config)
         plans = check_config(config)
-        store = Store(config.data_dir)
-        try:
+        with closing(Store(config.data_dir)) as store, _rare_collections():
             alerts = Alerts(store.reader, make_sinks(config), config.alerts.timeout)
             async with alerts.delivering():
                 driver = Driver(store, plans, alerts)
@@ -96,8 +97,6 @@ class Gateway:
                     yield cls(config, store, driver)
                 finally:
                     await log_out(driver)
-        finally:
-            store.close()
 
     async def stopped(self) -> None:
         """Waits until the gateway ends, and raises the cause if it failed."""
@@ -357,6 +356,19 @@ class Gateway:
         if order := self.queries.reader.by_key(validation.check_key(key)):
             return order
         raise NotFound(f"no order has the key {key}")
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A turn's objects are in no cycles, and are gone before a collection this rare visits them."""
+    before = gc.get_threshold()[0]
+    is_raised = 0 < before < COLLECTION_THRESHOLD
+    gc.set_threshold(COLLECTION_THRESHOLD if is_raised else before)
+    try:
+        yield
+    finally:
+        if is_raised and gc.get_threshold()[0] == COLLECTION_THRESHOLD:
+            gc.set_threshold(before)
 
 
 def _view_placed(placed: _Placed) -> Order:

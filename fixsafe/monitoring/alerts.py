@@ -113,7 +113,9 @@ class Alerts:
         """Call after each commit."""
         if batch.level < ALERT and len(batch.others) == 1:
             return
-        positions = [position for position, entry in batch.orders if entry.level == ALERT]
+        positions = [
+            at for at, entry in enumerate(batch.orders, batch.orders_from) if entry.level == ALERT
+        ]
         events = [other_event(entry) for entry in batch.others if isinstance(entry, _MAY_ALERT)]
         others = [event for event in events if event.alert]
         if not (count := len(positions) + len(others)):

@@ -31,11 +31,10 @@ def log_turn(
     for name, output in outputs.items():
         for notice in output.notices:
             _of_session(logging.INFO, name, notice)
-    for position, entry in (
-        batch.orders if batch and (batch.level >= RECOVERY or were_in_doubt) else ()
-    ):
-        if entry.level >= RECOVERY or entry.number in were_in_doubt:
-            _of_order(reader, position, entry)
+    if batch and (batch.level >= RECOVERY or were_in_doubt):
+        for position, entry in enumerate(batch.orders, batch.orders_from):
+            if entry.level >= RECOVERY or entry.number in were_in_doubt:
+                _of_order(reader, position, entry)
 
 
 def _of_order(reader: Reader, position: int, entry: OrderEntry) -> None:

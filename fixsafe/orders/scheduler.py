@@ -100,7 +100,8 @@ class Scheduler:
         self._venue = venue
         self._queues: list[list[tuple[int, int, Slot]]] = [[] for _ in range(NOTHING)]
         self._arrivals = count()  # breaks ties
-        self._timers: list[tuple[float, int, Slot]] = []
+        self._timers: dict[float, list[Slot]] = {}  # the orders of one turn share a time
+        self._times: list[float] = []  # a heap of those
         self._holders: dict[str, set[int]] = {}  # by lane: the orders that block it
         self._held: dict[str, list[Slot]] = {}
         self._asking: set[int] = set()  # the orders with a status request in flight
@@ -137,7 +138,11 @@ class Scheduler:
 
     def wake(self, slot: Slot, at: float) -> None:
         slot.wake_at = at
-        heappush(self._timers, (at, next(self._arrivals), slot))
+        if at in self._timers:
+            self._timers[at].append(slot)
+        else:
+            self._timers[at] = [slot]
+            heappush(self._times, at)
 
     def pop(self, least_urgent: int, now: float) -> Slot | None:
         """The order whose `action` may leave now. If `is_limited`, `admit` must agree."""
@@ -185,19 +190,23 @@ class Scheduler:
             waiting, self._over_counter, self._limited_until = self._over_counter, [], inf
             self._enqueue_again(waiting)
         rung = []
-        while self._timers and self._timers[0][0] <= now:
-            at, _, slot = heappop(self._timers)
-            if slot.wake_at == at:
-                slot.wake_at = inf
-                rung.append(slot)
+        while self._times and self._times[0] <= now:
+            for slot in self._timers.pop(at := heappop(self._times)):
+                if slot.wake_at == at:
+                    slot.wake_at = inf
+                    rung.append(slot)
         return rung
 
     @property
     def deadline(self) -> float:
-        timers = self._timers
-        while timers and timers[0][2].wake_at != timers[0][0]:
-            heappop(timers)
-        return min(timers[0][0], self._limited_until) if timers else self._limited_until
+        while self._times:
+            slots = self._timers[at := self._times[0]]
+            while slots and slots[-1].wake_at != at:
+                slots.pop()
+            if slots:
+                return min(at, self._limited_until)
+            del self._timers[heappop(self._times)]
+        return self._limited_until
 
     def tidy(self, orders: int) -> None:
         """Outdated entries are dropped only when popped, which takes a link."""

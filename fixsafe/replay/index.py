@@ -15,7 +15,7 @@ from fixsafe.replay.sessions import CompIds, Flow, LoggedSession, SeqRange
 from fixsafe.replay.sources import Source
 from fixsafe.replay.spool import LogEntry, Spool
 from fixsafe.replay.subids import regroup
-from fixsafe.replay.templates import Templates
+from fixsafe.replay.templates import HeadReader
 from fixsafe.wire import tags
 from fixsafe.wire.message import split, whole_number
 from fixsafe.wire.timestamps import parse_utc
@@ -70,7 +70,7 @@ class ChainIndex:
 class LogIndex:
     def __init__(self, findings: Findings, secrets: Secrets) -> None:
         self.flows: list[Flow] = []  # by number; `close` may give one flow several
-        self._templates = Templates()
+        self._templates = HeadReader()
         self.spool = Spool(self.flows, self._templates)
         self.secrets = secrets
         self.sessions: list[LoggedSession] = []  # `close` lists them

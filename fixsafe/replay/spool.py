@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from fixsafe.errors import StoreError
 from fixsafe.replay.sessions import Flow
-from fixsafe.replay.templates import Templates
+from fixsafe.replay.templates import HeadReader
 from fixsafe.wire.message import Message
 
 _HEAD = struct.Struct("=IQIdQdH")  # source, line, flow, time, seq, other_time and template
@@ -50,7 +50,7 @@ class _Unloaded(Message):
 
 
 class Spool:
-    def __init__(self, flows: list[Flow], templates: Templates) -> None:
+    def __init__(self, flows: list[Flow], templates: HeadReader) -> None:
         self._flows = flows
         self._split = templates.split
         self._file: IO[bytes] = tempfile.TemporaryFile(buffering=_BUFFER_BYTES)  # noqa: SIM115

@@ -4,7 +4,7 @@ A turn writes only the journal. The index tables catch up every few thousand ent
 pass, and until then every reader indexes the journal's tail for itself.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from fixsafe.orders.model import EXACT, FINAL, ZERO, Status
 from fixsafe.orders.risk import Holding
 from fixsafe.orders.state import Final
 from fixsafe.store.records import (
+    ORDERS_PER_ROW_MAX,
     DismissalEntry,
     Entry,
     ForeignEntry,
@@ -26,9 +27,7 @@ from fixsafe.store.records import (
     MessagesEntry,
     OrderEntry,
     TurnEntry,
-    decode,
     encode,
-    encode_messages,
 )
 from fixsafe.store.tables import (
     NUMBER_BYTES,
@@ -39,6 +38,7 @@ from fixsafe.store.tables import (
     Tables,
     Transaction,
     checksummed,
+    journal_row,
     last_number,
     pack,
     verified,
@@ -92,8 +92,7 @@ class Index:
     def catch_up(self, txn: Transaction, tables: Tables) -> None:
         """Index the journal's tail. A damaged page can hide whole entries, and a key with them."""
         summary, archived_to = self.summary, last_number(txn, tables.kept)
-        for position, data in tables.rows(txn, summary.position):
-            entry = decode(data)
+        for position, entry in tables.entries(txn, summary.position):
             size = len(entry.data) if isinstance(entry, MessagesEntry) else 1
             skips_event = getattr(entry, "event", 0) > summary.last_event + 1
             if skips_event or position - size > max(summary.position, archived_to):
@@ -107,7 +106,7 @@ class Index:
             for name, record in entry.sessions.items():
                 summary.sessions[name] = encode(record)
         elif isinstance(entry, OrderEntry):
-            self.add_orders([(position, entry)])
+            self.add_orders(position, [entry])
         elif isinstance(entry, ManagerEntry):
             summary.manager = entry.state
         elif isinstance(entry, DismissalEntry):
@@ -116,17 +115,18 @@ class Index:
             floor = summary.dismissed_to[0]
             summary.dismissed = {one for one in (*summary.dismissed, entry.alert) if one > floor}
         elif not isinstance(entry, MessagesEntry):
-            self._add_events([(entry.event, position)])
+            self._add_events(1, entry.event, position)
             if isinstance(entry, ForeignEntry):
                 self.foreign[entry.event] = position
             elif entry.halt if isinstance(entry, HaltEntry) else entry.alert:
                 self.alerts[entry.event] = position
                 summary.alerts += 1
 
-    def add_orders(self, entries: list[tuple[int, OrderEntry]]) -> None:
+    def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
+        """Entries in a row, from this position on."""
         summary, heads = self.summary, self.heads
         live, doubts = summary.live, summary.doubts
-        for position, entry in entries:
+        for position, entry in enumerate(entries, first):
             number = entry.number
             heads[number] = position, entry.status, entry.session
             if entry.is_live:
@@ -152,20 +152,19 @@ class Index:
                     self.cl_ord_ids[event.cl_ord_id] = number
                 else:
                     self._add_rare(position, entry, event)
-        self._add_events([(entry.event, position) for position, entry in entries if entry.event])
+        count = len(entries)
+        if entries[0].event and entries[-1].event - entries[0].event == count - 1:  # none is quiet
+            self._add_events(count, entries[-1].event, first + count - 1)
+            return
+        for position, entry in enumerate(entries, first):
+            if entry.event:
+                self._add_events(1, entry.event, position)
 
-    def _add_events(self, events: list[tuple[int, int]]) -> None:
+    def _add_events(self, count: int, last: int, position: int) -> None:
         """In a run of events, the numbers and the positions both rise by one."""
-        if not events:
-            return
-        (first, began), (last, ended) = events[0], events[-1]
-        if last - first != ended - began:
-            for one in events:
-                self._add_events([one])
-            return
-        if self.runs and self.runs[-1] == (first - 1, began - 1):
+        if self.runs and self.runs[-1] == (last - count, position - count):
             self.runs.pop()
-        self.runs.append((last, ended))
+        self.runs.append((last, position))
         self.summary.last_event = last
 
     def _add_rare(self, position: int, entry: OrderEntry, event: e.OrderEvent) -> None:
@@ -265,10 +264,10 @@ def build_store(folder: Path, entries: Iterable[tuple[int, Entry, bool]]) -> Non
         index.write(txn, tables)
 
     try:
-        for position, entry, is_archived in entries:
-            data = encode_messages(entry) if isinstance(entry, MessagesEntry) else encode(entry)
-            rows[is_archived].append((pack(position), checksummed(position, data)))
-            index.add(position, entry)
+        for position, run, is_archived in _in_rows(entries):
+            rows[is_archived].append(journal_row(position, run))
+            for at, entry in enumerate(run, position - len(run) + 1):
+                index.add(at, entry)
             if position - index.stored_to >= ENTRIES_BUILT_AT_ONCE:
                 tables.write(write)
                 index.forget_tail()
@@ -276,3 +275,19 @@ def build_store(folder: Path, entries: Iterable[tuple[int, Entry, bool]]) -> Non
         tables.write(write)
     finally:
         tables.env.close()
+
+
+def _in_rows(
+    entries: Iterable[tuple[int, Entry, bool]],
+) -> Iterator[tuple[int, list[Entry], bool]]:
+    """As a turn would have grouped them."""
+    last, run, was_archived = 0, list[Entry](), False
+    for position, entry, is_archived in entries:
+        goes_on = type(entry) is OrderEntry and (position, is_archived) == (last + 1, was_archived)
+        if run and not (goes_on and type(run[0]) is OrderEntry and len(run) < ORDERS_PER_ROW_MAX):
+            yield last, run, was_archived
+            run = []
+        run.append(entry)
+        last, was_archived = position, is_archived
+    if run:
+        yield last, run, was_archived

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
@@ -27,7 +27,6 @@ from fixsafe.store.records import (
     OrderEntry,
     SessionRecord,
     TurnEntry,
-    decode,
     rest_id,
 )
 from fixsafe.store.snapshot import Snapshot, replay
@@ -285,14 +284,12 @@ class Reader:
 
     def entries(self, after: int, end: int) -> Iterator[tuple[int, Entry]]:
         while after < end:
-            rows = []
+            stop = min(end, after + _CHUNK)
             with self.snapshot(with_indexes=False) as store:
-                for row in store.tables.rows(store.txn, after):
-                    rows.append(row)
-                    if row[0] >= min(end, after + _CHUNK):
-                        break
-            after = rows[-1][0] if rows else end
-            yield from ((position, decode(data)) for position, data in rows if position <= end)
+                later = store.tables.entries(store.txn, after)
+                some = list(takewhile(lambda item: item[0] <= stop, later))  # noqa: B023
+            yield from some
+            after = stop
 
     def position(self) -> int:
         with self.snapshot(with_indexes=False) as store:

@@ -1,14 +1,16 @@
 """The journal's entries. With the events in `orders/events.py`, they are the format on disk.
 
 A turn is its messages, the orders that changed, any other entries, and last a `TurnEntry`.
-Each message and each other entry has a position, counted from 1 without gaps.
+Each message and each other entry has a position, counted from 1 without gaps. A row of the journal
+holds one entry, or several orders' from one turn, and is stored under its last position.
 """
 
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Literal
 
 from lz4 import block
-from msgspec import Struct, field, msgpack
+from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
 from fixsafe.orders.events import OrderEvent
@@ -19,8 +21,8 @@ from fixsafe.orders.views import SessionState
 from fixsafe.session.seqnums import Sequence
 
 FORMAT = 2
-MESSAGES_PER_ENTRY_MAX = 512
-_COMPRESSED, _COMPRESSED_FROM = b"z", 1024  # an LZ4 block follows; no entry begins so
+MESSAGES_PER_ENTRY_MAX, ORDERS_PER_ROW_MAX = 512, 32
+_COMPRESSED, _COMPRESSED_FROM = b"z", 1024  # an LZ4 block follows; no row begins so
 
 Direction = Literal["in", "out"]
 
@@ -43,7 +45,7 @@ class _Entry(Struct, array_like=True, gc=False):
 
 
 class MessagesEntry(_Entry, tag=0):
-    """A run of one session's messages. It is stored under the position of the last."""
+    """A run of one session's messages. Its position is that of the last."""
 
     session: str
     directions: list[Direction]
@@ -118,18 +120,28 @@ OtherEntry = EventEntry | ManagerEntry | DismissalEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(Entry).decode
+_decode_all = msgpack.Decoder(list[Entry]).decode
+_split, _decode_one = msgpack.Decoder(list[Raw]).decode, msgpack.Decoder(Entry).decode
 
 
-def encode_messages(run: MessagesEntry) -> bytes:
-    """FIX messages repeat each other, so a run of them shrinks to a fraction."""
-    data = encode(run)
+def encode_row(entries: Iterable[Entry]) -> bytes:
+    """FIX messages repeat each other, and so do orders, so many shrink to a fraction."""
+    data = encode(list(entries))
     return _COMPRESSED + block.compress(data) if len(data) >= _COMPRESSED_FROM else data
 
 
-def decode(data: bytes) -> Entry:
-    entry: Entry = _decode(block.decompress(data[1:]) if data.startswith(_COMPRESSED) else data)
-    return entry
+def decode_row(last: int, row: bytes) -> Iterator[tuple[int, Entry]]:
+    entries = _decode_all(_expanded(row))
+    return enumerate(entries, last - len(entries) + 1)
+
+
+def decode_entry(last: int, row: bytes, position: int) -> Entry | None:
+    entries = _split(_expanded(row))
+    return _decode_one(entries[position - last - 1]) if last - position < len(entries) else None
+
+
+def _expanded(row: bytes) -> bytes:
+    return block.decompress(row[1:]) if row.startswith(_COMPRESSED) else row
 
 
 class MessageLog:

@@ -24,7 +24,7 @@ from fixsafe.store.index import (
     replace_key,
     status_prefix,
 )
-from fixsafe.store.records import Entry, OrderEntry, SessionRecord, decode, encode
+from fixsafe.store.records import Entry, OrderEntry, SessionRecord, encode
 from fixsafe.store.tables import (
     SIGNS,
     TOP_BIT_FLIPPED,
@@ -158,7 +158,7 @@ class Snapshot:
 
     def entry(self, position: int) -> Entry:
         try:
-            return decode(self.tables.row(self.txn, position))
+            return self.tables.entry(self.txn, position)
         except SIGNS as sign:
             raise Damaged(sign) from None
 

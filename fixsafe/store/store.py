@@ -24,20 +24,18 @@ from fixsafe.store.mark import Mark
 from fixsafe.store.migration import migrate
 from fixsafe.store.reader import Reader
 from fixsafe.store.records import (
+    ORDERS_PER_ROW_MAX,
     EventEntry,
     MessageLog,
     OrderEntry,
     OtherEntry,
     TurnEntry,
-    encode,
-    encode_messages,
 )
 from fixsafe.store.snapshot import Snapshot, make_checkpoint
 from fixsafe.store.tables import (
     DATA_FILE,
     LOCK_FILE,
     MAP_BYTES_AT_FIRST,
-    NUMBER_BYTES,
     SIGNS,
     SUMMARY,
     Damaged,
@@ -46,7 +44,7 @@ from fixsafe.store.tables import (
     Tables,
     Transaction,
     begin_reading,
-    checksummed,
+    journal_row,
     open_env,
     refuse_backup,
 )
@@ -59,9 +57,9 @@ IS_MACOS = sys.platform == "darwin"
 class Batch(Struct):
     """A turn's entries, and the rows that store them."""
 
-    orders: list[tuple[int, OrderEntry]]  # with their positions
-    others: list[OtherEntry | TurnEntry]  # at the positions up to `end`
-    end: int
+    orders_from: int  # the position of the first of `orders`
+    orders: list[OrderEntry]
+    others: list[OtherEntry | TurnEntry]  # they follow
     rows: list[Row]
     indexes_too: bool
     monotonic: float
@@ -99,19 +97,16 @@ class Store:
 
     def prepare(self, changes: list[Change], others: list[OtherEntry], turn: TurnEntry) -> Batch:
         """Numbers the events, and takes the messages from `log`."""
-        index, rows, orders = self.view.index, [], []
+        index, rows = self.view.index, []
         position = before = index.summary.position
-        first = before + 1
-        event = index.summary.last_event
         for run in self.log.entries:
             position += len(run.data)
             self._unindexed_bytes += sum(map(len, run.data))
-            rows.append(
-                (position.to_bytes(NUMBER_BYTES), checksummed(position, encode_messages(run)))
-            )
-        at, monotonic, level = turn.at, turn.monotonic, QUIET
-        for change in changes:
-            order, position = change.order, position + 1
+            rows.append(journal_row(position, [run]))
+        orders_from, orders = position + 1, list[OrderEntry]()
+        at, monotonic, level, event = turn.at, turn.monotonic, QUIET, index.summary.last_event
+        for position, change in enumerate(changes, orders_from):
+            order = change.order
             if change.level:
                 event, level = event + 1, change.level if change.level > level else level
             entry = OrderEntry(
@@ -121,7 +116,7 @@ class Store:
                 order.number,
                 order.session,
                 order.saved_at,
-                position - first,
+                position - before - 1,
                 change.level,
                 order.status,
                 order.is_live,
@@ -134,19 +129,21 @@ class Store:
             order.entries += 1
             if order.entries >= CHECKPOINT_AFTER:
                 entry.checkpoint = _checkpoint_if_due(order)
-            orders.append((position, entry))
-            rows.append((position.to_bytes(NUMBER_BYTES), checksummed(position, encode(entry))))
+            orders.append(entry)
+        for start in range(0, len(orders), ORDERS_PER_ROW_MAX):
+            some = orders[start : start + ORDERS_PER_ROW_MAX]
+            rows.append(journal_row(orders_from + start + len(some) - 1, some))
         for other in (*others, turn):
             if isinstance(other, EventEntry):
                 other.event = event = event + 1
             position += 1
-            rows.append((position.to_bytes(NUMBER_BYTES), checksummed(position, encode(other))))
+            rows.append(journal_row(position, [other]))
         self.log.start(position)
         indexes_too = (
             before - index.stored_to >= UNINDEXED_POSITIONS_MAX
             or self._unindexed_bytes >= UNINDEXED_MESSAGE_BYTES_MAX
         )
-        return Batch(orders, [*others, turn], position, rows, indexes_too, monotonic, level)
+        return Batch(orders_from, orders, [*others, turn], rows, indexes_too, monotonic, level)
 
     def append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:
         """Any thread may call it. True once it is on disk; False if it needs `grow` first."""
@@ -177,8 +174,9 @@ class Store:
         if batch.indexes_too:
             index.forget_tail()
             self._unindexed_bytes = 0
-        index.add_orders(batch.orders)
-        for position, other in enumerate(batch.others, batch.end - len(batch.others) + 1):
+        if batch.orders:
+            index.add_orders(batch.orders_from, batch.orders)
+        for position, other in enumerate(batch.others, batch.orders_from + len(batch.orders)):
             index.add(position, other)
         self.refresh()
         try:

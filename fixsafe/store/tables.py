@@ -10,7 +10,7 @@ import msgspec
 from lmdb import verify as pages
 
 from fixsafe.errors import StoreError, StoreUnwritable
-from fixsafe.store.records import FORMAT
+from fixsafe.store.records import FORMAT, Entry, decode_entry, decode_row, encode_row
 
 MAP_BYTES_AT_FIRST = 64 << 20
 DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
@@ -131,7 +131,7 @@ class Tables:
             # A table that has gone missing must never come back empty.
             return self.env.open_db(name, txn=creating, create=creating is not None)
 
-        self.journal = table(b"journal")  # position -> entry
+        self.journal = table(b"journal")  # position -> the entries that end there
         self.kept = table(b"kept")  # the same, for what is left of the journal's archived start
         self.events = table(b"events")  # event number -> position, for the last of each run
         self.foreign = table(b"foreign")  # event number -> position, for foreign reports
@@ -181,13 +181,18 @@ class Tables:
             "write was sent or acknowledged. Free some space or mend the disk, then start again"
         )
 
-    def row(self, txn: Transaction, position: int) -> bytes:
-        """One entry, encoded."""
-        key = pack(position)
-        return verified(position, txn.get(key, None, self.journal) or txn.get(key, None, self.kept))
+    def entry(self, txn: Transaction, position: int) -> Entry:
+        found = next(self.rows(txn, position - 1), None)
+        if not (entry := found and decode_entry(*found, position)):
+            raise Damaged(f"journal entry {position} is missing")
+        return entry
+
+    def entries(self, txn: Transaction, after: int) -> Iterator[tuple[int, Entry]]:
+        for row in self.rows(txn, after):
+            yield from (item for item in decode_row(*row) if item[0] > after)
 
     def rows(self, txn: Transaction, after: int) -> Iterator[tuple[int, bytes]]:
-        """The entries after a position, encoded."""
+        """Those that end after a position, encoded."""
         for table in (self.kept, self.journal):
             cursor = txn.cursor(table)
             for key, value in cursor if cursor.set_range(pack(after + 1)) else ():
@@ -209,6 +214,10 @@ def pack(number: int) -> bytes:
 
 def unpack(key: bytes) -> int:
     return int.from_bytes(key[-NUMBER_BYTES:])
+
+
+def journal_row(last: int, entries: Iterable[Entry]) -> Row:
+    return pack(last), checksummed(last, encode_row(entries))
 
 
 def checksummed(seed: int, data: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Cuts a byte stream into messages, however it was split and whatever junk it holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fixsafe.wire.message import (
@@ -10,14 +11,15 @@ from fixsafe.wire.message import (
     DataFields,
     Garbled,
     Message,
+    check_frame,
     frame,
-    parse_frame,
     split,
 )
+from fixsafe.wire.templates import Templates
 
 MESSAGE_BYTES_MAX = 1024 * 1024  # of a longer one, only the beginning is kept
 SKIPPED_BYTES_MAX = 1024 * MESSAGE_BYTES_MAX  # a longer length is taken for garbage
-_BEGINNING_BYTES = 2048
+_BEGINNING_BYTES, _SLICE_BYTES = 2048, 4096
 _OPENING_BYTES_MAX = 42  # no match of OPENING is longer
 
 
@@ -36,10 +38,16 @@ class Framer:
 
     def __init__(self, data_fields: DataFields = STANDARD, encoding: str = "utf-8") -> None:
         self._data_fields, self._encoding = data_fields, encoding
+        self._templates = Templates(data_fields)
         self._skipping: _Skipping | None = None
         self._pending = bytearray()
         self._bytes_needed = 0
         self._in_junk = False  # the bytes up to the next opening have been reported already
+
+    def each_message(self, data: bytes) -> Iterator[Message | Garbled]:
+        """`feed`, a few at a time: hundreds of parsed messages would not fit the CPU's cache."""
+        for start in range(0, len(data), _SLICE_BYTES):
+            yield from self.feed(data[start : start + _SLICE_BYTES])
 
     def feed(self, data: bytes) -> list[Message | Garbled]:
         """Everything that `data` completes, in order."""
@@ -77,11 +85,8 @@ class Framer:
                 position = self._skip(data, start, found)
                 continue
             try:
-                found.append(
-                    parse_frame(
-                        data[start:end], body_start - start, self._data_fields, self._encoding
-                    )
-                )
+                check_frame(raw := data[start:end], body_start - start)
+                found.append(self._templates.split(raw, self._encoding))
                 self._in_junk, position = False, end
             except Garbled as garbled:
                 # Skip the whole stated body: a message quoted in it must not pass for a real one.

@@ -71,13 +71,12 @@ def parse(raw: bytes, data_fields: DataFields = STANDARD) -> Message:
         raise Garbled(NO_OPENING)
     if opening.end() + int(opening[2]) + TRAILER_BYTES != len(raw):
         raise Garbled("BodyLength (9) is wrong")
-    return parse_frame(raw, opening.end(), data_fields)
+    check_frame(raw, opening.end())
+    return split(raw, data_fields)
 
 
-def parse_frame(
-    raw: bytes, body_start: int, data_fields: DataFields, encoding: str = "utf-8"
-) -> Message:
-    """`parse`, for a caller that has cut `raw` to the length that its opening states."""
+def check_frame(raw: bytes, body_start: int) -> None:
+    """For a caller that has cut `raw` to the length that its opening states. Raises `Garbled`."""
     summed = raw[:-TRAILER_BYTES]
     if not raw.endswith(_TRAILERS[checksum(summed)]) or summed[-1] != ord(SOH):
         if raw.startswith(b"\x0110=", len(summed) - 1):
@@ -85,7 +84,6 @@ def parse_frame(
         raise Garbled("BodyLength (9) does not lead to CheckSum (10)")
     if not raw.startswith(b"35=", body_start):
         raise Garbled("MsgType (35) is not the third field")
-    return split(raw, data_fields, encoding)
 
 
 def split(raw: bytes, data_fields: DataFields = STANDARD, encoding: str = "utf-8") -> Message:

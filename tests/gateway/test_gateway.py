@@ -1,4 +1,5 @@
 import asyncio
+import gc
 
 import pytest
 
@@ -93,3 +94,15 @@ def test_a_pause_is_measured_by_uptime_within_one_boot(boot, utc, uptime, monoto
 def test_two_machines_that_tell_no_boot_id_are_not_taken_for_one():
     last = TurnEntry(at=1000.0, monotonic=50.0, boot=0, uptime=500.0, last_id=0, sessions={})
     assert 540.0 + Clock(last, 1001.0, 540.0, boot=0).offset == 50
+
+
+@pytest.mark.parametrize(("before", "meanwhile"), [(700, 20_000), (0, 0), (50_000, 50_000)])
+async def test_garbage_collection_is_rarer_only_while_it_is_open(config, before, meanwhile):
+    usual = gc.get_threshold()
+    gc.set_threshold(before)
+    try:
+        async with Gateway.open(config):
+            assert gc.get_threshold()[0] == meanwhile
+        assert gc.get_threshold() == (before, *usual[1:])
+    finally:
+        gc.set_threshold(*usual)

@@ -126,8 +126,8 @@ def test_wrongly_summed_messages_are_read_and_grouped():
 
 
 def test_a_template_reads_what_the_gateways_parser_reads(monkeypatch):
-    monkeypatch.setattr(templates, "LEARN_EVERY", 1)
-    known, fitted = templates.Templates(), 0
+    monkeypatch.setattr("fixsafe.wire.templates.LEARN_EVERY", 1)
+    known, fitted = templates.HeadReader(), 0
     pieces = [b"1", b"58", b"0", b"-", b"95=1", b"96=", b'"', b"\\", b"\xff", b"\t", b"e", b" "]
     pieces += [b"=", b"\x01", b"\x0111=", b"\x0144=", "é".encode()]
     choose = random.Random(1).choices

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from fixsafe.replay import index, templates
+from fixsafe.replay import index
 from fixsafe.wire.timestamps import format_utc
 from tests.replay.logs import ORDER, Log, kinds, replay, states
 
@@ -413,7 +413,7 @@ def test_a_long_log_comes_to_the_same(name, monkeypatch):
     STORIES[name][0](log)
     held = replay(stdin=log.lines())
     monkeypatch.setattr(index, "HELD_MAX", 0)
-    monkeypatch.setattr(templates, "LEARN_EVERY", 1)
+    monkeypatch.setattr("fixsafe.wire.templates.LEARN_EVERY", 1)
     assert replay(stdin=log.lines()) == held
 
 

@@ -8,8 +8,8 @@ from fixsafe.errors import KeyConflict
 from fixsafe.store.admin.backup import verify
 from fixsafe.store.index import Index
 from fixsafe.store.reader import open_reader
-from fixsafe.store.records import MessagesEntry, OrderEntry, SessionEntry, decode, encode
-from fixsafe.store.tables import SUMMARY, Damaged, Tables, checksummed, pack
+from fixsafe.store.records import MessagesEntry, OrderEntry, SessionEntry, encode
+from fixsafe.store.tables import SUMMARY, Damaged, Tables, checksummed, journal_row, pack
 from tests.installed import Installation
 from tests.store.conftest import lose, mode, run
 from tools.make_store_fixture import readings
@@ -35,7 +35,7 @@ def meddling(rig):
 
 
 def first(opened, txn, kind, wanted=lambda _: True):
-    entries = ((position, decode(data)) for position, data in opened.rows(txn, 0))
+    entries = opened.entries(txn, 0)
     return next((at, entry) for at, entry in entries if type(entry) is kind and wanted(entry))
 
 
@@ -133,7 +133,7 @@ def test_a_gap_in_the_events_is_named(traded):
     with meddling(traded) as (opened, txn):
         position, entry = first(opened, txn, SessionEntry)
         entry.event += 1
-        txn.put(pack(position), checksummed(position, encode(entry)), db=opened.journal)
+        txn.put(*journal_row(position, [entry]), db=opened.journal)
     assert damage().startswith("event 1 is missing")
 
 
@@ -141,7 +141,7 @@ def test_a_broken_chain_is_named(traded):
     with meddling(traded) as (opened, txn):
         position, entry = first(opened, txn, OrderEntry, lambda entry: entry.previous)
         entry.previous -= 1
-        txn.put(pack(position), checksummed(position, encode(entry)), db=opened.journal)
+        txn.put(*journal_row(position, [entry]), db=opened.journal)
     assert damage() == f"order 1: its chain is broken at entry {position}"
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from fixsafe.wire.framing import MESSAGE_BYTES_MAX, SKIPPED_BYTES_MAX, Framer
-from fixsafe.wire.message import Garbled, Message
+from fixsafe.wire.message import Garbled, Message, frame, split
 from tests.wire.samples import build, framed, random_fields
 
 GOOD = framed("35=0|34=7|")
@@ -142,3 +142,22 @@ def test_endless_junk_takes_bounded_memory(unit):
     tracemalloc.stop()
     assert 0 < reports < 30
     assert peak < 8 * MESSAGE_BYTES_MAX
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_message_reads_the_same_by_its_template(monkeypatch, encoding):
+    monkeypatch.setattr("fixsafe.wire.templates.LEARN_EVERY", 1)
+    chance, framer = random.Random(1), Framer(encoding=encoding)
+    texts = [b"", b"a=b", b"10=000", b"\xc3\xa9", b"\xc3", b"line\nbreak", b"plain"]
+    layouts = [(58, 55), (55, 58), (448, 448), (354, 355), (58, 55, 1)]
+    for _ in range(500):
+        fields = [b"%d=%b\x01" % (tag, chance.choice(texts)) for tag in chance.choice(layouts)]
+        raw = frame(b"FIX.4.4", b"35=8\x01" + b"".join(fields))
+        (found,), wanted = framer.feed(raw), split(raw, encoding=encoding)
+        assert (found.type, found.values, found.fields) == ("8", wanted.values, wanted.fields)
+    assert len(framer._templates.all) == 3
+
+
+def test_a_long_read_comes_whole_in_slices():
+    messages = [build((35, "8"), (34, seq), (58, "x" * (seq * 37 % 9000))) for seq in range(300)]
+    assert [one.raw for one in Framer().each_message(b"".join(messages))] == messages

@@ -25,16 +25,14 @@ class Replica:
     def shown(self, utc):
         """Within this block, the book is as the lookup sees it. Yields how far behind that is."""
         self.record(utc)
-        if self._balancer.random() < self.fresh_share:
-            yield 0.0
-            return
         while len(self._states) > 1 and self._states[1][0] <= utc - self.lag:
             self._states.popleft()
-        tables = vars(self._book)
+        is_fresh = self._balancer.random() < self.fresh_share
+        tables, (_, state) = vars(self._book), self._states[-1 if is_fresh else 0]
         present = dict(tables)
-        tables.update({name: copy(table) for name, table in self._states[0][1].items()})
+        tables.update({name: copy(table) for name, table in state.items()})
         try:
-            yield self.lag
+            yield 0.0 if is_fresh else self.lag
         finally:
             tables.update(present)
 

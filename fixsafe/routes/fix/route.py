@@ -63,7 +63,7 @@ class FixRoute(Route):
         if not (connection := self._connection):
             return
         redactor, numbers = self.plan.redactor, self.record.sequence.numbers
-        for message in connection.framer.feed(data):
+        for message in connection.framer.each_message(data):
             if self._connection is not connection:
                 break
             if isinstance(message, Garbled):

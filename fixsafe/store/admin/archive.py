@@ -20,7 +20,7 @@ from fixsafe.orders.views import moment
 from fixsafe.store import tables
 from fixsafe.store.files import create_private, explained, lock_archive, lock_data_dir, sync
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import MessagesEntry, TurnEntry, decode
+from fixsafe.store.records import MessagesEntry, TurnEntry, decode_entry
 from fixsafe.store.store import open_upgraded
 from fixsafe.store.tables import (
     FILED_TO,
@@ -148,7 +148,7 @@ def _take_out_step(opened: Tables, filed_to: int) -> bool:
         leaving = []
         latest: dict[str, tuple[int, bytes]] = {}  # each session's record is rebuilt from its turn
         for last, data in opened.rows(txn, after):
-            entry = decode(data)
+            entry = decode_entry(last, data, last)
             leaving.append(pack(last))
             if isinstance(entry, TurnEntry):
                 latest |= dict.fromkeys(entry.sessions, (last, data))

@@ -23,7 +23,6 @@ from fixsafe.store.records import (
     MessagesEntry,
     OrderEntry,
     TurnEntry,
-    decode,
 )
 from fixsafe.store.store import open_upgraded, replace_store
 from fixsafe.store.tables import (
@@ -131,8 +130,7 @@ def _checked_journal(stored: Tables, contents: Contents) -> Iterator[tuple[int, 
         if (filed_to := txn.get(FILED_TO)) is not None:
             verified(0, filed_to, "the archive's position")
         latest = [0]  # the position of each order's latest entry, by its number
-        for position, data in stored.rows(txn, 0):
-            entry = decode(data)
+        for position, entry in stored.entries(txn, 0):
             size = len(entry.data) if isinstance(entry, MessagesEntry) else 1
             if position - size > max(last, archived_to):
                 raise Damaged(f"journal entry {max(last, archived_to) + 1} is missing")
