@@ -58,7 +58,7 @@ def tables(sizes):
             Row("QuickFIX with its FileStore", "quickfix-one: median"),
             Row("QuickFIX, synced for each message", "quickfix-synced-one: median"),
         ],
-        f"With each sync delayed by {DELAY_US / 1000:g} ms; /healthz in microseconds": [
+        f"With each sync delayed by {DELAY_US / 1000:g} ms; times in microseconds": [
             *on_both_disks(f"Gateway.open, {deep}: orders/s", "slow", "rate"),
             *on_both_disks(f"HTTP batches, {deep}: orders/s", "slow-batches", "rate"),
             *on_both_disks("/healthz meanwhile: median", "slow-batches", "healthz median"),
@@ -66,6 +66,9 @@ def tables(sizes):
             *on_both_disks("HTTP, one in flight: orders/s", "slow-http", "rate"),
             *on_both_disks("/healthz meanwhile: median", "slow-http", "healthz median"),
             *on_both_disks("/healthz meanwhile: p99", "slow-http", "healthz p99"),
+            *on_both_disks(
+                f"A session beside one with {IN_FLIGHT}: round trip", "slow-neighbour", "median"
+            ),
         ],
         "Replaces of one order, by HTTP with wait=ack": [
             Row("The first: microseconds", "replaces: first"),

@@ -72,9 +72,13 @@ class Site:
         self.api_port, self.token = free_port(), secrets.token_hex()
         self.url = f"http://127.0.0.1:{self.api_port}"
         self.environment = os.environ | {"FIXSAFE_TOKEN": self.token}
-        shared = {"engine": engine, "port": venue_port, "settings": settings}
-        tables = "".join(_SESSION.format(name=name, **shared) for name in sessions)
-        self.config.write_text(f'api.listen = "127.0.0.1:{self.api_port}"\n{tables}')
+        self.config.write_text(f'api.listen = "127.0.0.1:{self.api_port}"\n')
+        for name in sessions:
+            self.add_session(name, venue_port, settings)
+
+    def add_session(self, name, port, settings=""):
+        with self.config.open("a") as file:
+            file.write(_SESSION.format(name=name, engine=self.engine, port=port, settings=settings))
 
     @contextmanager
     def daemon(self, command=None, until="/readyz"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tools import launch
 from tools.bench import floors, slow_disk
 from tools.bench.site import RESETS, fresh_site
 from tools.bench.workloads import BATCH
@@ -32,6 +33,12 @@ def peer(site, count, in_flight, mode):
 
 def in_process(site, count, in_flight, keys="counter", until="ack"):
     return site.measure("workloads", "in_process", site.config, count, in_flight, keys, until)
+
+
+def neighbours(site, count, in_flight):
+    with launch.acceptor() as (_, port):
+        site.add_session("other", port)
+        return site.measure("workloads", "neighbours", site.config, count, in_flight)
 
 
 def over_http(site, count, in_flight, workload, probed=False):
@@ -112,6 +119,7 @@ MEASUREMENTS = {
         s, over_http, s.many, s.slow_in_flight, "batches", True
     ),
     "slow-http": lambda s: on_both_disks(s, over_http, max(s.few // 5, 10), 1, "plain_http", True),
+    "slow-neighbour": lambda s: on_both_disks(s, neighbours, s.many, IN_FLIGHT),
     "disk": disk,
     "replaces": replaces,
     "start": start,

@@ -1,6 +1,7 @@
 """fixsafe with default settings. An order counts once it and its acknowledgement are on disk."""
 
 import asyncio
+import itertools
 import json
 import os
 import statistics
@@ -31,7 +32,7 @@ def require(key, status, until="ack"):
 
 async def await_ready(gateway):
     async with asyncio.timeout(PATIENCE):
-        while (await gateway.sessions())[0].state != "ready":
+        while any(session.state != "ready" for session in await gateway.sessions()):
             await asyncio.sleep(0.01)
 
 
@@ -49,6 +50,27 @@ async def in_process(config, keys, in_flight, until="ack"):
         await await_ready(gateway)
         began = time.perf_counter()
         await asyncio.gather(*(trade(gateway) for _ in range(in_flight)))
+        print_result(len(keys), time.perf_counter() - began, round_trips)
+
+
+async def neighbours(config, keys, in_flight):
+    """The round trips of one order at a time on the session `other`, beside a busy one."""
+    remaining, round_trips = iter(keys), []
+
+    async def trade(gateway, session, own):
+        for key in own:
+            began = time.perf_counter()
+            await gateway.place(key, session=session, **ORDER)
+            require(key, (await gateway.wait(key, until="ack")).status)
+            if session == "other":
+                round_trips.append(time.perf_counter() - began)
+
+    async with Gateway.open(config) as gateway:
+        await await_ready(gateway)
+        began = time.perf_counter()
+        busy = asyncio.gather(*(trade(gateway, "venue", remaining) for _ in range(in_flight)))
+        other_keys = itertools.takewhile(lambda _: not busy.done(), map(str, itertools.count()))
+        await trade(gateway, "other", other_keys)
         print_result(len(keys), time.perf_counter() - began, round_trips)
 
 
@@ -131,6 +153,8 @@ def main(workload, config_or_url, count, in_flight, kind="counter", until="ack")
     keys = make_keys(int(count), kind)
     if workload == "in_process":
         asyncio.run(in_process(config_or_url, keys, int(in_flight), until))
+    elif workload == "neighbours":
+        asyncio.run(neighbours(config_or_url, keys, int(in_flight)))
     else:
         over_http = {run.__name__: run for run in (batches, plain_http, python_client, replaces)}
         over_http[workload](config_or_url, keys, int(in_flight))
