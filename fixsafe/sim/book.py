@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import ROUND_UP, Decimal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,16 +11,15 @@ from fixsafe.sim.records import (
     ZERO,
     CxlRejReason,
     ExecReport,
+    Number,
     OrderCancelReject,
     OrderRequest,
     OrdRejReason,
     Reply,
-    Side,
     SimExecType,
     SimFill,
     SimOrder,
     State,
-    Terms,
 )
 from fixsafe.sim.rules import Rules
 
@@ -37,6 +37,8 @@ class ClientOrders:
 
     def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
         self.orders: dict[str, SimOrder] = {}  # by OrderID
+        self.refusals: list[SimOrder] = []
+        self.reference_price = rules.reference_price
         self._client = client
         self._rules = rules
         self._new_id = new_id
@@ -59,30 +61,27 @@ class ClientOrders:
         return self._amend(now, request)
 
     def fill(
-        self, now: float, order: SimOrder, qty: Decimal, price: Decimal | None
+        self, now: float, order: SimOrder, qty: Number | None = None, price: Number | None = None
     ) -> list[ExecReport]:
-        """Without a price, at the order's limit, or else at the reference price."""
+        """By default all that is open, at the order's limit or else the reference price."""
+        qty = order.leaves_qty if qty is None else Decimal(qty)
         if not 0 < qty <= order.leaves_qty:
             raise ValueError(f"cannot fill {qty} of an order with {order.leaves_qty} open")
         if price is None:
-            price = self._rules.reference_price if order.terms.price is None else order.terms.price
-        fill = SimFill(self._new_id("E"), qty, price)
+            price = self.reference_price if order.terms.price is None else order.terms.price
+        fill = SimFill(self._new_id("E"), qty, Decimal(price))
         order = self._save(now, replace(order, fills=(*order.fills, fill)))
         return [ExecReport(SimExecType.FILL, fill.exec_id, order, fill=fill)]
 
     def fill_part(self, now: float, order: SimOrder) -> list[ExecReport]:
         # Rounded to the order's own decimals, so that whole shares fill in whole shares.
         part = (order.terms.qty / self._rules.parts).quantize(order.terms.qty, ROUND_UP)
-        return self.fill(now, order, min(part, order.leaves_qty), None)
+        return self.fill(now, order, min(part, order.leaves_qty))
 
     def bust(self, now: float, order: SimOrder, fill: SimFill) -> list[Reply]:
         rest = tuple(other for other in order.fills if other != fill)
         order = self._save(now, replace(order, fills=rest))
-        return [
-            ExecReport(
-                SimExecType.BUST, self._new_id("E"), order, fill=fill, exec_ref_id=fill.exec_id
-            )
-        ]
+        return [self._report(SimExecType.BUST, order, fill=fill, exec_ref_id=fill.exec_id)]
 
     def correct(
         self, now: float, order: SimOrder, fill: SimFill, qty: Decimal, price: Decimal
@@ -92,25 +91,22 @@ class ClientOrders:
         new = SimFill(self._new_id("E"), qty, price)
         fills = tuple(new if other == fill else other for other in order.fills)
         order = self._save(now, replace(order, fills=fills))
-        return [
-            ExecReport(
-                SimExecType.CORRECTION, new.exec_id, order, fill=new, exec_ref_id=fill.exec_id
-            )
-        ]
+        event = SimExecType.CORRECTION
+        return [ExecReport(event, new.exec_id, order, fill=new, exec_ref_id=fill.exec_id)]
 
     def cancel(self, now: float, order: SimOrder, text: str) -> list[Reply]:
         """Cancel unasked."""
         if not order.is_open:
             raise ValueError(f"cannot cancel an order that is {order.state}")
         order = self._save(now, replace(order, state=State.CANCELED))
-        return [ExecReport(SimExecType.CANCELED, self._new_id("E"), order, text=text)]
+        return [self._report(SimExecType.CANCELED, order, text=text)]
 
     def done_for_day(self, now: float, order: SimOrder) -> list[Reply]:
         if not order.is_open:
             raise ValueError(f"cannot end the day of an order that is {order.state}")
         if order.terms.tif not in ("gtc", "gtd"):
             order = self._save(now, replace(order, state=State.DONE_FOR_DAY))
-        return [ExecReport(SimExecType.DONE_FOR_DAY, self._new_id("E"), order)]
+        return [self._report(SimExecType.DONE_FOR_DAY, order)]
 
     def is_taken(self, now: float, cl_ord_id: str) -> bool:
         used_at = self._used_at.get(cl_ord_id)
@@ -132,9 +128,7 @@ class ClientOrders:
             order = self.find(request.orig_cl_ord_id, request.order_id)
             return OrderCancelReject(request, order, CxlRejReason.DUPLICATE, text)
         reason = OrdRejReason.DUPLICATE
-        return ExecReport(
-            SimExecType.REJECTED, self._new_id("E"), first, request, reason=reason, text=text
-        )
+        return self._report(SimExecType.REJECTED, first, request, reason=reason, text=text)
 
     def _look_up(self, now: float, request: OrderRequest) -> SimOrder | None:
         order = self.find(request.cl_ord_id, request.order_id)
@@ -147,12 +141,10 @@ class ClientOrders:
         return None
 
     def _status(self, request: OrderRequest, order: SimOrder | None) -> ExecReport:
+        report = ExecReport(SimExecType.STATUS, STATUS_EXEC_ID, order, request)
         if order:
-            return ExecReport(SimExecType.STATUS, STATUS_EXEC_ID, order, request, text=order.reason)
-        unknown, text = OrdRejReason.UNKNOWN_ORDER, "Unknown order"
-        return ExecReport(
-            SimExecType.STATUS, STATUS_EXEC_ID, None, request, reason=unknown, text=text
-        )
+            return replace(report, text=order.reason)
+        return replace(report, reason=OrdRejReason.UNKNOWN_ORDER, text="Unknown order")
 
     def _place(self, now: float, request: OrderRequest, refusal: str | None) -> list[Reply]:
         terms = request.terms
@@ -168,13 +160,13 @@ class ClientOrders:
         if terms.qty <= 0:
             text = "The quantity must be above 0"
             return self._refuse(request, order, OrdRejReason.INCORRECT_QUANTITY, text)
-        if request.post_only and _crosses(terms, self._rules):
+        if request.post_only and terms.crosses(self.reference_price):
             return self._refuse(request, order, OrdRejReason.WOULD_CROSS, "Post only")
         order = self._save(now, replace(order, order_id=self._new_id("O")))
         self._order_ids[request.cl_ord_id] = order.order_id
         if self._rules.pending_reports:
-            replies.append(ExecReport(SimExecType.PENDING_NEW, self._new_id("E"), order, request))
-        replies.append(ExecReport(SimExecType.NEW, self._new_id("E"), order, request))
+            replies.append(self._report(SimExecType.PENDING_NEW, order, request))
+        replies.append(self._report(SimExecType.NEW, order, request))
         if self._rules.fills == "parts" and terms.tif != "fok":
             replies += self.fill_part(now, order)
         return replies + self._match(now, order.order_id)
@@ -185,11 +177,8 @@ class ClientOrders:
         order_id = self._new_id("O") if self._rules.rejects_have_order_id else NO_ORDER_ID
         order = replace(order, order_id=order_id, state=State.REFUSED, reason=text)
         self._refusals[request.cl_ord_id] = order
-        return [
-            ExecReport(
-                SimExecType.REJECTED, self._new_id("E"), order, request, reason=reason, text=text
-            )
-        ]
+        self.refusals.append(order)
+        return [self._report(SimExecType.REJECTED, order, request, reason=reason, text=text)]
 
     def _amend(self, now: float, request: OrderRequest) -> list[Reply]:
         order = self.find(request.orig_cl_ord_id, request.order_id)
@@ -210,9 +199,9 @@ class ClientOrders:
             amended = replace(amended, terms=replace(request.terms, qty=qty))
         replies: list[Reply] = []
         if self._rules.pending_reports:
-            replies.append(ExecReport(pending, self._new_id("E"), order, request))
+            replies.append(self._report(pending, order, request))
         self._order_ids[request.cl_ord_id] = order.order_id
-        replies.append(ExecReport(done, self._new_id("E"), self._save(now, amended), request))
+        replies.append(self._report(done, self._save(now, amended), request))
         return replies + self._match(now, order.order_id)
 
     def _match(self, now: float, order_id: str) -> list[Reply]:
@@ -220,11 +209,20 @@ class ClientOrders:
         order, fills = self.orders[order_id], self._rules.fills
         if not order.is_open:
             return []
-        if fills == "all" or (fills == "cross" and _crosses(order.terms, self._rules)):
-            return [*self.fill(now, order, order.leaves_qty, None)]
+        if fills == "all" or (fills == "cross" and order.terms.crosses(self.reference_price)):
+            return [*self.fill(now, order)]
         if order.terms.tif in ("ioc", "fok"):
             return self.cancel(now, order, "Could not be filled at once")
         return []
+
+    def _report(
+        self,
+        event: SimExecType,
+        order: SimOrder | None,
+        request: OrderRequest | None = None,
+        **details: Any,
+    ) -> ExecReport:
+        return ExecReport(event, self._new_id("E"), order, request, **details)
 
     def _save(self, now: float, order: SimOrder) -> SimOrder:
         """Store the order, with the totals and the state that its fills give it."""
@@ -241,17 +239,9 @@ class ClientOrders:
 def _objection(order: SimOrder, request: OrderRequest) -> str | None:
     if request.orig_cl_ord_id not in (None, order.cl_ord_id):
         return "OrigClOrdID is not the last accepted ClOrdID"
-    if request.symbol not in ("", order.terms.symbol) or request.side not in (
-        None,
-        order.terms.side,
-    ):
+    terms = order.terms
+    if request.symbol not in ("", terms.symbol) or request.side not in (None, terms.side):
         return "The symbol and side must be those of the order"
     if request.terms is not None and request.terms.qty <= 0:
         return "The quantity must be above 0"
     return None
-
-
-def _crosses(terms: Terms, rules: Rules) -> bool:
-    market, sign = rules.reference_price, 1 if terms.side is Side.BUY else -1
-    triggered = terms.stop_price is None or sign * (market - terms.stop_price) >= 0
-    return triggered and (terms.price is None or sign * (terms.price - market) >= 0)

@@ -29,8 +29,6 @@ from fixsafe.wire.message import Field, Message, encode, parse, render
 DICTIONARIES = {"FIX.4.2": "fix42", "FIX.4.4": "fix44", "FIXT.1.1": "fix50sp2"}
 _FIX50SP2 = "9"  # DefaultApplVerID
 
-Replies = Sequence[Reply | RawReply]
-
 
 class SimDialect:
     """One for each venue. Unless it is an `Instant`, `now` is a Unix time."""
@@ -115,9 +113,7 @@ class SimDialect:
         """Sees each message after the session has framed it."""
         return data
 
-    def on_disconnect(
-        self, now: float, link: ClientConnection, client: Counterparty
-    ) -> list[SimOrder]:
+    def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         """The orders that are canceled because this connection has ended."""
         return []
 
@@ -157,14 +153,12 @@ class SimDialect:
 
     def act(
         self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
-    ) -> Replies:
+    ) -> list[Reply]:
         return book.handle(now, request, refusal)
 
     # Replies.
 
-    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, RawReply):
-            return reply.msg_type, reply.fields
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
         return write_reply(reply, begin_string, now)
 
     def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:

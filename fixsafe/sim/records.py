@@ -14,6 +14,7 @@ _FIX_FLOAT = Context(prec=15)  # the significant digits that every FIX engine mu
 _NO_MESSAGE = Message(b"", {}, None)  # of a request that came by HTTP
 
 Fields = dict[int, str | None]  # a field without a value is left out
+Number = Decimal | int | str
 
 
 class Side(StrEnum):
@@ -40,6 +41,11 @@ class Terms(Struct, frozen=True):
     price: Decimal | None = None
     stop_price: Decimal | None = None
     account: str | None = None
+
+    def crosses(self, market: Decimal) -> bool:
+        sign = 1 if self.side is Side.BUY else -1
+        triggered = self.stop_price is None or sign * (market - self.stop_price) >= 0
+        return triggered and (self.price is None or sign * (self.price - market) >= 0)
 
 
 class SimFill(Struct, frozen=True):
@@ -75,11 +81,12 @@ class SimOrder(Struct, frozen=True):
         return self.terms.qty - self.filled_qty if self.is_open else ZERO
 
     @property
+    def filled_value(self) -> Decimal:
+        return sum((fill.qty * fill.price for fill in self.fills), ZERO)
+
+    @property
     def avg_price(self) -> Decimal:
-        if not self.fills:
-            return ZERO
-        value = sum(fill.qty * fill.price for fill in self.fills)
-        return _FIX_FLOAT.divide(value, self.filled_qty)
+        return _FIX_FLOAT.divide(self.filled_value, self.filled_qty) if self.fills else ZERO
 
 
 class OrderRequest(Struct, frozen=True):
@@ -91,10 +98,10 @@ class OrderRequest(Struct, frozen=True):
     side: Side | None
     arrived_at: float
     terms: Terms | None  # D and G
-    orig_cl_ord_id: str | None
-    order_id: str | None
-    status_req_id: str | None
-    poss_resend: bool
+    orig_cl_ord_id: str | None = None
+    order_id: str | None = None
+    status_req_id: str | None = None
+    poss_resend: bool = False
     message: Message = _NO_MESSAGE
     connection: int = 0
     post_only: bool = False
@@ -168,7 +175,7 @@ class RawReply(Struct, frozen=True):
     violation: bool = False  # a correct client would never have sent the request
 
 
-Reply = ExecReport | OrderCancelReject
+Reply = ExecReport | OrderCancelReject | RawReply
 
 
 # What the venue hands to whoever runs it.

@@ -9,6 +9,7 @@ from fixsafe.sim.records import (
     OrderCancelReject,
     OrderRequest,
     OrdRejReason,
+    RawReply,
     Reply,
     Side,
     SimExecType,
@@ -48,6 +49,8 @@ Outgoing = tuple[str, Fields]  # a message's type and body
 
 
 def write_reply(reply: Reply, begin_string: str, utc: float) -> Outgoing:
+    if isinstance(reply, RawReply):
+        return reply.msg_type, reply.fields
     if isinstance(reply, OrderCancelReject):
         return "9", cancel_reject(reply, begin_string)
     fields = execution_report(reply, utc)
@@ -62,9 +65,7 @@ def render_body(fields: Fields) -> str:
 
 def fill_fields(report: ExecReport, currency: str) -> Fields:
     """The trade's ID, and a fee of nothing as the group that crypto venues send."""
-    return (
-        {1003: report.exec_id, 136: "1", 137: "0", 138: currency, 139: "4"} if report.fill else {}
-    )
+    return {1003: report.exec_id, 136: "1", 137: "0", 138: currency, 139: "4"}
 
 
 def as_expired(report: ExecReport) -> Fields:

@@ -7,16 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from fixsafe.sim.book import ClientOrders
-from fixsafe.sim.records import (
-    ZERO,
-    OrderRequest,
-    OrdRejReason,
-    Reply,
-    Side,
-    SimOrder,
-    State,
-    Terms,
-)
+from fixsafe.sim.records import ZERO, ExecReport, OrderRequest, Side, SimOrder, State, Terms
 from fixsafe.sim.rules import Rules
 
 
@@ -41,8 +32,6 @@ class AccountOrders(ClientOrders):
 
     def __init__(self, client: str, rules: Rules, new_id: Callable[[str], str]) -> None:
         super().__init__(client, rules, new_id)
-        self.reference_price = rules.reference_price
-        self.refusals: list[SimOrder] = []
         self.trades: dict[str, SimTrade] = {}  # by ExecID, oldest first
         self.open_ids: dict[str, None] = {}  # a set that keeps its order
         self.listed_as: dict[str, str] = {}  # by OrderID, where that is not the latest ClOrdID
@@ -61,23 +50,18 @@ class AccountOrders(ClientOrders):
         """The ID under which the HTTP API shows and finds the order."""
         return self.listed_as.get(order.order_id, order.cl_ord_id)
 
-    def value(self, order: SimOrder) -> Decimal:
-        return sum((fill.qty * fill.price for fill in order.fills), ZERO)
-
     def take_changed(self) -> list[SimOrder]:
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
     def place(self, now: float, client_id: str, terms: Terms, refusal: str | None) -> SimOrder:
         """Whether the ID may be used is the caller's to judge. It can be empty."""
-        request = OrderRequest(
-            "D", client_id, terms.symbol, terms.side, now, terms, None, None, None, False
-        )
-        order = self._place(now, request, refusal)[-1].order
-        assert order is not None
+        request = OrderRequest("D", client_id, terms.symbol, terms.side, now, terms)
+        report = self._place(now, request, refusal)[-1]
+        assert isinstance(report, ExecReport) and report.order
         self._used_at[client_id] = now
         self._order_ids.pop("", None)
-        return order
+        return report.order
 
     def place_canceled(self, now: float, client_id: str, terms: Terms) -> SimOrder:
         """An order that is accepted and ends before it can trade."""
@@ -102,13 +86,6 @@ class AccountOrders(ClientOrders):
     def foreign_fill(self, now: float, side: Side, qty: Decimal, price: Decimal) -> None:
         name = self._new_id("E")
         self.trades[name] = SimTrade(now, self._new_id("O"), side, name, qty, price)
-
-    def _refuse(
-        self, request: OrderRequest, order: SimOrder, reason: OrdRejReason, text: str
-    ) -> list[Reply]:
-        replies = super()._refuse(request, order, reason, text)
-        self.refusals.append(self._refusals[request.cl_ord_id])
-        return replies
 
     def _save(self, now: float, order: SimOrder) -> SimOrder:
         order = self._changed[order.order_id] = super()._save(now, order)

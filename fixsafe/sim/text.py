@@ -33,7 +33,7 @@ def describe_fault(fault: FixFault, message: Message) -> str:
     return f"fault {fault.kind}: {_name(message.type)} {message.get(tags.CL_ORD_ID)} {what}"
 
 
-def describe_reply(reply: Reply | RawReply) -> str:
+def describe_reply(reply: Reply) -> str:
     if isinstance(reply, RawReply):
         words = reply.fields.get(tags.TEXT) or f"answered with 35={reply.msg_type}"
         return f"{_name(reply.request.msg_type)} {reply.request.cl_ord_id}: {words}"

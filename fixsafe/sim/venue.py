@@ -15,6 +15,7 @@ from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
     Booked,
     ExecReport,
+    Number,
     OrderRequest,
     OrdRejReason,
     RawReply,
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from fixsafe.sim.rest import RestVenue
 
 NEWS_INTERVAL = 10
-
-Number = Decimal | int | str
 
 
 class Venue(Acceptor):
@@ -73,11 +72,8 @@ class Venue(Acceptor):
             raise ValueError("only kraken-spot and binance-spot have an HTTP API, each its own")
         book = self._clients[self.rules.credentials["sender_comp_id"]].book
         assert isinstance(book, AccountOrders)
-        rest, own = (
-            RestVenue(venue, book=book, credentials=credentials, record=self._record),
-            self.rules,
-        )
-        rest.accept_fix_key(own.credentials["username"], own.credentials["password"])
+        rest = RestVenue(venue, book=book, credentials=credentials, record=self._record)
+        rest.accept_fix_key(self.rules.credentials["username"], self.rules.credentials["password"])
         return rest
 
     # The controls.
@@ -98,14 +94,10 @@ class Venue(Acceptor):
         if late:
             self._require(SimExecType.RESTATED)
         client, order = self._find(which)
-        qty = order.leaves_qty if qty is None else Decimal(qty)
-        price = None if price is None else Decimal(price)
         [report] = client.book.fill(now.utc, order, qty, price)
-        self._publish(
-            now,
-            client,
-            [replace(report, event=SimExecType.RESTATED, fill=None) if late else report],
-        )
+        if late:
+            report = replace(report, event=SimExecType.RESTATED, fill=None)
+        self._publish(now, client, [report])
 
     def bust(self, now: Instant, which: SimOrder | str, fill: int = -1) -> None:
         """`fill` is an index into the order's fills."""
@@ -249,7 +241,7 @@ class Venue(Acceptor):
         self._report(now, client, replies, answer)
 
     def _on_disconnect(self, now: Instant, link: ClientConnection, client: Counterparty) -> None:
-        for order in self._dialect.on_disconnect(now.utc, link, client):
+        for order in self._dialect.on_disconnect(now.utc, link):
             self._report(now, client, client.book.cancel(now.utc, order, "Canceled on disconnect"))
 
     def _schedule_fill(self, now: Instant, client: Counterparty, order_id: str) -> None:
@@ -272,7 +264,7 @@ class Venue(Acceptor):
         self,
         now: Instant,
         client: Counterparty,
-        replies: Sequence[Reply | RawReply],
+        replies: Sequence[Reply],
         answer: bool = True,
     ) -> None:
         for reply in replies:
@@ -288,15 +280,10 @@ class Venue(Acceptor):
                 for recipient in self._recipients(client, reply):
                     self._send(now, recipient, outgoing)
 
-    def _recipients(self, client: Counterparty, reply: Reply | RawReply) -> list[Counterparty]:
+    def _recipients(self, client: Counterparty, reply: Reply) -> list[Counterparty]:
         """Every session of an account gets its ExecutionReports, but for rejects."""
-        if (
-            self.rules.venue
-            and isinstance(reply, ExecReport)
-            and reply.event is not SimExecType.REJECTED
-        ):
-            return list(self._clients.values())
-        return [client]
+        is_shared = isinstance(reply, ExecReport) and reply.event is not SimExecType.REJECTED
+        return list(self._clients.values()) if self.rules.venue and is_shared else [client]
 
     def _keep_answer(self, now: Instant, client: Counterparty, answer: RawReply) -> None:
         request, text = answer.request, answer.fields.get(tags.TEXT)
@@ -309,11 +296,8 @@ class Venue(Acceptor):
 
     def _keep(self, report: ExecReport) -> None:
         order = report.order
-        if (
-            order is None
-            or report.event is SimExecType.STATUS
-            or report.reason is OrdRejReason.DUPLICATE
-        ):
+        is_news = report.event is not SimExecType.STATUS and report.reason != OrdRejReason.DUPLICATE
+        if order is None or not is_news:
             return
         if order.state is State.REFUSED:
             self.refusals.append(order)

@@ -15,10 +15,9 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.session import Session
 from fixsafe.sim.book import ClientOrders
-from fixsafe.sim.dialect import Replies, altered, session_reject
+from fixsafe.sim.dialect import altered, session_reject
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
-    ZERO,
     CxlRejReason,
     ExecReport,
     Fields,
@@ -30,7 +29,7 @@ from fixsafe.sim.records import (
     SimExecType,
     SimOrder,
 )
-from fixsafe.sim.reports import Outgoing, as_expired, execution_report, fill_fields
+from fixsafe.sim.reports import Outgoing, as_expired, execution_report, fill_fields, plain
 from fixsafe.sim.requests import (
     BAD_FORMAT,
     BAD_SIGNATURE,
@@ -51,9 +50,6 @@ from fixsafe.sim.requests import (
 )
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.venues.common import (
-    HEADER,
-    NO_PENDING_AMENDMENTS,
-    NO_REVISIONS,
     RealVenue,
     RollingCount,
     in_microseconds,
@@ -123,7 +119,7 @@ class BinanceSpot(RealVenue):
         "reports_after_timeout": (False, True),
         "unknown_order_code": (-1013, -2011),
     }
-    header = HEADER | {RECV_WINDOW}
+    header = RealVenue.header | {RECV_WINDOW}
     logon_form = MessageForm(
         (34, 52, 98, 108, 141, 95, 96, 553, 25035),
         {25036, 9406},
@@ -141,14 +137,12 @@ class BinanceSpot(RealVenue):
         "XLQ": MessageForm((6136,), set(), (), _WINDOW),
     }
     clock_margin = math.inf
-    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "6"
     has_rest = True
     keeps_undelivered = False
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
-        self.reports_after_time_out = self.reading["reports_after_timeout"]
         self._key = private_key(rules.credentials["password"]).public_key()
         self._blocked_until: dict[str, float] = {}
         self._logons, self._orders = RollingCount(30), RollingCount(10)
@@ -221,11 +215,9 @@ class BinanceSpot(RealVenue):
     def rewrite(self, data: bytes) -> bytes:
         return in_microseconds(data)
 
-    def on_disconnect(
-        self, now: float, link: ClientConnection, client: Counterparty
-    ) -> list[SimOrder]:
+    def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         if self.rules.rate_limits and not link.logged_out:
-            self._blocked_until[client.comp_id] = now + 2 * int(link.logon[tags.HEART_BT_INT])
+            self._blocked_until[link.logon[49]] = now + 2 * int(link.logon[tags.HEART_BT_INT])
         return []
 
     def maintenance_news(self, seconds: float, last: bool) -> str | None:
@@ -282,7 +274,7 @@ class BinanceSpot(RealVenue):
 
     def act(
         self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
-    ) -> Replies:
+    ) -> list[Reply]:
         match request.msg_type:
             case "F":
                 return self._cancel(now, request)
@@ -311,7 +303,7 @@ class BinanceSpot(RealVenue):
         named = request.orig_cl_ord_id in (None, order.cl_ord_id)
         return order if named and request.order_id in (None, order.order_id) else None
 
-    def _cancel(self, now: float, request: OrderRequest) -> Replies:
+    def _cancel(self, now: float, request: OrderRequest) -> list[Reply]:
         order = self._target(request)
         if order is None:
             return [_decline(request, self.reading["unknown_order_code"], "Unknown order sent.")]
@@ -319,7 +311,7 @@ class BinanceSpot(RealVenue):
             return [_decline(request, -2011, "Order was not canceled due to cancel restrictions.")]
         return self.book.handle(now, replace(request, orig_cl_ord_id=order.cl_ord_id))
 
-    def _reduce(self, now: float, request: OrderRequest) -> Reply | RawReply:
+    def _reduce(self, now: float, request: OrderRequest) -> Reply:
         order, qty = self._target(request), number(request.message.values, 38)
         if order is None:
             return _decline(request, self.reading["unknown_order_code"], "Unknown order sent.")
@@ -335,7 +327,9 @@ class BinanceSpot(RealVenue):
         order = self.book.amend(now, order, qty, order.terms.price)
         return ExecReport(SimExecType.REPLACED, self.new_id("E"), order, request)
 
-    def _cancel_then_place(self, now: float, request: OrderRequest, refusal: str | None) -> Replies:
+    def _cancel_then_place(
+        self, now: float, request: OrderRequest, refusal: str | None
+    ) -> list[Reply]:
         name = request.message.get(25034) or f"cancel{next(self.counter)}"
         cancel = replace(request, msg_type="F", cl_ord_id=name, side=None, terms=None)
         replies = self._cancel(now, cancel)
@@ -346,29 +340,26 @@ class BinanceSpot(RealVenue):
 
     # Replies.
 
-    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, OrderCancelReject):
-            duplicate = reply.reason is CxlRejReason.DUPLICATE
-            reply = _decline(reply.request, -2011, _DUPLICATE[1] if duplicate else reply.text)
-        elif (
-            isinstance(reply, ExecReport) and reply.event is SimExecType.REJECTED and reply.request
-        ):
-            text = _NO_FUNDS if reply.text == "Insufficient funds" else str(reply.text)
-            reply = _decline(reply.request, *_REFUSALS.get(reply.reason, (-2010, text)))
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
+        match reply:
+            case OrderCancelReject():
+                duplicate = reply.reason is CxlRejReason.DUPLICATE
+                reply = _decline(reply.request, -2011, _DUPLICATE[1] if duplicate else reply.text)
+            case ExecReport(event=SimExecType.REJECTED) if reply.request:
+                text = _NO_FUNDS if reply.text == "Insufficient funds" else str(reply.text)
+                reply = _decline(reply.request, *_REFUSALS.get(reply.reason, (-2010, text)))
         if isinstance(reply, RawReply):
             return reply.msg_type, reply.fields
         assert reply.order is not None
-        fields = execution_report(reply, now) | as_expired(reply) | {6: None, 58: None, 99: None}
-        cost = sum((fill.qty * fill.price for fill in reply.order.fills), ZERO)
-        fields |= {32: fields.get(32) or "0", 1102: None, 25017: str(cost), 60: f"{fields[60]}000"}
-        if reply.order.terms.stop_price is not None:
-            fields[1102] = str(reply.order.terms.stop_price)
+        order, fields = reply.order, execution_report(reply, now) | as_expired(reply)
+        fields |= {6: None, 58: None, 99: None, 32: fields.get(32) or "0", 60: f"{fields[60]}000"}
+        fields |= {1102: plain(order.terms.stop_price), 25017: plain(order.filled_value)}
         for tag in (14, 31, 32, 38, 44, 151, 1102, 25017):
             if value := fields.get(tag):
                 fields[tag] = f"{Decimal(value):.8f}"
         if fields[tags.EXEC_TYPE] == "C":
-            fields[25056] = "5" if reply.order.terms.tif == "ioc" else "6"
-        return "8", fields | {1057: "Y" if reply.fill else None} | fill_fields(reply, "USDT")
+            fields[25056] = "5" if order.terms.tif == "ioc" else "6"
+        return "8", fields | {1057: "Y", **fill_fields(reply, "USDT")} if reply.fill else fields
 
     def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
         if isinstance(rejection, ForcedLogout):

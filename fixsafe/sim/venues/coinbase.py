@@ -15,7 +15,7 @@ from fixsafe.instant import Instant
 from fixsafe.session import MessageStore, Session
 from fixsafe.session.outbox import SentMessage
 from fixsafe.sim.book import ClientOrders
-from fixsafe.sim.dialect import Replies, session_reject
+from fixsafe.sim.dialect import session_reject
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
     CxlRejReason,
@@ -47,9 +47,6 @@ from fixsafe.sim.requests import (
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.venues.common import (
     EXAMPLE_SECRET,
-    HEADER,
-    NO_PENDING_AMENDMENTS,
-    NO_REVISIONS,
     UUID4,
     RealVenue,
     RollingCount,
@@ -112,7 +109,7 @@ class CoinbaseExchange(RealVenue):
         "bad_logon": ("reject", "logout"),
     }
     begin_strings = ("FIXT.1.1",)
-    header = HEADER | {43, 122, 97}
+    header = RealVenue.header | {43, 122, 97}
     logon_form = MessageForm(
         (34, 52, 98, 108, 141, 553, 554, 95, 96, 1137),
         {8013, 8001, 9406},
@@ -127,7 +124,6 @@ class CoinbaseExchange(RealVenue):
         "q": MessageForm((11, 530, 60), set(), (), _VALUES | {530: "6"}),
     }
     clock_margin = 300
-    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS | {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "A"
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
@@ -208,9 +204,7 @@ class CoinbaseExchange(RealVenue):
             data = reframed(data, _ORIG_SENDING_TIME, b"")
         return in_microseconds(data)
 
-    def on_disconnect(
-        self, now: float, link: ClientConnection, client: Counterparty
-    ) -> list[SimOrder]:
+    def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         scope = link.logon.get(8013, "S" if self.reading["cancels_by_default"] else None)
         return self.open_orders() if scope == "Y" else self._own_orders(link.id) if scope else []
 
@@ -243,7 +237,7 @@ class CoinbaseExchange(RealVenue):
 
     def act(
         self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
-    ) -> Replies:
+    ) -> list[Reply]:
         match request.msg_type:
             case "H":
                 return [self._status(request)]
@@ -270,7 +264,7 @@ class CoinbaseExchange(RealVenue):
         reason = OrdRejReason.UNKNOWN_ORDER
         return ExecReport(SimExecType.STATUS, self.new_uuid(), None, request, reason=reason)
 
-    def _replace(self, now: float, request: OrderRequest) -> Replies:
+    def _replace(self, now: float, request: OrderRequest) -> list[Reply]:
         order = self.book.orders.get(request.order_id or "")
         if order is None or self._placed_on[order.order_id] != request.connection:
             return [OrderCancelReject(request, None, CxlRejReason.UNKNOWN_ORDER, "Unknown order")]
@@ -283,7 +277,7 @@ class CoinbaseExchange(RealVenue):
 
     # Replies.
 
-    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
         if isinstance(reply, RawReply):
             return reply.msg_type, reply.fields
         if isinstance(reply, OrderCancelReject):

@@ -29,28 +29,30 @@ from fixsafe.wire import tags
 from fixsafe.wire.message import TRAILER_BYTES, Message, frame
 from fixsafe.wire.timestamps import parse_utc
 
-HEADER = frozenset({8, 9, 35, 34, 49, 56, 52, 10})
 UUID4 = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
 TIMESTAMP = r"[0-9]{8}-[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{3})?"
 EXAMPLE_SECRET = "ZXhhbXBsZS1zZWNyZXQ="
-NO_REVISIONS = frozenset({SimExecType.BUST, SimExecType.CORRECTION, SimExecType.DONE_FOR_DAY})
-NO_PENDING_AMENDMENTS = frozenset({SimExecType.PENDING_CANCEL, SimExecType.PENDING_REPLACE})
 
+_HEADER = {8, 9, 35, 34, 49, 56, 52, 10}
+_REVISIONS = {SimExecType.BUST, SimExecType.CORRECTION, SimExecType.DONE_FOR_DAY}
+_PENDING = {SimExecType.PENDING_NEW, SimExecType.PENDING_CANCEL, SimExecType.PENDING_REPLACE}
 _SENDING_TIME = re.compile(rb"(\x0152=[^\x01]+)")
 
 
 class RealVenue(SimDialect):
     defaults: ClassVar[Rules]
     readings: ClassVar[Mapping[str, tuple[Any, ...]]]
-    header: ClassVar[Set[int]] = HEADER
+    header: ClassVar[Set[int]] = _HEADER
     logon_form: ClassVar[MessageForm]
     forms: Mapping[str, MessageForm]  # by MsgType; it serves no others
     post_only: ClassVar[str] = ""  # its value of ExecInst (18)
     begin_strings = ("FIX.4.4",)
+    lacks: ClassVar[Set[SimExecType]] = _REVISIONS | _PENDING | {SimExecType.RESTATED}
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
         self.reading = rules.readings
+        self.reports_after_time_out = self.reading.get("reports_after_timeout", False)
         self.book = AccountOrders(rules.credentials["sender_comp_id"], rules, self.new_id)
 
     @classmethod

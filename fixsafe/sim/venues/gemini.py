@@ -26,6 +26,7 @@ class Gemini(RealVenue):
         lookup="none",
     )
     readings: ClassVar = {"unique": ("never", "open")}
+    lacks = frozenset()
     logon_form = MessageForm((98, 108), values={108: "30", 9001: "[YN]"})
     forms: Mapping[str, MessageForm] = {
         "D": MessageForm((11, 38, 40, 54, 55)),
@@ -54,7 +55,5 @@ class Gemini(RealVenue):
             raise BusinessReject(0, "PossResend is not supported")
         return message.values
 
-    def on_disconnect(
-        self, now: float, link: ClientConnection, client: Counterparty
-    ) -> list[SimOrder]:
+    def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         return self.open_orders() if link.logon.get(9001) == "Y" else []

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.session import Session
 from fixsafe.sim.book import ClientOrders
-from fixsafe.sim.dialect import Replies
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
     CxlRejReason,
@@ -45,9 +44,6 @@ from fixsafe.sim.requests import (
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.venues.common import (
     EXAMPLE_SECRET,
-    HEADER,
-    NO_PENDING_AMENDMENTS,
-    NO_REVISIONS,
     TIMESTAMP,
     UUID4,
     RealVenue,
@@ -106,18 +102,17 @@ def _forms(more: set[int], values: dict[int, str]) -> dict[str, MessageForm]:
 
 
 class Kraken(RealVenue):
-    header = HEADER | {43, 122}
+    header = RealVenue.header | {43, 122}
     logon_form = MessageForm(
         (98, 108, 553, 554, 5025),
         {141, 8674, 5030, 109, 5051},
         values={98: "0", 141: "[YN]", 5025: "[0-9]{1,18}", 8674: "[01]"},
     )
-    lacks = NO_REVISIONS | NO_PENDING_AMENDMENTS
+    lacks = RealVenue.lacks - {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "P"
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
-        self.reports_after_time_out = self.reading["reports_after_timeout"]
         self._limits = KrakenRateLimits(self.reading.get("tier"))
         self._errors = RollingCount(1)
         self._nonce = 0
@@ -164,9 +159,7 @@ class Kraken(RealVenue):
         if self.rules.rate_limits and self._errors.count(now) > ERRORS_PER_SECOND_MAX:
             raise ForcedLogout(OTHER, "Too many errors", violation=False)
 
-    def on_disconnect(
-        self, now: float, link: ClientConnection, client: Counterparty
-    ) -> list[SimOrder]:
+    def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         spared = link.logged_out and not self.reading["cancel_on_logout"]
         return [] if spared or link.logon.get(8674) == "1" else self.open_orders()
 
@@ -248,7 +241,7 @@ class Kraken(RealVenue):
 
     def act(
         self, now: float, book: ClientOrders, request: OrderRequest, refusal: str | None
-    ) -> Replies:
+    ) -> list[Reply]:
         if request.msg_type == "q":
             symbol = request.symbol if request.message.get(530) == "1" else ""
             return self.cancel_all(now, self.open_orders(symbol))
@@ -272,14 +265,13 @@ class Kraken(RealVenue):
 
     # Replies.
 
-    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
-        if isinstance(reply, OrderCancelReject):
-            reply = self._refuse_amendment(reply)
-        elif (
-            isinstance(reply, ExecReport) and reply.event is SimExecType.REJECTED and reply.request
-        ):
-            reason, text = _REFUSALS.get(reply.reason, (0, f"EOrder:{reply.text}"))
-            reply = self._decline(reply.request, text.replace("EOrder:E", "E"), reason)
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
+        match reply:
+            case OrderCancelReject():
+                reply = self._refuse_amendment(reply)
+            case ExecReport(event=SimExecType.REJECTED) if reply.request:
+                reason, text = _REFUSALS.get(reply.reason, (0, f"EOrder:{reply.text}"))
+                reply = self._decline(reply.request, text.replace("EOrder:E", "E"), reason)
         if isinstance(reply, RawReply):
             self._errors.add(now)
             return reply.msg_type, reply.fields
@@ -370,6 +362,6 @@ class KrakenDerivatives(Kraken):
             raise SessionReject(OUT_OF_RANGE, "ExecInst must hold s on derivatives", 18)
         return super().standardise(message)
 
-    def write(self, reply: Reply | RawReply, begin_string: str, now: float) -> Outgoing:
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
         msg_type, fields = super().write(reply, begin_string, now)
         return msg_type, fields | {tags.AVG_PX: "0.0"} if tags.LAST_PX in fields else fields

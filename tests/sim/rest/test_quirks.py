@@ -148,12 +148,7 @@ def test_an_order_placed_over_fix_is_found_over_rest():
     t = trader("binance-spot", book=book)
     terms = records.Terms("BTCUSDT", records.Side.BUY, Decimal(2), "market", "gtc")
     now = t.now.utc
-    book.handle(
-        now,
-        records.OrderRequest(
-            "D", "by-fix", "BTCUSDT", terms.side, now, terms, None, None, None, False
-        ),
-    )
+    book.handle(now, records.OrderRequest("D", "by-fix", "BTCUSDT", terms.side, now, terms))
     assert (t.find("by-fix")["filled"], len(t.ex.fetch_my_trades(t.symbol))) == (2, 1)
 
 

@@ -179,7 +179,7 @@ class BinanceSpotApi(BinanceApi):
     def show(self, order: SimOrder) -> Json:
         return super().show(order) | {
             "orderListId": -1,
-            "cummulativeQuoteQty": self.book.value(order),
+            "cummulativeQuoteQty": order.filled_value,
         }
 
     def show_trade(self, trade: SimTrade) -> Json:
@@ -310,7 +310,7 @@ class BinanceUsdmApi(BinanceApi):
 
     def show(self, order: SimOrder) -> Json:
         return super().show(order) | {
-            "cumQuote": self.book.value(order),
+            "cumQuote": order.filled_value,
             "avgPrice": order.avg_price,
             "positionSide": "BOTH",
         }

@@ -164,7 +164,7 @@ class BybitApi(RestApi):
             "price": order.terms.price or ZERO,
             "avgPrice": order.avg_price if order.fills else "",
             "cumExecQty": order.filled_qty,
-            "cumExecValue": self.book.value(order),
+            "cumExecValue": order.filled_value,
             "leavesQty": order.leaves_qty,
             "orderStatus": self.status(order),
             "createdTime": str(millis(order.arrived_at)),

@@ -192,7 +192,7 @@ class CoinbaseApi(RestApi):
             "status": self.status(order),
             "created_time": iso(order.arrived_at),
             "filled_size": order.filled_qty,
-            "filled_value": self.book.value(order),
+            "filled_value": order.filled_value,
             "average_filled_price": order.avg_price,
             "total_fees": "0",
         }

@@ -167,7 +167,7 @@ class KrakenApi(RestApi):
             "descr": description,
             "vol": terms.qty,
             "vol_exec": order.filled_qty,
-            "cost": self.book.value(order),
+            "cost": order.filled_value,
             "fee": "0",
             "price": order.avg_price,
             "oflags": "fciq",
