@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+Kind = TypeVar("Kind")
 
 
 class FaultKind(StrEnum):
@@ -16,53 +16,49 @@ class FaultKind(StrEnum):
     UNKNOWN_OUTCOME = "unknown-outcome"  # answered with a time-out, whether acted on or not
 
 
-@dataclass(frozen=True)
-class FixFault:
-    kind: FaultKind
+@dataclass
+class ArmedFault(Generic[Kind]):
+    kind: Kind
+    on: str  # the kind of request that it counts
+    nth: int | None
+    every: int | None
     delay: float  # of a late request
     drop: bool  # whether a late request also drops the link
-    acted: bool  # whether a request with an unknown outcome is acted on
+    acted: bool = True  # whether a request with an unknown outcome is acted on
+    seen: int = 0  # requests, since it was armed or last struck
 
 
-@dataclass
-class _Waiting(Generic[T]):
-    fault: T
-    on: str
-    count: int
-    every: int | None
+FixFault = ArmedFault[FaultKind]
 
 
-class FaultSchedule(Generic[T]):
-    """Armed faults, each with the kind of request that it counts."""
-
+class FaultSchedule(Generic[Kind]):
     def __init__(self) -> None:
-        self._waiting: list[_Waiting[T]] = []
+        self._waiting: list[ArmedFault[Kind]] = []
 
-    def add(self, fault: T, on: str, nth: int | None, every: int | None) -> None:
-        if any(count is not None and count < 1 for count in (nth, every)):
+    def add(self, fault: ArmedFault[Kind]) -> None:
+        if any(count is not None and count < 1 for count in (fault.nth, fault.every)):
             raise ValueError("nth and every count from 1")
-        self._waiting.append(_Waiting(fault, on, nth or every or 1, every))
+        self._waiting.append(fault)
 
-    def empty(self) -> list[T]:
+    def clear(self) -> list[Kind]:
+        """Disarm them all, and say which were still waiting."""
         waiting, self._waiting = self._waiting, []
-        return [each.fault for each in waiting]
+        return [fault.kind for fault in waiting]
 
-    def draw(self, kind: str) -> T | None:
+    def draw(self, on: str) -> ArmedFault[Kind] | None:
         """Count a request. Of several faults that are due, the first armed strikes; others wait."""
-        watching = [each for each in self._waiting if each.on == kind]
-        for each in watching:
-            each.count -= 1
-        due = next((each for each in watching if each.count <= 0), None)
-        if due is None:
-            return None
-        if due.every is None:
+        watching = [fault for fault in self._waiting if fault.on == on]
+        for fault in watching:
+            fault.seen += 1
+        due = next((one for one in watching if one.seen >= (one.nth or one.every or 1)), None)
+        if due and due.every:
+            due.nth, due.seen = due.every, 0
+        elif due:
             self._waiting.remove(due)
-        else:
-            due.count = due.every
-        return due.fault
+        return due
 
 
-class FixFaults(FaultSchedule[FixFault]):
+class FixFaults(FaultSchedule[FaultKind]):
     """Those of a FIX venue. Requests of all clients count, resends included."""
 
     def arm(
@@ -82,8 +78,4 @@ class FixFaults(FaultSchedule[FixFault]):
         """
         if on not in ("D", "F", "G", "H"):
             raise ValueError(f"a fault strikes D, F, G or H, not {on!r}")
-        self.add(FixFault(FaultKind(kind), delay, drop, acted), on, nth, every)
-
-    def clear(self) -> list[FaultKind]:
-        """Disarm them all, and say which were still waiting."""
-        return [fault.kind for fault in self.empty()]
+        self.add(ArmedFault(FaultKind(kind), on, nth, every, delay, drop, acted))

@@ -33,17 +33,13 @@ class Counterparty:
 
 @dataclass
 class ClientConnection:
-    """One connection."""
-
     id: int
     logon_by: float  # monotonic time
     framer: Framer = field(default_factory=Framer)
     client: Counterparty | None = None
     session: Session | None = None
     is_silent: bool = False  # by a fault, or closed: nothing more is read or written
-    faults: dict[str, FixFault] = field(
-        default_factory=dict
-    )  # by MsgSeqNum (34), until the message is in sequence
+    faults: dict[str, FixFault] = field(default_factory=dict)  # by 34, until it is in sequence
     logon: Mapping[int, str] = field(default_factory=dict)  # once it has been accepted
     logged_out: bool = False
     late: int = 0  # how many of its requests are still on their way to the book

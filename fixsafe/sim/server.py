@@ -19,7 +19,7 @@ UNSENT_BYTES_MAX = 256 * 1024 * 1024  # a client that leaves more than this unre
 class Server:
     """`async with Server(venue) as server:` listens on `server.port`.
 
-    `observe` sees each batch of the venue's outputs before the bytes in it on_disconnect.
+    `observe` sees each batch of the venue's outputs before the bytes in it leave.
     """
 
     def __init__(

@@ -159,8 +159,7 @@ class RestApi(ABC):
     def place(self, now: float, client_id: str | None, terms: Terms, post_only: bool) -> SimOrder:
         self.check_id(now, client_id)
         lacks_funds, self.rejects_due = self.rejects_due > 0, max(0, self.rejects_due - 1)
-        sign, market = 1 if terms.side is Side.BUY else -1, self.book.reference_price
-        crosses = post_only and (terms.price is None or sign * (terms.price - market) >= 0)
+        crosses = post_only and terms.crosses(self.book.reference_price)
         if crosses and not lacks_funds and "would_cross" not in self.errors:
             return self.book.place_canceled(now, client_id or "", terms)
         text = "Insufficient funds" if lacks_funds else "Post only" if crosses else None
@@ -187,13 +186,11 @@ class RestApi(ABC):
         self, call: ApiCall, order_id: object = None, client_id: object = None
     ) -> list[SimOrder]:
         """Newest first. The venue's ID wins; with neither ID, all orders."""
-        book = self.book
+        book, known = self.book, self.book.orders
         if order_id:
-            orders = [book.orders[str(order_id)]] if str(order_id) in book.orders else []
+            orders = [known[str(order_id)]] if str(order_id) in known else []
         else:
-            orders = [
-                one for one in book.orders.values() if client_id in (None, book.client_id(one))
-            ]
+            orders = [one for one in known.values() if client_id in (None, book.client_id(one))]
         return [order for order in reversed(orders) if order.arrived_at <= call.horizon]
 
     def open_orders(self, call: ApiCall) -> list[Json]:

@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from fixsafe.instant import Instant
-from fixsafe.sim.faults import FaultSchedule
-from fixsafe.sim.records import Booked, Note, Output, Side, SimOrder
+from fixsafe.sim.faults import ArmedFault, FaultSchedule
+from fixsafe.sim.records import Booked, Note, Number, Output, Side, SimOrder
 from fixsafe.sim.rest.api import ApiCall, ApiError, Unique, as_json
 from fixsafe.sim.rest.dialects import DIALECTS
 from fixsafe.sim.rest.messages import (
@@ -26,8 +26,6 @@ from fixsafe.sim.rest.messages import (
 )
 from fixsafe.sim.rest_book import AccountOrders
 from fixsafe.sim.rules import Rules
-
-Number = Decimal | int | str
 
 _HTML = {"Content-Type": "text/html"}
 # With what reading a field that is missing, or of the wrong type, can raise.
@@ -71,7 +69,7 @@ class RestVenue:
         self.tags: list[str] = []  # each broker ID, referrer or builder fee that a request held
         self._record = record
         self._endpoints = self._dialect.endpoints()
-        self._armed: FaultSchedule[tuple[RestFault, float, bool]] = FaultSchedule()
+        self._armed: FaultSchedule[RestFault] = FaultSchedule()
         self._notes: list[Note] = []
 
     @property
@@ -95,7 +93,8 @@ class RestVenue:
     def handle(self, now: Instant, request: MockRequest) -> MockReply | LateRequest:
         args = _read_args(request)
         kind, handler = self._route(request, args)
-        fault, delay, drop = self._armed.draw(kind) or (None, 0, False)
+        armed = self._armed.draw(kind)
+        fault, delay, drop = (armed.kind, armed.delay, armed.drop) if armed else (None, 0, False)
         received = Received(*astuple(request), at=now.utc, kind=kind, args=args, fault=fault)
         if self._record:
             self.requests.append(received)
@@ -161,11 +160,11 @@ class RestVenue:
         kinds = ("lookup", "fills") if of_lookup else get_args(CallKind)
         if fault not in get_args(RestFault) or kind not in kinds:
             raise ValueError(f"there is no fault {fault} for a request of the kind {kind}")
-        self._armed.add((cast(RestFault, fault), delay, drop), kind, nth, every)
+        self._armed.add(ArmedFault(cast(RestFault, fault), kind, nth, every, delay, drop))
 
     def disarm(self) -> list[RestFault]:
         """Disarm all faults, and say which were still waiting."""
-        return [fault for fault, _, _ in self._armed.empty()]
+        return self._armed.clear()
 
     def accept_fix_key(self, key: str, secret: str) -> None:
         self._dialect.fix_keys[key] = secret
@@ -182,9 +181,7 @@ class RestVenue:
         price: Number | None = None,
     ) -> None:
         """By default all that is open, at the order's limit or else the reference price."""
-        order = self.order(which)
-        qty = order.leaves_qty if qty is None else Decimal(qty)
-        self.book.fill(now.utc, order, qty, None if price is None else Decimal(price))
+        self.book.fill(now.utc, self.order(which), qty, price)
 
     def cancel(self, now: Instant, which: SimOrder | str) -> None:
         self.book.cancel(now.utc, self.order(which), "Canceled by the venue")
