@@ -61,10 +61,8 @@ class Cases:
         await self._reject_and_repeat(filling.price or market, resting)
         await self._poss_resend(filling, resting)
         self._begin(5)
-        self._note(
-            "lookup of an unknown order",
-            await self.client.look_up(self.client.new_id(resting), resting),
-        )
+        never_sent = self.client.new_id(resting)
+        self._note("lookup of an unknown order", await self.client.look_up(never_sent, resting))
 
     async def _fill_and_repeat(self, params: OrderParams) -> Decimal | None:
         cl_ord_id = self._begin(0, params)

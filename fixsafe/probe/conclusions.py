@@ -19,10 +19,8 @@ def conclude(session: str, cases: Cases) -> Iterator[str]:
 
 def _lookup(cases: Cases) -> Iterator[str]:
     results = cases.results
-    of_open, of_filled = (
-        results.get("lookup of an open order"),
-        results.get("lookup of a filled order"),
-    )
+    of_open = results.get("lookup of an open order")
+    of_filled = results.get("lookup of a filled order")
     of_ended = {of_filled, results.get("lookup of a canceled order")}
     if of_open in ("cannot ask", "not found"):
         if cases.is_fix:

@@ -10,6 +10,8 @@ from fixsafe.sim.rules import Rules
 if TYPE_CHECKING:
     from fixsafe.sim.rest import RestServer
 
+Tables = dict[str, tuple[Mapping[str, object], Mapping[str, str]]]  # settings and secrets, by name
+
 # A session's setting for each of ccxt's credentials.
 _SETTINGS = {
     "apiKey": "username",
@@ -34,45 +36,30 @@ def fix_banner(rules: Rules, host: str, port: int, lookup: "RestServer | None") 
         "target_comp_id": rules.comp_id,
         "cancel_on_disconnect": False,
     }
-    table, exports = _table("sessions.sim", settings, secrets, "SIM")
+    tables: Tables = {"sim": (settings, secrets)}
     if lookup:
-        more = _table("sessions.sim.lookup", {"url": lookup.url}, _secrets(lookup), "SIM_LOOKUP")
-        table, exports = table + more[0], exports + more[1]
-    return [first, *_instructions(rules.symbol, table, exports)]
+        tables["sim.lookup"] = {"url": lookup.url}, _secrets(lookup)
+    return [first, *_instructions(rules.symbol, tables)]
 
 
 def rest_banner(server: "RestServer") -> list[str]:
     venue = server.venue
     settings = {"profile": f"{venue.name}-rest", "url": server.url}
-    return [
-        f"Simulated venue {venue.name} listening on {server.url}",
-        *_instructions(venue.symbol, *_table("sessions.sim", settings, _secrets(server), "SIM")),
-    ]
+    first = f"Simulated venue {venue.name} listening on {server.url}"
+    return [first, *_instructions(venue.symbol, {"sim": (settings, _secrets(server))})]
 
 
 def _secrets(server: "RestServer") -> dict[str, str]:
     return {_SETTINGS[key]: value for key, value in server.venue.credentials.items()}
 
 
-def _table(
-    name: str, settings: Mapping[str, object], secrets: Mapping[str, str], prefix: str
-) -> tuple[list[str], list[str]]:
-    """A TOML table, and the commands that put its secrets in the environment."""
-    names = {key: f"{prefix}_{key.upper()}" for key in secrets}
-    settings = {**settings, **{key: f"env:{names[key]}" for key in secrets}}
-    lines = [f"  {key} = {json.dumps(value)}" for key, value in settings.items()]
-    exports = [f"  export {names[key]}={shlex.quote(value)}" for key, value in secrets.items()]
-    return [f"  [{name}]", *lines, ""], exports
-
-
-def _instructions(symbol: str, table: list[str], exports: list[str]) -> list[str]:
-    return [
-        f"To trade {symbol} on it, put this in fixsafe.toml:",
-        "",
-        *table,
-        "Then run:",
-        "",
-        *exports,
-        "  fixsafe run fixsafe.toml",
-        "",
-    ]
+def _instructions(symbol: str, tables: Tables) -> list[str]:
+    """The TOML, and the commands that put its secrets in the environment."""
+    toml, exports = [f"To trade {symbol} on it, put this in fixsafe.toml:", ""], []
+    for table, (settings, secrets) in tables.items():
+        names = {key: f"{table}_{key}".replace(".", "_").upper() for key in secrets}
+        settings = {**settings, **{key: f"env:{names[key]}" for key in secrets}}
+        lines = [f"  {key} = {json.dumps(value)}" for key, value in settings.items()]
+        toml += [f"  [sessions.{table}]", *lines, ""]
+        exports += [f"  export {names[key]}={shlex.quote(secrets[key])}" for key in secrets]
+    return [*toml, "Then run:", "", *exports, "  fixsafe run fixsafe.toml", ""]

@@ -76,6 +76,7 @@ class RestApi(ABC):
     id_fields: ClassVar[tuple[str, str]]  # the arguments with the venue's ID and the client's
     unique: Unique = "open"
     id_memory = 60.0
+    unfilled_kept = math.inf  # seconds for which `look_up` finds an order that ended with no fill
     errors: ClassVar[Mapping[Cause, Error]]
     statuses: ClassVar[tuple[str, str, str, str]]  # open, partly filled, filled, canceled
     tag: ClassVar[str]  # finds a broker, a referrer or a fee in the headers' and arguments' repr
@@ -192,6 +193,12 @@ class RestApi(ABC):
         else:
             orders = [one for one in known.values() if client_id in (None, book.client_id(one))]
         return [order for order in reversed(orders) if order.arrived_at <= call.horizon]
+
+    def look_up(self, call: ApiCall) -> Json:
+        order = self.one(call)
+        if call.forgets(order, self.unfilled_kept):
+            raise ApiError("not_found")
+        return self.show(order)
 
     def open_orders(self, call: ApiCall) -> list[Json]:
         return [self.show(order) for order in self.search(call) if order.is_open]

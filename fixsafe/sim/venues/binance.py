@@ -200,10 +200,8 @@ class BinanceSpot(RealVenue):
     def check_message(self, now: float, client: Counterparty, message: Message) -> None:
         if self.rules.rate_limits and self._messages[client.comp_id].add(now) > MESSAGES_MAX:
             raise ForcedLogout(OTHER, "Too many messages.", code=-1181, violation=False)
-        if message.get(tags.MSG_SEQ_NUM) != str(client.numbers.next_in):
-            text = (
-                f"MsgSeqNum(34) contains an unexpected value. Expected: {client.numbers.next_in}."
-            )
+        if message.get(tags.MSG_SEQ_NUM) != (expected := str(client.numbers.next_in)):
+            text = f"MsgSeqNum(34) contains an unexpected value. Expected: {expected}."
             raise ForcedLogout(OTHER, text, code=-1179)
         if message.get(tags.SENDER_COMP_ID) != client.comp_id:
             raise ForcedLogout(OTHER, "SenderCompId(49) contains an incorrect value.", code=-1178)
@@ -229,9 +227,8 @@ class BinanceSpot(RealVenue):
 
     def standardise(self, message: Message) -> Mapping[int, str]:
         values = dict(message.values)
-        if 55 in values and (
-            values[55] == "REJECT" or not re.fullmatch(self.rules.symbols, values[55])
-        ):
+        symbol = values.get(55)
+        if symbol and (symbol == "REJECT" or not re.fullmatch(self.rules.symbols, symbol)):
             raise SessionReject(OUT_OF_RANGE, "Invalid symbol.", 55, code=-1121, violation=False)
         for tag in values.keys() & {38, 44, 152, 1102}:
             if not re.fullmatch(r"[0-9]{1,20}(\.[0-9]{1,8})?", values[tag]):
@@ -295,9 +292,8 @@ class BinanceSpot(RealVenue):
 
     def _target(self, request: OrderRequest) -> SimOrder | None:
         """An open order, by its present client ID. Given both IDs, it must have both."""
-        order = self.book.orders.get(request.order_id or "") or self.book.find(
-            request.orig_cl_ord_id
-        )
+        by_order_id = self.book.orders.get(request.order_id or "")
+        order = by_order_id or self.book.find(request.orig_cl_ord_id)
         if order is None or not order.is_open or order.terms.symbol != request.symbol:
             return None
         named = request.orig_cl_ord_id in (None, order.cl_ord_id)
@@ -398,11 +394,8 @@ def _decline(request: OrderRequest, code: int, text: str) -> RawReply:
         case "q":
             msg_type, echoed, more = "r", [530], {531: "0", 532: "99"}
         case _:
-            return RawReply(
-                request, "3", _reject(request.message, Rejection(OTHER, text, code=code))
-            )
+            rejection = Rejection(OTHER, text, code=code)
+            return RawReply(request, "3", _reject(request.message, rejection))
     fields: Fields = {11: request.cl_ord_id, 55: request.symbol}
-    fields |= {tag: request.message.get(tag) for tag in echoed}
-    return RawReply(
-        request, msg_type, fields | more | {ERROR_CODE: str(code), 58: text}, refuses=True
-    )
+    fields |= {tag: request.message.get(tag) for tag in echoed} | more
+    return RawReply(request, msg_type, fields | {ERROR_CODE: str(code), 58: text}, refuses=True)

@@ -255,10 +255,8 @@ class CoinbaseExchange(RealVenue):
         return replies
 
     def _status(self, request: OrderRequest) -> ExecReport:
-        order, sees = (
-            self.book.find(request.cl_ord_id, request.order_id),
-            self.reading["status_sees"],
-        )
+        order = self.book.find(request.cl_ord_id, request.order_id)
+        sees = self.reading["status_sees"]
         if order and (order.is_open or sees == "all" or (sees == "filled" and order.fills)):
             return ExecReport(SimExecType.STATUS, self.new_uuid(), order, request)
         reason = OrdRejReason.UNKNOWN_ORDER

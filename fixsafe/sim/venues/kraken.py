@@ -228,9 +228,8 @@ class Kraken(RealVenue):
         deadline = request.expires_at
         if deadline == math.inf or DEADLINE_MIN <= deadline - now <= DEADLINE_MAX:
             return None
-        wrong = (
-            not DEADLINE_MIN <= round(deadline - sent_at(request.message.values), 3) <= DEADLINE_MAX
-        )
+        asked = round(deadline - sent_at(request.message.values), 3)
+        wrong = not DEADLINE_MIN <= asked <= DEADLINE_MAX
         return self._decline(request, "EGeneral:Invalid arguments:deadline", violation=wrong)
 
     def _target(self, request: OrderRequest) -> SimOrder | None:

@@ -48,11 +48,8 @@ class KrakenRateLimits:
         if level > self._tier.ceiling:
             return "EOrder:Rate limit exceeded"
         self._counters[pair] = level, now
-        if (
-            self._spot
-            and request.msg_type == "D"
-            and len(open_orders(pair)) >= self._tier.open_orders
-        ):
+        is_new_on_spot = self._spot and request.msg_type == "D"
+        if is_new_on_spot and len(open_orders(pair)) >= self._tier.open_orders:
             return "EOrder:Orders limit exceeded"
         return None
 

@@ -112,10 +112,8 @@ class BinanceApi(RestApi):
         args, limit = call.args, min(int(call.args.get("limit", 500)), 1000)
         trades = self.trades(call, *call.span("startTime", "endTime"))[::-1]
         trades = [trade for trade in trades if int(trade.id) >= int(args.get("fromId", 0))]
-        from_start = "startTime" in args or "fromId" in args
-        return [
-            self.show_trade(trade) for trade in (trades[:limit] if from_start else trades[-limit:])
-        ]
+        page = trades[:limit] if "startTime" in args or "fromId" in args else trades[-limit:]
+        return [self.show_trade(trade) for trade in page]
 
     def show_trade(self, trade: SimTrade) -> Json:
         return {

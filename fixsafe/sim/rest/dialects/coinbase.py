@@ -1,4 +1,4 @@
-"""Coinbase Advanced SimTrade, where a repeated ID returns its order and no lookup takes one."""
+"""Coinbase Advanced Trade, where a repeated ID returns its order and no lookup takes one."""
 
 from typing import ClassVar
 
@@ -56,10 +56,8 @@ class CoinbaseApi(RestApi):
             request.headers.get(f"cb-access-{name}", "") for name in ("key", "timestamp", "sign")
         )
         path = request.path if request.path.startswith(_API) else request.target
-        return (
-            key == self.credentials["apiKey"]
-            and signature == self.sign(stamp + request.method + path + request.body).hex()
-        )
+        expected = self.sign(stamp + request.method + path + request.body).hex()
+        return (key, signature) == (self.credentials["apiKey"], expected)
 
     def error_body(self, code: int | str, text: str, request: Received) -> object:
         error = {"error": code, "message": text}
@@ -102,9 +100,8 @@ class CoinbaseApi(RestApi):
         results = []
         for order_id in call.args["order_ids"]:
             order = self.book.orders.get(order_id)
-            if order and order.is_open:
+            if done := bool(order and order.is_open):
                 self.cancel(call, order)
-            done = bool(order and order.is_open)
             reason = "UNKNOWN_CANCEL_FAILURE_REASON" if done else "UNKNOWN_CANCEL_ORDER"
             results.append({"success": done, "failure_reason": reason, "order_id": order_id})
         return {"results": results}

@@ -98,9 +98,8 @@ class HyperliquidApi(RestApi):
     def error_body(self, code: int | str, text: str, request: Received) -> object:
         if code == _OF_ONE_ORDER:
             return _ok("cancel" if request.kind == "cancel" else "order", {"error": text})
-        return {"err": {"status": "err", "response": text}, "error": {"error": text}}.get(
-            str(code), text
-        )
+        bodies: Json = {"err": {"status": "err", "response": text}, "error": {"error": text}}
+        return bodies.get(str(code), text)
 
     def _create(self, call: ApiCall) -> Json:
         (fields,) = call.args["action"]["orders"]
@@ -108,21 +107,19 @@ class HyperliquidApi(RestApi):
 
     def _terms(self, fields: Json) -> Terms:
         market, side = self.market if fields["a"] == 0 else "", "buy" if fields["b"] else "sell"
-        return self.terms(
-            market, side, fields["s"], fields["p"], _TIFS[fields["t"]["limit"]["tif"]]
-        )
+        tif = _TIFS[fields["t"]["limit"]["tif"]]
+        return self.terms(market, side, fields["s"], fields["p"], tif)
 
     def _place(self, now: float, fields: Json, post_only: bool) -> Json:
         order = self.place(now, fields.get("c"), self._terms(fields), post_only)
-        ids: Json = {"oid": int(order.order_id)} | (
-            {"cloid": order.cl_ord_id} if order.cl_ord_id else {}
-        )
+        status: Json = {"oid": int(order.order_id)}
+        if order.cl_ord_id:
+            status["cloid"] = order.cl_ord_id
         if order.is_open:
-            return _ok("order", {"resting": ids})
+            return _ok("order", {"resting": status})
         if order.fills:
-            return _ok(
-                "order", {"filled": ids | {"totalSz": order.filled_qty, "avgPx": order.avg_price}}
-            )
+            status |= {"totalSz": order.filled_qty, "avgPx": order.avg_price}
+            return _ok("order", {"filled": status})
         text = "Order could not immediately match against any resting orders. asset=0"
         raise ApiError((200, _OF_ONE_ORDER, text))
 
@@ -167,11 +164,9 @@ class HyperliquidApi(RestApi):
         return [self.show(order)["order"] for order in self._history(call) if order.is_open]
 
     def _fills(self, call: ApiCall) -> list[Json]:
-        trades = (
-            self.trades(call, *call.span("startTime", "endTime"))
-            if self._is_ours(call.args["user"])
-            else []
-        )
+        if not self._is_ours(call.args["user"]):
+            return []
+        trades = self.trades(call, *call.span("startTime", "endTime"))
         trades = trades[::-1] if "startTime" in call.args else trades
         return [
             {
@@ -190,10 +185,8 @@ class HyperliquidApi(RestApi):
         ]
 
     def _state(self, call: ApiCall) -> Json:
-        size, price = (
-            self.book.position if self._is_ours(call.args["user"]) else ZERO,
-            self.book.reference_price,
-        )
+        is_ours, price = self._is_ours(call.args["user"]), self.book.reference_price
+        size, cash = (self.book.position, self.cash) if is_ours else (ZERO, ZERO)
         position = {
             "coin": self.market,
             "szi": size,
@@ -205,10 +198,7 @@ class HyperliquidApi(RestApi):
         }
         return {
             "assetPositions": [{"type": "oneWay", "position": position}] if size else [],
-            "marginSummary": {
-                "accountValue": self.cash if self._is_ours(call.args["user"]) else ZERO,
-                "totalMarginUsed": position["marginUsed"],
-            },
+            "marginSummary": {"accountValue": cash, "totalMarginUsed": position["marginUsed"]},
             "time": millis(call.now),
         }
 

@@ -92,11 +92,8 @@ class KrakenApi(RestApi):
             raise ApiError
         price = args["price"] if args["ordertype"] == "limit" else None
         qty = self.qty_for(args["volume"]) if "viqc" in flags else args["volume"]
-        market, tif = (
-            args["pair"].replace(_PAIR, self.market),
-            args.get("timeinforce", "gtc").lower(),
-        )
-        terms = self.terms(market, args["type"], qty, price, tif)
+        market = args["pair"].replace(_PAIR, self.market)
+        terms = self.terms(market, args["type"], qty, price, args.get("timeinforce", "gtc").lower())
         order = self.place(call.now, args.get("cl_ord_id"), terms, "post" in flags)
         return _ok({"txid": [order.order_id], "descr": {"order": _describe(terms)}})
 
@@ -123,9 +120,8 @@ class KrakenApi(RestApi):
         return _ok({"closed": self._by_id(page), "count": len(orders)})
 
     def _query(self, call: ApiCall) -> Json:
-        return _ok(
-            self._by_id([self.one(call, (txid, None)) for txid in call.args["txid"].split(",")])
-        )
+        orders = [self.one(call, (txid, None)) for txid in call.args["txid"].split(",")]
+        return _ok(self._by_id(orders))
 
     def _fills(self, call: ApiCall) -> Json:
         trades = self.trades(call, *call.span("start", "end"))

@@ -19,6 +19,7 @@ class OkxApi(RestApi):
     id_fields = ("ordId", "clOrdId")
     statuses = ("live", "partially_filled", "filled", "canceled")
     tag = "'tag': '([^']+)"
+    unfilled_kept = 2 * 3600  # stated for the history only
     errors: ClassVar = {
         "bad_key": (401, "50111", "Invalid OK-ACCESS-KEY"),
         "bad_request": (400, "51000", "Parameter error"),
@@ -50,7 +51,7 @@ class OkxApi(RestApi):
                 lambda call: _accepted(self.cancel(call)),
             ),
             "POST /api/v5/trade/amend-order": ("amend", self._amend),
-            "GET /api/v5/trade/order": ("lookup", self._look_up),
+            "GET /api/v5/trade/order": ("lookup", lambda call: _ok([self.look_up(call)])),
             "GET /api/v5/trade/orders-pending": (
                 "lookup",
                 lambda call: _page(call, self.open_orders(call), "ordId"),
@@ -65,9 +66,8 @@ class OkxApi(RestApi):
             request.headers.get(f"ok-access-{name}", "")
             for name in ("key", "passphrase", "timestamp", "sign")
         )
-        expected = base64.b64encode(
-            self.sign(stamp + request.method + request.target + request.body)
-        )
+        signed = stamp + request.method + request.target + request.body
+        expected = base64.b64encode(self.sign(signed))
         own = self.credentials
         return (key, passphrase, signature) == (own["apiKey"], own["password"], expected.decode())
 
@@ -77,13 +77,9 @@ class OkxApi(RestApi):
         return call.request.kind in ("create", "amend") and millis(call.now) > expiry
 
     def error_body(self, code: int | str, text: str, request: Received) -> object:
-        of_order = request.method == "POST" and str(code).startswith("51")
-        if of_order:
-            return {
-                "code": "1",
-                "msg": "All operations failed",
-                "data": [{"ordId": "", "sCode": code, "sMsg": text}],
-            }
+        if request.method == "POST" and str(code).startswith("51"):  # of one order
+            failure = {"ordId": "", "sCode": code, "sMsg": text}
+            return {"code": "1", "msg": "All operations failed", "data": [failure]}
         return {"code": code, "msg": text, "data": []}
 
     def _instruments(self, call: ApiCall) -> Json:
@@ -113,12 +109,6 @@ class OkxApi(RestApi):
         if not any(order.is_open for order in self.search(call, *self.named(call))[:1]):
             raise ApiError((200, "51503", "The order has been filled, canceled or does not exist."))
         return _accepted(self.amend(call, "newSz", "newPx"))
-
-    def _look_up(self, call: ApiCall) -> Json:
-        order = self.one(call)
-        if call.forgets(order, 2 * 3600):  # stated for the history only
-            raise ApiError("not_found")
-        return _ok([self.show(order)])
 
     def _fills(self, call: ApiCall) -> Json:
         rows = [
