@@ -43,13 +43,9 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield from recovery.suspect(order, why, now)
         case p.GapFilled():
             yield from recovery.on_gap_fill(order, now)
-        case p.Ready() if order.is_accepted and not order.is_finished:
-            if venue.facts.cancels_on_disconnect:
-                yield from recovery.suspect(order, because(Code.CANCEL_ON_DISCONNECT), now, False)
-            if type(order.state) is Working and venue.answers_about(order):
-                yield from lookups.plan(order, now.monotonic)
-        case p.Ready() if order.ask_at and venue.facts.poll:
-            yield from lookups.plan(order, now.monotonic)  # its fills may be listed by now
+        case p.Ready():
+            yield from _revise_doubts(order, news, venue, now)
+            yield from _on_ready(order, venue, now)
         case p.Disconnected(why):
             yield from _on_disconnect(order, why, now)
         case p.CannotAsk(evidence) if order.check:
@@ -127,20 +123,27 @@ def on_control_report(control: OrderRecord, report: ExecutionReport, now: Instan
         yield from lookups.plan(control, now.monotonic)
 
 
+def _on_ready(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
+    if order.is_accepted and not order.is_finished:
+        if venue.facts.cancels_on_disconnect:
+            yield from recovery.suspect(order, because(Code.CANCEL_ON_DISCONNECT), now, False)
+        if type(order.state) is Working and venue.answers_about(order):
+            yield from lookups.plan(order, now.monotonic)
+    elif order.ask_at and venue.facts.poll:
+        yield from lookups.plan(order, now.monotonic)  # its fills may be listed by now
+
+
 def _on_disconnect(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    """The venue may go on reading the old connection until it accepts a new Logon."""
     if order.check or (type(order.cancel) is CancelStands and order.cancel.times_sent):
         yield e.ConnectionLost()
     for request in order.open:
-        yield from recovery.doubt(request, why, now)
-        for index, attempt in enumerate(request.attempts):
-            if type(state := attempt.state) is InDoubt and state.flushed_at is None:
-                flushed = replace(state, flushed_at=now.monotonic)
-                yield e.AttemptChanged(QUIET, request.index, index, flushed)
+        yield from recovery.doubt(request, why, now, is_flushed=False)
 
 
 def _revise_doubts(
     order: OrderRecord,
-    news: p.SequenceProof | p.ProofWithdrawn | p.RoundTrip,
+    news: p.SequenceProof | p.ProofWithdrawn | p.RoundTrip | p.Ready,
     venue: VenueState,
     now: Instant,
 ) -> Events:
@@ -157,6 +160,8 @@ def _revise_doubts(
                     level, revised = QUIET, replace(state, proof=None)
                     yield e.Noted(RECOVERY, because(Code.PROOF_VOID))
                 case p.RoundTrip() if state.flushed_at is None and seq < news.seq:
+                    level, revised = QUIET, replace(state, flushed_at=now.monotonic)
+                case p.Ready() if state.flushed_at is None:
                     level, revised = QUIET, replace(state, flushed_at=now.monotonic)
             if revised != state:
                 yield e.AttemptChanged(level, request.index, index, revised)

@@ -70,6 +70,7 @@ class StatusRequest(Struct, eq=False):
     order: int = 0  # the number of the order that asks
     number: int = 0  # among its questions
     control: int = 0  # the number of the order that is asked about, if it is another
+    control_order_id: str | None = None  # which its answer should show; it is never sent
     own_id: str | None = None  # for a question that goes by `order_id` alone
     since: float | None = None  # UTC; when an order that may not exist was first sent
     may_predate: bool = False  # the venue may have had it before that, from an earlier store

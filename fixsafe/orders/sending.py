@@ -132,6 +132,7 @@ def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p
         order.number,
         order.questions,
         control=control.number,
+        control_order_id=control.order_id,
         since=control.created_at,
         may_predate=True,
     )

@@ -48,6 +48,32 @@ class TestWhatCountsAsNotFound:
         assert self.lose_an_order(rig, reply) == 1
         assert rig.status() == "in_doubt"
 
+    def test_a_control_that_was_renamed_unseen_is_known_by_its_order_id(self, rig):
+        def reply(asked):
+            if asked.get(11) == control:
+                rig.says(f"35=8|150=I|17=0|11=DESK-2|41=DESK-1|37={order_id}|39=2|14=100|151=0")
+            else:
+                rig.not_found(asked)
+
+        rig.fill_a_control()
+        control, rig.control = rig.control, None
+        (order_id,) = (order.order_id for order in rig.store.reader.find(control))
+        rig.place()
+        rig.reconnect()
+        rig.serve(25, reply)
+        assert "control_found" in rig.codes() and rig.sent("D")[-1].get(97) == "Y"
+
+    def test_a_person_is_asked_only_settle_after_the_next_logon(self, rig):
+        """Until then the venue may have been reading the old connection."""
+        rig.place()
+        rig.restart()
+        rig.wait(60)
+        rig.connect()
+        rig.serve(9.9, lambda asked: rig.answer(asked, "39=8|103=99|37=NONE|58=Request failed"))
+        assert "resolve" not in rig.order().reason
+        rig.wait(0.2)
+        assert "resolve" in rig.order().reason
+
     @pytest.mark.parametrize("lost", [0, 1, 2])
     def test_not_founds_that_name_no_order_outlast_a_lost_question(self, rig, lost):
         def reply(asked):

@@ -1,7 +1,8 @@
 """Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
 
 from collections import deque
-from itertools import islice
+from collections.abc import Iterable
+from itertools import chain, islice
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecutionReport, OrdStatus
@@ -260,12 +261,13 @@ class Correlator:
             or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
         )
         if not (seq or label or _is_resent(message)):
-            names = (get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id)
+            names: Iterable[str | None] = [get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id]
             if self._profile.venue.lookup_by_order_id:
-                names = (get(tags.ORDER_ID), ref_id, None)
-            seq = next(
-                (self._asked_about[one][0] for one in names if one in self._asked_about), None
-            )
+                names = [get(tags.ORDER_ID), ref_id]
+            elif order_id := get(tags.ORDER_ID):  # a control may have been renamed unseen
+                asked = self._questions.values()
+                names = chain(names, (q.cl_ord_id for q in asked if q.control_order_id == order_id))
+            seq = next((self._asked_about[n][0] for n in names if n in self._asked_about), None)
         if _is_resent(message) or seq not in self._questions:
             return None, self.was_read(seq)
         return self._take_question(seq), self.was_read(seq)
