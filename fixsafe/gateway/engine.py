@@ -19,9 +19,7 @@ from fixsafe.orders.account import Account
 from fixsafe.orders.live import Change
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
-from fixsafe.store.records import (
-    EventEntry,
-)
+from fixsafe.store.records import EventEntry
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import SIGNS, Damaged
 
@@ -89,11 +87,11 @@ class Engine:
     def _prepare(self, now: Instant) -> Turn:
         manager, calls = self.manager, self.calls
         happenings, self.happenings = self.happenings, []
-        for happening in happenings:
+        for happening in happenings:  # such as `FixRoute.received`
             happening(now)
         manager.mind_signs(now)
         results = []
-        for act, _, _ in calls:
+        for act, _, _ in calls:  # such as `OrderManager.place`
             try:
                 results.append(act(now))
             except FixsafeError as refusal:
@@ -105,7 +103,7 @@ class Engine:
         for account in manager.each_account:
             account.tick(now)
             if route := self.routes.get(account.name):
-                route.advance(now, self.transports[account.name].has_room)
+                route.advance(now, self.transports[account.name].has_room)  # it pulls what is due
                 account.review_unsent(now)
                 output = outputs[account.name] = route.take()
                 entries += output.entries

@@ -1,88 +1,63 @@
-"""An account as its route sees it: commands go out, and inputs come in.
+"""One session's orders as its route sees them: commands go out, and inputs come in.
 
-It finds the order that an input is about, and hands both to the functions that decide.
+`LiveOrders` holds them. `Account` finds the order that an input is about, and hands both to the
+functions that decide.
 """
 
+from dataclasses import dataclass, field
 from math import inf
 
 from fixsafe.instant import Instant
 from fixsafe.orders import decide, lookups, matching, recovery, reports, sending
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.ids import ClOrdIds
-from fixsafe.orders.live import History, LiveOrders
+from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
-from fixsafe.orders.venue import VenueState
 
 _QUESTIONS = (p.ASK_IN_DOUBT, p.ASK_WORKING)
 
 
+@dataclass
 class Account(LiveOrders):
-    def __init__(
-        self,
-        name: str,
-        names: frozenset[str],
-        venue: VenueState,
-        risk: PreTradeRisk | None,
-        rate: int | None,
-        ids: ClOrdIds,
-        history: History,
-        by_key: dict[str, OrderRecord],
-    ) -> None:
-        super().__init__(name, names, venue, risk, rate, ids, history, by_key)
-        self.foreign: list[ExecutionReport] = []  # in this turn
-        self.is_too_low = False  # the venue has said so of our sequence number
-        self.was_ready = False
-        self._open_until = -inf  # UTC; a person has opened the session outside its hours
+    foreign: list[ExecutionReport] = field(default_factory=list)  # in this turn
+    is_too_low: bool = False  # the venue has said so of our sequence number
+    was_ready: bool = False
+    _open_until: float = -inf  # UTC; a person has opened the session outside its hours
 
     # Commands
 
     def pull(
         self, envelope: Envelope, now: Instant, least_urgent: int = p.ASK_WORKING
     ) -> p.Command | None:
-        venue, scheduler = self.venue, self._scheduler
-        if venue.link != "ready":
-            least_urgent = p.CANCEL if venue.link == "recovering" else -1
-        while True:
-            if self._unreviewed:
-                self.review(now)
-            if not (slot := scheduler.pop(least_urgent, now.monotonic)):
-                return None
-            action, order = slot.action, slot.order
-            is_plain = (
-                action == p.PLACE
-                and len(order.chain) == 1
-                and not recovery.is_stale(order.chain[0], order.params.max_age or 0.0, now)
-            )
-            if not is_plain and (slot.reviewed_at is not now or action == p.RESEND):
-                slot.queued_as = action  # or the review would queue it a second time
-                self._review(slot, now)  # time has passed, or later IDs have left
-                if slot.action != action:
-                    continue
-                slot.queued_as = p.NOTHING
-            if scheduler.is_limited and not scheduler.admit(slot, now.monotonic):
-                continue
-            if action in _QUESTIONS:
-                if request := self._ask(slot, now):
-                    return request
-                continue
-            filled = self.history.last_filled(self.names)
-            for event in sending.send(order, action, envelope, filled, self.ids, venue, now):
-                self._apply(order, event, now)
-            if action != p.RESEND:
-                venue.last_rank = self.ids.last
-            if is_plain:  # nothing can follow until its answer is overdue
-                slot.action = p.NOTHING
-                scheduler.wake(slot, now.monotonic + venue.policy.ack_timeout)
-            else:
-                self._unreviewed[order.number] = slot
-            command = sending.command_for(order, action, now)
-            self.new_ids[command.cl_ord_id] = order.number
-            return command
+        if self.venue.link != "ready":
+            least_urgent = p.CANCEL if self.venue.link == "recovering" else -1
+        while slot := self._next_due(least_urgent, now):
+            if slot.action not in _QUESTIONS:
+                return self._send(slot, envelope, now)
+            if request := self._ask(slot, now):
+                return request
+        return None
+
+    def _send(
+        self, slot: Slot, envelope: Envelope, now: Instant
+    ) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
+        action, order, venue = slot.action, slot.order, self.venue
+        control = self.history.last_filled(self.names)
+        for event in sending.send(order, action, envelope, control, self.ids, venue, now):
+            self._apply(order, event, now)
+        if action != p.RESEND:
+            venue.last_rank = self.ids.last
+        if action == p.PLACE and len(order.chain) == 1:  # so all that it needs now is an answer
+            slot.action = p.NOTHING
+            self._scheduler.wake(slot, now.monotonic + venue.policy.ack_timeout)
+        else:
+            self._unreviewed[order.number] = slot
+        command = sending.command_for(order, action, now)
+        self.new_ids[command.cl_ord_id] = order.number
+        return command
 
     def _ask(self, slot: Slot, now: Instant) -> p.StatusRequest | None:
         order, venue = slot.order, self.venue

@@ -82,7 +82,11 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     def shows(params: OrderParams | None) -> bool:
         return params is not None and _as_reported(params, report) == params
 
-    is_new = shows(order.params) or shows(latest.params) or any(shows(r.params) for r in order.open)
+    is_new = (
+        shows(order.params)
+        or shows(latest.params)
+        or any(shows(r.params) for r in order.outstanding)
+    )
     return report.ord_status in LIVE and not is_new and any(shows(r.params) for r in earlier)
 
 

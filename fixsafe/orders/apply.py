@@ -253,18 +253,18 @@ def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> N
     if event.acknowledges:
         _acknowledge(order)
     if type(state) is Unacknowledged and type(before) is Final:
-        order.chain[0].outcome, order.open = None, (order.chain[0],)
+        order.chain[0].outcome, order.outstanding = None, (order.chain[0],)
 
 
 def _ended(order: OrderRecord, event: e.Ended, now: Instant) -> None:
     _enter(order, event.state)
     status = event.state.status
-    for request in order.open:
+    for request in order.outstanding:
         # A venue may accept a larger quantity for an order that has just filled.
         grows = request.attempts and request.params and request.params.qty > order.params.qty
         if not (grows and request.kind == "replace" and status is Status.FILLED):
             _close(order, request, "dropped", because(Code.ORDER_ENDED, status.value))
-    if not order.open:
+    if not order.outstanding:
         order.check, order.ask_at = None, ()
 
 
@@ -310,7 +310,7 @@ def _imported(order: OrderRecord, event: e.Imported, now: Instant) -> None:
         barred = because(Code.ID_IN_USE, given.cl_ord_id or "") if given.may_exist else None
         chain[given.index] = Request(**fields, no_resend=barred)
     order.chain = tuple(chain[index] for index in sorted(chain))
-    order.open = tuple(request for request in order.chain if request.outcome is None)
+    order.outstanding = tuple(request for request in order.chain if request.outcome is None)
     _record_fills(order, event.execution, event.totals)
 
 
@@ -336,7 +336,7 @@ def _acknowledge(order: OrderRecord) -> None:
 
 def _add(order: OrderRecord, request: Request) -> None:
     order.chain += (request,)
-    order.open += (request,)
+    order.outstanding += (request,)
     _trim_chain(order)
 
 
@@ -358,8 +358,10 @@ def _trim_chain(order: OrderRecord) -> None:
 
 def _close(order: OrderRecord, request: Request, outcome: Outcome, why: Reason | None) -> None:
     if request.outcome is None:
-        others = len(order.open) > 1 and [other for other in order.open if other is not request]
-        order.open = tuple(others) if others else ()
+        others = len(order.outstanding) > 1 and [
+            other for other in order.outstanding if other is not request
+        ]
+        order.outstanding = tuple(others) if others else ()
     request.outcome, request.why = outcome, why
 
 

@@ -31,7 +31,9 @@ def check_replace(
             raise InvalidRequest(f"{name}: a {params.type} order has none")
     rules.check_replace(params.amended(change.qty, change.price, change.stop_price))
     if facts.replace_only_reduces:
-        qty = min([params.qty, *(r.change.qty for r in order.open if r.change and r.change.qty)])
+        qty = min(
+            [params.qty, *(r.change.qty for r in order.outstanding if r.change and r.change.qty)]
+        )
         same_prices = params.amended(None, change.price, change.stop_price) == params
         if not (same_prices and change.qty and change.qty < qty):
             raise InvalidRequest(
@@ -43,12 +45,12 @@ def check_replace(
 def replace(order: OrderRecord, change: Amendment, asked: Instant) -> Events:
     """One that still waits merges into this one, so that the newest terms never queue up."""
     merged = None
-    for waiting in order.open:
+    for waiting in order.outstanding:
         if waiting.change and not waiting.attempts:
             values = {name: getattr(waiting.change, name) for name in _CHANGEABLE}
             kept = {n: v for n, v in values.items() if v is not None and getattr(change, n) is None}
             if kept:  # they must not outlive their own max_age
-                merged, asked = structs.replace(change, **kept), min(asked, waiting.asked)
+                merged, asked = structs.replace(change, **kept), min(asked, waiting.requested_at)
             yield e.Settled(QUIET, waiting.index, "dropped", because(Code.MERGED, change.key))
     yield e.ReplaceRequested(change, asked, merged)
 
@@ -68,7 +70,7 @@ def cancel(order: OrderRecord, now: Instant) -> Events:
             f"order {order.key} has no ClOrdID here; cancel it at the venue, then resolve it"
         )
     yield e.CancelRequested()
-    for request in order.open:
+    for request in order.outstanding:
         if not request.attempts:
             yield e.Settled(QUIET, request.index, "dropped", because(Code.CANCEL_REQUESTED))
 

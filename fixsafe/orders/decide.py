@@ -137,7 +137,7 @@ def _on_disconnect(order: OrderRecord, why: Reason, now: Instant) -> Events:
     """The venue may go on reading the old connection until it accepts a new Logon."""
     if order.check or (type(order.cancel) is CancelStands and order.cancel.times_sent):
         yield e.ConnectionLost()
-    for request in order.open:
+    for request in order.outstanding:
         yield from recovery.doubt(request, why, now, is_flushed=False)
 
 
@@ -147,7 +147,7 @@ def _revise_doubts(
     venue: VenueState,
     now: Instant,
 ) -> Events:
-    for request in order.open:
+    for request in order.outstanding:
         for index, attempt in enumerate(request.attempts if request.kind != "cancel" else ()):
             if type(state := attempt.state) is not InDoubt:
                 continue

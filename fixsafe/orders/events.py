@@ -263,7 +263,7 @@ class Overturned(_Event, frozen=True, tag=25):
 class ImportedRequest(_Event, frozen=True):
     index: int
     kind: RequestKind
-    asked: Instant
+    requested_at: Instant
     params: OrderParams | None
     change: Amendment | None
     cl_ord_id: str | None

@@ -1,6 +1,7 @@
 """One account's orders in memory: each event is applied and kept, and each order reviewed."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
 from typing import Protocol
@@ -54,26 +55,23 @@ class Change(Struct, gc=False):
     filled_before: Decimal
 
 
+@dataclass
 class LiveOrders:
-    def __init__(
-        self,
-        name: str,
-        names: frozenset[str],
-        venue: VenueState,
-        risk: PreTradeRisk | None,
-        rate: int | None,
-        ids: ClOrdIds,
-        history: History,
-        by_key: dict[str, OrderRecord],
-    ) -> None:
-        """`names` also has the session's former names. All accounts share the last three."""
-        self.name, self.names, self.venue, self.risk = name, names, venue, risk
+    name: str
+    names: frozenset[str]  # with the session's former names
+    venue: VenueState
+    risk: PreTradeRisk | None
+    rate: int | None
+    ids: ClOrdIds  # all accounts share this, and the next two
+    history: History
+    _by_key: dict[str, OrderRecord]
+
+    def __post_init__(self) -> None:
         self.slots: dict[int, Slot] = {}  # by order number
         self.changes: dict[int, Change] = {}  # in this turn
         self.queued = 0
-        self.ids, self.history, self._by_key = ids, history, by_key
         self._placed: list[Slot] = []  # in this turn
-        self._scheduler = Scheduler(venue, rate)
+        self._scheduler = Scheduler(self.venue, self.rate)
         self._unreviewed: dict[int, Slot] = {}
         self._ended: dict[int, Slot] = {}  # the final ones among those reviewed in this turn
         # What the store's indexes will have only after this turn.
@@ -161,6 +159,28 @@ class LiveOrders:
                 except Exception as error:  # it would stop the gateway again at every start
                     self._park(slot, error, now)
 
+    def _next_due(self, least_urgent: int, now: Instant) -> Slot | None:
+        """The order whose `action` is to leave now."""
+        scheduler = self._scheduler
+        while True:
+            if self._unreviewed:
+                self.review(now)
+            if not (slot := scheduler.pop(least_urgent, now.monotonic)):
+                return None
+            action, order = slot.action, slot.order
+            if action == p.PLACE and len(order.chain) == 1:  # only its age could stop it
+                needs_review = recovery.is_stale(order.chain[0], order.params.max_age or 0.0, now)
+            else:  # time has passed, or later IDs have left
+                needs_review = slot.reviewed_at is not now or action == p.RESEND
+            if needs_review:
+                slot.queued_as = action  # or the review would queue it a second time
+                self._review(slot, now)
+                if slot.action != action:
+                    continue
+                slot.queued_as = p.NOTHING
+            if not scheduler.is_limited or scheduler.admit(slot, now.monotonic):
+                return slot
+
     def _park(self, slot: Slot, error: Exception, now: Instant) -> None:
         """Leave an order to a person, if a bug keeps it from being reviewed."""
         why = because(Code.INTERNAL_ERROR, repr(error)[:200])
@@ -219,11 +239,6 @@ class LiveOrders:
         self._ended, self.new_ids, self.new_order_ids = {}, {}, {}
         self._scheduler.tidy(len(self.slots))
         changes, self.changes = list(self.changes.values()), {}
-        self.queued -= len(
-            [
-                one
-                for one in changes
-                if one.state_before is Queued and type(one.order.state) is not Queued
-            ]
-        )
+        were_queued = [one.order for one in changes if one.state_before is Queued]
+        self.queued -= len([order for order in were_queued if type(order.state) is not Queued])
         return changes

@@ -268,5 +268,5 @@ def _expiry(order: OrderRecord, venue: VenueState) -> Instant:
     """Until then the venue may still take the order's latest attempt."""
     sent = (link for link in reversed(order.chain) if link.kind != "cancel" and link.attempts)
     latest = next(sent, None)
-    at = latest.attempts[-1].at if latest else order.chain[0].asked
+    at = latest.attempts[-1].at if latest else order.chain[0].requested_at
     return at.plus(venue.facts.request_expiry or 0.0)

@@ -45,6 +45,7 @@ class Code(StrEnum):
 
     # Why an attempt is absent
     CONTROL_FOUND = auto()
+    NO_FILL = auto()  # the same, of an order that may have ended unfilled and have been purged
     LOOKUP_SEES_ALL = auto()
     PROVEN_UNREAD = auto()
     NEVER_LEFT = auto()
@@ -68,6 +69,7 @@ class Code(StrEnum):
     REPEAT_IS_REJECTED = auto()
     REPEAT_IS_IDEMPOTENT = auto()
     RESEND_REJECTED = auto()
+    MAY_BE_SECOND = auto()
     CANCEL_REQUESTED = auto()
     ORDER_ENDED = auto()
     RENEWED_SINCE = auto()

@@ -62,7 +62,7 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     """What follows for an order by now, and what it needs next. Each event is applied at once."""
     if order.check:
         yield from lookups.mind_silence(order, venue, now)
-    for request in order.open:
+    for request in order.outstanding:
         if request.outcome:
             continue  # the order has just ended
         if not request.attempts:
@@ -96,30 +96,28 @@ def _review_unsent(order: OrderRecord, request: Request, venue: VenueState, now:
         yield from give_up(order, request, because(Code.STALE, max_age))
         return
     carried = order.fills.totals.carried if change else None
-    if (
-        carried and change and change.qty and change.qty <= carried.qty
-    ):  # its 38 would not be above 0
+    if carried and change and change.qty and change.qty <= carried.qty:  # its 38 would be 0 or less
         yield from give_up(order, request, because(Code.ALREADY_FILLED, f"{carried.qty:f}"))
         return
-    yield Due(WAKE, request.asked.monotonic + max_age)
+    yield Due(WAKE, request.requested_at.monotonic + max_age)
     if not venue.is_halted and (request.kind == "new" or request is order.current):
         yield _SEND_FIRST[request.kind]
 
 
 def is_stale(request: Request, max_age: float, now: Instant) -> bool:
     margin = TIME_TO_LEAVE if max_age > 10 * TIME_TO_LEAVE else max_age / 10
-    return now.since(request.asked) >= max_age - margin
+    return now.since(request.requested_at) >= max_age - margin
 
 
 def withhold(order: OrderRecord, why: str) -> Events:
-    for request in order.open:
+    for request in order.outstanding:
         if not request.attempts and not request.outcome:
             yield from give_up(order, request, because(Code.NEVER_LEFT, why))
 
 
 def on_unknown_age(order: OrderRecord) -> Events:
     """The machine has started anew, with its clock behind the last commit."""
-    for request in order.open:
+    for request in order.outstanding:
         if not request.attempts and not request.outcome:
             yield from give_up(order, request, because(Code.AGE_UNKNOWN))
         elif request.kind != "cancel" and not (request.outcome or request.no_resend):
@@ -153,6 +151,7 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
     if request.kind == "cancel":
         return  # it is simply repeated
     if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.TEXT:
+        # Only a migrated store has such a verdict, which the old rules drew.
         state = InDoubt(because(Code.ABSENCE_UNTESTED), now.monotonic, now.monotonic)
         yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
     if request.unsettled:
@@ -249,9 +248,12 @@ def _weigh(
     venue: VenueState,
     now: Instant,
 ) -> Absent | Reason | None:
-    """The attempt is absent; or why it stays in doubt; or None until the control has answered."""
+    """The table of step 6, row by row.
+
+    The attempt is absent; or why it stays in doubt; or None until the control has answered.
+    """
     facts = venue.facts
-    if not facts.resend:
+    if not facts.resend:  # the venue's fact; a user's `recovery.resend` only bars the resend
         return because(Code.ASK_SUPPORT, missing)
     if not facts.settles:
         return because(Code.MAY_STILL_ARRIVE, missing)
@@ -267,9 +269,11 @@ def _weigh(
         control = lookups.control_answer(order, request, venue)
         is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
         if control and control.result == "found":
-            if _may_be_purged(order, request, facts) and not is_covered:
+            if facts.purges_unfilled and not is_covered:
                 return because(Code.MAY_BE_PURGED, missing)
-            return Absent(because(Code.CONTROL_FOUND, missing, control.cl_ord_id))
+            is_sure = is_covered or not _may_be_purged(order, request, facts)
+            code = Code.CONTROL_FOUND if is_sure else Code.NO_FILL
+            return Absent(because(code, missing, control.cl_ord_id))
         if control and control.result == "blind":
             return because(Code.LOOKUP_BLIND, missing, control.cl_ord_id)
         if control is None and request.unsettled[0].control:
@@ -288,9 +292,8 @@ def _weigh(
 
 def _may_be_purged(order: OrderRecord, request: Request, facts: VenueFacts) -> bool:
     """A control has filled, so it says nothing of an order that is meant to end without a fill."""
-    if facts.purges_unfilled is not None:
-        return facts.purges_unfilled
-    return request.kind == "new" and (order.params.tif in IMMEDIATE or facts.cancels_on_disconnect)
+    ends_by_itself = order.params.tif in IMMEDIATE or facts.cancels_on_disconnect
+    return request.kind == "new" and ends_by_itself and facts.purges_unfilled is None
 
 
 def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
@@ -340,7 +343,8 @@ def _may_resend_anyway(
 ) -> bool:
     """It is neither absent nor found, but the venue would not take its ClOrdID twice."""
     facts, first = venue.facts, request.unsettled[0]
-    if not (facts.resend and venue.speaks_for(first)) or (missing and not why):
+    awaits_control = missing and not why
+    if awaits_control or not (facts.resend and venue.speaks_for(first)):
         return False
     if not (missing or lookups.missing_trails(order, request, venue, despite_lag=True)):
         return False
@@ -360,6 +364,8 @@ def _why_not_resend(
         return request.no_resend
     if any(type(attempt.state) is Rejected for attempt in request.attempts):
         return because(Code.RESEND_REJECTED)
+    if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.NO_FILL:
+        return because(Code.MAY_BE_SECOND)
     if type(order.cancel) is CancelStands:
         return because(Code.CANCEL_REQUESTED)
     if order.end:
@@ -379,7 +385,7 @@ def _why_not_resend(
 
 
 def _resend(order: OrderRecord, request: Request, venue: VenueState) -> Review:
-    yield Due(WAKE, request.asked.monotonic + (order.params.max_age or 0.0))
+    yield Due(WAKE, request.requested_at.monotonic + (order.params.max_age or 0.0))
     if not venue.is_halted:
         yield Due(RESEND)
 
@@ -547,7 +553,7 @@ def on_store_behind(order: OrderRecord, why: Reason, now: Instant) -> Events:
     state = order.state
     if type(state) is Final and state.by == "fixsafe" and not order.is_accepted:
         yield e.StateChanged(QUIET, Unacknowledged())
-    for request in order.open:
+    for request in order.outstanding:
         if request.kind == "replace" and not request.attempts:
             yield e.Settled(QUIET, request.index, "dropped", why)
         elif request.kind != "cancel" and request.why != why:

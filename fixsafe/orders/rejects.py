@@ -61,7 +61,7 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
 
 def _unanswered(order: OrderRecord) -> Request | None:
     """The latest cancel or replace that has left, and has had no answer."""
-    return next((one for one in reversed(order.open) if one.orig_cl_ord_id), None)
+    return next((one for one in reversed(order.outstanding) if one.orig_cl_ord_id), None)
 
 
 def _rejected_request(order: OrderRecord, reject: Reject) -> Request | None:

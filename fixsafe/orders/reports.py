@@ -1,8 +1,13 @@
-"""What an ExecutionReport does to an order."""
+"""What an ExecutionReport does to an order.
+
+An acknowledgement yields `Reported`. A last fill yields `Reported`, then `Ended`. Each event is
+applied before the generator resumes, so `order` has changed after every `yield`.
+"""
 
 from collections.abc import Generator
 from decimal import Decimal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
@@ -39,87 +44,89 @@ from fixsafe.orders.venue import VenueState
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 
 
+class _Reading(Struct, gc=False):
+    """A report, with what is known of how far it can be believed."""
+
+    report: ExecutionReport
+    totals: Totals  # once it counts
+    execution: Execution | None = None
+    is_renamed: bool = False  # it names a new ClOrdID that is not ours
+    is_old_id: bool = False  # it names one from before a replace
+    is_outdated: bool = False  # we know something later
+    is_replaced: bool = False  # it confirms a replace of ours
+
+
 def on_report(
     order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
-    before, filled, evidence = order.state, order.filled_qty, report.evidence
-    execution, totals = None, order.fills.totals
-
-    # Has it come before?
-    moves_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
-    if moves_fills and order.fills.has_seen(report):
-        if not order.fills.reuses_exec_id(report):
-            yield from _ignore_repeat(order, report, now)
+    before, filled, totals = order.state, order.filled_qty, order.fills.totals
+    is_about_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
+    if is_about_fills and order.fills.has_seen(report):
+        if not (yield from _on_known_exec_id(order, report, now)):
             return False
-        yield e.Noted(ALERT, because(Code.EXEC_ID_REUSED, report.exec_id or "", evidence=evidence))
         report = replace(report, exec_id=None)  # so its CumQty counts
+    may_end = is_about_fills or totals.carried or report.ord_status not in LIVE
 
-    # Does it overturn a verdict, or rename the order?
-    verdict = None
+    verdict, reading = None, _Reading(report, totals)
     if order.resolution or type(before) is Final:
         verdict = yield from _set_verdict_aside(order, report)
-    is_renamed = not is_our_id and amendments.names_new_id(order, report)
-    if is_renamed:
-        yield from amendments.take_new_id(order, report)
-
-    # What it says of fills and terms, as far as it is not out of date
-    is_old_id = (
-        is_our_id and report.cl_ord_id != order.cl_ord_id and amendments.names_old_id(order, report)
-    )
-    is_outdated = is_old_id
-    if (totals.has_fallen or totals.carried) and _may_predate_revision(order, report, venue):
-        report = replace(report, is_resent=True)
-    if moves_fills or report.ord_status not in LIVE:
-        report, execution, totals = _preview_fills(order, report, now)
-        is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
-    is_replaced = False
+    if not is_our_id or report.cl_ord_id != order.cl_ord_id:
+        yield from _read_cl_ord_id(order, reading, is_our_id)
+    if may_end:
+        report = _read_fills(order, reading, venue, now)
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
-        is_outdated |= (lags := amendments.may_lag(order, report, venue, now))
-        if not (is_old_id or lags):
-            params = order.params
-            is_replaced = yield from amendments.take_terms(order, report, is_outdated, is_renamed)
-            if order.params != params and not is_replaced:
-                yield from _ask_again_after_lag(order, report, venue, now)
+        yield from _read_terms(order, reading, venue, now)
 
-    is_current = not (is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
+    is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
-    known_totals = order.fills.totals
     yield e.Reported(
-        evidence,
+        report.evidence,
         report.exec_type,
         report.ord_status,
         is_current,
         report.order_id if has_new_order_id else None,
         report.text,
-        execution,
-        None if totals is known_totals or totals == known_totals else totals,
+        reading.execution,
+        reading.totals if may_end and reading.totals != totals else None,
     )
 
-    # What follows for its status, and for the requests in flight
-    if moves_fills or report.ord_status not in LIVE or type(order.state) is Final:
-        if is_old_id and _ends_old_leg(order, report):
-            yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
-        elif not (is_old_id and report.exec_type is ExecType.STATUS):
-            yield from _take_status(order, report, is_outdated, is_replaced, now)
-        yield from _check_totals(order, report, known_totals, filled, is_outdated, now)
-        if totals.carried != known_totals.carried and (sent := order.current) and sent.attempts:
-            yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
+    if may_end or type(order.state) is Final:
+        yield from _draw_status(order, reading, totals, filled, now)
         if type(before) is Final and order.state is before and is_current:
             yield from _mind_life_after_end(order, report, filled, venue, now)
-        elif is_old_id and order.end is Status.CANCELED and type(before) is not Final:
+        elif reading.is_old_id and order.end is Status.CANCELED and type(before) is not Final:
             yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
     if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     gap = before.gap if type(before) is Unacknowledged else None
     if not is_current:
         yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
-    elif order.open or order.cancel or gap or type(before) is Unconfirmed:
+    elif order.outstanding or order.cancel or gap or type(before) is Unconfirmed:
         was_pending = type(before) is Unacknowledged or before == Working(is_pending_new=True)
-        yield from _mind_requests(order, report, was_pending or is_replaced, now)
+        yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
         if gap or type(before) is Unconfirmed:
             yield from _ask_again_after_lag(order, report, venue, now)
     return is_current
+
+
+def _read_cl_ord_id(order: OrderRecord, reading: _Reading, is_our_id: bool) -> Events:
+    if is_our_id:
+        reading.is_old_id = reading.is_outdated = amendments.names_old_id(order, reading.report)
+    elif amendments.names_new_id(order, reading.report):
+        reading.is_renamed = True
+        yield from amendments.take_new_id(order, reading.report)
+
+
+def _read_terms(order: OrderRecord, reading: _Reading, venue: VenueState, now: Instant) -> Events:
+    report, params = reading.report, order.params
+    if amendments.may_lag(order, report, venue, now):
+        reading.is_outdated = True
+    elif not reading.is_old_id:
+        known = reading.is_outdated, reading.is_renamed
+        reading.is_replaced = yield from amendments.take_terms(order, report, *known)
+        if order.params != params and not reading.is_replaced:
+            yield from _ask_again_after_lag(order, report, venue, now)
 
 
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
@@ -161,31 +168,49 @@ def _set_verdict_aside(
 def _may_predate_revision(order: OrderRecord, report: ExecutionReport, venue: VenueState) -> bool:
     """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
     totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
-    if totals.has_fallen and is_status and venue.lag(order):
-        return (report.cum_qty or ZERO) > totals.cum_qty
+    may_lag = is_status and venue.lag(order)
+    if totals.has_fallen and may_lag and (report.cum_qty or ZERO) > totals.cum_qty:
+        return True
     if not (totals.carried and (is_status or report.exec_type is ExecType.TRADE)):
         return False
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
-    is_asked_for = any(request.params and request.params.qty == whole for request in order.open)
+    is_asked_for = any(
+        request.params and request.params.qty == whole for request in order.outstanding
+    )
     return report.qty == order.params.qty != whole and not is_asked_for
 
 
-def _ignore_repeat(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
+def _on_known_exec_id(
+    order: OrderRecord, report: ExecutionReport, now: Instant
+) -> Generator[OrderEvent, None, bool]:
+    """Returns whether it is another fill all the same."""
+    if order.fills.reuses_exec_id(report):
+        why = because(Code.EXEC_ID_REUSED, report.exec_id or "", evidence=report.evidence)
+        yield e.Noted(ALERT, why)
+        return True
     names = report.exec_type.value, report.exec_id or ""
     yield e.Noted(STEP, because(Code.REPORT_REPEATED, *names, evidence=report.evidence))
     totals = order.fills.totals
     shown = EXACT.add(report.cum_qty or ZERO, totals.carried.qty if totals.carried else ZERO)
     if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
         yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
+    return False
 
 
-def _preview_fills(
-    order: OrderRecord, report: ExecutionReport, now: Instant
-) -> tuple[ExecutionReport, Execution | None, Totals]:
-    counted, execution, totals = order.fills.preview(report, now.utc, order.params)
-    if totals.carried is not order.fills.totals.carried and _doubts_renewal(order, report):
-        return order.fills.preview(replace(report, is_resent=True), now.utc, order.params)
-    return counted, execution, totals
+def _read_fills(
+    order: OrderRecord, reading: _Reading, venue: VenueState, now: Instant
+) -> ExecutionReport:
+    """Returns the report with its 14 and 38 counted in full."""
+    report, fills = reading.report, order.fills
+    if _may_predate_revision(order, report, venue):
+        report = replace(report, is_resent=True)
+    counted = fills.preview(report, now.utc, order.params)
+    if counted[2].carried is not fills.totals.carried and _doubts_renewal(order, report):
+        counted = fills.preview(replace(report, is_resent=True), now.utc, order.params)
+    report, reading.execution, reading.totals = counted
+    reading.report = report
+    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
+    return report
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -225,6 +250,20 @@ def _check_totals(
 
 
 # Status
+
+
+def _draw_status(
+    order: OrderRecord, reading: _Reading, before: Totals, filled: Decimal, now: Instant
+) -> Events:
+    """Once its fills are recorded. `before` and `filled` are the order's from before that."""
+    report, is_outdated = reading.report, reading.is_outdated
+    if reading.is_old_id and _ends_old_leg(order, report):
+        yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
+    elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
+        yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
+    yield from _check_totals(order, report, before, filled, is_outdated, now)
+    if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
+        yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
 
 
 def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -334,10 +373,6 @@ def _mind_requests(
             if status is not OrdStatus.PENDING_CANCEL:
                 yield e.CancelChanged(replace(stands, seen_open=True))
     request = order.current
-    if (
-        request
-        and request.attempts
-        and status is OrdStatus.PENDING_REPLACE
-        and not request.may_exist
-    ):
+    is_shown_pending = status is OrdStatus.PENDING_REPLACE and request and request.attempts
+    if request and is_shown_pending and not request.may_exist:
         yield e.ResendBarred(request.index, because(Code.REPLACE_PENDING), may_exist=True)

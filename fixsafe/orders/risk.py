@@ -259,7 +259,7 @@ def _folded(symbol: str) -> str:
 def _largest(order: OrderRecord) -> OrderParams:
     """The largest terms that the order may come to have, whichever open replaces take effect."""
     params = order.params
-    for request in order.open:
+    for request in order.outstanding:
         if change := request.change:
             params = params.amended(
                 max(params.qty, change.qty or ZERO),

@@ -53,9 +53,9 @@ def command_for(
     order: OrderRecord, action: int, now: Instant
 ) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
     """Once the events of `send` are applied."""
-    request = order.chain[-1] if action == p.CANCEL else order.open[0]
+    request = order.chain[-1] if action == p.CANCEL else order.outstanding[0]
     if request.kind == "cancel" and action != p.CANCEL:
-        request = order.open[1]
+        request = order.outstanding[1]
     params = request.params if request.params and request.change else order.params
     if carried := order.fills.totals.carried:
         params = replace(params, qty=EXACT.subtract(params.qty, carried.qty))
@@ -67,7 +67,7 @@ def command_for(
         order.order_id,
         request.attempts[0].at.utc,
         now,
-        None if action == p.CANCEL else request.asked.plus(order.params.max_age or 0.0),
+        None if action == p.CANCEL else request.requested_at.plus(order.params.max_age or 0.0),
     )
 
 

@@ -1,6 +1,6 @@
 """Every state of an order and of an attempt to send it, and the legal moves between them.
 
-Only `apply.py` changes anything here.
+Only `apply.py` changes anything here, but for the store's two bookmarks in `OrderRecord`.
 """
 
 from decimal import Decimal
@@ -66,7 +66,7 @@ ORDER_TRANSITIONS: dict[type[OrderState], set[type[OrderState]]] = {
     Unacknowledged: {Unacknowledged, Working, Unconfirmed, Final},
     Working: {Working, Unconfirmed, Final},
     Unconfirmed: {Working, Unconfirmed, Final},
-    Final: {Unacknowledged, Working, Unconfirmed, Final},
+    Final: {Unacknowledged, Working, Unconfirmed, Final},  # a bust, or a verdict overturned
 }
 
 
@@ -98,10 +98,10 @@ class Rejected(_Value, frozen=True, tag=3):
 AttemptState = Awaited | InDoubt | Absent | Rejected
 
 ATTEMPT_TRANSITIONS: dict[type[AttemptState], set[type[AttemptState]]] = {
-    Awaited: {InDoubt, Absent, Rejected},
+    Awaited: {InDoubt, Absent, Rejected},  # absent at once only if it never left
     InDoubt: {InDoubt, Absent, Rejected},
     Absent: {InDoubt, Rejected},  # a late reject, or a resend that is rejected as a duplicate
-    Rejected: {InDoubt},
+    Rejected: {InDoubt},  # a later report or duplicate reject shows that the venue may have it
 }
 
 
@@ -134,7 +134,7 @@ class Request(Struct, array_like=True, gc=False):
 
     index: int
     kind: RequestKind
-    asked: Instant
+    requested_at: Instant  # by the caller
     params: OrderParams | None = None  # new: as submitted; replace: as sent
     change: Amendment | None = None  # with what it took over from replaces that it was merged with
     cl_ord_id: str | None = None
@@ -245,7 +245,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     confirmed_at: Instant  # when it was last known where the order stood
     state: OrderState
     chain: tuple[Request, ...]  # the first, the latest, and any that may still matter
-    open: tuple[Request, ...]  # those without an outcome, oldest first
+    outstanding: tuple[Request, ...]  # those without an outcome, oldest first
     fills: Fills
     status: Status = Status.QUEUED  # what callers see; it follows from the rest
     cl_ord_id: str | None = None  # the last that the venue accepted, or else the first
@@ -266,7 +266,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     def pending(self) -> Literal["cancel", "replace"] | None:
         if self.cancel is not None and type(self.cancel) is CancelStands and not self.is_finished:
             return "cancel"
-        return "replace" if self.open and self.open[-1].kind == "replace" else None
+        return "replace" if self.outstanding and self.outstanding[-1].kind == "replace" else None
 
     @property
     def avg_price(self) -> Decimal | None:
@@ -288,12 +288,12 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_finished(self) -> bool:
         """A filled order is not, while a replace to a larger quantity could reopen it."""
-        return type(self.state) is Final and not self.open
+        return type(self.state) is Final and not self.outstanding
 
     @property
     def is_live(self) -> bool:
         """It must stay in memory."""
-        return type(self.state) is not Final or bool(self.open or self.ask_at or self.check)
+        return type(self.state) is not Final or bool(self.outstanding or self.ask_at or self.check)
 
     @property
     def is_in_doubt(self) -> bool:
@@ -311,14 +311,14 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def current(self) -> Request | None:
         """The new order or replace whose turn it is."""
-        for request in self.open:
+        for request in self.outstanding:
             if request.kind != "cancel":
                 return request
         return None
 
     @property
     def open_cancel(self) -> Request | None:
-        return next((request for request in self.open if request.kind == "cancel"), None)
+        return next((request for request in self.outstanding if request.kind == "cancel"), None)
 
     def request(self, index: int) -> Request:
         if index == 0:

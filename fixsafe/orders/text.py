@@ -51,6 +51,8 @@ _TEXTS = {
     Code.PROOF_VOID: "the sequence proof is void: the venue has answered a message in that range",
     Code.STRAY_FILLS: "no known order explains {0}",
     Code.CONTROL_FOUND: "{0}, by a lookup that does find the earlier filled order {1}",
+    Code.NO_FILL: "{0}, by a lookup that does find the earlier filled order {1}, so it neither "
+    "works nor has filled",
     Code.LOOKUP_SEES_ALL: "{0}, by a lookup that also sees closed orders",
     Code.PROVEN_UNREAD: "{0}, and {1}",
     Code.NEVER_LEFT: "it never left: {0}",
@@ -63,8 +65,7 @@ _TEXTS = {
     Code.ASK_SUPPORT: "{0}, but this venue says that only its support can confirm that",
     Code.MAY_STILL_ARRIVE: "{0}, but a request to this venue has no expiry, so it may still arrive",
     Code.MAY_EXIST: "{0}, but it may have been taken and have ended",
-    Code.MAY_BE_PURGED: "{0}, but it may have ended with no fill, and have been purged. Such cases "
-    'settle by themselves if the venue facts lookup = "all" or purges_unfilled = false hold',
+    Code.MAY_BE_PURGED: "{0}, but this venue may purge an order that ended with no fill",
     Code.UNEXPLAINED: "it was not found, but {0}",
     Code.NO_ANSWERS: "status requests get no clear answer",
     Code.VERDICT_OVERDUE: "status requests have brought no verdict for a long time",
@@ -75,6 +76,7 @@ _TEXTS = {
     Code.REPEAT_IS_REJECTED: "the venue rejects a repeated ID all day",
     Code.REPEAT_IS_IDEMPOTENT: "the venue answers a repeated ID with the order that has it",
     Code.RESEND_REJECTED: "a resend was rejected",
+    Code.MAY_BE_SECOND: "it may have arrived, have ended with no fill, and have been purged",
     Code.CANCEL_REQUESTED: "a cancel was asked for",
     Code.ORDER_ENDED: "the order ended as {0}",
     Code.RENEWED_SINCE: "the order was renewed since, so the same OrderQty (38) would mean more",

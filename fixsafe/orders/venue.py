@@ -117,11 +117,7 @@ class VenueState:
         """It forgets nothing within `settle` of that span, by our clock or its own."""
         elapsed, margin = now.monotonic - then.monotonic, self.policy.settle
         its_utc = now.utc if self.clock_offset is None else now.monotonic + self.clock_offset
-        readings = (
-            now.utc,
-            then.utc + elapsed,
-            its_utc,
-        )  # they differ if a clock is off or was set
+        readings = now.utc, then.utc + elapsed, its_utc  # they differ if a clock is off or was set
         earliest, latest = min(readings) - elapsed - margin, max(readings) + margin
         return self.calendar.next_forgetting(earliest) > latest
 

@@ -159,7 +159,9 @@ class Reader:
             for order in map(store.order, store.index.summary.doubts):
                 if order.status is Status.IN_DOUBT:
                     holding, params = holding_of(order.params, order.session), order.params
-                    qty = max([params.qty, *(one.params.qty for one in order.open if one.params)])
+                    qty = max(
+                        [params.qty, *(one.params.qty for one in order.outstanding if one.params)]
+                    )
                     key, left = (
                         (holding, params.side == "buy"),
                         EXACT.subtract(qty, order.filled_qty),

@@ -53,7 +53,7 @@ def _read_checkpoint(data: bytes) -> OrderRecord | None:
     with suppress(DecodeError):
         if data.startswith(CHECKPOINT_VERSION):
             order = _decode_order(data[1:])
-            order.open = tuple(request for request in order.chain if request.outcome is None)
+            order.outstanding = tuple(request for request in order.chain if request.outcome is None)
             return order
     return None
 

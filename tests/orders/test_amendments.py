@@ -237,7 +237,7 @@ class TestReplace:
         rig.replace(key="smaller", qty="80")
         for number in range(200):
             rig.replace(key=f"r{number}", price=f"{11 + number}")
-        assert len(rig.store.reader.by_key("k").open) == 2
+        assert len(rig.store.reader.by_key("k").outstanding) == 2
         rig.report(y, f"41={x}|150=5|39=0|14=0")
         assert [(one.get(38), one.get(44)) for one in rig.sent("G")] == [
             ("90", "10"),

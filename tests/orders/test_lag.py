@@ -185,3 +185,13 @@ def test_an_order_called_not_placed_is_looked_up_again(make_rig):
     rig.serve(30)
     rig.serve(100, lambda question: rig.answer(question, "39=2|37=V|14=100"))
     assert (rig.status(), rig.alert_codes()) == ("filled", ["verdict_overturned"])
+
+
+def test_a_reply_from_before_a_renewal_adds_nothing_after_a_correction(make_rig):
+    rig = make_rig(venue={"lookup": "all", "lag": 100})
+    name = rig.place(tif="gtc")
+    rig.report(name, "150=F|17=A|39=2|37=V|32=100|31=10|14=100|151=0")
+    rig.report(name, "150=G|17=B|19=A|39=1|37=V|32=95|31=10|14=95|151=5")
+    rig.report(name, "150=D|17=C|378=1|39=0|37=V|38=5|14=0|151=5")
+    rig.report(name, "150=I|17=0|39=1|37=V|38=100|14=95|151=5")
+    assert (rig.order().filled_qty, rig.order().qty) == (95, 100)

@@ -308,18 +308,20 @@ def test_a_control_proves_nothing_of_an_order_that_may_be_purged(make, lookup, p
 
 
 @pytest.mark.parametrize(
-    ("tif", "facts", "code"),
+    ("tif", "facts", "is_resent"),
     [
-        ("day", {}, "not_resent"),
-        ("ioc", {}, "may_be_purged"),
-        ("fok", {}, "may_be_purged"),
-        ("day", {"cancels_on_disconnect": True}, "may_be_purged"),
-        ("ioc", {"purges_unfilled": False}, "not_resent"),
-        ("ioc", {"lookup": "all"}, "not_resent"),
+        ("day", {}, True),
+        ("ioc", {}, False),
+        ("fok", {}, False),
+        ("day", {"cancels_on_disconnect": True}, False),
+        ("ioc", {"purges_unfilled": False}, True),
+        ("ioc", {"lookup": "all"}, True),
     ],
 )
-def test_by_default_an_order_that_is_meant_to_end_unfilled_may_be_purged(make, tif, facts, code):
-    venue = make({"resend": False}, **{"lookup": "open", **facts})
+def test_an_order_that_is_meant_to_end_unfilled_is_not_resent_on_a_control(
+    make, tif, facts, is_resent
+):
+    venue = make({}, **{"lookup": "open", **facts})
     venue.working("old", OrdStatus.FILLED)
     venue.lose(venue.send(tif=tif))
 
@@ -328,5 +330,5 @@ def test_by_default_an_order_that_is_meant_to_end_unfilled_may_be_purged(make, t
             return found(request, OrdStatus.FILLED, order_id="V-old", cum_qty=Decimal(100))
         return p.OrderNotFound(request, REPLY)
 
-    venue.serve(25, answer)
-    assert venue.rig.why() == code
+    assert isinstance(venue.serve(25, answer), p.NewOrder) == is_resent
+    assert venue.rig.status() == ("sent" if is_resent else "not_placed")

@@ -236,5 +236,5 @@ class Audit:
             if message.type == "F" and any(
                 (link.kind, link.outcome) == ("cancel", "rejected") for link in order.chain
             ):  # where that has failed, a cancel may try the ID of a replace in doubt
-                known += [link.cl_ord_id for link in order.open if link.doubt]
+                known += [link.cl_ord_id for link in order.outstanding if link.doubt]
             require(orig in known, "41 was accepted", order.key)

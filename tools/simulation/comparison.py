@@ -84,8 +84,6 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     is_one_place = {"changed host", "old copy"}.isdisjoint(scenario.faults)
     sees_controls = scenario.rules.lookup == "all" and not scenario.meets_midnight
-    if ours.tif in ("ioc", "fok") and scenario.facts.get("lookup") != "all":
-        return False  # a filled control cannot show that the lookup keeps orders with no fill
     # Busts, which can spoil a control, are drawn only where no report is lost.
     return is_one_place and sees_controls and scenario.loses_reports and ours.key in audit.testable
 

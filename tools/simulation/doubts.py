@@ -9,6 +9,7 @@ from fixsafe.orders.state import Absent
 BY_PERSON = "waited for a person"
 _ABSENT_BY = {
     Code.CONTROL_FOUND: "absent, by the control",
+    Code.NO_FILL: "absent, by the control",
     Code.LOOKUP_SEES_ALL: "absent, by the lookup",
     Code.OLD_TERMS_TWICE: "absent, by the lookup",
     Code.PROVEN_UNREAD: "absent, by sequence proof",

@@ -39,17 +39,13 @@ class Correlator:
         self._own_ids: dict[str | None, int] = {}  # of the questions that have one
         self._unnamed: list[Meaning] = []  # answers that do not say to which question
         for order in orders.live_orders():
-            for request in order.chain if order.open else ():
+            for request in order.chain if order.outstanding else ():
                 for index, attempt in enumerate(request.attempts):
                     state, envelope = attempt.state, attempt.envelope
                     never_left = type(state) is Absent and state.why.code is Code.NEVER_LEFT
                     is_open = request.outcome in (None, "dropped") and type(state) is not Rejected
-                    if (
-                        is_open
-                        and not never_left
-                        and envelope.seq
-                        and envelope.epoch == self._epoch
-                    ):
+                    has_number = envelope.seq and envelope.epoch == self._epoch
+                    if is_open and has_number and not never_left:
                         self.sent(request.cl_ord_id or "", index, envelope.seq)
 
     # What we send
@@ -95,28 +91,26 @@ class Correlator:
 
     # What the venue sends
 
-    def read(self, message: Message, position: int) -> Inputs:
+    def read(self, message: Message) -> Inputs:
         """What one of the `answer_types` means for the orders."""
         values, answers = message.values, self._answers
         has_error_code = answers.code_tag in values and fits(answers.outcome_unknown, values)
         if message.type != "8" or has_error_code:
-            return self._read_no(message, None, position)
+            return self._read_no(message, None)
         if reading.is_leg_report(message):
             return []
         try:
-            report = reading.read_report(message, position, answers.value_tag)
+            report = reading.read_report(message, message.position, answers.value_tag)
         except reading.UnreadableReport as problem:
             if reading.is_status_reply(message, None) and fits(answers.not_found, values):
-                return self._read_no(message, None, position)
+                return self._read_no(message, None)
             cl_ord_id = message.get(tags.CL_ORD_ID) or ""
-            why = because(
-                Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message, position)
-            )
+            why = because(Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message))
             return [*self._answered(cl_ord_id), p.OutcomeUnknown(cl_ord_id, why, may_exist=True)]
         if self._sequence.counted_to and self._was_counted_before(message):
             report.is_resent = True
         if reading.says_no(message, report, answers):
-            return self._read_no(message, report, position)
+            return self._read_no(message, report)
         inputs = self._answered(report.cl_ord_id)
         if report.orig_cl_ord_id:
             inputs += self._answered(report.orig_cl_ord_id)
@@ -145,8 +139,8 @@ class Correlator:
         inputs += [p.StatusReply(request, report)] if request else [report, p.LateAnswer(name)]
         return inputs + self._match_unnamed(report.evidence)
 
-    def _read_no(self, message: Message, report: ExecutionReport | None, position: int) -> Inputs:
-        get, evidence = message.values.get, evidence_of(message, position)
+    def _read_no(self, message: Message, report: ExecutionReport | None) -> Inputs:
+        get, evidence = message.values.get, evidence_of(message)
         name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
         names_question = self._ref_seq(message) in self._questions or (
             message.type == "j" and (name in self._own_ids or bool(self.seq_in(name)))
@@ -291,8 +285,9 @@ class Correlator:
         return self.was_read(seq or seqs[-1])
 
 
-def evidence_of(message: Message, position: int) -> Evidence:
-    return Evidence(position, message.type[:16], message.values.get(tags.MSG_SEQ_NUM, "")[:32])
+def evidence_of(message: Message) -> Evidence:
+    seq = message.values.get(tags.MSG_SEQ_NUM, "")[:32]
+    return Evidence(message.position, message.type[:16], seq)
 
 
 def _answer(

@@ -41,11 +41,7 @@ class OrderEntryLink:
         now: Instant,
     ) -> bool:
         """Returns whether some were left for the next turn."""
-        numbers, correlator, marks_resends = (
-            self._numbers,
-            self._correlator,
-            self._profile.venue.poss_resend,
-        )
+        numbers, correlator = self._numbers, self._correlator
         for _ in range(COMMANDS_PER_TURN_MAX):
             seq = numbers.next_out
             command = self._orders.pull(Envelope(self._endpoint, numbers.epoch, seq), now)
@@ -63,27 +59,25 @@ class OrderEntryLink:
                 why = f"the session can no longer express it ({error})"
                 self._orders.handle(p.NeverLeft(command.cl_ord_id, command.attempt, why, True), now)
                 continue
-            self._session.send(
-                msg_type, body, now, poss_resend=marks_resends and command.attempt > 0
-            )
+            is_marked = command.attempt > 0 and self._profile.venue.poss_resend
+            self._session.send(msg_type, body, now, poss_resend=is_marked)
             correlator.sent(command.cl_ord_id, command.attempt, seq)
-            if (stale_at := command.stale_at) and (
-                not output.stale_at or stale_at < output.stale_at
-            ):
+            stale_at = command.stale_at
+            if stale_at and (not output.stale_at or stale_at < output.stale_at):
                 output.stale_at = stale_at
         return True
 
     def deliver(self, message: Message, now: Instant) -> str | None:
         """Returns a line for the log, unless it is an ordinary answer to an order."""
         if message.type in self._correlator.answer_types:
-            for news in self._correlator.read(message, message.position):
+            for news in self._correlator.read(message):
                 self._orders.handle(news, now)
             if message.type not in ("j", "3"):
                 return None
         elif message.type not in _NEEDS_NO_ANSWER:
             self._reject_unsupported(message, now)
         words = " ".join(filter(None, (message.get(tags.HEADLINE), message.get(tags.TEXT))))
-        notice = f"the venue sent {cite(evidence_of(message, message.position))} {words}"
+        notice = f"the venue sent {cite(evidence_of(message))} {words}"
         return notice[:TEXT_LENGTH_MAX].rstrip()
 
     def _reject_unsupported(self, message: Message, now: Instant) -> None:

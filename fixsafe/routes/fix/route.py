@@ -151,7 +151,7 @@ class FixRoute(Route):
             self._send_test_request(connection, connection.correlator, now)
         if connection.is_moving:
             orders = self._orders.live_orders()
-            if not any(request.is_awaited for order in orders for request in order.open):
+            if not any(request.is_awaited for order in orders for request in order.outstanding):
                 self._log_out("the venue announced maintenance", now)
         elif has_room:
             self.has_more = self._order_entry.send_commands(self._output, self._ask_elsewhere, now)

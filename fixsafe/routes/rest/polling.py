@@ -69,7 +69,7 @@ class Poller:
             self._end_poll(now)
 
     def _end_poll(self, now: Instant) -> None:
-        requests = (request for one in self._polled.values() for request in one.order.open)
+        requests = (request for one in self._polled.values() for request in one.order.outstanding)
         is_moving = self._expects_change or any(request.is_awaited for request in requests)
         self.due = now.monotonic + min(self._interval, SOON if is_moving else inf)
         self.has_polled = True
@@ -159,7 +159,7 @@ class Poller:
         order, name = one.order, one.order.cl_ord_id or ""
         report = read_order(self._paths, *row, name)
         is_due = any(at <= self._calls.now.monotonic for at in order.ask_at)
-        is_awaited = is_due or order.open or order.cancel or order.check or order.resolution
+        is_awaited = is_due or order.outstanding or order.cancel or order.check or order.resolution
         shown = report.ord_status, report.cum_qty, report.qty, report.price
         told = *shown, order.state, order.cancel, order.questions, order.chain[-1].index, is_due
         if one.told == told or not (is_awaited or _differs(order, report)):
