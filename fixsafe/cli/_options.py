@@ -43,13 +43,17 @@ def moment(text: str) -> datetime:
         raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
 
 
-def load(config_path: Path, given_path: Path | None = None) -> "Config":
-    from fixsafe.config.loading import load_config
-
+def chosen_path(config_path: Path, given_path: Path | None) -> Path:
     source = click.get_current_context().get_parameter_source("config_path")
     if given_path and given_path != config_path and source is click.ParameterSource.COMMANDLINE:
         raise click.UsageError("Give CONFIG or --config, not both.")
-    return load_config(given_path or config_path)
+    return given_path or config_path
+
+
+def load(config_path: Path, given_path: Path | None = None) -> "Config":
+    from fixsafe.config.loading import load_config
+
+    return load_config(chosen_path(config_path, given_path))
 
 
 def connect(config: "Config", retry_for: float = _RETRY_SECONDS) -> "Client":

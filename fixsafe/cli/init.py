@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fixsafe.cli._options import config_argument, config_option
+from fixsafe.cli._options import chosen_path, config_argument, config_option
 from fixsafe.cli._output import fail, show
 from fixsafe.errors import ConfigError
 
@@ -34,7 +34,7 @@ def init(
       fixsafe init
       fixsafe init --profile kraken-spot
     """
-    path = given_path or config_path
+    path = chosen_path(config_path, given_path)
     option = "" if path == Path("fixsafe.toml") else f" --config {show(shlex.quote(str(path)))}"
     if settings_path and profile:
         fail("give --profile or --from-quickfix, not both", 2)

@@ -63,3 +63,11 @@ def test_init_points_at_the_simulator_that_it_suggests(name, tmp_path):
     port = sim.make_context("sim", shlex.split(options)).params["port"]
     [session] = tomllib.loads(path.read_text())["sessions"].values()
     assert session.get("port") == port or session["url"] == f"http://127.0.0.1:{port}"
+
+
+@pytest.mark.parametrize("command", ["init", "check", "run"])
+def test_two_configurations_are_refused(command, tmp_path):
+    one, other = tmp_path / "one.toml", tmp_path / "other.toml"
+    result = CliRunner().invoke(main, [command, str(one), "--config", str(other)])
+    assert result.exit_code == 2 and "not both" in result.stderr
+    assert not list(tmp_path.iterdir())
