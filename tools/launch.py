@@ -100,7 +100,7 @@ class Site:
         """`fixsafe run` with its imports done, for many starts. The caller ends it."""
         forks = multiprocessing.get_context("forkserver")
         preloaded = [
-            "fixsafe.cli.run",
+            "fixsafe.cli.gateway",
             "fixsafe.cli._daemon",
             "fixsafe.sim",
             "fixsafe.client.clients",

@@ -1,11 +1,10 @@
 """The `fixsafe` command.
 
-Each module here that has no leading underscore holds the command of its own name. Modules import
-only click at the top, so that a command loads no more than it needs.
+A command's module is loaded when the command is used. `--help` loads them all, so they import
+what is slow to load only inside a command.
 """
 
 import io
-import pkgutil
 import sys
 from importlib import import_module
 from typing import Any
@@ -16,6 +15,13 @@ from fixsafe import errors
 from fixsafe.cli._crashes import explaining_crashes
 from fixsafe.cli._output import fail
 
+_MODULES = {
+    **{name: name for name in ("check", "decode", "log", "probe", "replay", "sim")},
+    **{name: name for name in ("order", "session", "store")},  # groups of commands
+    **dict.fromkeys(("init", "demo"), "starting"),
+    **dict.fromkeys(("run", "console", "mcp"), "gateway"),
+    **dict.fromkeys(("halt", "resume", "cancel-all", "positions"), "trading"),
+}
 _NEGATIVE_RESULTS = (
     errors.NotFound,
     errors.WrongState,
@@ -30,14 +36,13 @@ _NEGATIVE_RESULTS = (
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        names = (module.name for module in pkgutil.iter_modules(__path__))
-        return [name.replace("_", "-") for name in names if name[0] != "_"]
+        return sorted(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _MODULES:
             return None
-        name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(import_module(f"{__name__}.{name}"), name)
+        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

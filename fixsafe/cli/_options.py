@@ -1,36 +1,54 @@
-"""Options that mean the same in every command, and what they lead to."""
+"""Options that mean the same in every command, and what they lead to.
+
+CONFIG, --config and --json are kept in click's context, so that no command has to pass them on.
+"""
 
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from fixsafe.cli._output import note
+from fixsafe.errors import StoreBusy
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
     from fixsafe.config.settings import Config
     from fixsafe.store.reader import Reader
 
-_RETRY_SECONDS = 5.0  # enough for a restart, and short enough for a person
+Command = TypeVar("Command", bound=Callable[..., None])
+_Result = TypeVar("_Result")
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+RETRY_SECONDS = 5.0  # enough for a restart, and short enough for a person or a model's host
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-_PATH = click.Path(dir_okay=False, path_type=Path)
 
+
+def _keep(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    context.meta[parameter.name] = value
+
+
+_KEPT: dict[str, Any] = {"callback": _keep, "expose_value": False}
 config_option = click.option(
     "--config",
-    "config_path",
-    type=_PATH,
+    type=FILE,
     envvar="FIXSAFE_CONFIG",
     default="fixsafe.toml",
     help="The configuration. Default: FIXSAFE_CONFIG, or fixsafe.toml.",
+    **_KEPT,
 )
-config_argument = click.argument("given_path", metavar="[CONFIG]", type=_PATH, required=False)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+config_argument = click.argument("given", metavar="[CONFIG]", type=FILE, required=False, **_KEPT)
+json_option = click.option("--json", is_flag=True, help="Print JSON, for programs.", **_KEPT)
+
+
+def common_options(command: Command) -> Command:
+    return config_option(json_option(command))
 
 
 def moment(text: str) -> datetime:
@@ -43,20 +61,22 @@ def moment(text: str) -> datetime:
         raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
 
 
-def chosen_path(config_path: Path, given_path: Path | None) -> Path:
-    source = click.get_current_context().get_parameter_source("config_path")
-    if given_path and given_path != config_path and source is click.ParameterSource.COMMANDLINE:
+def config_path() -> Path:
+    context = click.get_current_context()
+    path: Path = context.meta.get("given") or context.meta["config"]
+    is_typed = context.get_parameter_source("config") is click.ParameterSource.COMMANDLINE
+    if is_typed and path != context.meta["config"]:
         raise click.UsageError("Give CONFIG or --config, not both.")
-    return given_path or config_path
+    return path
 
 
-def load(config_path: Path, given_path: Path | None = None) -> "Config":
+def load() -> "Config":
     from fixsafe.config.loading import load_config
 
-    return load_config(chosen_path(config_path, given_path))
+    return load_config(config_path())
 
 
-def connect(config: "Config", retry_for: float = _RETRY_SECONDS) -> "Client":
+def connect(config: "Config", retry_for: float = RETRY_SECONDS) -> "Client":
     from fixsafe.client.clients import Client
 
     return Client.from_config(config, retry_for=retry_for)
@@ -66,6 +86,18 @@ def read_store(config: "Config") -> AbstractContextManager["Reader"]:
     from fixsafe.store.reader import open_reader
 
     return open_reader(config.data_dir)
+
+
+def in_store_or_gateway(
+    in_store: Callable[["Config"], _Result], in_gateway: Callable[["Client"], _Result]
+) -> _Result:
+    """Make a change in the store, or ask the gateway that holds the store to make it."""
+    config = load()
+    try:
+        return in_store(config)
+    except StoreBusy:
+        with connect(config) as client:
+            return in_gateway(client)
 
 
 def warn_of_unknown_session(config: "Config", name: str | None) -> None:

@@ -43,11 +43,23 @@ def fail(problem: object, status: int) -> NoReturn:
     raise SystemExit(status)
 
 
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta["json"])
+
+
 def print_json(value: object) -> None:
     from fixsafe.orders.views import to_json
 
     # Written as ASCII, so that no control character in it reaches a terminal.
     click.echo(json.dumps(json.loads(to_json(value))))
+
+
+def print_result(value: object, *lines: str) -> None:
+    """The value with --json, or else the lines."""
+    if wants_json():
+        print_json(value)
+    else:
+        click.echo("".join(f"{printable(line)}\n" for line in lines), nl=False)
 
 
 def print_table(

@@ -1,4 +1,4 @@
-"""Orders in words."""
+"""Orders in words, or as JSON."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict
 
-from fixsafe.cli._output import colored, print_table, show
+from fixsafe.cli._output import colored, print_json, print_table, show, wants_json
 from fixsafe.errors import NotFound
 from fixsafe.orders.model import Instrument
 from fixsafe.orders.views import ChainLink, Event, Order, Step
@@ -21,7 +21,7 @@ def find_orders(reader: "Reader", name: str) -> list[Order]:
     raise NotFound(f"no order has the key, ClOrdID or OrderID {name}; see `fixsafe order list`")
 
 
-def as_fields(order: Order) -> dict[str, object]:
+def _as_fields(order: Order) -> dict[str, object]:
     """The order as the API answers with it."""
     return {name: value for name, value in asdict(order).items() if name != "created"}
 
@@ -32,6 +32,9 @@ def describe_instrument(instrument: Instrument | None) -> str | None:
 
 def print_order(order: Order) -> None:
     """The terms and the state."""
+    if wants_json():
+        print_json(_as_fields(order))
+        return
     click.echo(f"{click.style(order.key, bold=True)}: {_terms(order)}")
     pending = f", {order.pending} pending" if order.pending else ""
     click.echo(f"  {'status':<11} {colored(order.status)}{pending}")
@@ -55,6 +58,9 @@ def print_order(order: Order) -> None:
 
 
 def print_story(order: Order, steps: list[Step]) -> None:
+    if wants_json():
+        print_json(_as_fields(order) | {"story": steps})
+        return
     print_order(order)
     if order.fills:
         _section(

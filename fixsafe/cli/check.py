@@ -1,12 +1,11 @@
 """`fixsafe check`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from fixsafe.cli._options import config_argument, config_option, json_option, load
-from fixsafe.cli._output import print_json, print_table, show
+from fixsafe.cli._options import common_options, config_argument, load
+from fixsafe.cli._output import print_json, print_table, show, wants_json
 
 if TYPE_CHECKING:
     from fixsafe.config.settings import SessionConfig
@@ -15,9 +14,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @config_argument
-@config_option
-@json_option
-def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
+@common_options
+def check() -> None:
     """Check a configuration, without connecting.
 
     \b
@@ -29,12 +27,12 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     from fixsafe.config.token import read_token
     from fixsafe.gateway.gateway import check_config
 
-    config = load(config_path, given_path)
+    config = load()
     plans = check_config(config)
     server_context(config)
     read_token(config)
     sessions = [_describe(plan) for plan in plans]
-    if as_json:
+    if wants_json():
         for row, plan in zip(sessions, plans, strict=True):
             row["settled_by_itself"] = list(settled_by_itself(plan.config))
             row["doubts_for_a_person"] = list(doubts_for_a_person(plan.config))

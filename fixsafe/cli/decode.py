@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING
 import click
 
 from fixsafe.cli._options import json_option
-from fixsafe.cli._output import note, print_json
+from fixsafe.cli._output import note, print_json, wants_json
+from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.errors import InvalidRequest
 from fixsafe.escaping import printable
+from fixsafe.replay import decoding
+from fixsafe.replay.secrets import Secrets
+from fixsafe.wire.dictionary import Dictionary
+from fixsafe.wire.message import Message, split
 
 if TYPE_CHECKING:
     from fixsafe.replay.scanning import Found
-    from fixsafe.wire.dictionary import Dictionary
-    from fixsafe.wire.message import Message
 
 _FOLLOW_SECONDS = 0.1
 _CHUNK_BYTES = 1 << 16
@@ -33,7 +36,7 @@ _CHUNK_BYTES = 1 << 16
 )
 @click.option("--follow", "-f", is_flag=True, help="Go on as the file grows, until Ctrl-C.")
 @json_option
-def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool, as_json: bool) -> None:
+def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool) -> None:
     """Print FIX messages with the names of their fields and values, and secrets masked.
 
     With no argument it reads standard input, so messages can be pasted or piped.
@@ -42,11 +45,6 @@ def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool, as_jso
     Example:
       fixsafe decode '8=FIX.4.4|9=5|35=0|10=163|'
     """
-    from fixsafe.config.dictionaries import load_dictionary
-    from fixsafe.replay import decoding
-    from fixsafe.replay.secrets import Secrets
-    from fixsafe.wire.message import split
-
     own = load_dictionary(dictionary) if dictionary else None
     secrets = Secrets(decoding.secret_tags(own), own.fields) if own else Secrets()
     if follow and len(inputs) > 1:
@@ -64,7 +62,7 @@ def decode(inputs: tuple[str, ...], dictionary: str | None, follow: bool, as_jso
                 secrets.learn(raw)
                 message = split(secrets.masked(raw))
                 names = own or decoding.dictionary_for(message)
-                _print(split(message.raw, names.data_fields), names, line, flaw, as_json)
+                _print(split(message.raw, names.data_fields), names, line, flaw)
             if not count:
                 raise InvalidRequest(f"no FIX message in {name}: each begins like 8=FIX.4.4|9=")
 
@@ -109,13 +107,10 @@ def _growing(path: Path) -> Iterator[bytes]:
         raise InvalidRequest(f"cannot follow {path}: {error.strerror}") from None
 
 
-def _print(
-    message: "Message", dictionary: "Dictionary", line: int, flaw: str | None, as_json: bool
-) -> None:
-    from fixsafe.replay import decoding
+def _print(message: Message, dictionary: Dictionary, line: int, flaw: str | None) -> None:
 
     title, fields = decoding.title(message, dictionary), decoding.fields(message, dictionary)
-    if as_json:
+    if wants_json():
         rows = [field._asdict() for field in fields]
         print_json(
             {"line": line, "type": message.type, "name": title, "flaw": flaw, "fields": rows}

@@ -3,26 +3,15 @@
 import time
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from fixsafe.cli._options import (
-    config_option,
-    json_option,
-    load,
-    moment,
-    read_store,
-    warn_of_unknown_session,
-)
-from fixsafe.cli._output import note, print_json, show
+from fixsafe.cli._options import common_options, load, moment, read_store, warn_of_unknown_session
+from fixsafe.cli._output import note, print_json, show, wants_json
+from fixsafe.cli._story import find_orders
 from fixsafe.errors import InvalidRequest
 from fixsafe.escaping import printable
-
-if TYPE_CHECKING:
-    from fixsafe.orders.views import LoggedMessage
-    from fixsafe.store.reader import Reader
+from fixsafe.orders.views import LoggedMessage
 
 _FOLLOW_SECONDS = 0.1
 _SOH = "\x01"
@@ -39,16 +28,9 @@ _SOH = "\x01"
 )
 @click.option("--follow", "-f", is_flag=True, help="Go on with new messages, until Ctrl-C.")
 @click.option("--raw", is_flag=True, help="Keep the SOH between fields, in place of |.")
-@config_option
-@json_option
+@common_options
 def log(
-    session: str | None,
-    order: str | None,
-    since: datetime | None,
-    follow: bool,
-    raw: bool,
-    config_path: Path,
-    as_json: bool,
+    session: str | None, order: str | None, since: datetime | None, follow: bool, raw: bool
 ) -> None:
     """Print the FIX messages, with secrets masked.
 
@@ -58,10 +40,14 @@ def log(
     Example:
       fixsafe log --order first-1 --since 10m
     """
-    config = load(config_path)
+    config = load()
     with read_store(config) as reader, suppress(KeyboardInterrupt):
         warn_of_unknown_session(config, session)
-        key = _key_of(reader, order) if order else None
+        keys = [found.key for found in find_orders(reader, order)] if order else []
+        if len(keys) > 1:
+            names = ", ".join(keys)
+            raise InvalidRequest(f"--order: {order} names several orders; use one of {names}")
+        key = keys[0] if keys else None
         if (archived := reader.archived_until()) and (since is None or since <= archived):
             note(f"Messages up to {show(archived)} are in the archive: see `fixsafe replay DIR`.")
         after = 0
@@ -69,7 +55,7 @@ def log(
             end = reader.position()
             for message in reader.messages(after=after, session=session, key=key, since=since):
                 own = config.sessions.get(message.session)
-                _print_message(message, own.encoding if own else "utf-8", raw, as_json)
+                _print_message(message, own.encoding if own else "utf-8", raw)
                 end = max(end, message.position)
             if not follow:
                 return
@@ -77,18 +63,9 @@ def log(
             time.sleep(_FOLLOW_SECONDS)
 
 
-def _key_of(reader: "Reader", name: str) -> str:
-    from fixsafe.cli._story import find_orders
-
-    keys = [order.key for order in find_orders(reader, name)]
-    if len(keys) > 1:
-        raise InvalidRequest(f"--order: {name} names several orders; use one of {', '.join(keys)}")
-    return keys[0]
-
-
-def _print_message(message: "LoggedMessage", encoding: str, raw: bool, as_json: bool) -> None:
+def _print_message(message: LoggedMessage, encoding: str, raw: bool) -> None:
     text = message.data.decode(encoding, "backslashreplace")
-    if as_json:
+    if wants_json():
         place = {"at": message.at, "session": message.session, "direction": message.direction}
         print_json(place | {"message": text})
         return

@@ -1,29 +1,28 @@
 """`fixsafe order`. Values go to the gateway as typed: it alone says what is valid."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fixsafe.cli._options import (
-    config_option,
+    Command,
+    common_options,
     connect,
-    json_option,
     load,
     read_store,
     warn_of_unknown_session,
 )
-from fixsafe.cli._output import note, print_json
+from fixsafe.cli._output import note, print_json, wants_json
+from fixsafe.cli._story import find_orders, print_foreign, print_order, print_orders, print_story
 from fixsafe.errors import WaitTimeout
+from fixsafe.orders.model import Instrument
+from fixsafe.orders.views import Event, Order, Until
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
-    from fixsafe.orders.views import Event, Order, Until
     from fixsafe.store.reader import Reader
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 _PAGE_SIZE = 1000
 
@@ -103,11 +102,8 @@ def order() -> None:
 @click.option("--strike", metavar="NUMBER", help="An option's strike price.")
 @click.option("--put-or-call", metavar="KIND", help="put or call.")
 @_wait_options
-@config_option
-@json_option
-def new(
-    key: str, wait: "Until | None", timeout: float, config_path: Path, as_json: bool, **fields: Any
-) -> None:
+@common_options
+def new(key: str, wait: Until | None, timeout: float, **fields: Any) -> None:
     """Place an order, once, under a KEY that you choose.
 
     The same KEY never places a second order, so the command is safe to repeat. It exits with 1 if
@@ -117,14 +113,12 @@ def new(
     Example:
       fixsafe order new first-1 --symbol AAPL --side buy --qty 100 --price 187.25 --wait done
     """
-    from fixsafe.orders.model import Instrument
-
     fields["instrument"] = {name: fields.pop(name) for name in Instrument.__struct_fields__}
-    with connect(load(config_path)) as client:
+    with connect(load()) as client:
         placed = client.place(key, **fields)
         if not placed.created:
             note(f"{key} was placed before, so nothing new was sent.")
-        latest = _follow(client, placed, wait, timeout, as_json)
+        latest = _follow(client, placed, wait, timeout)
     if latest.status in ("rejected", "not_placed"):
         raise SystemExit(1)
 
@@ -136,16 +130,8 @@ def new(
 @click.option("--price", metavar="NUMBER", help="The new limit price.")
 @click.option("--stop-price", metavar="NUMBER", help="The new stop price.")
 @_wait_options
-@config_option
-@json_option
-def replace(
-    order_key: str,
-    wait: "Until | None",
-    timeout: float,
-    config_path: Path,
-    as_json: bool,
-    **change: Any,
-) -> None:
+@common_options
+def replace(order_key: str, wait: Until | None, timeout: float, **change: Any) -> None:
     """Change an order's quantity or price.
 
     It exits with 1 if the change is known not to have been made.
@@ -154,8 +140,8 @@ def replace(
     Example:
       fixsafe order replace first-1 --key reprice-1 --price 187.30 --wait ack
     """
-    with connect(load(config_path)) as client:
-        latest = _follow(client, client.replace(order_key, **change), wait, timeout, as_json)
+    with connect(load()) as client:
+        latest = _follow(client, client.replace(order_key, **change), wait, timeout)
     for link in latest.chain:
         failed = link.status in ("rejected", "not_placed", "dropped")
         if failed and link.kind == "replace" and link.key == change["key"]:
@@ -166,11 +152,8 @@ def replace(
 @order.command()
 @click.argument("key")
 @_wait_options
-@config_option
-@json_option
-def cancel(
-    key: str, wait: "Until | None", timeout: float, config_path: Path, as_json: bool
-) -> None:
+@common_options
+def cancel(key: str, wait: Until | None, timeout: float) -> None:
     """Cancel an order. Safe to repeat.
 
     It exits with 1 if the order filled first, or the venue refused the cancel.
@@ -179,8 +162,8 @@ def cancel(
     Example:
       fixsafe order cancel first-1 --wait ack
     """
-    with connect(load(config_path)) as client:
-        latest = _follow(client, client.cancel(key), wait, timeout, as_json)
+    with connect(load()) as client:
+        latest = _follow(client, client.cancel(key), wait, timeout)
     if not latest.pending and latest.status in ("filled", "open", "partially_filled"):
         note(f"{key} was not canceled: it is {latest.status}.")
         raise SystemExit(1)
@@ -199,24 +182,22 @@ def cancel(
 @click.option("--avg-price", metavar="NUMBER", help="The average price of that.")
 @click.option("--order-id", metavar="ID", help="The venue's OrderID.")
 @click.option("--replaced", is_flag=True, help="The replace that is in doubt took effect.")
-@config_option
-@json_option
-def resolve(key: str, config_path: Path, as_json: bool, **verdict: Any) -> None:
+@common_options
+def resolve(key: str, **verdict: Any) -> None:
     """Record the venue's word on an order in doubt.
 
     \b
     Example:
       fixsafe order resolve first-1 --status not_placed --note "Broker's desk, ticket 4411"
     """
-    with connect(load(config_path)) as client:
-        _print_order(client.resolve(key, **verdict), as_json)
+    with connect(load()) as client:
+        print_order(client.resolve(key, **verdict))
 
 
 @order.command()
 @click.argument("name")
-@config_option
-@json_option
-def show(name: str, config_path: Path, as_json: bool) -> None:
+@common_options
+def show(name: str) -> None:
     """Tell an order's story, with the evidence for each decision.
 
     NAME is a key, ClOrdID or OrderID. It reads the store, so it also works while the gateway is
@@ -226,15 +207,10 @@ def show(name: str, config_path: Path, as_json: bool) -> None:
     Example:
       fixsafe order show first-1
     """
-    from fixsafe.cli._story import as_fields, find_orders, print_story
-
-    with read_store(load(config_path)) as reader:
+    with read_store(load()) as reader:
         stories = [(found, reader.story(found.key)) for found in find_orders(reader, name)]
     for number, (found, steps) in enumerate(stories):
-        if as_json:
-            print_json(as_fields(found) | {"story": steps})
-            continue
-        if number:
+        if number and not wants_json():
             click.echo()
         print_story(found, steps)
 
@@ -249,16 +225,8 @@ def show(name: str, config_path: Path, as_json: bool) -> None:
     metavar="N",
     help="Only the newest N. Default: 1000; with --json, all.",
 )
-@config_option
-@json_option
-def list_orders(
-    status: str | None,
-    session: str | None,
-    foreign: bool,
-    last: int | None,
-    config_path: Path,
-    as_json: bool,
-) -> None:
+@common_options
+def list_orders(status: str | None, session: str | None, foreign: bool, last: int | None) -> None:
     """List orders, oldest first.
 
     It reads the store, so it also works while the gateway is down.
@@ -267,19 +235,17 @@ def list_orders(
     Example:
       fixsafe order list --status in_doubt
     """
-    from fixsafe.cli._story import print_foreign, print_orders
-
     if foreign and status:
         raise click.UsageError("--status does not go with --foreign.")
-    config = load(config_path)
+    config = load()
     if foreign:
         warn_of_unknown_session(config, session)
     with read_store(config) as reader:
-        if foreign and as_json:
+        if foreign and wants_json():
             print_json({"events": list(_foreign(reader, session))})
         elif foreign:
             print_foreign(_foreign(reader, session))
-        elif as_json:
+        elif wants_json():
             after = reader.before_last(last, status, session) if last else None
             print_json({"orders": list(_orders(reader, status, session, after))})
         else:
@@ -291,7 +257,7 @@ def list_orders(
 
 def _orders(
     reader: "Reader", status: str | None, session: str | None, after: str | None
-) -> Iterator["Order"]:
+) -> Iterator[Order]:
     while True:
         page = reader.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
         yield from page.orders
@@ -299,30 +265,19 @@ def _orders(
             return
 
 
-def _foreign(reader: "Reader", session: str | None) -> Iterator["Event"]:
+def _foreign(reader: "Reader", session: str | None) -> Iterator[Event]:
     after = 0
     while events := reader.foreign(after, _PAGE_SIZE):
         yield from (event for event in events if session in (None, event.session))
         after = events[-1].id
 
 
-def _follow(
-    client: "Client", asked: "Order", until: "Until | None", timeout: float, as_json: bool
-) -> "Order":
+def _follow(client: "Client", asked: Order, until: Until | None, timeout: float) -> Order:
     """Wait as asked, and print the order. If time runs out, it is printed as it stands."""
     try:
         latest = client.wait(asked.key, until, timeout) if until else asked
     except WaitTimeout:
-        _print_order(client.get(asked.key), as_json)
+        print_order(client.get(asked.key))
         raise
-    _print_order(latest, as_json)
+    print_order(latest)
     return latest
-
-
-def _print_order(latest: "Order", as_json: bool) -> None:
-    from fixsafe.cli._story import as_fields, print_order
-
-    if as_json:
-        print_json(as_fields(latest))
-    else:
-        print_order(latest)

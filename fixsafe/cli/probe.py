@@ -1,7 +1,5 @@
 """`fixsafe probe`."""
 
-from pathlib import Path
-
 import click
 
 from fixsafe.cli._options import config_option, load
@@ -31,9 +29,7 @@ from fixsafe.escaping import printable
 )
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @config_option
-def probe(
-    session: str | None, test_hosts: tuple[str, ...], yes: bool, config_path: Path, **given: str
-) -> None:
+def probe(session: str | None, test_hosts: tuple[str, ...], yes: bool, **given: str) -> None:
     """Find out how a venue's test environment treats repeated IDs and lookups.
 
     It places real orders, so it shows its plan and asks first. Stop the gateway beforehand. It
@@ -50,7 +46,7 @@ def probe(
     from fixsafe.probe.cases import FILLS_MAX, PLAN, ProbeOptions
     from fixsafe.probe.production import hosts_of, refuse_unknown_hosts
 
-    config, options = load(config_path), ProbeOptions(**given)
+    config, options = load(), ProbeOptions(**given)
     plan = run.prepare(config, session, options)
     refuse_unknown_hosts(plan.config, test_hosts)
     where = ", ".join(hosts_of(plan.config)) or "its sandbox"

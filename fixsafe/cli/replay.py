@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fixsafe.cli._options import json_option, moment
-from fixsafe.cli._output import note
+from fixsafe.cli._options import FILE, json_option, moment
+from fixsafe.cli._output import note, wants_json
 from fixsafe.errors import InvalidRequest, NotFound
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _QUIET_SECONDS = 0.5  # shorter work shows no progress bar
 @click.option("--all", "show_all", is_flag=True, help="List every finding and order.")
 @click.option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Also write a self-contained page.",
 )
@@ -56,7 +56,6 @@ def replay(
     show_all: bool,
     html: Path | None,
     check: bool,
-    as_json: bool,
 ) -> None:
     """Say what happened to each order in any engine's FIX logs.
 
@@ -92,7 +91,7 @@ def replay(
         views = Views(result)
         if html:
             _write_page(result, html)
-        if as_json:
+        if wants_json():
             sys.stdout.writelines(json_pieces(views, with_timelines=order is not None))
         elif order is not None:
             print_timelines(views)

@@ -1,16 +1,11 @@
 """`fixsafe session`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 import click
 
-from fixsafe.cli._options import config_option, connect, json_option, load
-from fixsafe.cli._output import note, print_json, print_table
-from fixsafe.errors import StoreBusy, Unavailable
-
-if TYPE_CHECKING:
-    from fixsafe.orders.views import SessionInfo
+from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load
+from fixsafe.cli._output import note, print_json, print_result, print_table, wants_json
+from fixsafe.errors import Unavailable
+from fixsafe.orders.views import SessionInfo
 
 
 @click.group()
@@ -26,9 +21,8 @@ def session() -> None:
 
 
 @session.command("list")
-@config_option
-@json_option
-def list_sessions(config_path: Path, as_json: bool) -> None:
+@common_options
+def list_sessions() -> None:
     """Show each session's state and sequence numbers.
 
     \b
@@ -37,7 +31,7 @@ def list_sessions(config_path: Path, as_json: bool) -> None:
     """
     from fixsafe.gateway import offline
 
-    config = load(config_path)
+    config = load()
     try:
         with connect(config, retry_for=0) as client:
             sessions = client.sessions()
@@ -46,21 +40,15 @@ def list_sessions(config_path: Path, as_json: bool) -> None:
     except Unavailable:
         sessions = offline.sessions(config)
         note("The gateway does not answer. This is what it stored last.")
-    if as_json:
-        print_json({"sessions": sessions})
-    else:
-        _print_sessions(sessions)
+    _print_sessions({"sessions": sessions}, sessions)
 
 
 @session.command("set-seq")
 @click.argument("name")
 @click.option("--next-in", type=int, metavar="N", help="The number to expect next from the venue.")
 @click.option("--next-out", type=int, metavar="N", help="The number to send next.")
-@config_option
-@json_option
-def set_seq(
-    name: str, next_in: int | None, next_out: int | None, config_path: Path, as_json: bool
-) -> None:
+@common_options
+def set_seq(name: str, next_in: int | None, next_out: int | None) -> None:
     """Set a session's sequence numbers, as agreed with the venue.
 
     A live connection is dropped first, and a stopped session starts again.
@@ -74,20 +62,17 @@ def set_seq(
 
     if next_in is None and next_out is None:
         raise click.UsageError("Give --next-in, --next-out or both.")
-    config = load(config_path)
-    try:
-        info = offline.renumber(config, name, Renumbering(next_in, next_out))
-    except StoreBusy:
-        with connect(config) as client:
-            info = client.set_seq(name, next_in=next_in, next_out=next_out)
-    _print_session(info, as_json)
+    info = in_store_or_gateway(
+        lambda config: offline.renumber(config, name, Renumbering(next_in, next_out)),
+        lambda client: client.set_seq(name, next_in=next_in, next_out=next_out),
+    )
+    _print_session(info)
 
 
 @session.command()
 @click.argument("name")
-@config_option
-@json_option
-def reset(name: str, config_path: Path, as_json: bool) -> None:
+@common_options
+def reset(name: str) -> None:
     """Start both of a session's sequence numbers again at 1.
 
     A live connection is dropped first, and a stopped session starts again.
@@ -99,13 +84,11 @@ def reset(name: str, config_path: Path, as_json: bool) -> None:
     from fixsafe.gateway import offline
     from fixsafe.session.seqnums import Renumbering
 
-    config = load(config_path)
-    try:
-        info = offline.renumber(config, name, Renumbering(reset=True))
-    except StoreBusy:
-        with connect(config) as client:
-            info = client.reset(name)
-    _print_session(info, as_json)
+    info = in_store_or_gateway(
+        lambda config: offline.renumber(config, name, Renumbering(reset=True)),
+        lambda client: client.reset(name),
+    )
+    _print_session(info)
 
 
 @session.command()
@@ -113,9 +96,8 @@ def reset(name: str, config_path: Path, as_json: bool) -> None:
 @click.option(
     "--outside-hours", is_flag=True, help="Open a closed session, until a logout or a restart."
 )
-@config_option
-@json_option
-def logon(name: str, outside_hours: bool, config_path: Path, as_json: bool) -> None:
+@common_options
+def logon(name: str, outside_hours: bool) -> None:
     """Log on after a logout, or try a stopped session once more.
 
     Exits with 1 unless the session is ready within 5 seconds.
@@ -124,18 +106,17 @@ def logon(name: str, outside_hours: bool, config_path: Path, as_json: bool) -> N
     Example:
       fixsafe session logon broker
     """
-    with connect(load(config_path)) as client:
+    with connect(load()) as client:
         info = client.logon(name, outside_hours=outside_hours)
-    _print_session(info, as_json)
+    _print_session(info)
     if info.state != "ready":
-        raise click.exceptions.Exit(1)
+        raise SystemExit(1)
 
 
 @session.command()
 @click.argument("name")
-@config_option
-@json_option
-def logout(name: str, config_path: Path, as_json: bool) -> None:
+@common_options
+def logout(name: str) -> None:
     """Log out, and stay down until logon, also across restarts.
 
     Working orders are not canceled.
@@ -144,36 +125,32 @@ def logout(name: str, config_path: Path, as_json: bool) -> None:
     Example:
       fixsafe session logout broker
     """
-    with connect(load(config_path)) as client:
-        _print_session(client.logout(name), as_json)
+    with connect(load()) as client:
+        _print_session(client.logout(name))
 
 
 @session.command("test-request")
 @click.argument("name")
-@config_option
-@json_option
-def test_request(name: str, config_path: Path, as_json: bool) -> None:
+@common_options
+def test_request(name: str) -> None:
     """Send a TestRequest, and wait up to 5 seconds for its Heartbeat.
 
     \b
     Example:
       fixsafe session test-request broker
     """
-    with connect(load(config_path)) as client:
+    with connect(load()) as client:
         beat = client.test_request(name)
-    if as_json:
-        print_json(beat)
-    else:
-        click.echo(f"The Heartbeat with 112={beat.test_id} came after {beat.seconds * 1e3:.1f} ms.")
+    text = f"The Heartbeat with 112={beat.test_id} came after {beat.seconds * 1e3:.1f} ms."
+    print_result(beat, text)
 
 
 @session.command("resend-request")
 @click.argument("name")
 @click.option("--begin", type=int, required=True, metavar="N", help="The first number (tag 7).")
 @click.option("--end", type=int, default=0, metavar="N", help="The last (tag 16). Default: no end.")
-@config_option
-@json_option
-def resend_request(name: str, begin: int, end: int, config_path: Path, as_json: bool) -> None:
+@common_options
+def resend_request(name: str, begin: int, end: int) -> None:
     """Ask the venue to send its messages again.
 
     What comes is kept in the log, and no report is counted twice.
@@ -182,20 +159,18 @@ def resend_request(name: str, begin: int, end: int, config_path: Path, as_json: 
     Example:
       fixsafe session resend-request broker --begin 2 --end 5
     """
-    with connect(load(config_path)) as client:
-        _print_session(client.resend_request(name, begin=begin, end=end), as_json)
+    with connect(load()) as client:
+        _print_session(client.resend_request(name, begin=begin, end=end))
     note(f"Sent. `fixsafe log --session {name}` shows what the venue resends.")
 
 
-def _print_session(info: "SessionInfo", as_json: bool) -> None:
-    if as_json:
-        print_json(info)
+def _print_session(info: SessionInfo) -> None:
+    _print_sessions(info, [info])
+
+
+def _print_sessions(as_json: object, sessions: list[SessionInfo]) -> None:
+    if wants_json():
+        print_json(as_json)
     else:
-        _print_sessions([info])
-
-
-def _print_sessions(sessions: "list[SessionInfo]") -> None:
-    print_table(
-        ("SESSION", "STATE", "NEXT OUT", "NEXT IN", "REASON"),
-        ((info.name, info.state, info.next_out, info.next_in, info.reason) for info in sessions),
-    )
+        rows = ((one.name, one.state, one.next_out, one.next_in, one.reason) for one in sessions)
+        print_table(("SESSION", "STATE", "NEXT OUT", "NEXT IN", "REASON"), rows)

@@ -1,4 +1,4 @@
-"""`fixsafe init`."""
+"""`fixsafe init` and `demo`, which both begin with the starter configuration."""
 
 import shlex
 from importlib.resources import files
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fixsafe.cli._options import chosen_path, config_argument, config_option
+from fixsafe.cli._options import FILE, config_argument, config_option, config_path
 from fixsafe.cli._output import fail, show
 from fixsafe.errors import ConfigError
 
@@ -19,14 +19,12 @@ _GENERIC = ("fix42", "fix44", "fix50sp2")
 @click.option(
     "--from-quickfix",
     "settings_path",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Convert these QuickFIX settings instead, and say what was left out.",
 )
 @click.option("--profile", metavar="NAME", help="Write it for this built-in profile.")
-def init(
-    given_path: Path | None, config_path: Path, settings_path: Path | None, profile: str | None
-) -> None:
+def init(settings_path: Path | None, profile: str | None) -> None:
     """Write a configuration that works against `fixsafe sim`.
 
     \b
@@ -34,7 +32,7 @@ def init(
       fixsafe init
       fixsafe init --profile kraken-spot
     """
-    path = chosen_path(config_path, given_path)
+    path = config_path()
     option = "" if path == Path("fixsafe.toml") else f" --config {show(shlex.quote(str(path)))}"
     if settings_path and profile:
         fail("give --profile or --from-quickfix, not both", 2)
@@ -44,8 +42,7 @@ def init(
     if profile and profile not in _GENERIC:
         _write_for_venue(profile, path, option)
         return
-    text = (files("fixsafe.cli") / "starter.toml").read_text(encoding="utf-8")
-    _write(path, text.replace('= "fix44"', f'= "{profile or "fix44"}"').encode())
+    _write(path, _starter().replace('= "fix44"', f'= "{profile or "fix44"}"').encode())
     click.echo(
         f"Wrote {show(path)}. Next, each in a terminal of its own:\n\n"
         "  fixsafe sim\n"
@@ -106,3 +103,26 @@ def _convert(settings_path: Path, path: Path, option: str) -> None:
         f"  fixsafe run{option}",
     ]
     click.echo("\n".join(map(show, lines)))
+
+
+@click.command()
+def demo() -> None:
+    """Show how a retry doubles an order, and how fixsafe avoids it.
+
+    It runs the real gateway against a simulated venue, needs no configuration and leaves nothing
+    behind. It exits with 1 if the venue's book is not as promised.
+
+    \b
+    Example:
+      fixsafe demo
+    """
+    import asyncio
+
+    from fixsafe.demo.run import run_demo
+
+    if not asyncio.run(run_demo(_starter())):
+        raise SystemExit(1)
+
+
+def _starter() -> str:
+    return (files("fixsafe.cli") / "starter.toml").read_text(encoding="utf-8")

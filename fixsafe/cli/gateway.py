@@ -1,0 +1,87 @@
+"""`fixsafe run`, and two ways in to the running gateway: `console` and `mcp`."""
+
+import signal
+from importlib.util import find_spec
+from urllib.parse import quote
+
+import click
+
+from fixsafe.cli._options import RETRY_SECONDS, config_argument, config_option, load
+from fixsafe.cli._output import fail, note
+from fixsafe.errors import AddressUnavailable, ConfigError, StoreBusy, StoreUnwritable
+
+
+@click.command()
+@config_argument
+@config_option
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="With json, each line of the log is one object.",
+)
+def run(log_format: str) -> None:
+    """Run the gateway with its HTTP API and console.
+
+    It logs to stderr. SIGTERM or Ctrl-C logs out and exits with 0; orders stay at the venue.
+    SIGHUP is ignored.
+
+    \b
+    Example:
+      fixsafe run fixsafe.toml
+    """
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the start takes a while
+    from fixsafe.cli._daemon import run_daemon
+
+    try:
+        run_daemon(load(), as_json=log_format == "json")
+    except (AddressUnavailable, StoreBusy, StoreUnwritable) as error:
+        fail(error, 1)  # it may pass, and after status 2 systemd would not try again
+
+
+@click.command()
+@config_option
+def console() -> None:
+    """Print a link that opens the console, signed in.
+
+    The token is in the link's fragment, which a browser sends to no server.
+
+    \b
+    Example:
+      fixsafe console
+    """
+    from fixsafe.config.token import read_token
+
+    config = load()
+    if (token := read_token(config)) is None:
+        fail("there is no token yet; start the gateway with `fixsafe run`", 1)
+    note("Whoever has this link can trade. Keep it to yourself.")
+    click.echo(f"{config.api.url}/#token={quote(token, safe='')}")
+
+
+@click.command()
+@click.option(
+    "--allow-orders", is_flag=True, help="Let the model place, replace and cancel orders."
+)
+@config_option
+def mcp(allow_orders: bool) -> None:
+    """Serve a running gateway to a model, over MCP on standard input and output.
+
+    It is read-only unless you allow orders.
+
+    \b
+    Example:
+      fixsafe mcp --config /etc/fixsafe/fixsafe.toml
+    """
+    if not find_spec("mcp"):
+        raise ConfigError(
+            "the extra fixsafe[mcp] is not installed; in a clone of fixsafe, run "
+            "`pip install '.[mcp]'`"
+        )
+    import asyncio
+
+    from fixsafe.client.clients import AsyncClient
+    from fixsafe.client.mcp_server import serve
+
+    client = AsyncClient.from_config(load(), retry_for=RETRY_SECONDS)
+    asyncio.run(serve(client, allow_orders))
