@@ -24,7 +24,6 @@ from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.errors import Halted, InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders.views import to_json
-from fixsafe.replay.export import json_pieces
 from fixsafe.replay.page import render_page
 from fixsafe.replay.run import replay
 from fixsafe.replay.views import Views
@@ -254,8 +253,7 @@ def fuzz_replay(case: Case) -> None:
     path = case.folder / "messages.log"
     path.write_bytes(case.feed(log))
     with suppress(InvalidRequest), replay([str(path)]) as result:
-        views = Views(result)
-        json.loads("".join(json_pieces(views, with_timelines=True)))
+        json.loads("".join(Views(result).json_pieces(with_timelines=True)))
         render_page(result).encode()
 
 

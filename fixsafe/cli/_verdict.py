@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from itertools import groupby
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 import click
 
@@ -11,7 +11,7 @@ from fixsafe.cli._output import colored, print_table, show
 from fixsafe.escaping import printable
 from fixsafe.replay.findings import ReplayFinding
 from fixsafe.replay.verdicts import ReplayedOrder
-from fixsafe.replay.views import TimelineStep, Views
+from fixsafe.replay.views import TimelineStep, Views, iso
 
 _ORDERS_MAX = 20
 _FINDINGS_PER_KIND_MAX = 3
@@ -43,13 +43,9 @@ def print_replay(views: Views, show_all: bool) -> None:
             click.echo(f"\n... and {len(rest):,} more {kind}; --all lists them.")
     _print_orders(views, show_all)
     click.echo()
-    print_table(
-        ("SESSION", "VERSION", "SENT", "RECEIVED", "LOGONS", "RESETS", "GAPS", "RESENT"),
-        (
-            (s.name, s.version, s.sent, s.received, s.logons, s.resets, s.gaps, s.resent)
-            for s in views.sessions()
-        ),
-    )
+    counts = ("sent", "received", "logons", "resets", "gaps", "resent")
+    rows = map(itemgetter("name", "version", *counts), views.sessions())
+    print_table(("SESSION", "VERSION", *map(str.upper, counts)), rows)
 
 
 def print_timelines(views: Views) -> None:
@@ -58,7 +54,6 @@ def print_timelines(views: Views) -> None:
         if not finding.orders:
             _print_finding(views, finding, with_evidence=False)
     for order in views.worst_orders_first():
-        view = views.order(order)
         click.echo()
         click.echo(f"{click.style(show(_name(order)), bold=True)}: {show(_terms(order))}")
         click.echo(f"  {'status':<8} {colored(order.status)}")
@@ -66,7 +61,7 @@ def print_timelines(views: Views) -> None:
         facts = {
             "reason": order.reason,
             "filled": order.filled_qty,
-            "session": view.session,
+            "session": order.session_name,
             "key": order.key,
             "chain": len(order.chain) > 1 and " > ".join(order.chain),
             "OrderID": ", ".join(parts) or order.order_id,
@@ -81,16 +76,16 @@ def print_timelines(views: Views) -> None:
 
 
 def _print_finding(views: Views, finding: ReplayFinding, with_evidence: bool) -> None:
-    view = views.finding(finding)
-    label = click.style(f"{view.severity} {view.kind}", fg=_COLORS[view.severity], bold=True)
-    repeats = f", and {view.count - 1:,} more like it" if view.count > 1 else ""
-    line = f":{view.line}" if view.line else ""
-    click.echo(f"\n{label}  {printable(view.file)}{line}{repeats}")
-    _paragraph(view.message, "  ")
-    if with_evidence and view.evidence:
-        _print_steps(view.evidence, file=view.file)
-        if view.left_out:
-            click.echo(f"  ... and {view.left_out:,} more between these; --order ID shows all.")
+    source, line = finding.places[0]
+    file, severity = views.files[source], finding.severity
+    label = click.style(f"{severity} {finding.kind}", fg=_COLORS[severity], bold=True)
+    repeats = f", and {finding.count - 1:,} more like it" if finding.count > 1 else ""
+    click.echo(f"\n{label}  {printable(file)}{f':{line}' if line else ''}{repeats}")
+    _paragraph(finding.message, "  ")
+    if with_evidence and finding.evidence:
+        _print_steps(views.steps(finding.evidence, [finding]), file)
+        if finding.left_out:
+            click.echo(f"  ... and {finding.left_out:,} more between these; --order ID shows all.")
 
 
 def _print_steps(steps: list[TimelineStep], file: str | None = None) -> None:
@@ -110,26 +105,16 @@ def _print_steps(steps: list[TimelineStep], file: str | None = None) -> None:
 
 def _print_orders(views: Views, show_all: bool) -> None:
     orders = views.worst_orders_first()
-    shown = (
-        orders if show_all else orders[: max(_ORDERS_MAX, sum(one.needs_action for one in orders))]
-    )
-    if not shown:
+    if not orders:
         return
-    click.echo()
-    print_table(
-        ("CLORDID", "TIME", "ORDER", "FILLED", "STATUS", "NOTE"),
-        (
-            (
-                _name(one),
-                views.order(one).time,
-                _terms(one),
-                one.filled_qty,
-                one.status,
-                _note(one),
-            )
-            for one in shown
-        ),
+    urgent = sum(order.needs_action for order in orders)
+    shown = orders if show_all else orders[: max(_ORDERS_MAX, urgent)]
+    rows = (
+        (_name(one), iso(one.time), _terms(one), one.filled_qty, one.status, _note(one))
+        for one in shown
     )
+    click.echo()
+    print_table(("CLORDID", "TIME", "ORDER", "FILLED", "STATUS", "NOTE"), rows)
     if rest := len(orders) - len(shown):
         click.echo(f"... and {rest:,} more; --all lists them, and --order ID shows one.")
 

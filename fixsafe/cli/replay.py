@@ -68,7 +68,6 @@ def replay(
     """
     from fixsafe.cli._verdict import print_replay, print_timelines
     from fixsafe.replay import run
-    from fixsafe.replay.export import json_pieces
     from fixsafe.replay.findings import Scope
     from fixsafe.replay.views import Views
 
@@ -92,7 +91,7 @@ def replay(
         if html:
             _write_page(result, html)
         if wants_json():
-            sys.stdout.writelines(json_pieces(views, with_timelines=order is not None))
+            sys.stdout.writelines(views.json_pieces(with_timelines=order is not None))
         elif order is not None:
             print_timelines(views)
         else:

@@ -72,6 +72,10 @@ class ReplayedOrder(Struct, gc=False):
     findings: tuple[ReplayFinding, ...] = ()  # worst first
 
     @property
+    def session_name(self) -> str:
+        return self.session if isinstance(self.session, str) else self.session.name
+
+    @property
     def needs_action(self) -> bool:
         return self.status == Status.IN_DOUBT or any(one.needs_action for one in self.findings)
 

@@ -1,21 +1,25 @@
 """A replay's results as plain data, for the terminal, JSON and the page alike."""
 
+import json
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from math import isfinite
 from operator import attrgetter
 from time import gmtime, strftime
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from fixsafe.replay import decoding
-from fixsafe.replay.findings import ReplayFinding, Scope, Severity, counted
+from fixsafe.replay.findings import ReplayFinding, Scope, counted
 from fixsafe.replay.index import REQUEST_TYPES
 from fixsafe.replay.run import Replay
 from fixsafe.replay.sessions import LoggedSession
-from fixsafe.replay.verdicts import BookedSummary, ReplayedOrder
+from fixsafe.replay.verdicts import ReplayedOrder
 from fixsafe.wire.message import Message, split
 
 _HEADLINES = {
@@ -28,17 +32,19 @@ _HEADLINES = {
 }
 # These place, change or cancel orders, but are not followed to their answers.
 _NOT_JUDGED = {
-    b"E": "NewOrderList",
-    b"K": "ListCancelRequest",
-    b"L": "ListExecute",
-    b"s": "NewOrderCross",
-    b"t": "CrossOrderCancelReplaceRequest",
-    b"u": "CrossOrderCancelRequest",
-    b"q": "OrderMassCancelRequest",
-    b"CA": "OrderMassActionRequest",
-    b"DJ": "MassOrder",
+    "E": "NewOrderList",
+    "K": "ListCancelRequest",
+    "L": "ListExecute",
+    "s": "NewOrderCross",
+    "t": "CrossOrderCancelReplaceRequest",
+    "u": "CrossOrderCancelRequest",
+    "q": "OrderMassCancelRequest",
+    "CA": "OrderMassActionRequest",
+    "DJ": "MassOrder",
 }
 _SKIPPED_NAMED_MAX = 20
+_BATCH = 1000
+_NOT_PLAIN = re.compile(r"[^ -~]+")
 
 Level = Literal["error", "warning", "clean"]
 
@@ -59,60 +65,6 @@ class TimelineStep(Struct, omit_defaults=True):
     marks: list[str] = []  # the kinds of the findings that point at it
 
 
-class Location(Struct):
-    file: str
-    line: int | None
-
-
-class FindingView(Struct):
-    kind: str
-    severity: Severity
-    file: str
-    line: int | None
-    message: str
-    session: str | None
-    cl_ord_id: str | None
-    extra_qty: str | None
-    count: int
-    places: list[Location]
-    evidence: list[TimelineStep]
-    left_out: int  # of the evidence
-
-
-class OrderView(Struct, omit_defaults=True, gc=False):
-    cl_ord_id: str | None
-    chain: Sequence[str]
-    status: str
-    filled_qty: str
-    qty: str | None
-    symbol: str | None
-    side: str | None
-    order_id: str | None
-    reason: str | None
-    session: str
-    time: str | None
-    file: str | None
-    line: int | None
-    sendings: int
-    key: str | None = None
-    venue_orders: Sequence[BookedSummary] | None = None
-    timeline: list[TimelineStep] | None = None
-
-
-class SessionView(Struct):
-    name: str
-    version: str
-    sent: int
-    received: int
-    first_time: str | None
-    last_time: str | None
-    logons: int
-    resets: int
-    gaps: int
-    resend_requests: int
-    resent: int
-
-
 class Verdict(Struct):
     level: Level
     headline: str
@@ -127,22 +79,28 @@ class Views:
         self.replay = replay
         self.files = files or [source.name for source in replay.sources]
 
-    def _by_type(self) -> Counter[bytes]:
-        by_type: Counter[bytes] = Counter()
-        for flow in set(self.replay.index.flows):
-            by_type.update(flow.types)
-        return by_type
-
-    def counts(self) -> dict[str, object]:
-        by_type: Counter[str] = Counter()
-        for name, count in self._by_type().items():
-            by_type[name.decode(errors="replace")] += count
-        sources = self.replay.sources
-        return {
+    def json_pieces(self, with_timelines: bool = False) -> Iterator[str]:
+        """One JSON object, in pieces, so that a million orders need no more memory."""
+        replay, by_type = self.replay, self._by_type()
+        head = {
             "messages": by_type.total(),
             "by_type": dict(sorted(by_type.items())),
-            "files": [{"file": source.name, "messages": source.messages} for source in sources],
+            "files": [{"file": one.name, "messages": one.messages} for one in replay.sources],
+            "verdict": self.verdict(),
+            "sessions": self.sessions(),
         }
+        yield _encode(head).removesuffix("}")
+        yield from _list("findings", map(self._finding, replay.findings))
+        for name, orders in (("orders", replay.orders), ("other_orders", replay.other_orders)):
+            yield from _list(name, (self.order(order, with_timelines) for order in orders))
+        yield "}\n"
+
+    def _by_type(self) -> Counter[str]:
+        by_type: Counter[str] = Counter()
+        for flow in set(self.replay.index.flows):
+            for name, count in flow.types.items():
+                by_type[name.decode(errors="replace")] += count
+        return by_type
 
     def verdict(self) -> Verdict:
         replay = self.replay
@@ -225,46 +183,49 @@ class Views:
         )
         return sum(count > 1 for count in uses.values())
 
-    def sessions(self) -> list[SessionView]:
+    def sessions(self) -> list[dict[str, Any]]:
         return [_session(session) for session in self.replay.sessions]
 
-    def finding(self, finding: ReplayFinding) -> FindingView:
-        places = [Location(self.files[source], line or None) for source, line in finding.places]
-        return FindingView(
-            finding.kind,
-            finding.severity,
-            places[0].file,
-            places[0].line,
-            finding.message,
-            finding.session.name if finding.session else None,
-            finding.cl_ord_id,
-            finding.extra_qty,
-            finding.count,
-            places,
-            self.steps(finding.evidence, [finding]),
-            finding.left_out,
-        )
+    def _finding(self, finding: ReplayFinding) -> dict[str, Any]:
+        places = [{"file": self.files[file], "line": line or None} for file, line in finding.places]
+        return {
+            "kind": finding.kind,
+            "severity": finding.severity,
+            **places[0],
+            "message": finding.message,
+            "session": finding.session.name if finding.session else None,
+            "cl_ord_id": finding.cl_ord_id,
+            "extra_qty": finding.extra_qty,
+            "count": finding.count,
+            "places": places,
+            "evidence": self.steps(finding.evidence, [finding]),
+            "left_out": finding.left_out,
+        }
 
-    def order(self, order: ReplayedOrder) -> OrderView:
-        session = order.session
-        return OrderView(
-            order.cl_ord_id,
-            order.chain,
-            order.status,
-            order.filled_qty,
-            order.qty,
-            order.symbol,
-            order.side,
-            order.order_id,
-            order.reason,
-            session if isinstance(session, str) else session.name,
-            _iso(order.time),
-            self.files[order.source] if order.line else None,
-            order.line or None,
-            order.sendings,
-            order.key,
-            order.venue_orders or None,
-        )
+    def order(self, order: ReplayedOrder, with_timeline: bool = False) -> dict[str, Any]:
+        view: dict[str, Any] = {
+            "cl_ord_id": order.cl_ord_id,
+            "chain": order.chain,
+            "status": order.status,
+            "filled_qty": order.filled_qty,
+            "qty": order.qty,
+            "symbol": order.symbol,
+            "side": order.side,
+            "order_id": order.order_id,
+            "reason": order.reason,
+            "session": order.session_name,
+            "time": iso(order.time),
+            "file": self.files[order.source] if order.line else None,
+            "line": order.line or None,
+            "sendings": order.sendings,
+        }
+        if order.key is not None:
+            view["key"] = order.key
+        if order.venue_orders:
+            view["venue_orders"] = order.venue_orders
+        if with_timeline:
+            view["timeline"] = self.steps(order.refs, order.findings)
+        return view
 
     def steps(self, refs: Sequence[int], findings: Sequence[ReplayFinding]) -> list[TimelineStep]:
         steps = [self.step(ref)[0] for ref in refs]
@@ -279,7 +240,7 @@ class Views:
         dictionary, flow = decoding.dictionary_for(message), logged.flow
         is_answer = message.type in ("8", "9") or flow is not flow.session.flows[0]
         step = TimelineStep(
-            _iso(logged.time),
+            iso(logged.time),
             flow.sender,
             flow.target,
             message.type in REQUEST_TYPES or not is_answer,
@@ -312,29 +273,46 @@ def marks_of(refs: Sequence[int], findings: Sequence[ReplayFinding]) -> list[lis
 
 
 def _options(scope: Scope) -> str:
-    since, until = _iso(scope.since), _iso(scope.until)
+    since, until = iso(scope.since), iso(scope.until)
     given = {"order": scope.order, "session": scope.session, "since": since, "until": until}
     return " ".join(f"--{name} {value}" for name, value in given.items() if value is not None)
 
 
-def _session(session: LoggedSession) -> SessionView:
+def _session(session: LoggedSession) -> dict[str, Any]:
     ours, theirs = session.flows
-    return SessionView(
-        session.name,
-        session.version,
-        ours.types.total(),
-        theirs.types.total(),
-        _iso(min(ours.first_time, theirs.first_time)),
-        _iso(max(ours.last_time, theirs.last_time)),
-        max(ours.types[b"A"], theirs.types[b"A"]),
-        max(len(ours.resets), len(theirs.resets)),
-        len(ours.gaps) + len(theirs.gaps),
-        ours.types[b"2"] + theirs.types[b"2"],
-        ours.resent + theirs.resent,
-    )
+    return {
+        "name": session.name,
+        "version": session.version,
+        "sent": ours.types.total(),
+        "received": theirs.types.total(),
+        "first_time": iso(min(ours.first_time, theirs.first_time)),
+        "last_time": iso(max(ours.last_time, theirs.last_time)),
+        "logons": max(ours.types[b"A"], theirs.types[b"A"]),
+        "resets": max(len(ours.resets), len(theirs.resets)),
+        "gaps": len(ours.gaps) + len(theirs.gaps),
+        "resend_requests": ours.types[b"2"] + theirs.types[b"2"],
+        "resent": ours.resent + theirs.resent,
+    }
 
 
-def _iso(time: float) -> str | None:
+def _list(name: str, items: Iterator[object]) -> Iterator[str]:
+    yield f',"{name}":['
+    comma = ""
+    while batch := list(islice(items, _BATCH)):
+        yield comma + _encode(batch)[1:-1]
+        comma = ","
+    yield "]"
+
+
+def _encode(value: object) -> str:
+    """As ASCII, so that no control character in it reaches a terminal."""
+    text = msgspec.json.encode(value).decode()
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _NOT_PLAIN.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def iso(time: float) -> str | None:
     if not (time and isfinite(time)):
         return None
     second, millisecond = divmod(int(time * 1000 + 0.01), 1000)
