@@ -11,10 +11,9 @@ from msgspec import Struct
 from fixsafe.replay.findings import Findings
 from fixsafe.replay.scanning import CUT_OFF, Found
 from fixsafe.replay.secrets import Secrets
-from fixsafe.replay.sessions import CompIds, Flow, LoggedSession, SeqRange
+from fixsafe.replay.sessions import CompIds, Flow, LoggedSession, SeqRange, regroup
 from fixsafe.replay.sources import Source
 from fixsafe.replay.spool import LogEntry, Spool
-from fixsafe.replay.subids import regroup
 from fixsafe.replay.templates import Templates
 from fixsafe.wire import tags
 from fixsafe.wire.message import split, whole_number
@@ -72,13 +71,13 @@ class LogIndex:
         self.flows: list[Flow] = []  # by number; `close` may give one flow several
         self._templates = Templates()
         self.spool = Spool(self.flows, self._templates)
+        self.findings = findings
         self.secrets = secrets
         self.sessions: list[LoggedSession] = []  # `close` lists them
         self.fallen: dict[int, int] = {}  # an order with a lower ClOrdID -> the one before
         self.flawed: dict[str, array[int]] = {}  # refs, by flaw
         self.rejects: list[int] = []
         self.forced_resets: list[int] = []
-        self._findings = findings
         self._routes: dict[_Route, tuple[Flow, ChainIndex, ChainIndex]] = {}
         self._comp_ids: dict[tuple[bytes, ...], CompIds] = {}
         self._chains: dict[tuple[bytes, bytes], ChainIndex] = {}
@@ -91,7 +90,7 @@ class LogIndex:
                 self.add(number, line, raw, flaw)
             else:
                 text = f"A message was left out, as {flaw}."
-                self._findings.add_for_file("truncated", number, line, text)
+                self.findings.add_for_file("truncated", number, line, text)
             if raw and flaw is not CUT_OFF:
                 source.messages += 1
             elif not (source.messages or has_part or source.is_cut):
@@ -99,7 +98,7 @@ class LogIndex:
                 has_part = True
         if source.is_cut and source.messages:
             text = "The compressed file ends early, so whatever followed this line is missing."
-            self._findings.add_for_file("truncated", number, line, text)
+            self.findings.add_for_file("truncated", number, line, text)
 
     def add(self, source: int, line: int, raw: bytes, flaw: str | None = None) -> Flow:
         head, template, is_sensitive = self._templates.head(raw)

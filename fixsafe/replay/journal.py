@@ -1,44 +1,19 @@
 """A gateway's data directory as a source: its messages, and the decisions that none shows."""
 
-from decimal import Decimal
 from pathlib import Path
 
-from msgspec import Struct
-
-from fixsafe.orders.model import Status
+from fixsafe.orders.model import ZERO, Status, plain
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.text import reason_of
 from fixsafe.replay.index import LogIndex
 from fixsafe.replay.sessions import Flow
 from fixsafe.replay.sources import Progress, Source
+from fixsafe.replay.verdicts import UNKNOWN, Decision, Decisions, ReplayedOrder
 from fixsafe.store.reader import open_reader
 from fixsafe.store.records import MessagesEntry, OrderEntry, rest_id
 
 _DECIDED = frozenset({Status.QUEUED, Status.IN_DOUBT, Status.NOT_PLACED})
 _PROGRESS_STEP = 10_000
-
-
-class Decision(Struct, gc=False):
-    """What the gateway last held about an order. `status` is None where reports alone say it."""
-
-    key: str
-    session: str
-    at: float
-    symbol: str
-    side: str
-    qty: Decimal
-    status: Status | None
-    reason: str | None
-    filled_qty: Decimal | None  # as a person gave it
-    cl_ord_id: str | None = None  # these two only for a REST order, which no FIX message shows
-    order_id: str | None = None
-
-
-class Decisions:
-    def __init__(self) -> None:
-        # By first ClOrdID, and with no flow if the order's messages were archived.
-        self.sent: dict[tuple[Flow | None, str], Decision] = {}
-        self.unsent: list[Decision] = []  # by FIX
 
 
 def read_journal(
@@ -76,21 +51,38 @@ def read_journal(
             with reader.snapshot(with_indexes=False) as store:
                 order = store.order_at(position)
             assert order is not None
-            decision, new = _decision(order, order.session in looked_up), order.chain[0]
+            is_looked_up, new = order.session in looked_up, order.chain[0]
+            decision = _decision(order, is_looked_up)
             if new.cl_ord_id and new.attempts[0].envelope.seq:
                 decisions.sent[first_flows.get(order_number), new.cl_ord_id] = decision
             else:
-                decisions.unsent.append(decision)
+                decisions.unsent.append(_without_messages(order, decision, is_looked_up))
     return count
 
 
 def _decision(order: OrderRecord, is_looked_up: bool) -> Decision:
-    params, why = order.params, reason_of(order)
-    about = order.key, order.session, order.created_at, params.symbol, params.side, params.qty
+    why = reason_of(order)
     if is_looked_up:
-        names = order.cl_ord_id, order.order_id
-        return Decision(*about, order.status, why and why[1], order.filled_qty, *names)
+        return Decision(order.key, order.status, why and why[1], order.filled_qty)
     if order.status in _DECIDED or order.resolution or not order.is_acknowledged:
         said = order.resolution.filled_qty if order.resolution else None
-        return Decision(*about, order.status, why and why[1], said)
-    return Decision(*about, None, None, None)
+        return Decision(order.key, order.status, why and why[1], said)
+    return Decision(order.key)
+
+
+def _without_messages(order: OrderRecord, decision: Decision, is_rest: bool) -> ReplayedOrder:
+    cl_ord_id, order_id = (order.cl_ord_id, order.order_id) if is_rest else (None, None)
+    return ReplayedOrder(
+        cl_ord_id,
+        (cl_ord_id,) if cl_ord_id else (),
+        decision.status or UNKNOWN,
+        plain(decision.filled_qty or ZERO),
+        plain(order.params.qty),
+        order.params.symbol,
+        order.params.side,
+        order_id,
+        decision.reason,
+        order.session,
+        order.created_at,
+        key=order.key,
+    )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from fixsafe.replay.decoding import dictionary_for
-from fixsafe.replay.findings import Findings
 from fixsafe.replay.index import LogIndex
 from fixsafe.replay.scanning import CUT_OFF
 from fixsafe.replay.sessions import Flow
@@ -15,10 +14,10 @@ from fixsafe.wire import msg_types, tags
 _NOT_ABOUT_ORDERS = re.compile(rb"\x0135=[01245AWX]\x01")
 
 
-def examine_sessions(index: LogIndex, findings: Findings) -> None:
+def examine_sessions(index: LogIndex) -> None:
     for session in index.sessions:
         for flow in session.flows:
-            _flag_numbers(flow, index, findings)
+            _flag_numbers(flow, index)
     for flaw, refs in index.flawed.items():
         kind, text = "truncated", f"A message was left out, as {flaw}."
         if flaw is not CUT_OFF:
@@ -26,41 +25,40 @@ def examine_sessions(index: LogIndex, findings: Findings) -> None:
             text = f"A message was read although {flaw}: it was edited, or damaged on its way."
         for logged in map(index.spool.get, refs):
             is_minor = flaw is CUT_OFF and bool(_NOT_ABOUT_ORDERS.search(logged.message.raw))
-            findings.add(kind, logged, text, group=logged.source, is_minor=is_minor)
+            index.findings.add(kind, logged, text, group=logged.source, is_minor=is_minor)
     for reset in _once(index, index.forced_resets):
         text = (
             f"{reset.flow.sender} forced its numbers to {reset.message.get(tags.NEW_SEQ_NO)} with "
             "a SequenceReset. Messages that it skipped cannot be fetched."
         )
-        findings.add("sequence_reset", reset, text, group="forced")
+        index.findings.add("sequence_reset", reset, text, group="forced")
     for reject in _once(index, index.rejects):
-        _flag_reject(reject, index, findings)
+        _flag_reject(reject, index)
 
 
-def _flag_numbers(flow: Flow, index: LogIndex, findings: Findings) -> None:
+def _flag_numbers(flow: Flow, index: LogIndex) -> None:
     is_extract = not any(flow.types[name.encode()] for name in msg_types.SESSION_ONLY)
     for gap in flow.gaps:
-        numbers = (
-            f"message {gap.first}"
-            if gap.first == gap.last
-            else (f"messages {gap.first} to {gap.last}")
-        )
+        is_one = gap.first == gap.last
+        numbers = f"message {gap.first}" if is_one else f"messages {gap.first} to {gap.last}"
         cause = (
             "It has no session messages either, so it may be an extract."
             if is_extract
             else "No resend or gap fill makes up for that."
         )
         text = f"The log lacks {numbers} from {flow.sender}. {cause}"
-        findings.add("sequence_gap", index.spool.get(gap.after.ref), text, group=flow)
+        index.findings.add("sequence_gap", index.spool.get(gap.after.ref), text, group=flow)
     for high, run in flow.resets:
         text = (
             f"The numbers from {flow.sender} went back from {high} to {run.first}, "
             f"{'at a' if run.is_logon else 'with no'} Logon. Earlier messages cannot be fetched."
         )
-        findings.add("sequence_reset", index.spool.get(run.ref), text, group=(flow, run.is_logon))
+        index.findings.add(
+            "sequence_reset", index.spool.get(run.ref), text, group=(flow, run.is_logon)
+        )
 
 
-def _flag_reject(reject: LogEntry, index: LogIndex, findings: Findings) -> None:
+def _flag_reject(reject: LogEntry, index: LogIndex) -> None:
     message, dictionary = reject.message, dictionary_for(reject.message)
     tag = tags.SESSION_REJECT_REASON if message.type == "3" else tags.BUSINESS_REJECT_REASON
     code, ref_type = message.get(tag) or "", message.get(tags.REF_MSG_TYPE) or ""
@@ -69,7 +67,7 @@ def _flag_reject(reject: LogEntry, index: LogIndex, findings: Findings) -> None:
     name = message.get(tags.REF_SEQ_NUM) or message.get(tags.BUSINESS_REJECT_REF_ID) or "?"
     text = f"{reject.flow.sender} rejected {what} {name}: {reason}"
     group = (reject.flow, message.type, ref_type, code, message.get(tags.REF_TAG_ID))
-    findings.add("reject", reject, text, group=group)
+    index.findings.add("reject", reject, text, group=group)
 
 
 def _once(index: LogIndex, refs: list[int]) -> Iterator[LogEntry]:

@@ -4,15 +4,15 @@ No ID ties the two together, and a program that slices a large order also sends 
 tells them apart is that a retry goes because no answer came, and a slice goes regardless.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import pairwise
 from math import inf
 from operator import attrgetter
 
-from fixsafe.replay.findings import Findings, duration
+from fixsafe.replay.findings import duration
 from fixsafe.replay.index import LogIndex
 from fixsafe.replay.sessions import Flow
-from fixsafe.replay.spool import LogEntry, Spool
+from fixsafe.replay.spool import LogEntry
 from fixsafe.replay.tracked import amount, are_days_apart
 from fixsafe.replay.verdicts import TIMEOUT_SECONDS_MIN, ReplayedOrder
 from fixsafe.wire import tags
@@ -24,7 +24,7 @@ _NEIGHBOURS = 10  # equal orders on each side, that show the program's pace
 _PACE_FACTOR = 1.5
 
 
-def flag_retries(orders: list[ReplayedOrder], index: LogIndex, findings: Findings) -> None:
+def flag_retries(orders: list[ReplayedOrder], index: LogIndex) -> None:
     suspects = {(order.symbol, order.side) for order in orders if order.wait or order.is_resend}
     resent = {order.cl_ord_id for order in orders if order.is_resend}
     flows: dict[int, Flow] = {}  # by the order's ref
@@ -58,7 +58,7 @@ def flag_retries(orders: list[ReplayedOrder], index: LogIndex, findings: Finding
             if is_retry and first.may_stand and second.may_stand:
                 pairs[second.ref] = first, second
     for first, second in pairs.values():
-        _flag(first, second, index.spool, findings)
+        _flag(first, second, index)
 
 
 def _terms(sent: LogEntry, index: LogIndex) -> Hashable:
@@ -101,7 +101,7 @@ def _keeps_pace(equal: list[ReplayedOrder], first: ReplayedOrder, interval: floa
     )
 
 
-def _flag(first: ReplayedOrder, second: ReplayedOrder, spool: Spool, findings: Findings) -> None:
+def _flag(first: ReplayedOrder, second: ReplayedOrder, index: LogIndex) -> None:
     outcomes = (
         f"{one.cl_ord_id} ({one.status}, {one.filled_qty} filled)" for one in (first, second)
     )
@@ -112,15 +112,15 @@ def _flag(first: ReplayedOrder, second: ReplayedOrder, spool: Spool, findings: F
         f"{duration(second.time - first.time)} later, {sign}. "
         f"If it was a retry, the order is doubled: {' and '.join(outcomes)}."
     )
-    shown = sorted((*_outline(first, spool), *_outline(second, spool)), key=attrgetter("ref"))
-    sent = spool.get(second.ref)
+    shown = [index.spool.get(ref) for ref in sorted((*_outline(first), *_outline(second)))]
+    sent = index.spool.get(second.ref)
     if not sent.flow.session.is_interleaved or any(one.source != sent.source for one in shown):
         shown.sort(key=lambda one: one.flow.reverse.own_time(one.time))
     left_out = len(first.refs) + len(second.refs) - len(shown)
     orders = (second.ref, first.ref)
-    findings.add("possible_retry", sent, text, shown, orders=orders, left_out=left_out)
+    index.findings.add("possible_retry", sent, text, shown, orders=orders, left_out=left_out)
 
 
-def _outline(order: ReplayedOrder, spool: Spool) -> Iterable[LogEntry]:
+def _outline(order: ReplayedOrder) -> set[int]:
     """How it began, and how it ended."""
-    return map(spool.get, {order.ref, *order.refs[:3], *order.refs[-2:]})
+    return {order.ref, *order.refs[:3], *order.refs[-2:]}

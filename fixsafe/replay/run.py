@@ -12,7 +12,7 @@ from fixsafe.replay.clocks import compare_clocks
 from fixsafe.replay.decoding import ids
 from fixsafe.replay.findings import Findings, ReplayFinding, Scope
 from fixsafe.replay.index import NEW_TYPES, LogIndex
-from fixsafe.replay.journal import Decisions, read_journal
+from fixsafe.replay.journal import read_journal
 from fixsafe.replay.numbering import examine_sessions
 from fixsafe.replay.ordering import as_made, in_order
 from fixsafe.replay.retries import flag_retries
@@ -23,7 +23,7 @@ from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, find_sou
 from fixsafe.replay.spool import LogEntry
 from fixsafe.replay.tracked import TrackedOrder
 from fixsafe.replay.tracker import Tracker
-from fixsafe.replay.verdicts import OrderChecker, ReplayedOrder, without_messages
+from fixsafe.replay.verdicts import Decisions, OrderChecker, ReplayedOrder
 from fixsafe.venues.profile import Profile
 from fixsafe.wire.message import split
 
@@ -62,30 +62,29 @@ def replay(
     profile_name: str = "fix44",
 ) -> Iterator[Replay]:
     """The result's messages can be read until the block ends."""
-    profile, findings, decisions = _load(profile_name), Findings(scope), Decisions()
+    profile, decisions = _load(profile_name), Decisions()
     switch = profile.logon.cancel_on_disconnect
     secrets = Secrets(public_tags=[*profile.logon.constants, *([switch.tag] if switch else [])])
-    result = Replay(LogIndex(findings, secrets), scope)
-    index = result.index
+    index = LogIndex(Findings(scope), secrets)
+    result = Replay(index, scope)
     with closing(index.spool):
-        _read(result, find_sources(paths), findings, decisions, progress)
+        _read(result, find_sources(paths), decisions, progress)
         if not any(source.messages for source in result.sources) and not decisions.unsent:
             source = next((one for one in result.sources if one.problem), None)
             raise _no_message(source or Source(", ".join(paths)))
         index.close()
         _choose_sessions(result, decisions)
         compare_clocks(index)
-        examine_sessions(index, findings)
-        tracker = Tracker(profile.answers, findings)
-        _judge(result, tracker, OrderChecker(index, findings, decisions), progress)
-        for decision in decisions.unsent:
-            order = without_messages(decision)
-            is_in_time = scope.since <= decision.at <= scope.until
-            order.is_shown = is_in_time and scope.session in (None, decision.session)
+        examine_sessions(index)
+        tracker = Tracker(profile.answers, index.findings)
+        _judge(result, tracker, OrderChecker(index, decisions), progress)
+        for order in decisions.unsent:
+            is_in_time = scope.since <= order.time <= scope.until
+            order.is_shown = is_in_time and scope.session in (None, order.session)
             result.other_orders.append(order)
         result.whole_orders = result.orders + result.other_orders
-        flag_retries(result.whole_orders, index, findings)
-        result.whole_findings = findings.worst_first()
+        flag_retries(result.whole_orders, index)
+        result.whole_findings = index.findings.worst_first()
         _narrow(result)
         yield result
 
@@ -100,13 +99,7 @@ def _load(name: str) -> Profile:
     return profile
 
 
-def _read(
-    result: Replay,
-    files: list[Source],
-    findings: Findings,
-    decisions: Decisions,
-    progress: Progress,
-) -> None:
+def _read(result: Replay, files: list[Source], decisions: Decisions, progress: Progress) -> None:
     sources, total = result.sources, sum(file.size for file in files)
 
     def advance(count: int) -> None:
@@ -114,7 +107,7 @@ def _read(
 
     def flag(cause: object) -> None:
         text = f"This file could not be read, so orders may be missing: {cause}."
-        findings.add_for_file("unreadable_file", len(sources) - 1, 0, text)
+        result.index.findings.add_for_file("unreadable_file", len(sources) - 1, 0, text)
 
     for file in files:
         if file.is_store:

@@ -2,18 +2,18 @@
 
 from array import array
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import reduce
 from math import inf
 from sys import intern
 
 from msgspec import Struct
 
-from fixsafe.orders.model import EXACT, ZERO, Status, plain
-from fixsafe.replay.findings import Findings, ReplayFinding, duration
+from fixsafe.orders.model import EXACT, Status, plain
+from fixsafe.replay.findings import ReplayFinding, duration
 from fixsafe.replay.index import AMENDMENT_TYPES, NEW_TYPES, LogIndex
-from fixsafe.replay.journal import Decision, Decisions
 from fixsafe.replay.ordering import arrival
-from fixsafe.replay.sessions import LoggedSession
+from fixsafe.replay.sessions import Flow, LoggedSession
 from fixsafe.replay.spool import LogEntry
 from fixsafe.replay.tracked import TrackedOrder, amount, is_another_day
 from fixsafe.venues.reading import SIDES
@@ -84,10 +84,26 @@ class ReplayedOrder(Struct, gc=False):
         return name in (self.key, self.order_id, *self.chain, *order_ids)
 
 
+class Decision(Struct, gc=False):
+    """What a gateway last held about an order. `status` is None where reports alone say it."""
+
+    key: str
+    status: Status | None = None
+    reason: str | None = None
+    filled_qty: Decimal | None = None  # as a person gave it
+
+
+class Decisions:
+    def __init__(self) -> None:
+        # By first ClOrdID, and with no flow if the order's messages were archived.
+        self.sent: dict[tuple[Flow | None, str], Decision] = {}
+        self.unsent: list[ReplayedOrder] = []  # by FIX
+
+
 class OrderChecker:
-    def __init__(self, index: LogIndex, findings: Findings, decisions: Decisions) -> None:
+    def __init__(self, index: LogIndex, decisions: Decisions) -> None:
         self._index = index
-        self._findings = findings
+        self._findings = index.findings
         self._decisions = {
             (flow and index.flows[flow.number], name): decision
             for (flow, name), decision in decisions.sent.items()
@@ -262,23 +278,6 @@ class OrderChecker:
                 "Some venues refuse that, and a counter that fell back will repeat IDs."
             )
             self._findings.add("cl_ord_id_not_increasing", logged, text, [before, logged])
-
-
-def without_messages(decision: Decision) -> ReplayedOrder:
-    return ReplayedOrder(
-        decision.cl_ord_id,
-        (decision.cl_ord_id,) if decision.cl_ord_id else (),
-        decision.status or UNKNOWN,
-        plain(decision.filled_qty or ZERO),
-        plain(decision.qty),
-        decision.symbol,
-        decision.side,
-        decision.order_id,
-        decision.reason,
-        decision.session,
-        decision.at,
-        key=decision.key,
-    )
 
 
 def _ends(repeats: list[LogEntry]) -> list[LogEntry]:
