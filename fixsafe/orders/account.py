@@ -158,7 +158,7 @@ class Account(LiveOrders):
             self.record(slot, decide.decide(order, answer, venue, now), now)
         elif control := self.slot(request.control or None):
             self.record(slot, decide.on_control(order, control.order, answer, venue, now), now)
-            if type(answer) is p.StatusReply:
+            if type(answer) is p.StatusReply and request.order_id is None:  # so it is no witness
                 self.record(
                     control, decide.on_control_report(control.order, answer.report, now), now
                 )

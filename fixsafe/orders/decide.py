@@ -10,7 +10,7 @@ from fixsafe.orders import amendments, lookups, recovery, rejects, reports
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
-from fixsafe.orders.model import PENDING, ExecutionReport, plain
+from fixsafe.orders.model import PENDING, ZERO, ExecutionReport, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import CancelStands, Finding, InDoubt, OrderRecord, Working
@@ -118,7 +118,7 @@ def on_control_report(control: OrderRecord, report: ExecutionReport, now: Instan
     carried = control.fills.totals.carried
     expected = control.fills.cum_qty - (carried.qty if carried else 0)
     if report.order_id == control.order_id and report.cum_qty not in (None, expected):
-        why = because(Code.CONTROL_DIFFERS, plain(report.cum_qty or expected), plain(expected))
+        why = because(Code.CONTROL_DIFFERS, plain(report.cum_qty or ZERO), plain(expected))
         yield e.Noted(ALERT, replace(why, evidence=report.evidence))
         yield from lookups.plan(control, now.monotonic)
 

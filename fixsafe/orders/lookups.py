@@ -25,6 +25,7 @@ from fixsafe.orders.venue import VenueState
 REST_PAUSE_MAX = 30.0  # after failed lookups, where nothing else would show a fill
 FILLS_PAUSE_MIN, FILLS_SOUGHT_MAX = 0.2, 7 * 86_400
 CROSS_CHECKS = 16
+_CLOCK_STEP_MIN = 0.1
 _CANCELS_ASKED_ABOUT = 8  # a rejected cancel renamed nothing, and each logon adds one
 
 
@@ -181,7 +182,11 @@ def follow_trail(
     passed = order.check.cross_checks if request.asked_at >= order.check.caught_up_at else None
     is_news = True
     if trail is None or trail.finding is not finding:
-        expiry = _expiry(order, venue).monotonic + clock_lag
+        expires = _expiry(order, venue)
+        # A request's deadline was by the wall clock of that time, which may have been ahead.
+        was_ahead = now.monotonic_at(expires.utc) - expires.monotonic
+        is_later = venue.facts.request_expiry and was_ahead > _CLOCK_STEP_MIN
+        expiry = expires.monotonic + clock_lag + (was_ahead if is_later else 0.0)
         counts_from = max(now.monotonic, expiry) + settle
         trail = Trail(finding, detail, counts_from, expiry + venue.lag(order), due=counts_from)
     elif request.asked_at < trail.counts_from:

@@ -304,8 +304,11 @@ def _take_status(
         text = report.text or (report.ord_status.value if is_done else None)
         why = because(Code.TEXT, text) if text else None
         yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
-    elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE and report.last_qty:
-        yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
+    elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
+        if report.last_qty:
+            yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
+        elif filled and not (ended or is_outdated or report.is_resent):  # so the rest is gone
+            yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
 
 
 _FILLED = Final(Status.FILLED, None, "venue")

@@ -123,10 +123,13 @@ def ask_control(order: OrderRecord, control: OrderRecord) -> e.StatusRequested:
 
 
 def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p.StatusRequest:
-    """Exactly as the attempt was asked about: by ClOrdID, and without the OrderID."""
+    """Exactly as the attempt was asked about: by ClOrdID, and without the OrderID.
+
+    A later order need only show again, and a cancel may have renamed it.
+    """
     return p.StatusRequest(
         control.cl_ord_id or "",
-        None,
+        control.order_id if _is_witness(control, order) else None,
         control.params,
         now.monotonic,
         order.number,

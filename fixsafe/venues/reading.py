@@ -45,7 +45,7 @@ _ENDINGS = frozenset("34C")
 _SAY_MORE_THAN_STATUS = _ENDINGS | {"6", "E"}  # values of ExecType
 SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
-_NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
+NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
 _TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})
 _ENDED_UNFILLED = (OrdStatus.CANCELED, OrdStatus.EXPIRED, OrdStatus.DONE_FOR_DAY)
 _UPDATE, _STATUS = ExecType.UPDATE, ExecType.STATUS
@@ -76,7 +76,7 @@ def read_report(
         exec_type,
         status,
         Evidence(position, "8", get(tags.MSG_SEQ_NUM, "")),
-        None if (cl_ord_id := get(tags.CL_ORD_ID, "")) in _NO_ID else cl_ord_id,
+        None if (cl_ord_id := get(tags.CL_ORD_ID, "")) in NO_ID else cl_ord_id,
         get(tags.ORIG_CL_ORD_ID) or None,
         _venue_id(get(tags.ORDER_ID, "")),
         get(tags.SYMBOL),
@@ -154,7 +154,7 @@ def _read_execution(report: ExecutionReport, message: Message) -> None:
 def _venue_id(text: str) -> str | None:
     if len(text) > ID_LENGTH_MAX:
         raise UnreadableReport(f"an ID is longer than {ID_LENGTH_MAX} characters")
-    return None if text in _NO_ID else text
+    return None if text in NO_ID else text
 
 
 def _quantity(text: str, name: str) -> Decimal:

@@ -7,6 +7,7 @@ from itertools import chain, cycle, islice
 
 import pytest
 
+from fixsafe.instant import Instant
 from fixsafe.orders.protocol import OrderNotFound
 from tests.rig import NOON
 
@@ -142,15 +143,19 @@ def test_fresh_and_stale_servers_that_answer_in_turn_double_nothing(lost, server
     assert rig.status() in ("in_doubt", "filled")
 
 
-def test_a_lookup_that_goes_back_must_wait_out_its_lag(lost):
+@pytest.mark.parametrize("stale", ["39=8|103=5|37=NONE", "39=0|37=V-later|14=0|151=100"])
+def test_a_lookup_that_goes_back_must_wait_out_its_lag(lost, stale):
+    def answer(question):
+        rig.answer(question, stale) if question.get(37) == "V-later" else rig.not_found(question)
+
     rig = lost()
     serve_until(rig, 20)
     later = rig.place("later")
     rig.wait(5.5)
     for question in rig.take("H"):
         rig.answer(question, FILLED) if question.get(11) == later else rig.not_found(question)
-    serve_until(rig, 99.9)
-    assert ("lookup_went_back" in rig.codes(), is_resent(rig)) == (True, False)
+    serve_until(rig, 99.9, answer)
+    assert ("lookup_went_back" in rig.codes(), is_resent(rig), rig.alerts()) == (True, False, [])
     rig.serve(0.2)
     assert is_resent(rig)
 
@@ -195,3 +200,12 @@ def test_a_reply_from_before_a_renewal_adds_nothing_after_a_correction(make_rig)
     rig.report(name, "150=D|17=C|378=1|39=0|37=V|38=5|14=0|151=5")
     rig.report(name, "150=I|17=0|39=1|37=V|38=100|14=95|151=5")
     assert (rig.order().filled_qty, rig.order().qty) == (95, 100)
+
+
+def test_an_expiry_that_a_fast_clock_wrote_comes_that_much_later(lost):
+    rig = lost(lag=1, request_expiry=20)
+    rig.now = Instant(rig.now.monotonic, rig.now.utc - 30)
+    serve_until(rig, 59.9)
+    assert not is_resent(rig)
+    rig.serve(0.2)
+    assert is_resent(rig)

@@ -88,6 +88,34 @@ class TestWhatCountsAsNotFound:
         rig.serve(120, reply)
         assert (rig.status(), rig.status("other")) == ("not_placed", "not_placed")
 
+    @pytest.mark.parametrize("names", ["", "45=0|", "379=N/A|"])
+    def test_they_outlast_an_error_that_names_no_order_too(self, rig, names):
+        def reply(asked):
+            if text := next(first_answers, "380=1|58=Order not found"):
+                rig.says(f"35=j|{names}372=H|{text}")
+
+        first_answers = iter(["", "380=4|58=Busy"])
+        rig.fill_a_control()
+        for key in ("k", "other"):
+            rig.place(key, max_age=1)
+        rig.reconnect()
+        rig.serve(200, reply)
+        assert (rig.status(), rig.status("other")) == ("not_placed", "not_placed")
+
+    def test_a_reject_that_names_no_order_keeps_its_words(self, rig):
+        rig.fill_a_control()
+        rig.place(max_age=1)
+        rig.says("35=j|372=D|380=6|58=Not authorized")
+        assert rig.status() == "in_doubt"
+        rig.serve(25)
+        assert rig.status() == "not_placed" and "Not authorized" in rig.order().reason
+
+    def test_an_ioc_whose_status_reply_leaves_nothing_has_ended(self, rig):
+        name = rig.working(tif="ioc")
+        rig.report(name, "150=F|39=1|32=40|31=10|14=40|151=0")
+        rig.serve(1, lambda asked: rig.answer(asked, "39=1|14=40|151=0"))
+        assert (rig.status(), rig.order().filled_qty) == ("canceled", 40)
+
     def test_but_they_count_for_no_order_whose_questions_may_all_be_lost(self, rig):
         def reply(asked):
             if asked.get(11) != unanswered:

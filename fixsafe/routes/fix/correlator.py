@@ -142,6 +142,7 @@ class Correlator:
     def _read_no(self, message: Message, report: ExecutionReport | None) -> Inputs:
         get, evidence = message.values.get, evidence_of(message)
         name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
+        name = "" if name in reading.NO_ID else name
         names_question = self._ref_seq(message) in self._questions or (
             message.type == "j" and (name in self._own_ids or bool(self.seq_in(name)))
         )
@@ -174,7 +175,7 @@ class Correlator:
         elif name:
             is_not_found = meaning is Meaning.NOT_FOUND and not _is_resent(message)
             inputs.append(p.LateAnswer(name, is_not_found))
-        elif not (_is_resent(message) or tags.REF_SEQ_NUM in message.values) and self._questions:
+        elif not (_is_resent(message) or self._ref_seq(message)) and self._questions:
             self._unnamed.append(meaning)
         return inputs + self._match_unnamed(evidence)
 
@@ -182,15 +183,17 @@ class Correlator:
         """Answers that name no order count for one once the other open questions are too few."""
         if not self._unnamed:
             return []
-        meaning = self._unnamed[0] if len(set(self._unnamed)) == 1 else Meaning.STATUS_FAILED
-        unanswered = max(len(self._questions) - len(self._unnamed), 0)
-        seqs = [
-            seq
-            for waiting in self._asked_about.values()
-            for seq in islice(waiting, max(len(waiting) - unanswered, 0))
-        ]
+        unnamed, not_found = self._unnamed, Meaning.NOT_FOUND
+        if len(unnamed) >= len(self._questions):
+            meaning = unnamed[0] if len(set(unnamed)) == 1 else Meaning.STATUS_FAILED
+            seqs, self._unnamed = list(self._questions), []
+        else:  # some may be lost, and any other answer counts as one of those
+            meaning, others = not_found, len(self._questions) - unnamed.count(not_found)
+            asked = self._asked_about.values()
+            seqs = [seq for one in asked for seq in islice(one, max(len(one) - others, 0))]
+            for _ in seqs:
+                unnamed.remove(not_found)
         requests = [self._take_question(seq) for seq in sorted(seqs)]
-        self._unnamed = [meaning] * (len(self._questions) - unanswered)
         return [_answer(request, meaning, evidence, "it names no order") for request in requests]
 
     def _read_reject(
@@ -200,11 +203,13 @@ class Correlator:
         ref_seq = self._ref_seq(message)
         inputs = self.was_read(ref_seq)
         cl_ord_id, attempt = self._rejected_attempt(message, ref_seq)
+        unknown = because(Code.OUTCOME_UNKNOWN, why, evidence=why.evidence)
         if cl_ord_id is None and report is None:
-            return inputs
+            is_of_some_order = values.get(tags.REF_MSG_TYPE) == "D" and not ref_seq
+            oldest = islice(self._attempts.values(), is_of_some_order)  # venues answer in turn
+            return [*inputs, *(p.OutcomeUnknown(name, unknown, False, n) for name, n in oldest)]
         inputs += self._answered(cl_ord_id, ref_seq if attempt is not None else None)
         if not is_sure:
-            unknown = because(Code.OUTCOME_UNKNOWN, why, evidence=why.evidence)
             return [*inputs, p.OutcomeUnknown(cl_ord_id or "", unknown)]
 
         # A duplicate reject describes the first order, which lives on.
