@@ -1,14 +1,23 @@
-"""JSON answers, and the guard that checks the token and gives every error one shape."""
+"""What the API answers with: JSON, errors of one shape, and a stream of server-sent events."""
 
-import hmac
+import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
 
-from fixsafe.api.origins import check_origin
-from fixsafe.errors import FixsafeError, Overloaded, Unauthorized
-from fixsafe.orders.views import to_json
+from fixsafe.errors import FixsafeError, Overloaded, Unauthorized, Unavailable
+from fixsafe.orders.views import Event, to_json
+
+KEEP_ALIVE_SECONDS = 5.0
+STALL_SECONDS_MAX = 30.0
+
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store",
+    "X-Accel-Buffering": "no",
+}
 
 log = logging.getLogger("fixsafe.api")
 
@@ -22,37 +31,7 @@ def error_body(code: str, message: object) -> dict[str, str]:
     return {"error": code, "message": str(message).encode(errors="backslashreplace").decode()}
 
 
-def needs_token(path: str) -> bool:
-    return path.startswith(("/v1", "/metrics"))
-
-
-def guard(token: str, on_loopback: bool) -> Middleware:
-    @web.middleware
-    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            check_origin(request, on_loopback)
-            if needs_token(request.path):
-                _authorize(request, token)
-            return await handler(request)
-        except Exception as error:
-            if request.writer.output_size and request.method == "GET":
-                raise  # a stream has begun, so all that is left is to close it
-            return _explain(request, error)
-
-    return guarded
-
-
-def _authorize(request: web.Request, token: str) -> None:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = given.isascii() and hmac.compare_digest(given.strip(), token)
-    if scheme.lower() != "bearer" or not matches:
-        raise Unauthorized(
-            "the token is missing or wrong; send `Authorization: Bearer TOKEN` with the "
-            "gateway's FIXSAFE_TOKEN, or else the content of `token` in its data directory"
-        )
-
-
-def _explain(request: web.Request, error: Exception) -> web.Response:
+def explain(request: web.Request, error: Exception) -> web.Response:
     match error:
         case FixsafeError():
             response = answer(error_body(error.code, error), error.status)
@@ -77,3 +56,30 @@ def _explain(request: web.Request, error: Exception) -> web.Response:
             )
             response = answer(error_body("internal", message), 500)
     return response
+
+
+async def stream(request: web.Request, events: AsyncIterator[Event]) -> web.StreamResponse:
+    """Ends when the reader leaves or stalls, or the gateway stops. The reader then resumes."""
+    response = web.StreamResponse(headers=_STREAM_HEADERS)
+    await response.prepare(request)
+    keep_alive = asyncio.create_task(_keep_alive(response))
+    try:
+        async for event in events:
+            async with asyncio.timeout(STALL_SECONDS_MAX):
+                await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))
+    except (TimeoutError, ConnectionError, Unavailable):
+        pass
+    finally:
+        keep_alive.cancel()
+        # A polite close would wait for a stalled reader to take what is buffered.
+        if request.transport and request.transport.get_write_buffer_size():
+            request.transport.abort()
+    response.force_close()
+    return response
+
+
+async def _keep_alive(response: web.StreamResponse) -> None:
+    with suppress(ConnectionError):
+        while True:
+            await response.write(b": keep-alive\n\n")
+            await asyncio.sleep(KEEP_ALIVE_SECONDS)

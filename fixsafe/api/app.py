@@ -1,330 +1,361 @@
-"""The HTTP API: each handler reads a request, makes one call on the gateway, and answers."""
+"""The HTTP API. Each operation is declared once, for the router and the OpenAPI description."""
 
 import asyncio
+from typing import Any, Literal
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from msgspec import structs
+from msgspec import defstruct, structs
 
-from fixsafe.api import console, listener, metrics, openapi
-from fixsafe.api.answers import answer, error_body, guard
-from fixsafe.api.events import stream
-from fixsafe.api.pacing import ReadQueue
-from fixsafe.api.reading import (
-    BODY_BYTES_MAX,
-    Hold,
-    read_age,
-    read_fields,
-    read_hold,
-    read_json,
-    read_optional_fields,
-    read_query,
-    read_whole,
-)
+from fixsafe.api import listener
+from fixsafe.api.answers import answer, error_body, stream
+from fixsafe.api.console import FILES, serve_file, timeline_steps
+from fixsafe.api.guard import guard
+from fixsafe.api.metrics import CONTENT_TYPE, Scrape
+from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
+from fixsafe.api.reading import BODY_BYTES_MAX, ApiCall, read_whole
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
-from fixsafe.gateway.queries import OrderFilter
-from fixsafe.orders.views import Order
+from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
+from fixsafe.orders import views
+from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status
+from fixsafe.orders.views import HaltState, Order, SessionInfo
 
-_GATEWAY = web.AppKey("gateway", Gateway)
-_READS = web.AppKey("reads", ReadQueue)
-_ORDER = "/v1/orders/{key:[^/]+}"  # any key, so that the gateway can say what is wrong with it
+_ORDER = "/v1/orders/{key}"
+_SESSION = "/v1/sessions/{name}"
+_HOLD = {"wait": views.Until, "timeout": float}
+_SEARCH = {
+    "search": str,
+    "status": Literal["unfinished", *(status.value for status in Status)],
+    "symbol": str,
+    "session": str,
+    "numbers": str,
+}
+_PAGING_BACK = {"before": int, "limit": int}
 _ECHO_LENGTH_MAX = 256
 
-_routes = web.RouteTableDef()
+# These only describe. The gateway checks an order's fields itself.
+_Tags = dict[str, str] | list[tuple[int, str]]
+_NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(OrderParams,))
+_KeyedOrder: Any = defstruct("KeyedOrder", [("key", str)], bases=(_NewOrder,), kw_only=True)
+_Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
+_Health = json_object("Health", status=str)
+_Message: Any = json_object(
+    "Message", time=str, sender=str, target=str, is_request=bool, title=str, summary=str, raw=str
+)
 
 
 def make_app(gateway: Gateway, token: str) -> web.Application:
     guarded = guard(token, gateway.config.api.is_loopback)
     app = web.Application(middlewares=[listener.track, guarded], client_max_size=BODY_BYTES_MAX)
-    app[_GATEWAY], app[_READS] = gateway, ReadQueue()
-    app.add_routes(_routes)
-    app.add_routes(console.file_routes())
+    for one in OPERATIONS:
+        method, path = one.route.split()
+        path = path.replace("{key}", "{key:[^/]+}")  # any, so that the gateway says what is wrong
+        head = {"allow_head": False} if one.answer == "text/event-stream" else {}
+        app.add_routes([web.route(method, path, _handler(one, gateway), **head)])
+    app.add_routes(web.get(path, serve_file) for path in FILES if path != "/")
     return app
 
 
-def _paced(handler: Handler) -> Handler:
-    async def paced(request: web.Request) -> web.StreamResponse:
-        async with request.app[_READS].turn():
-            return await handler(request)
+def _handler(operation: Operation, gateway: Gateway) -> Handler:
+    is_strict = " /v1/" in operation.route  # a probe or a link may add a query of its own
+    options = operation.options.__struct_fields__ if operation.options else ()
 
-    return paced
+    async def handle(request: web.Request) -> web.StreamResponse:
+        call = ApiCall(request, gateway)
+        if is_strict:
+            call.read_query(operation.query)
+        if request.method == "POST" and not operation.body:
+            await call.read_options(options)
+        result = await operation.run(call)
+        if isinstance(result, web.StreamResponse):
+            return result
+        return answer(result, operation.statuses[0])
+
+    async def handle_in_turn(request: web.Request) -> web.StreamResponse:
+        async with listener.turn_to_read():
+            return await handle(request)
+
+    return handle_in_turn if operation.paced else handle
 
 
-@_routes.get("/healthz")
-async def health(request: web.Request) -> web.Response:
-    return answer({"status": "ok"})
+@Operation("GET /", "text/html")
+async def console(call: ApiCall) -> object:
+    """The console's page"""
+    return await serve_file(call.request)
 
 
-@_routes.get("/readyz")
-async def readiness(request: web.Request) -> web.Response:
-    sessions = await request.app[_GATEWAY].sessions()
-    if all(session.state in ("ready", "closed") for session in sessions):
-        return answer({"status": "ready"})
+@Operation("GET /openapi.json", dict[str, Any])
+async def describe(call: ApiCall) -> object:
+    """This description"""
+    return description()
+
+
+@Operation("GET /healthz", _Health)
+async def health(call: ApiCall) -> object:
+    """The API is up"""
+    return {"status": "ok"}
+
+
+@Operation("GET /readyz", _Health)
+async def readiness(call: ApiCall) -> object:
+    """503 unless each session is ready or closed"""
+    if all(session.state in ("ready", "closed") for session in await call.gateway.sessions()):
+        return {"status": "ready"}
     return answer(error_body("not_ready", "a session is not ready; see /v1/sessions"), 503)
 
 
-@_routes.get("/metrics")
-@_paced
-async def scrape(request: web.Request) -> web.Response:
-    gateway = request.app[_GATEWAY]
-    halted = (await gateway.halt_state()).halted
-    body = metrics.Scrape(gateway.queries, await gateway.sessions(), halted).render()
-    return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+@Operation("GET /metrics", "text/plain", paced=True)
+async def metrics(call: ApiCall) -> object:
+    """Prometheus metrics"""
+    halted = (await call.gateway.halt_state()).halted
+    body = Scrape(call.gateway.queries, await call.gateway.sessions(), halted).render()
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
-@_routes.get("/openapi.json")
-async def description(request: web.Request) -> web.Response:
-    return answer(openapi.describe())
+@Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder)
+async def place(call: ApiCall) -> object:
+    """Place an order once"""
+    fields = await call.fields()
+    order = await _gateway_as_asked(call).place(call.key, **fields)
+    return answer(await _held(call, order), 201 if order.created else 200)
 
 
-@_routes.put(_ORDER)
-async def place(request: web.Request) -> web.Response:
-    hold, fields = read_hold(request), await read_fields(request)
-    order = await _gateway_as_asked(request).place(_key(request), **fields)
-    return await _answer_order(request, order, hold, 201 if order.created else 200)
-
-
-@_routes.post("/v1/orders")
-async def place_many(request: web.Request) -> web.Response:
-    read_query(request)
-    if not isinstance(bodies := await read_json(request), list):
+@Operation("POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder])
+async def place_many(call: ApiCall) -> object:
+    """Place up to 1,000 orders; each item of the answer is an order, or an error with its key"""
+    if not isinstance(bodies := await call.json(), list):
         raise InvalidRequest("the body must be a list of orders; PUT one to /v1/orders/{key}")
-    results = await _gateway_as_asked(request).place_many(bodies)
-    return answer([_batch_item(body, result) for body, result in zip(bodies, results, strict=True)])
+    results = await _gateway_as_asked(call).place_many(bodies)
+    return [_batch_item(body, result) for body, result in zip(bodies, results, strict=True)]
 
 
-@_routes.get(_ORDER)
-async def get(request: web.Request) -> web.Response:
-    hold = read_hold(request)
-    order = await request.app[_GATEWAY].get(_key(request))
-    return await _answer_order(request, order, hold, 200)
+@Operation(f"GET {_ORDER}", Order, query=_HOLD)
+async def get(call: ApiCall) -> object:
+    """An order"""
+    return await _held(call, await call.gateway.get(call.key))
 
 
-@_routes.get("/v1/orders")
-@_paced
-async def page(request: web.Request) -> web.Response:
-    query = read_query(request, "status", "session", "limit", "after")
-    found = await request.app[_GATEWAY].page(
-        status=query.get("status"),
-        session=query.get("session"),
-        limit=read_whole("limit", query.get("limit", "100")),
-        after=query.get("after"),
-    )
-    return answer(found)
+@Operation(
+    "GET /v1/orders",
+    views.OrderPage,
+    query={"status": Status, "session": str, "limit": int, "after": str},
+    paced=True,
+)
+async def page(call: ApiCall) -> object:
+    """Orders, oldest first"""
+    return await call.gateway.page(**call.query)
 
 
-@_routes.post(_ORDER + "/replace")
-async def replace(request: web.Request) -> web.Response:
-    hold, fields = read_hold(request), await read_fields(request)
-    order = await _gateway_as_asked(request).replace(_key(request), **fields)
-    return await _answer_order(request, order, hold, 202)
+@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment)
+async def replace(call: ApiCall) -> object:
+    """Ask for terms"""
+    fields = await call.fields()
+    return await _held(call, await _gateway_as_asked(call).replace(call.key, **fields))
 
 
-@_routes.post(_ORDER + "/cancel")
-async def cancel(request: web.Request) -> web.Response:
-    hold = read_hold(request)
-    await read_optional_fields(request)
-    order = await request.app[_GATEWAY].cancel(_key(request))
-    return await _answer_order(request, order, hold, 202)
+@Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD)
+async def cancel(call: ApiCall) -> object:
+    """Ask for a cancel"""
+    return await _held(call, await call.gateway.cancel(call.key))
 
 
-@_routes.post(_ORDER + "/resolve")
-async def resolve(request: web.Request) -> web.Response:
-    read_query(request)
-    fields = await read_fields(request)
-    return answer(await request.app[_GATEWAY].resolve(_key(request), **fields))
+@Operation(f"POST {_ORDER}/resolve", Order, body=_Verdict)
+async def resolve(call: ApiCall) -> object:
+    """Settle a doubt by hand"""
+    return await call.gateway.resolve(call.key, **await call.fields())
 
 
-@_routes.get(_ORDER + "/chain")
-async def chain(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer({"chain": await request.app[_GATEWAY].chain(_key(request))})
+@Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]))
+async def chain(call: ApiCall) -> object:
+    """Every replace and cancel of an order"""
+    return {"chain": await call.gateway.chain(call.key)}
 
 
-@_routes.get(_ORDER + "/story")
-@_paced
-async def story(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer({"steps": await request.app[_GATEWAY].story(_key(request))})
+@Operation(f"GET {_ORDER}/story", json_object("Story", steps=list[views.Step]), paced=True)
+async def story(call: ApiCall) -> object:
+    """Each decision on an order, with its evidence"""
+    return {"steps": await call.gateway.story(call.key)}
 
 
-@_routes.get(_ORDER + "/timeline")
-@_paced
-async def timeline(request: web.Request) -> web.Response:
-    read_query(request)
-    messages = await request.app[_GATEWAY].queries.messages(_key(request))
-    sessions = request.app[_GATEWAY].config.sessions
-    encodings = {name: session.encoding for name, session in sessions.items()}
-    return answer({"messages": await asyncio.to_thread(console.timeline, messages, encodings)})
+@Operation(f"GET {_ORDER}/timeline", json_object("Timeline", messages=list[_Message]), paced=True)
+async def timeline(call: ApiCall) -> object:
+    """An order's FIX messages, masked and decoded"""
+    messages = await call.gateway.queries.messages(call.key)
+    encodings = {name: one.encoding for name, one in call.gateway.config.sessions.items()}
+    return {"messages": await asyncio.to_thread(timeline_steps, messages, encodings)}
 
 
-@_routes.get("/v1/blotter")
-@_paced
-async def blotter(request: web.Request) -> web.Response:
-    query = read_query(request, *OrderFilter.__struct_fields__, "before", "limit")
-    before = read_whole("before", query.pop("before")) if "before" in query else None
-    limit = read_whole("limit", query.pop("limit", "100"))
+@Operation("GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True)
+async def blotter(call: ApiCall) -> object:
+    """Orders, newest first, with search"""
+    query = call.query
+    before, limit = query.pop("before", None), query.pop("limit", 100)
     numbers = [read_whole("numbers", one) for one in query.pop("numbers", "").split(",") if one]
     wanted = OrderFilter(numbers=numbers, **{name: text.strip() for name, text in query.items()})
-    return answer(await request.app[_GATEWAY].queries.blotter(wanted, before, limit))
+    return await call.gateway.queries.blotter(wanted, before, limit)
 
 
-@_routes.get("/v1/alerts")
-@_paced
-async def alerts(request: web.Request) -> web.Response:
-    query = read_query(request, "before", "limit")
-    numbers = {name: read_whole(name, text) for name, text in query.items()}
-    return answer(await request.app[_GATEWAY].queries.undismissed(**numbers))
+@Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True)
+async def alerts(call: ApiCall) -> object:
+    """The alerts that nobody has dismissed, newest first"""
+    return await call.gateway.queries.undismissed(**call.query)
 
 
-@_routes.post("/v1/alerts/dismiss")
-async def dismiss(request: web.Request) -> web.Response:
-    read_query(request)
-    fields = await read_optional_fields(request, "id", "and_older")
-    queries = request.app[_GATEWAY].queries
-    return answer({"total": await queries.dismiss(fields.pop("id", None), **fields)})
+@Operation(
+    "POST /v1/alerts/dismiss",
+    json_object("AlertsLeft", total=int),
+    options=defstruct("Dismissal", [("id", int), ("and_older", bool, False)]),
+)
+async def dismiss(call: ApiCall) -> object:
+    """Dismiss an alert for everyone"""
+    alert = call.options.pop("id", None)
+    return {"total": await call.gateway.queries.dismiss(alert, **call.options)}
 
 
-@_routes.get("/v1/doubts")
-@_paced
-async def doubts(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer(request.app[_GATEWAY].queries.doubts())
+@Operation("GET /v1/doubts", Doubts, paced=True)
+async def doubts(call: ApiCall) -> object:
+    """The oldest doubts, with their evidence"""
+    return call.gateway.queries.doubts()
 
 
-@_routes.get("/v1/halt")
-async def halt_state(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer(await request.app[_GATEWAY].halt_state())
+@Operation("GET /v1/halt", HaltState)
+async def halt_state(call: ApiCall) -> object:
+    """Whether trading is halted"""
+    return await call.gateway.halt_state()
 
 
-@_routes.post("/v1/halt")
-async def halt(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer(await request.app[_GATEWAY].halt(**await read_optional_fields(request, "reason")))
+@Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str))
+async def halt(call: ApiCall) -> object:
+    """Stop new orders, replaces and resends"""
+    return await call.gateway.halt(**call.options)
 
 
-@_routes.post("/v1/resume")
-async def resume(request: web.Request) -> web.Response:
-    read_query(request)
-    fields = await read_optional_fields(request, "accept_forgotten", "expect")
-    return answer(await request.app[_GATEWAY].resume(**fields))
+@Operation(
+    "POST /v1/resume",
+    HaltState,
+    options=json_options("Resume", accept_forgotten=bool, expect=dict[str, Any]),
+)
+async def resume(call: ApiCall) -> object:
+    """End a halt"""
+    return await call.gateway.resume(**call.options)
 
 
-@_routes.post("/v1/cancel-all")
-async def cancel_all(request: web.Request) -> web.Response:
-    read_query(request)
-    scope = await read_optional_fields(request, "session", "symbol")
-    return answer({"canceling": await request.app[_GATEWAY].cancel_all(**scope)}, 202)
+@Operation(
+    "POST /v1/cancel-all",
+    json_object("Canceling", canceling=list[str]),
+    (202,),
+    options=json_options("CancelAll", session=str, symbol=str),
+)
+async def cancel_all(call: ApiCall) -> object:
+    """Ask to cancel every unfinished order that matches"""
+    return {"canceling": await call.gateway.cancel_all(**call.options)}
 
 
-@_routes.get("/v1/foreign")
-@_paced
-async def foreign(request: web.Request) -> web.Response:
-    query = read_query(request, "after", "limit")
-    numbers = {name: read_whole(name, text) for name, text in query.items()}
-    return answer({"events": await request.app[_GATEWAY].foreign(**numbers)})
-
-
-@_routes.get("/v1/events", allow_head=False)
-async def events(request: web.Request) -> web.StreamResponse:
-    after = read_whole("after", read_query(request, "after").get("after", "0"))
+@Operation("GET /v1/events", "text/event-stream", query={"after": int})
+async def events(call: ApiCall) -> object:
+    """Each `data` is an Event"""
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
-    if last_seen := request.headers.get("Last-Event-ID"):
-        after = read_whole("Last-Event-ID", last_seen)
+    if last_seen := call.request.headers.get("Last-Event-ID"):
+        call.query["after"] = read_whole("Last-Event-ID", last_seen)
     with listener.holding("waiting"):
-        return await stream(request, request.app[_GATEWAY].events(after))
+        return await stream(call.request, call.gateway.events(**call.query))
 
 
-@_routes.get("/v1/sessions")
-async def sessions(request: web.Request) -> web.Response:
-    read_query(request)
-    gateway = request.app[_GATEWAY]
-    return answer(
-        {
-            "sessions": await gateway.sessions(),
-            "halted": (await gateway.halt_state()).halted,
-            "last_event": gateway.queries.last_event,
-            "alerts": gateway.queries.reader.summary.undismissed,
-        }
-    )
+@Operation(
+    "GET /v1/foreign",
+    json_object("Events", events=list[views.Event]),
+    query={"after": int, "limit": int},
+    paced=True,
+)
+async def foreign(call: ApiCall) -> object:
+    """Reports on orders that fixsafe did not send"""
+    return {"events": await call.gateway.foreign(**call.query)}
 
 
-@_routes.post("/v1/sessions/{name}/set-seq")
-async def set_seq(request: web.Request) -> web.Response:
-    read_query(request)
-    numbers = await read_optional_fields(request, "next_in", "next_out")
-    return answer(await request.app[_GATEWAY].set_seq(request.match_info["name"], **numbers))
+@Operation(
+    "GET /v1/positions", json_object("Positions", positions=list[views.Position]), paced=True
+)
+async def positions(call: ApiCall) -> object:
+    """What has filled, and what is in doubt"""
+    return {"positions": await call.gateway.positions()}
 
 
-@_routes.post("/v1/sessions/{name}/reset")
-async def reset(request: web.Request) -> web.Response:
-    read_query(request)
-    await read_optional_fields(request)
-    return answer(await request.app[_GATEWAY].reset(request.match_info["name"]))
+@Operation(
+    "GET /v1/sessions",
+    json_object("Sessions", sessions=list[SessionInfo], halted=bool, last_event=int, alerts=int),
+)
+async def sessions(call: ApiCall) -> object:
+    """Each session's state"""
+    return {
+        "sessions": await call.gateway.sessions(),
+        "halted": (await call.gateway.halt_state()).halted,
+        "last_event": call.gateway.queries.last_event,
+        "alerts": call.gateway.queries.reader.summary.undismissed,
+    }
 
 
-@_routes.post("/v1/sessions/{name}/logon")
-async def logon(request: web.Request) -> web.Response:
-    read_query(request)
-    fields = await read_optional_fields(request, "outside_hours")
-    return answer(await request.app[_GATEWAY].logon(request.match_info["name"], **fields))
+@Operation(
+    f"POST {_SESSION}/set-seq",
+    SessionInfo,
+    options=json_options("SetSeq", next_in=int, next_out=int),
+)
+async def set_seq(call: ApiCall) -> object:
+    """Set sequence numbers, and reconnect"""
+    return await call.gateway.set_seq(call.session, **call.options)
 
 
-@_routes.post("/v1/sessions/{name}/logout")
-async def logout(request: web.Request) -> web.Response:
-    read_query(request)
-    await read_optional_fields(request)
-    return answer(await request.app[_GATEWAY].logout(request.match_info["name"]))
+@Operation(f"POST {_SESSION}/reset", SessionInfo)
+async def reset(call: ApiCall) -> object:
+    """Start both numbers at 1"""
+    return await call.gateway.reset(call.session)
 
 
-@_routes.post("/v1/sessions/{name}/test-request")
-async def test_request(request: web.Request) -> web.Response:
-    read_query(request)
-    await read_optional_fields(request)
-    return answer(await request.app[_GATEWAY].test_request(request.match_info["name"]))
+@Operation(f"POST {_SESSION}/logon", SessionInfo, options=json_options("Logon", outside_hours=bool))
+async def logon(call: ApiCall) -> object:
+    """End a logout, or try a stopped session once more"""
+    return await call.gateway.logon(call.session, **call.options)
 
 
-@_routes.post("/v1/sessions/{name}/resend-request")
-async def resend_request(request: web.Request) -> web.Response:
-    read_query(request)
-    numbers = {"begin": 0} | await read_optional_fields(request, "begin", "end")
-    return answer(await request.app[_GATEWAY].resend_request(request.match_info["name"], **numbers))
+@Operation(f"POST {_SESSION}/logout", SessionInfo)
+async def logout(call: ApiCall) -> object:
+    """Log out, and stay down"""
+    return await call.gateway.logout(call.session)
 
 
-@_routes.get("/v1/positions")
-@_paced
-async def positions(request: web.Request) -> web.Response:
-    read_query(request)
-    return answer({"positions": await request.app[_GATEWAY].positions()})
+@Operation(f"POST {_SESSION}/test-request", views.Heartbeat)
+async def test_request(call: ApiCall) -> object:
+    """Ask for a Heartbeat"""
+    return await call.gateway.test_request(call.session)
 
 
-def _key(request: web.Request) -> str:
-    """Browsers take `.` and `..` out of a path, even if they are escaped."""
-    key = request.match_info["key"]
-    return key[1:] if key in ("~.", "~..") else key
+@Operation(
+    f"POST {_SESSION}/resend-request",
+    SessionInfo,
+    options=defstruct("ResendRequest", [("begin", int), ("end", int, 0)]),
+)
+async def resend_request(call: ApiCall) -> object:
+    """Ask the venue for its messages again"""
+    return await call.gateway.resend_request(call.session, **{"begin": 0} | call.options)
 
 
-def _gateway_as_asked(request: web.Request) -> Gateway:
-    return request.app[_GATEWAY].asked_ago(read_age(request) + listener.request_age())
+def _gateway_as_asked(call: ApiCall) -> Gateway:
+    return call.gateway.asked_ago(call.age + listener.request_age())
 
 
-async def _answer_order(
-    request: web.Request, order: Order, hold: Hold | None, status: int
-) -> web.Response:
-    if hold and hold.seconds and not order.reached(hold.until):
-        gateway = request.app[_GATEWAY]
+async def _held(call: ApiCall, order: Order) -> Order:
+    """The order, once it has got as far as the caller waits for, or the time is up."""
+    if (hold := call.hold) and hold.seconds and not order.reached(hold.until):
         try:
             with listener.holding("waiting"):
-                order = await gateway.wait(order.key, hold.until, hold.seconds)
+                order = await call.gateway.wait(order.key, hold.until, hold.seconds)
         except WaitTimeout:
-            order = await gateway.get(order.key)
+            order = await call.gateway.get(order.key)
         except Overloaded:
-            if request.method == "GET":  # a write has been stored, and 429 would deny that
+            if call.request.method == "GET":  # a write has been stored, and 429 would deny that
                 raise
     # Without `created`, a repeat's body equals the first answer's. The status tells them apart.
-    return answer(structs.replace(order, created=False), status)
+    return structs.replace(order, created=False)
 
 
 def _batch_item(body: object, result: Order | FixsafeError) -> object:

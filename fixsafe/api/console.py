@@ -1,15 +1,13 @@
 """The console's files, which hold no data, and the timelines that it draws."""
 
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from fixsafe.orders.views import LoggedMessage
-
-if TYPE_CHECKING:
-    from fixsafe.replay.views import TimelineStep
+from fixsafe.store.records import rest_id
+from fixsafe.wire import tags
+from fixsafe.wire.message import split
 
 _SCRIPTS = ("actions.js", "console.js", "dialogs.js", "drawing.js", "link.js", "redrawing.js")
 FILES = {
@@ -17,6 +15,7 @@ FILES = {
     **{f"/console/{one}": ("fixsafe.api", one) for one in ("console.css", "icon.svg", *_SCRIPTS)},
     **{f"/console/{one}": ("fixsafe.replay", one) for one in ("timeline.css", "timeline.js")},
 }
+_BODIES = {path: (files(home) / "web" / name).read_bytes() for path, (home, name) in FILES.items()}
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -33,28 +32,18 @@ _HEADERS = {
 }
 
 
-def file_routes() -> list[web.RouteDef]:
-    return [web.get(path, _serving(*place)) for path, place in FILES.items()]
+async def serve_file(request: web.Request) -> web.Response:
+    _, name = FILES[request.path]
+    body, kind = _BODIES[request.path], _TYPES[name.rpartition(".")[2]]
+    return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
 
 
-def _serving(package: str, name: str) -> Handler:
-    body, kind = (files(package) / "web" / name).read_bytes(), _TYPES[name.rpartition(".")[2]]
-
-    async def serve_file(request: web.Request) -> web.Response:
-        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
-
-    return serve_file
-
-
-def timeline(messages: list[LoggedMessage], encodings: dict[str, str]) -> list["TimelineStep"]:
+def timeline_steps(messages: list[LoggedMessage], encodings: dict[str, str]) -> list[object]:
     """Call it in a thread: the first call loads the replay package and its dictionaries."""
     from fixsafe.replay import decoding
     from fixsafe.replay.views import TimelineStep
-    from fixsafe.store.records import rest_id
-    from fixsafe.wire import tags
-    from fixsafe.wire.message import split
 
-    steps = []
+    steps: list[object] = []
     for logged in messages:
         at = f"{logged.at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z"
         if rest_id(logged.data):

@@ -8,8 +8,8 @@ import struct
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from math import inf
 from typing import Any, Literal
@@ -40,6 +40,7 @@ class Listener:
     def __init__(self, sock: socket.socket, spare_files: int) -> None:
         self.connections: set[ApiConnection] = set()
         self.held = Counter[str]()
+        self.read_lock, self.next_read_at = asyncio.Lock(), 0.0
         self._socket = sock
         self._spare_files = spare_files
         self._beats = (time.monotonic(),) * 2
@@ -171,3 +172,20 @@ def holding(kind: Literal["waiting", "reading"]) -> Iterator[None]:
         yield
     finally:
         listener.held[kind] -= 1
+
+
+@asynccontextmanager
+async def turn_to_read() -> AsyncIterator[None]:
+    """Keeps reads that grow with the store from holding up orders and cancels.
+
+    One runs at a time, and then the loop is left alone for as long as it took.
+    """
+    listener = _CONNECTION.get().listener
+    with holding("reading"):
+        async with listener.read_lock:
+            await asyncio.sleep(listener.next_read_at - time.monotonic())
+            began = time.thread_time()
+            try:
+                yield
+            finally:
+                listener.next_read_at = time.monotonic() + time.thread_time() - began

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.gateway.gateway import Gateway
 from fixsafe.orders.views import Until
 
 BODY_BYTES_MAX = 4 * 1024 * 1024
@@ -31,39 +33,65 @@ class Hold:
     seconds: float
 
 
-async def read_json(request: web.Request) -> object:
-    too_large = f"the body is over {BODY_BYTES_MAX >> 20} MiB; send fewer orders at a time"
-    if (request.content_length or 0) > BODY_BYTES_MAX:
-        raise TooLarge(too_large)
-    try:
-        return _parse(await request.read())
-    except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(too_large) from None
-    except web.RequestPayloadError:
-        raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
+class ApiCall:
+    """A request, and the gateway that it is for."""
 
+    def __init__(self, request: web.Request, gateway: Gateway) -> None:
+        self.request, self.gateway = request, gateway
+        self.query: dict[str, Any] = {}  # the parameters that have a value
+        self.hold: Hold | None = None
+        self.options: dict[str, Any] = {}
 
-async def read_fields(request: web.Request) -> dict[str, Any]:
-    if not isinstance(body := await read_json(request), dict):
-        raise InvalidRequest('the body must be a JSON object, as in {"name": "value"}')
-    return body
+    @property
+    def key(self) -> str:
+        """Browsers take `.` and `..` out of a path, even if they are escaped."""
+        key = self.request.match_info["key"]
+        return key[1:] if key in ("~.", "~..") else key
 
+    @property
+    def session(self) -> str:
+        return self.request.match_info["name"]
 
-async def read_optional_fields(request: web.Request, *known: str) -> dict[str, Any]:
-    fields = await read_fields(request) if request.body_exists else {}
-    for name in fields.keys() - known:
-        raise InvalidRequest(f"unknown field {name[:64]!r}; {_takes(known)}")
-    return fields
+    @property
+    def age(self) -> float:
+        """How long ago the caller first tried this call."""
+        seconds = self.request.headers.get("Fixsafe-Age", "0")
+        if not _SECONDS.fullmatch(seconds):
+            raise InvalidRequest("Fixsafe-Age: give the seconds since the call was first tried")
+        return float(seconds)
 
+    def read_query(self, known: Mapping[str, Any]) -> None:
+        query = self.request.query
+        for name, text in query.items():
+            if name not in known:
+                raise InvalidRequest(f"unknown query parameter {name[:64]!r}; {_takes(known)}")
+            if len(query.getall(name)) > 1:
+                raise InvalidRequest(f"{name}: give this query parameter once")
+            if text:
+                self.query[name] = read_whole(name, text) if known[name] is int else text
+        if self.query and "wait" in known:
+            self.hold = _hold(self.query)
 
-def read_query(request: web.Request, *known: str) -> dict[str, str]:
-    """The parameters that have a value."""
-    for name in request.query:
-        if name not in known:
-            raise InvalidRequest(f"unknown query parameter {name[:64]!r}; {_takes(known)}")
-        if len(request.query.getall(name)) > 1:
-            raise InvalidRequest(f"{name}: give this query parameter once")
-    return {name: value for name, value in request.query.items() if value}
+    async def read_options(self, known: Collection[str]) -> None:
+        self.options = await self.fields() if self.request.body_exists else {}
+        for name in self.options.keys() - known:
+            raise InvalidRequest(f"unknown field {name[:64]!r}; {_takes(known)}")
+
+    async def fields(self) -> dict[str, Any]:
+        if not isinstance(body := await self.json(), dict):
+            raise InvalidRequest('the body must be a JSON object, as in {"name": "value"}')
+        return body
+
+    async def json(self) -> object:
+        too_large = f"the body is over {BODY_BYTES_MAX >> 20} MiB; send fewer orders at a time"
+        if (self.request.content_length or 0) > BODY_BYTES_MAX:
+            raise TooLarge(too_large)
+        try:
+            return _parse(await self.request.read())
+        except web.HTTPRequestEntityTooLarge:
+            raise TooLarge(too_large) from None
+        except web.RequestPayloadError:
+            raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
 
 
 def read_whole(name: str, text: str) -> int:
@@ -72,26 +100,16 @@ def read_whole(name: str, text: str) -> int:
     return int(text)
 
 
-def read_hold(request: web.Request) -> Hold | None:
-    if not (query := read_query(request, "wait", "timeout")):
-        return None
+def _hold(query: dict[str, Any]) -> Hold:
     if query.get("wait") not in ("ack", "done"):
         raise InvalidRequest("wait: use wait=ack or wait=done")
     seconds = query.get("timeout", str(WAIT_SECONDS_DEFAULT))
     if not _SECONDS.fullmatch(seconds) or float(seconds) > WAIT_SECONDS_MAX:
         raise InvalidRequest(f"timeout: give seconds, from 0 to {WAIT_SECONDS_MAX}")
-    return Hold("ack" if query["wait"] == "ack" else "done", float(seconds))
+    return Hold(query["wait"], float(seconds))
 
 
-def read_age(request: web.Request) -> float:
-    """How long ago the caller first tried this call."""
-    seconds = request.headers.get("Fixsafe-Age", "0")
-    if not _SECONDS.fullmatch(seconds):
-        raise InvalidRequest("Fixsafe-Age: give the seconds since the call was first tried")
-    return float(seconds)
-
-
-def _takes(known: tuple[str, ...]) -> str:
+def _takes(known: Collection[str]) -> str:
     return f"this request takes {', '.join(known) or 'none'}"
 
 

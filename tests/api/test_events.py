@@ -2,7 +2,7 @@ import asyncio
 import json
 import socket
 
-from fixsafe.api import events
+from fixsafe.api import answers
 from tests.api.stack import FILLING, RESTING, until
 
 
@@ -26,7 +26,7 @@ async def test_a_stream_resumes_from_the_query_or_the_header(stack):
 
 
 async def test_an_idle_stream_is_kept_alive_and_ends_with_its_reader(stack, monkeypatch):
-    monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(answers, "KEEP_ALIVE_SECONDS", 0.01)
     tasks = asyncio.all_tasks()
     reader, writer = await stack.send_raw("GET /v1/events")
     for _ in range(3):
@@ -36,7 +36,7 @@ async def test_an_idle_stream_is_kept_alive_and_ends_with_its_reader(stack, monk
 
 
 async def test_a_reader_that_stops_reading_is_dropped_and_can_resume(stack, monkeypatch):
-    monkeypatch.setattr(events, "STALL_SECONDS_MAX", 0.2)
+    monkeypatch.setattr(answers, "STALL_SECONDS_MAX", 0.2)
     tasks = asyncio.all_tasks()
     reader, writer = await stack.send_raw("GET /v1/events")
     await reader.readuntil(b"id: 1\n")

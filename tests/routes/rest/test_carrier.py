@@ -10,7 +10,7 @@ import time
 import pytest
 
 from fixsafe import Gateway
-from fixsafe.api.console import timeline
+from fixsafe.api.console import timeline_steps
 from fixsafe.errors import WrongState
 from fixsafe.instant import Instant
 from fixsafe.sim.rest import RestServer, RestVenue
@@ -47,7 +47,7 @@ async def test_a_real_timeout_and_what_the_commands_show_of_it(tmp_path, caplog,
             assert (await gateway.wait("k")).status == "filled"
             with pytest.raises(WrongState, match="does not speak FIX"):
                 await gateway.reset("a")
-            steps = timeline(await gateway.queries.messages("k"), {})
+            steps = timeline_steps(await gateway.queries.messages("k"), {})
     assert (count(venue, "create"), proxy.venue.requests) == (1, [])
     assert "create_order" in steps[0].summary
     assert "signature" not in caplog.text and venue.credentials["apiKey"] not in caplog.text
