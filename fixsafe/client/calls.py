@@ -1,19 +1,19 @@
-"""The clients' methods, each written once as a plan."""
+"""The clients' methods, each written once, as a coroutine."""
 
 import math
 import time
-from collections.abc import Iterable, Mapping
-from typing import Unpack
+from collections.abc import Coroutine, Iterable, Mapping
+from typing import Any, Unpack
 from urllib.parse import quote
 
 import msgspec
 
 from fixsafe.client.link import (
     CROWDED_PAUSE_SECONDS,
+    Age,
     ErrorBody,
     Link,
     Outage,
-    Plan,
     accepted,
     decode,
     encodable,
@@ -39,218 +39,185 @@ _POLL_SECONDS = 20.0
 _SEGMENT_LENGTH_MAX = 256  # longer than any key, and short enough for a URL
 
 
-class _Sessions(msgspec.Struct):
-    sessions: list[SessionInfo]
+class ClientCalls:
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
+    # These three read the clock at the call: a blocked loop would start a coroutine late.
+    def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
+        """Place an order, once: the same key and fields return the same order for ever."""
+        return self._place(key, fields, Age())
 
-def place(link: Link, key: str, /, **fields: Unpack[OrderFields]) -> Plan[Order]:
-    """Place an order, once: the same key and fields return the same order for ever."""
-    response = yield from link.call("PUT", _order(key), body=fields)
-    order = decode(response.content, Order)
-    return msgspec.structs.replace(order, created=response.status_code == 201)
+    def place_many(
+        self, orders: Iterable[Mapping[str, object]]
+    ) -> Coroutine[Any, Any, list[Order | FixsafeError]]:
+        """Place up to 1,000 orders, each with its `key`. Returns an order or an error for each."""
+        return self._place_many(orders, Age())
 
+    def replace(
+        self, order_key: str, /, **fields: Unpack[ReplaceFields]
+    ) -> Coroutine[Any, Any, Order]:
+        """Ask for new terms. `key` names this change, and `qty` is the new total."""
+        return self._replace(order_key, fields, Age())
 
-def place_many(
-    link: Link, /, orders: Iterable[Mapping[str, object]]
-) -> Plan[list[Order | FixsafeError]]:
-    """Place up to 1,000 orders, each with its `key`. Returns an order or an error for each."""
-    bodies = list(orders)
-    response = yield from link.call("POST", "orders", body=bodies)
-    return [
-        decode(item, ErrorBody).exception()
-        if "error" in decode(item, dict[str, msgspec.Raw])
-        else decode(item, Order)
-        for item in decode(response.content, list[msgspec.Raw])
-    ]
+    async def _place(self, key: str, fields: OrderFields, age: Age) -> Order:
+        response = await self._link.call("PUT", _order(key), body=fields, age=age)
+        order = decode(response.content, Order)
+        return msgspec.structs.replace(order, created=response.status_code == 201)
 
+    async def _place_many(self, orders: Iterable[object], age: Age) -> list[Order | FixsafeError]:
+        items = await self._link.ask(list[msgspec.Raw], "POST", "orders", body=[*orders], age=age)
+        return [
+            decode(item, ErrorBody).exception()
+            if "error" in decode(item, dict[str, msgspec.Raw])
+            else decode(item, Order)
+            for item in items
+        ]
 
-def replace(link: Link, order_key: str, /, **fields: Unpack[ReplaceFields]) -> Plan[Order]:
-    """Ask for new terms. `key` names this change, and `qty` is the new total."""
-    response = yield from link.call("POST", f"{_order(order_key)}/replace", body=fields)
-    return decode(response.content, Order)
+    async def _replace(self, key: str, fields: ReplaceFields, age: Age) -> Order:
+        return await self._link.ask(Order, "POST", f"{_order(key)}/replace", body=fields, age=age)
 
+    async def cancel(self, key: str) -> Order:
+        """Ask for a cancel. Safe to repeat."""
+        return await self._link.ask(Order, "POST", f"{_order(key)}/cancel")
 
-def cancel(link: Link, /, key: str) -> Plan[Order]:
-    """Ask for a cancel. Safe to repeat."""
-    response = yield from link.call("POST", f"{_order(key)}/cancel")
-    return decode(response.content, Order)
+    async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
+        """Ask to cancel every unfinished order that matches. Returns their keys."""
+        scope = {"session": session, "symbol": symbol}
+        return await self._link.ask(list[str], "POST", "cancel-all", body=scope, under="canceling")
 
+    async def halt(self, reason: str | None = None) -> HaltState:
+        """Stop all new orders, replaces and resends, until `resume`."""
+        return await self._link.ask(HaltState, "POST", "halt", body={"reason": reason})
 
-def cancel_all(
-    link: Link, /, session: str | None = None, symbol: str | None = None
-) -> Plan[list[str]]:
-    """Ask to cancel every unfinished order that matches. Returns their keys."""
-    response = yield from link.call(
-        "POST", "cancel-all", body={"session": session, "symbol": symbol}
-    )
-    return decode(response.content, dict[str, list[str]])["canceling"]
+    async def resume(self, *, accept_forgotten: bool = False) -> HaltState:
+        """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
+        body = {"accept_forgotten": accept_forgotten}
+        return await self._link.ask(HaltState, "POST", "resume", body=body, repeatable=False)
 
+    async def halt_state(self) -> HaltState:
+        """Whether the gateway is halted, since when and why."""
+        return await self._link.ask(HaltState, "GET", "halt")
 
-def halt(link: Link, /, reason: str | None = None) -> Plan[HaltState]:
-    """Stop all new orders, replaces and resends, until `resume`."""
-    return decode(
-        (yield from link.call("POST", "halt", body={"reason": reason})).content, HaltState
-    )
+    async def resolve(self, key: str, /, **fields: Unpack[ResolveFields]) -> Order:
+        """Record a person's verdict on an order in doubt."""
+        return await self._link.ask(Order, "POST", f"{_order(key)}/resolve", body=fields)
 
+    async def get(self, key: str) -> Order:
+        """The order as it stands."""
+        return await self._link.ask(Order, "GET", _order(key))
 
-def resume(link: Link, /, *, accept_forgotten: bool = False) -> Plan[HaltState]:
-    """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
-    body = {"accept_forgotten": accept_forgotten}
-    response = yield from link.call("POST", "resume", body=body, repeatable=False)
-    return decode(response.content, HaltState)
+    async def wait(self, key: str, until: Until = "done", timeout: float | None = None) -> Order:
+        """The order, once final ("done"), or once the venue has answered every request ("ack")."""
+        if until not in ("ack", "done"):
+            raise InvalidRequest('until: use "ack" or "done"')
+        if timeout is not None and math.isnan(timeout):
+            raise InvalidRequest("timeout: give seconds, or None")
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        link, outage = self._link, None
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            held_for = min(left, _POLL_SECONDS)
+            query = {"wait": until, "timeout": f"{held_for:.3f}"}
+            outcome = await link.send(link.request("GET", _order(key), query, held_for=held_for))
+            if cause := link.lost(outcome):
+                patience = link.retry_for if timeout is None else deadline - time.monotonic()
+                outage = outage or Outage(link.url, patience, "The order is unaffected.")
+                await link.sleep(outage.pause(cause))
+                continue
+            if is_crowded(outcome):
+                outage = None
+                await link.sleep(min(left, CROWDED_PAUSE_SECONDS))
+                continue
+            order, outage = decode(accepted(outcome).content, Order), None
+            if order.reached(until):
+                return order
+            if left <= _POLL_SECONDS:
+                raise WaitTimeout(
+                    f"order {key} is still {order.status} after {timeout:g} s; "
+                    "it is unaffected, so wait again or cancel it"
+                )
 
+    async def page(
+        self,
+        *,
+        status: str | None = None,
+        session: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> OrderPage:
+        """One page of orders, oldest first. Pass its `next` as `after`."""
+        query = {"status": status, "session": session, "limit": limit, "after": after}
+        return await self._link.ask(OrderPage, "GET", "orders", query=query)
 
-def halt_state(link: Link, /) -> Plan[HaltState]:
-    """Whether the gateway is halted, since when and why."""
-    return decode((yield from link.call("GET", "halt")).content, HaltState)
+    async def orders(self, *, status: str | None = None, session: str | None = None) -> list[Order]:
+        """All orders that match, oldest first."""
+        found: list[Order] = []
+        after = None
+        while True:
+            part = await self.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
+            found += part.orders
+            if (after := part.next) is None:
+                return found
 
+    async def chain(self, key: str) -> list[ChainLink]:
+        """Every link. An `Order` has only the first and the latest."""
+        return await self._link.ask(list[ChainLink], "GET", f"{_order(key)}/chain", under="chain")
 
-def resolve(link: Link, key: str, /, **fields: Unpack[ResolveFields]) -> Plan[Order]:
-    """Record a person's verdict on an order in doubt."""
-    response = yield from link.call("POST", f"{_order(key)}/resolve", body=fields)
-    return decode(response.content, Order)
+    async def story(self, key: str) -> list[Step]:
+        """Each step of the order's life, with the evidence for it."""
+        return await self._link.ask(list[Step], "GET", f"{_order(key)}/story", under="steps")
 
+    async def foreign(self, after: int = 0, limit: int = 100) -> list[Event]:
+        """Reports on orders that fixsafe did not send."""
+        query = {"after": after, "limit": limit}
+        return await self._link.ask(list[Event], "GET", "foreign", query=query, under="events")
 
-def get(link: Link, /, key: str) -> Plan[Order]:
-    """The order as it stands."""
-    return decode((yield from link.call("GET", _order(key))).content, Order)
+    async def sessions(self) -> list[SessionInfo]:
+        """The state and sequence numbers of each session."""
+        return await self._link.ask(list[SessionInfo], "GET", "sessions", under="sessions")
 
+    async def positions(self) -> list[Position]:
+        """The net filled quantity, and the quantity in doubt, per session, account and symbol."""
+        return await self._link.ask(list[Position], "GET", "positions", under="positions")
 
-def wait(
-    link: Link, /, key: str, until: Until = "done", timeout: float | None = None
-) -> Plan[Order]:
-    """The order, once it is final ("done") or the venue has answered all that was asked ("ack")."""
-    if until not in ("ack", "done"):
-        raise InvalidRequest('until: use "ack" or "done"')
-    if timeout is not None and math.isnan(timeout):
-        raise InvalidRequest("timeout: give seconds, or None")
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    outage = None
-    while True:
-        left = max(deadline - time.monotonic(), 0)
-        held_for = min(left, _POLL_SECONDS)
-        query = {"wait": until, "timeout": f"{held_for:.3f}"}
-        outcome = yield link.request("GET", _order(key), query, held_for=held_for)
-        if cause := link.lost(outcome):
-            patience = link.retry_for if timeout is None else deadline - time.monotonic()
-            outage = outage or Outage(link.url, patience, "The order is unaffected.")
-            yield outage.pause(cause)
-            continue
-        if is_crowded(outcome):
-            outage = None
-            yield min(left, CROWDED_PAUSE_SECONDS)
-            continue
-        order, outage = decode(accepted(outcome).content, Order), None
-        if order.reached(until):
-            return order
-        if left <= _POLL_SECONDS:
-            raise WaitTimeout(
-                f"order {key} is still {order.status} after {timeout:g} s; "
-                "it is unaffected, so wait again or cancel it"
-            )
+    async def set_seq(
+        self, session: str, *, next_in: int | None = None, next_out: int | None = None
+    ) -> SessionInfo:
+        """Set the sequence numbers, and reconnect. Never repeated once it may have arrived."""
+        path, body = _session(session, "set-seq"), {"next_in": next_in, "next_out": next_out}
+        return await self._link.ask(SessionInfo, "POST", path, body=body, repeatable=False)
 
+    async def reset(self, session: str) -> SessionInfo:
+        """Start both sequence numbers again at 1. Never repeated once it may have arrived."""
+        path = _session(session, "reset")
+        return await self._link.ask(SessionInfo, "POST", path, repeatable=False)
 
-def page(
-    link: Link,
-    /,
-    *,
-    status: str | None = None,
-    session: str | None = None,
-    limit: int = 100,
-    after: str | None = None,
-) -> Plan[OrderPage]:
-    """One page of orders, oldest first. Pass its `next` as `after`."""
-    query = {"status": status, "session": session, "limit": limit, "after": after}
-    return decode((yield from link.call("GET", "orders", query=query)).content, OrderPage)
+    async def logon(self, session: str, *, outside_hours: bool = False) -> SessionInfo:
+        """End a logout, or retry a stopped session. Never repeated once it may have arrived."""
+        path, body = _session(session, "logon"), {"outside_hours": outside_hours}
+        return await self._link.ask(SessionInfo, "POST", path, body=body, repeatable=False)
 
+    async def logout(self, session: str) -> SessionInfo:
+        """Log out, and stay down until `logon`, also across restarts."""
+        return await self._link.ask(SessionInfo, "POST", _session(session, "logout"))
 
-def orders(
-    link: Link, /, *, status: str | None = None, session: str | None = None
-) -> Plan[list[Order]]:
-    """All orders that match, oldest first."""
-    found: list[Order] = []
-    after = None
-    while True:
-        part = yield from page(link, status=status, session=session, limit=_PAGE_SIZE, after=after)
-        found += part.orders
-        if (after := part.next) is None:
-            return found
+    async def test_request(self, session: str) -> Heartbeat:
+        """Send a TestRequest, and wait for its Heartbeat."""
+        return await self._link.ask(Heartbeat, "POST", _session(session, "test-request"))
 
-
-def chain(link: Link, /, key: str) -> Plan[list[ChainLink]]:
-    """Every link. An `Order` has only the first and the latest."""
-    response = yield from link.call("GET", f"{_order(key)}/chain")
-    return decode(response.content, dict[str, list[ChainLink]])["chain"]
-
-
-def story(link: Link, /, key: str) -> Plan[list[Step]]:
-    """Each step of the order's life, with the evidence for it."""
-    response = yield from link.call("GET", f"{_order(key)}/story")
-    return decode(response.content, dict[str, list[Step]])["steps"]
-
-
-def foreign(link: Link, /, after: int = 0, limit: int = 100) -> Plan[list[Event]]:
-    """Reports on orders that fixsafe did not send."""
-    response = yield from link.call("GET", "foreign", query={"after": after, "limit": limit})
-    return decode(response.content, dict[str, list[Event]])["events"]
-
-
-def sessions(link: Link, /) -> Plan[list[SessionInfo]]:
-    """The state and sequence numbers of each session."""
-    response = yield from link.call("GET", "sessions")
-    return decode(response.content, _Sessions).sessions
-
-
-def positions(link: Link, /) -> Plan[list[Position]]:
-    """The net filled quantity, and the quantity in doubt, per session, account and symbol."""
-    response = yield from link.call("GET", "positions")
-    return decode(response.content, dict[str, list[Position]])["positions"]
-
-
-def set_seq(
-    link: Link, /, session: str, *, next_in: int | None = None, next_out: int | None = None
-) -> Plan[SessionInfo]:
-    """Set a session's sequence numbers, and reconnect. Never repeated once it may have arrived."""
-    path = f"sessions/{_segment('session', session)}/set-seq"
-    body = {"next_in": next_in, "next_out": next_out}
-    response = yield from link.call("POST", path, body=body, repeatable=False)
-    return decode(response.content, SessionInfo)
-
-
-def reset(link: Link, /, session: str) -> Plan[SessionInfo]:
-    """Start both sequence numbers again at 1. Never repeated once it may have arrived."""
-    path = f"sessions/{_segment('session', session)}/reset"
-    return decode((yield from link.call("POST", path, repeatable=False)).content, SessionInfo)
-
-
-def logon(link: Link, /, session: str, *, outside_hours: bool = False) -> Plan[SessionInfo]:
-    """End a logout, or try a stopped session once more. Never repeated once it may have arrived."""
-    path, body = f"sessions/{_segment('session', session)}/logon", {"outside_hours": outside_hours}
-    response = yield from link.call("POST", path, body=body, repeatable=False)
-    return decode(response.content, SessionInfo)
-
-
-def logout(link: Link, /, session: str) -> Plan[SessionInfo]:
-    """Log out, and stay down until `logon`, also across restarts."""
-    path = f"sessions/{_segment('session', session)}/logout"
-    return decode((yield from link.call("POST", path)).content, SessionInfo)
-
-
-def test_request(link: Link, /, session: str) -> Plan[Heartbeat]:
-    """Send a TestRequest, and wait for its Heartbeat."""
-    path = f"sessions/{_segment('session', session)}/test-request"
-    return decode((yield from link.call("POST", path)).content, Heartbeat)
-
-
-def resend_request(link: Link, /, session: str, *, begin: int, end: int = 0) -> Plan[SessionInfo]:
-    """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
-    path = f"sessions/{_segment('session', session)}/resend-request"
-    response = yield from link.call("POST", path, body={"begin": begin, "end": end})
-    return decode(response.content, SessionInfo)
+    async def resend_request(self, session: str, *, begin: int, end: int = 0) -> SessionInfo:
+        """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
+        path, body = _session(session, "resend-request"), {"begin": begin, "end": end}
+        return await self._link.ask(SessionInfo, "POST", path, body=body)
 
 
 def _order(key: str) -> str:
     return f"orders/{_segment('key', key)}"
+
+
+def _session(name: str, command: str) -> str:
+    return f"sessions/{_segment('session', name)}/{command}"
 
 
 def _segment(name: str, text: object) -> str:

@@ -1,15 +1,15 @@
-"""Requests, answers and retries, without I/O.
+"""The way to a gateway: requests, answers and retries."""
 
-A `Plan` is a generator. It yields a request to send or seconds to sleep, and is handed the
-response or the failure. `Client` and `AsyncClient` differ only in how they run one.
-"""
-
+import asyncio
 import json
 import math
+import ssl
 import time
-from collections.abc import Callable, Generator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import httpx
@@ -18,18 +18,23 @@ import msgspec
 from fixsafe.config.token import check_token
 from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
 from fixsafe.orders.model import Instrument
+from fixsafe.orders.views import Event
 
 T = TypeVar("T")
 Outcome = httpx.Response | httpx.RequestError
-Plan = Generator[httpx.Request | float, Outcome | None, T]
 
 SAME_KEY_IS_SAFE = "The outcome is unknown; repeating the call with the same key is safe."
 CROWDED_PAUSE_SECONDS = 1.0
 
 _AGE = b"Fixsafe-Age"
 _LOST_STATUSES = (502, 503, 504)
+_KEEP_ALIVE_SECONDS = 5.0
 _PAUSE_SECONDS_MIN = 0.05
 _PAUSE_SECONDS_MAX = 0.5
+_HTTP_OPTIONS: dict[str, Any] = {
+    "trust_env": False,  # a proxy from the environment would see the token
+    "limits": httpx.Limits(max_keepalive_connections=20),  # uncapped: waits never hold up a cancel
+}
 _ERRORS = {
     kind.code: kind for kind in (*FixsafeError.__subclasses__(), *InvalidRequest.__subclasses__())
 }
@@ -61,7 +66,31 @@ class Outage:
         return min(self._pause, left)
 
 
-class Link:
+class Age:
+    """Tells the gateway how long ago a call was made, so that `max_age` counts from then."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def stamp(self, request: httpx.Request, hook: Callable[..., object]) -> None:
+        request.headers[_AGE.decode()] = self._seconds()
+        request.extensions["trace"] = hook
+
+    def on_step(self, step: str, details: dict[str, Any]) -> None:
+        """httpx's hook. Connecting to a gateway that is busy takes time too."""
+        if step == "http11.send_request_headers.started":
+            headers = details["request"].headers
+            headers[:] = [pair for pair in headers if pair[0] != _AGE]
+            headers.append((_AGE, self._seconds().encode()))
+
+    async def on_async_step(self, step: str, details: dict[str, Any]) -> None:
+        self.on_step(step, details)
+
+    def _seconds(self) -> str:
+        return f"{time.monotonic() - self._began:.3f}"
+
+
+class Link(ABC):
     """Where a gateway is, and how patient to be with it."""
 
     def __init__(
@@ -70,7 +99,14 @@ class Link:
         self.url = _check_url(url)
         self.timeout = timeout
         self.retry_for = retry_for
+        self.verify: ssl.SSLContext | bool = True
         self._token = token if callable(token) else check_token(token, "token")
+
+    @abstractmethod
+    async def send(self, request: httpx.Request, age: Age | None = None) -> Outcome: ...
+
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
 
     def request(
         self,
@@ -95,7 +131,7 @@ class Link:
             extensions={"timeout": httpx.Timeout(self.timeout + held_for).as_dict()},
         )
 
-    def lost(self, outcome: Outcome | None) -> str | None:
+    def lost(self, outcome: Outcome) -> str | None:
         """Why the call deserves another try, if it does."""
         if not isinstance(outcome, httpx.Response):
             if "CERTIFICATE_VERIFY_FAILED" in str(outcome):
@@ -111,7 +147,7 @@ class Link:
             return "the gateway has only just made its token"
         return None
 
-    def call(
+    async def call(
         self,
         method: str,
         path: str,
@@ -119,53 +155,113 @@ class Link:
         query: Mapping[str, object] | None = None,
         body: object = None,
         repeatable: bool = True,
-    ) -> Plan[httpx.Response]:
+        age: Age | None = None,
+    ) -> httpx.Response:
         """One call, repeated with the same body while it is lost."""
         content = None if body is None else _encode(body)
         advice = SAME_KEY_IS_SAFE if repeatable and method != "GET" else ""
         outage = Outage(self.url, self.retry_for, advice)
-        while cause := self.lost(outcome := (yield self.request(method, path, query, content))):
+        request = partial(self.request, method, path, query, content)
+        while cause := self.lost(outcome := await self.send(request(), age)):
             if not repeatable and not isinstance(outcome, httpx.ConnectError):
                 raise Unavailable(
                     f"the gateway's answer was lost ({cause}). The outcome is unknown; "
                     "look at `fixsafe session list` before you repeat this."
                 )
-            yield outage.pause(cause)
+            await self.sleep(outage.pause(cause))
         return accepted(outcome)
 
-
-class Age:
-    """Tells the gateway how long ago a call was made, so that `max_age` counts from then."""
-
-    def __init__(self) -> None:
-        self._began = time.monotonic()
-
-    def stamp(self, request: httpx.Request, hook: Callable[..., object]) -> httpx.Request:
-        if request.method != "GET":
-            request.headers[_AGE.decode()] = self._seconds()
-            request.extensions["trace"] = hook
-        return request
-
-    def on_step(self, step: str, details: dict[str, Any]) -> None:
-        """httpx's hook. Connecting to a gateway that is busy takes time too."""
-        if step == "http11.send_request_headers.started":
-            headers = details["request"].headers
-            headers[:] = [pair for pair in headers if pair[0] != _AGE]
-            headers.append((_AGE, self._seconds().encode()))
-
-    async def on_async_step(self, step: str, details: dict[str, Any]) -> None:
-        self.on_step(step, details)
-
-    def _seconds(self) -> str:
-        return f"{time.monotonic() - self._began:.3f}"
+    async def ask(self, kind: type[T], method: str, path: str, under: str = "", **how: Any) -> T:
+        """A `call`, for its answer as a `kind`, or for the one field of it that is `under`."""
+        content: bytes | msgspec.Raw = (await self.call(method, path, **how)).content
+        if under:
+            content = decode(content, dict[str, msgspec.Raw]).get(under, b"")
+        return decode(content, kind)
 
 
-def is_crowded(outcome: Outcome | None) -> bool:
+class AsyncLink(Link):
+    @cached_property
+    def http(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(verify=self.verify, **_HTTP_OPTIONS)
+
+    async def send(self, request: httpx.Request, age: Age | None = None) -> Outcome:
+        if age:
+            age.stamp(request, age.on_async_step)
+        try:
+            return await self.http.send(request)
+        except httpx.RequestError as error:
+            return error
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class BlockingLink(Link):
+    """Its coroutines block instead of suspending, so they need no event loop."""
+
+    @cached_property
+    def http(self) -> httpx.Client:
+        return httpx.Client(verify=self.verify, **_HTTP_OPTIONS)
+
+    async def send(self, request: httpx.Request, age: Age | None = None) -> Outcome:
+        if age:
+            age.stamp(request, age.on_step)
+        try:
+            return self.http.send(request)
+        except httpx.RequestError as error:
+            return error
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class Feed:
+    """A place in the event stream, kept across connections."""
+
+    def __init__(self, link: Link, after: int) -> None:
+        self._link = link
+        self._after = after
+        self._unfinished = b""
+        self._outage: Outage | None = None
+
+    def request(self) -> httpx.Request:
+        self._unfinished = b""
+        query = {"after": self._after}
+        return self._link.request("GET", "events", query, held_for=_KEEP_ALIVE_SECONDS)
+
+    def read(self, chunk: bytes) -> Iterator[Event]:
+        # Split as bytes: as text, a venue's U+2028 would also end a line.
+        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        self._outage = None
+        for line in lines:
+            if line.startswith(b"data:"):
+                event = decode(line.removeprefix(b"data:"), Event)
+                if event.id != self._after + 1:
+                    raise FixsafeError(
+                        f"event {event.id} came after {self._after}; check any proxy on the way"
+                    )
+                self._after = event.id
+                yield event
+
+    def pause(self, outcome: Outcome) -> float:
+        """How long to wait now that a connection has ended."""
+        if is_crowded(outcome):
+            self._outage = None
+            return CROWDED_PAUSE_SECONDS
+        cause = self._link.lost(outcome)
+        if not cause and isinstance(outcome, httpx.Response) and not outcome.is_success:
+            raise refusal(outcome)
+        advice = f"Resume with events(after={self._after})."
+        self._outage = self._outage or Outage(self._link.url, self._link.retry_for, advice)
+        return self._outage.pause(cause or "the stream ended")
+
+
+def is_crowded(outcome: Outcome) -> bool:
     """The gateway has no room for another caller that waits."""
     return isinstance(outcome, httpx.Response) and outcome.status_code == 429
 
 
-def accepted(outcome: Outcome | None) -> httpx.Response:
+def accepted(outcome: Outcome) -> httpx.Response:
     assert isinstance(outcome, httpx.Response)
     if not outcome.is_success:
         raise refusal(outcome)

@@ -1,7 +1,8 @@
 """The tools that a model gets: what each takes, what it does, and what to do next."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 import msgspec
@@ -31,14 +32,21 @@ _UNKNOWN = (
     "call with the SAME key and arguments, which is safe. Do NOT use a new key."
 )
 
+TOOLS: dict[str, "Tool"] = {}
 
-@dataclass(frozen=True)
+
+@dataclass
 class Tool:
+    """Decorates a function, whose name is the tool's."""
+
     description: str
-    arguments: dict[str, Json]
-    required: tuple[str, ...]
-    run: Callable[[AsyncClient, Json], Awaitable[Json]]
+    arguments: dict[str, Json] = field(default_factory=dict)
+    required: tuple[str, ...] = ()
     trades: bool = False
+
+    def __call__(self, run: Callable[[AsyncClient, Json], Awaitable[Json]]) -> None:
+        self.run = run
+        TOOLS[run.__name__] = self
 
 
 def _text(description: str, *choices: str) -> Json:
@@ -68,131 +76,106 @@ async def _outcome(client: AsyncClient, key: str, call: Awaitable[Order]) -> Jso
         order = await call
     except Unavailable:
         return {"key": key, "status": "unknown", "advice": _UNKNOWN}
-    try:
-        later = await client.wait(key, until="ack", timeout=ACK_SECONDS)
-    except WaitTimeout:
-        later = await _latest(client, order)
-    except Unavailable:
-        later = order
-    return _describe(msgspec.structs.replace(later, created=order.created))
-
-
-async def _latest(client: AsyncClient, order: Order) -> Order:
-    try:
-        return await client.get(order.key)
-    except Unavailable:
-        return order
-
-
-async def _place(client: AsyncClient, given: Json) -> Json:
-    key = given.pop("key")
-    return await _outcome(client, key, client.place(key, **given))
-
-
-async def _replace(client: AsyncClient, given: Json) -> Json:
-    order_key = given.pop("order_key")
-    return await _outcome(client, order_key, client.replace(order_key, **given))
-
-
-async def _cancel(client: AsyncClient, given: Json) -> Json:
-    return await _outcome(client, given["key"], client.cancel(given["key"]))
-
-
-async def _get(client: AsyncClient, given: Json) -> Json:
-    return _describe(await client.get(given["key"]))
-
-
-async def _orders(client: AsyncClient, given: Json) -> Json:
-    given.setdefault("limit", 20)
-    page = await client.page(**given)
-    return {"orders": [_describe(order) for order in page.orders], "next": page.next}
-
-
-async def _positions(client: AsyncClient, _: Json) -> Json:
-    return {"positions": await client.positions()}
-
-
-async def _sessions(client: AsyncClient, _: Json) -> Json:
-    return {"sessions": await client.sessions(), "halt": await client.halt_state()}
+    created = order.created
+    with suppress(Unavailable):
+        try:
+            order = await client.wait(key, until="ack", timeout=ACK_SECONDS)
+        except WaitTimeout:
+            order = await client.get(key)
+    return _describe(msgspec.structs.replace(order, created=created))
 
 
 _ORDER_KEY = _text("The key under which the order was placed.")
 _PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop price.")}
 
-TOOLS = {
-    "list_orders": Tool(
-        "List orders, oldest first.",
-        {
-            "status": _text("Only orders with this status.", *Status),
-            "session": _text("Only this session's orders."),
-            "limit": {
-                "type": "integer",
-                "minimum": 1,
-                "maximum": 1000,
-                "description": "Default: 20.",
+
+@Tool(
+    "List orders, oldest first.",
+    {
+        "status": _text("Only orders with this status.", *Status),
+        "session": _text("Only this session's orders."),
+        "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "description": "Default: 20."},
+        "after": _text("The `next` of the page before."),
+    },
+)
+async def list_orders(client: AsyncClient, given: Json) -> Json:
+    given.setdefault("limit", 20)
+    page = await client.page(**given)
+    return {"orders": [_describe(order) for order in page.orders], "next": page.next}
+
+
+@Tool("Get one order, with its fills.", {"key": _ORDER_KEY}, ("key",))
+async def get_order(client: AsyncClient, given: Json) -> Json:
+    return _describe(await client.get(given["key"]))
+
+
+@Tool("List the net filled quantity, and that in doubt, by symbol.")
+async def list_positions(client: AsyncClient, _: Json) -> Json:
+    return {"positions": await client.positions()}
+
+
+@Tool("List the venues' sessions, and say if trading is halted.")
+async def list_sessions(client: AsyncClient, _: Json) -> Json:
+    return {"sessions": await client.sessions(), "halt": await client.halt_state()}
+
+
+@Tool(
+    "Place a real order, once. The same key and arguments return the same order for ever, so "
+    "after any failure repeat the call with the same key. A new key is a new order.",
+    {
+        "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : -"),
+        "symbol": _text("As the venue writes it."),
+        "side": _text("The side.", *get_args(Side)),
+        "qty": _number("The quantity."),
+        "type": _text("Needed unless price is given.", *get_args(OrderType)),
+        **_PRICES,
+        "session": _text("Needed if there are several."),
+        "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
+        "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
+        "account": _text("The account."),
+        "post_only": {"type": "boolean", "description": "It may only rest, never take."},
+        "display_qty": _number("The quantity to show."),
+        "max_age": _number("Seconds after which it must not be sent."),
+        "instrument": {
+            "type": "object",
+            "description": "For what the symbol alone does not name, such as an option.",
+            "properties": {name: {"type": "string"} for name in Instrument.__struct_fields__}
+            | {
+                "expiry": _text("YYYYMM or YYYYMMDD."),
+                "put_or_call": _text("For an option.", "put", "call"),
             },
-            "after": _text("The `next` of the page before."),
+            "additionalProperties": False,
         },
-        (),
-        _orders,
-    ),
-    "get_order": Tool("Get one order, with its fills.", {"key": _ORDER_KEY}, ("key",), _get),
-    "list_positions": Tool(
-        "List the net filled quantity, and that in doubt, by symbol.", {}, (), _positions
-    ),
-    "list_sessions": Tool(
-        "List the venues' sessions, and say if trading is halted.", {}, (), _sessions
-    ),
-    "place_order": Tool(
-        "Place a real order, once. The same key and arguments return the same order for ever, so "
-        "after any failure repeat the call with the same key. A new key is a new order.",
-        {
-            "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : -"),
-            "symbol": _text("As the venue writes it."),
-            "side": _text("The side.", *get_args(Side)),
-            "qty": _number("The quantity."),
-            "type": _text("Needed unless price is given.", *get_args(OrderType)),
-            **_PRICES,
-            "session": _text("Needed if there are several."),
-            "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
-            "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
-            "account": _text("The account."),
-            "post_only": {"type": "boolean", "description": "It may only rest, never take."},
-            "display_qty": _number("The quantity to show."),
-            "max_age": _number("Seconds after which it must not be sent."),
-            "instrument": {
-                "type": "object",
-                "description": "For what the symbol alone does not name, such as an option.",
-                "properties": {name: {"type": "string"} for name in Instrument.__struct_fields__}
-                | {
-                    "expiry": _text("YYYYMM or YYYYMMDD."),
-                    "put_or_call": _text("For an option.", "put", "call"),
-                },
-                "additionalProperties": False,
-            },
-            "tags": {
-                "type": "array",
-                "description": 'Further FIX fields, as [tag, value] pairs: [["100", "XNAS"]].',
-                "items": {"type": "array", "items": {"type": "string"}},
-            },
+        "tags": {
+            "type": "array",
+            "description": 'Further FIX fields, as [tag, value] pairs: [["100", "XNAS"]].',
+            "items": {"type": "array", "items": {"type": "string"}},
         },
-        ("key", "symbol", "side", "qty"),
-        _place,
-        trades=True,
-    ),
-    "replace_order": Tool(
-        "Change an order's quantity or price, once for each key.",
-        {
-            "order_key": _ORDER_KEY,
-            "key": _text("Your name for this change. Repeat it after a failure."),
-            "qty": _number("The new total, fills included."),
-            **_PRICES,
-        },
-        ("order_key", "key"),
-        _replace,
-        trades=True,
-    ),
-    "cancel_order": Tool(
-        "Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), _cancel, trades=True
-    ),
-}
+    },
+    ("key", "symbol", "side", "qty"),
+    trades=True,
+)
+async def place_order(client: AsyncClient, given: Json) -> Json:
+    key = given.pop("key")
+    return await _outcome(client, key, client.place(key, **given))
+
+
+@Tool(
+    "Change an order's quantity or price, once for each key.",
+    {
+        "order_key": _ORDER_KEY,
+        "key": _text("Your name for this change. Repeat it after a failure."),
+        "qty": _number("The new total, fills included."),
+        **_PRICES,
+    },
+    ("order_key", "key"),
+    trades=True,
+)
+async def replace_order(client: AsyncClient, given: Json) -> Json:
+    order_key = given.pop("order_key")
+    return await _outcome(client, order_key, client.replace(order_key, **given))
+
+
+@Tool("Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), trades=True)
+async def cancel_order(client: AsyncClient, given: Json) -> Json:
+    return await _outcome(client, given["key"], client.cancel(given["key"]))

@@ -4,8 +4,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 import fixsafe
-from fixsafe.client.feed import Feed
-from fixsafe.client.link import Link
+from fixsafe.client.link import AsyncLink, Feed
 from fixsafe.orders.views import to_json
 from tests.api.stack import FILLING, RESTING, until
 
@@ -122,7 +121,8 @@ async def test_a_stream_that_is_cut_in_an_event_has_no_gap_or_repeat(stack, conn
 async def test_a_venues_line_separators_do_not_split_an_event(stack):
     first = await anext(stack.gateway.events())
     event = fixsafe.Event(1, first.at, "session", "broker", "a\u2028b\x85c\r\n\ndata: d", False)
-    feed, data = Feed(Link("http://127.0.0.1", "t", 1, 1), 0), b"data: %b\n\n" % to_json(event)
+    feed = Feed(AsyncLink("http://127.0.0.1", "t", 1, 1), 0)
+    data = b"data: %b\n\n" % to_json(event)
     assert [read for byte in data for read in feed.read(bytes([byte]))] == [event]
 
 
