@@ -21,7 +21,7 @@ from fixsafe import Gateway
 from fixsafe.api.server import serve
 from fixsafe.cli._log import BackgroundLog
 from fixsafe.config.loading import load_config
-from fixsafe.config.token import read_token
+from fixsafe.config.secrets import read_token
 from tools.bench.measurements import IN_FLIGHT
 from tools.bench.site import ORDER, fresh_site
 from tools.bench.workloads import await_ready

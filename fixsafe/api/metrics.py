@@ -20,8 +20,8 @@ _PROCESS = ProcessCollector(registry=None)
 
 
 class Scrape(Collector):
-    def __init__(self, lookout: Queries, sessions: list[SessionInfo], halted: bool) -> None:
-        self._queries, self._sessions, self._halted = lookout, sessions, halted
+    def __init__(self, queries: Queries, sessions: list[SessionInfo], halted: bool) -> None:
+        self._queries, self._sessions, self._halted = queries, sessions, halted
 
     def render(self) -> bytes:
         return generate_latest(self)

@@ -12,9 +12,9 @@ from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
 from fixsafe.api.listener import CONNECTIONS_MAX, Listener
-from fixsafe.config.api_tls import server_context
+from fixsafe.config.secrets import ensure_token, read_token
 from fixsafe.config.settings import Config
-from fixsafe.config.token import ensure_token, read_token
+from fixsafe.config.tls import server_context
 from fixsafe.errors import AddressUnavailable, ConfigError
 from fixsafe.gateway.gateway import Gateway
 

@@ -24,9 +24,9 @@ def check(given_path: Path | None, config_path: Path, as_json: bool) -> None:
     Example:
       fixsafe check fixsafe.toml
     """
-    from fixsafe.config.api_tls import server_context
     from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
-    from fixsafe.config.token import read_token
+    from fixsafe.config.secrets import read_token
+    from fixsafe.config.tls import server_context
     from fixsafe.gateway.gateway import check_config
 
     config = load(config_path, given_path)

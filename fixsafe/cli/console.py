@@ -21,7 +21,7 @@ def console(config_path: Path) -> None:
     """
     from urllib.parse import quote
 
-    from fixsafe.config.token import read_token
+    from fixsafe.config.secrets import read_token
 
     config = load(config_path)
     if (token := read_token(config)) is None:

@@ -12,11 +12,11 @@ import httpx
 
 from fixsafe.client.calls import ClientCalls
 from fixsafe.client.link import AsyncLink, BlockingLink, Feed, Link, Outcome
-from fixsafe.config.api_tls import pinned_context, trusting_context
 from fixsafe.config.loading import load_config
+from fixsafe.config.secrets import read_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tables import user_path
-from fixsafe.config.token import read_token
+from fixsafe.config.tls import pinned_context, trusting_context
 from fixsafe.orders.views import Event
 
 P = ParamSpec("P")

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from fixsafe.config.token import check_token
+from fixsafe.config.secrets import check_token
 from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
 from fixsafe.orders.model import Instrument
 from fixsafe.orders.views import Event

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fixsafe.config.dictionaries import load_dictionary
-from fixsafe.config.environments import environment_of
-from fixsafe.config.profiles import built_in_profiles, load_profile
-from fixsafe.config.quickfix_file import Section, read_sections
+from fixsafe.config.profiles import built_in_profiles, environment_of, load_profile
+from fixsafe.config.quickfix_file import Section, find_numbers, read_sections
 from fixsafe.config.quickfix_schedule import convert_schedule
-from fixsafe.config.quickfix_store import find_numbers
 from fixsafe.errors import ConfigError
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.signers import SIGNERS

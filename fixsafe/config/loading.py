@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from fixsafe.config.environments import environment_of
-from fixsafe.config.profiles import load_profile
+from fixsafe.config.profiles import environment_of, load_profile
 from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import (
     Config,

@@ -1,9 +1,10 @@
-"""Finding a profile: a built-in one by name, or the user's own by path."""
+"""Finding a profile: a built-in one by name, or the user's own by path; and known hosts."""
 
+import re
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError
@@ -31,6 +32,15 @@ def load_profile(name: str, folder: Path) -> Profile | RestProfile:
         return _convert(_with_base(data))
     except ConfigError as error:
         raise ConfigError(f"in {path}: {error}") from None
+
+
+def environment_of(host: str) -> Literal["production", "test"] | None:
+    """Tells a venue's production hosts from its test ones. None for a venue that we do not know."""
+    known = read_toml(files("fixsafe.specs") / "production.toml")
+    name = host.lower().rstrip(".")
+    if not any(f".{name}".endswith(f".{domain}") for domain in known["domains"]):
+        return None
+    return "production" if set(known["test_words"]).isdisjoint(re.split("[.-]", name)) else "test"
 
 
 def _convert(data: dict[str, Any]) -> Profile | RestProfile:

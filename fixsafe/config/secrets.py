@@ -1,10 +1,18 @@
-"""Secrets, which the configuration only points at. No message here quotes one."""
+"""Secrets, which the configuration only points at, and the API's token. No message quotes one."""
 
 import os
+import re
+import tempfile
+from contextlib import suppress
 from pathlib import Path
+from secrets import token_urlsafe
 
+from fixsafe.config.settings import Config
 from fixsafe.config.tables import user_path
 from fixsafe.errors import ConfigError
+
+_TOKEN_VARIABLE = "FIXSAFE_TOKEN"
+_TOKEN = re.compile(r"[!-~]{1,1024}")
 
 
 def is_reference(value: str) -> bool:
@@ -34,3 +42,37 @@ def read_secret(reference: str, key: str, folder: Path, may_be_pem: bool = False
     if not secret or not secret.isprintable():
         raise ConfigError(f"{key}: {name} must hold one line of printable text")
     return secret
+
+
+def check_token(token: str, source: str) -> str:
+    if not _TOKEN.fullmatch(token := token.strip()):
+        raise ConfigError(f"{source}: a token is 1 to 1024 ASCII characters, with no blanks")
+    return token
+
+
+def read_token(config: Config) -> str | None:
+    """The variable's, or else the file's. None until a gateway has created that."""
+    if token := os.environ.get(_TOKEN_VARIABLE):
+        return check_token(token, _TOKEN_VARIABLE)
+    path = config.data_dir / "token"
+    with suppress(OSError):  # `read_secret` explains why it cannot be read
+        if not path.exists():
+            return None
+    return check_token(read_secret(f"file:{path}", "the token", config.data_dir), str(path))
+
+
+def ensure_token(config: Config) -> str:
+    """Only for the process that holds the store, so that there is never a second writer."""
+    if token := read_token(config):
+        return token
+    token, path = token_urlsafe(32), config.data_dir / "token"
+    try:
+        descriptor, draft = tempfile.mkstemp(prefix=".token-", dir=path.parent)  # mode 0600
+        with os.fdopen(descriptor, "w", encoding="ascii") as file:
+            file.write(token)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    except OSError as error:
+        raise ConfigError(f"data_dir: cannot write {path}: {error.strerror}") from None
+    return token

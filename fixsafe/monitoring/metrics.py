@@ -76,13 +76,9 @@ def _outcome(order: OrderRecord, events: list[e.OrderEvent]) -> Recovery | None:
     current = order.current
     if order.is_in_doubt or (current and current.attempts and not current.unsettled):
         return None  # or it is absent, and about to be resent
-    outcomes = {event.outcome for event in events if type(event) is e.Settled}
     if order.resolution:
         return "resolved"
-    return (
-        "not_placed"
-        if "not_placed" in outcomes
-        else "rejected"
-        if "rejected" in outcomes
-        else "found"
-    )
+    outcomes = {event.outcome for event in events if type(event) is e.Settled}
+    if "not_placed" in outcomes:
+        return "not_placed"
+    return "rejected" if "rejected" in outcomes else "found"

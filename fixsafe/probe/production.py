@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
-from fixsafe.config.environments import environment_of
+from fixsafe.config.profiles import environment_of
 from fixsafe.config.settings import FixConfig, RestConfig, SessionConfig
 from fixsafe.errors import ConfigError
 

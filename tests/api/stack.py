@@ -7,7 +7,7 @@ import httpx
 
 from fixsafe.api.server import serve
 from fixsafe.config.loading import load_config
-from fixsafe.config.token import read_token
+from fixsafe.config.secrets import read_token
 from fixsafe.sim import Rules, Server, Venue
 from tests.installed import PATIENCE, free_port, write_config
 

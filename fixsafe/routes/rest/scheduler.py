@@ -18,9 +18,9 @@ from fixsafe.orders.scheduler import Throttle
 from fixsafe.routes.rest.plan import RestPlan
 from fixsafe.routes.route import RouteContext
 from fixsafe.store.records import Direction, rest_line
-from fixsafe.venues.rest import opening, writing
+from fixsafe.venues.rest import writing
 from fixsafe.venues.rest.calls import Call, Reply, fill_in, iso, pick
-from fixsafe.venues.rest.lookup import Lookup, Steps
+from fixsafe.venues.rest.lookup import Lookup, Steps, open_account
 from fixsafe.venues.rest.profile import ReadMethod
 
 PATIENCE = 0.5  # a read that has taken this long gives way to what is more urgent
@@ -172,7 +172,7 @@ class RestScheduler:
         return max(self._write_at, self._reads_only.free_at)
 
     def _open(self) -> Steps[Inputs]:
-        self.failure = yield from opening.open_account(self._plan.rules, self._plan.username)
+        self.failure = yield from open_account(self._plan.rules, self._plan.username)
         self.is_open = self.failure is None
         return []
 
