@@ -42,8 +42,9 @@ REST_LAG = 300.0  # seconds, unless the venue states a bound; users have logged 
 
 def load_config(path: str | Path) -> Config:
     path = Path(path).absolute()
-    if not path.exists():
-        raise ConfigError(f"{path} does not exist; `fixsafe init` writes a configuration")
+    with suppress(OSError):  # `read_toml` explains why it cannot be read
+        if not path.exists():
+            raise ConfigError(f"{path} does not exist; `fixsafe init` writes a configuration")
     data = read_toml(path)
     try:
         file = convert({"sessions": {}} | data, FileSettings)

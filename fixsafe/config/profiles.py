@@ -1,6 +1,7 @@
 """Finding a profile: a built-in one by name, or the user's own by path; and known hosts."""
 
 import re
+from contextlib import suppress
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -22,9 +23,10 @@ def load_profile(name: str, folder: Path) -> Profile | RestProfile:
     if name in built_in:
         return _convert(_with_base(read_toml(built_in[name])))
     path = user_path(folder, name)
-    if not path.is_file():
-        names = ", ".join(sorted(built_in))
-        raise ConfigError(f"{name!r} is no file, and no built-in profile ({names})")
+    with suppress(OSError):  # `read_toml` explains why it cannot be read
+        if not path.is_file():
+            names = ", ".join(sorted(built_in))
+            raise ConfigError(f"{name!r} is no file, and no built-in profile ({names})")
     data = read_toml(path)
     if str(data.get("dictionary")).endswith(".xml"):
         data["dictionary"] = str(path.parent / data["dictionary"])

@@ -25,6 +25,8 @@ def read_secret(reference: str, key: str, folder: Path, may_be_pem: bool = False
         raise ConfigError(
             f'{key}: keep the secret out of this file; write "env:NAME" or "file:PATH"'
         )
+    if "\0" in name:
+        raise ConfigError(f"{key}: take the NUL character out of the name")
     if source == "env":
         if not (secret := os.environ.get(name)):
             raise ConfigError(f"{key}: the environment variable {name} is not set; set it")

@@ -97,6 +97,14 @@ def test_a_profile_gives_defaults_and_the_session_wins(tmp_path):
     assert (own.recovery.settle, own.recovery.max_age) == (5, 4)
 
 
+def test_a_path_that_the_system_refuses_is_explained(tmp_path):
+    too_long = "x" * 300  # fails as a folder without permission does, also for root
+    with pytest.raises(ConfigError, match="cannot read"):
+        load_config(tmp_path / too_long)
+    with pytest.raises(ConfigError, match=r"broker\.profile: cannot read"):
+        load_config(write_config(tmp_path, profile=too_long))
+
+
 def test_a_wrong_profile_is_explained(tmp_path):
     (tmp_path / "own.toml").write_text('extends = "fix44"\n[answers]\nduplicate = [{ 58 = "(" }]')
     with pytest.raises(ConfigError, match=r"own\.toml.*duplicate"):

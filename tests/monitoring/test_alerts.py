@@ -125,6 +125,7 @@ async def test_a_hung_command_holds_up_no_order_and_is_ended(stack, tmp_path, ca
         {"webhook": f"hooks.example/{SECRET}"},
         {"webhook": f"https://hooks.example:{SECRET}/"},
         {"webhook": "env:NO_SUCH_VARIABLE"},
+        {"webhook": "file:hook\0"},
         {"command": "echo hello"},
         {"command": ["echo hello"]},
         {"command": []},
