@@ -115,13 +115,7 @@ def _takes(known: Collection[str]) -> str:
 
 def _parse(body: bytes) -> object:
     try:
-        return json.loads(
-            body,
-            parse_float=_decimal,
-            parse_int=_integer,
-            parse_constant=lambda _: _UNUSABLE,
-            object_pairs_hook=_object,
-        )
+        return _DECODER.decode(body.decode(json.detect_encoding(body), "surrogatepass"))
     except RecursionError:
         raise InvalidRequest("the body is nested too deeply; no request needs 5 levels") from None
     except ValueError as error:
@@ -145,3 +139,12 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise InvalidRequest(f"the field {name[:64]!r} is given twice; give it once")
     return fields
+
+
+# `json.loads` would make one for each body, which takes as long as reading an order.
+_DECODER = json.JSONDecoder(
+    parse_float=_decimal,
+    parse_int=_integer,
+    parse_constant=lambda _: _UNUSABLE,
+    object_pairs_hook=_object,
+)
