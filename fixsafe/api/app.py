@@ -13,7 +13,7 @@ from fixsafe.api.console import FILES, serve_file, timeline_steps
 from fixsafe.api.guard import guard
 from fixsafe.api.metrics import CONTENT_TYPE, Scrape
 from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
-from fixsafe.api.reading import BODY_BYTES_MAX, ApiCall, read_whole
+from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, read_whole
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
@@ -62,7 +62,7 @@ def _handler(operation: Operation, gateway: Gateway) -> Handler:
     options = operation.options.__struct_fields__ if operation.options else ()
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = ApiCall(request, gateway)
+        call = HttpCall(request, gateway)
         if is_strict:
             call.read_query(operation.query)
         if request.method == "POST" and not operation.body:
@@ -80,25 +80,25 @@ def _handler(operation: Operation, gateway: Gateway) -> Handler:
 
 
 @Operation("GET /", "text/html")
-async def console(call: ApiCall) -> object:
+async def console(call: HttpCall) -> object:
     """The console's page"""
     return await serve_file(call.request)
 
 
 @Operation("GET /openapi.json", dict[str, Any])
-async def describe(call: ApiCall) -> object:
+async def describe(call: HttpCall) -> object:
     """This description"""
     return description()
 
 
 @Operation("GET /healthz", _Health)
-async def health(call: ApiCall) -> object:
+async def health(call: HttpCall) -> object:
     """The API is up"""
     return {"status": "ok"}
 
 
 @Operation("GET /readyz", _Health)
-async def readiness(call: ApiCall) -> object:
+async def readiness(call: HttpCall) -> object:
     """503 unless each session is ready or closed"""
     if all(session.state in ("ready", "closed") for session in await call.gateway.sessions()):
         return {"status": "ready"}
@@ -106,7 +106,7 @@ async def readiness(call: ApiCall) -> object:
 
 
 @Operation("GET /metrics", "text/plain", paced=True)
-async def metrics(call: ApiCall) -> object:
+async def metrics(call: HttpCall) -> object:
     """Prometheus metrics"""
     halted = (await call.gateway.halt_state()).halted
     body = Scrape(call.gateway.queries, await call.gateway.sessions(), halted).render()
@@ -114,7 +114,7 @@ async def metrics(call: ApiCall) -> object:
 
 
 @Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder)
-async def place(call: ApiCall) -> object:
+async def place(call: HttpCall) -> object:
     """Place an order once"""
     fields = await call.fields()
     order = await _gateway_as_asked(call).place(call.key, **fields)
@@ -122,7 +122,7 @@ async def place(call: ApiCall) -> object:
 
 
 @Operation("POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder])
-async def place_many(call: ApiCall) -> object:
+async def place_many(call: HttpCall) -> object:
     """Place up to 1,000 orders; each item of the answer is an order, or an error with its key"""
     if not isinstance(bodies := await call.json(), list):
         raise InvalidRequest("the body must be a list of orders; PUT one to /v1/orders/{key}")
@@ -131,7 +131,7 @@ async def place_many(call: ApiCall) -> object:
 
 
 @Operation(f"GET {_ORDER}", Order, query=_HOLD)
-async def get(call: ApiCall) -> object:
+async def get(call: HttpCall) -> object:
     """An order"""
     return await _held(call, await call.gateway.get(call.key))
 
@@ -142,44 +142,44 @@ async def get(call: ApiCall) -> object:
     query={"status": Status, "session": str, "limit": int, "after": str},
     paced=True,
 )
-async def page(call: ApiCall) -> object:
+async def page(call: HttpCall) -> object:
     """Orders, oldest first"""
     return await call.gateway.page(**call.query)
 
 
 @Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment)
-async def replace(call: ApiCall) -> object:
+async def replace(call: HttpCall) -> object:
     """Ask for terms"""
     fields = await call.fields()
     return await _held(call, await _gateway_as_asked(call).replace(call.key, **fields))
 
 
 @Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD)
-async def cancel(call: ApiCall) -> object:
+async def cancel(call: HttpCall) -> object:
     """Ask for a cancel"""
     return await _held(call, await call.gateway.cancel(call.key))
 
 
 @Operation(f"POST {_ORDER}/resolve", Order, body=_Verdict)
-async def resolve(call: ApiCall) -> object:
+async def resolve(call: HttpCall) -> object:
     """Settle a doubt by hand"""
     return await call.gateway.resolve(call.key, **await call.fields())
 
 
 @Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]))
-async def chain(call: ApiCall) -> object:
+async def chain(call: HttpCall) -> object:
     """Every replace and cancel of an order"""
     return {"chain": await call.gateway.chain(call.key)}
 
 
 @Operation(f"GET {_ORDER}/story", json_object("Story", steps=list[views.Step]), paced=True)
-async def story(call: ApiCall) -> object:
+async def story(call: HttpCall) -> object:
     """Each decision on an order, with its evidence"""
     return {"steps": await call.gateway.story(call.key)}
 
 
 @Operation(f"GET {_ORDER}/timeline", json_object("Timeline", messages=list[_Message]), paced=True)
-async def timeline(call: ApiCall) -> object:
+async def timeline(call: HttpCall) -> object:
     """An order's FIX messages, masked and decoded"""
     messages = await call.gateway.queries.messages(call.key)
     encodings = {name: one.encoding for name, one in call.gateway.config.sessions.items()}
@@ -187,7 +187,7 @@ async def timeline(call: ApiCall) -> object:
 
 
 @Operation("GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True)
-async def blotter(call: ApiCall) -> object:
+async def blotter(call: HttpCall) -> object:
     """Orders, newest first, with search"""
     query = call.query
     before, limit = query.pop("before", None), query.pop("limit", 100)
@@ -197,7 +197,7 @@ async def blotter(call: ApiCall) -> object:
 
 
 @Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True)
-async def alerts(call: ApiCall) -> object:
+async def alerts(call: HttpCall) -> object:
     """The alerts that nobody has dismissed, newest first"""
     return await call.gateway.queries.undismissed(**call.query)
 
@@ -207,26 +207,26 @@ async def alerts(call: ApiCall) -> object:
     json_object("AlertsLeft", total=int),
     options=defstruct("Dismissal", [("id", int), ("and_older", bool, False)]),
 )
-async def dismiss(call: ApiCall) -> object:
+async def dismiss(call: HttpCall) -> object:
     """Dismiss an alert for everyone"""
     alert = call.options.pop("id", None)
     return {"total": await call.gateway.queries.dismiss(alert, **call.options)}
 
 
 @Operation("GET /v1/doubts", Doubts, paced=True)
-async def doubts(call: ApiCall) -> object:
+async def doubts(call: HttpCall) -> object:
     """The oldest doubts, with their evidence"""
     return call.gateway.queries.doubts()
 
 
 @Operation("GET /v1/halt", HaltState)
-async def halt_state(call: ApiCall) -> object:
+async def halt_state(call: HttpCall) -> object:
     """Whether trading is halted"""
     return await call.gateway.halt_state()
 
 
 @Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str))
-async def halt(call: ApiCall) -> object:
+async def halt(call: HttpCall) -> object:
     """Stop new orders, replaces and resends"""
     return await call.gateway.halt(**call.options)
 
@@ -236,7 +236,7 @@ async def halt(call: ApiCall) -> object:
     HaltState,
     options=json_options("Resume", accept_forgotten=bool, expect=dict[str, Any]),
 )
-async def resume(call: ApiCall) -> object:
+async def resume(call: HttpCall) -> object:
     """End a halt"""
     return await call.gateway.resume(**call.options)
 
@@ -247,13 +247,13 @@ async def resume(call: ApiCall) -> object:
     (202,),
     options=json_options("CancelAll", session=str, symbol=str),
 )
-async def cancel_all(call: ApiCall) -> object:
+async def cancel_all(call: HttpCall) -> object:
     """Ask to cancel every unfinished order that matches"""
     return {"canceling": await call.gateway.cancel_all(**call.options)}
 
 
 @Operation("GET /v1/events", "text/event-stream", query={"after": int})
-async def events(call: ApiCall) -> object:
+async def events(call: HttpCall) -> object:
     """Each `data` is an Event"""
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
     if last_seen := call.request.headers.get("Last-Event-ID"):
@@ -268,7 +268,7 @@ async def events(call: ApiCall) -> object:
     query={"after": int, "limit": int},
     paced=True,
 )
-async def foreign(call: ApiCall) -> object:
+async def foreign(call: HttpCall) -> object:
     """Reports on orders that fixsafe did not send"""
     return {"events": await call.gateway.foreign(**call.query)}
 
@@ -276,7 +276,7 @@ async def foreign(call: ApiCall) -> object:
 @Operation(
     "GET /v1/positions", json_object("Positions", positions=list[views.Position]), paced=True
 )
-async def positions(call: ApiCall) -> object:
+async def positions(call: HttpCall) -> object:
     """What has filled, and what is in doubt"""
     return {"positions": await call.gateway.positions()}
 
@@ -285,7 +285,7 @@ async def positions(call: ApiCall) -> object:
     "GET /v1/sessions",
     json_object("Sessions", sessions=list[SessionInfo], halted=bool, last_event=int, alerts=int),
 )
-async def sessions(call: ApiCall) -> object:
+async def sessions(call: HttpCall) -> object:
     """Each session's state"""
     return {
         "sessions": await call.gateway.sessions(),
@@ -300,31 +300,31 @@ async def sessions(call: ApiCall) -> object:
     SessionInfo,
     options=json_options("SetSeq", next_in=int, next_out=int),
 )
-async def set_seq(call: ApiCall) -> object:
+async def set_seq(call: HttpCall) -> object:
     """Set sequence numbers, and reconnect"""
     return await call.gateway.set_seq(call.session, **call.options)
 
 
 @Operation(f"POST {_SESSION}/reset", SessionInfo)
-async def reset(call: ApiCall) -> object:
+async def reset(call: HttpCall) -> object:
     """Start both numbers at 1"""
     return await call.gateway.reset(call.session)
 
 
 @Operation(f"POST {_SESSION}/logon", SessionInfo, options=json_options("Logon", outside_hours=bool))
-async def logon(call: ApiCall) -> object:
+async def logon(call: HttpCall) -> object:
     """End a logout, or try a stopped session once more"""
     return await call.gateway.logon(call.session, **call.options)
 
 
 @Operation(f"POST {_SESSION}/logout", SessionInfo)
-async def logout(call: ApiCall) -> object:
+async def logout(call: HttpCall) -> object:
     """Log out, and stay down"""
     return await call.gateway.logout(call.session)
 
 
 @Operation(f"POST {_SESSION}/test-request", views.Heartbeat)
-async def test_request(call: ApiCall) -> object:
+async def test_request(call: HttpCall) -> object:
     """Ask for a Heartbeat"""
     return await call.gateway.test_request(call.session)
 
@@ -334,16 +334,16 @@ async def test_request(call: ApiCall) -> object:
     SessionInfo,
     options=defstruct("ResendRequest", [("begin", int), ("end", int, 0)]),
 )
-async def resend_request(call: ApiCall) -> object:
+async def resend_request(call: HttpCall) -> object:
     """Ask the venue for its messages again"""
     return await call.gateway.resend_request(call.session, **{"begin": 0} | call.options)
 
 
-def _gateway_as_asked(call: ApiCall) -> Gateway:
+def _gateway_as_asked(call: HttpCall) -> Gateway:
     return call.gateway.asked_ago(call.age + listener.request_age())
 
 
-async def _held(call: ApiCall, order: Order) -> Order:
+async def _held(call: HttpCall, order: Order) -> Order:
     """The order, once it has got as far as the caller waits for, or the time is up."""
     if (hold := call.hold) and hold.seconds and not order.reached(hold.until):
         try:

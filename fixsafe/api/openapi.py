@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from fixsafe.api.guard import needs_token
-from fixsafe.api.reading import ApiCall
+from fixsafe.api.reading import HttpCall
 
 OPERATIONS: list["Operation"] = []  # those of app.py
 
@@ -28,7 +28,7 @@ class Operation:
     options: Any = None  # or of one that is read for it, which may hold no other fields
     paced: bool = False  # a read that grows with the store
 
-    def __call__(self, run: Callable[[ApiCall], Awaitable[object]]) -> None:
+    def __call__(self, run: Callable[[HttpCall], Awaitable[object]]) -> None:
         self.run = run
         OPERATIONS.append(self)
 

@@ -33,7 +33,7 @@ class Hold:
     seconds: float
 
 
-class ApiCall:
+class HttpCall:
     """A request, and the gateway that it is for."""
 
     def __init__(self, request: web.Request, gateway: Gateway) -> None:
