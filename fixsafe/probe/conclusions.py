@@ -19,10 +19,8 @@ def conclude(session: str, cases: Cases) -> Iterator[str]:
 
 def _lookup(cases: Cases) -> Iterator[str]:
     results = cases.results
-    of_open, of_filled = (
-        results.get("lookup of an open order"),
-        results.get("lookup of a filled order"),
-    )
+    of_open = results.get("lookup of an open order")
+    of_filled = results.get("lookup of a filled order")
     of_ended = {of_filled, results.get("lookup of a canceled order")}
     if of_open in ("cannot ask", "not found"):
         if cases.is_fix:
@@ -37,6 +35,8 @@ def _lookup(cases: Cases) -> Iterator[str]:
         yield 'lookup = "open"  # it sees at least those'
     if cases.has_control:
         yield "# A control works: a filled order is found by its ClOrdID alone, with its OrderID."
+        if "not found" in of_ended:
+            yield "purges_unfilled = true  # a canceled order was not found"
     elif of_filled in ("found", "not found"):
         yield "# A control fails: a filled order does not show, as ended, by its ClOrdID alone."
     if of_ended == {"found"}:

@@ -1,6 +1,8 @@
 """Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import chain, islice
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecutionReport, OrdStatus
@@ -183,12 +185,18 @@ class Correlator:
         return inputs + self._match_unnamed(evidence)
 
     def _match_unnamed(self, evidence: Evidence) -> Inputs:
-        """Answers that name no question count once there is one for each that is open."""
-        if not self._unnamed or len(self._unnamed) < len(self._questions):
+        """Answers that name no order count for one once the other open questions are too few."""
+        if not self._unnamed:
             return []
-        meanings, self._unnamed = set(self._unnamed), []
-        meaning = meanings.pop() if len(meanings) == 1 else Meaning.STATUS_FAILED
-        requests = [self._take_question(seq) for seq in list(self._questions)]
+        meaning = self._unnamed[0] if len(set(self._unnamed)) == 1 else Meaning.STATUS_FAILED
+        unanswered = max(len(self._questions) - len(self._unnamed), 0)
+        seqs = [
+            seq
+            for waiting in self._asked_about.values()
+            for seq in islice(waiting, max(len(waiting) - unanswered, 0))
+        ]
+        requests = [self._take_question(seq) for seq in sorted(seqs)]
+        self._unnamed = [meaning] * (len(self._questions) - unanswered)
         return [_answer(request, meaning, evidence, "it names no order") for request in requests]
 
     def _read_reject(
@@ -253,12 +261,13 @@ class Correlator:
             or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
         )
         if not (seq or label or _is_resent(message)):
-            names = (get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id)
+            names: Iterable[str | None] = [get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id]
             if self._profile.venue.lookup_by_order_id:
-                names = (get(tags.ORDER_ID), ref_id, None)
-            seq = next(
-                (self._asked_about[one][0] for one in names if one in self._asked_about), None
-            )
+                names = [get(tags.ORDER_ID), ref_id]
+            elif order_id := get(tags.ORDER_ID):  # a control may have been renamed unseen
+                asked = self._questions.values()
+                names = chain(names, (q.cl_ord_id for q in asked if q.control_order_id == order_id))
+            seq = next((self._asked_about[n][0] for n in names if n in self._asked_about), None)
         if _is_resent(message) or seq not in self._questions:
             return None, self.was_read(seq)
         return self._take_question(seq), self.was_read(seq)
