@@ -50,7 +50,7 @@ def console() -> None:
     Example:
       fixsafe console
     """
-    from fixsafe.config.token import read_token
+    from fixsafe.config.secrets import read_token
 
     config = load()
     if (token := read_token(config)) is None:

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from fixsafe.config.environments import environment_of
-from fixsafe.config.profiles import load_profile
+from fixsafe.config.profiles import environment_of, load_profile
 from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import (
     Config,
@@ -43,8 +42,9 @@ REST_LAG = 300.0  # seconds, unless the venue states a bound; users have logged 
 
 def load_config(path: str | Path) -> Config:
     path = Path(path).absolute()
-    if not path.exists():
-        raise ConfigError(f"{path} does not exist; `fixsafe init` writes a configuration")
+    with suppress(OSError):  # `read_toml` explains why it cannot be read
+        if not path.exists():
+            raise ConfigError(f"{path} does not exist; `fixsafe init` writes a configuration")
     data = read_toml(path)
     try:
         file = convert({"sessions": {}} | data, FileSettings)
