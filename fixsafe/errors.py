@@ -31,8 +31,23 @@ class StoreBusy(StoreError):
     """Another gateway holds the data directory."""
 
 
+class LeaseHeld(StoreBusy):
+    """Another node leads the cluster."""
+
+    def __init__(self, leader: str) -> None:
+        super().__init__(f"the node at {leader} leads the cluster; stop it first")
+        self.leader = leader
+
+
 class StoreUnwritable(StoreError):
     """A commit failed, as on a full disk."""
+
+
+class ClusterError(FixsafeError):
+    """This node cannot be part of the cluster."""
+
+    code = "cluster_failed"
+    status = 503
 
 
 class Unauthorized(FixsafeError):
@@ -115,6 +130,16 @@ class Unavailable(FixsafeError):
 
     code = "unavailable"
     status = 503
+
+
+class NotLeader(Unavailable):
+    """Another node of the cluster leads, or none does. Nothing was stored or sent."""
+
+    code = "not_leader"
+
+    def __init__(self, message: str, leader: str | None = None) -> None:
+        super().__init__(message)
+        self.leader = leader  # its URL
 
 
 class WaitTimeout(FixsafeError, TimeoutError):

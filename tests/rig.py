@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from fixsafe.config.loading import load_config
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.orders import validation
 from fixsafe.orders.views import view_order

@@ -80,7 +80,8 @@ async def run(case: str, path: Path, count: int, stack: ExitStack) -> tuple[floa
                 log.warning("order %s is open", order.key)
 
     config = load_config(path)
-    async with serve(config) as gateway:
+    async with serve(config) as served:
+        gateway = served.gateway
         await await_ready(gateway)
         cpu, clock = time.process_time(), time.perf_counter()
         stall(case, config.api.port, read_token(config), stack)

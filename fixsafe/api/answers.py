@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from fixsafe.errors import FixsafeError, Overloaded, Unauthorized, Unavailable
+from fixsafe.errors import FixsafeError, NotLeader, Overloaded, Unauthorized, Unavailable
 from fixsafe.orders.views import Event, to_json
 
 KEEP_ALIVE_SECONDS = 5.0
@@ -34,7 +34,8 @@ def error_body(code: str, message: object) -> dict[str, str]:
 def explain(request: web.Request, error: Exception) -> web.Response:
     match error:
         case FixsafeError():
-            response = answer(error_body(error.code, error), error.status)
+            leader = {"leader": error.leader} if isinstance(error, NotLeader) else {}
+            response = answer(error_body(error.code, error) | leader, error.status)
             if isinstance(error, Unauthorized):
                 response.headers["WWW-Authenticate"] = "Bearer"
             elif isinstance(error, Overloaded):

@@ -13,7 +13,7 @@ from fixsafe.api.console import FILES, serve_file, timeline_steps
 from fixsafe.api.guard import guard
 from fixsafe.api.metrics import CONTENT_TYPE, Scrape
 from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
-from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, read_whole
+from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_whole
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
@@ -45,24 +45,27 @@ _Message: Any = json_object(
 )
 
 
-def make_app(gateway: Gateway, token: str) -> web.Application:
-    guarded = guard(token, gateway.config.api.is_loopback)
+def make_app(served: Served, token: str) -> web.Application:
+    guarded = guard(token, served.node.config.api.is_loopback)
     app = web.Application(middlewares=[listener.track, guarded], client_max_size=BODY_BYTES_MAX)
     for one in OPERATIONS:
         method, path = one.route.split()
         path = path.replace("{key}", "{key:[^/]+}")  # any, so that the gateway says what is wrong
         head = {"allow_head": False} if one.answer == "text/event-stream" else {}
-        app.add_routes([web.route(method, path, _handler(one, gateway), **head)])
+        app.add_routes([web.route(method, path, _handler(one, served), **head)])
     app.add_routes(web.get(path, serve_file) for path in FILES if path != "/")
     return app
 
 
-def _handler(operation: Operation, gateway: Gateway) -> Handler:
+def _handler(operation: Operation, served: Served) -> Handler:
     is_strict = " /v1/" in operation.route  # a probe or a link may add a query of its own
+    needs_leader = is_strict and operation.route != "GET /v1/cluster"
     options = operation.options.__struct_fields__ if operation.options else ()
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = HttpCall(request, gateway)
+        call = HttpCall(request, served)
+        if needs_leader:  # for reads too: a stale 404 would invite a second order
+            call.gateway = served.gateway
         if is_strict:
             call.read_query(operation.query)
         if request.method == "POST" and not operation.body:
@@ -108,8 +111,7 @@ async def readiness(call: HttpCall) -> object:
 @Operation("GET /metrics", "text/plain", paced=True)
 async def metrics(call: HttpCall) -> object:
     """Prometheus metrics"""
-    halted = (await call.gateway.halt_state()).halted
-    body = Scrape(call.gateway.queries, await call.gateway.sessions(), halted).render()
+    body = Scrape(call.node).render()
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
@@ -217,6 +219,18 @@ async def dismiss(call: HttpCall) -> object:
 async def doubts(call: HttpCall) -> object:
     """The oldest doubts, with their evidence"""
     return call.gateway.queries.doubts()
+
+
+@Operation("GET /v1/cluster", views.ClusterInfo)
+async def cluster(call: HttpCall) -> object:
+    """This node's role"""
+    return call.node.info
+
+
+@Operation("POST /v1/cluster/handover", views.ClusterInfo)
+async def handover(call: HttpCall) -> object:
+    """Log out, and let a standby take over"""
+    return await call.node.hand_over()
 
 
 @Operation("GET /v1/halt", HaltState)

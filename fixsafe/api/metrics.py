@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import get_args
 
@@ -10,9 +11,12 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from fixsafe.errors import NotLeader
+from fixsafe.gateway.driver import Driver
+from fixsafe.gateway.node import ClusterNode, Node
 from fixsafe.gateway.queries import Queries
 from fixsafe.monitoring.metrics import BOUNDS, Latencies, Recovery
-from fixsafe.orders.views import SessionInfo, SessionState
+from fixsafe.orders.views import SessionState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -20,14 +24,24 @@ _PROCESS = ProcessCollector(registry=None)
 
 
 class Scrape(Collector):
-    def __init__(self, queries: Queries, sessions: list[SessionInfo], halted: bool) -> None:
-        self._queries, self._sessions, self._halted = queries, sessions, halted
+    def __init__(self, node: Node) -> None:
+        self._node = node
 
     def render(self) -> bytes:
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("fixsafe_halted", "1 while halted", self._halted)
+        if isinstance(self._node, ClusterNode):
+            yield from _cluster(self._node)
+        with suppress(NotLeader):
+            yield from self._trading(self._node.driver)
+        yield from self._alerts()
+        yield from _PROCESS.collect()
+
+    def _trading(self, driver: Driver) -> Iterator[Metric]:
+        self._queries, self._sessions = Queries(self._node.store, driver), driver.sessions()
+        is_halted = self._queries.reader.summary.manager.halt is not None
+        yield GaugeMetricFamily("fixsafe_halted", "1 while halted", is_halted)
         states = GaugeMetricFamily(
             "fixsafe_session_state", "1 for the state that it is in", labels=["session", "state"]
         )
@@ -37,8 +51,6 @@ class Scrape(Collector):
         yield states
         yield from self._orders()
         yield from self._latencies()
-        yield from self._alerts()
-        yield from _PROCESS.collect()
 
     def _orders(self) -> Iterator[Metric]:
         counts, unfinished, now = self._queries.metrics, self._queries.unfinished(), time.time()
@@ -81,7 +93,7 @@ class Scrape(Collector):
         yield acks
 
     def _alerts(self) -> Iterator[Metric]:
-        alerts = self._queries.alerts
+        alerts = self._node.alerts
         yield CounterMetricFamily("fixsafe_alerts", "Events that need a person", alerts.count)
         waiting = GaugeMetricFamily("fixsafe_alerts_undelivered", "Alerts that wait", labels=["to"])
         failures = CounterMetricFamily("fixsafe_alert_failures", "Failed deliveries", labels=["to"])
@@ -89,6 +101,17 @@ class Scrape(Collector):
             waiting.add_metric([courier.name], courier.undelivered)
             failures.add_metric([courier.name], courier.failures)
         yield from (waiting, failures)
+
+
+def _cluster(node: ClusterNode) -> Iterator[Metric]:
+    info = node.info
+    for name, meaning, value in (
+        ("leader", "1 on the leader, and 0 on a standby", info.role == "leader"),
+        ("term", "It rises with each takeover", info.term),
+        ("behind", "Journal entries that this node has yet to copy", info.behind),
+        ("postgres_up", "1 while this node reaches PostgreSQL", node.is_connected),
+    ):
+        yield GaugeMetricFamily(f"fixsafe_cluster_{name}", meaning, value)
 
 
 def _buckets(latencies: Latencies) -> list[tuple[str, int]]:

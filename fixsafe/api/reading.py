@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from typing import Any
 
 from aiohttp import web
 
 from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
+from fixsafe.gateway.node import Node
 from fixsafe.orders.views import Until
 
 BODY_BYTES_MAX = 4 * 1024 * 1024
@@ -33,14 +36,34 @@ class Hold:
     seconds: float
 
 
+class Served:
+    """A node, and the `Gateway` of its present term."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._term: tuple[Driver, Gateway] | None = None
+
+    @property
+    def gateway(self) -> Gateway:
+        """Raises `NotLeader` on a standby."""
+        node, driver = self.node, self.node.driver
+        if self._term is None or self._term[0] is not driver:
+            self._term = driver, Gateway(node.config, node.store, driver)
+        return self._term[1]
+
+
 class HttpCall:
     """A request, and the gateway that it is for."""
 
-    def __init__(self, request: web.Request, gateway: Gateway) -> None:
-        self.request, self.gateway = request, gateway
+    def __init__(self, request: web.Request, served: Served) -> None:
+        self.request, self.node, self._served = request, served.node, served
         self.query: dict[str, Any] = {}  # the parameters that have a value
         self.hold: Hold | None = None
         self.options: dict[str, Any] = {}
+
+    @cached_property
+    def gateway(self) -> Gateway:
+        return self._served.gateway
 
     @property
     def key(self) -> str:

@@ -12,11 +12,12 @@ from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
 from fixsafe.api.listener import CONNECTIONS_MAX, Listener
+from fixsafe.api.reading import Served
 from fixsafe.config.secrets import ensure_token, read_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tls import server_context
 from fixsafe.errors import AddressUnavailable, ConfigError
-from fixsafe.gateway.gateway import Gateway
+from fixsafe.gateway.node import open_node
 
 _SPARE_FILES, _FILES_PER_SESSION = 64, 8
 _SHUTDOWN_SECONDS = 0.5
@@ -25,17 +26,18 @@ log = logging.getLogger("fixsafe.api")
 
 
 @asynccontextmanager
-async def serve(config: Config) -> AsyncIterator[Gateway]:
+async def serve(config: Config) -> AsyncIterator[Served]:
     """The port comes first, so that no logon or order leaves a gateway that nobody can reach."""
-    read_token(config)
+    token = read_token(config)
     tls = server_context(config)
     async with AsyncExitStack() as http:
         spare_files = _SPARE_FILES + _FILES_PER_SESSION * len(config.sessions)
         listener = Listener(http.enter_context(_listen(config)), spare_files)
         # The gateway closes before the server, which ends every waiter and event stream.
-        async with Gateway.open(config) as gateway:
+        async with open_node(config, token) as node:
+            served = Served(node)
             runner = web.AppRunner(
-                make_app(gateway, ensure_token(config)),
+                make_app(served, ensure_token(config)),
                 access_log=None,
                 logger=_protocol_log(),
                 auto_decompress=False,
@@ -51,7 +53,7 @@ async def serve(config: Config) -> AsyncIterator[Gateway]:
             log.info("the API is up at %s", config.api.url)
             if not (tls or config.api.is_loopback):
                 log.warning("other machines can reach the API in clear text; set api.cert_file")
-            yield gateway
+            yield served
 
 
 def _listen(config: Config) -> socket.socket:

@@ -17,7 +17,7 @@ from fixsafe.cli._output import fail
 
 _MODULES = {
     **{name: name for name in ("check", "decode", "log", "probe", "replay", "sim")},
-    **{name: name for name in ("order", "session", "store")},  # groups of commands
+    **{name: name for name in ("cluster", "order", "session", "store")},  # groups of commands
     **dict.fromkeys(("init", "demo"), "starting"),
     **dict.fromkeys(("run", "console", "mcp"), "gateway"),
     **dict.fromkeys(("halt", "resume", "cancel-all", "positions"), "trading"),

@@ -11,7 +11,10 @@ from fixsafe.api.server import serve
 from fixsafe.cli._log import logging_to_stderr
 from fixsafe.config.settings import Config
 from fixsafe.errors import FixsafeError
+from fixsafe.gateway.node import Node
 from fixsafe.monitoring import systemd
+
+_CATCH_UP_SHOWN_FROM = 20_000  # journal entries
 
 log = logging.getLogger("fixsafe")
 
@@ -41,15 +44,17 @@ async def _serve_until_stopped(config: Config) -> BaseException | None:
         if not callable(signal.getsignal(number)):  # a debugger or profiler may have taken it
             text = f"{number.name} is ignored; a new configuration needs a restart"
             loop.add_signal_handler(number, log.info, text)
-    async with serve(config) as gateway:
+    async with serve(config) as served:
         gc.freeze()  # all that was imported stays, so no collection need visit it
         systemd.notify("READY=1")
-        watchdog = asyncio.create_task(systemd.feed_watchdog(gateway.queries.take_turn))
-        failed = asyncio.create_task(gateway.stopped())
+        watchdog = asyncio.create_task(systemd.feed_watchdog(served.node.show_life))
+        failed = asyncio.create_task(served.node.stopped())
+        progress = asyncio.create_task(_show_catching_up(served.node))
         asked = asyncio.create_task(signalled.wait())
         await asyncio.wait((failed, asked), return_when=asyncio.FIRST_COMPLETED)
         asked.cancel()
         watchdog.cancel()
+        progress.cancel()
         systemd.notify("STOPPING=1")
         if not failed.done():
             log.info("logging out")
@@ -57,3 +62,23 @@ async def _serve_until_stopped(config: Config) -> BaseException | None:
         return failed.exception()
     failed.cancel()
     return None
+
+
+async def _show_catching_up(node: Node) -> None:
+    """A new node copies the cluster's journal: a bar on a terminal, and otherwise log lines."""
+    if (total := node.info.behind) < _CATCH_UP_SHOWN_FROM:
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, logged_tenths = Console(stderr=True), -1
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Copying the cluster's journal", total=total)
+        while (left := node.info.behind) >= _CATCH_UP_SHOWN_FROM / 10:
+            bar.update(task, completed=(done := max(total - left, 0)))
+            if not console.is_terminal and 10 * done // total > logged_tenths:
+                logged_tenths = 10 * done // total
+                drawn = "#" * logged_tenths
+                log.info("copying the cluster's journal [%-10s] %d%%", drawn, 100 * done // total)
+            await asyncio.sleep(0.2)
+    log.info("this node has caught up")

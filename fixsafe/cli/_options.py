@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from fixsafe.cli._output import note
-from fixsafe.errors import StoreBusy
+from fixsafe.errors import LeaseHeld, StoreBusy
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
@@ -79,7 +79,8 @@ def load() -> "Config":
 def connect(config: "Config", retry_for: float = RETRY_SECONDS) -> "Client":
     from fixsafe.client.clients import Client
 
-    return Client.from_config(config, retry_for=retry_for)
+    takeover = config.cluster.lease if config.cluster and retry_for else 0
+    return Client.from_config(config, retry_for=retry_for + takeover)
 
 
 def read_store(config: "Config") -> AbstractContextManager["Reader"]:
@@ -95,8 +96,10 @@ def in_store_or_gateway(
     config = load()
     try:
         return in_store(config)
-    except StoreBusy:
+    except StoreBusy as busy:
         with connect(config) as client:
+            if isinstance(busy, LeaseHeld):
+                client._link.go_to(busy.leader)
             return in_gateway(client)
 
 

@@ -25,7 +25,7 @@ def check() -> None:
     from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
     from fixsafe.config.secrets import read_token
     from fixsafe.config.tls import server_context
-    from fixsafe.gateway.gateway import check_config
+    from fixsafe.gateway.routing import check_config
 
     config = load()
     plans = check_config(config)

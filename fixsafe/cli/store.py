@@ -166,7 +166,14 @@ def archive(folder: Path, before: datetime) -> None:
     """
     from fixsafe.store.admin import archive as archiving
 
-    done = archiving.archive(load().data_dir, before.timestamp(), folder)
+    config = load()
+    done = archiving.archive(config.data_dir, before.timestamp(), folder)
+    if config.cluster:
+        import asyncio
+
+        from fixsafe.cluster.admin import free_archived
+
+        asyncio.run(free_archived(config))
     total = f"Messages archived from before {show(before)}: {done.messages:,}."
     print_result(done, *(f"Wrote {file}" for file in done.files), total)
 

@@ -23,6 +23,7 @@ from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
 from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
 from fixsafe.orders.views import (
     ChainLink,
+    ClusterInfo,
     Event,
     HaltState,
     Heartbeat,
@@ -94,6 +95,10 @@ class ClientCalls:
         """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
         body = {"accept_forgotten": accept_forgotten}
         return await self._link.ask(HaltState, "POST", "resume", body=body, repeatable=False)
+
+    async def handover(self) -> ClusterInfo:
+        """Have a cluster's leader log out, and a standby take over."""
+        return await self._link.ask(ClusterInfo, "POST", "cluster/handover", repeatable=False)
 
     async def halt_state(self) -> HaltState:
         """Whether the gateway is halted, since when and why."""

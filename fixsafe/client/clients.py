@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
 from contextlib import aclosing, closing
 from functools import partial, wraps
 from pathlib import Path
@@ -31,7 +31,7 @@ class _Base:
 
     def __init__(
         self,
-        url: str,
+        url: str | Sequence[str],
         token: str | Callable[[], str | None],
         *,
         timeout: float = _TIMEOUT_SECONDS,
@@ -40,6 +40,7 @@ class _Base:
     ) -> None:
         """`timeout` bounds one try, and `retry_for` the time in which a lost call is repeated.
 
+        Given the URLs of a cluster's nodes, it finds the one that leads.
         `ca_file` holds the PEM certificates to trust instead of the public authorities.
         """
         self._link = self._link_type(url, token, timeout, retry_for)
@@ -58,6 +59,7 @@ class _Base:
         config = path if isinstance(path, Config) else load_config(path)
         token = partial(read_token, config)
         client = cls(config.api.url, token, timeout=timeout, retry_for=retry_for)
+        client._link.follows_leader = config.cluster is not None
         if config.api.cert_file:
             client._link.verify = pinned_context(
                 user_path(config.path.parent, config.api.cert_file)
@@ -92,6 +94,7 @@ class Client(_Base):
     cancel_all = _blocking(ClientCalls.cancel_all)
     halt = _blocking(ClientCalls.halt)
     resume = _blocking(ClientCalls.resume)
+    handover = _blocking(ClientCalls.handover)
     halt_state = _blocking(ClientCalls.halt_state)
     resolve = _blocking(ClientCalls.resolve)
     get = _blocking(ClientCalls.get)

@@ -6,7 +6,7 @@ import math
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ import httpx
 import msgspec
 
 from fixsafe.config.secrets import check_token
-from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, Unavailable
+from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, NotLeader, Unavailable
 from fixsafe.orders.model import Instrument
 from fixsafe.orders.views import Event
 
@@ -43,8 +43,11 @@ _ERRORS = {
 class ErrorBody(msgspec.Struct):
     error: str
     message: str
+    leader: str | None = None
 
     def exception(self) -> FixsafeError:
+        if self.error == NotLeader.code:
+            return NotLeader(self.message, self.leader)
         return _ERRORS.get(self.error, FixsafeError)(self.message)
 
 
@@ -94,9 +97,16 @@ class Link(ABC):
     """Where a gateway is, and how patient to be with it."""
 
     def __init__(
-        self, url: str, token: str | Callable[[], str | None], timeout: float, retry_for: float
+        self,
+        url: str | Sequence[str],
+        token: str | Callable[[], str | None],
+        timeout: float,
+        retry_for: float,
     ) -> None:
-        self.url = _check_url(url)
+        self._urls = [_check_url(one) for one in ([url] if isinstance(url, str) else url or [""])]
+        self._silent_until: dict[str, float] = {}  # a node that hangs would cost a timeout each try
+        self.url = self._urls[0]
+        self.follows_leader = False  # also to an address that was not given, with the token
         self.timeout = timeout
         self.retry_for = retry_for
         self.verify: ssl.SSLContext | bool = True
@@ -131,8 +141,31 @@ class Link(ABC):
             extensions={"timeout": httpx.Timeout(self.timeout + held_for).as_dict()},
         )
 
+    def go_to(self, url: str) -> None:
+        self.url = _check_url(url)
+        self._urls += [self.url] if self.url not in self._urls else []
+
     def lost(self, outcome: Outcome) -> str | None:
-        """Why the call deserves another try, if it does."""
+        """Why the call deserves another try, if it does. That may go to another node."""
+        cause = self._why_lost(outcome)
+        if cause and (len(self._urls) > 1 or self.follows_leader):
+            self._choose_node(outcome)
+        return cause
+
+    def _choose_node(self, outcome: Outcome) -> None:
+        if not str(outcome.request.url).startswith(str(httpx.URL(f"{self.url}/"))):
+            return  # another call has moved on already
+        now, error = time.monotonic(), _error_of(outcome)
+        if isinstance(outcome, httpx.TimeoutException):
+            self._silent_until[self.url] = now + self.timeout
+        leader = error.leader if isinstance(error, NotLeader) else None
+        named = [leader] if leader and (self.follows_leader or leader in self._urls) else []
+        place = self._urls.index(self.url) + 1
+        choices = (*named, *self._urls[place:], *self._urls[:place])
+        answering = (url for url in choices if self._silent_until.get(url, 0) <= now)
+        self.go_to(next(answering, choices[0]))
+
+    def _why_lost(self, outcome: Outcome) -> str | None:
         if not isinstance(outcome, httpx.Response):
             if "CERTIFICATE_VERIFY_FAILED" in str(outcome):
                 raise ConfigError(
@@ -163,7 +196,7 @@ class Link(ABC):
         outage = Outage(self.url, self.retry_for, advice)
         request = partial(self.request, method, path, query, content)
         while cause := self.lost(outcome := await self.send(request(), age)):
-            if not repeatable and not isinstance(outcome, httpx.ConnectError):
+            if not (repeatable or isinstance(_error_of(outcome), httpx.ConnectError | NotLeader)):
                 raise Unavailable(
                     f"the gateway's answer was lost ({cause}). The outcome is unknown; "
                     "look at `fixsafe session list` before you repeat this."
@@ -259,6 +292,10 @@ class Feed:
 def is_crowded(outcome: Outcome) -> bool:
     """The gateway has no room for another caller that waits."""
     return isinstance(outcome, httpx.Response) and outcome.status_code == 429
+
+
+def _error_of(outcome: Outcome) -> Exception:
+    return refusal(outcome) if isinstance(outcome, httpx.Response) else outcome
 
 
 def accepted(outcome: Outcome) -> httpx.Response:

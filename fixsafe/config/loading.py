@@ -34,6 +34,7 @@ Settings = TypeVar("Settings", bound=SessionSettings)
 
 _SESSION_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
+_URL = re.compile(r"https?://(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9._-]+)(:[0-9]{1,5})?(/[\w./-]*)?")
 _HOST = re.compile(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 
 
@@ -55,7 +56,8 @@ def load_config(path: str | Path) -> Config:
         _check_distinct(sessions)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
-    return Config(path, user_path(path.parent, file.data_dir), file.api, sessions, file.alerts)
+    data_dir = user_path(path.parent, file.data_dir)
+    return Config(path, data_dir, file.api, sessions, file.alerts, file.cluster)
 
 
 def _check_file(file: FileSettings) -> None:
@@ -68,6 +70,10 @@ def _check_file(file: FileSettings) -> None:
         raise ConfigError('api.listen: write it as HOST:PORT, such as "127.0.0.1:8471"')
     if not file.sessions:
         raise ConfigError("sessions: add a [sessions.NAME] table")
+    if file.cluster and not _SESSION_NAME.fullmatch(file.cluster.name):
+        raise ConfigError("cluster.name: use up to 64 letters, digits, _ and -")
+    if file.cluster and file.cluster.url is not None and not _URL.fullmatch(file.cluster.url):
+        raise ConfigError('cluster.url: write it like "https://gateway-1.example.com:8471"')
 
 
 def _session(name: str, table: object, folder: Path) -> SessionConfig:

@@ -56,6 +56,11 @@ def read_token(config: Config) -> str | None:
     """The variable's, or else the file's. None until a gateway has created that."""
     if token := os.environ.get(_TOKEN_VARIABLE):
         return check_token(token, _TOKEN_VARIABLE)
+    if config.cluster:
+        raise ConfigError(
+            f"cluster: a token in data_dir would be this node's alone, and clients must be able to "
+            f"use any; give all nodes the same {_TOKEN_VARIABLE}"
+        )
     path = config.data_dir / "token"
     with suppress(OSError):  # `read_secret` explains why it cannot be read
         if not path.exists():

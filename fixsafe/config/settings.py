@@ -54,6 +54,13 @@ class AlertSettings(_Section, frozen=True):
     timeout: Seconds = 10.0
 
 
+class ClusterSettings(_Section, frozen=True):
+    postgres: str
+    name: str
+    lease: Annotated[float, Meta(ge=0.5, le=3600)] = 10.0
+    url: str | None = None  # where the other machines find this node's API
+
+
 class Address(_Section, frozen=True):
     host: str
     port: Annotated[int, Meta(ge=1, le=65_535)]
@@ -131,6 +138,7 @@ class FileSettings(_Section, frozen=True):
     data_dir: str = "data"
     api: ApiSettings = ApiSettings()
     alerts: AlertSettings = AlertSettings()
+    cluster: ClusterSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -184,3 +192,4 @@ class Config:
     api: ApiSettings
     sessions: dict[str, SessionConfig]
     alerts: AlertSettings
+    cluster: ClusterSettings | None = None

@@ -13,20 +13,27 @@ from fixsafe.store.records import TurnEntry
 
 
 class Clock:
-    def __init__(self, last: TurnEntry | None, utc: float, uptime: float, boot: int) -> None:
-        """Across a reboot no time is counted: a wall clock that is wrong must hasten no verdict."""
+    def __init__(
+        self,
+        last: TurnEntry | None,
+        utc: float,
+        uptime: float,
+        boot: int,
+        idle_for: float | None = None,
+    ) -> None:
+        """`idle_for` is the time since the last turn, by a clock that outlasts this machine's.
+
+        Without it, no time is counted across a reboot: a wrong wall clock must hasten no verdict.
+        """
         self.boot = boot
-        is_same_boot = (
-            last is not None and boot != 0 and last.boot == boot and uptime >= last.uptime
-        )
-        self.offset = (last.monotonic if last else 0.0) - (
-            last.uptime if last and is_same_boot else uptime
-        )
-        self.is_age_known = last is None or is_same_boot or utc >= last.at
+        if idle_for is None and last and boot != 0 and last.boot == boot and uptime >= last.uptime:
+            idle_for = uptime - last.uptime
+        self.offset = (last.monotonic if last else 0.0) + max(idle_for or 0.0, 0.0) - uptime
+        self.is_age_known = last is None or idle_for is not None or utc >= last.at
 
     @classmethod
-    def of_machine(cls, last: TurnEntry | None) -> Self:
-        return cls(last, time.time(), time.monotonic(), _boot_id())
+    def of_machine(cls, last: TurnEntry | None, idle_for: float | None = None) -> Self:
+        return cls(last, time.time(), time.monotonic(), _boot_id(), idle_for)
 
     def now(self) -> Instant:
         return Instant(time.monotonic() + self.offset, time.time())

@@ -10,7 +10,8 @@ from math import inf
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
-from fixsafe.errors import FixsafeError, Overloaded, Unavailable
+from fixsafe.cluster.member import Member, Takeover
+from fixsafe.errors import FixsafeError, NotLeader, Overloaded, Unavailable
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine, Turn
 from fixsafe.gateway.routing import make_transport
@@ -21,8 +22,10 @@ from fixsafe.monitoring.metrics import Metrics
 from fixsafe.orders import views
 from fixsafe.orders.account import Account
 from fixsafe.routes.route import Happening, Plan
+from fixsafe.store.records import OtherEntry
 from fixsafe.store.store import Batch, Store
 
+LOGOUT_SECONDS_MAX = 3.0
 CALLS_WAITING_MAX = 50_000
 IDLE_SECONDS_MAX = 1.0  # no timer notices a wall clock that steps, or a machine that has slept
 # While appends take longer than this on average, a thread makes them, and the loop goes on.
@@ -46,14 +49,23 @@ class Driver:
     """Memory may be read between turns. While one is `appending`, it is ahead of the disk."""
 
     def __init__(
-        self, store: Store, plans: list[Plan], alerts: Alerts, account_type: type[Account] = Account
+        self,
+        store: Store,
+        plans: list[Plan],
+        alerts: Alerts,
+        account_type: type[Account] = Account,
+        cluster: tuple[Member, Takeover] | None = None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self.clock = Clock.of_machine(store.reader.last_turn())
+        self._member = cluster[0] if cluster else None
+        takeover = cluster[1] if cluster else None
+        self._sharing: asyncio.Task[None] | None = None
+        self.clock = Clock.of_machine(store.reader.last_turn(), takeover and takeover.idle_for)
         self.metrics, self.alerts = Metrics(store.reader), alerts
-        self.engine = Engine(store, plans, self.clock, self.clock.now(), account_type)
+        self.engine = Engine(store, plans, self.clock, self.clock.now(), account_type, takeover)
         for name, route in self.engine.routes.items():
-            self.engine.transports[name] = make_transport(route, self.submit, self.clock.now)
+            transport = make_transport(route, self.submit, self.clock.now, self._may_speak)
+            self.engine.transports[name] = transport
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
         self.appending: Appending | None = None
@@ -68,8 +80,33 @@ class Driver:
         self._turn()
 
     def check_running(self) -> None:
+        if self._member and not self.ended.is_set():
+            try:
+                self._member.check_lease()
+            except NotLeader as deposed:
+                self.stop(deposed)
         if self.ended.is_set():
             raise self._unavailable()
+
+    def _may_speak(self) -> bool:
+        return self._member is None or self._member.seconds_left > 0
+
+    async def stopped(self) -> None:
+        await self.ended.wait()
+        if self.failure:
+            raise self.failure
+
+    @property
+    def awaits_answers(self) -> bool:
+        """Some request is about to leave, or has left and is not yet overdue."""
+        accounts = (one for one in self.engine.manager.each_account if one.venue.link == "ready")
+        orders = (order for account in accounts for order in account.live_orders())
+        requests = (request for order in orders for request in order.outstanding)
+        return bool(self.engine.calls) or any(r.is_awaited or not r.attempts for r in requests)
+
+    def note(self, entry: OtherEntry) -> None:
+        """Have the next turn journal it."""
+        self.submit(lambda _: self.engine.notes.append(entry))
 
     def sessions(self) -> list[views.SessionInfo]:
         if self.appending:
@@ -119,6 +156,8 @@ class Driver:
             self._timer.cancel()
         for transport in self.engine.transports.values():
             transport.hang_up()
+        if self._sharing:
+            self._sharing.cancel()
         self._writer.shutdown()
         calls = self.engine.calls + (self.appending.turn.calls if self.appending else [])
         waiters = (future for waiting in self.waiters.values() for future, _ in waiting)
@@ -143,17 +182,31 @@ class Driver:
             return
         try:
             is_slow = self._append_seconds > SLOW_APPEND_SECONDS
-            sessions = self.sessions() if is_slow else []
+            sessions = self.sessions() if is_slow or self._member else []
             turn = self.engine.prepare(self.clock.now())
             self.appending = Appending(turn, sessions)
-            if turn.batch and is_slow:
-                self._append_in_thread(turn.batch)
-                return
-            while turn.batch and not self._append(turn.batch):
-                self._store.grow()
-            self._release(turn)
+            if turn.batch and self._member:
+                self._sharing = self._loop.create_task(self._share(self._member, turn, turn.batch))
+            else:
+                self._store_turn(turn)
         except Exception as error:
             self._fail(error)
+
+    async def _share(self, member: Member, turn: Turn, batch: Batch) -> None:
+        """PostgreSQL has each turn before LMDB does."""
+        try:
+            await member.append(batch, lambda: self.clock.now().monotonic - turn.now.monotonic)
+            self._store_turn(turn)
+        except Exception as error:
+            self._fail(error)
+
+    def _store_turn(self, turn: Turn) -> None:
+        if turn.batch and self._append_seconds > SLOW_APPEND_SECONDS:
+            self._append_in_thread(turn.batch)
+            return
+        while turn.batch and not self._append(turn.batch):
+            self._store.grow()
+        self._release(turn)
 
     def _append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:
         began = perf_counter()
@@ -180,6 +233,8 @@ class Driver:
             self._fail(error)
 
     def _release(self, turn: Turn) -> None:
+        if self._member:
+            self._member.check_lease()
         self.engine.release(turn)
         self.appending = None
         log_turn(self._store.reader, turn.batch, turn.outputs, self.metrics.doubts)
@@ -195,7 +250,8 @@ class Driver:
 
     def _fail(self, error: Exception) -> None:
         """Memory may now be ahead of the disk. A restart recovers from what is stored."""
-        log.error("stopping: %s", error, exc_info=not isinstance(error, FixsafeError))
+        if not isinstance(error, NotLeader):
+            log.error("stopping: %s", error, exc_info=not isinstance(error, FixsafeError))
         self.stop(error)
 
     def _notify(self, turn: Turn) -> None:
@@ -222,3 +278,14 @@ class Driver:
     def _ring(self) -> None:
         self._timer_at = inf
         self._wake()
+
+
+async def log_out(driver: Driver) -> None:
+    routes = driver.engine.routes.values()
+    try:
+        with suppress(Unavailable):
+            for route in routes:
+                driver.submit(route.leave)
+            await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
+    finally:
+        driver.stop()

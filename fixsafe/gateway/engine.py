@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from fixsafe.cluster.member import Takeover
 from fixsafe.errors import FixsafeError, NotFound
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.routing import make_route
@@ -55,13 +56,14 @@ class Engine:
         clock: Clock,
         now: Instant,
         account_type: type[Account] = Account,
+        takeover: Takeover | None = None,
     ) -> None:
         self.store = store
         self.transports: dict[str, Transport] = {}  # the owner adds one for each route
         self.happenings: list[Happening] = []  # for the next turn
         self.calls: list[PendingCall] = []  # likewise
         self._state = state = GatewayState(store, plans, clock, account_type)
-        self.manager, self.dismissals = state.manager, state.dismissals
+        self.manager, self.notes = state.manager, state.notes
         if store.is_behind:
             state.declare_behind(because(Code.STORE_COPIED), now)
         self.routes: dict[str, Route] = {}
@@ -70,6 +72,8 @@ class Engine:
             name = plan.config.name
             context = RouteContext(state.records[name], self.manager.accounts[name], store.log)
             self.routes[name] = make_route(plan, context, now)
+        if takeover:
+            state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
 
     def route(self, session: str) -> Route:

@@ -1,9 +1,8 @@
 """The gateway as a Python object: what the HTTP API serves, and what a program can embed."""
 
 import asyncio
-import gc
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from contextlib import asynccontextmanager
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -12,23 +11,19 @@ from typing import Any, Self, Unpack
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
 from fixsafe.errors import (
-    ConfigError,
     FixsafeError,
     InvalidRequest,
     NotFound,
-    Unavailable,
     WaitTimeout,
     WrongState,
 )
 from fixsafe.gateway import expectations
-from fixsafe.gateway.driver import Driver, Waiter
+from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver, Waiter
+from fixsafe.gateway.node import open_node
 from fixsafe.gateway.offline import view_halt
 from fixsafe.gateway.queries import Queries
-from fixsafe.gateway.routing import make_plan
 from fixsafe.instant import Instant
 from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
-from fixsafe.monitoring.alerts import Alerts
-from fixsafe.monitoring.sinks import make_sinks
 from fixsafe.orders import validation
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.state import OrderRecord
@@ -47,27 +42,15 @@ from fixsafe.orders.views import (
     view_order,
 )
 from fixsafe.routes.fix.route import FixRoute
-from fixsafe.routes.route import Plan
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.reader import PAGE_MAX
 from fixsafe.store.store import Store
 
 BATCH_MAX = 1000
-LOGOUT_SECONDS_MAX = 3.0
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
-COLLECTION_THRESHOLD = 20_000  # new objects; Python 3.11 has 700
 _EVENTS_AT_ONCE = 200
 
 _Placed = tuple[OrderRecord, bool]
-
-
-def check_config(config: Config) -> list[Plan]:
-    """Everything that can be wrong at a start, except for the store."""
-    try:
-        make_sinks(config)
-        return [make_plan(session) for session in config.sessions.values()]
-    except ConfigError as error:
-        raise ConfigError(f"{config.path}: {error}") from None
 
 
 class Gateway:
@@ -84,25 +67,15 @@ class Gateway:
     @classmethod
     @asynccontextmanager
     async def open(cls, config: str | Path | Config) -> AsyncIterator[Self]:
+        """In a cluster it stands by until it leads, and ends when it no longer does."""
         if not isinstance(config, Config):
             config = load_config(config)
-        plans = check_config(config)
-        with closing(Store(config.data_dir)) as store, _rare_collections():
-            alerts = Alerts(store.reader, make_sinks(config), config.alerts.timeout)
-            async with alerts.delivering():
-                driver = Driver(store, plans, alerts)
-                if driver.failure:
-                    raise driver.failure
-                try:
-                    yield cls(config, store, driver)
-                finally:
-                    await log_out(driver)
+        async with open_node(config) as node:
+            yield cls(config, node.store, await node.leading())
 
     async def stopped(self) -> None:
         """Waits until the gateway ends, and raises the cause if it failed."""
-        await self._driver.ended.wait()
-        if self._driver.failure:
-            raise self._driver.failure
+        await self._driver.stopped()
 
     def asked_ago(self, seconds: float) -> Self:
         """For calls that a caller made earlier and is now repeating: `max_age` counts from then."""
@@ -358,19 +331,6 @@ class Gateway:
         raise NotFound(f"no order has the key {key}")
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A turn's objects are in no cycles, and are gone before a collection this rare visits them."""
-    before = gc.get_threshold()[0]
-    is_raised = 0 < before < COLLECTION_THRESHOLD
-    gc.set_threshold(COLLECTION_THRESHOLD if is_raised else before)
-    try:
-        yield
-    finally:
-        if is_raised and gc.get_threshold()[0] == COLLECTION_THRESHOLD:
-            gc.set_threshold(before)
-
-
 def _view_placed(placed: _Placed) -> Order:
     return view_order(*placed)
 
@@ -383,14 +343,3 @@ def _parse_item(item: object) -> tuple[str, OrderParams] | FixsafeError:
         return validation.check_key(fields.pop("key", None)), validation.parse_order(fields)
     except InvalidRequest as refusal:
         return refusal
-
-
-async def log_out(driver: Driver) -> None:
-    routes = driver.engine.routes.values()
-    try:
-        with suppress(Unavailable):
-            for route in routes:
-                driver.submit(route.leave)
-            await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
-    finally:
-        driver.stop()

@@ -1,14 +1,19 @@
 """Commands for when the gateway is down. They conclude nothing about any order."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from fixsafe.cluster import setup
+from fixsafe.cluster.brief import brief_term
+from fixsafe.cluster.journal import Unreachable
+from fixsafe.cluster.member import Takeover
 from fixsafe.config.settings import Config
-from fixsafe.errors import NotFound
+from fixsafe.errors import NotFound, StoreError, WrongState
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
@@ -20,8 +25,8 @@ from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.backup import restoring
 from fixsafe.store.admin.verify import Contents
 from fixsafe.store.reader import open_reader
-from fixsafe.store.records import EventEntry, SessionEntry, SessionRecord
-from fixsafe.store.store import Store
+from fixsafe.store.records import ClusterEntry, EventEntry, SessionEntry, SessionRecord
+from fixsafe.store.store import Batch, Store
 
 
 class Restored(Struct):
@@ -35,18 +40,45 @@ class _Edit(NamedTuple):
     now: Instant
 
 
+class Left(Struct):
+    is_halted: bool
+    in_doubt: int
+
+
 @contextmanager
-def _editing(folder: Path) -> Iterator[_Edit]:
+def _editing(
+    store: Store, takeover: Takeover | None = None, share: Callable[[Batch], object] = bool
+) -> Iterator[_Edit]:
     """One turn, which is committed if the block ends well."""
-    with closing(Store(folder)) as store:
-        clock = Clock.of_machine(store.reader.last_turn())
-        edit = _Edit(GatewayState(store, [], clock), [], clock.now())
-        if store.is_behind:
-            edit.state.declare_behind(because(Code.STORE_COPIED), edit.now)
-        yield edit
-        edit.state.unsaved |= edit.state.records
-        if batch := edit.state.prepare(edit.entries, edit.now)[1]:
-            store.commit(batch)
+    clock = Clock.of_machine(store.reader.last_turn(), takeover and takeover.idle_for)
+    edit = _Edit(GatewayState(store, [], clock), [], clock.now())
+    if store.is_behind:
+        edit.state.declare_behind(because(Code.STORE_COPIED), edit.now)
+    if takeover:
+        edit.state.take_over(takeover, edit.now)
+    yield edit
+    edit.state.unsaved |= edit.state.records
+    if batch := edit.state.prepare(edit.entries, edit.now)[1]:
+        share(batch)
+        store.commit(batch)
+
+
+@contextmanager
+def _editing_own(config: Config) -> Iterator[_Edit]:
+    """Raises `StoreBusy` if a gateway is running here, or leads the cluster."""
+    with closing(Store(config.data_dir, is_clustered=bool(config.cluster))) as store:
+        if config.cluster is None or has_left(store, config):
+            with _editing(store) as edit:
+                yield edit
+            return
+        try:
+            with (
+                brief_term(config, store) as term,
+                _editing(store, term.takeover, term.share) as edit,
+            ):
+                yield edit
+        except Unreachable as error:
+            raise setup.out_of_reach(error) from None
 
 
 def sessions(config: Config) -> list[SessionInfo]:
@@ -59,7 +91,7 @@ def sessions(config: Config) -> list[SessionInfo]:
 def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
     if session not in config.sessions:
         raise NotFound(f"there is no such session; use one of {', '.join(config.sessions)}")
-    with _editing(config.data_dir) as (state, entries, now):
+    with _editing_own(config) as (state, entries, now):
         record = state.records.setdefault(session, SessionRecord())
         text, record.stopped = record.sequence.renumber(change, now.utc), None
         entries.append(SessionEntry(now.utc, 0, session, "disconnected", text, alert=False))
@@ -67,25 +99,83 @@ def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
 
 
 def halt(config: Config, reason: str | None) -> HaltState:
-    with _editing(config.data_dir) as (state, _, now):
+    with _editing_own(config) as (state, _, now):
         state.manager.halt(check_halt_reason(reason), now)
     return view_halt(state.manager.state.halt)
 
 
 def resume(config: Config, accept_forgotten: bool) -> HaltState:
-    with _editing(config.data_dir) as (state, _, now):
+    with _editing_own(config) as (state, _, now):
         state.manager.resume(accept_forgotten, now)
     return view_halt(None)
 
 
 def restore(backup: Path, data_dir: Path) -> Restored:
     """A backup has forgotten all that happened after it."""
-    with restoring(backup, data_dir) as (folder, contents), _editing(folder) as (state, _, now):
+    with (
+        restoring(backup, data_dir) as (folder, contents),
+        closing(Store(folder)) as store,
+        _editing(store) as (state, _, now),
+    ):
         ends_at = contents.last_commit.timestamp() if contents.last_commit else now.utc
         state.declare_behind(because(Code.RESTORED, ends_at), now)
-        orders = (order for one in state.manager.each_account for order in one.live_orders())
-        in_doubt = sum(order.is_in_doubt for order in orders)
-    return Restored(contents, in_doubt)
+        return Restored(contents, _count_doubts(state))
+
+
+def _count_doubts(state: GatewayState) -> int:
+    orders = (order for one in state.manager.each_account for order in one.live_orders())
+    return sum(order.is_in_doubt for order in orders)
+
+
+# Joining and leaving a cluster
+
+
+def prepare_to_found(store: Store) -> None:
+    """From now on the mark says nothing, so what it shows must go into the journal."""
+    if store.is_behind and not store.position:
+        raise StoreError(
+            "this node's store is gone, and PostgreSQL has no cluster of this name either. A new "
+            "one would place every key's order again. Check [cluster], or restore a backup; to "
+            "begin afresh, delete data_dir"
+        )
+    if store.is_behind:
+        with _editing(store):
+            pass
+
+
+def has_left(store: Store, config: Config) -> bool:
+    """Under another name, it starts a new cluster."""
+    own = store.membership
+    return own is not None and own.has_left and own.name == setup.settings_of(config).name
+
+
+def leave(config: Config, others_end_at: int | None) -> Left:
+    setup.settings_of(config)
+    with closing(Store(config.data_dir, is_clustered=True)) as store:
+        if store.membership is None or store.membership.has_left:
+            raise WrongState("this node is part of no cluster, so there is nothing to leave")
+        try:
+            with brief_term(config, store) as term:
+                left = _leave(store, term.takeover.may_be_behind)
+                with suppress(Unreachable):  # `fixsafe run` tries again
+                    term.fence()
+                return left
+        except Unreachable:
+            return _leave(store, others_end_at is None or others_end_at > store.position)
+
+
+def _leave(store: Store, may_be_behind: bool) -> Left:
+    assert store.membership
+    after = replace(store.membership, has_left=True)
+
+    def record(batch: Batch) -> None:
+        batch.membership = after
+
+    with _editing(store, share=record) as (state, entries, now):
+        entries.append(ClusterEntry(now.utc, 0, f"this node has left cluster {after.name}", False))
+        if may_be_behind:
+            state.declare_behind(because(Code.LEFT_CLUSTER), now)
+        return Left(may_be_behind, _count_doubts(state))
 
 
 def view_halt(halt: Halt | None) -> HaltState:

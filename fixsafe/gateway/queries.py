@@ -131,10 +131,6 @@ class Queries:
             counts = Counter(summary.live.values())
             return {name: counts[name] for name in summary.sessions}
 
-    async def take_turn(self) -> None:
-        """Returns after the next turn, as a sign of life."""
-        await self._driver.call(lambda _: None, lambda _: None)
-
     async def undismissed(self, before: int | None = None, limit: int = 100) -> AlertPage:
         """Newest first."""
         check_limit(limit)
@@ -164,7 +160,7 @@ class Queries:
                 count = summary.alerts - len([*newer, *(n for n in summary.dismissed if n > alert)])
             is_news = alert > summary.dismissed_to[0]
         if is_news:
-            note = self._driver.engine.dismissals.append
+            note = self._driver.engine.notes.append
             await self._driver.call(lambda now: note(DismissalEntry(now.utc, alert, count)), bool)
         return self.reader.summary.undismissed
 

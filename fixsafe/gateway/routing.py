@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fixsafe.config.settings import FixConfig, RestConfig, SessionConfig
+from fixsafe.cluster.setup import make_journal
+from fixsafe.config.settings import Config, FixConfig, RestConfig, SessionConfig
+from fixsafe.errors import ConfigError
 from fixsafe.instant import Instant
+from fixsafe.monitoring.sinks import make_sinks
 from fixsafe.routes.fix.connection import OpenSession, native_session
 from fixsafe.routes.fix.plan import FixPlan, make_fix_plan
 from fixsafe.routes.fix.route import FixRoute
@@ -14,6 +17,17 @@ from fixsafe.routes.rest.route import RestRoute
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
 from fixsafe.transport.rest import RestTransport
 from fixsafe.transport.tcp import TcpTransport
+
+
+def check_config(config: Config) -> list[Plan]:
+    """Everything that can be wrong at a start, except for the store."""
+    try:
+        make_sinks(config)
+        if config.cluster:
+            make_journal(config)
+        return [make_plan(session) for session in config.sessions.values()]
+    except ConfigError as error:
+        raise ConfigError(f"{config.path}: {error}") from None
 
 
 def make_plan(config: SessionConfig) -> Plan:
@@ -39,14 +53,20 @@ def make_route(plan: Plan, context: RouteContext, now: Instant) -> Route:
 
 
 def make_transport(
-    route: Route, submit: Callable[[Happening], None], clock: Callable[[], Instant]
+    route: Route,
+    submit: Callable[[Happening], None],
+    clock: Callable[[], Instant],
+    may_speak: Callable[[], bool],
 ) -> Transport:
+    """No byte leaves unless `may_speak`, which is false once a cluster's lease has run out."""
     if isinstance(route, RestRoute):
-        return RestTransport(route.plan, route.replied, submit, clock, lambda: route.is_halted)
+        checks = may_speak, lambda: route.is_halted
+        return RestTransport(route.plan, route.replied, submit, clock, *checks)
     assert isinstance(route, FixRoute)
-    tcp = TcpTransport(route, submit, clock)
+    tcp = TcpTransport(route, submit, clock, may_speak)
     if isinstance(route, LookupRoute):
-        return _TcpAndRest(tcp, RestTransport(route.plan.lookup, route.replied, submit, clock))
+        lookup = RestTransport(route.plan.lookup, route.replied, submit, clock, may_speak)
+        return _TcpAndRest(tcp, lookup)
     return tcp
 
 

@@ -2,6 +2,7 @@
 
 from math import inf
 
+from fixsafe.cluster.member import Takeover
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
@@ -13,6 +14,7 @@ from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
 from fixsafe.routes.route import Plan
 from fixsafe.session.schedule import Schedule
 from fixsafe.store.records import (
+    ClusterEntry,
     EventEntry,
     ForeignEntry,
     HaltEntry,
@@ -36,7 +38,7 @@ class GatewayState:
         )
         self.records = store.view.session_records()
         self.unsaved: dict[str, SessionRecord] = {}
-        self.dismissals: list[OtherEntry] = []  # for the next commit
+        self.notes: list[OtherEntry] = []  # for the next commit
         unclaimed = self.records.keys() - {plan.config.name for plan in plans}
         for plan in plans:
             names = self._claim_names(plan, unclaimed)
@@ -77,6 +79,19 @@ class GatewayState:
         self.unsaved |= self.records
         self.manager.declare_behind(why, now)
 
+    def take_over(self, takeover: Takeover, now: Instant) -> None:
+        """It is a start like any other, unless the journal or the old leader is in doubt."""
+        if takeover.may_be_behind:
+            self.declare_behind(because(Code.JOURNAL_MAY_BE_SHORT), now)
+        if not takeover.is_orderly:
+            self.manager.mind_old_leader(now)
+        leader, before = takeover.leadership, takeover.before
+        text = f"the node at {leader.url} leads, in term {leader.term}"
+        is_alert = before is not None and not takeover.is_orderly
+        if before and is_alert:
+            text += f": it has taken over, as the lease of {before.url} ran out"
+        self.notes.append(ClusterEntry(now.utc, 0, text, is_alert, leader))
+
     def mind_identity(self, plan: Plan, now: Instant) -> None:
         """What is known of a session holds only while it talks to the same counterparty."""
         record = self.unsaved[plan.config.name] = self.records[plan.config.name]
@@ -89,8 +104,8 @@ class GatewayState:
 
     def prepare(self, entries: list[EventEntry], now: Instant) -> tuple[list[Change], Batch | None]:
         records, self.unsaved = self.unsaved, {}
-        manager, others = self.manager, [*entries, *self.dismissals]
-        self.dismissals.clear()
+        manager, others = self.manager, [*entries, *self.notes]
+        self.notes.clear()
         changes, foreign = manager.end_turn()
         for one in foreign:
             others.append(ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten))

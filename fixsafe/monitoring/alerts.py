@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from fixsafe.orders.events import ALERT
 from fixsafe.orders.views import Event, to_json
 from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import HaltEntry, SessionEntry
+from fixsafe.store.records import ClusterEntry, HaltEntry, SessionEntry
 from fixsafe.store.store import Batch
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
@@ -19,7 +20,7 @@ PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
 PAUSE_SECONDS_MAX = 60.0
 PARTING_SECONDS = 2.0
 _NAMED_IN_TEXT_MAX = 3
-_MAY_ALERT = (SessionEntry, HaltEntry)
+_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry)
 
 log = logging.getLogger("fixsafe.alerts")
 
@@ -126,6 +127,14 @@ class Alerts:
         for courier in self.couriers:
             courier.add(Delivery(count, orders, others))
 
+    def announce(self, text: str, cause: str = "") -> None:
+        """An alert that needs no commit. It is no event of the stream, so its `id` is 0."""
+        log.warning("%s", f"{text} ({cause})" if cause else text)
+        event = other_event(ClusterEntry(time.time(), 0, text, alert=True))
+        self.count += 1
+        for courier in self.couriers:
+            courier.add(Delivery(1, [], [event]))
+
     @asynccontextmanager
     async def delivering(self) -> AsyncIterator[None]:
         tasks = [asyncio.create_task(courier.run()) for courier in self.couriers]
@@ -147,4 +156,6 @@ class Alerts:
 def _headline(event: Event) -> str:
     if event.order:
         return f"order {event.key} ({event.order.status}) needs a look"
+    if event.type == "cluster":
+        return event.text
     return "trading is halted" if event.halted else f"session {event.session} is {event.state}"

@@ -23,7 +23,8 @@ def log_turn(
         if isinstance(other, EventEntry):
             event = other_event(other)
             if event.session is None:
-                log.warning("%s", event.text)
+                is_routine = event.type == "cluster" and not event.alert
+                log.log(logging.INFO if is_routine else logging.WARNING, "%s", event.text)
             else:
                 _of_session(
                     logging.WARNING if event.alert else logging.INFO, event.session, event.text

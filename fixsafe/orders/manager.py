@@ -101,6 +101,14 @@ class OrderManager:
                 account.record(slot, recovery.on_unknown_age(slot.order), now)
         self.state = replace(self.state, inherited=inherited)
 
+    def mind_old_leader(self, now: Instant) -> None:
+        """It may be frozen with a committed order in hand, and a connection that still works."""
+        for account in self.each_account:
+            facts = account.venue.facts
+            if facts.concurrent_logons and not facts.request_expiry:
+                for slot in list(account.slots.values()):
+                    account.record(slot, recovery.on_old_leader(slot.order), now)
+
     def doubt_unfinished(self, account: Account, why: Reason, now: Instant) -> None:
         """Put in doubt each of the account's orders that was unfinished at the start."""
         numbers = {number for number in account.slots if number <= self._last_inherited}

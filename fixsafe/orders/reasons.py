@@ -32,6 +32,8 @@ class Code(StrEnum):
     STORE_COPIED = auto()
     SEQ_NUM_TOO_LOW = auto()
     FORGOTTEN_ORDER = auto()
+    JOURNAL_MAY_BE_SHORT = auto()
+    LEFT_CLUSTER = auto()
     SESSION_REMOVED = auto()
     SESSION_CHANGED = auto()
 
@@ -69,6 +71,7 @@ class Code(StrEnum):
     REPEAT_IS_REJECTED = auto()
     REPEAT_IS_IDEMPOTENT = auto()
     RESEND_REJECTED = auto()
+    OLD_LEADER = auto()
     MAY_BE_SECOND = auto()
     CANCEL_REQUESTED = auto()
     ORDER_ENDED = auto()

@@ -562,6 +562,11 @@ def on_store_behind(order: OrderRecord, why: Reason, now: Instant) -> Events:
         yield from declare_in_doubt(order, why, now)
 
 
+def on_old_leader(order: OrderRecord) -> Events:
+    if (request := order.current) and request.unsettled and not request.may_exist:
+        yield e.ResendBarred(request.index, because(Code.OLD_LEADER), may_exist=True)
+
+
 def on_bug(order: OrderRecord, why: Reason, now: Instant) -> Events:
     state, request = order.state, order.current
     if type(state) is Working or (type(state) is Unconfirmed and not state.doubt):

@@ -42,6 +42,7 @@ class VenueFacts(Struct, frozen=True, forbid_unknown_fields=True):
     ids: Scheme = "digits"
     ids_rise: bool = False  # it refuses an ID below one that it has seen
     id_lifetime: Seconds | None = None  # it refuses an ID that is older
+    concurrent_logons: bool = False  # a new Logon does not end the old connection
     shares_ids: bool = False  # two open orders may have one ID, and a cancel then reach only one
     keeps_id: bool = False  # an order keeps its first ClOrdID through replaces and cancels
     replace_only_reduces: bool = False

@@ -129,7 +129,7 @@ class Trade(_View, frozen=True):
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign", "halt"]
+    type: Literal["order", "session", "foreign", "halt", "cluster"]
     session: str | None
     text: str
     alert: bool
@@ -152,6 +152,13 @@ class SessionInfo(_View, frozen=True):
     next_out: int
     next_in: int
     reason: str | None
+
+
+class ClusterInfo(_View, frozen=True):
+    role: Literal["leader", "standby"]
+    term: int
+    leader: str | None  # its URL
+    behind: int  # journal entries that this node has yet to copy
 
 
 class Heartbeat(_View, frozen=True):

@@ -7,8 +7,7 @@ from decimal import Decimal
 
 from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest, NotFound, Unavailable, WrongState
-from fixsafe.gateway.driver import Driver
-from fixsafe.gateway.gateway import log_out
+from fixsafe.gateway.driver import Driver, log_out
 from fixsafe.gateway.routing import make_plan
 from fixsafe.monitoring.alerts import Alerts
 from fixsafe.probe.cases import Cases, ProbeOptions

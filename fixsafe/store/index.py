@@ -19,10 +19,12 @@ from fixsafe.orders.risk import Holding
 from fixsafe.orders.state import Final
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
+    ClusterEntry,
     DismissalEntry,
     Entry,
     ForeignEntry,
     HaltEntry,
+    Leadership,
     ManagerEntry,
     MessagesEntry,
     OrderEntry,
@@ -66,6 +68,7 @@ class Summary(Struct, array_like=True):
     alerts: int = 0  # ever raised
     dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
     dismissed: set[int] = set()  # later ones
+    leader: Leadership | None = None
 
     @property
     def undismissed(self) -> int:
@@ -91,8 +94,11 @@ class Index:
 
     def catch_up(self, txn: Transaction, tables: Tables) -> None:
         """Index the journal's tail. A damaged page can hide whole entries, and a key with them."""
-        summary, archived_to = self.summary, last_number(txn, tables.kept)
-        for position, entry in tables.entries(txn, summary.position):
+        self.add_all(tables.entries(txn, self.summary.position), last_number(txn, tables.kept))
+
+    def add_all(self, entries: Iterable[tuple[int, Entry]], archived_to: int) -> None:
+        summary = self.summary
+        for position, entry in entries:
             size = len(entry.data) if isinstance(entry, MessagesEntry) else 1
             skips_event = getattr(entry, "event", 0) > summary.last_event + 1
             if skips_event or position - size > max(summary.position, archived_to):
@@ -116,6 +122,8 @@ class Index:
             summary.dismissed = {one for one in (*summary.dismissed, entry.alert) if one > floor}
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
+            if isinstance(entry, ClusterEntry):
+                summary.leader = entry.leadership or summary.leader
             if isinstance(entry, ForeignEntry):
                 self.foreign[entry.event] = position
             elif entry.halt if isinstance(entry, HaltEntry) else entry.alert:

@@ -12,7 +12,14 @@ from fixsafe.orders.model import EXACT, ZERO, ExecType, Status
 from fixsafe.orders.reasons import Evidence
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import Event, Level, Step, Trade, inferred_fill, moment, view_summary
-from fixsafe.store.records import EventEntry, ForeignEntry, HaltEntry, OrderEntry, SessionEntry
+from fixsafe.store.records import (
+    ClusterEntry,
+    EventEntry,
+    ForeignEntry,
+    HaltEntry,
+    OrderEntry,
+    SessionEntry,
+)
 from fixsafe.store.snapshot import replay
 
 _LEVELS: dict[int, Level] = {e.STEP: "step", e.RECOVERY: "recovery", e.ALERT: "alert"}
@@ -96,6 +103,8 @@ def other_event(entry: EventEntry) -> Event:
             whose = "this store has forgotten" if entry.is_forgotten else "fixsafe did not send"
             words = f"an order that {whose} is {text.describe_foreign(entry.report)}"
             return Event(entry.event, at, "foreign", entry.session, words, alert=False)
+        case ClusterEntry():
+            return Event(entry.event, at, "cluster", None, entry.text, entry.alert)
         case HaltEntry(halt=halt):
             words = f"halted: {halt.reason}" if halt else "resumed"
             return Event(entry.event, at, "halt", None, words, bool(halt), halted=bool(halt))

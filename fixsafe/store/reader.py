@@ -295,7 +295,9 @@ class Reader:
 
     def position(self) -> int:
         with self.snapshot(with_indexes=False) as store:
-            return last_number(store.txn, store.tables.journal)
+            return last_number(store.txn, store.tables.journal) or last_number(
+                store.txn, store.tables.kept
+            )
 
     def archived_until(self) -> datetime | None:
         """The time up to which `store archive` has taken the messages out."""

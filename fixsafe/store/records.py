@@ -40,6 +40,31 @@ class SessionRecord(Struct, array_like=True):
     banned_until: float = 0.0  # UTC; a REST venue has told us to make no call before then
 
 
+class Membership(Struct, frozen=True, array_like=True):
+    """The store is a prefix of a cluster's journal. It is kept beside the journal, not in it."""
+
+    cluster: str  # a random ID
+    name: str
+    checksum: bytes  # of the journal, as far as this store has it
+    has_left: bool = False
+
+
+class Leadership(Struct, frozen=True, array_like=True):
+    """Who writes a cluster's journal, and on which PostgreSQL server."""
+
+    cluster: str
+    term: int
+    node: str
+    url: str
+    system: str
+    timeline: str
+    is_synchronous: bool
+
+    @property
+    def server(self) -> tuple[str, str]:
+        return self.system, self.timeline
+
+
 class _Entry(Struct, array_like=True, gc=False):
     at: float  # UTC
 
@@ -115,7 +140,14 @@ class DismissalEntry(_Entry, tag=7):
     count: int  # 0, or else the older ones go too, and it is the store's count-th alert
 
 
-EventEntry = SessionEntry | ForeignEntry | HaltEntry
+class ClusterEntry(_Entry, tag=8):
+    event: int
+    text: str
+    alert: bool
+    leadership: Leadership | None = None  # if it has changed
+
+
+EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry
 OtherEntry = EventEntry | ManagerEntry | DismissalEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 

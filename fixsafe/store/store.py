@@ -5,9 +5,12 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from decimal import Decimal
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,22 +23,27 @@ from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.files import explained, lock_archive, lock_data_dir, reserve_reader_table, sync
 from fixsafe.store.index import Index
-from fixsafe.store.mark import Mark
+from fixsafe.store.mark import Mark, file_identity
 from fixsafe.store.migration import migrate
 from fixsafe.store.reader import Reader
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
     EventEntry,
+    Membership,
     MessageLog,
+    MessagesEntry,
     OrderEntry,
     OtherEntry,
     TurnEntry,
+    decode_row,
+    encode,
 )
 from fixsafe.store.snapshot import Snapshot, make_checkpoint
 from fixsafe.store.tables import (
     DATA_FILE,
     LOCK_FILE,
     MAP_BYTES_AT_FIRST,
+    MEMBERSHIP,
     SIGNS,
     SUMMARY,
     Damaged,
@@ -44,9 +52,15 @@ from fixsafe.store.tables import (
     Tables,
     Transaction,
     begin_reading,
+    checksummed,
+    holds,
     journal_row,
+    membership_of,
     open_env,
+    pack,
     refuse_backup,
+    unpack,
+    verified,
 )
 
 UNINDEXED_POSITIONS_MAX, UNINDEXED_MESSAGE_BYTES_MAX = 20_000, 4 << 20
@@ -65,13 +79,17 @@ class Batch(Struct):
     monotonic: float
     level: int  # the highest of any order's events
     seconds: float = 0.0  # that its append took
+    membership: Membership | None = None  # after it, in a cluster
 
 
 class Store:
-    def __init__(self, folder: Path, map_bytes: int = MAP_BYTES_AT_FIRST) -> None:
+    def __init__(
+        self, folder: Path, map_bytes: int = MAP_BYTES_AT_FIRST, is_clustered: bool = False
+    ) -> None:
         with ExitStack() as held, explained(f"use {folder} as data_dir"):
             held.callback(os.close, lock_data_dir(folder))
-            Mark(folder).refuse_missing_store()
+            if not is_clustered:  # or else it fills itself
+                Mark(folder).refuse_missing_store()
             if IS_MACOS:
                 _discard_lock_file(folder)
             reserve_reader_table(folder)
@@ -82,9 +100,18 @@ class Store:
             self.view = _catch_up(tables)  # as of the last turn that was released
             self.reader = Reader(tables, self.view)
             self.log = MessageLog(self.view.index.summary.position)
+            self.identity = file_identity(folder / DATA_FILE)
+            self.membership = membership = membership_of(self.view.txn)
+            is_member = membership is not None and not membership.has_left
+            if membership and is_member and not is_clustered:
+                raise StoreError(
+                    f"the store in {folder} is part of the cluster {membership.name}, where others "
+                    "may go on trading. Put [cluster] back, and to run it alone, run `fixsafe "
+                    "cluster leave`"
+                )
             self._mark = held.enter_context(closing(Mark(folder)))
             # Until a commit has recorded that, the mark must go on showing it.
-            self.is_behind = self._mark.shows_behind(self.log.position)
+            self.is_behind = not is_member and self._mark.shows_behind(self.log.position)
             if not self.is_behind:
                 self._mark.start(folder / DATA_FILE, self.log.position)
             self._unindexed_bytes = 0
@@ -94,6 +121,10 @@ class Store:
 
     def close(self) -> None:
         self._held.close()
+
+    @property
+    def position(self) -> int:
+        return self.view.index.summary.position
 
     def prepare(self, changes: list[Change], others: list[OtherEntry], turn: TurnEntry) -> Batch:
         """Numbers the events, and takes the messages from `log`."""
@@ -154,9 +185,14 @@ class Store:
                 raise StoreError(f"another program has written to {tables.folder}")
             if batch.indexes_too:
                 self.view.index.write(txn, tables)
+            if batch.membership:
+                txn.put(MEMBERSHIP, checksummed(0, encode(batch.membership)))
             before_sync()
 
-        if not tables.try_write(write):
+        return self._try_write(write)
+
+    def _try_write(self, work: Callable[[Transaction], object]) -> bool:
+        if not self._tables.try_write(work):
             return False
         if IS_MACOS:  # LMDB leaves its commit page in the drive's cache there
             with explained("flush the store"):
@@ -178,9 +214,13 @@ class Store:
             index.add_orders(batch.orders_from, batch.orders)
         for position, other in enumerate(batch.others, batch.orders_from + len(batch.orders)):
             index.add(position, other)
+        self.membership = batch.membership or self.membership
+        self._show(batch.monotonic)
+
+    def _show(self, monotonic: float) -> None:
         self.refresh()
         try:
-            self._mark.advance(index.summary.position, batch.monotonic)
+            self._mark.advance(self.position, monotonic)
         except OSError as error:
             raise StoreError(f"cannot write the mark beside the store: {error}") from None
 
@@ -193,6 +233,66 @@ class Store:
         while not self.append(batch):
             self.grow()
         self.release(batch)
+
+    # In a cluster
+
+    def reload(self) -> None:
+        """Forget a turn that was prepared, whether or not it was appended."""
+        self.view.txn.abort()
+        fresh = _catch_up(self._tables)
+        self.view.txn, self.view.index = fresh.txn, fresh.index
+        self.membership = membership_of(fresh.txn)
+        self.log.start(self.position)
+
+    def join(self, membership: Membership) -> None:
+        self.copy([], False, membership)
+
+    def copy(self, rows: list[Row], is_archived: bool, membership: Membership) -> None:
+        """Append whole turns that another node has written."""
+        index, tables = self.view.index, self._tables
+        while is_archived and (older := list(islice(self.view.txn.cursor(tables.journal), 1000))):
+            self._write(partial(_archive_rows, tables, older))  # the archived part comes first
+        for key, value in rows:
+            last = unpack(key)
+            index.add_all(decode_row(last, verified(last, value)), last if is_archived else 0)
+        indexes_too = self.position - index.stored_to >= UNINDEXED_POSITIONS_MAX
+
+        def write(txn: Transaction) -> None:
+            txn.cursor(tables.kept if is_archived else tables.journal).putmulti(rows, append=True)
+            txn.put(MEMBERSHIP, checksummed(0, encode(membership)))
+            if indexes_too:
+                index.write(txn, tables)
+
+        self._write(write)
+        if indexes_too:
+            index.forget_tail()
+        self.membership, self.is_behind = membership, False
+        self.log.start(self.position)
+        self._show(time.monotonic())
+
+    def _write(self, work: Callable[[Transaction], object]) -> None:
+        while not self._try_write(work):
+            self.grow()
+        self.refresh()
+
+    def turns(self, after: int) -> Iterator[tuple[list[Row], bool]]:
+        """Each later turn's rows, and whether it is of the archived part."""
+        for table, is_archived in ((self._tables.kept, True), (self._tables.journal, False)):
+            cursor, rows = self.view.txn.cursor(table), []
+            for row in cursor if cursor.set_range(pack(after + 1)) else ():
+                rows.append(row)
+                if holds(row, TurnEntry):
+                    yield rows, is_archived
+                    rows = []
+            if rows:
+                yield rows, is_archived
+
+
+def _archive_rows(tables: Tables, rows: list[Row], txn: Transaction) -> None:
+    staying = [row for row in rows if not holds(row, MessagesEntry)]
+    txn.cursor(tables.kept).putmulti(staying, append=True)
+    for key, _ in rows:
+        txn.delete(key, db=tables.journal)
 
 
 def _move_of(change: Change) -> tuple[Holding, Decimal] | None:

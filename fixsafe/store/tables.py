@@ -10,7 +10,7 @@ import msgspec
 from lmdb import verify as pages
 
 from fixsafe.errors import StoreError, StoreUnwritable
-from fixsafe.store.records import FORMAT, Entry, decode_entry, decode_row, encode_row
+from fixsafe.store.records import FORMAT, Entry, Membership, decode_entry, decode_row, encode_row
 
 MAP_BYTES_AT_FIRST = 64 << 20
 DATA_FILE, LOCK_FILE = "data.mdb", "lock.mdb"
@@ -19,6 +19,7 @@ NUMBER_BYTES = 6
 SUMMARY = b"summary"  # the small indexes, and the journal position that all of them cover
 FILED_TO = b"filed_to"  # the position up to which the messages are safe in an archive
 IS_BACKUP = b"is_backup"  # only a restore may write to this file
+MEMBERSHIP = b"membership"
 TOP_BIT_FLIPPED = bytes(byte ^ 0x80 for byte in range(256))  # it keeps the order of ASCII keys
 
 Transaction: TypeAlias = "lmdb.Transaction[bytes]"
@@ -206,6 +207,20 @@ def refuse_backup(txn: Transaction, folder: Path) -> None:
             f"{folder / DATA_FILE} is a backup, which knows nothing of later orders. "
             "Move it out of data_dir, and run `fixsafe store restore` on it"
         )
+
+
+def membership_of(txn: Transaction) -> Membership | None:
+    stored = txn.get(MEMBERSHIP)
+    return (
+        msgspec.msgpack.decode(verified(0, stored, "its cluster"), type=Membership)
+        if stored
+        else None
+    )
+
+
+def holds(row: Row, kind: type[Entry]) -> bool:
+    last = unpack(row[0])
+    return isinstance(decode_entry(last, verified(last, row[1]), last), kind)
 
 
 def pack(number: int) -> bytes:

@@ -41,6 +41,7 @@ class CcxtExchange:
         plan: RestPlan,
         clock: Callable[[], Instant],
         is_halted: Callable[[], bool] = lambda: False,
+        may_speak: Callable[[], bool] = lambda: True,
     ) -> None:
         self._plan = plan
         self._clock = clock
@@ -50,20 +51,23 @@ class CcxtExchange:
             spec.config | credentials | {"enableRateLimit": False}
         )
         self._ccxt.options["maxRetriesOnFailure"] = 0
-        self._ccxt.milliseconds = lambda: int(clock().utc * 1000)
+        self._ccxt.milliseconds = lambda: int((self._signed_at or clock().utc) * 1000)
+        self._signed_at: float | None = None
         self._ccxt.fetch = self._stop_at_request
         for name in spec.without:
             setattr(self._ccxt, name, lambda *_: None)
         if plan.config.settings.sandbox and spec.sandbox:
             getattr(self._ccxt, spec.sandbox.method)(True)
-        self._http = Http(plan.config.settings.timeout, clock, is_halted)
+        self._http = Http(plan.config.settings.timeout, clock, is_halted, may_speak)
 
     def call(self, call: Call, aborted: threading.Event) -> Reply:
         """Never raises."""
         try:
             if call.method is None:
                 return self._load_markets(aborted)
-            values = call.all_values(self._plan.username, self._clock().utc)
+            # One reading for its timestamp and its window, so no pause puts off its expiry.
+            utc = self._clock().utc
+            values, self._signed_at = call.all_values(self._plan.username, utc), utc
             request = self._sign(call.method, values)
             _check_carried(request, fill_in(call.method.carries, values))
         except Exception as error:
@@ -125,7 +129,7 @@ class CcxtExchange:
 
     def _load_markets(self, aborted: threading.Event) -> Reply:
         """The one call in which ccxt reads the replies, and may make several requests."""
-        last = Reply()
+        last, self._signed_at = Reply(), None
 
         def fetch(*request: Any) -> Any:
             nonlocal last

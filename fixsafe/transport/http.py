@@ -43,11 +43,15 @@ class Http:
     """Blocking, for one thread. A loop of its own is what lets a call be cut short at any point."""
 
     def __init__(
-        self, timeout: float, clock: Callable[[], Instant], is_halted: Callable[[], bool]
+        self,
+        timeout: float,
+        clock: Callable[[], Instant],
+        is_halted: Callable[[], bool],
+        may_speak: Callable[[], bool] = lambda: True,
     ) -> None:
         self._timeout = timeout
         self._clock = clock
-        self._is_halted = is_halted
+        self._is_halted, self._may_speak = is_halted, may_speak
         self._sockets: list[socket.socket] = []
         self._unseen_steps = {_CONNECTED, _HEADERS, _BODY}
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -102,12 +106,14 @@ class Http:
             elif step == _HEADERS:
                 if left <= 0:
                     raise _HeldBack("its time ran out")
+                if not self._may_speak():
+                    raise _HeldBack("this node's lease ran out")
                 if leave_by and self._is_halted():
                     raise _HeldBack("the gateway was halted")
                 self._sockets = [sock for sock in self._sockets if sock.fileno() >= 0]
                 for sock in self._sockets:  # httpx does not say which it has chosen
                     abort_if_stalled(sock, left)
-            elif step == _BODY and request.body and left <= 0:
+            elif step == _BODY and request.body and (left <= 0 or not self._may_speak()):
                 raise TimeoutError("its time ran out between its headers and its body")
             self._unseen_steps.discard(step)
 

@@ -26,13 +26,14 @@ class RestTransport:
         replied: Callable[[Call, Reply, Instant], None],
         submit: Callable[[Happening], None],
         clock: Callable[[], Instant],
-        is_halted: Callable[[], bool] = lambda: False,  # the worker thread asks
+        may_speak: Callable[[], bool] = lambda: True,  # the worker thread asks both
+        is_halted: Callable[[], bool] = lambda: False,
     ) -> None:
         self._plan = plan
         self._replied = replied
         self._submit = submit
         self._clock = clock
-        self._is_halted = is_halted
+        self._may_speak, self._is_halted = may_speak, is_halted
         self._loop = asyncio.get_running_loop()
         self._errands: _Errands | None = None
         self._aborted = threading.Event()
@@ -61,7 +62,7 @@ class RestTransport:
         try:
             from fixsafe.transport.ccxt import CcxtExchange
 
-            exchange = CcxtExchange(self._plan, self._clock, self._is_halted)
+            exchange = CcxtExchange(self._plan, self._clock, self._is_halted, self._may_speak)
         except Exception as error:
             failed = Reply(failure=f"ccxt cannot start: {error!r}", unsent="unreachable")
             while errand := errands.get():

@@ -37,11 +37,16 @@ class TcpTransport:
     """Carries out a route's `Output`, and submits what happens as inputs to the next turn."""
 
     def __init__(
-        self, route: FixRoute, submit: Callable[[Happening], None], clock: Callable[[], Instant]
+        self,
+        route: FixRoute,
+        submit: Callable[[Happening], None],
+        clock: Callable[[], Instant],
+        may_speak: Callable[[], bool] = lambda: True,
     ) -> None:
         self._route = route
         self._submit = submit
         self._clock = clock
+        self._may_speak = may_speak
         self._loop = asyncio.get_running_loop()
         self._socket: socket.socket | None = None
         self._generation = 0  # counts hang-ups, so that news of an earlier connection is dropped
@@ -174,6 +179,9 @@ class TcpTransport:
     def _flush(self) -> None:
         while (sock := self._socket) and self._unsent:
             if not self._keep_fresh():
+                return
+            if not self._may_speak():
+                self._lose("this node's lease ran out")
                 return
             try:
                 sent = sock.send(self._unsent)

@@ -34,7 +34,8 @@ class Stack:
         self.config = load_config(path)
 
     async def start(self):
-        self.gateway = await self._running.enter_async_context(serve(self.config))
+        self.served = await self._running.enter_async_context(serve(self.config))
+        self.gateway = self.served.gateway
         self.token = read_token(self.config)
         self.http = httpx.AsyncClient(
             base_url=self.config.api.url,

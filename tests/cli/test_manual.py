@@ -15,7 +15,7 @@ from fixsafe.cli._log import LogFormat
 from fixsafe.cli.sim import sim
 from fixsafe.config.loading import load_config
 from fixsafe.config.profiles import built_in_profiles
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from tools.make_cli_reference import PAGE, commands, reference, root
 
 

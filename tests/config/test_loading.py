@@ -2,7 +2,7 @@ import pytest
 
 from fixsafe.config.loading import load_config
 from fixsafe.errors import ConfigError
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from tests.rig import write_config
 
 

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from fixsafe.config.loading import load_config
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from tests.docs.pages import PAGES, ROOT, blocks, command_lines, spans, tokens
 from tests.rig import toml
 from tools.make_cli_reference import root

@@ -14,7 +14,7 @@ from fixsafe.cli import main
 from fixsafe.config.loading import load_config
 from fixsafe.config.profiles import built_in_profiles, load_profile
 from fixsafe.config.starter import starter
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.sim import VENUES, Server, Venue, venue_rules
 from fixsafe.sim.rest import RestServer
 from tests.installed import Installation, eventually

@@ -95,7 +95,8 @@ async def test_a_clock_step_closes_resets_and_opens(tmp_path, sim, engine, monke
 
         monkeypatch.setattr(Clock, "now", now)
 
-    async with serve(config) as gateway, fixsafe.AsyncClient.from_config(config) as client:
+    async with serve(config) as served, fixsafe.AsyncClient.from_config(config) as client:
+        gateway = served.gateway
         await client.logon("broker")
         step_clock(900)
         async for event in gateway.events():

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from fixsafe import ConfigError, Gateway
 from fixsafe.config.loading import load_config
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.monitoring import alerts
 from tests.api.stack import RESTING, until
 from tests.installed import free_port, write_config

@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 from fixsafe.errors import ConfigError
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.sim import READINGS, Venue, venue_rules
 from fixsafe.sim.rest import MockReply, RestVenue
 from tests.installed import COMMAND

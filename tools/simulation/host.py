@@ -12,7 +12,7 @@ from fixsafe.config.loading import load_config
 from fixsafe.gateway import offline
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.store.mark import Mark
 from fixsafe.store.store import Store
@@ -211,7 +211,7 @@ class Host:
 
     @contextmanager
     def _offline(self):
-        def of_machine(last_turn):
+        def of_machine(last_turn, idle_for):
             clock = self.clock(last_turn)
             self._offset, clock.now = clock.offset, lambda: self.now
             return clock

@@ -13,7 +13,15 @@ from fixsafe.errors import InvalidRequest, StoreError
 from fixsafe.store.admin.verify import Contents, verify_copy
 from fixsafe.store.files import create_private, explained, lock_data_dir, scratch, sync
 from fixsafe.store.mark import Mark
-from fixsafe.store.tables import DATA_FILE, IS_BACKUP, SIGNS, Damaged, Tables, check_pages
+from fixsafe.store.tables import (
+    DATA_FILE,
+    IS_BACKUP,
+    MEMBERSHIP,
+    SIGNS,
+    Damaged,
+    Tables,
+    check_pages,
+)
 
 
 def verify(source: Path) -> Contents:
@@ -48,7 +56,7 @@ def restoring(source: Path, data_dir: Path) -> Iterator[tuple[Path, Contents]]:
         folder = held.enter_context(scratch(data_dir))
         contents = _checked_copy(source, folder)
         with closing((opened := Tables(folder, writable=True)).env):
-            opened.write(lambda txn: txn.delete(IS_BACKUP))
+            opened.write(lambda txn: (txn.delete(IS_BACKUP), txn.delete(MEMBERSHIP)))
         with closing(Mark(folder)) as mark:
             mark.start(folder / DATA_FILE, 0)
         yield folder, contents

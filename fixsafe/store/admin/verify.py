@@ -28,6 +28,7 @@ from fixsafe.store.store import open_upgraded, replace_store
 from fixsafe.store.tables import (
     DATA_FILE,
     FILED_TO,
+    MEMBERSHIP,
     SIGNS,
     SUMMARY,
     Damaged,
@@ -35,6 +36,7 @@ from fixsafe.store.tables import (
     Tables,
     check_pages,
     last_number,
+    membership_of,
     refuse_backup,
     verified,
 )
@@ -84,6 +86,11 @@ def reindex(data_dir: Path) -> Contents:
     def build(source: Path, target: Path) -> None:
         with closing((stored := Tables(source, writable=False)).env):
             build_store(target, _checked_journal(stored, contents))
+            with stored.reading() as txn:
+                membership = txn.get(MEMBERSHIP)
+        if membership:
+            with closing((rebuilt := Tables(target, writable=True)).env):
+                rebuilt.write(lambda txn: txn.put(MEMBERSHIP, membership))
 
     try:
         with closing((tables := open_upgraded(data_dir)).env), tables.reading() as txn:
@@ -129,6 +136,7 @@ def _checked_journal(stored: Tables, contents: Contents) -> Iterator[tuple[int, 
         archived_to, last, entry = last_number(txn, stored.kept), 0, None
         if (filed_to := txn.get(FILED_TO)) is not None:
             verified(0, filed_to, "the archive's position")
+        membership_of(txn)
         latest = [0]  # the position of each order's latest entry, by its number
         for position, entry in stored.entries(txn, 0):
             size = len(entry.data) if isinstance(entry, MessagesEntry) else 1

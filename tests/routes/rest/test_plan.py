@@ -7,7 +7,7 @@ import pytest
 
 from fixsafe.config.loading import load_config
 from fixsafe.errors import ConfigError
-from fixsafe.gateway.gateway import check_config
+from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.routes.rest import plan as plans
 from fixsafe.sim.rest import NAMES, RestVenue

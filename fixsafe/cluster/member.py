@@ -1,0 +1,353 @@
+"""A node's part in the cluster: following the journal, taking the lease, and appending under it.
+
+It has no clock or connection of its own, so the simulation runs this very code.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator
+from math import inf
+from secrets import token_hex
+from typing import NamedTuple, Protocol
+
+from fixsafe.cluster.journal import (
+    Agreement,
+    Cluster,
+    Peer,
+    Server,
+    SharedJournal,
+    SharedTurn,
+    Unreachable,
+)
+from fixsafe.errors import ClusterError, NotLeader
+from fixsafe.instant import Instant
+from fixsafe.store.records import FORMAT, Leadership, Membership
+from fixsafe.store.store import Batch, Store
+
+POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
+GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
+UPLOAD_BYTES_MAX = 1 << 20  # in one statement
+_LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
+_REFILL = "Move its data_dir away, and it fills itself from the cluster"
+
+
+class Surroundings(Protocol):
+    def now(self) -> Instant: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    def on_outage(self, cause: str | None) -> None:
+        """PostgreSQL cannot be reached, or with None, can be again."""
+
+    def before_founding(self) -> None:
+        """The store is about to become a new cluster's journal."""
+
+
+class Takeover(NamedTuple):
+    leadership: Leadership
+    before: Leadership | None  # by the journal
+    idle_for: float | None  # since the journal's last turn, if PostgreSQL's clock can tell
+    is_orderly: bool  # the last leader is known to have closed its connections
+    may_be_behind: bool  # PostgreSQL may have lost turns that no running node has
+
+
+class Member:
+    def __init__(
+        self,
+        store: Store,
+        journal: SharedJournal,
+        surroundings: Surroundings,
+        cluster_name: str,
+        url: str,
+        lease: float,
+        agreement: Agreement | None,
+    ) -> None:
+        """A command has no `agreement`: it trades on no session, and is no peer of the nodes."""
+        self.cluster: Cluster | None = None  # as last seen
+        self.name = f"{url}#{store.identity:x}"
+        self._store, self._journal, self._around = store, journal, surroundings
+        self._cluster_name, self._url, self._lease = cluster_name, url, lease
+        self._agreement = agreement
+        self._outdated: Agreement | None = None  # the cluster's, if this node is to replace it
+        self._holder = token_hex(16)
+        self._renewed: Instant | None = None  # when we sent the last renewal that succeeded
+        self._claims_from = self._grace_ends = -inf
+        self._failures = 0  # in a row
+
+    @property
+    def seconds_left(self) -> float:
+        """Of the lease. Any thread may ask."""
+        renewed = self._renewed
+        return self._lease * _LEASE_SHARE - self._around.now().since(renewed) if renewed else 0.0
+
+    @property
+    def _me(self) -> Peer:
+        return Peer(self.name, self._url, self._store.position)
+
+    # Standing by
+
+    async def follow(self) -> Takeover:
+        """Copy each turn into the store, until this node has the lease and the whole journal."""
+        self._renewed = None
+        while True:
+            try:
+                if takeover := await self.step():
+                    return takeover
+            except Unreachable as error:
+                await self._mind_outage(error)
+
+    async def step(self) -> Takeover | None:
+        cluster = await self.look()
+        if self._store.position < cluster.position:
+            await self._fetch()
+            if self._store.position < cluster.position or cluster.expires_in <= 0:
+                return None
+        elif self._may_claim(cluster):
+            return await self._claim(cluster)
+        await self._around.sleep(POLL_SECONDS)
+        return None
+
+    async def look(self) -> Cluster:
+        """Raises `ClusterError` if this node has no place in the cluster."""
+        cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
+        while cluster is None:
+            await self._found()
+            cluster = await self._journal.read()
+        self._check_store(cluster)
+        self._check_agreement(cluster)
+        now = self._around.now().monotonic
+        self._grace_ends = max(self._grace_ends, now + GRACE_SECONDS - cluster.server.uptime)
+        self._mind_contact()
+        self.cluster = cluster
+        return cluster
+
+    async def _found(self) -> None:
+        """Also after PostgreSQL has lost the cluster altogether."""
+        store = self._store
+        if not self._membership:
+            self._around.before_founding()
+            checksum = b""
+            for turn in self._own_turns(0, checksum):
+                checksum = turn.checksum
+            store.join(Membership(token_hex(16), self._cluster_name, checksum))
+        assert store.membership
+        agreement = self._agreement or Agreement("", "")
+        await self._journal.create(store.membership.cluster, agreement, store.position)
+
+    @property
+    def _membership(self) -> Membership | None:
+        membership = self._store.membership
+        return None if membership is None or membership.has_left else membership
+
+    def _check_store(self, cluster: Cluster) -> None:
+        name, own, position = self._cluster_name, self._membership, self._store.position
+        if cluster.format != FORMAT:
+            raise ClusterError(
+                f"cluster {name} has a journal of format {cluster.format}, and this fixsafe has "
+                f"format {FORMAT}; upgrade fixsafe on this node"
+            )
+        if cluster.is_fenced:
+            raise ClusterError(
+                f"a node has left cluster {name} and trades alone, so its journal is out of date. "
+                "Give that node a new cluster.name, then start this one with that name and an "
+                "empty data_dir"
+            )
+        if position and not (own and own.cluster == cluster.id):
+            whose = f"of another cluster, named {own.name}" if own else "that is no part of it"
+            raise ClusterError(
+                f"cluster {name} has a journal, and this node has a store {whose}. {_REFILL}; or "
+                "to start a cluster from this store, choose another cluster.name"
+            )
+        if position and position == cluster.position:
+            self._check_checksum(cluster.checksum)
+
+    def _check_agreement(self, cluster: Cluster) -> None:
+        """One node may bring a new configuration, while all others are stopped."""
+        ours, theirs = self._agreement, cluster.agreement
+        others = [one for one in cluster.peers if one.name != self.name]
+        is_alone = cluster.expires_in <= 0 and all(one.silent_for > self._lease for one in others)
+        if is_alone and self._store.position and not self.cluster:
+            self._outdated = theirs
+        if ours is None or theirs == self._outdated or not theirs.sessions:
+            return
+        advice = "Give all nodes the same; to change them, stop all nodes first"
+        if ours.sessions != theirs.sessions:
+            raise ClusterError(
+                f"sessions: cluster {self._cluster_name} has {theirs.sessions}, and this node has "
+                f"{ours.sessions}. {advice}"
+            )
+        if ours.tokens and theirs.tokens not in ("", ours.tokens):
+            raise ClusterError(f"this node's API tokens differ from the cluster's. {advice}")
+
+    def _check_checksum(self, checksum: bytes | None) -> None:
+        if not (self._membership and self._membership.checksum == checksum):
+            raise ClusterError(
+                f"this node's journal has forked from that of cluster {self._cluster_name}: "
+                f"PostgreSQL lost turns that this node has, and others were written since. Keep a "
+                f"copy of this store, since `fixsafe order list` shows orders there that the "
+                f"cluster may have forgotten, and check those with the venue. {_REFILL}"
+            )
+
+    async def _fetch(self) -> None:
+        store, turns = self._store, await self._journal.turns_from(self._store.position)
+        if store.position and turns:
+            last = turns.pop(0)
+            self._check_checksum(last.checksum if last.position == store.position else None)
+        assert self.cluster
+        for is_archived in (True, False):
+            if some := [turn for turn in turns if turn.is_archived == is_archived]:
+                membership = Membership(self.cluster.id, self._cluster_name, some[-1].checksum)
+                store.copy([row for turn in some for row in turn.rows], is_archived, membership)
+
+    # Taking over
+
+    def _last_leader(self, cluster: Cluster) -> Leadership | None:
+        leader = self._store.view.index.summary.leader
+        return leader if leader and leader.cluster == cluster.id else None
+
+    def _may_be_behind(self, cluster: Cluster) -> bool:
+        """Only the last leader is sure to have every turn that was acted on."""
+        last, server = self._last_leader(cluster), cluster.server
+        if last is None or last.node == self.name:
+            return False
+        if last.server != (server.system, server.timeline):
+            return not (last.is_synchronous and last.system == server.system)
+        return self._store.position > cluster.position or cluster.idle_for is None
+
+    def _may_claim(self, cluster: Cluster) -> bool:
+        now, last = self._around.now().monotonic, self._last_leader(cluster)
+        if now < self._claims_from or self._store.position < cluster.floor:
+            return False
+        if cluster.expires_in > 0 and cluster.holder != self._holder:
+            return False
+        is_first = last is None or last.node == self.name
+        is_offered = cluster.holder is None and not self._may_be_behind(cluster)
+        return is_first or is_offered or now >= self._grace_ends
+
+    async def _claim(self, seen: Cluster) -> Takeover | None:
+        store, last = self._store, self._last_leader(seen)
+        if 0 < seen.position < store.position:
+            checksum = seen.checksum
+            for turn in self._own_turns(seen.position, checksum):
+                checksum = turn.checksum
+            self._check_checksum(checksum)
+        term = max(seen.term, last.term if last else 0) + 1
+        ours = self._agreement or seen.agreement
+        agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
+        sent = self._around.now()
+        cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
+        if cluster is None:
+            return None
+        self.cluster, self._renewed = cluster, sent
+        may_be_behind = self._may_be_behind(cluster)
+        if not await self._upload(cluster):
+            self._renewed = None
+            return None
+        if not store.position:
+            store.join(Membership(cluster.id, self._cluster_name, cluster.checksum))
+        leadership = self.leadership(cluster.server)
+        has_same_clock = last and last.server == leadership.server
+        is_timed = has_same_clock and cluster.position == store.position
+        is_orderly = seen.holder in (None, self._holder)
+        return Takeover(
+            leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
+        )
+
+    def leadership(self, server: Server) -> Leadership:
+        assert self.cluster
+        on = server.system, server.timeline, server.is_synchronous
+        return Leadership(self.cluster.id, self.cluster.term, self.name, self._url, *on)
+
+    async def _upload(self, cluster: Cluster) -> bool:
+        """Put in what PostgreSQL lacks: a first node's store, or a tail that it has lost."""
+        after, turns, size = cluster.position, [], 0
+        for turn in self._own_turns(cluster.position, cluster.checksum):
+            turns.append(turn)
+            size += len(turn.data)
+            if is_last := turn.position == self._store.position:
+                assert self._membership
+                turn.checksum = self._membership.checksum  # it covers what was archived since
+            if is_last or size >= UPLOAD_BYTES_MAX:
+                sent = self._around.now()
+                if not await self._journal.append(self._holder, after, turns, None):
+                    return False
+                after, turns, size, self._renewed = turn.position, [], 0, sent
+        return True
+
+    def _own_turns(self, after: int, checksum: bytes) -> Iterator[SharedTurn]:
+        for rows, is_archived in self._store.turns(after):
+            turn = SharedTurn.after(checksum, rows, is_archived)
+            checksum = turn.checksum
+            yield turn
+
+    # Leading. Each of these raises `NotLeader` once the lease is gone.
+
+    async def append(self, batch: Batch, prepared: Callable[[], float]) -> None:
+        """Returns once PostgreSQL surely has the turn. `prepared` says how long ago it was."""
+        after, own = self._store.position, self._membership
+        assert own
+        turn = SharedTurn.after(own.checksum, batch.rows)
+        while not await self._under_lease(
+            lambda: self._journal.append(self._holder, after, [turn], prepared())
+        ):
+            cluster = await self.renew()
+            if cluster.checksum == turn.checksum:
+                break
+            if cluster.checksum != own.checksum:
+                raise self._step_down("PostgreSQL has lost the end of the journal")
+        batch.membership = Membership(own.cluster, own.name, turn.checksum)
+
+    async def renew(self) -> Cluster:
+        async def renewed() -> bool:
+            if not (cluster := await self._journal.renew(self._holder)):
+                raise self._step_down("PostgreSQL says that its lease is over")
+            self.cluster = cluster
+            return True
+
+        while not await self._under_lease(renewed):
+            pass
+        assert self.cluster
+        return self.cluster
+
+    async def _under_lease(self, statement: Callable[[], Awaitable[bool]]) -> bool:
+        """False if it failed, or may have."""
+        self.check_lease()
+        sent = self._around.now()
+        try:
+            has_succeeded = await statement()
+        except Unreachable as error:
+            await self._mind_outage(error)
+            return False
+        self._mind_contact()
+        if has_succeeded and self._renewed:
+            self._renewed = max(self._renewed, sent)
+        return has_succeeded
+
+    def check_lease(self) -> None:
+        if self.seconds_left <= 0:
+            raise self._step_down(f"it could not renew its lease of {self._lease:g} s")
+
+    def _step_down(self, why: str) -> NotLeader:
+        self._renewed = None
+        return NotLeader(f"this node no longer leads: {why}")
+
+    async def resign(self, is_orderly: bool = True) -> None:
+        """Call once nothing can leave any more. Others have the first claim for a while."""
+        self._renewed, self._claims_from = None, self._around.now().monotonic + GRACE_SECONDS
+        try:
+            await self._journal.resign(self._holder, is_orderly)
+        except Unreachable as error:
+            await self._mind_outage(error)
+
+    # Outages
+
+    async def _mind_outage(self, error: Unreachable) -> None:
+        self._failures += 1
+        if self._failures == 2:  # one is only a connection that has broken
+            self._around.on_outage(str(error))
+        await self._around.sleep(RETRY_SECONDS if self._failures > 1 else 0)
+
+    def _mind_contact(self) -> None:
+        if self._failures:
+            self._grace_ends = self._around.now().monotonic + GRACE_SECONDS
+        if self._failures > 1:
+            self._around.on_outage(None)
+        self._failures = 0

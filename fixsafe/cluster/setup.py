@@ -1,0 +1,59 @@
+"""From a configuration to a node's place in its cluster."""
+
+import socket
+from hashlib import scrypt
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from fixsafe.cluster.journal import Agreement, Unreachable
+from fixsafe.config.secrets import read_secret
+from fixsafe.config.settings import ClusterSettings, Config
+from fixsafe.errors import ClusterError, ConfigError
+from fixsafe.routes.route import Plan
+
+if TYPE_CHECKING:
+    from fixsafe.cluster.postgres import Postgres
+
+
+def settings_of(config: Config) -> ClusterSettings:
+    if config.cluster is None:
+        raise ConfigError(f"{config.path} has no [cluster] table, so this gateway runs alone")
+    return config.cluster
+
+
+def make_journal(config: Config) -> "Postgres":
+    """It connects when it is first used."""
+    settings = settings_of(config)
+    if not find_spec("psycopg"):
+        raise ConfigError(
+            "cluster: the extra fixsafe[postgres] is not installed; in a clone of fixsafe, run "
+            "`pip install '.[postgres]'`"
+        )
+    from fixsafe.cluster.postgres import Postgres
+
+    secret = read_secret(settings.postgres, "cluster.postgres", config.path.parent)
+    return Postgres(secret, settings.name, settings.lease)
+
+
+def own_url(config: Config) -> str:
+    """Where other machines find this node's API."""
+    api = config.api
+    if url := settings_of(config).url:
+        return url.rstrip("/")
+    if api.host in ("0.0.0.0", "::"):
+        return f"{api.url.partition(':')[0]}://{socket.gethostname()}:{api.port}"
+    return api.url
+
+
+def agreement_of(config: Config, plans: list[Plan], token: str | None) -> Agreement:
+    sessions = ", ".join(sorted(f"{plan.config.name} ({plan.identity})" for plan in plans))
+    salt = f"fixsafe {settings_of(config).name}".encode()
+    digest = scrypt(token.encode(), salt=salt, n=1 << 12, r=8, p=1).hex() if token else ""
+    return Agreement(sessions, digest)
+
+
+def out_of_reach(error: Unreachable) -> ClusterError:
+    return ClusterError(
+        f"cluster.postgres: cannot use PostgreSQL ({error}). Check the connection string, and "
+        "that the server is up"
+    )

@@ -1,0 +1,36 @@
+"""What a leader says of its standbys: once when none could take over, and again when one can."""
+
+from fixsafe.cluster.journal import Cluster
+
+
+class StandbyWatch:
+    def __init__(self, own_name: str, lease: float, now: float) -> None:
+        self._own_name, self._lease = own_name, lease
+        self._wanted, self._due = 0, now + lease  # each must have this position by then
+        self._known: set[str] = set()  # the URLs of those that have been seen alive
+        self._troubles: dict[str, str] = {}  # by URL; "" stands for all
+
+    def check(self, cluster: Cluster, now: float) -> list[str]:
+        """Alerts. A standby lags if it lacks what was committed a whole lease ago."""
+        others = [peer for peer in cluster.peers if peer.name != self._own_name]
+        alive = {peer.url: peer for peer in others if peer.silent_for <= self._lease}
+        self._known |= alive.keys()
+        if now < self._due:
+            return []
+        troubles = dict.fromkeys(self._known - alive.keys(), "is missing")
+        troubles |= {url: "lags" for url, peer in alive.items() if peer.position < self._wanted}
+        if not self._known:
+            troubles[""] = "is missing"
+        self._wanted, self._due = cluster.position, now + self._lease
+        before, self._troubles = self._troubles, troubles
+        begun = (_trouble(url, what) for url, what in troubles.items() if before.get(url) != what)
+        ended = (f"{_standby(url)} keeps up" for url in before.keys() - troubles.keys())
+        return [*begun, *(ended if alive.keys() - troubles.keys() else ())]
+
+
+def _standby(url: str) -> str:
+    return f"the standby at {url}" if url else "a standby"
+
+
+def _trouble(url: str, what: str) -> str:
+    return f"{_standby(url)} {what}, so it could not take over now; see `fixsafe cluster status`"

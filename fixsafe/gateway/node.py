@@ -1,0 +1,317 @@
+"""A gateway's whole run: alone, or in a cluster, where it stands by between its terms as leader."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import (
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
+from typing import TYPE_CHECKING
+
+from fixsafe.cluster import setup
+from fixsafe.cluster.journal import Refused, Unreachable
+from fixsafe.cluster.member import Member, Takeover
+from fixsafe.cluster.standbys import StandbyWatch
+from fixsafe.config.settings import Config
+from fixsafe.errors import ClusterError, ConfigError, NotLeader, Unavailable, WrongState
+from fixsafe.gateway import offline
+from fixsafe.gateway.driver import Driver, log_out
+from fixsafe.gateway.routing import check_config
+from fixsafe.instant import Instant
+from fixsafe.monitoring.alerts import Alerts
+from fixsafe.monitoring.sinks import make_sinks
+from fixsafe.orders.views import ClusterInfo
+from fixsafe.routes.route import Plan
+from fixsafe.store.records import ClusterEntry
+from fixsafe.store.store import Store
+from fixsafe.store.tables import DATA_FILE
+
+if TYPE_CHECKING:
+    from fixsafe.cluster.postgres import Postgres
+
+COLLECTION_THRESHOLD = 20_000  # new objects; Python 3.11 has 700
+ANSWERS_SECONDS_MAX = 2.0  # for which a handover waits for the venue's open answers
+RENEWAL_SECONDS_MAX = 1.0
+FENCE_PAUSE_SECONDS = 2.0
+
+log = logging.getLogger("fixsafe")
+
+
+class Node:
+    """A gateway that runs alone: it leads from its start to its end."""
+
+    def __init__(self, config: Config, plans: list[Plan], store: Store) -> None:
+        self.config, self.store, self._plans = config, store, plans
+        self.alerts = Alerts(store.reader, make_sinks(config), config.alerts.timeout)
+        self._driver: Driver | None = None
+
+    @property
+    def driver(self) -> Driver:
+        """Raises `NotLeader` on a standby."""
+        assert self._driver
+        return self._driver
+
+    @property
+    def info(self) -> ClusterInfo:
+        return ClusterInfo("leader", 0, self.config.api.url, 0)
+
+    async def leading(self) -> Driver:
+        return self.driver
+
+    async def stopped(self) -> None:
+        """Waits until the node ends, and raises the cause if it failed."""
+        await self.driver.stopped()
+
+    async def show_life(self) -> None:
+        await self.driver.call(lambda _: None, lambda _: None)
+
+    async def hand_over(self) -> ClusterInfo:
+        raise WrongState("this gateway runs alone, so there is nobody to hand over to")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        driver = self._driver = Driver(self.store, self._plans, self.alerts)
+        if driver.failure:
+            raise driver.failure
+        try:
+            yield
+        finally:
+            await log_out(driver)
+
+
+class ClusterNode(Node):
+    """It is its `Member`'s surroundings."""
+
+    def __init__(
+        self,
+        config: Config,
+        plans: list[Plan],
+        store: Store,
+        journal: "Postgres",
+        token: str | None,
+    ) -> None:
+        """Without a `token` it serves no API, and ends with its first term."""
+        super().__init__(config, plans, store)
+        settings, self._url = setup.settings_of(config), setup.own_url(config)
+        self._lease, self._stays = settings.lease, token is not None
+        agreement = setup.agreement_of(config, plans, token)
+        self._member = Member(
+            store, journal, self, settings.name, self._url, self._lease, agreement
+        )
+        self._changed = asyncio.Event()  # a term has begun or ended
+        self._is_handing_over = False
+        self.is_connected = True  # to PostgreSQL
+
+    @property
+    def driver(self) -> Driver:
+        if self._driver and self._leads:
+            return self._driver
+        leader = self.info.leader
+        where = f"ask the leader, {leader}" if leader else "no node leads now, so try again shortly"
+        raise NotLeader(f"this node stands by; {where}", leader)
+
+    @property
+    def _leads(self) -> bool:
+        is_running = self._driver is not None and not self._driver.ended.is_set()
+        return is_running and not self._is_handing_over and self._member.seconds_left > 0
+
+    @property
+    def info(self) -> ClusterInfo:
+        if not (cluster := self._member.cluster):
+            return ClusterInfo("standby", 0, None, 0)
+        if self._leads:
+            return ClusterInfo("leader", cluster.term, self._url, 0)
+        is_led = self.is_connected and cluster.expires_in > 0 and cluster.url != self._url
+        behind = max(cluster.position - self.store.position, 0)
+        return ClusterInfo("standby", cluster.term, cluster.url if is_led else None, behind)
+
+    async def leading(self) -> Driver:
+        while not self._leads:
+            await self._next_change()
+        return self.driver
+
+    async def _next_change(self) -> None:
+        if self._task.done():
+            await self._task
+            raise Unavailable("the gateway has stopped")
+        self._changed.clear()
+        await self._changed.wait()
+
+    async def stopped(self) -> None:
+        await asyncio.shield(self._task)
+
+    async def show_life(self) -> None:
+        """A turn may wait for PostgreSQL, and the lease already bounds that."""
+        await asyncio.sleep(0)
+
+    async def hand_over(self) -> ClusterInfo:
+        driver = self.driver
+        cluster = await self._member.renew()
+        others = (peer for peer in cluster.peers if peer.name != self._member.name)
+        if not any(peer.silent_for < self._lease for peer in others):
+            raise WrongState("no standby is running; `fixsafe cluster status` lists the nodes")
+        await asyncio.shield(self._end_term(driver))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._lease):
+                while self.info.leader is None:
+                    await asyncio.sleep(0.02)
+        return self.info
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            await self._member.look()
+        except Unreachable as error:
+            if isinstance(error, Refused) or not self.store.membership:
+                raise setup.out_of_reach(error) from None
+        self._task = asyncio.create_task(self._take_turns())
+        self._task.add_done_callback(lambda _: self._changed.set())
+        try:
+            yield
+        finally:
+            self._stays = False
+            if self._driver:
+                await self._end_term(self._driver)
+                await asyncio.wait([self._task], timeout=self._lease / 3)
+            self._task.cancel()
+            await asyncio.gather(self._task, return_exceptions=True)
+
+    # A term
+
+    async def _take_turns(self) -> None:
+        while True:
+            log.info("standing by in cluster %s", setup.settings_of(self.config).name)
+            driver = await self._lead(await self._member.follow())
+            has_lost_lease = isinstance(driver.failure, NotLeader)
+            if has_lost_lease:
+                self.alerts.announce(f"{driver.failure}; its connections are closed")
+            else:
+                await self._member.resign()
+            if not self._stays or (driver.failure and not has_lost_lease):
+                return await driver.stopped()
+            self.store.reload()
+
+    async def _lead(self, takeover: Takeover) -> Driver:
+        """Returns once the driver has stopped."""
+        shared = self._member, takeover
+        driver = self._driver = Driver(self.store, self._plans, self.alerts, cluster=shared)
+        self._is_handing_over = False
+        self._changed.set()
+        renewing = asyncio.create_task(self._keep_lease(driver, takeover))
+        try:
+            while not driver.ended.is_set():
+                with suppress(TimeoutError, Unavailable):
+                    driver.check_running()
+                    await asyncio.wait_for(driver.ended.wait(), self._member.seconds_left)
+        finally:
+            renewing.cancel()
+            driver.stop()
+            self._driver = None
+        return driver
+
+    async def _keep_lease(self, driver: Driver, takeover: Takeover) -> None:
+        member, leadership = self._member, takeover.leadership
+        standbys = StandbyWatch(member.name, self._lease, time.monotonic())
+        try:
+            while True:
+                await asyncio.sleep(min(self._lease / 4, RENEWAL_SECONDS_MAX))
+                cluster, utc = await member.renew(), time.time()
+                for text in standbys.check(cluster, time.monotonic()):
+                    driver.note(ClusterEntry(utc, 0, text, alert=True))
+                if (current := member.leadership(cluster.server)) != leadership:
+                    text = "PostgreSQL's server or its replication has changed"
+                    driver.note(ClusterEntry(utc, 0, text, True, leadership := current))
+        except Exception as error:
+            driver.stop(error)
+
+    async def _end_term(self, driver: Driver) -> None:
+        """Take no more calls, let the venue answer what is open, and log out."""
+        self._is_handing_over = True
+        with suppress(Unavailable):
+            await driver.until(lambda: not driver.awaits_answers, ANSWERS_SECONDS_MAX)
+        await log_out(driver)
+
+    # What the member needs
+
+    def now(self) -> Instant:
+        return Instant(time.monotonic(), time.time())
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def on_outage(self, cause: str | None) -> None:
+        self.is_connected = cause is None
+        if cause is None:
+            self.alerts.announce(f"the node at {self._url} reaches PostgreSQL again")
+        else:
+            self.alerts.announce(
+                f"the node at {self._url} cannot reach PostgreSQL, and without it sends nothing, "
+                "not even a cancel",
+                cause,
+            )
+
+    def before_founding(self) -> None:
+        offline.prepare_to_found(self.store)
+
+
+@asynccontextmanager
+async def open_node(config: Config, token: str | None = None) -> AsyncIterator[Node]:
+    """`token` is that of the API which it serves."""
+    plans = check_config(config)
+    async with AsyncExitStack() as held:
+        journal = None
+        if config.cluster:
+            journal = await held.enter_async_context(aclosing(setup.make_journal(config)))
+            await _check_server(journal, config)
+        store = held.enter_context(closing(Store(config.data_dir, is_clustered=bool(journal))))
+        held.enter_context(_rare_collections())
+        if journal is None:
+            node = Node(config, plans, store)
+        elif offline.has_left(store, config):
+            node = Node(config, plans, store)
+            held.callback(asyncio.create_task(_fence(journal, store)).cancel)
+        else:
+            node = ClusterNode(config, plans, store, journal, token)
+        await held.enter_async_context(node.alerts.delivering())
+        await held.enter_async_context(node.running())
+        yield node
+
+
+async def _check_server(journal: "Postgres", config: Config) -> None:
+    """Before a store is made. A node that has one may have to start while the server is down."""
+    if not (config.data_dir / DATA_FILE).exists():
+        try:
+            await journal.connect()
+        except Unreachable as error:
+            raise setup.out_of_reach(error) from None
+
+
+async def _fence(journal: "Postgres", store: Store) -> None:
+    """A node that has left its cluster keeps the others from leading, as soon as it can."""
+    assert store.membership
+    while True:
+        with suppress(Unreachable, ClusterError, ConfigError):
+            await journal.fence(store.membership.cluster)
+            log.info("this node has left cluster %s, which is fenced", store.membership.name)
+            return
+        await asyncio.sleep(FENCE_PAUSE_SECONDS)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A turn's objects are in no cycles, and are gone before a collection this rare visits them."""
+    before = gc.get_threshold()[0]
+    is_raised = 0 < before < COLLECTION_THRESHOLD
+    gc.set_threshold(COLLECTION_THRESHOLD if is_raised else before)
+    try:
+        yield
+    finally:
+        if is_raised and gc.get_threshold()[0] == COLLECTION_THRESHOLD:
+            gc.set_threshold(before)
