@@ -116,8 +116,9 @@ class Audit:
         self.doubts.forget()
 
     def committed(self, turn):
-        self._is_halted = self._host.engine.manager.state.halt is not None
-        self.awaits_sign &= self._host.route.state != "stopped"
+        if self._host.engine:  # PostgreSQL may get a turn after its node has died
+            self._is_halted = self._host.engine.manager.state.halt is not None
+            self.awaits_sign &= self._host.route.state != "stopped"
         for change in turn.changes:
             order = change.order
             self.stored.add(order.key)
@@ -207,7 +208,8 @@ class Audit:
         self._check_request(call.values["request_id"], is_cancel, call.values)
 
     def _check_request(self, cl_ord_id, is_cancel, body):
-        require(self._host.store.reader.named(cl_ord_id), "bytes after commit", cl_ord_id)
+        is_stored = cl_ord_id in self._requests and self._host.store.reader.named(cl_ord_id)
+        require(is_stored, "bytes after commit", cl_ord_id)
         if is_cancel:
             return
         (key, intent), recovery = self._requests[cl_ord_id], self._host.recovery

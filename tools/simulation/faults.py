@@ -4,6 +4,7 @@ from decimal import Decimal
 from math import inf
 
 from fixsafe.session.seqnums import Renumbering
+from tools.simulation import cluster
 from tools.simulation.scenario import PORTS
 
 _STALL_MAX = 55  # with the clock's skew, a longer one would put SendingTime (52) out of range
@@ -26,6 +27,8 @@ class Faults:
 
     def strike(self, fault):
         """False if there was nothing to strike."""
+        if fault in cluster.FAULTS:
+            return self._host.strike(fault)
         strikes = (self._at_network, self._at_venue, self._at_machine, self._at_people)
         return next(done for strike in strikes if (done := strike(fault)) is not None)
 
@@ -34,6 +37,8 @@ class Faults:
         market, host = self._market, self._host
         waiting = [f"crash {host.dies}"] if host.dies else []
         host.dies = None
+        if self._scenario.is_clustered:
+            waiting += host.disarm()
         if self._world.callers.loses_next_answer:
             self._world.callers.loses_next_answer = False
             waiting.append("lost answer to caller")

@@ -6,12 +6,13 @@ from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import partial
 from math import inf
+from typing import NamedTuple
 from unittest import mock
 
 from fixsafe.config.loading import load_config
 from fixsafe.gateway import offline
 from fixsafe.gateway.clock import Clock
-from fixsafe.gateway.engine import Engine
+from fixsafe.gateway.engine import Engine, Turn
 from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.store.mark import Mark
@@ -40,6 +41,13 @@ class Answer:
         return False
 
 
+class Prepared(NamedTuple):
+    inputs: list
+    calls: list
+    turn: Turn
+    has_room: bool
+
+
 class Host:
     def __init__(self, timeline, chance, scenario, folder, market, audit):
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
@@ -51,7 +59,7 @@ class Host:
         self.store = self.engine = self.route = None
         self.twin = RestartedTwin(self, chance, folder / "twin")
         self._boot, self.booted_at, self._offset = 1, -1000.0, 0.0
-        self._inputs, self._calls = [], []
+        self._inputs, self._calls, self._calls_in_turn = [], [], []
         self._configured = None
         if market.rest and "the lookup has the session's key" not in scenario.quirks:
             self.use_credentials(market.rest)
@@ -62,9 +70,9 @@ class Host:
         uptime = self._timeline.time - self.booted_at
         return Instant(uptime + self._offset, self._timeline.utc + self.skew)
 
-    def clock(self, last_turn):
+    def clock(self, last_turn, idle_for=None):
         uptime = self._timeline.time - self.booted_at
-        return Clock(last_turn, self._timeline.utc + self.skew, uptime, self._boot)
+        return Clock(last_turn, self._timeline.utc + self.skew, uptime, self._boot, idle_for)
 
     @property
     def deadline(self):
@@ -90,27 +98,38 @@ class Host:
     # The turn
 
     def turn(self):
+        prepared = self._prepare()
+        if prepared.turn.batch and self.dies == "before commit":
+            self._die(prepared.calls)
+        else:
+            self._finish(prepared)
+
+    def _prepare(self):
         engine, now, has_room = self.engine, self.now, self.transport.has_room
         inputs, calls, self._inputs, self._calls = self._inputs, self._calls, [], []
         self.twin.consider_starting(inputs, calls)
         engine.happenings += [partial(getattr(self.route, name), *given) for name, given in inputs]
         engine.calls += [(partial(act, engine), bool, Answer(done)) for act, done in calls]
-        turn = engine.prepare(now)
-        if turn.batch and self.dies == "before commit":
-            return self._die(calls)
-        while turn.batch and not self.store.append(turn.batch):
+        return Prepared(inputs, calls, engine.prepare(now), has_room)
+
+    def _finish(self, prepared):
+        while prepared.turn.batch and not self.store.append(prepared.turn.batch):
             self.store.grow()
-        self.audit.committed(turn)
+        self.audit.committed(prepared.turn)
+        self._release(prepared)
+
+    def _release(self, prepared):
+        turn = prepared.turn
         if turn.changes and self.dies == "after commit":
             if self._chance.random() < 0.7:
                 self._release_in_part(turn)
-            return self._die(calls)
-        engine.release(turn)
+            self._die(prepared.calls)
+            return
+        self.engine.release(turn)
         self.audit.released(turn)
-        self.twin.follow(inputs, calls, turn, has_room)
-        self._due = engine.deadline
+        self.twin.follow(*prepared)
+        self._due = self.engine.deadline
         self._waits_for_room = self._timeline.time < self.transport.full_until
-        return None
 
     def _release_in_part(self, turn):
         (output,) = turn.outputs.values()
@@ -127,15 +146,19 @@ class Host:
     def crash(self, reboots=False, meanwhile=lambda: None):
         """All memory is lost. `meanwhile` happens while the gateway is down."""
         self.close()
-        self.transport.hang_up()
-        calls, self._inputs, self._calls = self._calls, [], []
-        for _, callback in calls:
-            callback(None)
+        self._drop_calls()
         pause = self._chance.expovariate(2 / self._scenario.pace) * (4 if reboots else 1)
         meanwhile()
         if reboots:
             self._boot, self.booted_at = self._boot + 1, self._timeline.time + pause - 0.5
         self._timeline.after(pause, self.start)
+
+    def _drop_calls(self):
+        self.transport.hang_up()
+        calls = self._calls + self._calls_in_turn
+        self._inputs, self._calls, self._calls_in_turn = [], [], []
+        for _, callback in calls:
+            callback(None)
 
     def close(self):
         self.twin.stop()
@@ -147,9 +170,12 @@ class Host:
         if self.session != self._configured:
             self._configure()
         self.store = Store(self.data_dir)
-        clock = self.clock(self.store.reader.last_turn())
+        self._start_engine()
+
+    def _start_engine(self, takeover=None):
+        clock = self.clock(self.store.reader.last_turn(), takeover and takeover.idle_for)
         self._offset = clock.offset
-        self.engine = Engine(self.store, self.plans, clock, self.now)
+        self.engine = Engine(self.store, self.plans, clock, self.now, takeover=takeover)
         self.engine.transports = dict.fromkeys(self.engine.routes, self.transport)
         (self.route,) = self.engine.routes.values()
         self._due, self._waits_for_room = -inf, False

@@ -103,6 +103,7 @@ class Scenario:
     person_gap: float = 0.0  # likewise, between a person's looks at the doubts
     start_utc: float = MIDNIGHT - 40_000
     closed_for: int = 0  # seconds on each side of midnight
+    is_clustered: bool = False
 
     @property
     def facts(self):

@@ -7,6 +7,7 @@ from unittest import mock
 
 from fixsafe.sim import State
 from fixsafe.sim.rest import LateRequest, MockRequest
+from fixsafe.transport.sockets import seconds_until
 from fixsafe.venues.rest.calls import Reply
 from fixsafe.venues.rest.profile import WriteMethod
 from tools.simulation.network import LATENCY, Connection
@@ -27,6 +28,9 @@ class SimulatedTransport:
         return self.connection is not None and self._timeline.time >= self.full_until
 
     def carry_out(self, output):
+        if output.stale_at and self.connection and _is_past(output.stale_at, self._host):
+            self.hang_up(rest_too=False)  # as after a slow commit
+            self._host.submit("disconnected", "an order passed its max_age")
         self.write(output.data)
         if output.hang_up:
             self.hang_up(rest_too=self._market.fix is None)
@@ -106,6 +110,8 @@ class Http:
         market, method = self._market, self._call.method
         if self._timeline.time < self.unreachable_until:
             return Reply(failure="cannot connect", unsent="unreachable")
+        if leave_by and _is_past(leave_by, self._host):
+            return Reply(failure="its time ran out", unsent="stale")
         headers = {name.lower(): value for name, value in request.headers.items()}
         target = "/" + request.url.split("/", 3)[3]
         message = MockRequest(request.method, target, headers, request.body or "")
@@ -144,6 +150,10 @@ class Http:
         if errand is self._errand:
             self._errand, reply.failure = None, failure or reply.failure
             self._host.submit("replied", self._call, _fill_in(reply, answer) if answer else reply)
+
+
+def _is_past(moment, host):
+    return seconds_until(moment, host.now) <= 0
 
 
 def _fill_in(reply, answer):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from fixsafe.store import store
+from tools.simulation import cluster
 from tools.simulation.audit import Audit
 from tools.simulation.callers import Callers
 from tools.simulation.comparison import check_all_settled, compare
@@ -38,15 +39,20 @@ class Outcome(NamedTuple):
 
 
 class World:
-    def __init__(self, seed, profile, folder):
+    def __init__(self, seed, profile, folder, is_clustered=False):
         def chance(name):
             return random.Random(f"{seed} {name}")
 
         self.scenario = scenario = draw(seed, profile)
+        if is_clustered:
+            own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
+            kept = [one for one in scenario.faults if one not in cluster.NOT_IN_A_CLUSTER]
+            scenario.faults, scenario.is_clustered = kept + own, True
         self.timeline = timeline = Timeline(scenario.start_utc)
         self.market = market = Market(timeline, chance("market"), scenario)
         self.audit = audit = Audit(timeline, scenario, market)
-        self.host = host = Host(timeline, chance("host"), scenario, folder, market, audit)
+        machines = cluster.TwoNodes if is_clustered else Host
+        self.host = host = machines(timeline, chance("host"), scenario, folder, market, audit)
         symbol = scenario.rules.symbol if scenario.rules else market.rest.symbol
         symbols = ("AAA", "BBB") if scenario.is_generic else (symbol,)
         self.callers = Callers(timeline, chance("callers"), scenario, host, audit, symbols)
@@ -98,9 +104,13 @@ class World:
                 self.person.resolve_doubts()
             self._run_for(step)
             step = min(2 * step, 100)
+            while self.scenario.is_clustered and self.host.engine and self.host.is_appending:
+                self._run_for(0.001)  # its memory is ahead of its store
             try:
                 require(self.host.engine and self.host.route.is_ready, "settles", "no session")
                 orders = compare(self.scenario, self.audit, self.host, self.market)
+                if self.scenario.is_clustered:
+                    self.host.check_journals()
                 if with_person:
                     check_all_settled(self.audit, orders)
             except Violation:
@@ -118,7 +128,7 @@ class World:
                 market.do(market.fix.tick)
             if host.deadline <= timeline.time:
                 host.turn()
-            self._turns += 1
+            self._turns += 0.1 if self.scenario.is_clustered else 1  # nodes poll and renew
             require(self._turns < TURNS_MAX, "no spinning", timeline.time)
 
 
@@ -145,7 +155,7 @@ def _cpu_limit():
         signal.signal(signal.SIGVTALRM, before)
 
 
-def simulate(seed, profile=None, inspect=None):
+def simulate(seed, profile=None, inspect=None, is_clustered=False):
     """Raises `Violation`. `inspect` sees the world at the end."""
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None)
@@ -156,7 +166,7 @@ def simulate(seed, profile=None, inspect=None):
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
         stack.enter_context(_cpu_limit())
-        world = World(seed, profile, Path(stack.enter_context(folder)))
+        world = World(seed, profile, Path(stack.enter_context(folder)), is_clustered)
         stack.callback(world.host.close)
         if inspect:
             stack.callback(inspect, world)

@@ -1,0 +1,269 @@
+"""Two nodes on one journal. The real `Member` follows, claims and appends; the turn is the same."""
+
+import shutil
+from contextlib import suppress
+from math import inf
+
+from msgspec import msgpack
+
+from fixsafe.cluster.journal import Agreement
+from fixsafe.cluster.member import Member
+from fixsafe.errors import NotLeader
+from fixsafe.instant import Instant
+from fixsafe.store.store import Store
+from tools.simulation.database import Database, Link, Pause
+from tools.simulation.host import Host
+from tools.simulation.violation import require
+
+FAULTS = (
+    "machine lost",
+    "node paused",
+    "leader frozen in a turn",
+    "cut off from PostgreSQL",
+    "PostgreSQL down",
+    "append of unknown outcome",
+    "handover",
+)
+# These are one machine's.
+NOT_IN_A_CLUSTER = ("old copy", "changed host", "lookup of another account", "reboot", "clock step")
+_FREEZES = ("before the append", "after the append", "after the last check of its lease")
+
+
+class Node(Host):
+    def __init__(self, timeline, chance, scenario, folder, market, audit, cluster):
+        folder.mkdir()
+        self._cluster, self._database = cluster, cluster.database
+        self.link = Link(timeline, chance, cluster.database)
+        self.paused_until, self.freezes = 0.0, None
+        self._life = self._term = self.member = None  # tokens: a task ends with its own
+        self.is_appending = False
+        super().__init__(timeline, chance, scenario, folder, market, audit)
+        self.twin.consider_starting = lambda *_: None
+        self.skew = chance.uniform(-0.5, 0.5) * scenario.skew_max
+        self._boot, self.booted_at = chance.getrandbits(31), -chance.uniform(100, 10_000)
+
+    # Tasks
+
+    def _spawn(self, coroutine, lasts):
+        def resume():
+            if not lasts():
+                coroutine.close()
+            elif self._timeline.time < self.paused_until:
+                self._timeline.at(self.paused_until, resume)
+            else:
+                with suppress(StopIteration):
+                    self._timeline.after(coroutine.send(None), resume)
+
+        self._timeline.after(0, resume)
+
+    def _in_this_term(self, coroutine):
+        async def until_deposed():
+            try:
+                await coroutine
+            except NotLeader:
+                self._stand_by()
+
+        term = self._term
+        self._spawn(until_deposed(), lambda: self._term is term or coroutine.close())
+
+    # Standing by, and leading
+
+    def start(self):
+        if self.session != self._configured:
+            self._configure()
+        self.store, self._life = Store(self.data_dir, is_clustered=True), object()
+        names = "desk", self._folder.name, self._database.lease, Agreement("venue", "")
+        self.member = Member(self.store, self.link, _Around(self), *names)
+        self._follow()
+
+    def _follow(self, resigns=False):
+        async def follow():
+            if resigns:
+                await self.member.resign()
+            takeover = await self.member.follow()
+            require(not takeover.may_be_behind, "no needless stop", "PostgreSQL lost nothing")
+            self._term, self.is_appending, self._cluster.leader = object(), False, self
+            self._start_engine(takeover)
+            self._in_this_term(self._keep_lease())
+
+        life = self._life
+        self._spawn(follow(), lambda: self._life is life)
+
+    async def _keep_lease(self):
+        while True:
+            await Pause(self._database.lease / 4)
+            await self.member.renew()
+
+    def _stand_by(self, resigns=False):
+        self._term = self.engine = self.route = self.dies = None
+        self._drop_calls()
+        self.store.reload()
+        self._follow(resigns)
+
+    def hand_over(self):
+        self.submit("leave")
+        self._in_this_term(self._resign_once_logged_out())
+
+    async def _resign_once_logged_out(self):
+        give_up_at = self._timeline.time + 3
+        while self.route.is_linked and self._timeline.time < give_up_at:
+            await Pause(0.05)
+        self._stand_by(resigns=True)
+
+    def close(self):
+        self._life = self._term = None
+        self.paused_until = 0.0
+        super().close()
+
+    # The turn
+
+    @property
+    def deadline(self):
+        if self.engine is None:
+            return inf
+        lease_ends = self._timeline.time + self.member.seconds_left + 1e-6
+        due = lease_ends if self.is_appending else min(super().deadline, lease_ends)
+        return max(due, self.paused_until)
+
+    def turn(self):
+        if self.member.seconds_left <= 0:
+            self._stand_by()
+            return
+        prepared = self._prepare()
+        if not prepared.turn.batch:
+            self._finish(prepared)
+        elif self.dies == "before commit":
+            self._die(prepared.calls)
+        else:
+            self.is_appending, self._calls_in_turn = True, prepared.calls
+            self._in_this_term(self._append(prepared))
+
+    async def _append(self, prepared):
+        turn, began = prepared.turn, self._timeline.time
+        self._database.on_commit[msgpack.encode(turn.batch.rows)] = lambda: self.audit.committed(
+            turn
+        )
+        await self._freeze("before the append")
+        await self.member.append(turn.batch, lambda: self._timeline.time - began)
+        await self._freeze("after the append")
+        while not self.store.append(turn.batch):
+            self.store.grow()
+        self.member.check_lease()
+        if self.freezes == _FREEZES[2] and self.transport.connection:
+            await self._speak_late(turn)
+        is_leader = self._database.is_held_by(self.member._holder)
+        require(is_leader, "only the leader speaks", self._folder.name)
+        self.is_appending, self._calls_in_turn = False, []
+        self._release(prepared)
+
+    async def _freeze(self, moment):
+        if self.freezes == moment:
+            self.freezes = None
+            self.pause()
+            await Pause(0)
+
+    async def _speak_late(self, turn):
+        """No check can rule this out: it wakes with committed bytes in hand, and writes them."""
+        self.freezes, connection = None, self.transport.connection
+        self.pause(at_least=self._database.lease)
+        if data := b"".join(data for output in turn.outputs.values() for data in output.data):
+            self._timeline.at(self.paused_until, connection.up.write, data)
+        await Pause(0)
+        raise NotLeader("it was frozen")
+
+    def pause(self, at_least=0.0):
+        seconds = at_least + self._chance.uniform(0, 2.5) * self._database.lease
+        self.paused_until = max(self.paused_until, self._timeline.time + seconds)
+
+
+class _Around:
+    def __init__(self, node):
+        self._node = node
+
+    def now(self):
+        timeline = self._node._timeline
+        return Instant(timeline.time - self._node.booted_at, timeline.utc + self._node.skew)
+
+    async def sleep(self, seconds):
+        await Pause(seconds * self._node._database.lease)  # short leases have short pauses
+
+    def on_outage(self, cause):
+        pass
+
+    def before_founding(self):
+        pass
+
+
+class TwoNodes:
+    """To callers, faults and checkers it is one host: the node that led last."""
+
+    def __init__(self, timeline, chance, scenario, folder, market, audit):
+        self.database = Database(timeline, scenario.pace * chance.choice((0.3, 1.0)))
+        self._timeline, self._chance = timeline, chance
+        parts = timeline, chance, scenario
+        self.nodes = [Node(*parts, folder / name, market, audit, self) for name in "ab"]
+        self.leader = self.nodes[0]
+
+    def __getattr__(self, name):
+        return getattr(self.leader, name)
+
+    @property
+    def dies(self):
+        return self.leader.dies
+
+    @dies.setter
+    def dies(self, moment):
+        self.leader.dies = moment
+
+    @property
+    def deadline(self):
+        return min(node.deadline for node in self.nodes)
+
+    def turn(self):
+        min(self.nodes, key=lambda node: node.deadline).turn()
+
+    def close(self):
+        for node in self.nodes:
+            node.close()
+
+    def disarm(self):
+        """Returns the faults that were still waiting for their moment."""
+        waiting = []
+        for node in self.nodes:
+            waiting += ["leader frozen in a turn"] * bool(node.freezes)
+            waiting += ["append of unknown outcome"] * bool(node.link.mishap)
+            node.freezes = node.link.mishap = node.dies = None
+        return waiting
+
+    def strike(self, fault):
+        chance, time, leader = self._chance, self._timeline.time, self.leader
+        node = leader if chance.random() < 0.7 else chance.choice(self.nodes)
+        until = time + chance.uniform(0, 2.5) * self.database.lease
+        is_awake = node.store is not None and time >= node.paused_until
+        match fault:
+            case "machine lost" if node.store:
+                node.crash(meanwhile=lambda: shutil.rmtree(node.data_dir))
+            case "node paused" if is_awake:
+                node.pause()
+            case "leader frozen in a turn" if leader.engine and not leader.freezes:
+                leader.freezes = chance.choice(_FREEZES)
+            case "cut off from PostgreSQL":
+                node.link.cut_until = max(node.link.cut_until, until)
+            case "PostgreSQL down":
+                self.database.down_until = max(self.database.down_until, until)
+            case "append of unknown outcome" if not node.link.mishap:
+                node.link.mishap = chance.choice(("lost", "unanswered", "late"))
+            case "handover" if node.engine and is_awake:
+                node.hand_over()
+            case _:
+                return False
+        return True
+
+    def check_journals(self):
+        """Each store is a prefix of the one journal, and the standby keeps up."""
+        shared = [row for turn in self.database.turns for row in turn.rows]
+        for node in self.nodes:
+            require(node.store, "settles", "a node is down")
+            own = [row for rows, _ in node.store.turns(0) for row in rows]
+            require(own == shared[: len(own)], "a store is a prefix", node._folder.name)
+            require(len(shared) - len(own) < 100, "the standby keeps up", len(shared) - len(own))

@@ -1,0 +1,121 @@
+"""PostgreSQL as a cluster's nodes see it: statements that are slow, lost, or of unknown outcome."""
+
+from bisect import bisect_left
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from fixsafe.cluster.journal import Cluster, Server, Unreachable
+from fixsafe.store.records import FORMAT
+from tools.simulation.network import LATENCY
+
+TURNS_AT_ONCE = 40
+
+
+class Pause:
+    """Awaiting it lets this many seconds of the timeline pass."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def __await__(self):
+        yield self.seconds
+
+
+class Database:
+    """Each method is one statement of `fixsafe/cluster/postgres.py`. No commit is ever lost."""
+
+    def __init__(self, timeline, lease):
+        self._timeline, self.lease = timeline, lease
+        self.down_until, self.turns, self.on_commit = 0.0, [], {}  # callbacks, by a turn's data
+        self._row, self._peers, self._expires_at, self._prepared_at = None, {}, 0.0, None
+
+    def is_held_by(self, holder):
+        return self._row.holder == holder and self._timeline.time < self._expires_at
+
+    def read(self, me=None):
+        time = self._timeline.time
+        if self._row is None:
+            return None
+        peers = tuple(replace(one, silent_for=time - at) for one, at in self._peers.values())
+        if me:
+            self._peers[me.url] = me, time
+        idle_for = None if self._prepared_at is None else time - self._prepared_at
+        return replace(
+            self._row, expires_in=self._expires_at - time, idle_for=idle_for, peers=peers
+        )
+
+    def create(self, cluster_id, agreement, floor):
+        lease, journal = (0, None, None, 0.0), (0, b"", floor, None, 0, False)
+        server = Server("system", "timeline", is_synchronous=False, uptime=1e6)
+        self._row = self._row or Cluster(
+            cluster_id, FORMAT, agreement, *lease, *journal, server, ()
+        )
+
+    def turns_from(self, position):
+        first = bisect_left(self.turns, position, key=attrgetter("position"))
+        return self.turns[first : first + TURNS_AT_ONCE]
+
+    def claim(self, seen, holder, me, term, agreement):
+        row = self._row
+        is_free = self._timeline.time >= self._expires_at or row.holder == holder
+        if not is_free or (row.term, row.checksum) != (seen.term, seen.checksum):
+            return None
+        floor = max(row.floor, me.position)
+        self._row = replace(row, term=term, holder=holder, url=me.url, floor=floor)
+        self._expires_at = self._timeline.time + self.lease
+        return self.read()
+
+    def renew(self, holder):
+        if not self.is_held_by(holder):
+            return None
+        self._expires_at = self._timeline.time + self.lease
+        return self.read()
+
+    def append(self, holder, after, turns, age):
+        if self._row.position != after or not self.renew(holder):
+            return False
+        self.turns += turns
+        self._row = replace(self._row, position=turns[-1].position, checksum=turns[-1].checksum)
+        self._prepared_at = None if age is None else self._timeline.time - age
+        self.on_commit.pop(turns[-1].data, bool)()
+        return True
+
+    def resign(self, holder, is_orderly):
+        if self._row.holder == holder:
+            self._row, self._expires_at = replace(self._row, holder=None), 0.0
+
+
+class Link:
+    """One node's `SharedJournal`."""
+
+    def __init__(self, timeline, chance, database):
+        self._timeline, self._chance, self._database = timeline, chance, database
+        self.cut_until = 0.0
+        self.mishap = None  # for the next append or claim: "lost", "unanswered" or "late"
+
+    def __getattr__(self, name):
+        async def statement(*arguments):
+            return await self._run(name, arguments)
+
+        return statement
+
+    @property
+    def _is_up(self):
+        return self._timeline.time >= max(self.cut_until, self._database.down_until)
+
+    async def _run(self, name, arguments):
+        chance, timeout = self._chance, self._database.lease / 3
+        execute, mishap = getattr(self._database, name), None
+        if name in ("append", "claim"):
+            mishap, self.mishap = self.mishap, None
+        await Pause(chance.expovariate(4 / LATENCY))
+        if mishap == "late":  # the server gets it after the node has given up on it
+            self._timeline.after(chance.uniform(0, 2 * timeout), execute, *arguments)
+        elif self._is_up and mishap != "lost":
+            result = execute(*arguments)
+            await Pause(chance.expovariate(4 / LATENCY))
+            if self._is_up and not mishap:
+                return result
+        await Pause(chance.choice((0, timeout)))
+        raise Unreachable("no answer")
