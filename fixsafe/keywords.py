@@ -53,3 +53,30 @@ class ResolveFields(TypedDict, total=False):
     avg_price: Number | None
     order_id: str | None
     replaced: bool | None
+
+
+class AdjustmentFields(TypedDict, total=False):
+    symbol: Required[str]
+    note: Required[str]
+    qty: Number | None
+    set: Number | None
+    price: Number | None
+    session: str | None
+    account: str | None
+    instrument: Instrument | InstrumentFields | None
+    suffix: str | None
+
+
+class AdoptFields(TypedDict, total=False):
+    cl_ord_id: str | None
+    order_id: str | None
+    session: str | None
+    symbol: str | None  # these only where no foreign report has them
+    side: Side | None
+    qty: Number | None
+    type: OrderType | None
+    price: Number | None
+    stop_price: Number | None
+    tif: TimeInForce | None
+    account: str | None
+    instrument: Instrument | InstrumentFields | None

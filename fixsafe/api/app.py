@@ -18,7 +18,7 @@ from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
 from fixsafe.orders import views
-from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status
+from fixsafe.orders.model import AdjustmentParams, Amendment, OrderParams, Resolution, Status
 from fixsafe.orders.views import HaltState, Order, SessionInfo
 
 _ORDER = "/v1/orders/{key}"
@@ -38,6 +38,12 @@ _ECHO_LENGTH_MAX = 256
 _Tags = dict[str, str] | list[tuple[int, str]]
 _NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(OrderParams,))
 _KeyedOrder: Any = defstruct("KeyedOrder", [("key", str)], bases=(_NewOrder,), kw_only=True)
+_KeyedAdjustment: Any = defstruct(
+    "KeyedAdjustment", [("key", str)], bases=(AdjustmentParams,), kw_only=True
+)
+_Adoption = json_options(
+    "Adoption", cl_ord_id=str, order_id=str, session=str, symbol=str, side=str, qty=str, price=str
+)
 _Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
 _Health = json_object("Health", status=str)
 _Message: Any = json_object(
@@ -166,6 +172,28 @@ async def cancel(call: HttpCall) -> object:
 async def resolve(call: HttpCall) -> object:
     """Settle a doubt by hand"""
     return await call.gateway.resolve(call.key, **await call.fields())
+
+
+@Operation(f"POST {_ORDER}/adopt", Order, (201, 200), body=_Adoption)
+async def adopt(call: HttpCall) -> object:
+    """Take a foreign working order under this key"""
+    order = await call.gateway.adopt(call.key, **await call.fields())
+    return answer(structs.replace(order, created=False), 201 if order.created else 200)
+
+
+@Operation("PUT /v1/adjustments/{key}", views.Adjustment, (201, 200), body=AdjustmentParams)
+async def adjust(call: HttpCall) -> object:
+    """Add to a position, or set it, once"""
+    done = await call.gateway.adjust(call.key, **await call.fields())
+    return answer(structs.replace(done, created=False), 201 if done.created else 200)
+
+
+@Operation("POST /v1/adjustments", list[views.Adjustment], body=list[_KeyedAdjustment])
+async def adjust_many(call: HttpCall) -> object:
+    """Make up to 10,000 adjustments: all of them, or none"""
+    if not isinstance(items := await call.json(), list):
+        raise InvalidRequest("the body must be a list; PUT one to /v1/adjustments/{key}")
+    return await call.gateway.adjust_many(items)
 
 
 @Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]))

@@ -20,8 +20,15 @@ from fixsafe.client.link import (
     is_crowded,
 )
 from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
-from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
+from fixsafe.keywords import (
+    AdjustmentFields,
+    AdoptFields,
+    OrderFields,
+    ReplaceFields,
+    ResolveFields,
+)
 from fixsafe.orders.views import (
+    Adjustment,
     ChainLink,
     ClusterInfo,
     Event,
@@ -107,6 +114,23 @@ class ClientCalls:
     async def resolve(self, key: str, /, **fields: Unpack[ResolveFields]) -> Order:
         """Record a person's verdict on an order in doubt."""
         return await self._link.ask(Order, "POST", f"{_order(key)}/resolve", body=fields)
+
+    async def adopt(self, key: str, /, **fields: Unpack[AdoptFields]) -> Order:
+        """Take a working order that fixsafe did not send under a key, by its `cl_ord_id`."""
+        response = await self._link.call("POST", f"{_order(key)}/adopt", body=fields)
+        order = decode(response.content, Order)
+        return msgspec.structs.replace(order, created=response.status_code == 201)
+
+    async def adjust(self, key: str, /, **fields: Unpack[AdjustmentFields]) -> Adjustment:
+        """Add `qty` to a position, or `set` it, once: the same key and fields change nothing."""
+        path = _order(key).replace("orders", "adjustments", 1)
+        response = await self._link.call("PUT", path, body=fields)
+        done = decode(response.content, Adjustment)
+        return msgspec.structs.replace(done, created=response.status_code == 201)
+
+    async def adjust_many(self, items: Iterable[Mapping[str, object]]) -> list[Adjustment]:
+        """Make adjustments, each with its `key`: all of them, or none."""
+        return await self._link.ask(list[Adjustment], "POST", "adjustments", body=[*items])
 
     async def get(self, key: str) -> Order:
         """The order as it stands."""

@@ -54,6 +54,7 @@ def load_config(path: str | Path) -> Config:
             name: _session(name, table, path.parent) for name, table in file.sessions.items()
         }
         _check_distinct(sessions)
+        _check_drop_copies(sessions)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
     data_dir = user_path(path.parent, file.data_dir)
@@ -233,6 +234,18 @@ def _check_same_environment(
             f"{key}.url: {own.host} is a {environment} host, so the lookup's must be one too; "
             "give the address of the REST API that belongs to it"
         )
+
+
+def _check_drop_copies(sessions: dict[str, SessionConfig]) -> None:
+    free = [name for name, session in sessions.items() if not session.drop_copy_of]
+    for session in sessions.values():
+        if (copied := session.drop_copy_of) and copied not in free:
+            choices = f"one of {', '.join(free)}" if free else "a session that trades"
+            raise ConfigError(
+                f"{session.key('drop_copy_of')}: name {choices}; each has one drop copy at most"
+            )
+        if copied:
+            free.remove(copied)
 
 
 def _check_distinct(sessions: dict[str, SessionConfig]) -> None:

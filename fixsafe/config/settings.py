@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from fixsafe.errors import InvalidRequest
 from fixsafe.orders.model import Tags
 from fixsafe.orders.risk import Limits
 from fixsafe.orders.venue import RecoveryPolicy, Seconds
@@ -126,6 +127,7 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     replace_tags: Any = ()
     cancel_tags: Any = ()
     status_tags: Any = ()
+    drop_copy_of: str | None = None
     backup_hosts: tuple[Address, ...] = ()
 
     @property
@@ -154,6 +156,10 @@ class SessionConfig:
     @property
     def encoding(self) -> str:
         return self.settings.encoding if isinstance(self.settings, FixSettings) else "utf-8"
+
+    @property
+    def drop_copy_of(self) -> str | None:
+        return self.settings.drop_copy_of if isinstance(self.settings, FixSettings) else None
 
     def key(self, name: str) -> str:
         """A key's full name, for messages."""
@@ -193,3 +199,12 @@ class Config:
     sessions: dict[str, SessionConfig]
     alerts: AlertSettings
     cluster: ClusterSettings | None = None
+
+    def session_for_orders(self, name: str | None) -> SessionConfig:
+        """The only one, unless it is named."""
+        names = [one for one, session in self.sessions.items() if not session.drop_copy_of]
+        if name is None and len(names) == 1:
+            (name,) = names
+        if name is None or name not in names:
+            raise InvalidRequest(f"session: use one of {', '.join(names)}")
+        return self.sessions[name]

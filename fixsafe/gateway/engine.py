@@ -18,7 +18,9 @@ from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
 from fixsafe.orders.live import Change
+from fixsafe.orders.protocol import OrderFlow
 from fixsafe.orders.reasons import Code, because
+from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
 from fixsafe.store.records import EventEntry
 from fixsafe.store.store import Batch, Store
@@ -70,7 +72,10 @@ class Engine:
         for plan in plans:
             state.mind_identity(plan, now)
             name = plan.config.name
-            context = RouteContext(state.records[name], self.manager.accounts[name], store.log)
+            orders: OrderFlow = self.manager.accounts[plan.config.drop_copy_of or name]
+            if plan.config.drop_copy_of:
+                orders = DropCopyFlow(name, orders, plan.config.schedule)
+            context = RouteContext(state.records[name], orders, store.log)
             self.routes[name] = make_route(plan, context, now)
         if takeover:
             state.take_over(takeover, now)
@@ -106,13 +111,14 @@ class Engine:
         records = self._state.unsaved
         for account in manager.each_account:
             account.tick(now)
-            if route := self.routes.get(account.name):
-                route.advance(now, self.transports[account.name].has_room)  # it pulls what is due
-                account.review_unsent(now)
-                output = outputs[account.name] = route.take()
-                entries += output.entries
-                if output.entries:
-                    records[account.name] = route.record
+        for name, route in self.routes.items():
+            route.advance(now, self.transports[name].has_room)  # it pulls what is due
+            output = outputs[name] = route.take()
+            entries += output.entries
+            if output.entries:
+                records[name] = route.record
+        for account in manager.each_account:
+            account.review_unsent(now)
         for run in self.store.log.entries:
             records[run.session] = self.routes[run.session].record
         changes, batch = self._state.prepare(entries, now)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -17,17 +17,24 @@ from fixsafe.errors import (
     WaitTimeout,
     WrongState,
 )
-from fixsafe.gateway import expectations
+from fixsafe.gateway import adjustments, adoption, expectations
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver, Waiter
 from fixsafe.gateway.node import open_node
 from fixsafe.gateway.offline import view_halt
 from fixsafe.gateway.queries import Queries
 from fixsafe.instant import Instant
-from fixsafe.keywords import OrderFields, ReplaceFields, ResolveFields
+from fixsafe.keywords import (
+    AdjustmentFields,
+    AdoptFields,
+    OrderFields,
+    ReplaceFields,
+    ResolveFields,
+)
 from fixsafe.orders import validation
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
+    Adjustment,
     ChainLink,
     Event,
     HaltState,
@@ -152,6 +159,36 @@ class Gateway:
             return self._manager.resolve(key, verdict, now)
 
         return await self._change(resolve_as_seen)
+
+    async def adopt(self, key: str, /, **fields: Unpack[AdoptFields]) -> Order:
+        """Take a working order that this store did not send under a key, by its `cl_ord_id`."""
+        key, view = validation.check_key(key), self._driver.engine.store.view
+
+        def adopt_once(now: Instant) -> _Placed:
+            given = {name: value for name, value in fields.items() if value is not None}
+            with suppress(NotFound):
+                order = self._manager.find(key)
+                if (
+                    order.named(fields.get("cl_ord_id"))
+                    or given.get("order_id", 0) == order.order_id
+                ):
+                    return order, False
+            return self._manager.adopt(key, adoption.prepare(given, view), now)
+
+        return await self._driver.call(adopt_once, _view_placed)
+
+    async def adjust(self, key: str, /, **fields: Unpack[AdjustmentFields]) -> Adjustment:
+        """Add `qty` to a position, or `set` it, once: the same key and fields change nothing."""
+        return (await self._adjust([adjustments.check(self.config, key, fields)]))[0]
+
+    async def adjust_many(self, items: Iterable[Mapping[str, Any]]) -> list[Adjustment]:
+        """Each item has its `key`. All are made, or none."""
+        return await self._adjust(adjustments.check_items(self.config, list(items)))
+
+    def _adjust(self, items: list[adjustments.Checked]) -> "asyncio.Future[list[Adjustment]]":
+        engine = self._driver.engine
+        act = partial(adjustments.adjust, items, engine.manager, engine.store.view, engine.notes)
+        return self._driver.call(act, list)
 
     async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
         """Asks to cancel every unfinished order that matches, and returns their keys."""

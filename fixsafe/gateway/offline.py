@@ -14,13 +14,14 @@ from fixsafe.cluster.journal import Unreachable
 from fixsafe.cluster.member import Takeover
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound, StoreError, WrongState
+from fixsafe.gateway import adjustments
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
 from fixsafe.orders.manager import Halt
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.validation import check_halt_reason
-from fixsafe.orders.views import HaltState, SessionInfo, moment
+from fixsafe.orders.views import Adjustment, HaltState, SessionInfo, moment
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.backup import restoring
 from fixsafe.store.admin.verify import Contents
@@ -108,6 +109,12 @@ def resume(config: Config, accept_forgotten: bool) -> HaltState:
     with _editing_own(config) as (state, _, now):
         state.manager.resume(accept_forgotten, now)
     return view_halt(None)
+
+
+def adjust(config: Config, items: list[dict[str, object]]) -> list[Adjustment]:
+    checked = adjustments.check_items(config, items)
+    with _editing_own(config) as (state, _, now):
+        return adjustments.adjust(checked, state.manager, state.store.view, state.notes, now)
 
 
 def restore(backup: Path, data_dir: Path) -> Restored:

@@ -43,14 +43,18 @@ class GatewayState:
         for plan in plans:
             names = self._claim_names(plan, unclaimed)
             config, own = plan.config, plan.config.settings
+            if config.drop_copy_of:
+                continue
             venue = VenueState(config.profile.venue, own.recovery, config.schedule)
             is_limited = own.limits != Limits(rate=own.limits.rate)
             risk = PreTradeRisk(config.name, own.limits) if is_limited else None
-            for holding, net_qty in summary.positions.items():
+            for holding, balance in summary.positions.items():
                 if risk and holding.session in names:
-                    risk.hold(holding, net_qty)
+                    risk.hold(holding, balance.net)
             shared = risk, own.limits.rate, self.manager.ids, store.view, self.manager.by_key
             self.manager.add(account_type(config.name, names, venue, *shared), plan.rules)
+        for copied in filter(None, (plan.config.drop_copy_of for plan in plans)):
+            self.manager.accounts[copied].has_drop_copy = True
         for name in sorted(unclaimed):  # orders outlive their session's configuration
             venue = VenueState(VenueFacts(), RecoveryPolicy(), Schedule())
             shared = None, None, self.manager.ids, store.view, self.manager.by_key
@@ -61,6 +65,10 @@ class GatewayState:
         """A session that was only renamed keeps its numbers, its orders and its positions."""
         name, place = plan.config.name, (plan.identity, plan.addresses[0].host)
         own = self.records.setdefault(name, SessionRecord())
+        if (
+            plan.config.drop_copy_of
+        ):  # it may have the comp IDs and the host of a session that trades
+            return frozenset({name})
         former = {
             one
             for one in unclaimed
@@ -97,7 +105,8 @@ class GatewayState:
         record = self.unsaved[plan.config.name] = self.records[plan.config.name]
         if record.identity not in ("", plan.identity):
             why = because(Code.SESSION_CHANGED, record.identity, plan.identity)
-            self.manager.doubt_unfinished(self.manager.accounts[plan.config.name], why, now)
+            if not plan.config.drop_copy_of:
+                self.manager.doubt_unfinished(self.manager.accounts[plan.config.name], why, now)
             record.sequence.start_over()
             record.stopped = None
         record.identity, record.host = plan.identity, plan.addresses[0].host
@@ -108,7 +117,10 @@ class GatewayState:
         self.notes.clear()
         changes, foreign = manager.end_turn()
         for one in foreign:
-            others.append(ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten))
+            is_fill = bool(one.report.last_qty) and not one.report.is_resent
+            others.append(
+                ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten, is_fill)
+            )
         if manager.state is not self._saved and manager.state != self._saved:
             if manager.state.halt != self._saved.halt:
                 others.append(HaltEntry(now.utc, 0, manager.state.halt))

@@ -12,7 +12,7 @@ from fixsafe.orders.events import ALERT
 from fixsafe.orders.views import Event, to_json
 from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import ClusterEntry, HaltEntry, SessionEntry
+from fixsafe.store.records import ClusterEntry, ForeignEntry, HaltEntry, SessionEntry
 from fixsafe.store.store import Batch
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
@@ -20,7 +20,7 @@ PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
 PAUSE_SECONDS_MAX = 60.0
 PARTING_SECONDS = 2.0
 _NAMED_IN_TEXT_MAX = 3
-_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry)
+_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry, ForeignEntry)
 
 log = logging.getLogger("fixsafe.alerts")
 
@@ -156,6 +156,8 @@ class Alerts:
 def _headline(event: Event) -> str:
     if event.order:
         return f"order {event.key} ({event.order.status}) needs a look"
+    if event.type == "foreign":
+        return f"session {event.session} has a fill on an order that fixsafe did not send"
     if event.type == "cluster":
         return event.text
     return "trading is halted" if event.halted else f"session {event.session} is {event.state}"

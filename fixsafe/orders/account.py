@@ -7,12 +7,14 @@ functions that decide.
 from dataclasses import dataclass, field
 from math import inf
 
+from msgspec.structs import replace
+
 from fixsafe.instant import Instant
-from fixsafe.orders import decide, lookups, matching, recovery, reports, sending
+from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, reports, sending
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
+from fixsafe.orders.model import LIVE, ExecType, ExecutionReport, Sighting
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
@@ -25,6 +27,7 @@ class Account(LiveOrders):
     foreign: list[ExecutionReport] = field(default_factory=list)  # in this turn
     is_too_low: bool = False  # the venue has said so of our sequence number
     was_ready: bool = False
+    has_drop_copy: bool = False
     _open_until: float = -inf  # UTC; a person has opened the session outside its hours
 
     # Commands
@@ -92,11 +95,23 @@ class Account(LiveOrders):
             case p.NeverLeft() | p.LateAnswer() | p.Recheck():
                 if slot := matching.by_cl_ord_id(self, news.cl_ord_id):
                     self.record(slot, decide.decide(slot.order, news, self.venue, now), now)
+            case p.LegReport(report):
+                named = matching.by_cl_ord_id(self, report.cl_ord_id)
+                if slot := named or matching.by_other_means(
+                    self, replace(report, symbol=None, side=None, qty=None), None
+                ):
+                    self.record(slot, reports.on_leg(slot.order, report, now), now)
+            case p.Copied():
+                self._on_copy(news, now)
             case _:
                 self._on_link(news, now)
 
     def _on_report(
-        self, report: ExecutionReport, request: p.StatusRequest | None, now: Instant
+        self,
+        report: ExecutionReport,
+        request: p.StatusRequest | None,
+        now: Instant,
+        is_copy: bool = False,
     ) -> None:
         slot = named = matching.by_cl_ord_id(self, report.cl_ord_id)
         if slot is None:
@@ -114,6 +129,18 @@ class Account(LiveOrders):
             self.foreign.append(report)
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
+        if self.has_drop_copy and not request:
+            report = replace(report, sighting=Sighting(report.last_qty, report.cum_qty))
+            report = drop_copy.as_copy(order, report) if is_copy else report
+            if is_copy and not drop_copy.is_news(order, report):
+                return
+            if drop_copy.repeats_revision(order, report):
+                return
+            if paired := list(drop_copy.pair(order, report)):
+                self.record(slot, paired, now)
+                if is_copy:
+                    return
+                report = drop_copy.without_fill(report)  # the session still says where it stands
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
         if request:
@@ -126,6 +153,27 @@ class Account(LiveOrders):
             self.new_ids[order.cl_ord_id] = order.number
         if venue.facts.lag and report.exec_type is ExecType.STATUS:
             self._mind_catching_up(order, report, now)
+
+    def _on_copy(self, copied: p.Copied, now: Instant) -> None:
+        news = copied.news
+        if isinstance(news, ExecutionReport):
+            report = replace(news, evidence=replace(news.evidence, source=copied.source))
+            self._on_report(report, None, now, is_copy=True)
+        elif slot := matching.by_cl_ord_id(self, news.cl_ord_id):
+            # Of several attempts, a copy does not show which one the venue rejected.
+            request = slot.order.named(news.cl_ord_id)
+            if request and request.doubt and not request.outcome and len(request.attempts) == 1:
+                self._on_reject(news, now)
+
+    def adopt(self, order: OrderRecord, placed: e.Placed, found: p.Adoption, now: Instant) -> None:
+        self.place(order, placed)
+        slot = self.slots[order.number]
+        self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
+        self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
+        for report in found.fills:
+            is_copy = self.has_drop_copy and report.evidence.source is not None
+            self._on_report(report, None, now, is_copy)
+        self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(
         self, news: p.Reject | p.AmbiguousReject | p.OutcomeUnknown, now: Instant

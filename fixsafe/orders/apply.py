@@ -94,6 +94,13 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
     _count_fills(order)
 
 
+def _adopted(order: OrderRecord, event: e.Adopted, now: Instant) -> None:
+    _sent(order, e.Sent(0, event.cl_ord_id, 0, Envelope(0), 0, in_place=False), now)
+    _acknowledge(order)
+    _enter(order, _WORKING)
+    order.order_id = event.order_id
+
+
 # What leaves
 
 
@@ -149,6 +156,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.order_id = event.order_id
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
+        if order.fills.only_copied and event.evidence.source:
+            order.copied_at = now.monotonic
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:
@@ -160,6 +169,21 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         if order.check:
             order.status = _status_of(order)  # `is_in_doubt` reads it
             order.check = order.check if order.is_in_doubt else None
+
+
+def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:
+    name = event.leg.lot.exec_id, event.leg.symbol
+    others = (leg for leg in order.legs if (leg.lot.exec_id, leg.symbol) != name)
+    order.legs = (*others, event.leg)
+
+
+def _fill_paired(order: OrderRecord, event: e.FillPaired, now: Instant) -> None:
+    order.fills.pair(event.place, event.exec_id, event.details)
+    _count_fills(order)
+
+
+def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
+    order.copied_at = None
 
 
 def _amended(order: OrderRecord, event: e.Amended, now: Instant) -> None:
@@ -375,6 +399,7 @@ def _record_fills(order: OrderRecord, execution: Execution | None, totals: Total
 def _count_fills(order: OrderRecord) -> None:
     said = order.resolution.filled_qty if order.resolution else None
     order.filled_qty = order.fills.totals.cum_qty if said is None else said
+    order.booked = order.fills.booked(order.filled_qty, lambda: order.avg_price)
 
 
 def _drop_due_lookups(order: OrderRecord, now: Instant) -> None:
@@ -410,4 +435,8 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.Noted: _noted,
     e.Overturned: _overturned,
     e.Imported: _imported,
+    e.Adopted: _adopted,
+    e.LegFilled: _leg_filled,
+    e.FillPaired: _fill_paired,
+    e.CopyCompared: _copy_compared,
 }

@@ -10,15 +10,15 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Execution, Totals
+from fixsafe.orders.fills import Execution, Leg, Totals
 from fixsafe.orders.model import (
     Amendment,
     Defaults,
     ExecType,
+    FillDetails,
     OrderParams,
     OrdStatus,
     Resolution,
-    Tags,
 )
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.state import (
@@ -74,6 +74,14 @@ class Resolved(_Event, frozen=True, tag=3):
     who: str | None = None
 
 
+class Adopted(_Event, frozen=True, tag=28):
+    """It follows `Placed`: the order is at the venue already, and this store never sends it."""
+
+    level: ClassVar[int] = RECOVERY
+    cl_ord_id: str
+    order_id: str | None
+
+
 # What leaves
 
 
@@ -120,7 +128,26 @@ class Reported(_Event, frozen=True, tag=7):
     text: str | None = None
     execution: Execution | None = None
     totals: Totals | None = None  # if they change
-    tags: Tags = ()  # the report's other fields
+
+
+class LegFilled(_Event, frozen=True, tag=29):
+    level: ClassVar[int] = STEP
+    leg: Leg  # it takes the place of one with its ExecID, as after a bust
+    evidence: Evidence
+
+
+class FillPaired(_Event, frozen=True, tag=30):
+    """The session and its drop copy have now both reported this fill."""
+
+    level: ClassVar[int] = QUIET
+    place: int
+    exec_id: str
+    evidence: Evidence
+    details: FillDetails | None
+
+
+class CopyCompared(_Event, frozen=True, tag=31):
+    level: ClassVar[int] = QUIET
 
 
 class Amended(_Event, frozen=True, tag=8):
@@ -322,4 +349,8 @@ OrderEvent = (
     | Noted
     | Overturned
     | Imported
+    | Adopted
+    | LegFilled
+    | FillPaired
+    | CopyCompared
 )

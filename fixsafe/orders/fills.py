@@ -1,10 +1,12 @@
 """How much of an order has filled. CumQty (14) is the authority; an ExecID (17) counts once."""
 
+from collections.abc import Callable
 from decimal import Decimal
+from functools import reduce
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from fixsafe.orders.model import (
     ADJUSTMENTS,
@@ -14,11 +16,16 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
+    Fee,
+    FillDetails,
     OrderParams,
     OrdStatus,
+    Sighting,
 )
 
 EXECUTIONS = ADJUSTMENTS | RESTATEMENTS | {ExecType.TRADE}
+
+COPY = "\0"  # begins a drop copy's ExecID, which may equal that of another fill of the session
 
 _TRADE = ExecType.TRADE
 _NEW_TERMS = RESTATEMENTS | {ExecType.REPLACED}
@@ -33,6 +40,8 @@ class Execution(Struct, frozen=True, array_like=True, gc=False):
     qty: Decimal | None
     price: Decimal | None
     at: float
+    details: FillDetails | None = None
+    sighting: Sighting | None = None
 
 
 class Lot(NamedTuple):
@@ -42,6 +51,49 @@ class Lot(NamedTuple):
     qty: Decimal
     price: Decimal | None
     at: float
+    details: FillDetails | None = None
+
+    @property
+    def fees(self) -> tuple[Fee, ...]:
+        return self.details.fees or () if self.details and self.qty else ()
+
+    @property
+    def base_fee(self) -> Decimal:
+        base = self.details and self.details.base
+        in_base = (fee.amount for fee in self.fees if base and (fee.currency or "").upper() == base)
+        return reduce(EXACT.add, in_base, ZERO)
+
+
+class Leg(Struct, frozen=True, array_like=True, gc=False):
+    """A fill of one leg of a spread. The spread's own fills are those that count."""
+
+    symbol: str | None
+    side: str | None
+    lot: Lot
+
+
+class Booked(Struct, frozen=True, array_like=True, gc=False):
+    """What an order has added to its position."""
+
+    qty: Decimal = ZERO
+    value: Decimal = ZERO
+    unpriced: Decimal = ZERO  # the quantity that `value` leaves out
+    fees: tuple[Fee, ...] = ()
+    base_fee: Decimal = ZERO
+
+    def net(self, is_buy: bool) -> Decimal:
+        return EXACT.subtract(self.qty if is_buy else self.qty.copy_negate(), self.base_fee)
+
+
+def add_fees(fees: tuple[Fee, ...], more: tuple[Fee, ...], sign: int = 1) -> tuple[Fee, ...]:
+    """One for each currency and kind."""
+    if not more:
+        return fees
+    sums = {(fee.currency, fee.kind): fee.amount for fee in fees}
+    for fee in more:
+        name = fee.currency, fee.kind
+        sums[name] = EXACT.fma(fee.amount, sign, sums.get(name, ZERO))
+    return tuple(Fee(amount, *name) for name, amount in sums.items() if amount)
 
 
 class Carried(Struct, frozen=True, array_like=True, gc=False):
@@ -70,6 +122,12 @@ class Fills(Struct, array_like=True, gc=False):
     places: dict[str, int | None] = {}  # in `lots`, by every ExecID that was seen or named
     known_qty: Decimal = ZERO
     known_value: Decimal | None = ZERO  # None once a fill came without a price
+    fees: tuple[Fee, ...] = ()
+    base_fee: Decimal = ZERO
+    # With a drop copy: by their place, the fills that only one side has reported.
+    unconfirmed: dict[int, Sighting] = {}
+    only_copied: dict[int, Sighting] = {}
+    copied_qty: Decimal = ZERO  # all that it has reported
 
     @property
     def cum_qty(self) -> Decimal:
@@ -111,7 +169,7 @@ class Fills(Struct, array_like=True, gc=False):
         execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
         if adjusts or (report.exec_id and exec_type in EXECUTIONS):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
-            execution = Execution(exec_type, *ids, *trade, at)
+            execution = Execution(exec_type, *ids, *trade, at, self._own_fees(report.details))
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
         if adjusts and total is None:
@@ -127,6 +185,12 @@ class Fills(Struct, array_like=True, gc=False):
         if report.avg_price and report.cum_qty in (None, totals.cum_qty):
             totals = replace(totals, avg_price=report.avg_price)
         return report, execution, totals
+
+    def _own_fees(self, details: FillDetails | None) -> FillDetails | None:
+        if details and details.is_cumulative and details.fees:
+            own = add_fees(details.fees, self.fees, -1)
+            return replace(details, fees=own, is_cumulative=False)
+        return details
 
     def _echoes_its_fill(self, bust: ExecutionReport) -> bool:
         """It still calls the order filled, by the very fills of which it takes one away."""
@@ -200,7 +264,7 @@ class Fills(Struct, array_like=True, gc=False):
                 self.known_value = EXACT.fma(qty, price, self.known_value)
         if execution.exec_type is _TRADE:
             self.places[exec_id or ""] = len(self.lots)
-            self.lots.append(Lot(exec_id, *moves[0], execution.at))
+            self._add_lot(Lot(exec_id, *moves[0], execution.at, execution.details), execution)
             return
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
@@ -208,12 +272,56 @@ class Fills(Struct, array_like=True, gc=False):
             return
         # Naming a fill that has not come yet keeps it from being counted when it does.
         place = self.places.setdefault(execution.ref_exec_id, None)
-        if place is not None and execution.exec_type is ExecType.BUST:
-            self.lots[place] = self.lots[place]._replace(qty=ZERO)
-        elif place is not None:
-            self.lots[place] = self.lots[place]._replace(qty=moves[1][0], price=moves[1][1])
+        if place is None:
+            return
+        lot = self.lots[place]
+        if execution.exec_type is ExecType.BUST:
+            self._put(place, lot._replace(qty=ZERO))
+        else:
+            details = fuller(execution.details, lot.details)
+            self._put(place, lot._replace(qty=moves[1][0], price=moves[1][1], details=details))
             if exec_id:
                 self.places[exec_id] = place
+
+    def pair(self, place: int, exec_id: str, details: FillDetails | None) -> None:
+        """The other side has reported this fill too. The session's ExecID is the one to show."""
+        lot, is_copy = self.lots[place], exec_id.startswith(COPY)
+        (self.unconfirmed if is_copy else self.only_copied).pop(place, None)
+        self.places[exec_id] = place
+        if is_copy:
+            self.copied_qty = EXACT.add(self.copied_qty, lot.qty)
+        details = fuller(lot.details, None if details and details.is_cumulative else details)
+        self._put(place, lot._replace(exec_id=lot.exec_id if is_copy else exec_id, details=details))
+
+    def _add_lot(self, lot: Lot, execution: Execution) -> None:
+        if sighting := execution.sighting:
+            is_copy = (lot.exec_id or "").startswith(COPY)
+            (self.only_copied if is_copy else self.unconfirmed)[len(self.lots)] = sighting
+            self.copied_qty = EXACT.add(self.copied_qty, lot.qty if is_copy else ZERO)
+        self.lots.append(lot)
+        if lot.details:
+            self._count_fees(lot, 1)
+
+    def _put(self, place: int, lot: Lot) -> None:
+        before, self.lots[place] = self.lots[place], lot
+        if COPY in (before.exec_id or "") or (self.copied_qty and place not in self.unconfirmed):
+            self.copied_qty = EXACT.add(self.copied_qty, EXACT.subtract(lot.qty, before.qty))
+        self._count_fees(before, -1)
+        self._count_fees(lot, 1)
+
+    def _count_fees(self, lot: Lot, sign: int) -> None:
+        self.fees = add_fees(self.fees, lot.fees, sign)
+        self.base_fee = EXACT.fma(lot.base_fee, sign, self.base_fee)
+
+    def booked(self, qty: Decimal, avg_price: Callable[[], Decimal | None]) -> Booked:
+        """For an order of which this much has filled."""
+        value, unpriced = self.known_value, EXACT.subtract(qty, self.known_qty)
+        if unpriced or value is None:
+            if (average := avg_price()) is not None:
+                value, unpriced = EXACT.multiply(qty, average), ZERO
+            elif value is None:
+                value, unpriced = ZERO, qty
+        return Booked(qty, value, unpriced, self.fees, self.base_fee)
 
     def inferred(self, total: Decimal, avg_price: Decimal | None) -> Lot | None:
         """One fill for whatever of `total` the known ones do not explain."""
@@ -227,6 +335,14 @@ class Fills(Struct, array_like=True, gc=False):
 
 
 NO_FILLS = Fills()  # shared by all orders without any, and so never recorded in
+
+
+def fuller(details: FillDetails | None, other: FillDetails | None) -> FillDetails | None:
+    """With what only the other says."""
+    if not (details and other):
+        return details or other
+    pairs = zip(astuple(details), astuple(other), strict=True)
+    return FillDetails(*(one or another for one, another in pairs))
 
 
 def _with_carried(report: ExecutionReport, carried: Carried) -> ExecutionReport:

@@ -14,12 +14,13 @@ from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders import recovery
 from fixsafe.orders.apply import apply
+from fixsafe.orders.fills import Booked
 from fixsafe.orders.ids import ClOrdIds
-from fixsafe.orders.model import ZERO, Amendment
+from fixsafe.orders.model import Amendment
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
-from fixsafe.orders.state import Final, OrderRecord, OrderState, Queued
+from fixsafe.orders.state import NOTHING_BOOKED, Final, OrderRecord, OrderState, Queued
 from fixsafe.orders.venue import VenueState
 
 _HOLDS = (p.HOLD_ORDERS, p.HOLD_QUESTIONS)
@@ -52,7 +53,7 @@ class Change(Struct, gc=False):
     events: list[e.OrderEvent]
     level: int  # the highest among them
     state_before: type[OrderState]
-    filled_before: Decimal
+    booked_before: Booked
 
 
 @dataclass
@@ -95,7 +96,7 @@ class LiveOrders:
     def place(self, order: OrderRecord, placed: e.Placed) -> None:
         """It needs its first review only if it cannot leave in this turn."""
         slot = self.slots[order.number] = Slot(order, None, p.PLACE)
-        self.changes[order.number] = Change(order, [placed], e.STEP, Queued, ZERO)
+        self.changes[order.number] = Change(order, [placed], e.STEP, Queued, NOTHING_BOOKED)
         self._by_key[order.key] = order
         self.queued += 1
         self._placed.append(slot)
@@ -123,7 +124,7 @@ class LiveOrders:
     def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         change = self.changes.get(order.number)
         if change is None:
-            change = Change(order, [], 0, type(order.state), order.filled_qty)
+            change = Change(order, [], 0, type(order.state), order.booked)
             self.changes[order.number] = change
         apply(order, event, now)
         change.events.append(event)

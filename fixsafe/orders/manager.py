@@ -20,7 +20,7 @@ from fixsafe.orders.apply import create
 from fixsafe.orders.ids import ClOrdIds, counter_at, has_form
 from fixsafe.orders.live import Change, History
 from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution
-from fixsafe.orders.protocol import Disconnected, OrderRules
+from fixsafe.orders.protocol import Adoption, Disconnected, OrderRules
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import OrderRecord, Queued
@@ -162,6 +162,24 @@ class OrderManager:
         account.place(order, placed)
         return order, True
 
+    def adopt(self, key: str, found: Adoption, now: Instant) -> tuple[OrderRecord, bool]:
+        """As `place`. A halt or a limit does not stop it: the order exists, whatever we do."""
+        if key in self.by_key or self._history.number_of_key(key):
+            if (order := self.find(key)).named(found.cl_ord_id):
+                return order, False
+            raise KeyConflict(f"key {key} names another order; use a new key")
+        account = self._account_for(found.params.session)
+        if self._history.number_of_cl_ord_id(found.cl_ord_id) or found.cl_ord_id in account.new_ids:
+            raise WrongState(f"an order here has the ClOrdID {found.cl_ord_id} already")
+        placed = e.Placed(
+            key, found.params, self.rules[account.name].defaults_for(found.params), now
+        )
+        self._last_order += 1
+        account.adopt(order := create(self._last_order, placed, now), placed, found, now)
+        rest = {name: one for name, one in self.state.forgotten.items() if name != found.cl_ord_id}
+        self.state = replace(self.state, forgotten=rest)
+        return order, True
+
     def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> OrderRecord:
         account, slot = self._slot(key)
         order = slot.order
@@ -282,16 +300,18 @@ class OrderManager:
             raise Halted(f"the gateway is halted: {halt.reason}. `fixsafe resume` ends that")
 
     def _open_account(self, session: str | None, now: Instant) -> Account:
-        if self.state.halt:
-            self._refuse_if_halted()
+        self._refuse_if_halted()
+        account = self._account_for(session)
+        if reason := account.why_closed(now):
+            raise SessionClosed(f"session {account.name} is {reason}")
+        return account
+
+    def _account_for(self, session: str | None) -> Account:
         if session is None and len(self.rules) == 1:
             (session,) = self.rules
         if session not in self.rules:
             raise InvalidRequest(f"session: use one of {', '.join(self.rules)}")
-        account = self.accounts[session]
-        if reason := account.why_closed(now):
-            raise SessionClosed(f"session {session} is {reason}")
-        return account
+        return self.accounts[session]
 
     def _slot(self, key: str) -> tuple[Account, Slot]:
         order = self.find(key)

@@ -134,6 +134,20 @@ class Resolution(_Body, frozen=True):
     replaced: bool = False  # the replace that is in doubt took effect
 
 
+class AdjustmentParams(_Body, frozen=True):
+    """A change to a position that no fill explains: `qty` is added, or the position is `set`."""
+
+    symbol: str
+    note: str
+    qty: Decimal | None = None
+    set: Decimal | None = None
+    price: Decimal | None = None  # with `set`, the average cost
+    session: str | None = None
+    account: str | None = None
+    instrument: Instrument | None = None
+    suffix: str | None = None
+
+
 # What callers see
 
 
@@ -195,6 +209,32 @@ RESTATEMENTS = frozenset({ExecType.RESTATED, ExecType.RENEWED, ExecType.CORPORAT
 ADJUSTMENTS = frozenset({ExecType.BUST, ExecType.CORRECTION, ExecType.CORPORATE_ACTION})
 
 
+class Fee(Struct, frozen=True, gc=False):
+    amount: Decimal  # a rebate is negative
+    currency: str | None
+    kind: str  # commission, exchange, tax and so on
+
+
+class FillDetails(Struct, frozen=True, array_like=True, gc=False):
+    """What a venue says of a fill beside its quantity and price. None: it did not say."""
+
+    fees: tuple[Fee, ...] | None = None
+    market: str | None = None
+    liquidity: Literal["maker", "taker"] | None = None
+    trade_date: str | None = None  # YYYY-MM-DD
+    settle_date: str | None = None
+    tags: Tags = ()
+    base: str | None = None  # the coin that was traded; a fee in it comes off the position
+    is_cumulative: bool = False  # `fees` are the whole order's so far
+
+
+class Sighting(Struct, frozen=True, array_like=True, gc=False):
+    """How a fill was reported, in an account with a drop copy. The other report must fit it."""
+
+    qty: Decimal | None
+    cum_qty: Decimal | None
+
+
 class ExecutionReport(Struct, omit_defaults=True, gc=False):
     """A 35=8, or what a REST venue says in its place."""
 
@@ -219,3 +259,8 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     last_qty: Decimal | None = None
     last_price: Decimal | None = None
     at: float | None = None  # TransactTime (60)
+    details: FillDetails | None = None
+    sighting: Sighting | None = None
+    type: OrderType | None = None  # these three are read only for an order that is not ours
+    tif: TimeInForce | None = None
+    account: str | None = None

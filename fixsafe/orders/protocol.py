@@ -134,6 +134,28 @@ class ListedFills(Struct):
     reports: list[ExecutionReport]
 
 
+class LegReport(Struct):
+    """A 35=8 with MultiLegReportingType (442) 2."""
+
+    report: ExecutionReport
+
+
+class Copied(Struct):
+    """It came on a drop copy, the session with this name."""
+
+    news: ExecutionReport | OrderReject
+    source: str
+
+
+class Adoption(Struct):
+    """A working order that this store did not send."""
+
+    params: OrderParams
+    cl_ord_id: str
+    order_id: str | None
+    fills: list[ExecutionReport]  # the foreign reports that show any
+
+
 # Answers to a status request
 
 
@@ -259,6 +281,8 @@ OrderInput = (
     | Answer
     | AmbiguousReject
     | LateAnswer
+    | LegReport
+    | Copied
 )
 LinkInput = (
     LoggedOn

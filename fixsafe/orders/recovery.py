@@ -11,8 +11,8 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant, back_off
+from fixsafe.orders import drop_copy, lookups
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
 from fixsafe.orders.protocol import (
@@ -81,6 +81,8 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from _review_working(order, venue, now)
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
+    if order.copied_at is not None:
+        yield from drop_copy.compare(order, venue, now)
     if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)
     if type(order.cancel) is CancelStands and not order.is_finished:

@@ -14,7 +14,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import amendments, lookups, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
-from fixsafe.orders.fills import EXECUTIONS, Execution, Totals
+from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
@@ -129,6 +129,27 @@ def _read_terms(order: OrderRecord, reading: _Reading, venue: VenueState, now: I
             yield from _ask_again_after_lag(order, report, venue, now)
 
 
+def on_leg(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
+    """A leg's fill is kept, and counts toward no total."""
+    name = report.exec_id if report.exec_type is ExecType.TRADE else report.ref_exec_id
+    known = next(
+        (one for one in order.legs if (one.lot.exec_id, one.symbol) == (name, report.symbol)), None
+    )
+    if report.exec_type is ExecType.TRADE and report.last_qty and not (known and name):
+        lot = Lot(
+            name or f"{len(order.legs)}",
+            report.last_qty,
+            report.last_price,
+            report.at or now.utc,
+            report.details,
+        )
+        yield e.LegFilled(Leg(report.symbol, report.side, lot), report.evidence)
+    elif known and report.exec_type in (ExecType.BUST, ExecType.CORRECTION):
+        qty = ZERO if report.exec_type is ExecType.BUST else report.last_qty or known.lot.qty
+        lot = known.lot._replace(qty=qty, price=report.last_price or known.lot.price)
+        yield e.LegFilled(replace(known, lot=lot), report.evidence)
+
+
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
     """The report may be out of date, so ask for one that is not."""
     if doubt:
@@ -209,6 +230,8 @@ def _read_fills(
         counted = fills.preview(replace(report, is_resent=True), now.utc, order.params)
     report, reading.execution, reading.totals = counted
     reading.report = report
+    if reading.execution and report.sighting:
+        reading.execution = replace(reading.execution, sighting=report.sighting)
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
     return report
 

@@ -112,14 +112,16 @@ class PreTradeRisk:
         self._counted: dict[int, tuple[Decimal, Decimal, bool]] = {}  # filled, working, open
 
     def hold(self, holding: Holding, net: Decimal) -> None:
-        """Start from a stored position."""
+        """Add a stored position, or an adjustment."""
         self._shift(structs.replace(holding, session=""), net, ZERO, ZERO)
 
     def count(self, order: OrderRecord) -> None:
         """Call when an order comes into memory, and after each change to it."""
-        params, filled, is_open = order.params, order.filled_qty, not order.is_finished
+        params, is_open = order.params, not order.is_finished
+        filled = order.booked.net(params.side == "buy")
         was_filled, was_working, was_open = self._counted.get(order.number, (filled, ZERO, False))
-        working = max(ZERO, EXACT.subtract(_largest(order).qty, filled)) if is_open else ZERO
+        left = EXACT.subtract(_largest(order).qty, order.filled_qty)
+        working = max(ZERO, left) if is_open else ZERO
         self._counted[order.number] = (filled, working, is_open)
         if is_open != was_open:
             self._open[params.symbol] += is_open - was_open
@@ -130,7 +132,7 @@ class PreTradeRisk:
         if params.side == "buy":
             self._shift(holding_of(params, ""), moved, added, ZERO)
         else:
-            self._shift(holding_of(params, ""), moved.copy_negate(), ZERO, added)
+            self._shift(holding_of(params, ""), moved, ZERO, added)
 
     def forget(self, order: OrderRecord) -> None:
         self._counted.pop(order.number, None)

@@ -12,7 +12,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Fills
+from fixsafe.orders.fills import Booked, Fills, Leg
 from fixsafe.orders.model import ZERO, Amendment, OrderParams, Resolution, Status
 from fixsafe.orders.reasons import Reason
 
@@ -231,6 +231,9 @@ class StatusCheck(Struct, array_like=True, gc=False):
         return trail.finding if trail and trail.confirmed_after is not None else None
 
 
+NOTHING_BOOKED = Booked()
+
+
 class OrderRecord(Struct, array_like=True, gc=False):
     """All that is known of an order: the sum of its events.
 
@@ -259,6 +262,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     questions: int = 0  # asked so far
     open_questions: int = 0  # those that the venue may yet answer, on any connection
     ask_at: tuple[float, ...] = ()  # when to ask about it, although nothing is in doubt
+    booked: Booked = NOTHING_BOOKED
+    legs: tuple[Leg, ...] = ()
+    copied_at: float | None = None  # the drop copy's last fill, until the session's are compared
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 
@@ -293,7 +299,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_live(self) -> bool:
         """It must stay in memory."""
-        return type(self.state) is not Final or bool(self.outstanding or self.ask_at or self.check)
+        return type(self.state) is not Final or bool(
+            self.outstanding or self.ask_at or self.check or self.copied_at is not None
+        )
 
     @property
     def is_in_doubt(self) -> bool:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from fixsafe.orders import events as e
+from fixsafe.orders.fills import COPY
 from fixsafe.orders.model import RESTATEMENTS, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.state import (
@@ -116,6 +117,7 @@ _TEXTS = {
     Code.POLLS_FAIL: "it may have filled or ended, as its lookups fail ({0})",
     Code.SHOWN_BY_REJECT: 'the venue has the order, as it rejected a cancel with "{0}"; no report '
     "says where it stands",
+    Code.ADOPTED: "it was adopted",
     Code.UNCONFIRMED: "{0}, and no report says where the order stands",
     Code.NO_LONGER_KNOWN: "the venue acknowledged the order, but no longer knows it",
     Code.NEVER_SHOWN: "a person said that the order is open, but the venue does not know it",
@@ -146,6 +148,9 @@ _TEXTS = {
     Code.WORKING_AFTER_END: "the venue reports the order as working, after it ended as {0}. Unless "
     "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
+    Code.COPY_DIFFERS: f"the drop copy has a fill as {{0}}, the session as {{1}}. {_CHECK_FILLS}",
+    Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "
+    f"counted. {_CHECK_FILLS}",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
     Code.CANCELS_FAIL: "{0:g} cancels have failed (the last: {1}), and fixsafe goes on trying. "
     "If it cannot wait, cancel the order at the venue",
@@ -170,7 +175,11 @@ def explain(why: Reason) -> str:
 
 
 def cite(evidence: Evidence) -> str:
-    return evidence.label if evidence.seq is None else f"35={evidence.label} 34={evidence.seq}"
+    if evidence.seq is None:
+        return evidence.label
+    return f"35={evidence.label} 34={evidence.seq}" + (
+        f" on {evidence.source}" if evidence.source else ""
+    )
 
 
 def _citing(text: str, evidence: Evidence | None) -> str:
@@ -259,7 +268,13 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
         case e.StatusRequested():
             return "asked", f"asked the venue about {event.cl_ord_id}"
         case e.Reported():
-            return "reported", _tell_report(event, order)
+            return "reported", _tell_report(event, order).replace(COPY, "")
+        case e.Adopted():
+            return Code.ADOPTED, f"adopted the order that the venue has as {event.cl_ord_id}"
+        case e.LegFilled(leg, evidence):
+            price = "" if leg.lot.price is None else f" at {leg.lot.price:f}"
+            text = f"leg fill {leg.lot.exec_id}: {leg.side} {leg.lot.qty:f} {leg.symbol}{price}"
+            return "leg_filled", _citing(text, evidence)
         case e.Renamed():
             text = f"a replace that this store did not send named the order {event.cl_ord_id}"
             return Code.NOT_OURS, _citing(text, event.evidence)

@@ -12,6 +12,7 @@ from fixsafe.errors import InvalidRequest
 from fixsafe.orders.model import (
     DIGITS_MAX,
     ZERO,
+    AdjustmentParams,
     Amendment,
     Instrument,
     OrderParams,
@@ -22,7 +23,7 @@ from fixsafe.orders.model import (
 )
 
 TEXT_LENGTH_MAX = 1024
-TAGS_MAX = 256
+TAGS_MAX, ID_LENGTH_MAX = 256, 64
 MAX_AGE_MAX = 86_400
 YEAR_MAX = 3000
 
@@ -31,7 +32,7 @@ _TAG = re.compile(r"[1-9][0-9]{0,8}")
 _EXPIRY = re.compile(r"[0-9]{4}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])?")
 _BOUNDED = re.compile(rf"-?[0-9]{{1,{DIGITS_MAX}}}(?:\.[0-9]{{1,{DIGITS_MAX}}})?")
 _NUMBERS = frozenset(
-    {"qty", "price", "stop_price", "display_qty", "strike", "filled_qty", "avg_price"}
+    {"qty", "price", "stop_price", "display_qty", "strike", "filled_qty", "avg_price", "set"}
 )
 _PRICES_OF = {
     "market": (),
@@ -40,7 +41,7 @@ _PRICES_OF = {
     "stop_limit": ("price", "stop_price"),
 }
 
-Body = TypeVar("Body", OrderParams, Amendment, Resolution, Instrument)
+Body = TypeVar("Body", OrderParams, Amendment, Resolution, Instrument, AdjustmentParams)
 
 
 def check_key(key: object) -> str:
@@ -84,6 +85,20 @@ def parse_amendment(fields: object) -> Amendment:
 
 def parse_resolution(fields: object) -> Resolution:
     return _parse(fields, Resolution)
+
+
+def parse_adjustment(fields: object) -> AdjustmentParams:
+    params = _parse(fields, AdjustmentParams)
+    if (params.qty is None) == (params.set is None):
+        raise InvalidRequest("qty: give either qty, which is added, or set, the new position")
+    return params
+
+
+def check_id(name: str, text: object) -> str | None:
+    """A venue's ID, as a person gives it."""
+    if text is not None and not (isinstance(text, str) and len(text) <= ID_LENGTH_MAX):
+        raise InvalidRequest(f"{name}: give text of up to {ID_LENGTH_MAX} characters")
+    return None if text is None else check_text(name, text)
 
 
 def parse_tags(given: object, name: str = "tags") -> Tags:

@@ -4,17 +4,19 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from itertools import repeat
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from fixsafe.orders import text
-from fixsafe.orders.fills import Lot
+from fixsafe.orders.fills import COPY, Lot, add_fees
 from fixsafe.orders.model import (
     FINAL,
     Amendment,
+    Fee,
+    FillDetails,
     Instrument,
     OrderType,
     Side,
@@ -33,6 +35,7 @@ SessionState = Literal["disconnected", "connecting", "recovering", "ready", "clo
 BRIEF_CHAIN = 5
 
 _SENT, _NO_TERMS = Status.SENT, Amendment("")
+_NO_DETAILS = FillDetails()
 _ANSWERED = FINAL | {Status.OPEN, Status.PARTIALLY_FILLED}
 
 to_json = msgspec.json.Encoder(decimal_format=plain).encode
@@ -48,6 +51,19 @@ class Fill(_View, frozen=True):
     price: Decimal | None
     at: datetime
     inferred: bool
+    fees: tuple[Fee, ...] | None  # None, here and below: the venue did not say
+    market: str | None
+    liquidity: Literal["maker", "taker"] | None
+    trade_date: str | None
+    settle_date: str | None
+    tags: Tags  # the report's other fields
+
+
+class LegFill(Fill, frozen=True):
+    """Of one leg of a spread. It counts toward no total and no position."""
+
+    symbol: str | None
+    side: str | None
 
 
 class ChainLink(_View, frozen=True):
@@ -98,6 +114,7 @@ class Order(OrderSummary, frozen=True):
     fills: list[Fill]
     chain: list[ChainLink]  # the first link and the latest; `Gateway.chain` has them all
     created: bool = False  # this very call made the order
+    legs: tuple[LegFill, ...] = ()
 
 
 class OrderPage(_View, frozen=True):
@@ -124,12 +141,49 @@ class Trade(_View, frozen=True):
     qty: Decimal
     price: Decimal | None
     at: datetime
+    fees: tuple[Fee, ...] | None  # signed as `qty` is
+    market: str | None
+    liquidity: Literal["maker", "taker"] | None
+    trade_date: str | None
+    settle_date: str | None
+    tags: Tags  # the report's other fields
+
+
+class ForeignReport(_View, frozen=True):
+    """On an order that this store did not send."""
+
+    cl_ord_id: str | None
+    order_id: str | None
+    symbol: str | None
+    side: str | None
+    qty: Decimal | None
+    price: Decimal | None
+    account: str | None
+    status: str
+    filled_qty: Decimal | None
+    avg_price: Decimal | None
+    trade: Trade | None
+
+
+class Adjustment(_View, frozen=True):
+    key: str
+    at: datetime
+    session: str
+    account: str | None
+    symbol: str
+    instrument: Instrument | None
+    suffix: str | None
+    qty: Decimal  # what it added
+    net_qty: Decimal  # the position after it
+    price: Decimal | None
+    note: str
+    created: bool = False
 
 
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign", "halt", "cluster"]
+    type: Literal["order", "session", "foreign", "halt", "cluster", "adjustment"]
     session: str | None
     text: str
     alert: bool
@@ -138,6 +192,8 @@ class Event(_View, frozen=True):
     trades: list[Trade] | None = None
     state: SessionState | None = None
     halted: bool | None = None
+    report: ForeignReport | None = None
+    adjustment: Adjustment | None = None
 
 
 class HaltState(_View, frozen=True):
@@ -180,6 +236,8 @@ class Position(_View, frozen=True):
     in_doubt_qty: Decimal
     in_doubt_buy_qty: Decimal
     in_doubt_sell_qty: Decimal
+    avg_cost: Decimal | None  # without fees; None if flat, or if part of it has no known price
+    fees: tuple[Fee, ...]  # ever paid
 
 
 class LoggedMessage(_View, frozen=True):
@@ -242,6 +300,7 @@ def view_order(
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
         created,
+        _view_legs(order) if order.legs else (),
     )
 
 
@@ -275,8 +334,33 @@ def inferred_fill(order: OrderRecord) -> Lot | None:
 
 
 def _view_fills(order: OrderRecord) -> list[Fill]:
-    return [
-        Fill(lot.exec_id, lot.qty, lot.price, moment(lot.at or order.created_at), not lot.exec_id)
-        for lot in (*order.fills.lots, inferred_fill(order))
-        if lot and lot.qty
-    ]
+    lots = (*order.fills.lots, inferred_fill(order))
+    return [Fill(*_fill_fields(lot, order)) for lot in lots if lot and lot.qty]
+
+
+def _view_legs(order: OrderRecord) -> tuple[LegFill, ...]:
+    legs = (leg for leg in order.legs if leg.lot.qty)
+    return tuple(LegFill(*_fill_fields(leg.lot, order), leg.symbol, leg.side) for leg in legs)  # type: ignore[call-arg]
+
+
+def _fill_fields(lot: Lot, order: OrderRecord) -> tuple[Any, ...]:
+    at = moment(lot.at or order.created_at)
+    return shown_id(lot.exec_id), lot.qty, lot.price, at, not lot.exec_id, *_shown(lot.details)
+
+
+def view_trade(kind: str, lot: Lot, ref_exec_id: str | None = None) -> Trade:
+    """One that takes a fill back also takes back its fees."""
+    fees, *rest = _shown(lot.details)
+    if fees and lot.qty < 0:
+        fees = add_fees((), fees, -1)
+    ids = shown_id(lot.exec_id), shown_id(ref_exec_id)
+    return Trade(kind, *ids, lot.qty, lot.price, moment(lot.at), fees, *rest)
+
+
+def shown_id(exec_id: str | None) -> str | None:
+    return exec_id and exec_id.removeprefix(COPY)
+
+
+def _shown(details: FillDetails | None) -> tuple[Any, ...]:
+    one = details or _NO_DETAILS
+    return one.fees, one.market, one.liquidity, one.trade_date, one.settle_date, one.tags

@@ -5,7 +5,6 @@ pass, and until then every reader indexes the journal's tail for itself.
 """
 
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from zlib import crc32
@@ -14,11 +13,13 @@ from msgspec import Struct, msgpack
 
 from fixsafe.orders import events as e
 from fixsafe.orders.manager import ManagerState
-from fixsafe.orders.model import EXACT, FINAL, ZERO, Status
+from fixsafe.orders.model import FINAL, Status
+from fixsafe.orders.positions import Balance, Move
 from fixsafe.orders.risk import Holding
 from fixsafe.orders.state import Final
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
+    AdjustmentEntry,
     ClusterEntry,
     DismissalEntry,
     Entry,
@@ -63,7 +64,7 @@ class Summary(Struct, array_like=True):
     sessions: dict[str, bytes] = {}  # encoded, as a route goes on changing its record
     live: dict[int, str] = {}  # the orders that stay in memory, with their sessions unless final
     doubts: dict[int, float] = {}  # since when
-    positions: dict[Holding, Decimal] = {}
+    positions: dict[Holding, Balance] = {}
     last_filled: dict[str, tuple[int, int]] = {}  # by session: a position, and an order's number
     alerts: int = 0  # ever raised
     dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
@@ -124,11 +125,18 @@ class Index:
             self._add_events(1, entry.event, position)
             if isinstance(entry, ClusterEntry):
                 summary.leader = entry.leadership or summary.leader
-            if isinstance(entry, ForeignEntry):
+            elif isinstance(entry, ForeignEntry):
                 self.foreign[entry.event] = position
-            elif entry.halt if isinstance(entry, HaltEntry) else entry.alert:
+            elif isinstance(entry, AdjustmentEntry):
+                self.keys[adjustment_key(entry.key)] = position
+                self._move(entry.move)
+            if entry.halt if isinstance(entry, HaltEntry) else getattr(entry, "alert", False):
                 self.alerts[entry.event] = position
                 summary.alerts += 1
+
+    def _move(self, move: Move) -> None:
+        positions = self.summary.positions
+        positions[move.holding] = positions.get(move.holding, _FLAT).after(move)
 
     def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
         """Entries in a row, from this position on."""
@@ -146,8 +154,7 @@ class Index:
             elif doubts:
                 doubts.pop(number, None)
             if entry.move:
-                holding, qty = entry.move
-                summary.positions[holding] = EXACT.add(summary.positions.get(holding, ZERO), qty)
+                self._move(entry.move)
             if entry.level == e.ALERT:
                 self.alerts[entry.event] = position
                 summary.alerts += 1
@@ -180,6 +187,9 @@ class Index:
         match event:
             case e.ReplaceRequested(change):
                 self.keys[replace_key(number, change.key)] = position
+            case e.Adopted(cl_ord_id, order_id):
+                self.cl_ord_ids[cl_ord_id] = number
+                self._add_order_id(order_id, number)
             case e.Resolved(verdict):
                 self._add_order_id(verdict.order_id, number)
             case e.Imported():
@@ -233,6 +243,7 @@ class Index:
         txn.put(SUMMARY, checksummed(0, encode(self.summary)))
 
 
+_FLAT = Balance()
 _FILLED = Final(Status.FILLED, None, "venue")
 
 
@@ -243,6 +254,10 @@ def _event_rows(events: Iterable[tuple[int, int]]) -> list[Row]:
 def replace_key(number: int, key: str) -> str:
     """No order's key has a blank."""
     return f"{number} {key}"
+
+
+def adjustment_key(key: str) -> str:
+    return f"adjustment {key}"
 
 
 @cache

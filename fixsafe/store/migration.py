@@ -17,9 +17,11 @@ from msgspec import Struct, msgpack
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import state as s
-from fixsafe.orders.fills import Execution, Totals
+from fixsafe.orders.fills import Booked, Execution, Totals
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import (
+    EXACT,
+    ZERO,
     Amendment,
     Defaults,
     ExecType,
@@ -28,8 +30,8 @@ from fixsafe.orders.model import (
     Resolution,
     Status,
 )
+from fixsafe.orders.positions import Move, move_between
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
-from fixsafe.orders.risk import holding_of
 from fixsafe.orders.views import SessionState
 from fixsafe.session import SeqNums
 from fixsafe.session.seqnums import Sequence
@@ -198,6 +200,7 @@ class _Converter:
         self._monotonic = 0.0
         self._halt: Halt | None = None
         self._saved_at = [0]  # by order number
+        self._booked: dict[int, Booked] = {}  # by order number
         self._sessions: dict[str, _OldSession] = {}
         self._endpoints: dict[int, dict[Instant, int]] = {}  # of the attempts of unfinished orders
         self._doubts: dict[int, set[int]] = {}  # their requests that are in doubt
@@ -315,8 +318,14 @@ class _Converter:
             is_live,
             is_in_doubt,
             events,
-            (holding_of(params, order.session), change.moved) if change.moved else None,
+            self._move(order),
         )
+
+    def _move(self, order: _OldOrder) -> Move | None:
+        qty, price = order.filled_qty, order.avg_price
+        after = Booked(qty, ZERO, qty) if price is None else Booked(qty, EXACT.multiply(qty, price))
+        before, self._booked[order.number] = self._booked.get(order.number, Booked()), after
+        return None if after == before else move_between(before, after, order.terms, order.session)
 
     def _request(self, order: _OldOrder, old: _OldRequest) -> e.ImportedRequest:
         session = self._sessions.get(order.session)

@@ -7,12 +7,24 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import text
 from fixsafe.orders.apply import apply
-from fixsafe.orders.fills import Execution, Lot
+from fixsafe.orders.fills import Execution, Lot, fuller
 from fixsafe.orders.model import EXACT, ZERO, ExecType, Status
 from fixsafe.orders.reasons import Evidence
 from fixsafe.orders.state import OrderRecord
-from fixsafe.orders.views import Event, Level, Step, Trade, inferred_fill, moment, view_summary
+from fixsafe.orders.views import (
+    Adjustment,
+    Event,
+    ForeignReport,
+    Level,
+    Step,
+    Trade,
+    inferred_fill,
+    moment,
+    view_summary,
+    view_trade,
+)
 from fixsafe.store.records import (
+    AdjustmentEntry,
     ClusterEntry,
     EventEntry,
     ForeignEntry,
@@ -22,6 +34,7 @@ from fixsafe.store.records import (
 )
 from fixsafe.store.snapshot import replay
 
+_KINDS = {ExecType.TRADE: "fill", ExecType.BUST: "bust", ExecType.CORRECTION: "correction"}
 _LEVELS: dict[int, Level] = {e.STEP: "step", e.RECOVERY: "recovery", e.ALERT: "alert"}
 
 
@@ -61,11 +74,15 @@ def _evidence_of(event: object) -> Evidence | None:
 
 def _trades_of(order: OrderRecord, done: Execution) -> list[Trade]:
     """A correction is two trades: one takes the fill back, and one books it as it should be."""
-    kind = {ExecType.BUST: "bust", ExecType.CORRECTION: "correction"}.get(done.exec_type, "fill")
-    return [
-        Trade(kind, done.exec_id, done.ref_exec_id, qty, price, moment(done.at))
+    kind = _KINDS.get(done.exec_type, "fill")
+    place = order.fills.place_of(done)
+    before = None if place is None else order.fills.lots[place].details
+    after = fuller(done.details, before)
+    lots = (
+        Lot(done.exec_id, qty, price, done.at, before if qty < 0 else after)
         for qty, price in order.fills.moves(done)
-    ]
+    )
+    return [view_trade(kind, lot, done.ref_exec_id) for lot in lots]
 
 
 def _inferred_trades(before: Lot | None, after: Lot | None, utc: float) -> list[Trade]:
@@ -76,7 +93,7 @@ def _inferred_trades(before: Lot | None, after: Lot | None, utc: float) -> list[
     price = (
         None if before and after and qty > 0 else (before or after or Lot(None, qty, None, 0)).price
     )
-    return [Trade("inferred", None, None, qty, price, moment(utc))]
+    return [view_trade("inferred", Lot(None, qty, price, utc))]
 
 
 def order_event(entry: OrderEntry, told: Told) -> Event:
@@ -102,9 +119,34 @@ def other_event(entry: EventEntry) -> Event:
         case ForeignEntry():
             whose = "this store has forgotten" if entry.is_forgotten else "fixsafe did not send"
             words = f"an order that {whose} is {text.describe_foreign(entry.report)}"
-            return Event(entry.event, at, "foreign", entry.session, words, alert=False)
+            report = _view_foreign(entry)
+            return Event(
+                entry.event, at, "foreign", entry.session, words, entry.alert, report=report
+            )
+        case AdjustmentEntry():
+            done = view_adjustment(entry)
+            words = f"{done.symbol} was adjusted by {done.qty:+f} to {done.net_qty:f}: {done.note}"
+            return Event(entry.event, at, "adjustment", done.session, words, False, adjustment=done)
         case ClusterEntry():
             return Event(entry.event, at, "cluster", None, entry.text, entry.alert)
         case HaltEntry(halt=halt):
             words = f"halted: {halt.reason}" if halt else "resumed"
             return Event(entry.event, at, "halt", None, words, bool(halt), halted=bool(halt))
+
+
+def _view_foreign(entry: ForeignEntry) -> ForeignReport:
+    one, trade = entry.report, None
+    if one.last_qty and (kind := _KINDS.get(one.exec_type)):
+        qty = one.last_qty.copy_negate() if kind == "bust" else one.last_qty
+        lot = Lot(one.exec_id, qty, one.last_price, one.at or entry.at, one.details)
+        trade = view_trade(kind, lot, one.ref_exec_id)
+    terms = one.symbol, one.side, one.qty, one.price, one.account
+    totals = one.ord_status.value, one.cum_qty, one.avg_price
+    return ForeignReport(one.cl_ord_id, one.order_id, *terms, *totals, trade)
+
+
+def view_adjustment(entry: AdjustmentEntry, created: bool = False) -> Adjustment:
+    held, params = entry.move.holding, entry.params
+    what = held.session, held.account, held.symbol, held.instrument, held.suffix
+    change = entry.move.qty, entry.net, params.price, params.note
+    return Adjustment(entry.key, moment(entry.at), *what, *change, created)

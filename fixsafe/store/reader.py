@@ -14,6 +14,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders import views
 from fixsafe.orders.apply import apply
 from fixsafe.orders.model import EXACT, ZERO, Status
+from fixsafe.orders.positions import Balance
 from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord, Request
 from fixsafe.store.files import explained, scratch
@@ -167,7 +168,7 @@ class Reader:
                         EXACT.subtract(qty, order.filled_qty),
                     )
                     doubtful[key] = EXACT.add(doubtful[key], max(ZERO, left))
-                    held.setdefault(holding, ZERO)
+                    held.setdefault(holding, Balance())
         return [
             views.Position(
                 one.session,
@@ -175,10 +176,12 @@ class Reader:
                 one.symbol,
                 one.instrument,
                 one.suffix,
-                held[one],
+                held[one].net,
                 in_doubt_qty=EXACT.subtract(doubtful[one, True], doubtful[one, False]),
                 in_doubt_buy_qty=doubtful[one, True],
                 in_doubt_sell_qty=doubtful[one, False],
+                avg_cost=held[one].avg_cost,
+                fees=held[one].fees,
             )
             for one in sorted(held, key=lambda one: (one.session, one.account or "", one.symbol))
         ]
@@ -326,7 +329,7 @@ class OrderMessages:
             if isinstance(event, e.StatusRequested) and event.is_control
         }
         for event in (event for _, entry in entries for event in entry.events):
-            if isinstance(event, e.Sent | e.Renamed):
+            if isinstance(event, e.Sent | e.Renamed | e.Adopted):
                 self._cl_ord_ids.add(event.cl_ord_id)
             elif isinstance(event, e.Imported):
                 self._cl_ord_ids.update(one.cl_ord_id for one in event.requests if one.cl_ord_id)

@@ -15,8 +15,8 @@ from msgspec import Raw, Struct, field, msgpack
 from fixsafe.instant import Instant
 from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
-from fixsafe.orders.model import ExecutionReport, Status
-from fixsafe.orders.risk import Holding
+from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
+from fixsafe.orders.positions import Move
 from fixsafe.orders.views import SessionState
 from fixsafe.session.seqnums import Sequence
 
@@ -91,7 +91,7 @@ class OrderEntry(_Entry, tag=1):
     is_live: bool
     is_in_doubt: bool
     events: list[OrderEvent]
-    move: tuple[Holding, Decimal] | None = None  # of a position, signed
+    move: Move | None = None
     checkpoint: bytes | None = None  # the order after this entry; only ever a short cut
 
     @property
@@ -112,6 +112,7 @@ class ForeignEntry(_Entry, tag=3):
     session: str
     report: ExecutionReport
     is_forgotten: bool = False  # the order is ours, from a later copy of this store
+    alert: bool = False
 
 
 class HaltEntry(_Entry, tag=4):
@@ -147,7 +148,15 @@ class ClusterEntry(_Entry, tag=8):
     leadership: Leadership | None = None  # if it has changed
 
 
-EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry
+class AdjustmentEntry(_Entry, tag=9):
+    event: int
+    key: str
+    params: AdjustmentParams
+    move: Move
+    net: Decimal  # the position after it
+
+
+EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry
 OtherEntry = EventEntry | ManagerEntry | DismissalEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 

@@ -15,16 +15,19 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply, create
 from fixsafe.orders.model import EXACT, ZERO, Amendment
+from fixsafe.orders.positions import Balance
+from fixsafe.orders.risk import Holding
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.index import (
     Head,
     Index,
+    adjustment_key,
     order_id_prefix,
     read_head,
     replace_key,
     status_prefix,
 )
-from fixsafe.store.records import Entry, OrderEntry, SessionRecord, encode
+from fixsafe.store.records import AdjustmentEntry, Entry, OrderEntry, SessionRecord, encode
 from fixsafe.store.tables import (
     SIGNS,
     TOP_BIT_FLIPPED,
@@ -38,7 +41,7 @@ from fixsafe.store.tables import (
 )
 
 # Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
-CHECKPOINT_VERSION = b"\x02"
+CHECKPOINT_VERSION = b"\x03"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
 
@@ -123,6 +126,14 @@ class Snapshot:
                 changes += (request.change for request in event.requests)
         return next((change for change in changes if change and change.key == key), None)
 
+    def adjustment(self, key: str) -> AdjustmentEntry | None:
+        position = self.number_of_key(adjustment_key(key))
+        entry = self.entry(position) if position else None
+        return entry if isinstance(entry, AdjustmentEntry) else None
+
+    def balance(self, holding: Holding) -> Balance:
+        return self.index.summary.positions.get(holding) or Balance()
+
     def with_status(
         self, statuses: Collection[str], sessions: Collection[str], after: int | None
     ) -> Iterator[int]:
@@ -143,7 +154,9 @@ class Snapshot:
 
     def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal:
         positions = self.index.summary.positions.items()
-        own = (qty for held, qty in positions if held.session in sessions and held.symbol == symbol)
+        own = (
+            one.net for held, one in positions if held.session in sessions and held.symbol == symbol
+        )
         return reduce(EXACT.add, own, ZERO)
 
     def last_filled(self, sessions: frozenset[str]) -> int:
@@ -209,6 +222,13 @@ class Snapshot:
     def foreign_positions(self, after: int, limit: int) -> list[int]:
         recent = (item for item in self.index.foreign.items() if item[0] > after)
         return [at for _, at in islice(chain(self._stored_events("foreign", after), recent), limit)]
+
+    def latest_foreign(self) -> Iterator[int]:
+        """Their positions, newest first."""
+        yield from reversed(self.index.foreign.values())
+        cursor = self.txn.cursor(self.tables.foreign)
+        for key, value in cursor.iterprev() if cursor.last() else ():
+            yield unpack(verified(unpack(key), value, "an index entry of an event"))
 
     def undismissed(self, newest: int) -> Iterator[int]:
         """The event numbers of those alerts, falling from this one."""

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
-from decimal import Decimal
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,8 +17,7 @@ from msgspec import Struct
 from fixsafe.errors import StoreBusy, StoreError
 from fixsafe.orders.events import QUIET
 from fixsafe.orders.live import Change
-from fixsafe.orders.model import EXACT
-from fixsafe.orders.risk import Holding, holding_of
+from fixsafe.orders.positions import move_between
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.files import explained, lock_archive, lock_data_dir, reserve_reader_table, sync
 from fixsafe.store.index import Index
@@ -154,8 +152,10 @@ class Store:
                 order.is_in_doubt,
                 change.events,
             )
-            if order.filled_qty is not change.filled_before:
-                entry.move = _move_of(change)
+            if order.booked is not change.booked_before and order.booked != change.booked_before:
+                entry.move = move_between(
+                    change.booked_before, order.booked, order.params, order.session
+                )
             order.saved_at = position
             order.entries += 1
             if order.entries >= CHECKPOINT_AFTER:
@@ -293,13 +293,6 @@ def _archive_rows(tables: Tables, rows: list[Row], txn: Transaction) -> None:
     txn.cursor(tables.kept).putmulti(staying, append=True)
     for key, _ in rows:
         txn.delete(key, db=tables.journal)
-
-
-def _move_of(change: Change) -> tuple[Holding, Decimal] | None:
-    order = change.order
-    moved = EXACT.subtract(order.filled_qty, change.filled_before)
-    moved = moved if order.params.side == "buy" else moved.copy_negate()
-    return (holding_of(order.params, order.session), moved) if moved else None
 
 
 def _checkpoint_if_due(order: OrderRecord) -> bytes | None:

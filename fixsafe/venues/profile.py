@@ -95,6 +95,14 @@ class Messages(_Table, frozen=True):
     business_reject: bool = True  # it takes one, for a message type that we do not know
 
 
+class FillRules(_Table, frozen=True):
+    """Where a venue's fills differ from the standard's."""
+
+    cumulative_fees: bool = False  # each report has the whole order's so far
+    liquidity: dict[int, dict[str, Literal["maker", "taker"]]] = {}  # by tag, then by value
+    quote_assets: list[str] = []  # for symbols with no separator, as BTCUSDT
+
+
 class Answers(_Table, frozen=True):
     """What the venue's refusals mean. Each is a list of alternative patterns."""
 
@@ -123,6 +131,7 @@ class Profile(_Table, frozen=True):
     messages: Messages
     answers: Answers
     venue: VenueFacts
+    fills: FillRules = FillRules()
     logon: Logon = Logon()
     reset_on_logon: bool = False
     numbering: Numbering = "standard"

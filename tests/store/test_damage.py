@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from fixsafe.errors import KeyConflict
+from fixsafe.orders.positions import Balance
 from fixsafe.store.admin.backup import verify
 from fixsafe.store.index import Index
 from fixsafe.store.reader import open_reader
@@ -89,7 +90,7 @@ def test_a_wrong_summary_is_named_and_rebuilt(traded, how):
     with meddling(traded) as (_, txn):
         summary = Index(stored := txn.get(SUMMARY)).summary
         if how == "a position":
-            summary.positions[next(iter(summary.positions))] += 1
+            summary.positions[next(iter(summary.positions))] = Balance()
         else:
             summary.sessions["other"] = summary.sessions["broker"]
         flipped = stored[:-1] + bytes([stored[-1] ^ 1])

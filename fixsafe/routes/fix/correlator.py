@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, islice
 
 from fixsafe.orders import protocol as p
@@ -12,6 +13,7 @@ from fixsafe.orders.text import cite
 from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
+from fixsafe.venues.fills import read_details
 from fixsafe.venues.profile import Profile, fits
 from fixsafe.venues.reading import Meaning
 from fixsafe.wire import tags
@@ -30,6 +32,8 @@ class Correlator:
         self.answer_types = frozenset({"8", "9", "j", "3", messages.replace_refusal_type})
         self._amendment_types = ("F", messages.replace_type)
         self._profile, self._answers = profile, profile.answers
+        self._types = {code: name for name, code in profile.orders.types.items()}
+        self._tifs = {code: name for name, code in profile.orders.tifs.items()}
         self._sequence, self._orders = sequence, orders
         self._epoch = sequence.numbers.epoch
         self._attempts: dict[int, tuple[str, int]] = {}  # by MsgSeqNum, until they are answered
@@ -98,9 +102,11 @@ class Correlator:
         if message.type != "8" or has_error_code:
             return self._read_no(message, None)
         if reading.is_leg_report(message):
+            with suppress(reading.UnreadableReport):
+                return [p.LegReport(self._read_report(message))]
             return []
         try:
-            report = reading.read_report(message, message.position, answers.value_tag)
+            report = self._read_report(message)
         except reading.UnreadableReport as problem:
             if reading.is_status_reply(message, None) and fits(answers.not_found, values):
                 return self._read_no(message, None)
@@ -120,6 +126,18 @@ class Correlator:
             return inputs + self._read_status_reply(message, report)
         inputs.append(report)
         return inputs
+
+    def _read_report(self, message: Message) -> ExecutionReport:
+        report = reading.read_report(message, message.position, self._answers.value_tag)
+        if report.last_qty:
+            trade = report.last_qty, report.last_price
+            report.details = read_details(message, *trade, self._profile.fills)
+        if report.cl_ord_id not in self._seqs:  # it may be an order that someone will adopt
+            get = message.values.get
+            report.type = self._types.get(get(tags.ORD_TYPE, ""))
+            report.tif = self._tifs.get(get(tags.TIME_IN_FORCE, ""))
+            report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
+        return report
 
     def _was_counted_before(self, message: Message) -> bool:
         """A person has set our number back, and the venue replays what we have acted on."""

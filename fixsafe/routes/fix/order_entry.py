@@ -13,6 +13,7 @@ from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.routes.route import Output
 from fixsafe.session.seqnums import Sequence
 from fixsafe.venues.reading import TEXT_LENGTH_MAX
+from fixsafe.venues.trade_capture import as_execution_reports
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message, render
 
@@ -31,6 +32,7 @@ class OrderEntryLink:
     ) -> None:
         assert connection.correlator
         self._dialect, self._profile = plan.dialect, plan.config.profile
+        self._is_drop_copy = plan.config.drop_copy_of is not None
         self._session, self._correlator = connection.session, connection.correlator
         self._orders, self._numbers, self._endpoint = orders, sequence.numbers, endpoint
 
@@ -74,6 +76,12 @@ class OrderEntryLink:
                 self._orders.handle(news, now)
             if message.type not in ("j", "3"):
                 return None
+        elif message.type == "AE" and self._is_drop_copy:
+            for report in as_execution_reports(message):
+                report.position = message.position
+                for news in self._correlator.read(report):
+                    self._orders.handle(news, now)
+            return None
         elif message.type not in _NEEDS_NO_ANSWER:
             self._reject_unsupported(message, now)
         words = " ".join(filter(None, (message.get(tags.HEADLINE), message.get(tags.TEXT))))

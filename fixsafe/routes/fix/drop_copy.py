@@ -1,0 +1,41 @@
+"""What a drop copy's route sees in place of an account. It sends nothing, and proves nothing."""
+
+from collections.abc import Iterable
+
+from fixsafe.instant import Instant
+from fixsafe.orders import protocol as p
+from fixsafe.orders.model import ExecutionReport
+from fixsafe.orders.state import Envelope, OrderRecord
+from fixsafe.session.schedule import Schedule
+
+
+class DropCopyFlow:
+    is_halted = needs_round_trip = False
+
+    def __init__(self, name: str, account: p.OrderFlow, schedule: Schedule) -> None:
+        self._name, self._account, self._schedule = name, account, schedule
+        self._open_until = 0.0
+
+    def pull(self, envelope: Envelope, now: Instant, least_urgent: int = 0) -> None:
+        return None
+
+    def handle(self, news: p.Input, now: Instant) -> None:
+        if isinstance(news, ExecutionReport) or (type(news) is p.OrderReject and news.report):
+            self._account.handle(p.Copied(news, self._name), now)
+        elif type(news) is p.OpenOutsideHours:
+            self._open_until = news.until
+
+    def why_closed(self, now: Instant) -> str | None:
+        return None if now.utc < self._open_until else self._schedule.why_closed(now.utc)
+
+    def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
+        return self._account.has_open_question(cl_ord_id, order_id)
+
+    def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
+        return self._account.awaits_first_answer(cl_ord_id)
+
+    def still_asks(self, request: p.StatusRequest) -> bool:
+        return False
+
+    def live_orders(self) -> Iterable[OrderRecord]:
+        return ()

@@ -1,0 +1,112 @@
+"""What a FIX report says of a fill beside its quantity and price: fees, market, dates, the rest."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Literal
+
+from fixsafe.orders.model import EXACT, ZERO, Fee, FillDetails, read_number
+from fixsafe.venues.profile import FillRules
+from fixsafe.wire import tags
+from fixsafe.wire.masking import SECRET_TAGS
+from fixsafe.wire.message import STANDARD, Field, Message
+
+OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
+
+_COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
+_FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
+_LAST_MKT, _SETTL_DATE, _TRADE_DATE = 30, 64, 75
+_LIQUIDITY: dict[int, dict[str, Literal["maker", "taker"]]] = {
+    851: {"1": "maker", "2": "taker"},  # LastLiquidityInd
+    1057: {"N": "maker", "Y": "taker"},  # AggressorIndicator
+}
+_FEE_KINDS = (  # by MiscFeeType (139), from 1
+    "regulatory", "tax", "local commission", "exchange", "stamp", "levy", "other", "markup",
+    "consumption tax", "per transaction", "conversion", "agent", "transfer", "security lending",
+)  # fmt: skip
+_KIND_OF = {str(code): kind for code, kind in enumerate(_FEE_KINDS, 1)}
+_HEADER = {8, 9, 10, 34, 35, 43, 49, 50, 52, 56, 57, 97, 115, 116, 122, 128, 129, 369, 1128}
+_ON_THE_ORDER = {1, 6, 11, 14, 37, 38, 39, 40, 41, 44, 54, 55, 59, 99, 151}
+_ON_THE_FILL = {17, 19, 20, 31, 32, 60, 150}
+_SHOWN_ELSEWHERE = frozenset(
+    {*_HEADER, *_ON_THE_ORDER, *_ON_THE_FILL, *SECRET_TAGS, *STANDARD, *STANDARD.values()}
+)
+_DATE = re.compile(r"([0-9]{4})-?(0[1-9]|1[0-2])-?(0[1-9]|[12][0-9]|3[01])")
+_PAIR = re.compile(r"([A-Za-z0-9]+)[-/_]([A-Za-z0-9]+)")
+
+
+def read_details(
+    message: Message, qty: Decimal | None, price: Decimal | None, rules: FillRules
+) -> FillDetails | None:
+    """None if there are none. A field that cannot be read stays among the other tags."""
+    if _SHOWN_ELSEWHERE.issuperset(values := message.values):
+        return None
+    others = [
+        field for field in message.fields if field[0] not in _SHOWN_ELSEWHERE and field[0] > 0
+    ]
+    base = base_of(values.get(tags.SYMBOL, ""), rules.quote_assets)
+    fees = list(_fees(message, qty, price, base))
+    trade_date, settle_date = (_date(values.get(tag)) for tag in (_TRADE_DATE, _SETTL_DATE))
+    meanings = (_LIQUIDITY | rules.liquidity).items()
+    sides = {tag: words[values[tag]] for tag, words in meanings if values.get(tag) in words}
+    used = {_LAST_MKT, *sides, trade_date and _TRADE_DATE, settle_date and _SETTL_DATE}
+    if fees and None not in fees:
+        used |= {_COMMISSION, _COMM_TYPE, _COMM_CURRENCY, 136, 137, 138, 139, _FEE_BASIS}
+    rest = [(tag, text[:VALUE_LENGTH_MAX]) for tag, text in others if tag not in used]
+    return FillDetails(
+        tuple(fee for fee in fees if fee)[:OTHER_TAGS_MAX] or None,
+        values.get(_LAST_MKT, "")[:VALUE_LENGTH_MAX] or None,
+        next(iter(sides.values()), None),
+        trade_date,
+        settle_date,
+        tuple(rest[:OTHER_TAGS_MAX]),
+        base,
+        rules.cumulative_fees,
+    )
+
+
+def base_of(symbol: str, quote_assets: list[str]) -> str | None:
+    """The coin that a pair buys or sells. A future's symbol, as BTC/USDT:USDT, has none."""
+    if pair := _PAIR.fullmatch(symbol):
+        return pair[1].upper()
+    quote = max((one for one in quote_assets if symbol.endswith(one)), key=len, default=None)
+    return symbol.removesuffix(quote) if quote else None
+
+
+def _fees(
+    message: Message, qty: Decimal | None, price: Decimal | None, base: str | None
+) -> Iterator[Fee | None]:
+    """None stands for one that cannot be worked out."""
+    get = message.values.get
+    value = None if qty is None or price is None else EXACT.multiply(qty, price)
+
+    def fee(text: str, times: Decimal | None, currency: str | None, kind: str) -> Fee | None:
+        number = read_number(text)
+        if number is None or times is None:
+            return None
+        return Fee(EXACT.multiply(number, times), currency and currency[:32], kind)
+
+    usual = get(tags.CURRENCY) or None
+    if commission := get(_COMMISSION):
+        times = {"1": qty, "2": value, "3": Decimal(1)}.get(get(_COMM_TYPE) or "3")
+        yield fee(commission, times, get(_COMM_CURRENCY) or usual, "commission")
+    for entry in _misc_fees(message.fields):
+        currency = entry.get(_FEE_CURRENCY) or usual
+        size = qty if base and (currency or "").upper() == base else value
+        times = {"0": Decimal(1), "1": qty, "2": size}.get(entry.get(_FEE_BASIS) or "0")
+        kind = _KIND_OF.get(entry.get(_FEE_TYPE, ""), "other")
+        yield fee(entry[_FEE_AMOUNT], times if qty != ZERO else None, currency, kind)
+
+
+def _misc_fees(fields: list[Field]) -> list[dict[int, str]]:
+    entries: list[dict[int, str]] = []
+    for tag, text in fields:
+        if tag == _FEE_AMOUNT:
+            entries.append({})
+        if entries and tag in (_FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS):
+            entries[-1][tag] = text
+    return entries
+
+
+def _date(text: str | None) -> str | None:
+    return "-".join(found.groups()) if (found := _DATE.fullmatch(text or "")) else None
