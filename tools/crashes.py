@@ -292,7 +292,7 @@ class CrashRun:
     # The venue
 
     def note_resting(self, outputs: list[sim.Output]) -> None:
-        for order in (output.order for output in outputs if isinstance(output, sim.Booked)):
+        for order in (output.order for output in outputs if isinstance(output, sim.OrderChanged)):
             self.resting[order.order_id] = order
             if not order.is_open:
                 del self.resting[order.order_id]

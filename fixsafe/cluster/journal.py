@@ -53,7 +53,7 @@ class Peer(Struct, frozen=True):
     silent_for: float = 0.0
 
 
-class Server(Struct, frozen=True):
+class Backend(Struct, frozen=True):
     system: str  # PostgreSQL's system identifier
     timeline: str  # it changes when a replica takes over
     is_synchronous: bool
@@ -76,7 +76,7 @@ class Cluster(Struct, frozen=True):
     idle_for: float | None  # since the last turn was prepared; None if that was uploaded later
     archived_to: int
     is_fenced: bool  # a node has left with the journal, and trades alone
-    server: Server
+    server: Backend
     peers: tuple[Peer, ...]
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 
 from fixsafe.cluster.journal import (
     Agreement,
+    Backend,
     Cluster,
     Peer,
-    Server,
     SharedJournal,
     SharedTurn,
     Unreachable,
@@ -251,7 +251,7 @@ class Member:
             leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
         )
 
-    def leadership(self, server: Server) -> Leadership:
+    def leadership(self, server: Backend) -> Leadership:
         assert self.cluster
         on = server.system, server.timeline, server.is_synchronous
         return Leadership(self.cluster.id, self.cluster.term, self.name, self._url, *on)

@@ -15,10 +15,10 @@ from psycopg.rows import DictRow, dict_row
 
 from fixsafe.cluster.journal import (
     Agreement,
+    Backend,
     Cluster,
     Peer,
     Refused,
-    Server,
     SharedTurn,
     Unreachable,
 )
@@ -228,7 +228,7 @@ class Postgres:
         if not rows:
             return None
         row = rows[0] | self._server
-        server = convert(row, Server)
+        server = convert(row, Backend)
         self._check_replicas(server.is_synchronous)
         return convert(row | {"agreement": convert(row, Agreement), "server": server}, Cluster)
 

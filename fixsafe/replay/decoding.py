@@ -9,7 +9,7 @@ from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.replay.secrets import shortened
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary
-from fixsafe.wire.groups import Node, nest
+from fixsafe.wire.groups import NestedField, nest
 from fixsafe.wire.message import Message
 
 _SECRET_NAME = re.compile(r"(?i)(password|passphrase|secret|api_?key|signature)$")
@@ -98,7 +98,9 @@ def summary(message: Message, dictionary: Dictionary) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _flatten(nodes: Sequence[Node], depth: int, dictionary: Dictionary) -> Iterator[DecodedField]:
+def _flatten(
+    nodes: Sequence[NestedField], depth: int, dictionary: Dictionary
+) -> Iterator[DecodedField]:
     for index, (tag, value, entries) in enumerate(nodes):
         name = dictionary.name(tag) or load_dictionary("fix50sp2").name(tag)
         name = name or load_dictionary("fix42").name(tag)

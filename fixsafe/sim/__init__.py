@@ -1,7 +1,7 @@
 """A simulated venue, with faults. It shares no order logic with the gateway, so it can judge it."""
 
 from fixsafe.sim.faults import FaultKind
-from fixsafe.sim.records import Booked, HangUp, Note, Output, State, Terms, Traffic
+from fixsafe.sim.records import HangUp, Note, OrderChanged, Output, State, Terms, Traffic
 from fixsafe.sim.records import SimFill as Fill
 from fixsafe.sim.records import SimOrder as Order
 from fixsafe.sim.records import WriteBytes as Write
@@ -13,12 +13,12 @@ from fixsafe.sim.venues import READINGS, VENUES, venue_rules
 __all__ = [
     "READINGS",
     "VENUES",
-    "Booked",
     "FaultKind",
     "Fill",
     "HangUp",
     "Note",
     "Order",
+    "OrderChanged",
     "Output",
     "Rules",
     "Server",

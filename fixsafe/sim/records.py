@@ -199,13 +199,13 @@ class Note(Struct, frozen=True):
     text: str
 
 
-class Booked(Struct, frozen=True):
+class OrderChanged(Struct, frozen=True):
     """An order was made or has changed."""
 
     order: SimOrder
 
 
-Output = WriteBytes | HangUp | Note | Booked
+Output = WriteBytes | HangUp | Note | OrderChanged
 
 
 class Traffic(Struct, frozen=True):

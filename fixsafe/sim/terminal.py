@@ -14,7 +14,7 @@ import msgspec
 from fixsafe.errors import ConfigError
 from fixsafe.escaping import printable
 from fixsafe.sim.banner import fix_banner, rest_banner
-from fixsafe.sim.records import Booked, Note, Output, SimOrder
+from fixsafe.sim.records import Note, OrderChanged, Output, SimOrder
 from fixsafe.sim.server import Server
 from fixsafe.sim.text import describe_terms
 from fixsafe.sim.venue import Venue
@@ -75,7 +75,7 @@ async def serve(
     book = BookFile(book_path, fail) if book_path else None
 
     def observe(outputs: list[Output]) -> None:
-        orders = [item.order for item in outputs if isinstance(item, Booked)]
+        orders = [item.order for item in outputs if isinstance(item, OrderChanged)]
         if book and orders:
             book.update(orders)
         if not quiet:

@@ -13,9 +13,9 @@ from fixsafe.sim.book import NO_ORDER_ID
 from fixsafe.sim.faults import FaultKind, FixFault
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
-    Booked,
     ExecReport,
     Number,
+    OrderChanged,
     OrderRequest,
     OrdRejReason,
     RawReply,
@@ -303,4 +303,4 @@ class Venue(Acceptor):
             self.refusals.append(order)
         else:
             self._orders[order.order_id] = order
-            self._outputs.append(Booked(order))
+            self._outputs.append(OrderChanged(order))

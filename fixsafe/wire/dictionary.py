@@ -8,7 +8,7 @@ import msgspec
 
 from fixsafe.wire.message import STANDARD, DataFields
 from fixsafe.wire.quickfix_xml import read_spec
-from fixsafe.wire.spec import FieldSpec, Member, MessageSpec, Spec
+from fixsafe.wire.spec import FieldSpec, MessageSpec, Part, Spec
 
 
 @dataclass(slots=True)
@@ -84,7 +84,7 @@ class Dictionary:
             if spec.name + suffix in lengths
         }
 
-    def _expand(self, members: tuple[Member, ...]) -> Layout:
+    def _expand(self, members: tuple[Part, ...]) -> Layout:
         layout = Layout()
         for member in members:
             if isinstance(member.ref, str):

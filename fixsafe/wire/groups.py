@@ -7,13 +7,13 @@ from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.message import Field, Message
 
 
-class Node(NamedTuple):
+class NestedField(NamedTuple):
     tag: int
     value: str
-    entries: "Sequence[list[Node]]" = ()
+    entries: "Sequence[list[NestedField]]" = ()
 
 
-def nest(message: Message, dictionary: Dictionary) -> list[Node]:
+def nest(message: Message, dictionary: Dictionary) -> list[NestedField]:
     """Every field, in wire order. Nothing is refused, and no count is believed."""
     layout = dictionary.layout(message.type) or dictionary.header
     reader = _GroupReader(message.fields, dictionary)
@@ -29,14 +29,14 @@ class _GroupReader:
         self.position = 0
         self._known = dictionary.fields
 
-    def read_node(self, layout: Layout) -> Node:
+    def read_node(self, layout: Layout) -> NestedField:
         tag, value = self.fields[self.position]
         self.position += 1
         entry_layout = layout.tags.get(tag)
-        return Node(tag, value, self._read_entries(entry_layout) if entry_layout else ())
+        return NestedField(tag, value, self._read_entries(entry_layout) if entry_layout else ())
 
-    def _read_entries(self, layout: Layout) -> list[list[Node]]:
-        entries: list[list[Node]] = []
+    def _read_entries(self, layout: Layout) -> list[list[NestedField]]:
+        entries: list[list[NestedField]] = []
         seen: set[int] = set()
         while (index := self._next_known()) is not None:
             tag = self.fields[index][0]

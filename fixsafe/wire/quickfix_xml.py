@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from fixsafe.errors import ConfigError
 from fixsafe.wire.message import whole_number
-from fixsafe.wire.spec import FieldSpec, Member, MessageSpec, Spec
+from fixsafe.wire.spec import FieldSpec, MessageSpec, Part, Spec
 
 NESTING_MAX = 64  # components and groups within each other; FIX 5.0 SP2 needs under 20
 
@@ -37,7 +37,7 @@ def read_spec(data: bytes) -> Spec:
 class _XmlReader:
     def __init__(self, root: Element) -> None:
         self.fields: dict[int, FieldSpec] = {}
-        self.components: dict[str, tuple[Member, ...]] = {}  # those that are used
+        self.components: dict[str, tuple[Part, ...]] = {}  # those that are used
         self._tags: dict[str, int] = {}
         self._definitions = {
             _attribute(element, "name"): element
@@ -63,22 +63,22 @@ class _XmlReader:
         self._tags[name] = tag
         self.fields[tag] = FieldSpec(name, kind, values)
 
-    def members(self, parent: Element | None, path: tuple[str, ...]) -> tuple[Member, ...]:
+    def members(self, parent: Element | None, path: tuple[str, ...]) -> tuple[Part, ...]:
         """`path` names the message, components and groups that lead to `parent`."""
         _check_depth(len(path), path)
         return () if parent is None else tuple(self._member(child, path) for child in parent)
 
-    def _member(self, element: Element, path: tuple[str, ...]) -> Member:
+    def _member(self, element: Element, path: tuple[str, ...]) -> Part:
         if element.tag not in ("field", "group", "component"):
             raise ConfigError(f"{path[-1]} holds <{element.tag}>: not a field, group or component")
         name = _attribute(element, "name")
         required = element.get("required", "N").upper() == "Y"
         if element.tag == "component":
             self._define_component(name, path)
-            return Member(name, required)
+            return Part(name, required)
         if name not in self._tags:
             raise ConfigError(f"{path[-1]} uses field {name!r}, which <fields> does not define")
-        return Member(self._tags[name], required, self.members(element, (*path, f"group {name}")))
+        return Part(self._tags[name], required, self.members(element, (*path, f"group {name}")))
 
     def _define_component(self, name: str, path: tuple[str, ...]) -> None:
         if name not in self._definitions:
@@ -94,7 +94,7 @@ class _XmlReader:
             self._depths[name] = self._depth(self.components[name])
         _check_depth(len(path) + self._depths[name], path)
 
-    def _depth(self, members: tuple[Member, ...]) -> int:
+    def _depth(self, members: tuple[Part, ...]) -> int:
         depths = (
             self._depths[member.ref] if isinstance(member.ref, str) else self._depth(member.members)
             for member in members

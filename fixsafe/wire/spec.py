@@ -9,25 +9,25 @@ class FieldSpec(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True
     values: dict[str, str] = {}  # value -> its name; empty if any value will do
 
 
-class Member(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
+class Part(msgspec.Struct, array_like=True, omit_defaults=True, frozen=True):
     """A field (by tag), a component (by name), or a group (by its count's tag, with members)."""
 
     ref: int | str
     required: bool = False
-    members: "tuple[Member, ...]" = ()
+    members: "tuple[Part, ...]" = ()
 
 
 class MessageSpec(msgspec.Struct, array_like=True, frozen=True):
     name: str
-    members: tuple[Member, ...]
+    members: tuple[Part, ...]
 
 
 class Spec(msgspec.Struct, frozen=True):
     """Components stay unexpanded, which keeps it small and quick to load."""
 
     version: str  # FIX.4.4, FIX.5.0SP2, FIXT.1.1
-    header: tuple[Member, ...]
-    trailer: tuple[Member, ...]
+    header: tuple[Part, ...]
+    trailer: tuple[Part, ...]
     messages: dict[str, MessageSpec]
-    components: dict[str, tuple[Member, ...]]
+    components: dict[str, tuple[Part, ...]]
     fields: dict[int, FieldSpec]

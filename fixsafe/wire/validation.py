@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary, Layout
-from fixsafe.wire.groups import Node, nest
+from fixsafe.wire.groups import NestedField, nest
 from fixsafe.wire.message import Message, whole_number
 from fixsafe.wire.spec import FieldSpec
 from fixsafe.wire.timestamps import parse_utc
@@ -99,7 +99,9 @@ def validate(message: Message, dictionary: Dictionary) -> Fault | None:
     return None
 
 
-def _check_order(nodes: list[Node], dictionary: Dictionary) -> Iterator[tuple[RejectReason, int]]:
+def _check_order(
+    nodes: list[NestedField], dictionary: Dictionary
+) -> Iterator[tuple[RejectReason, int]]:
     reached = 0
     for tag, _, _ in nodes:
         part = 0 if tag in dictionary.header.tags else 2 if tag in dictionary.trailer.tags else 1
@@ -108,7 +110,7 @@ def _check_order(nodes: list[Node], dictionary: Dictionary) -> Iterator[tuple[Re
         reached = part
 
 
-def _check_members(nodes: list[Node], layout: Layout) -> Iterator[tuple[RejectReason, int]]:
+def _check_members(nodes: list[NestedField], layout: Layout) -> Iterator[tuple[RejectReason, int]]:
     seen = set()
     for node in nodes:
         if node.tag not in layout.tags:
@@ -123,7 +125,7 @@ def _check_members(nodes: list[Node], layout: Layout) -> Iterator[tuple[RejectRe
     )
 
 
-def _check_group(count: Node, layout: Layout) -> Iterator[tuple[RejectReason, int]]:
+def _check_group(count: NestedField, layout: Layout) -> Iterator[tuple[RejectReason, int]]:
     for entry in count.entries:
         if entry[0].tag != next(iter(layout.tags)):
             yield RejectReason.GROUP_OUT_OF_ORDER, entry[0].tag

@@ -13,7 +13,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import state as s
 from fixsafe.orders import text
-from fixsafe.orders.fills import Execution
+from fixsafe.orders.fills import Execution, Leg, Lot
 from fixsafe.orders.model import Amendment, ExecType, OrdStatus, Resolution, Status
 from fixsafe.orders.reasons import Code, Evidence, because
 
@@ -99,6 +99,8 @@ EVENTS = [
     *(e.StateChanged(e.STEP, s.Unconfirmed(WHY, 0, True, doubt=doubt)) for doubt in (None, WHY)),
     e.ReplaceRequested(Amendment("r", ONE, ONE, ONE), Instant(0, 0)),
     e.CancelRequested(),
+    e.Adopted("X", None),
+    e.LegFilled(Leg(None, None, Lot("E", ONE, None, 0)), EVIDENCE),
     e.Resolved(Resolution("filled", "by phone")),
     e.Resent(0, s.Envelope(0), 0, WHY),
     e.Renamed("X", "Y", EVIDENCE),

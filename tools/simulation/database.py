@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from fixsafe.cluster.journal import Cluster, Server, Unreachable
+from fixsafe.cluster.journal import Backend, Cluster, Unreachable
 from fixsafe.store.records import FORMAT
 from tools.simulation.network import LATENCY
 
@@ -47,7 +47,7 @@ class Database:
 
     def create(self, cluster_id, agreement, floor):
         lease, journal = (0, None, None, 0.0), (0, b"", floor, None, 0, False)
-        server = Server("system", "timeline", is_synchronous=False, uptime=1e6)
+        server = Backend("system", "timeline", is_synchronous=False, uptime=1e6)
         self._row = self._row or Cluster(
             cluster_id, FORMAT, agreement, *lease, *journal, server, ()
         )

@@ -5,7 +5,7 @@ from decimal import Decimal
 from math import inf
 
 from fixsafe.instant import Instant
-from fixsafe.sim import Booked, HangUp, Venue, Write
+from fixsafe.sim import HangUp, OrderChanged, Venue, Write
 from fixsafe.sim.rest import RestVenue
 from tools.simulation.broker import Broker
 from tools.simulation.lagging import Replica
@@ -80,7 +80,7 @@ class Market:
                 self._connections[output.connection].down.write(output.data)
             elif isinstance(output, HangUp):
                 self._connections[output.connection].down.close()
-            elif isinstance(output, Booked):
+            elif isinstance(output, OrderChanged):
                 self.prices[output.order.order_id].add(output.order.terms.price)
                 if self.replica:
                     self.replica.record(self._timeline.utc)

@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 
 from fixsafe.instant import Instant
 from fixsafe.sim.faults import ArmedFault, FaultSchedule
-from fixsafe.sim.records import Booked, Note, Number, Output, Side, SimOrder
+from fixsafe.sim.records import Note, Number, OrderChanged, Output, Side, SimOrder
 from fixsafe.sim.rest.api import ApiCall, ApiError, Unique, as_json
 from fixsafe.sim.rest.dialects import DIALECTS
 from fixsafe.sim.rest.messages import (
@@ -136,7 +136,7 @@ class RestVenue:
     def take(self) -> list[Output]:
         """What has happened since the last call."""
         notes, self._notes = self._notes, []
-        return [*notes, *map(Booked, self.book.take_changed())]
+        return [*notes, *map(OrderChanged, self.book.take_changed())]
 
     # The controls.
 
