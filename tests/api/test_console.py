@@ -107,6 +107,7 @@ async def test_a_night_on_the_desk(page, stack):
     await sign_in(page, stack)
     gateway, ask = stack.gateway, page.locator("#ask")
     await expect(page.locator("#doubts")).to_contain_text("no answer came within 0.2 s")
+    await expect(page.locator("#role")).to_be_hidden()
     await expect(page.locator("#positions")).to_contain_text("+100")
     await press(page.locator("#doubts"), "Resolve")
     await ask.get_by_label("The order is").select_option("filled")

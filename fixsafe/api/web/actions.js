@@ -1,7 +1,7 @@
 // Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
 
 import { show } from "./dialogs.js";
-import { button, counted, filled, prose, replaceIsInDoubt, size, terms, when } from "./drawing.js";
+import { button, counted, filled, prose, replaceIsInDoubt, size, subject, terms, when } from "./drawing.js";
 import { Refusal, orderPath, post } from "./link.js";
 
 const VERDICTS = {
@@ -136,7 +136,7 @@ export function cancelAll(report) {
   });
 }
 
-const quote = ({ at, order, session, text }) => `${when(at)}, ${order?.key ?? session ?? "trading"}: ${text}`;
+const quote = ({ at, order, session, text }) => `${when(at)}, ${order?.key ?? session ?? subject({ text }).toLowerCase()}: ${text}`;
 
 export function dismiss({ id }) {
   const send = () => post("alerts/dismiss", { id });

@@ -24,10 +24,13 @@ const byId = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 const time = (ms) => drawing.when(new Date(ms).toISOString());
 const filters = () => Object.fromEntries(new FormData(byId("filters")));
+const isStandby = () => view.node?.role === "standby";
+const isAlone = () => view.node?.role === "leader" && !view.node.term;
 const view = {
   version: null, // changes whenever a panel may have
   heardAt: null, // by the wall clock, which also runs while a phone sleeps
   isLost: false,
+  node: null, // its role in a cluster
   sessions: null, // as last drawn
   halt: null, // likewise
   alerts: 0,
@@ -56,6 +59,14 @@ class Panel {
   turnTo(pages) {
     Object.assign(this, { pages, items: [], seen: null, failure: null, currentAt: Date.now() });
     if (view.version) this.reload();
+  }
+
+  // Also drops any answer that is still on its way.
+  clear() {
+    Object.assign(this, { round: this.round + 1, restUntil: 0 });
+    this.turnTo([""]);
+    this.place.replaceChildren();
+    if (this.place.matches(".urgent")) this.place.hidden = true;
   }
 
   // What the Newer and Older buttons do.
@@ -238,20 +249,23 @@ function showStatus() {
   }
   document.body.classList.toggle("stale", isWhole);
   for (const panel of Object.values(panels)) panel.place.classList.toggle("stale", !isWhole && panel.isLate);
-  Object.assign(byId("link"), { hidden: !text && !view.heardAt, className: `badge ${text ? "lost" : "live"}` });
+  Object.assign(byId("link"), { hidden: !text && (!view.heardAt || isStandby()), className: `badge ${text ? "lost" : "live"}` });
   setText(byId("link"), text ? "not live" : "live");
+  byId("role").hidden = !view.node || isAlone() || isWhole;
+  setText(byId("role"), view.node?.term ? `${view.node.role}, term ${view.node.term}` : "standby");
   for (const badge of [byId("to-alerts"), byId("alerts-behind")]) {
     if (badge.textContent !== alerts) steadily(badge, () => Object.assign(badge, { textContent: alerts, hidden: !alerts }));
   }
   for (const stamp of document.querySelectorAll(".as-of")) setText(stamp, view.heardAt ? `as of ${new Date(view.heardAt).toISOString().slice(0, 19).replace("T", " ")} UTC` : "");
-  document.title = [text && "not live", alerts, view.doubts && `${view.doubts.toLocaleString("en")} in doubt`, "fixsafe"].filter(Boolean).join(" · ");
+  document.title = [text && "not live", isStandby() && "standby", alerts, view.doubts && `${view.doubts.toLocaleString("en")} in doubt`, "fixsafe"].filter(Boolean).join(" · ");
 }
 
 function showSignIn(isNeeded) {
   byId("sign-in").hidden = !isNeeded;
-  document.querySelector("main").hidden = byId("controls").hidden = isNeeded;
+  byId("standby").hidden = isNeeded || !isStandby();
+  document.querySelector("main").hidden = byId("controls").hidden = isNeeded || isStandby();
   if (!isNeeded) return;
-  byId("link").hidden = byId("to-alerts").hidden = true;
+  byId("link").hidden = byId("role").hidden = byId("to-alerts").hidden = true;
   byId("to-alerts").textContent = byId("lost").textContent = byId("halted").textContent = "";
   document.title = "Sign in · fixsafe";
   for (const id of ["ask", "order"]) byId(id).close();
@@ -265,16 +279,37 @@ function showSessions(sessions) {
   redraw(byId("sessions"), drawing.drawSessions(sessions));
 }
 
+// Nothing is kept from its last term, since another node may have changed all of it.
+function showStandby(askedAt) {
+  Object.assign(view, { version: null, heardAt: askedAt, isLost: false, sessions: null, alerts: 0, doubts: 0 });
+  byId("order").close();
+  if (!byId("ask").querySelector(".problem")?.textContent) byId("ask").close(); // a failure must be read
+  for (const panel of Object.values(panels)) panel.clear();
+  byId("total").textContent = byId("blotter-note").textContent = "";
+  patch(byId("standby"), drawing.drawStandby(view.node));
+  showSignIn(false);
+}
+
+async function showLeader(askedAt) {
+  const { sessions, last_event, alerts } = await get("sessions");
+  Object.assign(view, { version: `${last_event} ${alerts} ${drawing.today()}`, heardAt: askedAt, isLost: false, alerts });
+  showSignIn(false);
+  showSessions(sessions);
+  for (const panel of Object.values(panels)) panel.refresh();
+}
+
 async function poll() {
   const given = token.get(), askedAt = Date.now();
   if (!given) return showSignIn(true);
   try {
-    const { sessions, last_event, alerts } = await get("sessions");
-    Object.assign(view, { version: `${last_event} ${alerts} ${drawing.today()}`, heardAt: askedAt, isLost: false, alerts });
-    showSignIn(false);
-    showSessions(sessions);
-    for (const panel of Object.values(panels)) panel.refresh();
+    if (view.isLost || !isAlone()) view.node = await get("cluster");
+    document.body.classList.toggle("standby", isStandby());
+    await (isStandby() ? showStandby(askedAt) : showLeader(askedAt));
   } catch (error) {
+    if (error.code === "not_leader") { // its term ended between the two requests
+      view.node = null;
+      return poll();
+    }
     if (error instanceof Refusal && error.status === 401) {
       if (token.get() === given) token.forget();
       byId("sign-in-problem").textContent = "The gateway refused that token.";

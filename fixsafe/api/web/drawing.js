@@ -94,11 +94,14 @@ function pager(turn, noun = "") {
 const headline = (...parts) => element("div", "headline", ...parts);
 const orderLine = (order, actions) => [key(order, actions), element("strong", "", terms(order)), status(order)];
 
+// An alert about no order or session is a halt's, or else the cluster's.
+export const subject = ({ text }) => (text.startsWith("halted: ") ? "Trading" : "Cluster");
+
 export function drawAlerts({ alerts, total }, turn, actions) {
   const dismissAll = button(turn.newer ? "Dismiss these and older" : "Dismiss all", "", () => actions.dismissAll(alerts, turn.newer ? null : total));
   const title = element("h2", "", counted(total, "alert"), muted(total > alerts.length ? ` ${alerts.length} shown, newest first` : ""));
   const cards = alerts.map((alert) => {
-    const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : "Trading")];
+    const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : subject(alert))];
     const dismiss = button("Dismiss", "unasked", () => actions.dismiss(alert));
     const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
@@ -142,6 +145,27 @@ export function drawDoubts({ doubts, total }, actions) {
 }
 
 export const drawHalt = ({ since, reason }) => element("details", "", element("summary", "", `Halted since ${when(since)}: `, prose(reason)));
+
+export function drawStandby({ leader, behind }) {
+  const title = element("h2", "", "This node stands by");
+  if (!leader) {
+    return [
+      title,
+      element("p", "problem", "It knows of no leader now. Until a node leads, nothing is sent, not even a cancel."),
+      paragraph("If this lasts, run `fixsafe cluster status`, and check that the nodes reach PostgreSQL.", "muted"),
+    ];
+  }
+  const link = keyed(leader, element("a", "", leader));
+  if (/^https?:\/\//.test(leader)) link.href = `${leader}/`;
+  const copying = Object.assign(element("p", "muted", behind ? `Journal entries still to copy: ${behind.toLocaleString("en")}.` : "It has the whole journal."), { ariaLive: "off" });
+  return [
+    title,
+    element("p", "", "Orders, alerts and all actions are on the leader, which takes the same token:"),
+    element("p", "leader", link),
+    element("p", "muted", "If this node takes over, they appear here."),
+    copying,
+  ];
+}
 
 export function drawSessions(sessions) {
   return table([

@@ -4,9 +4,9 @@ const TIMEOUT_MS = 5000;
 const STORED_AS = "fixsafe-token";
 
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code });
   }
 }
 
@@ -32,7 +32,7 @@ async function call(path, options) {
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   const body = await response.json();
-  if (!response.ok) throw new Refusal(response.status, body.message);
+  if (!response.ok) throw new Refusal(response.status, body.message, body.error);
   return body;
 }
 
