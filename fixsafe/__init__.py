@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fixsafe.errors import (
+    ClusterError,
     ConfigError,
     FixsafeError,
     Halted,
     InvalidRequest,
     KeyConflict,
     NotFound,
+    NotLeader,
     OverLimit,
     Overloaded,
     SessionClosed,
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from fixsafe.orders.model import Instrument, Status
     from fixsafe.orders.views import (
         ChainLink,
+        ClusterInfo,
         Event,
         Fill,
         HaltState,
@@ -64,6 +67,8 @@ __all__ = [
     "AsyncClient",
     "ChainLink",
     "Client",
+    "ClusterError",
+    "ClusterInfo",
     "ConfigError",
     "Event",
     "Fill",
@@ -77,6 +82,7 @@ __all__ = [
     "InvalidRequest",
     "KeyConflict",
     "NotFound",
+    "NotLeader",
     "Order",
     "OrderFields",
     "OrderPage",

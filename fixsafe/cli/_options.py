@@ -24,6 +24,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 _Result = TypeVar("_Result")
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+_REDIRECT_SECONDS = 1.0
 RETRY_SECONDS = 5.0  # enough for a restart, and short enough for a person or a model's host
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
@@ -79,8 +80,9 @@ def load() -> "Config":
 def connect(config: "Config", retry_for: float = RETRY_SECONDS) -> "Client":
     from fixsafe.client.clients import Client
 
-    takeover = config.cluster.lease if config.cluster and retry_for else 0
-    return Client.from_config(config, retry_for=retry_for + takeover)
+    if config.cluster:  # time for a takeover, or else only for a standby to name the leader
+        retry_for += config.cluster.lease if retry_for else _REDIRECT_SECONDS
+    return Client.from_config(config, retry_for=retry_for)
 
 
 def read_store(config: "Config") -> AbstractContextManager["Reader"]:

@@ -8,7 +8,7 @@ from fixsafe.cli._options import common_options, config_argument, load
 from fixsafe.cli._output import print_json, print_table, show, wants_json
 
 if TYPE_CHECKING:
-    from fixsafe.config.settings import SessionConfig
+    from fixsafe.config.settings import Config, SessionConfig
     from fixsafe.routes.route import Plan
 
 
@@ -31,21 +31,38 @@ def check() -> None:
     plans = check_config(config)
     server_context(config)
     read_token(config)
+    cluster = _describe_cluster(config)
     sessions = [_describe(plan) for plan in plans]
     if wants_json():
         for row, plan in zip(sessions, plans, strict=True):
             row["settled_by_itself"] = list(settled_by_itself(plan.config))
             row["doubts_for_a_person"] = list(doubts_for_a_person(plan.config))
-        print_json({"data_dir": show(config.data_dir), "url": config.api.url, "sessions": sessions})
+        places = {"data_dir": show(config.data_dir), "url": config.api.url}
+        print_json({**places, "cluster": cluster, "sessions": sessions})
         return
     click.echo(f"{show(config.path)} is valid.")
     click.echo(f"The API will be at {config.api.url}, and the data in {show(config.data_dir)}.\n")
+    if cluster:
+        click.echo(
+            f"It is a node of cluster {cluster['name']}, with a lease of {cluster['lease']:g} s. "
+            f"Other machines are sent to it at {cluster['url']} (cluster.url).\n"
+            "PostgreSQL was not asked; `fixsafe cluster status` does that.\n"
+        )
     print_table(
         ("SESSION", "PROFILE", "HOST", "PORT", "TLS", "SENDER", "TARGET"),
         (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
     )
     for plan in plans:
         _print_doubts(plan.config)
+
+
+def _describe_cluster(config: "Config") -> dict[str, object] | None:
+    from fixsafe.cluster import setup
+
+    if config.cluster is None:
+        return None
+    name, lease = config.cluster.name, config.cluster.lease
+    return {"name": name, "lease": lease, "url": setup.own_url(config)}
 
 
 def _print_doubts(session: "SessionConfig") -> None:

@@ -4,6 +4,7 @@ import click
 
 from fixsafe.cli._options import config_option, load
 from fixsafe.cli._output import note
+from fixsafe.errors import ConfigError
 from fixsafe.escaping import printable
 
 
@@ -47,6 +48,11 @@ def probe(session: str | None, test_hosts: tuple[str, ...], yes: bool, **given: 
     from fixsafe.probe.production import hosts_of, refuse_unknown_hosts
 
     config, options = load(), ProbeOptions(**given)
+    if config.cluster:
+        raise ConfigError(
+            "cluster: a probe takes no lease, so it could log on beside the leader; give it a "
+            "configuration without [cluster], with a data_dir and a session of its own"
+        )
     plan = run.prepare(config, session, options)
     refuse_unknown_hosts(plan.config, test_hosts)
     where = ", ".join(hosts_of(plan.config)) or "its sandbox"

@@ -40,6 +40,8 @@ def list_sessions() -> None:
     except Unavailable:
         sessions = offline.sessions(config)
         note("The gateway does not answer. This is what it stored last.")
+        if config.cluster:
+            note("Another node may be trading: see `fixsafe cluster status`.")
     _print_sessions({"sessions": sessions}, sessions)
 
 

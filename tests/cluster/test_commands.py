@@ -1,0 +1,59 @@
+"""What the other commands, and the manual, say in a cluster."""
+
+import json
+import re
+
+import trustme
+
+import fixsafe
+from tests.cluster.conftest import RESTING, TOKEN
+from tests.docs.pages import ROOT
+from tests.installed import eventually, free_port
+
+
+def test_check_describes_the_node_and_needs_no_postgresql(make_desk):
+    desk = make_desk(f"host=127.0.0.1 port={free_port()} password=s3cret")
+    said = desk.a.run("check").stdout
+    assert f"cluster {desk.name}, with a lease of 2 s" in said and "s3cret" not in said
+    described = json.loads(desk.a.run("check", "--json").stdout)["cluster"]
+    assert described == {"name": desk.name, "lease": 2, "url": desk.a.url}
+    del desk.a.env["FIXSAFE_TOKEN"]
+    done = desk.a.run("check")
+    assert done.returncode == 2 and "same FIXSAFE_TOKEN" in done.stderr
+
+
+def test_a_probe_is_refused(desk):
+    options = ("--symbol", "AAPL", "--qty", "1", "--test-host", "127.0.0.1", "--yes")
+    assert "without [cluster]" in desk.a.run("probe", *options).stderr
+    assert not (desk.a.folder / "data").exists()
+
+
+def test_session_list_on_a_standby_shows_the_leaders_sessions(desk):
+    desk.start()
+    assert re.search(r"broker .* ready", desk.b.run("session", "list").stdout)
+    desk.b.stop()
+    assert "Another node may be trading" in desk.b.run("session", "list").stderr
+
+
+def test_the_manual_names_the_clusters_metrics(desk):
+    desk.a.start()
+    texts = desk.a.http().get("/metrics").text, (ROOT / "docs" / "operations.md").read_text()
+    served, named = (set(re.findall(r"fixsafe_cluster_\w+", text)) for text in texts)
+    assert served and served == named
+
+
+def test_one_certificate_serves_all_nodes(desk):
+    authority = trustme.CA()
+    certificate, ca_file = authority.issue_cert("127.0.0.1"), desk.a.folder / "ca.pem"
+    authority.cert_pem.write_to_path(ca_file)
+    for node in (desk.a, desk.b):
+        certificate.private_key_and_cert_chain_pem.write_to_path(node.folder / "api.pem")
+        text = node.config.read_text()
+        node.config.write_text(text.replace("[api]", '[api]\ncert_file = "api.pem"'))
+        node.spawn("run", output="gateway.log")
+        node.logs("the API is up")
+        eventually(lambda: "leads, in term 1" in desk.a.log())
+    urls = [node.url.replace("http:", "https:") for node in (desk.b, desk.a)]
+    with fixsafe.Client(urls, TOKEN, ca_file=ca_file) as client:
+        assert client.place("k", **RESTING).created
+    assert f"{urls[0]} leads now" in desk.b.run("cluster", "handover").stdout
