@@ -15,6 +15,7 @@ from tests.rig import toml
 from tools.make_cli_reference import root
 
 SECRET = "A" * 43 + "="  # 32 bytes, which suits every signer
+VARIABLES = {"ALERT_URL": "https://alerts.example", "FIXSAFE_PG": "dbname=fixsafe"}
 STARTER = tomllib.loads((ROOT / "fixsafe" / "cli" / "starter.toml").read_text())
 
 
@@ -84,7 +85,7 @@ def test_settings_are_valid(page, tmp_path, monkeypatch):
     base = STARTER
     for block in blocks(page, "toml"):
         for name in re.findall(r'"env:(\w+)"', block.content):
-            monkeypatch.setenv(name, "https://alerts.example" if "URL" in name else SECRET)
+            monkeypatch.setenv(name, VARIABLES.get(name, SECRET))
         for name in re.findall(r'"file:(.+?)"', block.content):
             (tmp_path / name).write_text(SECRET)
         settings = tomllib.loads(block.content)

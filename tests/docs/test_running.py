@@ -3,16 +3,19 @@
 import re
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from tests.cluster.conftest import Desk
+from tests.cluster.test_joining import run_alone
 from tests.docs.pages import PAGES, ROOT, blocks
 from tests.docs.terminal import Terminal, examples
 from tests.end_to_end.venues import FILLING, QUICK, RESTING
 from tests.installed import COMMAND, Installation, eventually
 from tests.interop.acceptor import DICTIONARIES
+from tools.postgres import PostgresServer
 
 
 @pytest.fixture
@@ -90,6 +93,27 @@ def test_store(terminal, site, running):
     assert re.search(r"(?m)^rests .* in_doubt", terminal.follow("docs/store.md", own))
     assert len(site.read("orders.csv").splitlines()) == 3
     assert any((site.folder / "backups" / "messages").glob("*.gz"))
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_standby(tmp_path):
+    """Both nodes are on loopback, with no TLS. tests/cluster/test_commands.py has it."""
+    with PostgresServer() as server, ExitStack() as cleanup:
+        desk = Desk(tmp_path, "", cleanup)
+        desk.venue.start_sim()
+        del desk.a.env["FIXSAFE_TOKEN"]
+        run_alone(desk.a)
+        terminal = cleanup.enter_context(closing(Terminal(desk.a)))
+        joined = "until fixsafe cluster status | grep -q standby; do :; done"
+        own = {
+            "host=db.example.com dbname=fixsafe user=fixsafe": server.dsn(),
+            "fixsafe run   # on gw2": f"fixsafe run ../b/fixsafe.toml &\n{joined} #",
+            "https://gw1.example.com:8471": desk.a.url,
+            "https://gw2.example.com:8471": desk.b.url,
+        }
+        screen = terminal.follow("docs/standby.md", own)
+        assert "\nfilled\n" in screen and f"{desk.b.url} leads now" in screen
+        assert desk.b.has("old") and desk.b.has("rebalance-42")
 
 
 def test_replay(terminal, site, running):
