@@ -44,8 +44,8 @@ def check() -> None:
     click.echo(f"The API will be at {config.api.url}, and the data in {show(config.data_dir)}.\n")
     if cluster:
         click.echo(
-            f"It is a node of cluster {cluster['name']}, with a lease of {cluster['lease']:g} s. "
-            f"Other machines are sent to it at {cluster['url']} (cluster.url).\n"
+            f"It is set up for cluster {cluster['name']}, with a lease of {cluster['lease']:g} s.\n"
+            f"Other machines look for it at {cluster['url']} (cluster.url).\n"
             "PostgreSQL was not asked; `fixsafe cluster status` does that.\n"
         )
     print_table(

@@ -1,8 +1,9 @@
-"""What the other commands, and the manual, say in a cluster."""
+"""What the manual says of commands, metrics, TLS and an embedded gateway in a cluster."""
 
 import json
 import re
 
+import pytest
 import trustme
 
 import fixsafe
@@ -40,6 +41,20 @@ def test_the_manual_names_the_clusters_metrics(desk):
     texts = desk.a.http().get("/metrics").text, (ROOT / "docs" / "operations.md").read_text()
     served, named = (set(re.findall(r"fixsafe_cluster_\w+", text)) for text in texts)
     assert served and served == named
+
+
+async def test_an_embedded_gateway_ends_with_its_lease(make_desk, server, monkeypatch):
+    desk = make_desk(server.dsn())
+    monkeypatch.setenv("FIXSAFE_PG", server.dsn())
+    async with fixsafe.Gateway.open(desk.a.config) as gateway:
+        server.crash()
+        with pytest.raises(fixsafe.NotLeader):
+            await gateway.stopped()
+        with pytest.raises(fixsafe.Unavailable):
+            await gateway.place("k", **RESTING)
+    with pytest.raises(fixsafe.ClusterError):
+        async with fixsafe.Gateway.open(desk.b.config):
+            pass
 
 
 def test_one_certificate_serves_all_nodes(desk):

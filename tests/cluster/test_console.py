@@ -34,7 +34,7 @@ async def test_it_follows_its_nodes_role(page, desk, screen):
     client.place("before", **RESTING)
     await page.set_viewport_size(screen)
     await page.goto(f"{desk.b.url}/#token={TOKEN}")
-    await stands_by(page, "It has the whole journal")
+    await stands_by(page, "journal is up to date")
     await expect(page.locator("#role")).to_have_text("standby, term 1")
     await expect(page.get_by_role("link")).to_have_attribute("href", f"{desk.a.url}/")
 

@@ -45,7 +45,7 @@ async def test_no_turn_means_no_ping(stack, manager, monkeypatch):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     inbox.setblocking(False)
-    feeding = asyncio.create_task(systemd.feed_watchdog(stack.gateway.queries.take_turn))
+    feeding = asyncio.create_task(systemd.feed_watchdog(stack.served.node.show_life))
     assert await asyncio.get_running_loop().sock_recv(inbox, 99) == b"WATCHDOG=1"
     with monkeypatch.context() as patch:
         patch.setattr(stack.gateway._driver, "_wake", lambda: None)

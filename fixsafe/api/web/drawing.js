@@ -151,17 +151,17 @@ export function drawStandby({ leader, behind }) {
   if (!leader) {
     return [
       title,
-      element("p", "problem", "It knows of no leader now. Until a node leads, nothing is sent, not even a cancel."),
-      paragraph("If this lasts, run `fixsafe cluster status`, and check that the nodes reach PostgreSQL.", "muted"),
+      element("p", "problem", "It knows of no leader now. While no node leads, nothing is sent, not even a cancel."),
+      paragraph("It may also be cut off from PostgreSQL while another node trades. If this lasts, run `fixsafe cluster status` on each node.", "muted"),
     ];
   }
   const link = keyed(leader, element("a", "", leader));
   if (/^https?:\/\//.test(leader)) link.href = `${leader}/`;
-  const copying = Object.assign(element("p", "muted", behind ? `Journal entries still to copy: ${behind.toLocaleString("en")}.` : "It has the whole journal."), { ariaLive: "off" });
+  const copying = Object.assign(element("p", "muted", behind ? `Journal entries still to copy: ${behind.toLocaleString("en")}.` : "Its copy of the journal is up to date."), { ariaLive: "off" });
   return [
     title,
     element("p", "", "Orders, alerts and all actions are on the leader, which takes the same token:"),
-    element("p", "leader", link),
+    element("p", "", link),
     element("p", "muted", "If this node takes over, they appear here."),
     copying,
   ];
