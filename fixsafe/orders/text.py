@@ -273,7 +273,8 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             return Code.ADOPTED, f"adopted the order that the venue has as {event.cl_ord_id}"
         case e.LegFilled(leg, evidence):
             price = "" if leg.lot.price is None else f" at {leg.lot.price:f}"
-            text = f"leg fill {leg.lot.exec_id}: {leg.side} {leg.lot.qty:f} {leg.symbol}{price}"
+            what = " ".join(filter(None, (leg.side, f"{leg.lot.qty:f}", leg.symbol)))
+            text = f"leg fill {leg.lot.exec_id}: {what}{price}"
             return "leg_filled", _citing(text, evidence)
         case e.Renamed():
             text = f"a replace that this store did not send named the order {event.cl_ord_id}"

@@ -55,16 +55,18 @@ def main():
     parser.add_argument("--faults", type=int, default=inf)
     parser.add_argument("--keep-going", action="store_true", help="after a seed has failed")
     parser.add_argument("--cluster", action="store_true", help="two nodes, on one journal")
+    parser.add_argument("--drop-copy", action="store_true", help="on the generic profiles")
     parser.add_argument("--show", metavar="KEY", help="print an order's story, or all messages")
     options = parser.parse_args()
     inspect = options.show and (lambda world: show(world, options.show))
     profile = f" --profile {options.profile}" if options.profile else ""
     profile += " --cluster" if options.cluster else ""
+    profile += " --drop-copy" if options.drop_copy else ""
 
     totals, failures, began = defaultdict(Counter), 0, time.monotonic()
     for seed in itertools.islice(itertools.count(options.seed), options.runs):
         try:
-            outcome = simulate(seed, options.profile, inspect, options.cluster)
+            outcome = simulate(seed, options.profile, inspect, options.cluster, options.drop_copy)
         except Exception as failure:
             if failure.__cause__ or not isinstance(failure, Violation):
                 traceback.print_exc()

@@ -195,7 +195,7 @@ class Audit:
         for message in map(parse, messages):
             require(message.type == "4" or message.get(43) is None, "never replay", message.raw)
             if message.type in _REQUESTS:
-                (record,) = self._host.store.reader.session_records().values()
+                record = self._host.store.reader.session_records()["venue"]
                 require(
                     int(message.get(34)) < record.sequence.numbers.next_out, "bytes after commit"
                 )

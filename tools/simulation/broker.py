@@ -185,6 +185,14 @@ class BrokerDialect(SimDialect):
             fields |= {tags.EXEC_TYPE: "8", tags.ORD_STATUS: "Z"}
         return "8", fields
 
+    def write_copy(self, report, now):
+        """The fields of a report on the drop copy, which has none of the session's faults."""
+        if report.order and (carried := self._carried(report.order)):
+            report = replace(report, order=_without(carried, report.order))
+        _, fields = super().write(report, "FIX.4.4", now)
+        is_renewal = report.event is SimExecType.RESTATED
+        return fields | {tags.EXEC_RESTATEMENT_REASON: "1" if is_renewal else None}
+
     def _not_found(self, request, fields):
         reject = self.business_reject(request.message, 1, "Order not found")
         if "not found by a bare 35=j" in self._quirks:
@@ -227,6 +235,11 @@ class Broker(Venue):
         self._counted = (None, 0, 0)  # by the other host: the numbers, their epoch, and `next_in`
         self._homes = {}  # by ClOrdID: the port that took it last
         self._reports = []
+        self.witness = lambda report: None  # a drop copy
+
+    def _keep(self, report):
+        super()._keep(report)
+        self.witness(report)
 
     @property
     def client(self):

@@ -17,6 +17,7 @@ from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.store.mark import Mark
 from fixsafe.store.store import Store
+from tools.simulation import drop_copy
 from tools.simulation.restart import RestartedTwin
 from tools.simulation.scenario import Secret
 from tools.simulation.transport import SimulatedTransport
@@ -53,6 +54,10 @@ class Host:
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
         self._folder, self.data_dir, self.audit = folder, folder / "data", audit
         self.transport = SimulatedTransport(timeline, chance, scenario, market, self)
+        self.transports = {"venue": self.transport}
+        if scenario.has_drop_copy:
+            copy = drop_copy.DropCopy(timeline, chance, scenario, market)
+            self.transports[drop_copy.NAME], copy.host = copy, self
         self.session = deepcopy(scenario.session)  # faults edit it
         self.skew = 0.0
         self.dies = None  # in the next turn: "before commit" or "after commit"
@@ -92,8 +97,8 @@ class Host:
         else:
             self._calls.append((act, callback))
 
-    def submit(self, method, *arguments):
-        self._inputs.append((method, arguments))
+    def submit(self, method, *arguments, session="venue"):
+        self._inputs.append((session, method, arguments))
 
     # The turn
 
@@ -108,7 +113,8 @@ class Host:
         engine, now, has_room = self.engine, self.now, self.transport.has_room
         inputs, calls, self._inputs, self._calls = self._inputs, self._calls, [], []
         self.twin.consider_starting(inputs, calls)
-        engine.happenings += [partial(getattr(self.route, name), *given) for name, given in inputs]
+        for session, method, given in inputs:
+            engine.happenings.append(partial(getattr(engine.routes[session], method), *given))
         engine.calls += [(partial(act, engine), bool, Answer(done)) for act, done in calls]
         return Prepared(inputs, calls, engine.prepare(now), has_room)
 
@@ -132,7 +138,7 @@ class Host:
         self._waits_for_room = self._timeline.time < self.transport.full_until
 
     def _release_in_part(self, turn):
-        (output,) = turn.outputs.values()
+        output = turn.outputs["venue"]
         del output.data[self._chance.randint(0, len(output.data)) :]
         turn.calls, turn.results = [], []
         self.engine.release(turn)
@@ -154,7 +160,8 @@ class Host:
         self._timeline.after(pause, self.start)
 
     def _drop_calls(self):
-        self.transport.hang_up()
+        for transport in self.transports.values():
+            transport.hang_up()
         calls = self._calls + self._calls_in_turn
         self._inputs, self._calls, self._calls_in_turn = [], [], []
         for _, callback in calls:
@@ -176,8 +183,8 @@ class Host:
         clock = self.clock(self.store.reader.last_turn(), takeover and takeover.idle_for)
         self._offset = clock.offset
         self.engine = Engine(self.store, self.plans, clock, self.now, takeover=takeover)
-        self.engine.transports = dict.fromkeys(self.engine.routes, self.transport)
-        (self.route,) = self.engine.routes.values()
+        self.engine.transports = self.transports
+        self.route = self.engine.routes["venue"]
         self._due, self._waits_for_room = -inf, False
         self.audit.started(self)
 
@@ -190,9 +197,10 @@ class Host:
     def _configure(self):
         file = self._folder / "fixsafe.toml"
         lines = [f"{key} = {self._toml(value, key)}" for key, value in self.session.items()]
+        lines += [drop_copy.SETTINGS] * self._scenario.has_drop_copy
         file.write_text("\n".join(["[sessions.venue]", *lines]))
         self.plans, self._configured = check_config(load_config(file)), deepcopy(self.session)
-        (plan,) = self.plans
+        plan = self.plans[0]
         self.recovery, self.facts = plan.config.settings.recovery, plan.config.profile.venue
         if self._scenario.rest_venue:
             self.transport.http.use(getattr(plan, "lookup", plan))

@@ -33,11 +33,12 @@ class RestartedTwin:
     def consider_starting(self, inputs, calls):
         """Call before each turn."""
         host = self._host
-        is_loss = [name for name, _ in inputs] == ["disconnected"] and not calls
+        is_loss = [method for _, method, _ in inputs] == ["disconnected"] and not calls
         if not is_loss or self._engine or host.route.state == "connecting":
             return
-        if "lookup" in host.session or self._chance.random() >= SHARE_OF_LOSSES:
-            return  # a REST lookup outlasts the connection, but no restart
+        has_second_link = "lookup" in host.session or len(host.plans) > 1
+        if has_second_link or self._chance.random() >= SHARE_OF_LOSSES:
+            return  # a REST lookup or a drop copy outlasts the connection, but no restart
         self._folder.mkdir()
         shutil.copy(host.data_dir / "data.mdb", self._folder)
         with closing(Mark(self._folder)) as mark:
@@ -53,7 +54,7 @@ class RestartedTwin:
         if not (engine := self._engine):
             return
         (route,), self.has_room = engine.routes.values(), has_room
-        for name, given in () if self._is_new else inputs:
+        for _, name, given in () if self._is_new else inputs:
             engine.happenings.append(partial(getattr(route, name), *given))
         engine.calls += [(partial(act, engine), bool, self) for act, _ in calls]
         own, self._is_new = engine.prepare(turn.now), False

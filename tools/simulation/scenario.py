@@ -104,6 +104,7 @@ class Scenario:
     start_utc: float = MIDNIGHT - 40_000
     closed_for: int = 0  # seconds on each side of midnight
     is_clustered: bool = False
+    has_drop_copy: bool = False
 
     @property
     def facts(self):

@@ -19,7 +19,7 @@ from tools.simulation.faults import Faults
 from tools.simulation.host import Host
 from tools.simulation.market import Market
 from tools.simulation.person import Person
-from tools.simulation.scenario import Scenario, draw
+from tools.simulation.scenario import GENERIC, Scenario, draw
 from tools.simulation.timeline import Timeline
 from tools.simulation.violation import Violation, require
 
@@ -39,11 +39,14 @@ class Outcome(NamedTuple):
 
 
 class World:
-    def __init__(self, seed, profile, folder, is_clustered=False):
+    def __init__(self, seed, profile, folder, is_clustered=False, has_drop_copy=False):
         def chance(name):
             return random.Random(f"{seed} {name}")
 
+        if has_drop_copy:
+            profile = profile or GENERIC[seed % len(GENERIC)]
         self.scenario = scenario = draw(seed, profile)
+        scenario.has_drop_copy = has_drop_copy
         if is_clustered:
             own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
             kept = [one for one in scenario.faults if one not in cluster.NOT_IN_A_CLUSTER]
@@ -155,7 +158,7 @@ def _cpu_limit():
         signal.signal(signal.SIGVTALRM, before)
 
 
-def simulate(seed, profile=None, inspect=None, is_clustered=False):
+def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False):
     """Raises `Violation`. `inspect` sees the world at the end."""
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None)
@@ -166,7 +169,7 @@ def simulate(seed, profile=None, inspect=None, is_clustered=False):
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
         stack.enter_context(_cpu_limit())
-        world = World(seed, profile, Path(stack.enter_context(folder)), is_clustered)
+        world = World(seed, profile, Path(stack.enter_context(folder)), is_clustered, has_drop_copy)
         stack.callback(world.host.close)
         if inspect:
             stack.callback(inspect, world)
