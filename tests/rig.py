@@ -101,10 +101,13 @@ class Rig:
         clock = Clock(self.store.reader.last_turn(), utc, uptime, self.boot)
         self.now, self._offset = Instant(uptime + clock.offset, utc), clock.offset
         self.engine = Engine(self.store, check_config(self.config), clock, self.now)
-        self.engine.transports = dict.fromkeys(self.engine.routes, Wire(self))
-        (self.route,), self.manager = self.engine.routes.values(), self.engine.manager
+        self.engine.transports = self.make_transports()
+        self.route, self.manager = next(iter(self.engine.routes.values())), self.engine.manager
         self.wants_link = self.linked = False
         self.turn()
+
+    def make_transports(self):
+        return dict.fromkeys(self.engine.routes, Wire(self))
 
     def turn(self):
         last_event = self.store.reader.summary.last_event

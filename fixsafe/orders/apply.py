@@ -156,8 +156,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.order_id = event.order_id
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
-        if order.fills.only_copied and event.evidence.source:
-            order.copied_at = now.monotonic
+    if event.evidence.source:
+        order.copied_at = now.monotonic
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:

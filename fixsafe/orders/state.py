@@ -264,7 +264,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     ask_at: tuple[float, ...] = ()  # when to ask about it, although nothing is in doubt
     booked: Booked = NOTHING_BOOKED
     legs: tuple[Leg, ...] = ()
-    copied_at: float | None = None  # the drop copy's last fill, until the session's are compared
+    copied_at: float | None = None  # the drop copy's last news, until the two are compared
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 

@@ -92,6 +92,6 @@ def _trade_capture(report, fields):
         572: fields[tags.EXEC_REF_ID],
         487: _EXECUTIONS[report.event],
     }
-    trade = {tag: fields.get(tag) for tag in (tags.SYMBOL, tags.LAST_QTY, tags.LAST_PX)}
+    trade = {tag: fields.get(tag) for tag in (tags.SYMBOL, tags.LAST_QTY, tags.LAST_PX, 60)}
     side = {tag: fields.get(tag) for tag in (tags.SIDE, tags.ORDER_ID, tags.CL_ORD_ID)}
     return head | trade | {552: "1"} | side
