@@ -73,6 +73,8 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
             yield Due(WAKE, overdue_at)
         else:
             yield from _recover(order, request, venue, now)
+    if order.copied_at is not None:
+        yield from drop_copy.compare(order, venue, now)
     state = order.state
     if type(state) is Unconfirmed or (
         type(state) is Working
@@ -81,8 +83,6 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from _review_working(order, venue, now)
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
-    if order.copied_at is not None:
-        yield from drop_copy.compare(order, venue, now)
     if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)
     if type(order.cancel) is CancelStands and not order.is_finished:

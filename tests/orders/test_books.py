@@ -1,0 +1,243 @@
+"""Whole fills, positions with their cost, and orders that are adopted."""
+
+from decimal import Decimal as D
+
+import pytest
+
+from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, WrongState
+from fixsafe.gateway import adjustments, adoption
+from fixsafe.orders.model import Fee
+
+FILL = "150=F|39=1|17=E1|32=40|31=10|14=40"
+
+
+def position(rig):
+    (one,) = rig.store.reader.positions()
+    return one
+
+
+def trades(rig):
+    return [trade for event in rig.store.reader.events(0) for trade in event.trades or ()]
+
+
+def trade(rig, key, side, qty, price, extra=""):
+    name = rig.place(key, side=side, qty=qty, price=price)
+    rig.report(name, f"150=F|39=2|17={key}|32={qty}|31={price}|14={qty}{extra}")
+    return name
+
+
+# Fills
+
+
+def test_a_fill_is_whole_on_the_order_and_in_its_event(rig):
+    fees = "12=1.25|13=3|479=USD|136=2|137=0.1|138=USD|139=1|137=0.2|138=EUR|139=5"
+    rig.report(rig.working(), f"{FILL}|{fees}|30=XNAS|851=1|75=20300305|64=20300306|9730=A|58=hi")
+    rig.restart()
+    for one in (*rig.order().fills, *trades(rig)):
+        assert one.fees == (
+            Fee(D("1.25"), "USD", "commission"),
+            Fee(D("0.1"), "USD", "regulatory"),
+            Fee(D("0.2"), "EUR", "stamp"),
+        )
+        assert (one.market, one.liquidity) == ("XNAS", "maker")
+        assert (one.trade_date, one.settle_date) == ("2030-03-05", "2030-03-06")
+        assert one.tags == ((9730, "A"), (58, "hi"))
+
+
+def test_what_the_venue_did_not_send_is_none(rig):
+    rig.report(rig.working(), FILL)
+    (one,) = rig.order().fills
+    assert {one.fees, one.market, one.liquidity, one.trade_date, one.settle_date} == {None}
+
+
+@pytest.mark.parametrize(
+    ("fields", "amount"),
+    [
+        ("12=0.005|13=1", "0.2"),  # per unit
+        ("12=0.001|13=2", "0.4"),  # of the value
+        ("12=0", "0"),
+        ("12=-0.3|13=3", "-0.3"),
+        ("136=1|137=0.01|891=1", "0.4"),
+        ("136=1|137=0.0025|891=2", "1"),
+    ],
+)
+def test_a_rate_becomes_an_amount(rig, fields, amount):
+    rig.report(rig.working(), f"{FILL}|{fields}")
+    assert [fee.amount for fee in rig.order().fills[0].fees] == [D(amount)]
+
+
+@pytest.mark.parametrize("fields", ["12=lots", "12=1|13=6", "75=soon"])
+def test_a_detail_that_cannot_be_read_stays_a_tag_and_the_fill_counts(rig, fields):
+    rig.report(rig.working(), f"{FILL}|{fields}")
+    (one,) = rig.order().fills
+    assert (one.qty, one.fees, one.trade_date) == (40, None, None)
+    assert "|".join(f"{tag}={value}" for tag, value in one.tags) == fields
+
+
+@pytest.mark.parametrize(("side", "net"), [("buy", "39.96"), ("sell", "-40.04")])
+def test_a_fee_in_the_coin_comes_off_the_position(rig, side, net):
+    name = rig.working(symbol="BTC/USD", side=side)
+    rig.report(name, f"{FILL}|55=BTC/USD|136=2|137=0.04|138=BTC|139=4|137=9|138=BNB|139=4")
+    assert (position(rig).net_qty, rig.order().filled_qty) == (D(net), 40)
+
+
+def test_a_bust_takes_its_fees_back_and_a_correction_may_change_them(rig):
+    rig.report(name := rig.working(), f"{FILL}|12=2|479=USD")
+    rig.report(name, "150=G|39=1|17=E2|19=E1|32=40|31=11|14=40|12=3|479=USD")
+    assert ([fee.amount for fee in position(rig).fees], position(rig).avg_cost) == ([3], 11)
+    rig.report(name, "150=H|39=0|17=E3|19=E2|14=0")
+    assert (position(rig).fees, position(rig).net_qty) == ((), 0)
+    assert [one.fees[0].amount for one in trades(rig)] == [2, -2, 3, -3]
+
+
+def test_leg_fills_are_kept_once_and_counted_nowhere(rig):
+    name = rig.working(symbol="SPREAD")
+    rig.report(name, f"{FILL}|442=3")
+    for leg in ("17=L1|55=NEAR|54=1|31=100", "17=L2|55=FAR|54=2|31=90") * 2:
+        rig.report(name, f"150=F|39=1|442=2|32=40|14=40|{leg}")
+    rig.restart()
+    legs = [(one.symbol, one.side, one.qty, one.price) for one in rig.order().legs]
+    assert legs == [("NEAR", "buy", 40, 100), ("FAR", "sell", 40, 90)]
+    assert (rig.order().filled_qty, position(rig).net_qty, len(trades(rig))) == (40, 40, 1)
+
+
+# Positions
+
+
+@pytest.mark.parametrize(
+    ("steps", "net", "cost"),
+    [
+        ("buy 10 10, buy 30 14", 40, 13),
+        ("buy 10 10, buy 30 14, sell 25 99", 15, 13),
+        ("buy 10 10, sell 10 12", 0, None),
+        ("buy 10 10, sell 15 12", -5, 12),
+        ("sell 10 10, sell 10 20, buy 5 1", -15, 15),
+    ],
+)
+def test_average_cost(rig, steps, net, cost):
+    for number, step in enumerate(steps.split(", ")):
+        trade(rig, f"k{number}", *step.split())
+    assert (position(rig).net_qty, position(rig).avg_cost) == (net, cost)
+    rig.restart()
+    assert (position(rig).net_qty, position(rig).avg_cost) == (net, cost)
+
+
+def adjust(rig, key="a", **fields):
+    item = adjustments.check(rig.config, key, {"symbol": "AAPL", "note": "opening"} | fields)
+    (done,) = adjustments.adjust([item], rig.manager, rig.store.view, rig.engine.notes, rig.now)
+    rig.turn()
+    return done
+
+
+def test_an_adjustment_counts_once_under_its_key(rig):
+    assert adjust(rig, qty="500", price="8").created
+    rig.restart()
+    assert not adjust(rig, qty="500", price="8").created
+    with pytest.raises(KeyConflict):
+        adjust(rig, qty="501", price="8")
+    assert (position(rig).net_qty, position(rig).avg_cost) == (500, 8)
+    (event,) = [one for one in rig.store.reader.events(0) if one.type == "adjustment"]
+    assert (event.adjustment.key, event.adjustment.note) == ("a", "opening")
+
+
+def test_a_repeated_set_does_not_undo_later_fills(rig):
+    adjust(rig, set="100")
+    trade(rig, "k", "buy", "10", "10")
+    adjust(rig, set="100")
+    assert (position(rig).net_qty, position(rig).avg_cost) == (110, None)
+    assert adjust(rig, "split", set="220", price="5").qty == 110
+    assert position(rig).avg_cost == 5
+
+
+def test_an_adjustment_and_an_order_may_share_a_key(rig):
+    adjust(rig, "k", qty="1")
+    trade(rig, "k", "buy", "10", "10")
+    assert position(rig).net_qty == 11
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_limits_count_adjustments(make_rig, restarts):
+    rig = make_rig(limits={"position": 100})
+    for key, held, fits in (("a", "90", False), ("b", "0", True)):
+        adjust(rig, key, set=held)
+        if restarts:
+            rig.restart()
+        if fits:
+            rig.place(qty="20")
+        else:
+            with pytest.raises(OverLimit):
+                rig.place(qty="20")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"qty": "1", "set": "1"}, {"qty": "NaN"}, {"qty": "1", "note": ""}, {"set": "1e400"}],
+)
+def test_a_bad_adjustment_changes_nothing(rig, fields):
+    with pytest.raises(InvalidRequest):
+        adjust(rig, **fields)
+    assert rig.store.reader.positions() == []
+
+
+# Foreign orders
+
+THEIRS = "37=V9|55=MSFT|54=2|38=50|40=2|44=300|59=1"
+
+
+def adopt(rig, key="k", **fields):
+    rig.manager.adopt(key, adoption.prepare(fields, rig.store.view), rig.now)
+    rig.turn()
+
+
+def test_a_foreign_report_has_fields_and_a_foreign_fill_alerts(rig):
+    rig.report("QF-1", f"150=0|39=0|14=0|{THEIRS}")
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|12=1|{THEIRS}")
+    accepted, filled = (one for one in rig.store.reader.events(0) if one.type == "foreign")
+    assert (accepted.alert, filled.alert, accepted.report.trade) == (False, True, None)
+    report = filled.report
+    assert (report.cl_ord_id, report.order_id, report.symbol) == ("QF-1", "V9", "MSFT")
+    assert (report.side, report.qty, report.filled_qty, report.trade.price) == ("sell", 50, 20, 301)
+    assert rig.store.reader.positions() == []
+
+
+@pytest.mark.parametrize("name", [{"cl_ord_id": "QF-1"}, {"order_id": "V9"}])
+def test_an_adopted_order_is_followed_and_canceled_and_never_sent(rig, name):
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
+    adopt(rig, **name)
+    rig.restart()
+    rig.connect()
+    rig.serve(1, lambda question: rig.answer(question, f"39=1|14=20|151=30|{THEIRS}"))
+    order = rig.order()
+    assert (order.status, order.symbol, order.price, order.tif) == (
+        "partially_filled",
+        "MSFT",
+        300,
+        "gtc",
+    )
+    rig.report("QF-1", f"150=F|39=1|17=E2|32=5|31=301|14=25|{THEIRS}")
+    cancel = rig.cancel()
+    assert [rig.sent("F")[0].get(tag) for tag in (41, 37, 55, 54)] == ["QF-1", "V9", "MSFT", "2"]
+    rig.report(cancel, "41=QF-1|150=4|39=4|14=25")
+    assert (rig.status(), position(rig).net_qty, rig.sent("D")) == ("canceled", -25, [])
+
+
+def test_an_order_that_the_venue_does_not_know_is_in_doubt_and_never_sent(rig):
+    rig.fill_a_control()
+    adopt(rig, cl_ord_id="TYPO", symbol="MSFT", side="buy", qty="1", price="1")
+    rig.serve(120)
+    assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
+
+
+def test_what_cannot_be_adopted(rig):
+    rig.report("GONE", f"150=4|39=4|14=0|{THEIRS}")
+    ours = rig.working("ours")
+    terms = {"symbol": "AAPL", "side": "buy", "qty": "1", "price": "1"}
+    for error, key, fields in (
+        (WrongState, "k", {"cl_ord_id": "GONE"}),
+        (NotFound, "k", {"cl_ord_id": "UNSEEN"}),
+        (InvalidRequest, "k", {}),
+        (WrongState, "k", {"cl_ord_id": ours, **terms}),
+        (KeyConflict, "ours", {"cl_ord_id": "UNSEEN", **terms}),
+    ):
+        with pytest.raises(error):
+            adopt(rig, key, **fields)

@@ -1,0 +1,200 @@
+"""A drop copy beside the session, with the test playing both."""
+
+from decimal import Decimal
+from itertools import permutations
+
+import pytest
+
+from fixsafe.config.loading import load_config
+from fixsafe.errors import InvalidRequest
+from fixsafe.wire.message import encode, parse
+from fixsafe.wire.timestamps import format_utc
+from tests.rig import Rig, Wire
+from tools.simulation.world import simulate
+
+COPY = """
+[sessions.copy]
+drop_copy_of = "broker"
+profile = "fix44"
+host = "127.0.0.1"
+port = 9879
+tls = false
+heartbeat = 3600
+reset_on_logon = true
+sender_comp_id = "WATCHER"
+target_comp_id = "THEM"
+"""
+
+
+class CopyRig(Rig):
+    def configure(self, **settings):
+        super().configure(**settings)
+        file = self.folder / "fixsafe.toml"
+        file.write_text(file.read_text() + COPY)
+        self.config, self.to_copy = load_config(file), []
+
+    def make_transports(self):
+        return {"broker": Wire(self), "copy": self}
+
+    def carry_out(self, output):
+        self.to_copy += map(parse, output.data)
+
+    def connect_copy(self):
+        self.engine.routes["copy"].connected(self.now)
+        self.turn()
+        self._copy_next = 1
+        self.copies("35=A|98=0|108=3600|141=Y")
+        self.copies(f"35=0|112={self.to_copy[-1].get(112)}")
+
+    def copies(self, text):
+        msg_type, _, body = text.partition("|")
+        header = f"49=THEM|56=WATCHER|34={self._copy_next}|52={format_utc(self.now.utc)}"
+        self._copy_next += 1
+        data = encode("FIX.4.4", f"{msg_type}|{header}|{body}|".replace("|", "\x01"))
+        self.engine.routes["copy"].received(data, self.now)
+        self.turn()
+
+    def fills(self):
+        return [(one.exec_id, one.qty, one.price) for one in self.order().fills]
+
+    def net(self):
+        return sum(one.net_qty for one in self.store.reader.positions())
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = CopyRig(tmp_path)
+    rig.connect()
+    rig.connect_copy()
+    yield rig
+    assert {message.type for message in rig.to_copy} <= set("A015")
+    rig.store.close()
+
+
+def on_session(rig, name, exec_id, total, qty=30):
+    rig.report(name, f"150=F|39=1|17={exec_id}|32={qty}|31=10|14={total}")
+
+
+def as_8(rig, name, exec_id, total, qty=30):
+    rig.copies(f"35=8|11={name}|150=F|39=1|17={exec_id}|32={qty}|31=10|14={total}")
+
+
+def as_ae(rig, name, exec_id, total, qty=30):
+    rig.copies(f"35=AE|571=R{exec_id}|17={exec_id}|55=AAPL|32={qty}|31=10|552=1|54=1|11={name}")
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+@pytest.mark.parametrize("ids", ["AB", "XY", "BA"])
+@pytest.mark.parametrize("turns", sorted(set(permutations("sscc"))), ids="".join)
+def test_two_equal_fills_count_once_each_whichever_way_they_come(rig, on_copy, ids, turns):
+    name = rig.working()
+    reports = {"s": zip("AB", (30, 60), strict=True), "c": zip(ids, (30, 60), strict=True)}
+    for side in turns:
+        (on_session if side == "s" else on_copy)(rig, name, *next(reports[side]))
+        assert rig.order().filled_qty <= 60
+    rig.wait(60)
+    assert sorted(rig.fills()) == [("A", 30, 10), ("B", 30, 10)]
+    trades = [trade for event in rig.store.reader.events(0) for trade in event.trades or ()]
+    assert (rig.net(), len(trades), rig.alerts()) == (60, 2, [])
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+def test_a_restart_between_the_two_reports_changes_nothing(rig, on_copy):
+    name = rig.working()
+    on_copy(rig, name, "X", 30)
+    rig.restart()
+    rig.connect()
+    on_session(rig, name, "A", 30)
+    assert (rig.fills(), rig.net()) == ([("A", 30, 10)], 30)
+
+
+@pytest.mark.parametrize(
+    ("report", "status"),
+    [
+        ("35=8|11={}|37=V|17=X|150=0|39=0|14=0", "open"),
+        ("35=8|11={}|37=V|17=X|150=F|39=2|32=100|31=10|14=100", "filled"),
+        ("35=8|11={}|37=NONE|17=X|150=8|39=8|14=0|58=No funds", "rejected"),
+        ("35=AE|571=X|55=AAPL|32=100|31=10|552=2|54=2|54=1|37=V|11={}", "filled"),
+    ],
+)
+def test_it_settles_a_doubt_while_the_session_is_down(rig, report, status):
+    name = rig.place()
+    rig.drop()
+    assert rig.status() == "in_doubt"
+    rig.copies(report.format(name))
+    assert rig.status() == status
+    rig.connect()
+    rig.serve(60, lambda question: None)
+    assert len(rig.sent("D")) == 1
+
+
+def test_its_silence_proves_nothing(rig):
+    rig.place()
+    rig.drop()
+    rig.wait(3000)
+    assert rig.status() == "in_doubt"
+
+
+def test_its_link_going_down_puts_nothing_in_doubt(rig):
+    rig.working("resting"), rig.place()
+    rig.engine.routes["copy"].disconnected("it broke", rig.now)
+    rig.wait(1)
+    assert (rig.status("resting"), rig.status(), rig.sent("H")) == ("open", "sent", [])
+
+
+def test_a_fill_that_only_the_copy_has_is_counted_and_alerts_once(rig):
+    as_8(rig, rig.working(), "X", 30)
+    assert (rig.net(), rig.alerts()) == (30, [])
+    rig.wait(11)
+    assert rig.sent("H")
+    rig.wait(600)
+    assert rig.alert_codes().count("only_on_copy") == 1
+
+
+def test_another_price_alerts(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.copies(f"35=8|11={name}|150=F|39=1|17=X|32=30|31=10.5|14=30")
+    assert (rig.alert_codes(), rig.fills()) == (["copy_differs"], [("A", 30, 10)])
+    assert "30 at 10.5" in rig.alerts()[0]
+
+
+def test_the_copy_adds_the_fees_that_the_session_lacks(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.copies(f"35=8|11={name}|150=F|39=1|17=X|32=30|31=10|14=30|12=1.5|13=3|479=USD")
+    (position,) = rig.store.reader.positions()
+    assert [(fee.amount, fee.currency) for fee in position.fees] == [(Decimal("1.5"), "USD")]
+
+
+@pytest.mark.parametrize("turns", sorted(set(permutations("sssccc"))), ids="".join)
+def test_a_correction_and_a_bust_count_once(rig, turns):
+    name = rig.working()
+    steps = ("150=F|17={0}1|32=30|14=30", "150=G|17={0}2|19={0}1|32=20|14=20")
+    steps += ("150=H|17={0}3|19={0}2|32=20|14=0",)
+    left, furthest = {"s": list(steps), "c": list(steps)}, 0
+    for side in turns:
+        text = f"35=8|11={name}|39=1|31=10|{left[side].pop(0).format(side)}"
+        (rig.says if side == "s" else rig.copies)(text)
+        furthest = max(furthest, 3 - len(left[side]))
+        assert rig.net() == (0, 30, 20, 0)[furthest]
+    assert (rig.fills(), rig.alert_codes()) == ([], ["fills_revised"] * 2)
+
+
+def test_an_ioc_whose_end_the_copy_does_not_show_is_asked_about(rig):
+    as_ae(rig, rig.place(tif="ioc"), "X", 30)
+    rig.serve(15, lambda question: rig.answer(question, "39=4|14=30|151=0"))
+    assert (rig.status(), rig.net()) == ("canceled", 30)
+
+
+def test_a_foreign_fill_on_both_alerts_and_counts_toward_no_position(rig):
+    as_8(rig, "THEIRS", "X", 30)
+    assert (len(rig.alerts()), rig.net()) == (1, 0)
+
+
+def test_it_takes_no_order(rig):
+    with pytest.raises(InvalidRequest, match=r"use one of broker$"):
+        rig.place(session="copy")
+
+
+@pytest.mark.parametrize("seed", [*range(8), 12, 23, 47, 76, 175, 182, 200, 253, 367, 373])
+def test_the_promises_hold_in_the_simulation(seed):
+    assert simulate(seed, has_drop_copy=True).faults.total()
