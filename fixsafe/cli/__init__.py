@@ -16,11 +16,11 @@ from fixsafe.cli._crashes import explaining_crashes
 from fixsafe.cli._output import fail
 
 _MODULES = {
-    **{name: name for name in ("check", "decode", "log", "probe", "replay", "sim")},
-    **{name: name for name in ("cluster", "order", "session", "store")},  # groups of commands
+    **{name: name for name in ("check", "decode", "log", "probe", "reconcile", "replay", "sim")},
+    **{name: name for name in ("cluster", "order", "positions", "session", "store")},  # groups
     **dict.fromkeys(("init", "demo"), "starting"),
     **dict.fromkeys(("run", "console", "mcp"), "gateway"),
-    **dict.fromkeys(("halt", "resume", "cancel-all", "positions"), "trading"),
+    **dict.fromkeys(("halt", "resume", "cancel-all"), "trading"),
 }
 _NEGATIVE_RESULTS = (
     errors.NotFound,

@@ -51,6 +51,22 @@ def common_options(command: Command) -> Command:
     return config_option(json_option(command))
 
 
+def instrument_options(command: Command) -> Command:
+    options = [
+        click.option("--security-id", metavar="ID", help="The instrument's ID (48)."),
+        click.option("--security-id-source", metavar="CODE", help="The kind of that ID (22)."),
+        click.option("--security-type", metavar="CODE", help="Such as FUT or OPT (167)."),
+        click.option("--exchange", metavar="CODE", help="The instrument's exchange."),
+        click.option("--currency", metavar="CODE", help="The instrument's currency."),
+        click.option("--expiry", metavar="DATE", help="YYYYMM or YYYYMMDD."),
+        click.option("--strike", metavar="NUMBER", help="An option's strike price."),
+        click.option("--put-or-call", metavar="KIND", help="put or call."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def moment(text: str) -> datetime:
     try:
         if duration := _DURATION.fullmatch(text):

@@ -10,6 +10,7 @@ from fixsafe.cli._options import (
     Command,
     common_options,
     connect,
+    instrument_options,
     load,
     read_store,
     warn_of_unknown_session,
@@ -93,14 +94,7 @@ def order() -> None:
     multiple=True,
     help="A further FIX field. May be repeated.",
 )
-@click.option("--security-id", metavar="ID", help="The instrument's ID (48).")
-@click.option("--security-id-source", metavar="CODE", help="The kind of that ID (22).")
-@click.option("--security-type", metavar="CODE", help="Such as FUT or OPT (167).")
-@click.option("--exchange", metavar="CODE", help="The instrument's exchange.")
-@click.option("--currency", metavar="CODE", help="The instrument's currency.")
-@click.option("--expiry", metavar="DATE", help="YYYYMM or YYYYMMDD.")
-@click.option("--strike", metavar="NUMBER", help="An option's strike price.")
-@click.option("--put-or-call", metavar="KIND", help="put or call.")
+@instrument_options
 @_wait_options
 @common_options
 def new(key: str, wait: Until | None, timeout: float, **fields: Any) -> None:

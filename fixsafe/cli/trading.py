@@ -1,10 +1,9 @@
-"""`fixsafe halt`, `resume`, `cancel-all` and `positions`: all orders at once."""
+"""`fixsafe halt`, `resume` and `cancel-all`: all orders at once."""
 
 import click
 
-from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load, read_store
-from fixsafe.cli._output import note, print_json, print_result, print_table, show, wants_json
-from fixsafe.cli._story import describe_instrument
+from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load
+from fixsafe.cli._output import note, print_result, show, wants_json
 from fixsafe.orders.views import HaltState
 
 
@@ -70,39 +69,6 @@ def cancel_all(session: str | None, symbol: str | None) -> None:
     print_result({"canceling": keys}, *keys)
     if not wants_json():
         note(f"Cancels asked for: {len(keys)}. `fixsafe order list` shows how they end.")
-
-
-@click.command()
-@common_options
-def positions() -> None:
-    """Show the net filled quantity, and the quantity in doubt.
-
-    It reads the store, so it also works while the gateway is down.
-
-    \b
-    Example:
-      fixsafe positions
-    """
-    with read_store(load()) as reader:
-        held = reader.positions()
-    if wants_json():
-        print_json({"positions": held})
-        return
-    print_table(
-        ("SESSION", "ACCOUNT", "SYMBOL", "NET", "BUYS IN DOUBT", "SELLS IN DOUBT", "INSTRUMENT"),
-        (
-            (
-                position.session,
-                position.account,
-                position.symbol,
-                position.net_qty,
-                position.in_doubt_buy_qty,
-                position.in_doubt_sell_qty,
-                describe_instrument(position.instrument),
-            )
-            for position in held
-        ),
-    )
 
 
 def _print_halt(state: HaltState) -> None:

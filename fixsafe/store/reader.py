@@ -81,6 +81,11 @@ class Reader:
     def close(self) -> None:
         self._tables.env.close()
 
+    def reopen(self) -> None:
+        self.close()
+        self._tables = Tables(self._tables.folder, writable=False)
+        self._lock_file = _inode(self._tables.folder / LOCK_FILE)
+
     @contextmanager
     def snapshot(self, with_indexes: bool = True) -> Iterator[Snapshot]:
         try:
@@ -88,9 +93,7 @@ class Reader:
                 yield self._pinned
                 return
             if _inode(self._tables.folder / LOCK_FILE) not in (self._lock_file, None):
-                self.close()  # a gateway has started with a new one, which knows nothing of us
-                self._tables = Tables(self._tables.folder, writable=False)
-                self._lock_file = _inode(self._tables.folder / LOCK_FILE)
+                self.reopen()  # a gateway has started with a new one, which knows nothing of us
             with self._tables.reading() as txn:
                 if with_indexes:
                     if (stored := txn.get(SUMMARY, b"")) != self._stored_summary:

@@ -60,6 +60,11 @@ def test_certification(terminal, empty_folder):
     assert len(re.findall(r"(?m)^broker\b.* AAPL +60\b", screen)) == 2, screen
 
 
+def test_trading_day(terminal, running):
+    screen = terminal.follow("docs/trading-day.md")
+    assert re.search(r"AAPL +200 +0 +0 +171.2", screen) and "no break" in screen
+
+
 def test_python(terminal, running):
     assert terminal.follow("docs/python.md") == "filled 100 100.25\n"
 

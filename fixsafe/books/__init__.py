@@ -1,0 +1,1 @@
+"""Brokers' trade and holdings files, and holding our fills against them."""

@@ -1,0 +1,182 @@
+"""Reading a holdings file: all of it, or an error."""
+
+import re
+from collections import defaultdict
+from datetime import date
+from decimal import Decimal
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fixsafe.books import cells
+from fixsafe.books.statement import total
+from fixsafe.books.tables import (
+    HEADER_ROW_MAX,
+    BrokerTable,
+    Conventions,
+    TableLayout,
+    open_table,
+    squeezed,
+)
+from fixsafe.books.trades import ACCOUNT, SYMBOL, side_of
+from fixsafe.errors import InvalidRequest
+from fixsafe.gateway.adjustments import BATCH_MAX
+from fixsafe.orders.model import AVERAGE, EXACT, ZERO
+from fixsafe.orders.views import to_json
+
+_LAYOUT = TableLayout(
+    names={
+        "symbol": SYMBOL,
+        "qty": "net qty, net quantity, net position, quantity, qty, position, shares, units, "
+        "contracts, net, holding, size, balance",
+        "long": "long, long qty, long quantity, qty long, long position",
+        "short": "short, short qty, short quantity, qty short, short position",
+        "side": "long/short, l/s, side, direction, position type, buy/sell",
+        "price": "avg cost, average cost, avg price, average price, avg px, cost price, unit cost, "
+        "cost per share, cost basis price, avg entry price, entry price, purchase price",
+        "account": ACCOUNT,
+        "session": "session",
+        "lot": "lot, lot id, lot no, lot number, tax lot, open date, date acquired, acquired, "
+        "purchase date",
+        "security_type": "security type, sec type",
+        "expiry": "expiry, expiry date, expiration, expiration date, maturity, contract month",
+        "strike": "strike, strike price",
+        "put_or_call": "put or call, put/call, call/put, p/c, c/p, right, option type",
+        "exchange": "",  # these two tell contracts apart only where orders name them
+        "currency": "",
+    },
+    needed=[("symbol",), ("qty", "long", "short")],
+    numbers=("qty", "long", "short", "price", "strike"),
+    dates=("expiry",),
+    rows_max=10 * BATCH_MAX + HEADER_ROW_MAX,
+)
+_RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
+_CONTRACTS = {"opt": "OPT", "fut": "FUT", "fop": "OOF", "oof": "OOF"}
+_MONTH = re.compile(r"(20[0-9]{2})[-/]?(0[1-9]|1[0-2])")
+
+
+class _Listed(NamedTuple):
+    row: int
+    fields: dict[str, Any]  # what it is a holding of
+    qty: Decimal
+    price: Decimal | None
+    lot: str
+
+
+def read_holdings(path: Path, given: Conventions) -> list[dict[str, Any]]:
+    """Each has `symbol` and `set`, and may have `account`, `session`, `price` and `instrument`."""
+    listed: list[_Listed] = []
+    foot: InvalidRequest | None = None  # what is wrong with it, should holdings follow
+    with open_table(path, _LAYOUT, given) as table:
+        for row in table:
+            if table.is_prose:
+                # It may be a title such as "Short positions", which changes what follows.
+                foot = foot or table.error("it is no holding; take the row out")
+                continue
+            if not table.text("symbol") or (table.text("symbol") == "SUM" and len(listed) > 1):
+                if _is_sum(table, listed):
+                    foot = foot or table.error("it may be a holding or a sum; take out the sums")
+                    continue
+                if not table.text("symbol"):
+                    raise table.error("is empty; fill it in, or take the row out", "symbol")
+            if foot:
+                raise foot
+            qty, price = _quantity(table), table.number("price", is_money=True)
+            listed.append(_Listed(row, _held(table), qty, price, table.text("lot")))
+    lots: dict[bytes, list[_Listed]] = defaultdict(list)
+    for one in listed:
+        lots[to_json(one.fields)].append(one)
+    if not 0 < len(lots) <= BATCH_MAX:
+        raise InvalidRequest(f"{path} has {len(lots):,} holdings; give from 1 to {BATCH_MAX:,}")
+    return [_joined(path, rows) for rows in lots.values()]
+
+
+def with_keys(holdings: list[dict[str, Any]], today: date) -> list[dict[str, Any]]:
+    """The same holdings get the same keys all day, however the file is named, sorted or saved."""
+    names = [to_json(dict(sorted(one.items()))) for one in holdings]
+    digest = sha256(b"".join(sorted(names))).hexdigest()[:16]
+    places = {name: place for place, name in enumerate(sorted(names), 1)}
+    return [
+        {"key": f"import-{today:%Y%m%d}-{digest}-{places[name]}", **one}
+        for name, one in zip(names, holdings, strict=True)
+    ]
+
+
+def _is_sum(table: BrokerTable, listed: list[_Listed]) -> bool:
+    if not any(map(table.text, ("qty", "long", "short"))):
+        return not table.text("symbol")  # of other columns, such as the market value
+    sums = total(one.qty for one in listed), total(one.qty.copy_abs() for one in listed)
+    return _quantity(table, is_sum=True) in sums
+
+
+def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
+    if "qty" not in table.places:
+        long, short = table.number("long"), table.number("short")
+        if long is None and short is None:
+            raise table.error("it has no quantity; write 0, or take the row out")
+        if long and long < 0:
+            raise table.error("is negative; put it under short", "long")
+        return EXACT.subtract(long or ZERO, (short or ZERO).copy_abs())
+    if (qty := table.number("qty")) is None:
+        raise table.error("is empty; write 0, or take the row out", "qty")
+    if "side" not in table.places or is_sum or not qty:
+        return qty
+    word = table.text("side")
+    side = "buy" if word in ("L", "l") else side_of(word)
+    if side is None or (side == "buy" and qty < 0):
+        advice = "write long or short, or give --column side= if quantities are signed"
+        raise table.error(f"does not fit the quantity {qty}; {advice}", "side")
+    return qty if side == "buy" else qty.copy_abs().copy_negate()
+
+
+def _held(table: BrokerTable) -> dict[str, Any]:
+    if (right := table.text("put_or_call").lower()) and right not in _RIGHTS:
+        raise table.error("is neither put nor call; mend it", "put_or_call")
+    strike = table.number("strike", is_money=True)
+    instrument = {
+        "expiry": _expiry(table),
+        "strike": _trimmed(strike) if strike or right else None,
+        "put_or_call": _RIGHTS.get(right),
+        # Orders for shares seldom name a type, and one would make this another holding.
+        "security_type": _CONTRACTS.get(squeezed(table.text("security_type"))[:3]),
+        "exchange": table.text("exchange"),
+        "currency": table.text("currency"),
+    }
+    fields = {name: table.id(name) for name in ("symbol", "account", "session")}
+    return _given({**fields, "instrument": _given(instrument) or None})
+
+
+def _expiry(table: BrokerTable) -> str:
+    text = table.text("expiry")
+    if month := _MONTH.fullmatch(text):
+        return month[1] + month[2]
+    try:
+        return text and f"{table.day('expiry', cells.split_time(text)[0]):%Y%m%d}"
+    except ValueError:
+        raise table.error("is no date; write it as 20300118 or 203001", "expiry") from None
+
+
+def _joined(path: Path, rows: list[_Listed]) -> dict[str, Any]:
+    """Rows are lots if each has a number or a date, and no two are alike."""
+    first, price = rows[0], rows[0].price
+    qty = total(one.qty for one in rows) or ZERO
+    if len(rows) > 1:
+        are_lots = all(one.lot for one in rows) and len({one.qty > 0 for one in rows}) == 1
+        if not are_lots or len({(one.lot, one.qty, one.price) for one in rows}) < len(rows):
+            raise InvalidRequest(
+                f"{path}, row {rows[1].row}: {first.fields['symbol']} is also in row {first.row}; "
+                'list it once, or if the rows are lots, give --column lot="HEADING"'
+            )
+        costs = [EXACT.multiply(one.qty, one.price) for one in rows if one.price is not None]
+        is_known = qty and len(costs) == len(rows)
+        price = round(AVERAGE.divide(total(costs) or ZERO, qty), 12) if is_known else None
+    return first.fields | _given({"set": _trimmed(qty), "price": _trimmed(price)})
+
+
+def _trimmed(number: Decimal | None) -> Decimal | None:
+    """100.00 and 1E+2 become 100."""
+    return None if number is None else EXACT.add(number.normalize(EXACT), ZERO)
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "")}

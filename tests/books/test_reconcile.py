@@ -1,0 +1,233 @@
+"""The installed command, on a store whose fills and times each test chooses."""
+
+import json
+import shlex
+
+import pytest
+
+from fixsafe.wire.message import encode
+from tests.installed import Installation, eventually
+from tests.rig import Rig
+
+DAY = 86400
+# The fills of 5 March, from 12:00 UTC. One more came the day before, and one the day after.
+ROWS = [
+    ("E1", "V-a", "AAPL", "Buy", "40", "10", "12:00:00"),
+    ("E2", "V-a", "AAPL", "Buy", "60", "9.99", "12:00:00"),
+    ("E3", "V-b", "MSFT", "Sell", "100", "20", "13:00:00"),
+    ("E4", "V-c", "AAPL", "Buy", "100", "10", "14:00:00"),
+]
+COLUMNS = ("ExecID", "OrderID", "Symbol", "Side", "Qty", "Price", "Time")
+
+
+class Desk:
+    def __init__(self, folder):
+        self.site = Installation(folder)
+        self.rig = Rig(folder, utc=1898856000)  # noon on 4 March 2030
+        self.rig.connect()
+
+    def fill(self, key, *fills, more="", **order):
+        cl_ord_id, done = self.rig.working(key, **order), 0
+        for exec_id, qty, price in fills:
+            done += qty
+            status = f"39={2 if done == 100 else 1}|14={done}"
+            self.rig.report(cl_ord_id, f"150=F|{status}|17={exec_id}|32={qty}|31={price}{more}")
+        return cl_ord_id
+
+    def reconcile(self, text, *options):
+        (self.site.folder / "file").write_text(text)
+        done = self.site.run("reconcile", "file", "--json", *options)
+        assert done.stdout, done.stderr
+        result = json.loads(done.stdout)
+        assert done.returncode == bool(result["breaks"])
+        return result
+
+    def brief(self, text, *options):
+        result = self.reconcile(text, *options)
+        return result["matched"], [
+            (one["kind"], (one["here"] or one["there"])["qty"], *one["fields"])
+            for one in result["breaks"]
+        ]
+
+
+@pytest.fixture
+def desk(tmp_path):
+    desk = Desk(tmp_path)
+    yield desk
+    desk.rig.store.close()
+
+
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    desk = Desk(tmp_path_factory.mktemp("day"))
+    desk.fill("before", ("E4", 100, 10))  # this venue's ExecIDs repeat
+    desk.rig.set_clock(DAY)
+    desk.fill("a", ("E1", 40, 10), ("E2", 60, 9.99))
+    desk.rig.set_clock(3600)
+    desk.fill("b", ("E3", 100, 20), symbol="MSFT", side="sell", more="|12=1.5|13=3|15=USD")
+    desk.rig.set_clock(3600)
+    desk.fill("c", ("E4", 100, 10))
+    desk.rig.set_clock(DAY)
+    desk.fill("after", ("E9", 100, 10))
+    yield desk
+    desk.rig.store.close()
+
+
+def table(rows, without=()):
+    dated = [COLUMNS, *((*row[:6], f"2030-03-05 {row[6]}") for row in rows)]
+    kept = [place for place, name in enumerate(COLUMNS) if name not in without]
+    return "".join(",".join(row[place] for place in kept) + "\n" for row in dated)
+
+
+def log(*bodies):
+    header = "49=THEM|56=US|34=1|52=20300305-14:00:00"
+    texts = (body.replace("|", f"|{header}|", 1) + "|" for body in bodies)
+    return "".join(encode("FIX.4.4", text.replace("|", "\x01")).decode() + "\n" for text in texts)
+
+
+def report(row):
+    exec_id, order_id, symbol, side, qty, price, time = row
+    terms = f"55={symbol}|54={1 if side == 'Buy' else 2}|32={qty}|31={price}|60=20300305-{time}"
+    return f"35=8|150=F|39=1|17={exec_id}|37={order_id}|{terms}"
+
+
+@pytest.mark.parametrize("without", [(), ("OrderID",), ("ExecID",), ("ExecID", "OrderID")])
+def test_each_kind_of_break_with_each_kind_of_id(day, without):
+    assert day.brief(table(ROWS, without)) == (4, [])
+    other = ("E7", "V-x", "IBM", "Buy", "7", "5", "12:30:00")
+    wrong = (*ROWS[2][:5], "20.01", ROWS[2][6])
+    assert day.brief(table([*ROWS[:2], other, wrong], without)) == (
+        2,
+        [("missing_here", "7"), ("missing_there", "100"), ("differs", "100", "price")],
+    )
+    assert day.brief(table([*ROWS, ROWS[0]], without)) == (4, [("missing_here", "40")])
+
+
+def test_a_break_has_both_sides(day):
+    text = table([*ROWS[:3], (*ROWS[3][:4], "90", *ROWS[3][5:])])
+    [one] = day.reconcile(text)["breaks"]
+    assert (one["here"]["key"], one["here"]["qty"], one["fields"]) == ("c", "100", ["qty"])
+    assert (one["there"]["row"], one["there"]["qty"]) == (5, "90")
+    shown = day.site.run("reconcile", "file").stdout
+    assert "differs: qty" in shown and "row 5" in shown and "3 matched, 1 differs" in shown
+
+
+def test_a_trade_with_other_ids_is_another_trade(day):
+    other = ("E7", "V-x", *ROWS[3][2:])
+    breaks = [("missing_here", "100"), ("missing_there", "100")]
+    assert day.brief(table([*ROWS[:3], other])) == (3, breaks)
+    assert day.brief(table([(f"T{row[0]}", f"T{row[1]}", *row[2:]) for row in ROWS])) == (4, [])
+
+
+def test_offsetting_errors_are_no_average(day):
+    rows = [(*ROWS[0][:4], "60", "10", "12:00:00"), (*ROWS[1][:4], "40", "9.985", "12:00:00")]
+    assert day.brief(table(rows + ROWS[2:]))[0] == 2
+
+
+def test_the_export_reconciles(day):
+    assert day.brief(day.site.run("store", "export", "fills").stdout) == (6, [])
+
+
+@pytest.mark.parametrize("ids", [("V-a", "V-b", "V-c"), ("", "", "")])
+def test_a_row_for_each_order_with_signed_quantities(day, ids):
+    text = "Order ID,Symbol,Qty,Avg Price,Date\n{},AAPL,100,{price},2030-03-05\n"
+    text += "{},MSFT,-100,20,2030-03-05\n{},AAPL,100,10,2030-03-05\n"
+    assert day.brief(text.format(*ids, price="9.99")) == (3, [])
+    assert day.brief(text.format(*ids, price="9.9940")) == (3, [])
+    assert day.brief(text.format(*ids, price="9.98"))[0] == 2
+
+
+def test_a_row_for_each_symbol(day):
+    text = "Symbol,Side,Qty,Price,Date\nAAPL,B,200,9.997,2030-03-05\nMSFT,S,100,20,2030-03-05\n"
+    assert day.brief(text) == (2, [])
+
+
+def test_the_period(day):
+    assert day.brief(table(ROWS[:3]), "--until", "2030-03-05T13:30") == (3, [])
+    assert day.brief(table(ROWS), "--since", "2030-03-05T12:30") == (2, [])
+    assert day.brief(table(ROWS), "--since", "2030-03-04") == (4, [("missing_there", "100")])
+    assert day.brief(table(ROWS[:3], ["Time"])) == (3, [("missing_there", "100")])
+    assert "--until 2030-03-05T13:00:02Z" in str(day.reconcile(table(ROWS[:3]))["notes"])
+
+
+@pytest.mark.parametrize("without", [(), ("ExecID", "OrderID")])
+def test_times_in_another_zone(day, without):
+    text = table([(*row[:6], f"{int(row[6][:2]) - 5}:00:00") for row in ROWS], without)
+    for options in ([], ["--zone", "America/New_York"]):
+        result = day.reconcile(text, *options)
+        assert (result["matched"], result["since"]) == (4, "2030-03-05T05:00:00Z")
+
+
+def test_fees_are_compared_where_both_have_them(day):
+    head, *rows = table(ROWS).splitlines()
+    text = f"{head},Commission\n" + "".join(f"{row},FEE\n" for row in rows)
+    assert day.brief(text.replace("FEE", "-1.50")) == (4, [])
+    assert day.brief(text.replace("FEE", "1.51")) == (3, [("differs", "100", "fees")])
+
+
+def test_a_log_with_repeats_busts_and_corrections(day):
+    reports = list(map(report, ROWS))
+    assert day.brief(log(*reports, reports[0] + "|43=Y", reports[0] + "1|442=2")) == (4, [])
+    bust = "35=8|150=H|39=1|17=B1|19=E1|37=V-a|55=AAPL|54=1"
+    correction = "35=8|150=G|39=2|17=C1|19=E3|37=V-b|55=MSFT|54=2|32=100|31=21"
+    breaks = [("differs", "40", "qty"), ("differs", "100", "price")]
+    assert day.brief(log(*reports, bust, correction, reports[0])) == (2, breaks)
+
+
+def test_a_log_of_trade_capture_reports(day):
+    form = "35=AE|571=R{0}|17={0}|55={2}|32={4}|31={5}|60=20300305-{6}|552=1|54={side}|37={1}"
+    reports = [form.format(*row, side=1 if row[3] == "Buy" else 2) for row in ROWS]
+    assert day.brief(log(*reports)) == (4, [])
+    bust = "35=AE|571=X|572=RE1|487=1|55=AAPL|32=40|31=10|552=1|54=1|37=V-a"
+    assert day.brief(log(*reports, bust)) == (3, [("differs", "40", "qty")])
+
+
+def test_a_log_with_heartbeats_covers_only_its_own_time(day):
+    assert day.brief(log("35=0|112=x", report(ROWS[3]))) == (1, [])
+
+
+def test_inferred_fills(desk):
+    cl_ord_id = desk.fill("a", ("E1", 40, 10))
+    desk.rig.report(cl_ord_id, "150=I|39=2|14=100|6=9.9937")
+    text = "ExecID,ClOrdID,Side,Qty,Price\nE1,{0},B,40,10\nE2,{0},B,57,9.99\nE3,{0},B,{1},9.98\n"
+    assert desk.brief(text.format(cl_ord_id, 3)) == (3, [])
+    assert desk.brief(text.format(cl_ord_id, 2)) == (1, [("differs", "60", "qty")])
+    assert desk.brief(desk.site.run("store", "export", "fills").stdout) == (2, [])
+    assert desk.brief(desk.site.run("log").stdout) == (1, [])
+
+
+def test_accounts(desk):
+    desk.fill("a", ("E1", 100, 10), account="A1")
+    desk.fill("b", ("E2", 100, 10), account="A2")
+    text = "ExecID,Account,Qty,Price\nE1,A1,100,10\n"
+    assert desk.brief(text) == (1, [("missing_there", "100")])
+    assert desk.brief(text, "--account", "A1") == (1, [])
+    assert desk.brief(f"{text}E2,A1,100,10\n") == (1, [("differs", "100", "account")])
+
+
+def test_the_commands_for_orders_in_doubt_settle_them(tmp_path):
+    with Installation(tmp_path, recovery={"settle": 0.1, "ack_timeout": 0.3}) as site:
+        site.start_sim("--fault", "silent")
+        site.start(ready=True)
+        client = site.client()
+        for key in ("-whole", "part", "alike", "unnamed"):
+            client.place(key, symbol=key[-1].upper() + "X", side="buy", qty=100, price=10)
+        site.restart()
+        eventually(lambda: len(client.page(status="in_doubt").orders) == 4)
+        whole, part = (client.get(key).cl_ord_id for key in ("-whole", "part"))
+        (tmp_path / "a file.csv").write_text(
+            f"ClOrdID,OrderID,Symbol,Side,Qty,Price\n{whole},V1,EX,B,40,10\n{whole},V1,EX,B,60,9\n"
+            f"{part},V2,TX,B,30,10\n,,EX,B,100,9.5\n"
+        )
+        result = json.loads(site.run("reconcile", "a file.csv", "--json").stdout)
+        assert [one["caution"] is None for one in result["in_doubt"]] == [True, False, False]
+        assert len(client.page(status="in_doubt").orders) == 4
+        for one in result["in_doubt"]:
+            assert site.run(*shlex.split(one["command"])[1:]).returncode == 0
+        orders = map(client.get, ("-whole", "part", "alike"))
+        assert [(one.status, one.filled_qty, float(one.avg_price)) for one in orders] == [
+            ("filled", 100, 9.4),
+            ("partially_filled", 30, 10),
+            ("filled", 100, 9.5),
+        ]
+        assert site.run("reconcile", "a file.csv").returncode == 0

@@ -1,0 +1,208 @@
+"""Files as they are saved, read as trades and as holdings."""
+
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+from openpyxl import Workbook
+
+from fixsafe.books import sheets
+from fixsafe.books.holdings import read_holdings, with_keys
+from fixsafe.books.tables import Conventions
+from fixsafe.books.trades import read_trades
+from fixsafe.errors import InvalidRequest, TooLarge
+
+HEADER = "ExecID,Symbol,Side,Qty,Price,Time\n"
+CLEAN = (
+    f"{HEADER}E1,AAPL,buy,1000,187.25,2030-01-31 14:30:00\n"
+    "E2,MSFT,sell,5,1410.5,2030-01-31 15:00:07\n"
+)
+TRADES = [
+    ("E1", "AAPL", "buy", 1000, Decimal("187.25"), datetime(2030, 1, 31, 14, 30, tzinfo=UTC)),
+    ("E2", "MSFT", "sell", 5, Decimal("1410.5"), datetime(2030, 1, 31, 15, 0, 7, tzinfo=UTC)),
+]
+HOLDINGS = [{"symbol": "AAPL", "set": 1000}, {"symbol": "MSFT", "set": -50}]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, encoding="utf-8"):
+        path = tmp_path / "file"
+        if isinstance(content, dict):
+            book = Workbook()
+            for name, rows in content.items():
+                sheet = book.create_sheet(name)
+                for row in rows:
+                    sheet.append(row)
+            book.save(path)
+        else:
+            path.write_bytes(content.encode(encoding))
+        return path
+
+    return save
+
+
+def trades(path, **given):
+    fills = read_trades(path, Conventions(**given), None, frozenset()).fills
+    return [
+        (one.exec_id, one.symbol, one.side, one.qty, one.price, datetime.fromtimestamp(one.at, UTC))
+        for one in fills
+    ]
+
+
+def holdings(path, **given):
+    return read_holdings(path, Conventions(**given))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_encodings(saved, encoding):
+    assert trades(saved(f"Société Générale, exécutions\r\n{CLEAN}", encoding)) == TRADES
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Trades,31 January\nAccount,U1\n\n{CLEAN}\nTotal,,,1005,,\nErrors excepted, as ever.\n",
+        f"{CLEAN},,,1005,,\n",
+        f"{CLEAN}{HEADER}",
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "\t").replace("buy", "BOT").replace("sell", "Sold Short"),
+        "sep=;\nEXEC ID;TICKER;B/S;QUANTITY;PRICE (EUR);DATE;TIME\n"
+        "E1;AAPL;B;1.000;187,25;31.01.2030;14:30\nE2;MSFT;S;5;1.410,50 €;31.01.2030;15:00:07\n",
+        'Trade ID,Symbol,Shares,Price,Date/Time\n="E1",AAPL,"1,000",$187.25,1/31/30 2:30 PM\n'
+        '\'E2,MSFT,(5),"$1,410.50","Jan 31, 2030 10:00:07 -05:00"\n',
+        f"{HEADER}E1,AAPL,1,1E+3,187.25,20300131;143000\nE2,MSFT,2,-5,1 410.5,1896102007000\n",
+        "ExecID,Symbol,Side,Qty,Price,Time,Status\n"
+        + "".join(f"{line},Filled\n" for line in CLEAN.splitlines()[1:])
+        + "E3,IBM,buy,1,2,2030-01-31,Filled\nE3,IBM,buy,1,2,2030-01-31,Busted\n",
+    ],
+)
+def test_a_trade_file_reads_as_the_clean_one(saved, text):
+    assert trades(saved(text)) == TRADES
+
+
+def test_a_workbook(saved):
+    rows = [["Trades"], [], HEADER.strip().split(",")]
+    rows += [[*one[:4], float(one[4]), one[5].replace(tzinfo=None)] for one in TRADES]
+    assert trades(saved({"Cover": [["Hello"]], "Trades": rows})) == TRADES
+    both = saved({"A": rows, "B": rows[:-1]})
+    with pytest.raises(InvalidRequest, match="A, B; choose one with --sheet"):
+        trades(both)
+    assert trades(both, sheet="B") == TRADES[:1]
+    rows[3][0] = 203001311430000123
+    with pytest.raises(InvalidRequest, match=r"row 4: .* rounded"):
+        trades(saved({"Trades": rows}))
+
+
+@pytest.mark.parametrize(
+    ("row", "said", "given", "place", "value"),
+    [
+        ('E1,A,B,"1,000",5,2030-01-31', "--decimal", {"decimal": "point"}, 3, 1000),
+        ('E1,A,B,"1,000",5,2030-01-31', "1000 or 1.000", {"decimal": "comma"}, 3, 1),
+        ("E1,A,B,1,5,01/02/2030", "--dates", {"dates": "dmy"}, 5, datetime(2030, 2, 1, tzinfo=UTC)),
+        ("2.03E+17,A,B,1,5,2030-01-31", "--column exec_id=", {"columns": {"exec_id": ""}}, 0, None),
+        ("E1,A,Dividend,1,5,2030-01-31", "--column side=", {"columns": {"side": ""}}, 2, "buy"),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(saved, row, said, given, place, value):
+    path = saved(f"{HEADER}\n{row}\n")
+    with pytest.raises(InvalidRequest, match=f"row 3: .*{said}"):
+        trades(path)
+    assert trades(path, **given)[0][place] == value
+
+
+def test_a_later_row_shows_the_convention(saved):
+    path = saved(f'{HEADER}E1,A,B,"1,000",5,01/02/2030\nE2,A,B,1,5.5,01/13/2030\n')
+    assert trades(path)[0][3:] == (1000, 5, datetime(2030, 1, 2, tzinfo=UTC))
+
+
+def test_a_column_is_named_by_an_option(saved):
+    path = saved(CLEAN.replace("Qty", "Shares Done"))
+    with pytest.raises(InvalidRequest, match=r"row 1: no column for qty .*--column qty="):
+        trades(path)
+    assert trades(path, columns={"qty": "shares done"}) == TRADES
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "no header"),
+        (f"{HEADER}E1,A,B,1,000,5,2030-01-31\n", "row 2: it has more cells"),
+        (f'{HEADER}E1,A,B,1,5,"2030-01-31\nE2,A,B,1,5,2030-01-31\n', "line 2: a quote"),
+        (f"{HEADER}E1,A,B,ten,5,2030-01-31\n", "row 2: Qty 'ten' is no number"),
+        (f"{HEADER}E1,A,B,1e99,5,2030-01-31\n", "is no number"),
+        (f"{HEADER}E1,A,B,1,5,2030-02-31\n", "is no date"),
+        (f"{HEADER}E1,A,B,1,5,2030-01-31 25:00\n", "is no date"),
+        (f'{HEADER}E1,A,B,1,5.5,\nE2,A,B,1,"5,5",\n', "row 3: .* does not fit"),
+        ("Symbol,Qty,Qty,Price\nA,1,2,3\n", "two columns are headed Qty"),
+        (HEADER + "x" * 200_000, "a line has over"),
+    ],
+    ids=range(10),
+)
+def test_what_is_wrong_is_named(saved, text, said):
+    with pytest.raises(InvalidRequest, match=said):
+        trades(saved(text))
+
+
+def test_limits(saved):
+    with pytest.raises(TooLarge, match="2,000,000 rows"):
+        trades(saved(CLEAN + "bad\n" * sheets.ROWS_MAX))
+    with (path := saved(CLEAN * 1000)).open("r+b") as file:
+        file.truncate(sheets.BYTES_MAX + 1)
+    with pytest.raises(TooLarge, match="1 GiB"):
+        trades(path)
+    with zipfile.ZipFile(path := saved({"A": [["x"]]}), "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet9.xml", b" " * (20 << 20))
+    with pytest.raises(TooLarge, match="expands"):
+        trades(path)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(InvalidRequest, match="damaged"):
+        trades(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Holdings\n\nSymbol,Quantity\nAAPL,1000\nMSFT,-50\nTotal,950\nPrices are indicative.\n",
+        "Ticker;Long;Short\nAAPL;1.000,00;\nMSFT;0;50\n;1000;50\n",
+        "symbol,l/s,shares\nAAPL,L,1000\nMSFT,Short,50\nSUM,,1050\n",
+        "Name,Symbol,Position\nTotal Market Fund,AAPL,1000\nOther,MSFT,50-\n",
+        "Symbol,Qty,Lot\nAAPL,400,1\nMSFT,-50,1\nAAPL,600,2\n",
+    ],
+)
+def test_a_holdings_file_reads_as_the_clean_one(saved, text):
+    read = holdings(saved(text))
+    assert read == HOLDINGS
+    keys = [one["key"] for one in with_keys(read, date(2030, 1, 31))]
+    clean = holdings(saved("Symbol,Qty\nMSFT,-50\nAAPL,1000\n"))
+    assert keys[::-1] == [one["key"] for one in with_keys(clean, date(2030, 1, 31))]
+    assert not {*keys} & {one["key"] for one in with_keys(read, date(2030, 2, 1))}
+
+
+def test_holdings_with_costs_and_contracts(saved):
+    path = saved(
+        "Account,Symbol,Qty,Avg Cost,Acquired,Expiry,Strike,Put/Call\n"
+        "A1,SUM,100,10,2029-01-02,,,\nA1,SUM,300,12,2029-05-02,,0,\nA2,SUM,-2,1.5,,18-Jan-30,20.0,P\n"
+    )
+    option = {"expiry": "20300118", "strike": 20, "put_or_call": "put"}
+    assert holdings(path) == [
+        {"symbol": "SUM", "account": "A1", "set": 400, "price": 11.5},
+        {"symbol": "SUM", "account": "A2", "set": -2, "price": 1.5, "instrument": option},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ("", "0 holdings"),
+        ("AAPL,1\nAAPL,2\n", "row 3: AAPL is also in row 2"),
+        ("AAPL,1\nMSFT", "row 3: Qty '' is empty"),
+        ("AAPL,1\n,7\n", "row 3: Symbol '' is empty"),
+        ("AAPL,1\nShort positions\nMSFT,5\n", "row 3: it is no holding"),
+    ],
+)
+def test_holdings_are_whole_or_an_error(saved, rows, said):
+    with pytest.raises(InvalidRequest, match=said):
+        holdings(saved(f"Symbol,Qty\n{rows}"))
