@@ -22,6 +22,8 @@ TEXT_LENGTH_MAX = 256
 _Value = TypeVar("_Value")
 _ASIDE = re.compile(r"\(.*?\)|\[.*?\]")
 _NOTHING = frozenset({"-", "--", "\u2013", "\u2014", "N/A", "n/a", "#N/A", "null", "NULL", "NaN"})
+_QUANTITY = re.compile(r"\S+|[^A-Za-z]+")  # or an attempt at one
+_WORDS = re.compile(r"[^\W\d][:.]? +\w")
 _ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 _TOTALS = re.compile(  # SUM in capitals is a share's symbol
     r"(?i)\W*(?:(?:grand|sub)\W?)?(?:totals?|totaal|totale|(?-i:[Ss]um)|summe|gesamt\w*)(?:\W.*)?"
@@ -161,7 +163,8 @@ class BrokerTable:
     def __iter__(self) -> Iterator[int]:
         """Without empty rows, repeats of the header, and rows that are labelled as totals."""
         width, first = len(self.headings), min(self.places.values())
-        for self.row, self.cells in self._rows():
+        for number, row in self._rows():
+            self.row, self.cells = number, row
             is_header = self.cells[first].strip() == self.headings[first] and all(
                 self.cells[place].strip() == self.headings[place] for place in self.places.values()
             )
@@ -172,7 +175,7 @@ class BrokerTable:
                     "it has more cells than the header; put quotes around a value that holds "
                     f"{self.name!r}"
                 )
-            yield self.row
+            yield number
 
     def _is_totals(self) -> bool:
         label = next(cell for cell in self.cells if cell.strip()).strip()[:TEXT_LENGTH_MAX]
@@ -180,14 +183,13 @@ class BrokerTable:
 
     @property
     def is_prose(self) -> bool:
-        """Words, and no number where numbers belong: a remark, or a section's title."""
-        texts = map(self.cell, self.layout.numbers)
-        filled = [cell.strip() for cell in self.cells if cell.strip()]
-        has_words = " " in filled[0] and any(map(str.isalpha, filled[0]))
-        is_remark = has_words and (len(filled) == 1 or filled[0].count(" ") > 1)
-        return (is_remark or filled[0].startswith(("#", "*", "--", "=="))) and not any(
-            cells.numbers(text, False) for text in texts
-        )
+        """A remark or a section's title: words, with neither a symbol nor a quantity."""
+        symbol, words = self.cell("symbol"), " ".join(self.cells).strip()
+        if words.startswith(("#", "*", "--", "==")):
+            return not any(cells.numbers(self.cell(one), False) for one in self.layout.numbers)
+        is_symbol = symbol.isupper() and symbol.count(" ") < 2 and not symbol.endswith(":")
+        has_qty = any(_QUANTITY.fullmatch(self.cell(one)) for one in ("qty", "long", "short"))
+        return not (is_symbol or has_qty) and bool(_WORDS.search(words))
 
     def error(self, problem: str, column: str | None = None) -> InvalidRequest:
         if column is not None:
