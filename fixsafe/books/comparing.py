@@ -31,7 +31,9 @@ def differences(ours: BookedFill, theirs: BookedFill) -> Iterator[str]:
             yield name
     if ours.qty != theirs.qty:
         yield "qty"
-    if ours.price != theirs.price and ours.price is not None and theirs.price is not None:
+    if theirs.price is None and ours.price is not None and theirs.qty:
+        yield "price"
+    elif ours.price != theirs.price and ours.price is not None and theirs.price is not None:
         leeways = ours.leeway, theirs.leeway
         allowed = ZERO if leeways == (None, None) else total([*leeways, rounding(theirs.price)])
         if EXACT.subtract(ours.price, theirs.price).copy_abs() > (allowed or ZERO):
@@ -45,6 +47,10 @@ def differences(ours: BookedFill, theirs: BookedFill) -> Iterator[str]:
 def rounding(number: Decimal) -> Decimal:
     """Half of its last place. Spreadsheets drop zeros at the end, so two places are assumed."""
     return Decimal(5).scaleb(min(int(number.as_tuple().exponent), -2) - 1)
+
+
+def to_places(number: Decimal, places: int) -> Decimal:
+    return EXACT.quantize(number, Decimal(1).scaleb(-places)).normalize(EXACT)
 
 
 def _fees_agree(ours: BookedFill, theirs: BookedFill) -> bool:

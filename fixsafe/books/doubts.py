@@ -5,11 +5,11 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from fixsafe.books.comparing import spelling, summed
+from fixsafe.books.comparing import spelling, summed, to_places
 from fixsafe.books.matching import CLOCKS_APART, Fills
 from fixsafe.books.reconciling import Reconciliation
 from fixsafe.books.statement import BookedFill
-from fixsafe.orders.model import IMMEDIATE, ZERO, OrdStatus, plain
+from fixsafe.orders.model import IMMEDIATE, ZERO, ExecutionReport, OrdStatus, plain
 from fixsafe.orders.views import Order
 
 _ENDINGS = {OrdStatus.CANCELED: "canceled", OrdStatus.EXPIRED: "expired"}
@@ -35,14 +35,22 @@ def propose(orders: list[Order], result: Reconciliation) -> list[ProposedResolut
             rows[row.key].append(row)
         elif not (row.key or row.cl_ord_id or row.is_paired) and row.qty in sizes:
             unnamed[spelling(row.symbol), row.side, row.qty].append(row)
+    reports = list(result.statement.last_reports.values())
+    places = {
+        name: place
+        for place, one in enumerate(reports)
+        for name in (one.cl_ord_id, one.orig_cl_ord_id, one.order_id)
+    }
     found = []
     for order in orders:
         own, caution = rows[order.key], None
         alike = unnamed[spelling(order.symbol), order.side.removesuffix("_short"), order.qty]
-        if not own and (row := next((one for one in alike if _fits(order, one)), None)):
-            alike.remove(row)
-            own, caution = [row], f"Row {row.row} fits it by its terms alone; ask the broker."
-        if proposal := _proposal(order, own, result, caution):
+        if not own and (fit := next((one for one in alike if _fits(order, one)), None)):
+            alike.remove(fit)
+            own, caution = [fit], f"Row {fit.row} fits it by its terms alone; ask the broker."
+        place = max((places.get(name, -1) for name in names_of(order)), default=-1)
+        report = reports[place] if place >= 0 else None
+        if proposal := _proposal(order, own, report, result.period[0], caution):
             found.append(proposal)
     return found
 
@@ -56,17 +64,20 @@ def _fits(order: Order, row: BookedFill) -> bool:
 
 
 def _proposal(
-    order: Order, rows: Fills, result: Reconciliation, caution: str | None
+    order: Order, rows: Fills, report: ExecutionReport | None, since: float, caution: str | None
 ) -> ProposedResolution | None:
-    names = names_of(order)
-    reports = result.statement.last_reports.values()
-    report = next((one for one in reversed(reports) if {one.cl_ord_id, one.order_id} & names), None)
+    if report and report.ord_status is OrdStatus.REJECTED:
+        if not (rows or order.chain[0].status == "accepted"):
+            caution = "If that reject was of a resend, the order may be working; ask the broker."
+            return ProposedResolution(order.key, ["--status", "rejected"], caution)
+        report = None
     if not (rows or report):
         return None
+    names = names_of(order)
     earlier = [
         BookedFill(None, None, fill.qty, fill.price)
         for fill in order.fills
-        if fill.at.timestamp() < result.period[0]
+        if fill.at.timestamp() < since
     ]
     sums: list[tuple[Decimal, Decimal | None]] = [(order.filled_qty, order.avg_price)]
     if rows:  # a row may be for the whole order, with its earlier days
@@ -99,7 +110,7 @@ def _proposal(
     options = ["--status", status, *options]
     if filled:
         options += ["--filled-qty", plain(filled)]
-        options += [] if price is None else ["--avg-price", plain(round(price, 12).normalize())]
+        options += [] if price is None else ["--avg-price", plain(to_places(price, 12))]
     order_ids = (report and report.order_id, *(row.order_id for row in rows))
     if not order.order_id and (
         order_id := next((one for one in order_ids if one and one not in names), None)

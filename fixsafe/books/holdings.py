@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fixsafe.books import cells
+from fixsafe.books.comparing import to_places
 from fixsafe.books.statement import total
 from fixsafe.books.tables import (
     HEADER_ROW_MAX,
@@ -169,7 +170,7 @@ def _joined(path: Path, rows: list[_Listed]) -> dict[str, Any]:
             )
         costs = [EXACT.multiply(one.qty, one.price) for one in rows if one.price is not None]
         is_known = qty and len(costs) == len(rows)
-        price = round(AVERAGE.divide(total(costs) or ZERO, qty), 12) if is_known else None
+        price = to_places(AVERAGE.divide(total(costs) or ZERO, qty), 12) if is_known else None
     return first.fields | _given({"set": _trimmed(qty), "price": _trimmed(price)})
 
 

@@ -5,6 +5,7 @@ from math import inf
 from pathlib import Path
 
 from fixsafe.books.cells import DAY
+from fixsafe.books.sheets import ROWS_MAX, too_large
 from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum_fees
 from fixsafe.config.settings import FixConfig
 from fixsafe.errors import InvalidRequest
@@ -13,7 +14,7 @@ from fixsafe.replay.scanning import CUT_OFF, scan
 from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, open_logs
 from fixsafe.venues.fills import read_details
 from fixsafe.venues.profile import FillRules
-from fixsafe.venues.reading import UnreadableReport, is_leg_report, read_report
+from fixsafe.venues.reading import UnreadableReport, is_leg_report, is_status_reply, read_report
 from fixsafe.venues.trade_capture import as_execution_reports
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message, split
@@ -42,6 +43,8 @@ def read_log(
                     log.add(split(raw), line)
                 except UnreadableReport as cause:
                     raise InvalidRequest(f"{path}, line {line}: {cause}; mend it") from None
+                if len(log.statement.fills) > ROWS_MAX:
+                    raise too_large(path, f"{ROWS_MAX:,} fills")
             if source.is_cut:
                 raise UnreadableFile(source.problem)
     except UnreadableFile as cause:
@@ -55,7 +58,7 @@ class _FillLog:
         self, sessions: Mapping[frozenset[str | None], FixConfig], in_doubt: Collection[str]
     ) -> None:
         self._sessions, self._in_doubt = sessions, in_doubt
-        self._statement = Statement()
+        self.statement = Statement()
         self._named: dict[tuple[str, str | None, str | None], BookedFill] = {}  # ID, symbol, side
         self._revisions: set[tuple[ExecType, str]] = set()
         self._first, self._last, self._is_whole = inf, -inf, False
@@ -65,7 +68,7 @@ class _FillLog:
     def add(self, message: Message, line: int) -> None:
         self.messages += 1
         self._is_whole |= message.type in _SESSION_LEVEL
-        if sent := parse_utc(message.get(tags.SENDING_TIME) or ""):
+        if (sent := parse_utc(message.get(tags.SENDING_TIME) or "")) and 0 < sent < FOR_EVER:
             self._first, self._last = min(self._first, sent), max(self._last, sent)
         if message.type not in ("8", "AE") or is_leg_report(message):
             return
@@ -84,12 +87,17 @@ class _FillLog:
 
     def _note_state(self, message: Message, report: ExecutionReport) -> None:
         name = report.cl_ord_id or report.order_id
-        if name is None or report.ord_status is OrdStatus.REJECTED:
-            return  # a reject may be of a resend, a replace or a question
+        reports = self.statement.last_reports
+        if name is None:
+            return
+        if report.ord_status is OrdStatus.REJECTED:  # perhaps of a resend, a replace or a question
+            is_of_order = not (report.orig_cl_ord_id or is_status_reply(message, report))
+            if name in self._in_doubt and is_of_order and not _is_duplicate(message):
+                reports.setdefault(name, report)
+            return
         is_repeat = report.is_resent or message.get(tags.POSS_DUP_FLAG) == "Y"
-        if report.cum_qty and not (is_repeat and name in self._statement.cum_qty):
-            self._statement.cum_qty[name] = report.cum_qty
-        reports = self._statement.last_reports
+        if report.cum_qty and not (is_repeat and name in self.statement.cum_qty):
+            self.statement.cum_qty[name] = report.cum_qty
         is_watched = name in self._in_doubt or report.orig_cl_ord_id in self._in_doubt
         if is_watched and not (is_repeat and name in reports):
             reports.pop(name, None)  # so that the latest comes last
@@ -111,7 +119,7 @@ class _FillLog:
             cl_ord_id=report.cl_ord_id,
             order_id=report.order_id,
             account=shared(get(tags.ACCOUNT, "")),
-            session=session and (session.drop_copy_of or session.name),
+            session=(session.drop_copy_of or session.name) if session else None,
             row=line,
         )
         rules = session.profile.fills if session else _USUAL_RULES
@@ -125,7 +133,7 @@ class _FillLog:
             if (known := self._find(names, fill)) and _is_repeat(known, fill):
                 fill = known
             else:
-                self._statement.fills.append(fill)
+                self.statement.fills.append(fill)
         elif not names or (kind, names[-1]) not in self._revisions:
             self._revisions.update((kind, name) for name in names[-1:])
             refs = [name for name in (report.ref_exec_id, get(_TRADE_REPORT_REF_ID)) if name]
@@ -147,7 +155,7 @@ class _FillLog:
         if known is None:  # the fill is older than the log
             known = revision
             known.exec_id, known.at, known.span = report.ref_exec_id or known.exec_id, 0.0, FOR_EVER
-            self._statement.fills.append(known)
+            self.statement.fills.append(known)
         if report.exec_type is ExecType.BUST:
             known.qty = ZERO
         else:
@@ -158,7 +166,7 @@ class _FillLog:
 
     def close(self) -> Statement:
         """A log with its heartbeats shows how far it reaches. An extract stands for whole days."""
-        statement, first, last = self._statement, self._first, self._last
+        statement, first, last = self.statement, self._first, self._last
         if first <= last and self._is_whole:
             statement.period = first - _CLOCK_SLACK, last + _CLOCK_SLACK
         elif first <= last:
@@ -169,6 +177,10 @@ class _FillLog:
                 f"{self.broken[0]}. `fixsafe replay` says more."
             )
         return statement
+
+
+def _is_duplicate(reject: Message) -> bool:
+    return reject.get(tags.ORD_REJ_REASON) == "6" or "dup" in (reject.get(tags.TEXT) or "").lower()
 
 
 def _is_repeat(known: BookedFill, fill: BookedFill) -> bool:

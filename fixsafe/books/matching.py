@@ -137,7 +137,8 @@ class Pairing:
                 continue
             # An order may have begun before the period, or a date may be another zone's.
             is_near = ours and is_within(ours[-1], theirs[-1], self._date_slack)
-            if must_agree and is_near and len(ours) > len(covered):
+            is_whole = is_near and (covered or ours[-1].ends_order)
+            if must_agree and is_whole and len(ours) > len(covered):
                 self._join(ours, theirs, must_agree)
 
     def _sum_unnamed(self) -> None:

@@ -18,6 +18,7 @@ from fixsafe.books.comparing import (
     rounding,
     spelling,
     summed,
+    to_places,
 )
 from fixsafe.books.matching import CLOCKS_APART, DAYS_APART, Fills, Pairing
 from fixsafe.books.statement import (
@@ -92,6 +93,7 @@ class Reconciliation:
         self._shares_exec_ids = False
         self._matched_times: set[float] = set()
         self._told: Fills = []
+        self._owners: set[tuple[str, str | None]] = set()
         self._later = 0
         self._sample: dict[object, Fills] = defaultdict(list)
         timed = [one for one in self.theirs if one.span < DAY] if statement.lacks_zone else []
@@ -120,6 +122,7 @@ class Reconciliation:
             ours = _booked(order, fill)
             if fill.inferred and is_told:
                 self._told.append(ours)
+            self._owners.add((order.session, order.account))
             self._note_offsets(ours)
             if twin and self._take_twin(ours, twin, named):
                 continue
@@ -217,8 +220,13 @@ class Reconciliation:
                 "Some of our fills are later than the file's last. If it was made before the "
                 f"day's end, give --until {moment(end + 1):%Y-%m-%dT%H:%M:%SZ}."
             )
-        if len({one.session for one in (*self._ours, *self.theirs)} - {None}) > 1 and missing:
-            self.notes.append("If the file is of one session or account, name it in an option.")
+        if len(self._owners) > 1 and missing:
+            self.notes.append(
+                "If the file is of only some of our accounts, give --session or --account."
+            )
+        has_days = any(one.span == DAY for one in self.theirs) and not self._selection.zone
+        if has_days and any(self.breaks()):
+            self.notes.append("The file's dates are taken as UTC days; --zone names another zone.")
 
     @staticmethod
     def _missing(fills: Fills) -> Iterator[BookedFill]:
@@ -249,10 +257,11 @@ def _booked(order: Order, fill: Fill) -> BookedFill:
         shared(order.session),
         *sum_fees(fill.fees),
         order.key,
+        ends_order=order.status is Status.FILLED,
     )
     if fill.inferred:  # its price carries all the rounding of the order's AvgPx
         average = order.avg_price or Decimal(0)
-        step = rounding(average) if average != round(average, 1) else Decimal("5e-7")
+        step = rounding(average) if average != to_places(average, 1) else Decimal("5e-7")
         one.leeway = AVERAGE.divide(EXACT.multiply(step, order.filled_qty), fill.qty).copy_abs()
     return one
 

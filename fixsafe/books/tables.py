@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 from fixsafe.books import cells, sheets
 from fixsafe.books.cells import ANY, DAY
@@ -53,7 +54,11 @@ class TableLayout:
 
 
 def squeezed(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+    return "".join(filter(str.isalnum, normalize("NFKD", text).casefold()))
+
+
+def means_totals(label: str) -> bool:
+    return bool(_TOTALS.fullmatch(label[:TEXT_LENGTH_MAX]))
 
 
 @contextmanager
@@ -109,7 +114,8 @@ class BrokerTable:
         self.places: dict[str, int] = {}
         self.lacks = ["header"]
         self._usual = {
-            column: list(map(squeezed, names.split(","))) for column, names in layout.names.items()
+            column: [squeezed(name) for name in names.split(",") if name]
+            for column, names in layout.names.items()
         }
         with suppress(NoTable):  # as when read with the wrong delimiter
             for number, row in enumerate(islice(sheet(sheets.COLUMNS_MAX), HEADER_ROW_MAX), 1):
@@ -168,7 +174,7 @@ class BrokerTable:
             is_header = self.cells[first].strip() == self.headings[first] and all(
                 self.cells[place].strip() == self.headings[place] for place in self.places.values()
             )
-            if is_header or self._is_totals():
+            if is_header or means_totals(self.cell("symbol") or self.label):
                 continue
             if "".join(self.cells[width:]).strip() and not self.is_prose:
                 raise self.error(
@@ -177,9 +183,9 @@ class BrokerTable:
                 )
             yield number
 
-    def _is_totals(self) -> bool:
-        label = next(cell for cell in self.cells if cell.strip()).strip()[:TEXT_LENGTH_MAX]
-        return bool(_TOTALS.fullmatch(self.cell("symbol")[:TEXT_LENGTH_MAX] or label))
+    @property
+    def label(self) -> str:
+        return next(cell for cell in self.cells if cell.strip()).strip()
 
     @property
     def is_prose(self) -> bool:
@@ -264,7 +270,7 @@ class BrokerTable:
     def _choose(
         self, readings: Mapping[str, _Value], convention: str | None, column: str, options: str
     ) -> _Value:
-        if convention in readings:
+        if convention and convention in readings:
             return readings[convention]
         if convention:
             raise self.error(f"does not fit the file's other values, or {options}; mend it", column)
@@ -299,7 +305,7 @@ class BrokerTable:
 
 def _unwrapped(cell: str) -> str:
     """Without what keeps a spreadsheet from changing a text: an apostrophe, or ="..."."""
-    text = cell.strip()
+    text = cell.strip().strip("\0\ufeff\u200b")
     if text.startswith("'"):
         return text[1:].replace(";'", ";")
     if text.startswith('="') and text.endswith('"'):

@@ -10,7 +10,14 @@ import msgspec
 
 from fixsafe.books.cells import DAY
 from fixsafe.books.statement import BookedFill, Statement, shared, shared_number, sum_fees
-from fixsafe.books.tables import BrokerTable, Conventions, TableLayout, open_table, squeezed
+from fixsafe.books.tables import (
+    BrokerTable,
+    Conventions,
+    TableLayout,
+    means_totals,
+    open_table,
+    squeezed,
+)
 from fixsafe.orders.model import Fee
 
 _FILLED = (
@@ -61,6 +68,7 @@ def read_trades(
 ) -> Statement:
     statement, days = Statement(), set()
     taken_back: list[BookedFill] = []
+    others: list[int] = []
     with open_table(path, _LAYOUT, given) as table:
         # In a list of orders, one that was canceled keeps what it has filled.
         lists_orders = squeezed(table.headings[table.places["qty"]]) in map(
@@ -68,7 +76,10 @@ def read_trades(
         )
         if "side" not in table.places:
             statement.notes.append("The file has no column for side: a negative quantity sells.")
-        for _ in table:
+        for row in table:
+            if not _is_trade(table):
+                others.append(row)
+                continue
             if not (fill := _read_fill(table)):
                 continue
             # Elsewhere than in fixsafe's own export, a session is a part of the day.
@@ -87,16 +98,24 @@ def read_trades(
     if days:
         starts = [datetime.combine(day, time(), own) for day, own in days]
         statement.period = min(starts).timestamp(), (max(starts) + timedelta(1)).timestamp()
+    if others:
+        statement.notes.append(f"Rows that are no trade: {len(others):,}, from row {others[0]}.")
     _take_back(statement, taken_back)
     return statement
+
+
+def _is_trade(table: BrokerTable) -> bool:
+    """Else it is a section's title, a remark or a sum."""
+    if side_of(table.cell("side")):
+        return True
+    is_named = any(map(table.cell, ("symbol", "exec_id", "cl_ord_id", "order_id")))
+    has_terms = table.cell("qty") or table.cell("price")
+    return bool(is_named and has_terms) and not (table.is_prose or means_totals(table.label))
 
 
 def _read_fill(table: BrokerTable) -> BookedFill | None:
     ids = table.id("exec_id"), table.id("cl_ord_id"), table.id("order_id")
     symbol, word = table.text("symbol"), table.text("side")
-    is_lone = sum(bool(cell.strip()) for cell in table.cells) == 1 if not word else False
-    if not side_of(word) and (is_lone or table.is_prose or not (symbol or any(ids))):
-        return None  # a section's title, a remark, or totals without a label
     if (qty := table.number("qty")) is None:
         raise table.error("is empty; fill it in, or take the row out", "qty")
     if not qty:
@@ -136,7 +155,7 @@ def _take_back(statement: Statement, busted: list[BookedFill]) -> None:
     if left:
         kept = []
         for fill in statement.fills:
-            if left[name := (fill.exec_id, fill.qty, fill.price)]:
+            if left[name := (fill.exec_id or "", fill.qty, fill.price)]:
                 left[name] -= 1
             else:
                 kept.append(fill)

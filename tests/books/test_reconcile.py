@@ -191,9 +191,35 @@ def test_inferred_fills(desk):
     desk.rig.report(cl_ord_id, "150=I|39=2|14=100|6=9.9937")
     text = "ExecID,ClOrdID,Side,Qty,Price\nE1,{0},B,40,10\nE2,{0},B,57,9.99\nE3,{0},B,{1},9.98\n"
     assert desk.brief(text.format(cl_ord_id, 3)) == (3, [])
-    assert desk.brief(text.format(cl_ord_id, 2)) == (1, [("differs", "60", "qty")])
+    assert desk.brief(text.format(cl_ord_id, 2)) == (1, [("differs", "60", "qty", "price")])
     assert desk.brief(desk.site.run("store", "export", "fills").stdout) == (2, [])
     assert desk.brief(desk.site.run("log").stdout) == (1, [])
+
+
+def test_an_earlier_fill_of_a_working_order_hides_no_lost_one(desk):
+    cl_ord_id = desk.fill("a", ("E1", 40, 10))
+    text = f"ClOrdID,Side,Qty,Price,Date\n{cl_ord_id},B,40,10,2030-03-05\n"
+    assert desk.brief(text) == (0, [("missing_here", "40")])
+
+
+def test_a_row_without_its_price_is_a_break(desk):
+    desk.fill("a", ("E1", 40, 10))
+    assert desk.brief("ExecID,Qty,Price\nE1,40,\n") == (0, [("differs", "40", "price")])
+
+
+def test_a_log_says_how_orders_in_doubt_ended(desk):
+    ids = [desk.rig.place(key) for key in "abc"]
+    desk.rig.drop()
+    desk.rig.wait(60)
+    text = log(
+        f"35=8|11={ids[0]}|37=V1|150=4|39=4|14=30|6=9.5",
+        f"35=8|11={ids[1]}|150=8|39=8|103=3",
+        f"35=8|11={ids[2]}|150=8|39=8|103=6",  # a duplicate, so the first may be working
+    )
+    assert [one["command"].split(" --note")[0] for one in desk.reconcile(text)["in_doubt"]] == [
+        "fixsafe order resolve a --status canceled --filled-qty 30 --avg-price 9.5 --order-id V1",
+        "fixsafe order resolve b --status rejected",
+    ]
 
 
 def test_accounts(desk):

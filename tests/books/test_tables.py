@@ -66,6 +66,7 @@ def test_encodings(saved, encoding):
         f"Trades,31 January\nAccount,U1\n\n{CLEAN}\nTotal,,,1005,,\nErrors excepted, as ever.\n",
         f"{CLEAN},,,1005,,\n",
         f"{CLEAN}{HEADER}",
+        f"{CLEAN}Subtotal,MSFT,,5,,\nGenerated,2030-02-01\n",
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", " , "),
         CLEAN.replace(",", "\t").replace("buy", "BOT").replace("sell", "Sold Short"),
@@ -169,6 +170,7 @@ def test_limits(saved):
         "Ticker;Long;Short\nAAPL;1.000,00;\nMSFT;0;50\n;1000;50\n",
         "symbol,l/s,shares\nAAPL,L,1000\nMSFT,Short,50\nSUM,,1050\n",
         "Name,Symbol,Position\nTotal Market Fund,AAPL,1000\nOther,MSFT,50-\n",
+        "Symbol,Quántity,\nAAPL\0,1000,\nMSFT,-50,\n",
         "Symbol,Qty,Lot\nAAPL,400,1\nMSFT,-50,1\nAAPL,600,2\n",
     ],
 )
