@@ -14,7 +14,7 @@ from fixsafe.errors import InvalidRequest
 from fixsafe.orders.views import Order, view_order
 from fixsafe.store.reader import PAGE_MAX, Reader
 
-_PAGES_MAPPED = 50
+_PAGES_MAPPED = 10
 
 
 def reconcile_file(
