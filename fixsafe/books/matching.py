@@ -42,7 +42,8 @@ class Pairing:
         near = (0.0, 1.0, CLOCKS_APART)
         if self._shares_exec_ids:  # they may repeat in another symbol, side or day
             self._pair(lambda one: one.exec_id and (one.exec_id, _terms(one)), *near, DAYS_APART)
-        self._pair(lambda one: one.key and (one.key, *_terms(one)[2:]), *near, only=self._may_pair)
+        # Whatever their ExecIDs, as a drop copy may have its own.
+        self._pair(lambda one: one.key and (one.key, one.qty, one.price), *near)
         self._sum_orders()
         if self._shares_exec_ids:
             self._pair(attrgetter("exec_id"), *near, ZONES_APART, only=_is_same_trade)

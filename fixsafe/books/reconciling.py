@@ -235,11 +235,11 @@ class Reconciliation:
     def breaks(self) -> Iterator[Break]:
         for one in self._missing(self.theirs):
             yield Break("missing_here", [], None, _side([one]))
-        for one in self._missing(self._ours):
-            yield Break("missing_there", [], _side([one]), None)
         for pair in sorted(self._pairing.differing, key=lambda pair: pair.theirs[0].row or 0):
             if any(one.is_in_period for one in pair.theirs):
                 yield Break("differs", pair.fields, _side(pair.ours), _side(pair.theirs))
+        for one in self._missing(self._ours):
+            yield Break("missing_there", [], _side([one]), None)
 
 
 def _booked(order: Order, fill: Fill) -> BookedFill:

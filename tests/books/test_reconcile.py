@@ -98,7 +98,7 @@ def test_each_kind_of_break_with_each_kind_of_id(day, without):
     wrong = (*ROWS[2][:5], "20.01", ROWS[2][6])
     assert day.brief(table([*ROWS[:2], other, wrong], without)) == (
         2,
-        [("missing_here", "7"), ("missing_there", "100"), ("differs", "100", "price")],
+        [("missing_here", "7"), ("differs", "100", "price"), ("missing_there", "100")],
     )
     assert day.brief(table([*ROWS, ROWS[0]], without)) == (4, [("missing_here", "40")])
 
@@ -117,6 +117,10 @@ def test_a_trade_with_other_ids_is_another_trade(day):
     breaks = [("missing_here", "100"), ("missing_there", "100")]
     assert day.brief(table([*ROWS[:3], other])) == (3, breaks)
     assert day.brief(table([(f"T{row[0]}", f"T{row[1]}", *row[2:]) for row in ROWS])) == (4, [])
+
+
+def test_an_orders_fill_may_have_a_drop_copys_exec_id(day):
+    assert day.brief(table([*ROWS[:3], ("COPY-1", *ROWS[3][1:])])) == (4, [])
 
 
 def test_offsetting_errors_are_no_average(day):
