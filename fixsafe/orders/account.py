@@ -14,7 +14,7 @@ from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, repor
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import LIVE, ExecType, ExecutionReport, Sighting
+from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
@@ -130,17 +130,14 @@ class Account(LiveOrders):
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
         if self.has_drop_copy and not request:
-            report = replace(report, sighting=Sighting(report.last_qty, report.cum_qty))
-            report = drop_copy.as_copy(order, report) if is_copy else report
+            report = drop_copy.sighted(order, report, is_copy)
             if is_copy and not drop_copy.is_news(order, report):
-                return
-            if drop_copy.repeats_revision(order, report):
                 return
             if paired := list(drop_copy.pair(order, report)):
                 self.record(slot, paired, now)
                 if is_copy:
                     return
-                report = drop_copy.without_fill(report)  # the session still says where it stands
+                report = drop_copy.without_fill(order, report)
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
         if request:

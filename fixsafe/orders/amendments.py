@@ -33,8 +33,10 @@ ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
 def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
     """Someone else's replace renamed the order, whose cancel must now name that ID in tag 41."""
     new_id, old_id = report.cl_ord_id, report.orig_cl_ord_id
-    if not new_id or len(new_id) > ID_LENGTH_MAX or order.end or order.cl_ord_id is None:
+    if not new_id or len(new_id) > ID_LENGTH_MAX or order.cl_ord_id is None:
         return False
+    if order.end and not (report.sighting and old_id == order.cl_ord_id):
+        return False  # unless a drop copy may have shown its end ahead of the session
     if report.exec_type is ExecType.REJECTED:
         return False
     if report.exec_type is ExecType.REPLACED:

@@ -169,12 +169,14 @@ class Fills(Struct, array_like=True, gc=False):
         execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
         if adjusts or (report.exec_id and exec_type in EXECUTIONS):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
-            execution = Execution(exec_type, *ids, *trade, at, self._own_fees(report.details))
+            details = self._own_fees(report.details)
+            execution = Execution(exec_type, *ids, *trade, at, details, report.sighting)
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
         if adjusts and total is None:
             total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
-        elif adjusts and report.is_resent and total is not None:
+        elif adjusts and total is not None and (report.is_resent or report.sighting):
+            total = min(total, totals.cum_qty) if report.is_repeat else total
             total = max(total, known)  # it may be older than fills that we have
         elif total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
@@ -213,6 +215,12 @@ class Fills(Struct, array_like=True, gc=False):
             return carried
         own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
+        lots, average = len(self.lots), self.avg_price
+        if self.only_copied and params and report.qty:  # those fills may be from after a renewal
+            ahead = reduce(EXACT.add, (self.lots[place].qty for place in self.only_copied))
+            taken_off = EXACT.subtract(params.qty, report.qty)
+            if EXACT.subtract(left_out, ahead) <= taken_off < left_out:
+                left_out, lots, average = taken_off, min(self.only_copied), None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
         # The renewal itself may have been lost, but any later report shows it by its 38.
@@ -223,7 +231,7 @@ class Fills(Struct, array_like=True, gc=False):
             and (params.tif in ("gtc", "gtd") or report.exec_type in _NEW_TERMS)
             and report.qty == EXACT.subtract(params.qty, left_out)
         )
-        return Carried(left_out, self.avg_price, len(self.lots)) if is_renewed else carried
+        return Carried(left_out, average, lots) if is_renewed else carried
 
     def take(self, report: ExecutionReport, utc: float) -> None:
         self.record(*self.preview(report, utc, None)[1:])
@@ -237,7 +245,7 @@ class Fills(Struct, array_like=True, gc=False):
         if execution.exec_type is _TRADE:
             return [(execution.qty or ZERO, execution.price)]
         place = self.place_of(execution)
-        if place is None:
+        if place is None or (execution.sighting and execution.sighting.is_repeat):
             return []
         lot = self.lots[place]
         reversal = (lot.qty.copy_negate(), lot.price)
@@ -274,14 +282,14 @@ class Fills(Struct, array_like=True, gc=False):
         place = self.places.setdefault(execution.ref_exec_id, None)
         if place is None:
             return
-        lot = self.lots[place]
-        if execution.exec_type is ExecType.BUST:
+        lot, is_bust = self.lots[place], execution.exec_type is ExecType.BUST
+        if exec_id and not is_bust:
+            self.places[exec_id] = place
+        if moves and is_bust:
             self._put(place, lot._replace(qty=ZERO))
-        else:
+        elif moves:
             details = fuller(execution.details, lot.details)
             self._put(place, lot._replace(qty=moves[1][0], price=moves[1][1], details=details))
-            if exec_id:
-                self.places[exec_id] = place
 
     def pair(self, place: int, exec_id: str, details: FillDetails | None) -> None:
         """The other side has reported this fill too. The session's ExecID is the one to show."""

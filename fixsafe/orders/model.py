@@ -232,7 +232,9 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     """How a fill was reported, in an account with a drop copy. The other report must fit it."""
 
     qty: Decimal | None
+    price: Decimal | None
     cum_qty: Decimal | None
+    is_repeat: bool = False  # of a bust or a correction that the other side has reported
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):
@@ -264,3 +266,7 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     type: OrderType | None = None  # these three are read only for an order that is not ours
     tif: TimeInForce | None = None
     account: str | None = None
+
+    @property
+    def is_repeat(self) -> bool:
+        return self.sighting is not None and self.sighting.is_repeat

@@ -192,7 +192,8 @@ def _may_predate_revision(order: OrderRecord, report: ExecutionReport, venue: Ve
     may_lag = is_status and venue.lag(order)
     if totals.has_fallen and may_lag and (report.cum_qty or ZERO) > totals.cum_qty:
         return True
-    if not (totals.carried and (is_status or report.exec_type is ExecType.TRADE)):
+    may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
+    if not (totals.carried and may_be_late):
         return False
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
     is_asked_for = any(
@@ -230,8 +231,6 @@ def _read_fills(
         counted = fills.preview(replace(report, is_resent=True), now.utc, order.params)
     report, reading.execution, reading.totals = counted
     reading.report = report
-    if reading.execution and report.sighting:
-        reading.execution = replace(reading.execution, sighting=report.sighting)
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
     return report
 
@@ -256,6 +255,8 @@ def _check_totals(
     fills, qty, exec_type = order.fills, order.params.qty, report.exec_type
     total, carried, shown, why = fills.cum_qty, fills.totals.carried, report.cum_qty, None
     is_lower = shown is not None and shown < total and not (report.is_resent or is_outdated)
+    if report.is_repeat and total == before:
+        return
     if exec_type in ADJUSTMENTS:
         why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
     elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from fixsafe.errors import InvalidRequest
 from fixsafe.instant import Instant
 from fixsafe.orders import protocol as p
+from fixsafe.orders.model import ExecutionReport
 from fixsafe.orders.state import Envelope
 from fixsafe.orders.text import cite
 from fixsafe.routes.fix.connection import Connection
@@ -80,6 +83,8 @@ class OrderEntryLink:
             for report in as_execution_reports(message):
                 report.position = message.position
                 for news in self._correlator.read(report):
+                    if isinstance(news, ExecutionReport):
+                        news.evidence = replace(news.evidence, label="AE")
                     self._orders.handle(news, now)
             return None
         elif message.type not in _NEEDS_NO_ANSWER:
