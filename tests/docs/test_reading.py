@@ -92,6 +92,8 @@ def test_settings_are_valid(page, tmp_path, monkeypatch):
         if "extends" in settings:
             (tmp_path / "own.toml").write_text(block.content)
             settings = merged(STARTER, {"sessions": {"broker": {"profile": "own.toml"}}})
+        elif "drop_copy_of" in block.content and "broker" not in settings["sessions"]:
+            settings = merged(STARTER, settings)
         elif any("profile" in session for session in settings.get("sessions", {}).values()):
             base = settings
         else:

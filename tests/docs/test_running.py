@@ -63,8 +63,10 @@ def test_certification(terminal, empty_folder):
     assert len(re.findall(r"(?m)^broker\b.* AAPL +60\b", screen)) == 2, screen
 
 
-def test_trading_day(terminal, running):
+def test_trading_day(terminal, site, running):
+    shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
     screen = terminal.follow("docs/trading-day.md")
+    assert "IBM: 300 of 300\nORCL: 90 of 90\n" in screen
     assert re.search(r"AAPL +200 +0 +0 +171.2", screen) and "no break" in screen
 
 
