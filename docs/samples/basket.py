@@ -14,6 +14,7 @@ import sys
 import time
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 import fixsafe
 
@@ -32,7 +33,7 @@ class Line:
 def read_basket(path):
     """All of it, before any order leaves."""
     lines = {}
-    with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         rows = [[cell.strip() for cell in row] for row in csv.reader(file)]
     if not rows or [cell.lower() for cell in rows[0]] != ["symbol", "side", "qty", "limit"]:
         sys.exit(f"{path}: save it as UTF-8 with commas, headed symbol,side,qty,limit")
@@ -79,7 +80,7 @@ def trade(gateway, basket, name, slices, seconds):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("file")
+    parser.add_argument("file", type=Path)
     parser.add_argument("--name", required=True, help="use a new one for each basket")
     parser.add_argument("--slices", type=int, default=10)
     parser.add_argument("--seconds", type=float, default=60, help="between slices")
