@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 if TYPE_CHECKING:
-    from fixsafe.sim import Venue
+    from fixsafe.sim import DropCopy, Venue
     from fixsafe.sim.rest import RestVenue
 
 Command = Callable[..., None]
@@ -22,7 +22,8 @@ _REST_FAULTS = (
     *("slow:SECONDS", "dressed", "http-500", "rate-limited", "junk", "cut-off", "redirect"),
     *("lookup-lag:SECONDS", "lookup-blind"),
 )
-_MARKET = ("fills", "reference_price")
+_MARKET = ("fills", "reference_price", "fee_rate")
+_OF_DROP_COPY = ("trade_capture", "own_exec_ids", "delay")
 _GENERIC = ("comp_id", "unique", "lookup", "numbers", "poss_resend", "pending_reports", "strict")
 _CREDENTIALS = ("sender_comp_id", "username", "password", "passphrase")
 _LOOKUP_CREDENTIALS = {"lookup_username": "apiKey", "lookup_password": "secret"}
@@ -53,7 +54,8 @@ def _refuse(names: tuple[str, ...], advice: str) -> None:
 def _rest_venue(name: str, options: dict[str, Any]) -> "RestVenue":
     from fixsafe.sim.rest import RestVenue
 
-    _refuse(("venue", *_GENERIC, *_OF_VENUE), "is for the FIX venue. Leave it out with --rest.")
+    of_fix = ("venue", "drop_copy_port", *_GENERIC, *_OF_VENUE, *_OF_DROP_COPY)
+    _refuse(of_fix, "is for the FIX venue. Leave it out with --rest.")
     if options["fills"] == "parts":
         raise click.UsageError("With --rest, --fills is cross, all or none.")
     # IDs start at the time, so that a later run repeats none to a client that has kept its records.
@@ -100,6 +102,13 @@ def _lookup(venue: "Venue", options: dict[str, Any]) -> "RestVenue | None":
         raise click.BadParameter(str(error), param_hint="--lookup-port") from None
 
 
+def _drop_copy(venue: "Venue", options: dict[str, Any]) -> "tuple[DropCopy, int] | None":
+    if options["drop_copy_port"] is None:
+        _refuse(_OF_DROP_COPY, "needs a --drop-copy-port.")
+        return None
+    return venue.drop_copy(**_pick(options, _OF_DROP_COPY)), options["drop_copy_port"]
+
+
 def _pick(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     return {name: options[name] for name in names if options[name] is not None}
 
@@ -107,6 +116,12 @@ def _pick(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 def _positive(text: str) -> Decimal:
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", text) or not Decimal(text):
         raise ValueError("use a plain number above 0, such as 99.5")
+    return Decimal(text)
+
+
+def _rate(text: str) -> Decimal:
+    if not re.fullmatch(r"0(\.[0-9]{1,8})?", text):
+        raise ValueError("use a fraction below 1, such as 0.001 for 0.1%")
     return Decimal(text)
 
 
@@ -167,6 +182,25 @@ def _credential(name: str, help: str) -> Callable[[Command], Command]:
 )
 @_credential("--lookup-username", "The API key to accept there.")
 @_credential("--lookup-password", "That key's secret.")
+@click.option(
+    "--drop-copy-port", type=click.IntRange(0, 65535), help="Serve a drop copy on this port."
+)
+@click.option("--drop-copy-ae", "trade_capture", is_flag=True, help="Its fills are 35=AE.")
+@click.option("--drop-copy-own-ids", "own_exec_ids", is_flag=True, help="It has other ExecIDs.")
+@click.option(
+    "--drop-copy-delay",
+    "delay",
+    type=lambda text: float(_positive(text)),
+    metavar="SECONDS",
+    help="It is this late.",
+)
+@click.option(
+    "--fee-rate",
+    type=_rate,
+    metavar="RATE",
+    default="0",
+    help="What a taker pays, such as 0.001. A maker pays half.",
+)
 @_choice("--fills", "cross all none parts", "Which orders fill.")
 @click.option(
     "--reference-price",
@@ -210,6 +244,7 @@ def sim(
     Example:
       fixsafe sim --fault reply-lost --book book.jsonl
       fixsafe sim --venue kraken-spot --lookup-port 9879
+      fixsafe sim --drop-copy-port 9880 --fee-rate 0.001
       fixsafe sim --rest kraken-spot --fault dressed
     """
     import asyncio
@@ -226,7 +261,8 @@ def sim(
         for kind, how in parsed:
             fix.faults.arm(kind, nth=nth, every=every, **how)
         ports = port, options["lookup_port"]
-        asyncio.run(serve(fix, _lookup(fix, options), host, ports, book, quiet))
+        lookup, drop_copy = _lookup(fix, options), _drop_copy(fix, options)
+        asyncio.run(serve(fix, lookup, host, ports, book, quiet, drop_copy))
     else:
         mock = _rest_venue(rest, options)
         for kind, how in parsed:

@@ -1,5 +1,6 @@
 """A simulated venue, with faults. It shares no order logic with the gateway, so it can judge it."""
 
+from fixsafe.sim.drop_copy import DropCopy
 from fixsafe.sim.faults import FaultKind
 from fixsafe.sim.records import HangUp, Note, OrderChanged, Output, State, Terms, Traffic
 from fixsafe.sim.records import SimFill as Fill
@@ -13,6 +14,7 @@ from fixsafe.sim.venues import READINGS, VENUES, venue_rules
 __all__ = [
     "READINGS",
     "VENUES",
+    "DropCopy",
     "FaultKind",
     "Fill",
     "HangUp",

@@ -32,6 +32,7 @@ class Acceptor(ABC):
         self.violations: list[str] = []  # what a correct client would never have sent
         self.received: list[Traffic] = []  # these two are filled only with `record`
         self.sent: list[Traffic] = []
+        self.on_new_deadline: Callable[[], None] = lambda: None  # for one that another has set
         self._record = record
         self._counter = itertools.count(1)
         self._dialect = (DIALECTS[rules.venue] if rules.venue else SimDialect)(rules, self._counter)
@@ -110,6 +111,12 @@ class Acceptor(ABC):
     def take(self) -> list[Output]:
         outputs, self._outputs = self._outputs, []
         return outputs
+
+    def drop(self, now: Instant, client: str | None = None) -> None:
+        """Cut a client's connection, or everyone's."""
+        for link in list(self._links.values()):
+            if client is None or (link.client and link.client.comp_id == client):
+                self._close(now, link, "dropped by the venue")
 
     # Messages in.
 

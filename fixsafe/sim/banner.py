@@ -22,23 +22,32 @@ _SETTINGS = {
 }
 
 
-def fix_banner(rules: Rules, host: str, port: int, lookup: "RestServer | None") -> list[str]:
+def fix_banner(
+    rules: Rules, host: str, port: int, lookup: "RestServer | None", drop_copy_port: int | None
+) -> list[str]:
     first = f"Simulated venue {rules.venue or rules.comp_id} listening on {host}:{port}"
-    if rules.venue is None:
+    if drop_copy_port:
+        first += f", with a drop copy on port {drop_copy_port}"
+    elif rules.venue is None:
         return [first]
     secrets = dict(rules.credentials)
     settings = {
-        "profile": rules.venue,
+        "profile": rules.venue or "fix44",
         "host": host,
         "port": port,
         "tls": False,
-        "sender_comp_id": secrets.pop("sender_comp_id"),
+        "sender_comp_id": secrets.pop("sender_comp_id", "CLIENT"),
         "target_comp_id": rules.comp_id,
-        "cancel_on_disconnect": False,
     }
-    tables: Tables = {"sim": (settings, secrets)}
+    choice = {"cancel_on_disconnect": False} if rules.venue else {}
+    tables: Tables = {"sim": (settings | choice, secrets)}
     if lookup:
         tables["sim.lookup"] = {"url": lookup.url}, _secrets(lookup)
+    if drop_copy_port:
+        own: dict[str, object] = {"port": drop_copy_port, "drop_copy_of": "sim"}
+        if rules.venue in (None, "binance-spot"):  # the others know one comp ID
+            own["sender_comp_id"] = "DROPCOPY"
+        tables["copy"] = settings | own, secrets
     return [first, *_instructions(rules.symbol, tables)]
 
 

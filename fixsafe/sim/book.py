@@ -39,6 +39,7 @@ class ClientOrders:
         self.orders: dict[str, SimOrder] = {}  # by OrderID
         self.refusals: list[SimOrder] = []
         self.reference_price = rules.reference_price
+        self.rate_for = rules.rate_for
         self._client = client
         self._rules = rules
         self._new_id = new_id
@@ -61,7 +62,12 @@ class ClientOrders:
         return self._amend(now, request)
 
     def fill(
-        self, now: float, order: SimOrder, qty: Number | None = None, price: Number | None = None
+        self,
+        now: float,
+        order: SimOrder,
+        qty: Number | None = None,
+        price: Number | None = None,
+        is_maker: bool = True,
     ) -> list[ExecReport]:
         """By default all that is open, at the order's limit or else the reference price."""
         qty = order.leaves_qty if qty is None else Decimal(qty)
@@ -69,14 +75,14 @@ class ClientOrders:
             raise ValueError(f"cannot fill {qty} of an order with {order.leaves_qty} open")
         if price is None:
             price = self.reference_price if order.terms.price is None else order.terms.price
-        fill = SimFill(self._new_id("E"), qty, Decimal(price))
+        fill = SimFill(self._new_id("E"), qty, Decimal(price), is_maker)
         order = self._save(now, replace(order, fills=(*order.fills, fill)))
         return [ExecReport(SimExecType.FILL, fill.exec_id, order, fill=fill)]
 
-    def fill_part(self, now: float, order: SimOrder) -> list[ExecReport]:
+    def fill_part(self, now: float, order: SimOrder, is_maker: bool = True) -> list[ExecReport]:
         # Rounded to the order's own decimals, so that whole shares fill in whole shares.
         part = (order.terms.qty / self._rules.parts).quantize(order.terms.qty, ROUND_UP)
-        return self.fill(now, order, min(part, order.leaves_qty))
+        return self.fill(now, order, min(part, order.leaves_qty), is_maker=is_maker)
 
     def bust(self, now: float, order: SimOrder, fill: SimFill) -> list[Reply]:
         rest = tuple(other for other in order.fills if other != fill)
@@ -88,7 +94,7 @@ class ClientOrders:
     ) -> list[Reply]:
         if not 0 < qty <= order.terms.qty - order.filled_qty + fill.qty:
             raise ValueError(f"a fill of {qty} does not fit an order for {order.terms.qty}")
-        new = SimFill(self._new_id("E"), qty, price)
+        new = SimFill(self._new_id("E"), qty, price, fill.is_maker)
         fills = tuple(new if other == fill else other for other in order.fills)
         order = self._save(now, replace(order, fills=fills))
         event = SimExecType.CORRECTION
@@ -168,7 +174,7 @@ class ClientOrders:
             replies.append(self._report(SimExecType.PENDING_NEW, order, request))
         replies.append(self._report(SimExecType.NEW, order, request))
         if self._rules.fills == "parts" and terms.tif != "fok":
-            replies += self.fill_part(now, order)
+            replies += self.fill_part(now, order, is_maker=False)
         return replies + self._match(now, order.order_id)
 
     def _refuse(
@@ -210,7 +216,7 @@ class ClientOrders:
         if not order.is_open:
             return []
         if fills == "all" or (fills == "cross" and order.terms.crosses(self.reference_price)):
-            return [*self.fill(now, order)]
+            return [*self.fill(now, order, is_maker=False)]
         if order.terms.tif in ("ioc", "fok"):
             return self.cancel(now, order, "Could not be filled at once")
         return []

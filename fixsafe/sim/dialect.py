@@ -9,8 +9,16 @@ from fixsafe.instant import Instant
 from fixsafe.session import Role, Session, Settings
 from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.peers import ClientConnection, Counterparty
-from fixsafe.sim.records import Fields, OrderRequest, RawReply, Reply, SimExecType, SimOrder
-from fixsafe.sim.reports import Outgoing, write_reply
+from fixsafe.sim.records import (
+    ExecReport,
+    Fields,
+    OrderRequest,
+    RawReply,
+    Reply,
+    SimExecType,
+    SimOrder,
+)
+from fixsafe.sim.reports import FIX42, Outgoing, commission_fields, write_reply
 from fixsafe.sim.requests import (
     BAD_COMP_ID,
     OTHER,
@@ -39,6 +47,7 @@ class SimDialect:
     has_rest: ClassVar[bool] = False
     keeps_undelivered = True  # reports for a client that is away take a number, and are replayed
     reports_after_time_out = False
+    is_drop_copy = False
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         self.rules = rules
@@ -159,7 +168,12 @@ class SimDialect:
     # Replies.
 
     def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
-        return write_reply(reply, begin_string, now)
+        msg_type, fields = write_reply(reply, begin_string, now)
+        if self.rules.fee_rate and isinstance(reply, ExecReport) and reply.fill:
+            fields |= commission_fields(reply.fill, self.rules, "USD")
+            if begin_string == FIX42:  # it has neither tag
+                fields |= {479: None, 851: None}
+        return msg_type, fields
 
     def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
         if isinstance(rejection, ForcedLogout):

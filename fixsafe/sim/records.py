@@ -52,6 +52,7 @@ class SimFill(Struct, frozen=True):
     exec_id: str  # of the fill, or of its latest correction
     qty: Decimal
     price: Decimal
+    is_maker: bool = False
 
 
 class SimOrder(Struct, frozen=True):

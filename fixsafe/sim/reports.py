@@ -13,10 +13,12 @@ from fixsafe.sim.records import (
     Reply,
     Side,
     SimExecType,
+    SimFill,
     SimOrder,
     State,
 )
 from fixsafe.sim.requests import SIDES, TIFS, TYPES
+from fixsafe.sim.rules import Rules
 from fixsafe.wire import tags
 from fixsafe.wire.message import render
 from fixsafe.wire.timestamps import format_utc
@@ -42,6 +44,7 @@ _OUTRANKING = (
     SimExecType.DONE_FOR_DAY,
 )
 _EXEC_TRANS_TYPE = {SimExecType.BUST: "1", SimExecType.CORRECTION: "2", SimExecType.STATUS: "3"}
+_TRADE_REPORT_TRANS_TYPE = {SimExecType.BUST: "1", SimExecType.CORRECTION: "2"}
 _REPRICING = "3"  # the ExecRestatementReason with which Kraken reports a fill late
 
 
@@ -63,9 +66,23 @@ def render_body(fields: Fields) -> str:
     return render([(tag, value) for tag, value in fields.items() if value])
 
 
-def fill_fields(report: ExecReport, currency: str) -> Fields:
-    """The trade's ID, and a fee of nothing as the group that crypto venues send."""
-    return {1003: report.exec_id, 136: "1", 137: "0", 138: currency, 139: "4"}
+def fill_fields(report: ExecReport, fee: Decimal, currency: str) -> Fields:
+    """The trade's ID, and its fee as the group that crypto venues send."""
+    return {1003: report.exec_id, 136: "1", 137: plain(fee), 138: currency, 139: "4"}
+
+
+def commission_fields(fill: SimFill, rules: Rules, currency: str | None) -> Fields:
+    fee = fill.qty * fill.price * rules.rate_for(fill.is_maker)
+    return {12: plain(fee), 13: "3", 479: currency, 851: "1" if fill.is_maker else "2"}
+
+
+def trade_capture_report(report: ExecReport, fields: Fields) -> Outgoing:
+    """35=AE with one side, from the fields of the same trade's ExecutionReport."""
+    head: Fields = {571: report.exec_id, 487: _TRADE_REPORT_TRANS_TYPE.get(report.event, "0")}
+    head |= {572: report.exec_ref_id, 570: "N", 55: fields[55], 32: fields[32], 31: fields[31]}
+    head |= {75: str(fields[60])[:8], 60: fields[60], 552: "1"}
+    of_side = (54, 37, 11, 1, 12, 13, 479, 136, 137, 138, 139, 891, 1057, 58)
+    return "AE", head | {tag: fields.get(tag) for tag in of_side}
 
 
 def as_expired(report: ExecReport) -> Fields:

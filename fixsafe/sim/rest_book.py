@@ -18,6 +18,7 @@ class SimTrade(Struct, frozen=True):
     id: str
     qty: Decimal
     price: Decimal
+    is_maker: bool = False
 
     @property
     def signed_qty(self) -> Decimal:

@@ -26,6 +26,7 @@ class Rules:
     # "cross" fills what is marketable at the reference price; "parts" fills every order slowly.
     fills: Literal["cross", "all", "none", "parts"] = "cross"
     reference_price: Decimal = Decimal(100)
+    fee_rate: Decimal = Decimal(0)  # a taker's; a maker pays half
     parts: int = 4
     part_interval: float = 1
 
@@ -37,3 +38,6 @@ class Rules:
     symbols: str = r"(?s).+"  # the pattern of those that it lists
     renames: bool = False  # a cancel or an amend frees the ClOrdID that the order had
     rate_limits: bool = True  # the waits between connections too
+
+    def rate_for(self, is_maker: bool) -> Decimal:
+        return self.fee_rate / 2 if is_maker else self.fee_rate

@@ -5,18 +5,20 @@ import math
 import time
 from collections.abc import Callable
 from ssl import SSLContext
-from typing import Concatenate, ParamSpec, Self, cast
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
 from fixsafe.instant import Instant
+from fixsafe.sim.acceptor import Acceptor
 from fixsafe.sim.records import HangUp, Output, WriteBytes
 from fixsafe.sim.venue import Venue
 
 P = ParamSpec("P")
+Served = TypeVar("Served", bound=Acceptor)
 
 UNSENT_BYTES_MAX = 256 * 1024 * 1024  # a client that leaves more than this unread is cut off
 
 
-class Server:
+class Server(Generic[Served]):
     """`async with Server(venue) as server:` listens on `server.port`.
 
     `observe` sees each batch of the venue's outputs before the bytes in it leave.
@@ -24,14 +26,14 @@ class Server:
 
     def __init__(
         self,
-        venue: Venue | None = None,
+        venue: Served | None = None,
         host: str = "127.0.0.1",
         port: int = 0,
         *,
         ssl: SSLContext | None = None,
         observe: Callable[[list[Output]], None] | None = None,
     ) -> None:
-        self.venue = venue or Venue()
+        self.venue = venue or cast("Served", Venue())
         self.host = host
         self.port = port
         self._ssl = ssl
@@ -45,6 +47,7 @@ class Server:
             lambda: _Connection(self), self.host, self.port, ssl=self._ssl
         )
         self.port = self._listener.sockets[0].getsockname()[1]
+        self.venue.on_new_deadline = self._set_timer
         self._tick()
         return self
 
@@ -113,7 +116,7 @@ class Server:
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server[Any]) -> None:
         self._server = server
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from fixsafe.errors import ConfigError
 from fixsafe.escaping import printable
 from fixsafe.sim.banner import fix_banner, rest_banner
+from fixsafe.sim.drop_copy import DropCopy
 from fixsafe.sim.records import Note, OrderChanged, Output, SimOrder
 from fixsafe.sim.server import Server
 from fixsafe.sim.text import describe_terms
@@ -63,6 +64,7 @@ async def serve(
     ports: tuple[int, int],
     book_path: Path | None,
     quiet: bool,
+    drop_copy: tuple[DropCopy, int] | None = None,
 ) -> None:
     """Serve FIX, HTTP or both until SIGINT or SIGTERM, then print the book. Raises ConfigError."""
     stop = asyncio.Event()
@@ -98,7 +100,12 @@ async def serve(
         if fix:
             server = Server(fix, host, ports[0], observe=observe)
             await _listen(stack, server, "--port")
-            banner = fix_banner(fix.rules, host, server.port, http)
+            copy_port = None
+            if drop_copy:
+                copy_server = Server(drop_copy[0], host, drop_copy[1], observe=observe)
+                await _listen(stack, copy_server, "--drop-copy-port")
+                copy_port = copy_server.port
+            banner = fix_banner(fix.rules, host, server.port, http, copy_port)
         if book:
             book.write()  # only now: a simulator that has the port may be using the same file
         if not failures:
@@ -113,11 +120,12 @@ async def serve(
     if venue := fix or rest:
         total = f"Orders in the book: {len(venue.orders)} (rejected: {len(venue.refusals)})"
         _say([total, *(f"  {_describe(order)}" for order in venue.orders)])
-    if fix and fix.violations:
-        _say([f"Malformed messages: {len(fix.violations)}", *(f"  {v}" for v in fix.violations)])
+    violations = (fix.violations if fix else []) + (drop_copy[0].violations if drop_copy else [])
+    if violations:
+        _say([f"Malformed messages: {len(violations)}", *(f"  {v}" for v in violations)])
 
 
-async def _listen(stack: AsyncExitStack, server: "Server | RestServer", option: str) -> None:
+async def _listen(stack: AsyncExitStack, server: "Server[Any] | RestServer", option: str) -> None:
     host, port = server.host, server.port
     try:
         await stack.enter_async_context(server)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.sim.acceptor import Acceptor
 from fixsafe.sim.book import NO_ORDER_ID
+from fixsafe.sim.drop_copy import DropCopy
 from fixsafe.sim.faults import FaultKind, FixFault
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
@@ -45,6 +46,7 @@ class Venue(Acceptor):
         self.refusals: list[SimOrder] = []  # new orders that were rejected; duplicates are not here
         self._orders: dict[str, SimOrder] = {}
         self._refuse_with: deque[str] = deque()
+        self._drop_copies: list[DropCopy] = []
         if self.rules.venue:  # its one account is there before anyone logs on
             comp_id = self.rules.credentials["sender_comp_id"]
             self._orders = self._client(comp_id, self._dialect.begin_strings[0]).book.orders
@@ -75,6 +77,14 @@ class Venue(Acceptor):
         rest = RestVenue(venue, book=book, credentials=credentials, record=self._record)
         rest.accept_fix_key(self.rules.credentials["username"], self.rules.credentials["password"])
         return rest
+
+    def drop_copy(
+        self, *, trade_capture: bool = False, own_exec_ids: bool = False, delay: float = 0
+    ) -> DropCopy:
+        """A session for a `Server` of its own. With `trade_capture`, its fills are 35=AE."""
+        copy = DropCopy(self.rules, self._record, trade_capture, own_exec_ids, delay)
+        self._drop_copies.append(copy)
+        return copy
 
     # The controls.
 
@@ -129,12 +139,6 @@ class Venue(Acceptor):
 
     def refuse_next(self, text: str = "Insufficient funds") -> None:
         self._refuse_with.append(text)
-
-    def drop(self, now: Instant, client: str | None = None) -> None:
-        """Cut a client's connection, or everyone's."""
-        for link in list(self._links.values()):
-            if client is None or (link.client and link.client.comp_id == client):
-                self._close(now, link, "dropped by the venue")
 
     def restart(self, now: Instant, *, keep_numbers: bool = True, uncount: int = 0) -> None:
         """Cut every connection. The book stays; lost numbers take undelivered reports with them.
@@ -272,6 +276,7 @@ class Venue(Acceptor):
                 if reply.event in self._dialect.lacks:
                     continue
                 self._keep(reply)
+                self._copy(now, reply)
             elif isinstance(reply, RawReply):
                 self._keep_answer(now, client, reply)
             self._note(client, describe_reply(reply))
@@ -279,6 +284,13 @@ class Venue(Acceptor):
                 outgoing = self._dialect.write(reply, client.begin_string, now.utc)
                 for recipient in self._recipients(client, reply):
                     self._send(now, recipient, outgoing)
+
+    def _copy(self, now: Instant, report: ExecReport) -> None:
+        """A status reply is for the session that asked, and so is a real venue's reject."""
+        is_own_reject = self.rules.venue and report.event is SimExecType.REJECTED
+        if report.event is not SimExecType.STATUS and not is_own_reject:
+            for drop_copy in self._drop_copies:
+                drop_copy.copy(now, report)
 
     def _recipients(self, client: Counterparty, reply: Reply) -> list[Counterparty]:
         """Every session of an account gets its ExecutionReports, but for rejects."""

@@ -76,6 +76,7 @@ class RestApi(ABC):
     id_fields: ClassVar[tuple[str, str]]  # the arguments with the venue's ID and the client's
     unique: Unique = "open"
     id_memory = 60.0
+    charges_what_is_bought = False  # else each fee is in the quote currency
     unfilled_kept = math.inf  # seconds for which `look_up` finds an order that ended with no fill
     errors: ClassVar[Mapping[Cause, Error]]
     statuses: ClassVar[tuple[str, str, str, str]]  # open, partly filled, filled, canceled
@@ -224,6 +225,15 @@ class RestApi(ABC):
             if since <= trade.at < min(until, call.horizon) and order_id in (None, trade.order_id)
         ]
 
+    def fee(self, trade: SimTrade) -> tuple[Decimal, bool]:
+        """And whether it is in the base currency."""
+        is_in_base = self.charges_what_is_bought and trade.side is Side.BUY
+        size = trade.qty if is_in_base else trade.qty * trade.price
+        return size * self.book.rate_for(trade.is_maker), is_in_base
+
+    def order_fee(self, order: SimOrder) -> Decimal:
+        return sum((self.fee(self.book.trades[fill.exec_id])[0] for fill in order.fills), ZERO)
+
     def balances(self, base: str, quote: str) -> list[tuple[str, Decimal, Decimal]]:
         """For a spot account: each currency, its total, and what open orders hold of it."""
         book, coins, cash = self.book, ZERO, ZERO
@@ -232,7 +242,10 @@ class RestApi(ABC):
                 cash += order.leaves_qty * (order.terms.price or book.reference_price)
             else:
                 coins += order.leaves_qty
-        return [(base, self.coins + book.position, coins), (quote, self.cash - book.spent, cash)]
+        totals = {True: self.coins + book.position, False: self.cash - book.spent}
+        for fee, is_in_base in map(self.fee, book.trades.values()):
+            totals[is_in_base] -= fee
+        return [(base, totals[True], coins), (quote, totals[False], cash)]
 
 
 def as_json(body: object, status: int = 200) -> MockReply:

@@ -37,7 +37,7 @@ class RestVenue:
 
     `unique` overrides how long the venue refuses a repeated client ID: "never", while the order is
     "open", or "remembered" for `id_memory` seconds after that. An existing `book` brings its own
-    `fills`, `reference_price` and IDs.
+    `fills`, `reference_price`, `fee_rate` and IDs.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class RestVenue:
         *,
         fills: Literal["cross", "all", "none"] = "cross",
         reference_price: Number = 100,
+        fee_rate: Number = 0,
         unique: Unique | None = None,
         id_memory: float = 60,
         first_id: int = 1001,
@@ -56,7 +57,9 @@ class RestVenue:
         if name not in DIALECTS:
             raise ValueError(f"there is no mock of {name!r}: choose from {', '.join(DIALECTS)}")
         ids = itertools.count(first_id)
-        rules = Rules(fills=fills, reference_price=Decimal(reference_price))
+        rules = Rules(
+            fills=fills, reference_price=Decimal(reference_price), fee_rate=Decimal(fee_rate)
+        )
         self.name = name
         self.book = book or AccountOrders(name, rules, lambda prefix: str(next(ids)))
         self._dialect = DIALECTS[name](self.book)

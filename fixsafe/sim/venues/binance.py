@@ -126,6 +126,9 @@ class BinanceSpot(RealVenue):
         values=_WINDOW
         | {49: "[a-zA-Z0-9_-]{1,8}", 98: "0", 108: "[5-9]|[1-5][0-9]|60", 95: "88", 25035: "[12]"},
     )
+    drop_copy_logon_form = MessageForm(
+        (*logon_form.required, 9406), {25036}, values={**logon_form.values, 9406: "Y"}
+    )
     forms: Mapping[str, MessageForm] = {
         "D": MessageForm((11, 40, 54, 55), _ORDER, (), _VALUES),
         "F": MessageForm((11, 55), {25002}, (41, 37), _VALUES),
@@ -355,7 +358,12 @@ class BinanceSpot(RealVenue):
                 fields[tag] = f"{Decimal(value):.8f}"
         if fields[tags.EXEC_TYPE] == "C":
             fields[25056] = "5" if order.terms.tif == "ioc" else "6"
-        return "8", fields | {1057: "Y", **fill_fields(reply, "USDT")} if reply.fill else fields
+        if fill := reply.fill:  # the fee is taken from what the trade brings in
+            base, quote = _assets(order.terms.symbol)
+            size, asset = (fill.qty, base) if fields[54] == "1" else (fill.qty * fill.price, quote)
+            fields[1057] = "N" if fill.is_maker else "Y"
+            fields |= fill_fields(reply, size * self.rules.rate_for(fill.is_maker), asset)
+        return "8", fields
 
     def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:
         if isinstance(rejection, ForcedLogout):
@@ -373,6 +381,12 @@ class BinanceSpot(RealVenue):
 
     def too_late(self, request: OrderRequest) -> RawReply:
         return _decline(request, *_STALE)
+
+
+def _assets(symbol: str) -> tuple[str, str]:
+    """An unknown quote asset is taken to have three letters."""
+    cut = -4 if symbol.endswith(("USDT", "USDC")) else -3
+    return symbol[:cut], symbol[cut:]
 
 
 def _reject(message: Message, rejection: Rejection) -> Fields:

@@ -107,6 +107,7 @@ class CoinbaseExchange(RealVenue):
         "over_rate": ("ignored", "refused"),  # between 100 and 200 requests a second
         "cancels_by_default": (False, True),  # on a disconnect, without 8013
         "bad_logon": ("reject", "logout"),
+        "fee_basis": ("rate", "amount"),
     }
     begin_strings = ("FIXT.1.1",)
     header = RealVenue.header | {43, 122, 97}
@@ -115,6 +116,9 @@ class CoinbaseExchange(RealVenue):
         {8013, 8001, 9406},
         values={34: "1", 98: "0", 108: "[12]?[0-9]|30", 141: "[YN]", 95: "44", 1137: "9"}
         | {8013: "[SY]", 8001: "[NQ]"},
+    )
+    drop_copy_logon_form = MessageForm(
+        (*logon_form.required, 9406), set(), values={**logon_form.values, 9406: "Y"}
     )
     forms: Mapping[str, MessageForm] = {
         "D": MessageForm((11, 40, 54, 55, 59), {44, 99, 1109, 126, 18, 7928}, (38, 152), _VALUES),
@@ -292,8 +296,12 @@ class CoinbaseExchange(RealVenue):
             fields |= {37: "0", 39: None, 103: None}
         elif reply.order is None:
             fields[37] = reply.exec_id
-        if reply.fill:
-            fields |= {1057: "Y", **fill_fields(reply, "USD"), 891: "0"}
+        if fill := reply.fill:
+            rate, is_rate = self.rules.rate_for(fill.is_maker), self.reading["fee_basis"] == "rate"
+            fee = rate if is_rate else rate * fill.qty * fill.price
+            fields[1057] = "N" if fill.is_maker else "Y"
+            fields |= fill_fields(reply, fee, str(fields[55]).partition("-")[2])
+            fields[891] = "2" if is_rate else "0"
         return "8", fields
 
     def reject(self, now: float, message: Message, rejection: Rejection) -> Outgoing | None:

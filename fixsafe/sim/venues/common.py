@@ -44,6 +44,7 @@ class RealVenue(SimDialect):
     readings: ClassVar[Mapping[str, tuple[Any, ...]]]
     header: ClassVar[Set[int]] = _HEADER
     logon_form: ClassVar[MessageForm]
+    drop_copy_logon_form: ClassVar[MessageForm | None] = None  # where it differs
     forms: Mapping[str, MessageForm]  # by MsgType; it serves no others
     post_only: ClassVar[str] = ""  # its value of ExecInst (18)
     begin_strings = ("FIX.4.4",)
@@ -84,7 +85,8 @@ class RealVenue(SimDialect):
 
     def check_logon(self, now: float, logon: Message) -> None:
         super().check_logon(now, logon)
-        self.logon_form.check(logon, self.header)
+        form = self.drop_copy_logon_form if self.is_drop_copy else None
+        (form or self.logon_form).check(logon, self.header)
         self.authenticate(now, logon.values)
 
     def authenticate(self, now: float, logon: Mapping[int, str]) -> None:

@@ -7,7 +7,8 @@ from typing import ClassVar
 from fixsafe.instant import Instant
 from fixsafe.session import Session
 from fixsafe.sim.peers import ClientConnection, Counterparty
-from fixsafe.sim.records import SimOrder
+from fixsafe.sim.records import ExecReport, Reply, SimOrder
+from fixsafe.sim.reports import Outgoing, commission_fields
 from fixsafe.sim.requests import OUT_OF_RANGE, BusinessReject, MessageForm, SessionReject
 from fixsafe.sim.rules import Rules
 from fixsafe.sim.venues.common import RealVenue, reframed
@@ -54,6 +55,15 @@ class Gemini(RealVenue):
         if message.get(tags.POSS_RESEND) == "Y":
             raise BusinessReject(0, "PossResend is not supported")
         return message.values
+
+    def write(self, reply: Reply, begin_string: str, now: float) -> Outgoing:
+        msg_type, fields = super().write(reply, begin_string, now)
+        if isinstance(reply, ExecReport) and (fill := reply.fill):
+            symbol = str(fields[tags.SYMBOL]).upper()
+            fields |= commission_fields(fill, self.rules, symbol[-3:])
+            if self.is_drop_copy:
+                fields |= {tags.SYMBOL: symbol, tags.TEXT: "MAKER" if fill.is_maker else "TAKER"}
+        return msg_type, fields
 
     def on_disconnect(self, now: float, link: ClientConnection) -> list[SimOrder]:
         return self.open_orders() if link.logon.get(9001) == "Y" else []

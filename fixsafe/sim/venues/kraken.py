@@ -16,6 +16,7 @@ from fixsafe.session import Session
 from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.peers import ClientConnection, Counterparty
 from fixsafe.sim.records import (
+    ZERO,
     CxlRejReason,
     ExecReport,
     Fields,
@@ -110,6 +111,7 @@ class Kraken(RealVenue):
     )
     lacks = RealVenue.lacks - {SimExecType.PENDING_NEW, SimExecType.RESTATED}
     post_only = "P"
+    sums_fees = True  # over the order
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)
@@ -280,7 +282,11 @@ class Kraken(RealVenue):
         fields = execution_report(reply, now) | as_replaced(reply)
         fields[381] = plain(order.avg_price * order.filled_qty)
         if reply.fill:
-            fields |= {5050: "1", **fill_fields(reply, "USD"), 891: "0"}
+            fills = order.fills if self.sums_fees else (reply.fill,)
+            fees = (fill.qty * fill.price * self.rules.rate_for(fill.is_maker) for fill in fills)
+            quote = order.terms.symbol.partition("/")[2] or "USD"
+            fields[5050] = "0" if reply.fill.is_maker else "1"
+            fields |= fill_fields(reply, sum(fees, ZERO), quote) | {891: "0"}
         return "8", fields
 
     def _refuse_amendment(self, reject: OrderCancelReject) -> RawReply:
@@ -345,6 +351,7 @@ class KrakenDerivatives(Kraken):
         symbols="[A-Z]{2}_[A-Z0-9_]+",
     )
     readings: ClassVar = _READINGS | {"amends": (False, True)}  # off in production, on in UAT
+    sums_fees = False  # by the 18=s that it requires
 
     def __init__(self, rules: Rules, counter: Iterator[int]) -> None:
         super().__init__(rules, counter)

@@ -123,10 +123,13 @@ class BinanceApi(RestApi):
             "price": trade.price,
             "qty": trade.qty,
             "quoteQty": trade.qty * trade.price,
-            "commission": "0",
-            "commissionAsset": "USDT",
+            **self.commission(trade),
             "time": millis(trade.at),
         }
+
+    def commission(self, trade: SimTrade) -> Json:
+        fee, is_in_base = self.fee(trade)
+        return {"commission": fee, "commissionAsset": "BTC" if is_in_base else "USDT"}
 
     def show(self, order: SimOrder) -> Json:
         ended = "EXPIRED" if order.terms.tif in ("ioc", "fok") else "CANCELED"
@@ -148,6 +151,7 @@ class BinanceApi(RestApi):
 
 class BinanceSpotApi(BinanceApi):
     symbol = "BTC/USDT"
+    charges_what_is_bought = True
     id_format = r"[a-zA-Z0-9_-]{1,36}"
     errors: ClassVar = ERRORS | {
         "bad_id": (400, -1100, "Illegal characters found in parameter 'newClientOrderId'."),
@@ -184,7 +188,7 @@ class BinanceSpotApi(BinanceApi):
         return super().show_trade(trade) | {
             "orderListId": -1,
             "isBuyer": trade.side is Side.BUY,
-            "isMaker": False,
+            "isMaker": trade.is_maker,
         }
 
     def _create(self, call: ApiCall) -> Json:
@@ -193,8 +197,7 @@ class BinanceSpotApi(BinanceApi):
             {
                 "price": fill.price,
                 "qty": fill.qty,
-                "commission": "0",
-                "commissionAsset": "USDT",
+                **self.commission(self.book.trades[fill.exec_id]),
                 "tradeId": int(fill.exec_id),
             }
             for fill in order.fills
@@ -317,7 +320,7 @@ class BinanceUsdmApi(BinanceApi):
         return super().show_trade(trade) | {
             "side": trade.side.upper(),
             "buyer": trade.side is Side.BUY,
-            "maker": False,
+            "maker": trade.is_maker,
             "positionSide": "BOTH",
         }
 

@@ -148,10 +148,11 @@ class BybitApi(RestApi):
             "execPrice": trade.price,
             "execQty": trade.qty,
             "execValue": trade.qty * trade.price,
-            "execFee": "0",
+            "execFee": self.fee(trade)[0],
+            "feeCurrency": "",
             "execType": "Trade",
             "execTime": str(millis(trade.at)),
-            "isMaker": False,
+            "isMaker": trade.is_maker,
         }
 
     def show(self, order: SimOrder) -> Json:

@@ -139,7 +139,8 @@ class CoinbaseApi(RestApi):
                 "price": trade.price,
                 "size": trade.qty,
                 "size_in_quote": False,
-                "commission": "0",
+                "commission": self.fee(trade)[0],
+                "liquidity_indicator": "MAKER" if trade.is_maker else "TAKER",
                 "product_id": self.market,
                 "side": trade.side.upper(),
             }
@@ -191,7 +192,7 @@ class CoinbaseApi(RestApi):
             "filled_size": order.filled_qty,
             "filled_value": order.filled_value,
             "average_filled_price": order.avg_price,
-            "total_fees": "0",
+            "total_fees": self.order_fee(order),
         }
 
 

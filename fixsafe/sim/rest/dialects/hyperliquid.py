@@ -177,8 +177,8 @@ class HyperliquidApi(RestApi):
                 "time": millis(trade.at),
                 "oid": int(trade.order_id),
                 "tid": int(trade.id),
-                "crossed": True,
-                "fee": "0",
+                "crossed": not trade.is_maker,
+                "fee": self.fee(trade)[0],
                 "feeToken": "USDC",
             }
             for trade in trades[:HISTORY_KEPT]

@@ -134,7 +134,8 @@ class KrakenApi(RestApi):
                 "price": trade.price,
                 "vol": trade.qty,
                 "cost": trade.qty * trade.price,
-                "fee": "0",
+                "fee": self.fee(trade)[0],
+                "maker": trade.is_maker,
             }
             for trade in call.page(trades, "", PAGE, PAGE)[0]
         }
@@ -164,7 +165,7 @@ class KrakenApi(RestApi):
             "vol": terms.qty,
             "vol_exec": order.filled_qty,
             "cost": order.filled_value,
-            "fee": "0",
+            "fee": self.order_fee(order),
             "price": order.avg_price,
             "oflags": "fciq",
         }

@@ -16,6 +16,7 @@ class OkxApi(RestApi):
     symbol, market = "BTC/USDT", "BTC-USDT"
     credentials: Mapping[str, str] = {**RestApi.credentials, "password": "sim-passphrase"}
     id_format = r"[a-zA-Z0-9]{1,32}"
+    charges_what_is_bought = True
     id_fields = ("ordId", "clOrdId")
     statuses = ("live", "partially_filled", "filled", "canceled")
     tag = "'tag': '([^']+)"
@@ -121,8 +122,9 @@ class OkxApi(RestApi):
                 "fillPx": trade.price,
                 "fillSz": trade.qty,
                 "side": trade.side,
-                "fee": "0",
-                "feeCcy": "USDT",
+                "fee": -self.fee(trade)[0],
+                "feeCcy": "BTC" if self.fee(trade)[1] else "USDT",
+                "execType": "M" if trade.is_maker else "T",
                 "ts": str(millis(trade.at)),
             }
             for trade in self.trades(call, *call.span("begin", "end"))
