@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from fixsafe.config.drop_copy import drop_copy_profile
 from fixsafe.config.profiles import environment_of, load_profile
 from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import (
@@ -50,11 +51,8 @@ def load_config(path: str | Path) -> Config:
     try:
         file = convert({"sessions": {}} | data, FileSettings)
         _check_file(file)
-        sessions = {
-            name: _session(name, table, path.parent) for name, table in file.sessions.items()
-        }
+        sessions = _sessions(file.sessions, path.parent)
         _check_distinct(sessions)
-        _check_drop_copies(sessions)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
     data_dir = user_path(path.parent, file.data_dir)
@@ -77,7 +75,26 @@ def _check_file(file: FileSettings) -> None:
         raise ConfigError('cluster.url: write it like "https://gateway-1.example.com:8471"')
 
 
-def _session(name: str, table: object, folder: Path) -> SessionConfig:
+def _sessions(tables: dict[str, Any], folder: Path) -> dict[str, SessionConfig]:
+    """A drop copy's defaults follow the session that it copies, so that one is read first."""
+    copies = [
+        name for name, one in tables.items() if isinstance(one, dict) and "drop_copy_of" in one
+    ]
+    free = {name: _session(name, tables[name], folder) for name in tables if name not in copies}
+    sessions = dict(free)
+    for name in copies:
+        if not isinstance(copied := tables[name]["drop_copy_of"], str) or copied not in free:
+            choices = f"one of {', '.join(free)}" if free else "a session that trades"
+            raise ConfigError(
+                f"sessions.{name}.drop_copy_of: name {choices}; each has one drop copy at most"
+            )
+        sessions[name] = _session(name, tables[name], folder, free.pop(copied))
+    return {name: sessions[name] for name in tables}
+
+
+def _session(
+    name: str, table: object, folder: Path, copied: SessionConfig | None = None
+) -> SessionConfig:
     prefix = f"sessions.{name}"
     if not _SESSION_NAME.fullmatch(name):
         raise ConfigError(f"{prefix}: name a session with up to 64 letters, digits, _ and -")
@@ -90,6 +107,8 @@ def _session(name: str, table: object, folder: Path) -> SessionConfig:
         profile = load_profile(chosen, folder)
     except ConfigError as error:
         raise ConfigError(f"{prefix}.profile: {error}") from None
+    if copied:
+        profile = drop_copy_profile(prefix, table, profile, copied)
     if isinstance(profile, RestProfile):
         return _rest_session(name, table, profile, folder)
     return _fix_session(name, table, profile, folder)
@@ -234,18 +253,6 @@ def _check_same_environment(
             f"{key}.url: {own.host} is a {environment} host, so the lookup's must be one too; "
             "give the address of the REST API that belongs to it"
         )
-
-
-def _check_drop_copies(sessions: dict[str, SessionConfig]) -> None:
-    free = [name for name, session in sessions.items() if not session.drop_copy_of]
-    for session in sessions.values():
-        if (copied := session.drop_copy_of) and copied not in free:
-            choices = f"one of {', '.join(free)}" if free else "a session that trades"
-            raise ConfigError(
-                f"{session.key('drop_copy_of')}: name {choices}; each has one drop copy at most"
-            )
-        if copied:
-            free.remove(copied)
 
 
 def _check_distinct(sessions: dict[str, SessionConfig]) -> None:

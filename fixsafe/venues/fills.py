@@ -16,6 +16,8 @@ OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
 _FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
 _LAST_MKT, _SETTL_DATE, _TRADE_DATE = 30, 64, 75
+_SECURITY_TYPE, _MATURITY_MONTH = 167, 200
+_DERIVATIVES = {"FUT", "OPT", "OOF", "PERP", "CFD"}
 _LIQUIDITY: dict[int, dict[str, Literal["maker", "taker"]]] = {
     851: {"1": "maker", "2": "taker"},  # LastLiquidityInd
     1057: {"N": "maker", "Y": "taker"},  # AggressorIndicator
@@ -32,7 +34,7 @@ _SHOWN_ELSEWHERE = frozenset(
     {*_HEADER, *_ON_THE_ORDER, *_ON_THE_FILL, *SECRET_TAGS, *STANDARD, *STANDARD.values()}
 )
 _DATE = re.compile(r"([0-9]{4})-?(0[1-9]|1[0-2])-?(0[1-9]|[12][0-9]|3[01])")
-_PAIR = re.compile(r"([A-Za-z0-9]+)[-/_]([A-Za-z0-9]+)")
+_PAIR = re.compile(r"([A-Z0-9]+)[-/_](?!PERP|SWAP)[A-Z]+[0-9]?")  # not BTC-25DEC26
 
 
 def read_details(
@@ -44,7 +46,7 @@ def read_details(
     others = [
         field for field in message.fields if field[0] not in _SHOWN_ELSEWHERE and field[0] > 0
     ]
-    base = base_of(values.get(tags.SYMBOL, ""), rules.quote_assets)
+    base = _base(message, rules.quote_assets)
     fees = list(_fees(message, qty, price, base))
     trade_date, settle_date = (_date(values.get(tag)) for tag in (_TRADE_DATE, _SETTL_DATE))
     meanings = (_LIQUIDITY | rules.liquidity).items()
@@ -65,12 +67,18 @@ def read_details(
     )
 
 
-def base_of(symbol: str, quote_assets: list[str]) -> str | None:
-    """The coin that a pair buys or sells. A future's symbol, as BTC/USDT:USDT, has none."""
+def _base(message: Message, quote_assets: list[str]) -> str | None:
+    """The coin that a pair buys or sells. A derivative has none, though its fee may be in one."""
+    get = message.values.get
+    if get(_SECURITY_TYPE) in _DERIVATIVES or get(_MATURITY_MONTH):
+        return None
+    symbol = get(tags.SYMBOL, "").upper()
     if pair := _PAIR.fullmatch(symbol):
-        return pair[1].upper()
-    quote = max((one for one in quote_assets if symbol.endswith(one)), key=len, default=None)
-    return symbol.removesuffix(quote) if quote else None
+        return pair[1]
+    # USDTUSD ends in both USD and TUSD, so the fee's currency says where to cut.
+    coins = (text.upper() for tag, text in message.fields if tag in (_FEE_CURRENCY, _COMM_CURRENCY))
+    fitting = (coin for coin in coins if any(symbol == coin + quote for quote in quote_assets))
+    return next(fitting, None)
 
 
 def _fees(

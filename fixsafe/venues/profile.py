@@ -103,6 +103,15 @@ class FillRules(_Table, frozen=True):
     quote_assets: list[str] = []  # for symbols with no separator, as BTCUSDT
 
 
+class DropCopyRules(_Table, frozen=True):
+    """What differs for a session with `drop_copy_of`."""
+
+    logon: dict[int, str] = {}  # added to `logon.constants`
+    hosts: dict[str, str] = {}  # by the host of the session that it copies
+    port: int | None = None
+    sender_comp_id: str | None = None  # a default, where it must differ from that session's
+
+
 class Answers(_Table, frozen=True):
     """What the venue's refusals mean. Each is a list of alternative patterns."""
 
@@ -133,6 +142,7 @@ class Profile(_Table, frozen=True):
     venue: VenueFacts
     fills: FillRules = FillRules()
     logon: Logon = Logon()
+    drop_copy: DropCopyRules = DropCopyRules()
     reset_on_logon: bool = False
     numbering: Numbering = "standard"
     resend_batch: Count | None = None
