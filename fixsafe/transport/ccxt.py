@@ -162,7 +162,9 @@ def _market(market: dict[str, Any]) -> Market:
     qty_step, price_step = (Decimal(str(step)).normalize() if step else None for step in steps)
     known = frozenset(name for name in names if name)
     size = Decimal(str(market.get("contractSize") or 1))
-    return Market(market["symbol"], market["id"], known, market["type"], qty_step, price_step, size)
+    base = (market["baseId"] or market["base"]).upper() if market["spot"] else None
+    units = qty_step, price_step, size, base, market["settle"] or market["quote"]
+    return Market(market["symbol"], market["id"], known, market["type"], *units)
 
 
 def _check_carried(request: HttpRequest, wanted: dict[str, object]) -> None:

@@ -28,6 +28,8 @@ class Market(Struct, frozen=True):
     qty_step: Decimal | None
     price_step: Decimal | None
     size: Decimal  # how much of the base currency a quantity of 1 is
+    base: str | None  # the venue's name for the coin that it trades; None for a swap
+    quote: str  # for a swap, what it settles in
 
 
 class Call(Struct, eq=False):

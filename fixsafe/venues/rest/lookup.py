@@ -19,6 +19,7 @@ from fixsafe.venues.rest.rows import (
     UnreadableReply,
     is_older,
     read_fill,
+    read_fill_details,
     read_order,
     read_position,
     read_rows,
@@ -122,9 +123,7 @@ class Lookup:
         try:
             rows, _ = yield from self._rows(self._calls.fills, values, completes)
             own = [row for row in rows if text_at(row.fields, paths.order_id) == report.order_id]
-            fills = sorted(
-                ((read_fill(paths, row), reply) for row, reply in own), key=lambda x: x[0]
-            )
+            fills = sorted(((read_fill(paths, row.fields), row) for row in own), key=lambda x: x[0])
         except UnreadableReply:
             fills = []  # the core asks again until they add up
         total = report.cum_qty if report.ord_status is OrdStatus.FILLED else None
@@ -133,7 +132,7 @@ class Lookup:
                 ExecutionReport(
                     ExecType.TRADE,
                     report.ord_status,
-                    reply.evidence,
+                    row.reply.evidence,
                     report.cl_ord_id,
                     order_id=report.order_id,
                     cum_qty=total,
@@ -141,8 +140,9 @@ class Lookup:
                     last_qty=fill.qty,
                     last_price=fill.price,
                     at=fill.at,
+                    details=read_fill_details(paths, row.fields, self._market),
                 )
-                for fill, reply in fills
+                for fill, row in fills
             ]
         )
 

@@ -128,6 +128,13 @@ class FillPaths(_RestTable, frozen=True):
     time: str
     side: str
     buy: str  # a regular expression for `side`
+    fee: str | None = None
+    fee_sign: Literal[1, -1] = 1  # -1: a charge is negative
+    fee_currency: str | None = None
+    # Where that names none. "received": a spot fee is in what came in, a rebate in what went out.
+    fee_in: Literal["quote", "received"] | None = None
+    liquidity: str | None = None
+    liquidities: dict[str, Literal["maker", "taker"]] = {}  # by its value
 
 
 class PositionPaths(_RestTable, frozen=True):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecType, ExecutionReport
+from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecType, ExecutionReport, Fee, FillDetails
 from fixsafe.venues.rest.calls import Market, Reply, number_at, pick, text_at, valid_id
 from fixsafe.venues.rest.profile import (
     FillPaths,
@@ -89,6 +89,20 @@ def read_fill(paths: FillPaths, row: Any) -> FillRow:
         raise UnreadableReply("a fill in the venue's list cannot be read")
     is_buy = bool(re.fullmatch(paths.buy, side))
     return FillRow(time_at(row, paths.time), name, order_id, market, is_buy, qty, price)
+
+
+def read_fill_details(paths: FillPaths, row: Any, market: Market) -> FillDetails:
+    fees = None
+    if (amount := number_at(row, paths.fee)) is not None:
+        amount = EXACT.fma(amount, paths.fee_sign, ZERO)  # which leaves no -0
+        currency = valid_id(text_at(row, paths.fee_currency))
+        if not currency and paths.fee_in:
+            is_buy = bool(re.fullmatch(paths.buy, text_at(row, paths.side)))
+            is_in_base = paths.fee_in == "received" and is_buy == (amount >= 0)
+            currency = market.base if is_in_base and market.base else market.quote
+        fees = (Fee(amount, currency, "exchange"),)
+    liquidity = paths.liquidities.get(text_at(row, paths.liquidity))
+    return FillDetails(fees, liquidity=liquidity, base=market.base)
 
 
 def read_position(paths: PositionPaths, rows: list[dict[str, Any]], market: Market) -> Decimal:
