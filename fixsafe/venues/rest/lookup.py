@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from fixsafe.orders import protocol as p
-from fixsafe.orders.model import LIVE, ExecType, ExecutionReport, OrdStatus
+from fixsafe.orders.fills import add_fees
+from fixsafe.orders.model import LIVE, ZERO, ExecType, ExecutionReport, FillDetails, OrdStatus
 from fixsafe.orders.reasons import Evidence
 from fixsafe.venues.rest.calls import Call, Reply, iso, millis, text_at, valid_id
 from fixsafe.venues.rest.profile import ReadMethod
@@ -67,9 +68,21 @@ class Lookup:
         except UnreadableReply as trouble:
             return [p.StatusFailed(request, str(trouble))]
         may_have_fills = report.cum_qty or self._calls.lookup_hides_fills
+        if fills_since is None and report.cum_qty and not request.control:
+            report.details = yield from self._total_fees(report)
         if fills_since is None or not may_have_fills:
             return [p.StatusReply(request, report)]
         return [p.StatusReply(request, report), (yield from self.fills(report, fills_since))]
+
+    def _total_fees(self, report: ExecutionReport) -> Steps[FillDetails | None]:
+        """Beside FIX only totals count, so a missed fill's fee must come as one too."""
+        if not self._calls.fills.takes("order_id"):
+            return None
+        fills = (yield from self.fills(report, None)).reports
+        if sum(fill.last_qty or ZERO for fill in fills) != report.cum_qty:
+            return None
+        fees = tuple(fee for fill in fills if fill.details for fee in fill.details.fees or ())
+        return FillDetails(add_fees((), fees) or None, base=self._market.base, is_cumulative=True)
 
     def _refuse_namesake(self, request: p.StatusRequest, row: Row, report: ExecutionReport) -> None:
         """The same key and body give the same ID, also in a store that was begun afresh."""
@@ -110,7 +123,7 @@ class Lookup:
 
         return (yield from self._rows(read, _since(since, LIST_MARGIN), completes))[0]
 
-    def fills(self, report: ExecutionReport, since: float) -> Steps[p.ListedFills]:
+    def fills(self, report: ExecutionReport, since: float | None) -> Steps[p.ListedFills]:
         """They may be fewer than the report's total, or more. The core counts each once."""
         values = _since(since, LIST_MARGIN) | {"order_id": report.order_id}
         paths, listed = self._profile.paths.fill, dict[str, Decimal]()

@@ -57,6 +57,10 @@ async def test_the_printed_configuration_trades(options, tmp_path, monkeypatch):
         ("--venue kraken-spot --lookup-username me", "needs a --lookup-port"),
         ("--venue kraken-spot --rest okx", "Leave it out with --rest"),
         ("--username me", "needs a --venue"),
+        ("--drop-copy-ae", "needs a --drop-copy-port"),
+        ("--drop-copy-port 0 --rest okx", "Leave it out with --rest"),
+        ("--drop-copy-port 0 --drop-copy-delay nan", "a plain number"),
+        ("--fee-rate 0.1%", "such as 0.001"),
     ],
 )
 def test_a_wrong_call_names_the_next_step(options, advice):
