@@ -61,7 +61,8 @@ def test_the_missing_extra_is_named_with_its_command(tmp_path, monkeypatch):
 
 def test_checking_a_configuration_does_not_import_ccxt(tmp_path):
     script = (
-        "import sys; from fixsafe.gateway.gateway import check_config, load_config;"
+        "import sys; from fixsafe.gateway.gateway import load_config;"
+        "from fixsafe.gateway.routing import check_config;"
         "check_config(load_config(sys.argv[1])); sys.exit('ccxt' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, configure(tmp_path, "okx")], check=True)
