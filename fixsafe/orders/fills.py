@@ -112,6 +112,7 @@ class Totals(Struct, frozen=True, array_like=True, gc=False):
     moved_at: float = 0.0
     has_fallen: bool = False
     carried: Carried | None = None
+    unlisted: FillDetails | None = None  # the fees of the fills that were never reported
 
 
 class Fills(Struct, array_like=True, gc=False):
@@ -183,10 +184,26 @@ class Fills(Struct, array_like=True, gc=False):
             total = known if exec_type is _TRADE else totals.cum_qty
         if total > totals.cum_qty or adjusts:
             has_fallen = totals.has_fallen or total < totals.cum_qty
-            totals = Totals(total, None, at, has_fallen, totals.carried)
+            totals = Totals(total, None, at, has_fallen, totals.carried, totals.unlisted)
         if report.avg_price and report.cum_qty in (None, totals.cum_qty):
             totals = replace(totals, avg_price=report.avg_price)
+        if totals.unlisted or (report.details and report.details.is_cumulative):
+            totals = replace(totals, unlisted=self._unlisted(report, execution, totals, known))
         return report, execution, totals
+
+    def _unlisted(
+        self, report: ExecutionReport, execution: Execution | None, totals: Totals, known: Decimal
+    ) -> FillDetails | None:
+        """From a status reply with the whole order's fees. It gives way as the fills arrive."""
+        rest, stated = totals.unlisted, report.details
+        if known >= totals.cum_qty:
+            return None
+        if not execution and stated and stated.is_cumulative and report.cum_qty == totals.cum_qty:
+            fees = add_fees(stated.fees or (), self.fees, -1)
+            return FillDetails(fees, base=stated.base) if stated.fees else rest
+        if rest and execution and execution.details and totals.cum_qty == self.cum_qty:
+            return replace(rest, fees=add_fees(rest.fees or (), execution.details.fees or (), -1))
+        return rest
 
     def _own_fees(self, details: FillDetails | None) -> FillDetails | None:
         if details and details.is_cumulative and details.fees:
@@ -329,7 +346,11 @@ class Fills(Struct, array_like=True, gc=False):
                 value, unpriced = EXACT.multiply(qty, average), ZERO
             elif value is None:
                 value, unpriced = ZERO, qty
-        return Booked(qty, value, unpriced, self.fees, self.base_fee)
+        if not self.totals.unlisted:
+            return Booked(qty, value, unpriced, self.fees, self.base_fee)
+        rest = Lot(None, EXACT.subtract(qty, self.known_qty), None, 0, self.totals.unlisted)
+        fees = add_fees(self.fees, rest.fees), EXACT.add(self.base_fee, rest.base_fee)
+        return Booked(qty, value, unpriced, *fees)
 
     def inferred(self, total: Decimal, avg_price: Decimal | None) -> Lot | None:
         """One fill for whatever of `total` the known ones do not explain."""
@@ -339,7 +360,7 @@ class Fills(Struct, array_like=True, gc=False):
         if rest > 0 and avg_price is not None and self.known_value is not None:
             value = EXACT.subtract(EXACT.multiply(total, avg_price), self.known_value)
             price = AVERAGE.divide(value, rest)
-        return Lot(None, rest, price, self.totals.moved_at)
+        return Lot(None, rest, price, self.totals.moved_at, self.totals.unlisted)
 
 
 NO_FILLS = Fills()  # shared by all orders without any, and so never recorded in

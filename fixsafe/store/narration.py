@@ -3,11 +3,13 @@
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import text
 from fixsafe.orders.apply import apply
-from fixsafe.orders.fills import Execution, Lot, fuller
+from fixsafe.orders.fills import Execution, Lot, add_fees, fuller
 from fixsafe.orders.model import EXACT, ZERO, ExecType, Status
 from fixsafe.orders.reasons import Evidence
 from fixsafe.orders.state import OrderRecord
@@ -87,13 +89,14 @@ def _trades_of(order: OrderRecord, done: Execution) -> list[Trade]:
 
 def _inferred_trades(before: Lot | None, after: Lot | None, utc: float) -> list[Trade]:
     qty: Decimal = EXACT.subtract(after.qty if after else ZERO, before.qty if before else ZERO)
-    if not qty:
+    fees = add_fees(after.fees if after else (), before.fees if before else (), -1)
+    if not (qty or fees):
         return []
     # What is taken back has the price at which it was booked. The price of a part is not known.
     price = (
         None if before and after and qty > 0 else (before or after or Lot(None, qty, None, 0)).price
     )
-    return [view_trade("inferred", Lot(None, qty, price, utc))]
+    return [replace(view_trade("inferred", Lot(None, qty, price, utc)), fees=fees or None)]
 
 
 def order_event(entry: OrderEntry, told: Told) -> Event:

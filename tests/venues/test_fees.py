@@ -5,8 +5,6 @@ from decimal import Decimal as D
 import pytest
 
 from fixsafe.config.profiles import load_profile
-from fixsafe.orders.model import Fee, FillDetails
-from fixsafe.routes.rest.beside_fix import LookupRoute
 from fixsafe.venues.fills import read_details
 from fixsafe.wire.message import encode, parse
 from tests.venues.rig import venue_rig
@@ -48,22 +46,17 @@ def test_each_fill_has_its_own_fee(tmp_path, name, readings, fees, held):
         assert sum(fee.amount for fee in balance.fees) == sum(D(amount) for amount, _ in fees)
 
 
-def test_binances_lookup_gives_the_fees_of_missed_fills_as_a_total(tmp_path, monkeypatch):
-    answers, pass_on = [], LookupRoute._pass_on
-
-    def watch(route, calls, now):
-        answers.extend(calls.inputs)
-        pass_on(route, calls, now)
-
-    monkeypatch.setattr(LookupRoute, "_pass_on", watch)
+def test_binances_lookup_gives_the_fees_of_missed_fills(tmp_path):
     with venue_rig(tmp_path, "binance-spot", {"fee_rate": D("0.002")}, lookup=True) as rig:
         rig.place()
         rig.do("fill", rig.venue.orders[0], 1)
         rig.outage(lambda: rig.do("fill", rig.venue.orders[0], 3))
         rig.wait(60)
-        assert rig.status() == "filled"
-    total = FillDetails((Fee(D("0.004"), "BTC", "exchange"),), base="BTC", is_cumulative=True)
-    assert answers[-1].report.details == total
+        reader = rig.store.reader
+        trades = [trade for event in reader.events(0) for trade in event.trades or ()]
+        for fills in (rig.order().fills, trades):
+            assert [one.fees[0].amount for one in fills] == [D("0.001"), D("0.003")]
+        assert reader.positions()[0].net_qty == D("3.996")
 
 
 @pytest.mark.parametrize(
