@@ -109,7 +109,9 @@ class GatewayState:
                 self.manager.doubt_unfinished(self.manager.accounts[plan.config.name], why, now)
             record.sequence.start_over()
             record.stopped = None
-        record.identity, record.host = plan.identity, plan.addresses[0].host
+        # With a host, a drop copy that is left out could pass for a trading session's former name.
+        host = "" if plan.config.drop_copy_of else plan.addresses[0].host
+        record.identity, record.host = plan.identity, host
 
     def prepare(self, entries: list[EventEntry], now: Instant) -> tuple[list[Change], Batch | None]:
         records, self.unsaved = self.unsaved, {}
