@@ -270,7 +270,7 @@ class Reader:
         if key is not None:
             history = self.history(key)
             own, (first, entry) = OrderMessages(history), history[0]
-            session, after = entry.session, max(after, first - entry.place - 1)
+            after = max(after, first - entry.place - 1)
         for message in self.messages_between(after, end, session):
             if (own is None or own.holds(message)) and (since is None or message.at >= since):
                 yield message
@@ -315,9 +315,10 @@ class Reader:
 
 
 class OrderMessages:
-    """Picks one order's messages out of its session's."""
+    """Picks one order's messages out of all."""
 
     def __init__(self, entries: list[tuple[int, OrderEntry]]) -> None:
+        self._session = entries[0][1].session
         self._cl_ord_ids: set[str | None] = set()
         self._order_ids: set[str | None] = set()
         self._seqs: set[str | None] = set()  # of its outbound messages, which a Reject names
@@ -339,12 +340,14 @@ class OrderMessages:
                 self._evidence.add(event.evidence.position)
 
     def holds(self, message: views.LoggedMessage) -> bool:
-        """Call with each of the session's messages, in order."""
+        """Call with each message, in order."""
         if about := rest_id(message.data):
             return about in self._cl_ord_ids or message.position in self._evidence
         get = split(message.data).values.get
         naming = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID)
         is_named = any(get(tag) in self._cl_ord_ids for tag in naming)
+        if message.session != self._session:  # such as its drop copy, with numbers of its own
+            return is_named or message.position in self._evidence
         if message.direction == "out":
             # After a reset, another message has the same number.
             (self._seqs.add if is_named else self._seqs.discard)(get(tags.MSG_SEQ_NUM))
