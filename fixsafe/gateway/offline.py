@@ -86,7 +86,7 @@ def sessions(config: Config) -> list[SessionInfo]:
     """Takes no lock, which could turn away a gateway that is just starting."""
     with open_reader(config.data_dir) as reader:
         records = reader.session_records()
-    return [_info(name, records.get(name) or SessionRecord()) for name in config.sessions]
+    return [_info(config, name, records.get(name) or SessionRecord()) for name in config.sessions]
 
 
 def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
@@ -96,7 +96,7 @@ def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
         record = state.records.setdefault(session, SessionRecord())
         text, record.stopped = record.sequence.renumber(change, now.utc), None
         entries.append(SessionEntry(now.utc, 0, session, "disconnected", text, alert=False))
-    return _info(session, record)
+    return _info(config, session, record)
 
 
 def halt(config: Config, reason: str | None) -> HaltState:
@@ -191,7 +191,7 @@ def view_halt(halt: Halt | None) -> HaltState:
     )
 
 
-def _info(name: str, record: SessionRecord) -> SessionInfo:
+def _info(config: Config, name: str, record: SessionRecord) -> SessionInfo:
     logged_out = ", and a person has logged the session out" if record.logged_out else ""
     return SessionInfo(
         name,
@@ -199,4 +199,5 @@ def _info(name: str, record: SessionRecord) -> SessionInfo:
         record.sequence.numbers.next_out,
         record.sequence.numbers.next_in,
         record.stopped or f"the gateway is not running{logged_out}",
+        config.sessions[name].drop_copy_of,
     )

@@ -163,6 +163,7 @@ class ForeignReport(_View, frozen=True):
     filled_qty: Decimal | None
     avg_price: Decimal | None
     trade: Trade | None
+    forgotten: bool  # an earlier life of this store sent it
 
 
 class Adjustment(_View, frozen=True):
@@ -208,6 +209,7 @@ class SessionInfo(_View, frozen=True):
     next_out: int
     next_in: int
     reason: str | None
+    drop_copy_of: str | None = None  # if so, it takes no orders
 
 
 class ClusterInfo(_View, frozen=True):

@@ -163,7 +163,8 @@ class Route(ABC):
 
     def info(self) -> SessionInfo:
         numbers = self.record.sequence.numbers
-        return SessionInfo(self._name, self.state, numbers.next_out, numbers.next_in, self.reason)
+        rest = numbers.next_out, numbers.next_in, self.reason, self.plan.config.drop_copy_of
+        return SessionInfo(self._name, self.state, *rest)
 
     def disconnected(self, reason: str, now: Instant) -> None:
         """The link was lost, or could not be made."""

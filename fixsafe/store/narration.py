@@ -142,7 +142,7 @@ def _view_foreign(entry: ForeignEntry) -> ForeignReport:
         trade = view_trade(kind, lot, one.ref_exec_id)
     terms = one.symbol, one.side, one.qty, one.price, one.account
     totals = one.ord_status.value, one.cum_qty, one.avg_price
-    return ForeignReport(one.cl_ord_id, one.order_id, *terms, *totals, trade)
+    return ForeignReport(one.cl_ord_id, one.order_id, *terms, *totals, trade, entry.is_forgotten)
 
 
 def view_adjustment(entry: AdjustmentEntry, created: bool = False) -> Adjustment:
