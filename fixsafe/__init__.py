@@ -27,15 +27,25 @@ from fixsafe.errors import (
 if TYPE_CHECKING:
     from fixsafe.client.clients import AsyncClient, Client
     from fixsafe.gateway.gateway import Gateway
-    from fixsafe.keywords import InstrumentFields, OrderFields, ReplaceFields, ResolveFields
-    from fixsafe.orders.model import Instrument, Status
+    from fixsafe.keywords import (
+        AdjustmentFields,
+        AdoptFields,
+        InstrumentFields,
+        OrderFields,
+        ReplaceFields,
+        ResolveFields,
+    )
+    from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
+        Adjustment,
         ChainLink,
         ClusterInfo,
         Event,
         Fill,
+        ForeignReport,
         HaltState,
         Heartbeat,
+        LegFill,
         Order,
         OrderPage,
         OrderSummary,
@@ -56,14 +66,17 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
-    "Instrument": "fixsafe.orders.model",
-    "Status": "fixsafe.orders.model",
+    **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
+    **dict.fromkeys(("AdjustmentFields", "AdoptFields"), "fixsafe.keywords"),
     **dict.fromkeys(
         ("InstrumentFields", "OrderFields", "ReplaceFields", "ResolveFields"), "fixsafe.keywords"
     ),
 }
 
 __all__ = [
+    "Adjustment",
+    "AdjustmentFields",
+    "AdoptFields",
     "AsyncClient",
     "ChainLink",
     "Client",
@@ -71,8 +84,10 @@ __all__ = [
     "ClusterInfo",
     "ConfigError",
     "Event",
+    "Fee",
     "Fill",
     "FixsafeError",
+    "ForeignReport",
     "Gateway",
     "HaltState",
     "Halted",
@@ -81,6 +96,7 @@ __all__ = [
     "InstrumentFields",
     "InvalidRequest",
     "KeyConflict",
+    "LegFill",
     "NotFound",
     "NotLeader",
     "Order",

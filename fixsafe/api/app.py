@@ -17,8 +17,16 @@ from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_whole
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
+from fixsafe.keywords import AdoptFields
 from fixsafe.orders import views
-from fixsafe.orders.model import AdjustmentParams, Amendment, OrderParams, Resolution, Status
+from fixsafe.orders.model import (
+    AdjustmentParams,
+    Amendment,
+    Instrument,
+    OrderParams,
+    Resolution,
+    Status,
+)
 from fixsafe.orders.views import HaltState, Order, SessionInfo
 
 _ORDER = "/v1/orders/{key}"
@@ -42,9 +50,10 @@ _KeyedAdjustment: Any = defstruct(
     "KeyedAdjustment", [("key", str)], bases=(AdjustmentParams,), kw_only=True
 )
 _Adoption = json_options(
-    "Adoption", cl_ord_id=str, order_id=str, session=str, symbol=str, side=str, qty=str, price=str
+    "Adoption", **dict.fromkeys(AdoptFields.__annotations__, str) | {"instrument": Instrument}
 )
 _Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
+_Events = json_object("Events", events=list[views.Event])
 _Health = json_object("Health", status=str)
 _Message: Any = json_object(
     "Message", time=str, sender=str, target=str, is_request=bool, title=str, summary=str, raw=str
@@ -108,8 +117,9 @@ async def health(call: HttpCall) -> object:
 
 @Operation("GET /readyz", _Health)
 async def readiness(call: HttpCall) -> object:
-    """503 unless each session is ready or closed"""
-    if all(session.state in ("ready", "closed") for session in await call.gateway.sessions()):
+    """503 unless each session that takes orders is ready or closed"""
+    sessions = await call.gateway.sessions()
+    if all(one.state in ("ready", "closed") or one.drop_copy_of for one in sessions):
         return {"status": "ready"}
     return answer(error_body("not_ready", "a session is not ready; see /v1/sessions"), 503)
 
@@ -306,7 +316,7 @@ async def events(call: HttpCall) -> object:
 
 @Operation(
     "GET /v1/foreign",
-    json_object("Events", events=list[views.Event]),
+    _Events,
     query={"after": int, "limit": int},
     paced=True,
 )
@@ -315,11 +325,23 @@ async def foreign(call: HttpCall) -> object:
     return {"events": await call.gateway.foreign(**call.query)}
 
 
+@Operation("GET /v1/foreign/latest", _Events, query={"limit": int}, paced=True)
+async def latest_foreign(call: HttpCall) -> object:
+    """The latest foreign reports, newest first"""
+    return {"events": call.gateway.queries.latest_foreign(**call.query)}
+
+
+@Operation("GET /v1/adjustments", _Events, query={"limit": int}, paced=True)
+async def latest_adjustments(call: HttpCall) -> object:
+    """The latest adjustments, newest first"""
+    return {"events": await call.gateway.queries.latest_adjustments(**call.query)}
+
+
 @Operation(
     "GET /v1/positions", json_object("Positions", positions=list[views.Position]), paced=True
 )
 async def positions(call: HttpCall) -> object:
-    """What has filled, and what is in doubt"""
+    """What is held, at what cost, and what is in doubt"""
     return {"positions": await call.gateway.positions()}
 
 

@@ -5,15 +5,16 @@ CONFIG, --config and --json are kept in click's context, so that no command has 
 
 import re
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime, timedelta
+from contextlib import AbstractContextManager, suppress
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from zoneinfo import ZoneInfo
 
 import click
 
 from fixsafe.cli._output import note
-from fixsafe.errors import LeaseHeld, StoreBusy
+from fixsafe.errors import InvalidRequest, LeaseHeld, StoreBusy
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
@@ -29,6 +30,13 @@ RETRY_SECONDS = 5.0  # enough for a restart, and short enough for a person or a 
 
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_DAY_AND_TIME = re.compile(
+    r"(?P<day>.{5,20}?)(?:(?:t|,? |(?<=\d{8})-)(?P<hour>\d\d?)"
+    r"(?P<rest>(?::\d\d){1,2}(?:[.,]\d+)?|(?<=t\d\d)\d*|(?= ?[ap]m))"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?)?"
+)
+_DATE_FORMATS = ("%Y %m %d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_DAYS_AGO = {"today": 0, "yesterday": 1, "tomorrow": -1}
 
 
 def _keep(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -52,14 +60,42 @@ def common_options(command: Command) -> Command:
     return config_option(json_option(command))
 
 
-def moment(text: str) -> datetime:
+def moment(text: str, zone: tzinfo = UTC) -> datetime:
+    """`zone` is for a time that names none. Forms such as 01/02/2030 are ambiguous, and refused."""
+    text = " ".join(text.lower().split())
     try:
         if duration := _DURATION.fullmatch(text):
             return datetime.now(UTC) - timedelta(**{_UNITS[duration[2]]: float(duration[1])})
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        if not (parts := _DAY_AND_TIME.fullmatch(text)):
+            raise ValueError
+        day, hour, rest, half, offset = parts.group("day", "hour", "rest", "half", "offset")
+        if half and not 1 <= int(hour) <= 12:
+            raise ValueError
+        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        offset = offset or ("Z" if parts["utc"] else "")
+        clock = time.fromisoformat(f"{hours:02}{rest or ''}{offset}")
+        return datetime.combine(_day(day, zone), clock, clock.tzinfo or zone).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise ValueError("use 90s, 10m, 2h or 1d, or a time like 2030-01-31T14:30:00Z") from None
+        raise ValueError(
+            "use 90s, 10m, 2h or 1d, today, a date like 2030-01-31, or a time like "
+            "2030-01-31T14:30:00Z"
+        ) from None
+
+
+def _day(text: str, zone: tzinfo) -> date:
+    if text in _DAYS_AGO:
+        return datetime.now(zone).date() - timedelta(_DAYS_AGO[text])
+    for form in _DATE_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(re.sub("[-/, ]+", " ", text), form).replace(tzinfo=zone).date()
+    return date.fromisoformat(text)
+
+
+def time_zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("give a zone's name, such as America/New_York or UTC") from None
 
 
 def config_path() -> Path:
@@ -109,3 +145,9 @@ def warn_of_unknown_session(config: "Config", name: str | None) -> None:
     """No error: the store also holds sessions that have since been taken out."""
     if name is not None and name not in config.sessions:
         note(f"The configuration has no session {name}; it has {', '.join(config.sessions)}.")
+
+
+def refuse_drop_copy(config: "Config", name: str | None) -> None:
+    """It has no orders, so a list of them would be empty and look like an answer."""
+    if (session := config.sessions.get(name or "")) and (copied := session.drop_copy_of):
+        raise InvalidRequest(f"session: {name} is a drop copy, and has no orders; use {copied}")

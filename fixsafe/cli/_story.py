@@ -1,6 +1,6 @@
 """Orders in words, or as JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -8,8 +8,9 @@ from msgspec.structs import asdict
 
 from fixsafe.cli._output import colored, print_json, print_table, show, wants_json
 from fixsafe.errors import NotFound
-from fixsafe.orders.model import Instrument
-from fixsafe.orders.views import ChainLink, Event, Order, Step
+from fixsafe.orders.fills import add_fees
+from fixsafe.orders.model import Fee, Instrument
+from fixsafe.orders.views import ChainLink, Event, Fill, Order, Step
 
 if TYPE_CHECKING:
     from fixsafe.store.reader import Reader
@@ -44,6 +45,7 @@ def print_order(order: Order) -> None:
     facts = {
         "reason": order.reason,
         "filled": f"{show(order.filled_qty)} of {show(order.qty)}{average}",
+        "fees": _fees(add_fees((), tuple(fee for one in order.fills for fee in one.fees or ()))),
         "session": order.session,
         "account": order.account,
         "instrument": describe_instrument(order.instrument),
@@ -63,14 +65,9 @@ def print_story(order: Order, steps: list[Step]) -> None:
         return
     print_order(order)
     if order.fills:
-        _section(
-            "Fills",
-            ("TIME", "QTY", "PRICE", "EXECID"),
-            (
-                (fill.at, fill.qty, fill.price, fill.exec_id or "(inferred from the totals)")
-                for fill in order.fills
-            ),
-        )
+        _fills_section("Fills", order.fills)
+    if order.legs:
+        _fills_section("Leg fills, which count toward no total", order.legs)
     _section(
         "Chain",
         ("REQUEST", "KEY", "CLORDID", "ORIGCLORDID", "STATUS", "SENT", "TERMS", "REASON"),
@@ -102,8 +99,52 @@ def print_orders(orders: Iterable[Order]) -> None:
 
 
 def print_foreign(events: Iterable[Event]) -> None:
-    rows = ((event.id, event.at, event.session, event.text) for event in events)
-    print_table(("EVENT", "TIME", "SESSION", "REPORT"), rows)
+    if wants_json():
+        print_json({"events": list(events)})
+        return
+    headings = "EVENT TIME SESSION CLORDID ORDERID ACCOUNT SYMBOL SIDE QTY PRICE STATUS FILLED"
+    print_table((*headings.split(), "TRADE", "FEES", "NOTE"), map(_foreign_row, events))
+
+
+def _foreign_row(event: Event) -> tuple[object, ...]:
+    one = event.report
+    assert one
+    done = one.trade
+    return (
+        *(event.id, event.at, event.session, one.cl_ord_id, one.order_id, one.account),
+        *(one.symbol, one.side, one.qty, one.price, one.status, one.filled_qty),
+        done and f"{done.kind} {show(done.qty)} at {show(done.price)} ({show(done.exec_id)})",
+        done and _fees(done.fees),
+        "forgotten" if one.forgotten else None,
+    )
+
+
+def _fills_section(title: str, fills: Sequence[Fill]) -> None:
+    """Without the columns that the venue has left empty."""
+    rows = [
+        {
+            "TIME": fill.at,
+            "SYMBOL": getattr(fill, "symbol", None),
+            "SIDE": getattr(fill, "side", None),
+            "QTY": fill.qty,
+            "PRICE": show(fill.price),
+            "EXECID": fill.exec_id or "(inferred from the totals)",
+            "FEES": _fees(fill.fees),
+            "MARKET": fill.market,
+            "LIQUIDITY": fill.liquidity,
+            "TRADED": fill.trade_date,
+            "SETTLES": fill.settle_date,
+            "TAGS": _pairs(fill.tags) or None,
+        }
+        for fill in fills
+    ]
+    headings = tuple(name for name in rows[0] if any(row[name] is not None for row in rows))
+    _section(title, headings, (tuple(row[name] for name in headings) for row in rows))
+
+
+def _fees(fees: Iterable[Fee] | None) -> str | None:
+    words = (filter(None, (show(fee.amount), fee.currency, fee.kind)) for fee in fees or ())
+    return ", ".join(map(" ".join, words)) or None
 
 
 def _print_next_step(order: Order) -> None:

@@ -22,7 +22,6 @@ def check() -> None:
     Example:
       fixsafe check fixsafe.toml
     """
-    from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
     from fixsafe.config.secrets import read_token
     from fixsafe.config.tls import server_context
     from fixsafe.gateway.routing import check_config
@@ -35,8 +34,8 @@ def check() -> None:
     sessions = [_describe(plan) for plan in plans]
     if wants_json():
         for row, plan in zip(sessions, plans, strict=True):
-            row["settled_by_itself"] = list(settled_by_itself(plan.config))
-            row["doubts_for_a_person"] = list(doubts_for_a_person(plan.config))
+            row["drop_copy_of"] = plan.config.drop_copy_of
+            row["settled_by_itself"], row["doubts_for_a_person"] = _doubts(config, plan.config)
         places = {"data_dir": show(config.data_dir), "url": config.api.url}
         print_json({**places, "cluster": cluster, "sessions": sessions})
         return
@@ -53,7 +52,7 @@ def check() -> None:
         (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
     )
     for plan in plans:
-        _print_doubts(plan.config)
+        _print_doubts(config, plan.config)
 
 
 def _describe_cluster(config: "Config") -> dict[str, object] | None:
@@ -65,15 +64,29 @@ def _describe_cluster(config: "Config") -> dict[str, object] | None:
     return {"name": name, "lease": lease, "url": setup.own_url(config)}
 
 
-def _print_doubts(session: "SessionConfig") -> None:
+def _doubts(config: "Config", session: "SessionConfig") -> tuple[list[str], list[str]]:
+    """What settles one by itself, and which are left to a person."""
     from fixsafe.config.doubts import doubts_for_a_person, settled_by_itself
+
+    if session.drop_copy_of:
+        return [], []
+    copies = (one.name for one in config.sessions.values() if one.drop_copy_of == session.name)
+    ways = [*settled_by_itself(session), *(f"its drop copy, {one}, reports it" for one in copies)]
+    return ways, list(doubts_for_a_person(session))
+
+
+def _print_doubts(config: "Config", session: "SessionConfig") -> None:
     from fixsafe.config.settings import FixConfig
 
+    if session.drop_copy_of:
+        click.echo(f"\n{session.name} is a drop copy of {session.drop_copy_of}: it only listens.")
+        return
+    ways, doubts = _doubts(config, session)
     click.echo(f"\nOn {session.name}, an order that gets no answer settles by itself if:")
-    for way in settled_by_itself(session):
+    for way in ways:
         click.echo(f"  - {way}")
     click.echo("These stay in_doubt until a person runs `fixsafe order resolve`:")
-    for doubt in doubts_for_a_person(session):
+    for doubt in doubts:
         click.echo(f"  - {doubt}")
     if isinstance(session, FixConfig) and session.profile.rest_lookup and not session.lookup:
         click.echo(f"A lookup by REST can settle them: add [{session.key('lookup')}].")

@@ -1,5 +1,6 @@
 """`fixsafe order`. Values go to the gateway as typed: it alone says what is valid."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from fixsafe.cli._options import (
     connect,
     load,
     read_store,
+    refuse_drop_copy,
     warn_of_unknown_session,
 )
 from fixsafe.cli._output import note, print_json, wants_json
@@ -195,6 +197,41 @@ def resolve(key: str, **verdict: Any) -> None:
 
 
 @order.command()
+@click.argument("key")
+@click.option("--cl-ord-id", metavar="ID", help="The order's ClOrdID at the venue.")
+@click.option("--order-id", metavar="ID", help="Or the venue's OrderID.")
+@click.option("--session", metavar="NAME", help="Needed if no report names it, among several.")
+@click.option("--symbol", help="This and the rest are needed only if no foreign report has them.")
+@click.option("--side", metavar="SIDE", help="buy, sell or sell_short.")
+@click.option("--qty", metavar="NUMBER", help="The total quantity, fills included.")
+@click.option("--price", metavar="NUMBER", help="The limit price.")
+@click.option("--type", metavar="TYPE", help="market, limit, stop or stop_limit.")
+@click.option("--stop-price", metavar="NUMBER", help="For stop and stop_limit.")
+@click.option("--tif", metavar="TIF", help="Such as day or gtc.")
+@click.option("--account", help="The account, if not the session's.")
+@common_options
+def adopt(key: str, **fields: Any) -> None:
+    """Take a working order that fixsafe did not send under a KEY.
+
+    It is then followed, counted and can be canceled, as any other. No order is placed, and the
+    command is safe to repeat. `fixsafe order list --foreign` has the IDs.
+
+    \b
+    Example:
+      fixsafe order adopt left-1 --cl-ord-id QF-1042
+    """
+    if not (fields["cl_ord_id"] or fields["order_id"]):
+        raise click.UsageError(
+            "Give --cl-ord-id or --order-id; see `fixsafe order list --foreign`."
+        )
+    with connect(load()) as client:
+        adopted = client.adopt(key, **fields)
+    if not adopted.created:
+        note(f"{key} is this order already, so nothing has changed.")
+    print_order(adopted)
+
+
+@order.command()
 @click.argument("name")
 @common_options
 def show(name: str) -> None:
@@ -238,13 +275,13 @@ def list_orders(status: str | None, session: str | None, foreign: bool, last: in
     if foreign and status:
         raise click.UsageError("--status does not go with --foreign.")
     config = load()
+    refuse_drop_copy(config, session)
     if foreign:
         warn_of_unknown_session(config, session)
     with read_store(config) as reader:
-        if foreign and wants_json():
-            print_json({"events": list(_foreign(reader, session))})
-        elif foreign:
-            print_foreign(_foreign(reader, session))
+        if foreign:
+            events = _foreign(reader, session)
+            print_foreign(deque(events, last) if last else events)
         elif wants_json():
             after = reader.before_last(last, status, session) if last else None
             print_json({"orders": list(_orders(reader, status, session, after))})

@@ -174,5 +174,10 @@ def _print_sessions(as_json: object, sessions: list[SessionInfo]) -> None:
     if wants_json():
         print_json(as_json)
     else:
-        rows = ((one.name, one.state, one.next_out, one.next_in, one.reason) for one in sessions)
+        rows = ((one.name, one.state, one.next_out, one.next_in, _remarks(one)) for one in sessions)
         print_table(("SESSION", "STATE", "NEXT OUT", "NEXT IN", "REASON"), rows)
+
+
+def _remarks(info: SessionInfo) -> str | None:
+    role = info.drop_copy_of and f"(drop copy of {info.drop_copy_of})"
+    return " ".join(filter(None, (info.reason, role))) or None

@@ -1,13 +1,21 @@
 """`fixsafe store`."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import asdict
 
-from fixsafe.cli._options import common_options, config_option, load, moment, read_store
+from fixsafe.cli._options import (
+    common_options,
+    config_option,
+    load,
+    moment,
+    read_store,
+    refuse_drop_copy,
+    time_zone,
+)
 from fixsafe.cli._output import note, print_result, show
 
 if TYPE_CHECKING:
@@ -114,34 +122,65 @@ def restore(path: Path) -> None:
 
 
 @store.command()
-@click.argument("kind", type=click.Choice(["orders", "fills"]), default="orders")
+@click.argument(
+    "kind", type=click.Choice(["orders", "fills", "fees", "legs", "adjustments"]), default="orders"
+)
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["csv", "jsonl"]),
+    type=click.Choice(["csv", "raw-csv", "jsonl"]),
     default="csv",
-    help="CSV (the default) or JSON Lines.",
+    help="csv (the default) is for spreadsheets. The others are for programs.",
 )
 @click.option("--session", metavar="NAME", help="Only this session's.")
+@click.option(
+    "--since", metavar="WHEN", help="From this on: a date, a date and time, today, or an age as 2h."
+)
+@click.option("--until", metavar="WHEN", help="Up to this, which is left out. A date is its start.")
+@click.option(
+    "--zone", type=time_zone, default="UTC", metavar="ZONE", help="Of those two. Default: UTC."
+)
 @config_option
-def export(kind: str, form: str, session: str | None) -> None:
-    """Print all orders (the default) or all fills, one in each row.
+def export(kind: str, form: str, session: str | None, zone: tzinfo, **period: str | None) -> None:
+    """Print orders (the default), fills, fees, leg fills or adjustments, one in each row.
 
-    In CSV, text that a spreadsheet would take for a formula, a number or a date begins with an
-    apostrophe. JSON Lines has each value as it is.
+    In csv, text that a spreadsheet would run or change begins with an apostrophe. raw-csv and jsonl
+    have each ID as it is.
 
     \b
     Example:
       fixsafe store export fills --format csv
+      fixsafe store export fees --since 2030-01-01 --until 2030-02-01 --zone America/New_York
     """
     from fixsafe.store.admin.export import COLUMNS, as_csv, as_json_lines, pages
 
-    with read_store(load()) as reader:
-        heading = as_csv([list(COLUMNS[kind])])
-        for rows in pages(reader, kind, session):
-            text = heading + as_csv(rows) if form == "csv" else as_json_lines(kind, rows)
-            click.echo(text.encode(), nl=False)
+    since, until = _period(period, zone)
+    config = load()
+    refuse_drop_copy(config, session)
+    with read_store(config) as reader:
+        heading = "" if form == "jsonl" else as_csv([{name: name for name in COLUMNS[kind]}])
+        for rows in pages(reader, kind, session, since, until):
+            text = as_json_lines(rows) if form == "jsonl" else as_csv(rows, form == "raw-csv")
+            click.echo((heading + text).encode(), nl=False)
             heading = ""
+
+
+def _period(typed: dict[str, str | None], zone: tzinfo) -> tuple[datetime | None, datetime | None]:
+    ends = {}
+    for name, text in typed.items():
+        try:
+            ends[name] = None if text is None else moment(text, zone)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint=f"--{name}") from None
+    since, until = ends["since"], ends["until"]
+    if since and until and since >= until:
+        raise click.UsageError(
+            "--until must be later than --since. It is left out, so for one day give the next."
+        )
+    if since or until:
+        end = f"up to but not including {show(until)}" if until else "to the end"
+        note(f"From {show(since) if since else 'the start'} {end}.")
+    return since, until
 
 
 @store.command()

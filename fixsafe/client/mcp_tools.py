@@ -104,17 +104,21 @@ async def list_orders(client: AsyncClient, given: Json) -> Json:
     return {"orders": [_describe(order) for order in page.orders], "next": page.next}
 
 
-@Tool("Get one order, with its fills.", {"key": _ORDER_KEY}, ("key",))
+@Tool(
+    "Get one order, with its fills and their fees. Do not add `legs` to its fills.",
+    {"key": _ORDER_KEY},
+    ("key",),
+)
 async def get_order(client: AsyncClient, given: Json) -> Json:
     return _describe(await client.get(given["key"]))
 
 
-@Tool("List the net filled quantity, and that in doubt, by symbol.")
+@Tool("List the net quantity, that in doubt, the average cost and the fees, by symbol.")
 async def list_positions(client: AsyncClient, _: Json) -> Json:
     return {"positions": await client.positions()}
 
 
-@Tool("List the venues' sessions, and say if trading is halted.")
+@Tool("List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.")
 async def list_sessions(client: AsyncClient, _: Json) -> Json:
     return {"sessions": await client.sessions(), "halt": await client.halt_state()}
 
@@ -129,7 +133,7 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
         "qty": _number("The quantity."),
         "type": _text("Needed unless price is given.", *get_args(OrderType)),
         **_PRICES,
-        "session": _text("Needed if there are several."),
+        "session": _text("Needed if several take orders."),
         "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
         "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
         "account": _text("The account."),

@@ -46,10 +46,15 @@ def own_url(config: Config) -> str:
 
 
 def agreement_of(config: Config, plans: list[Plan], token: str | None) -> Agreement:
-    sessions = ", ".join(sorted(f"{plan.config.name} ({plan.identity})" for plan in plans))
+    sessions = ", ".join(sorted(map(_describe, plans)))
     salt = f"fixsafe {settings_of(config).name}".encode()
     digest = scrypt(token.encode(), salt=salt, n=1 << 12, r=8, p=1).hex() if token else ""
     return Agreement(sessions, digest)
+
+
+def _describe(plan: Plan) -> str:
+    role = f", drop copy of {copied}" if (copied := plan.config.drop_copy_of) else ""
+    return f"{plan.config.name} ({plan.identity}{role})"
 
 
 def out_of_reach(error: Unreachable) -> ClusterError:

@@ -16,6 +16,7 @@ from fixsafe.orders.model import FINAL, Resolution, Status
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
     ChainLink,
+    Event,
     LoggedMessage,
     OrderSummary,
     Step,
@@ -23,10 +24,12 @@ from fixsafe.orders.views import (
     view_link,
     view_summary,
 )
+from fixsafe.store.index import adjustment_key
 from fixsafe.store.reader import OrderMessages, Reader, check_limit
 from fixsafe.store.records import DismissalEntry
 from fixsafe.store.snapshot import Snapshot
 from fixsafe.store.store import Store
+from fixsafe.store.tables import unpack
 
 SEARCHED_AT_ONCE_MAX = 5000
 DOUBTS_SHOWN_MAX = 20
@@ -174,6 +177,30 @@ class Queries:
                 oldest.append(DoubtView(_row(order), moment(since[number]), steps))
         return Doubts(oldest, len(since))
 
+    def latest_foreign(self, limit: int = 100) -> list[Event]:
+        """Newest first."""
+        check_limit(limit)
+        with self.reader.snapshot() as store:
+            return [self.reader.event_at(store, at) for at in islice(store.latest_foreign(), limit)]
+
+    async def latest_adjustments(self, limit: int = 100) -> list[Event]:
+        """Newest first. They are indexed only by key, so it goes through all their keys."""
+        check_limit(limit)
+        prefix = adjustment_key("")
+        with self.reader.snapshot() as store:
+            newest = [at for name, at in store.index.keys.items() if name.startswith(prefix)]
+        start = stem = prefix.encode()
+        while start:
+            with self.reader.snapshot() as store:
+                cursor = store.txn.cursor(store.tables.keys)
+                stored = islice(cursor if cursor.set_range(start) else (), SEARCHED_AT_ONCE_MAX)
+                some = list(takewhile(lambda item: item[0].startswith(stem), stored))
+            newest = heapq.nlargest(limit, {*newest, *(unpack(at) for _, at in some)})
+            start = some[-1][0] + b"\0" if some else b""
+            await asyncio.sleep(0)
+        with self.reader.snapshot() as store:
+            return [self.reader.event_at(store, at) for at in newest]
+
     async def blotter(self, wanted: OrderFilter, before: int | None, limit: int) -> Blotter:
         """Newest first. An order's exact key or ID finds it alone, however old it is."""
         check_limit(limit)
@@ -202,7 +229,7 @@ class Queries:
             entries = entries[:_CHANGES_AT_EACH_END] + entries[-_CHANGES_AT_EACH_END:]
         own, messages = OrderMessages(entries), list[LoggedMessage]()
         for position, entry in entries:
-            turn = self.reader.messages_between(position - entry.place - 1, position, entry.session)
+            turn = self.reader.messages_between(position - entry.place - 1, position, None)
             while some := list(islice(turn, _SLICE)):
                 messages += filter(own.holds, some)
                 await asyncio.sleep(0)

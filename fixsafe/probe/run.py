@@ -22,10 +22,12 @@ LOGON_SECONDS = 20
 
 def prepare(config: Config, session: str | None, options: ProbeOptions) -> Plan:
     """Everything that can be checked before a person is asked."""
-    if session is None and len(config.sessions) == 1:
-        (session,) = config.sessions
-    if session not in config.sessions:
-        raise NotFound(f"name the session to probe: {', '.join(config.sessions)}")
+    names = [name for name, one in config.sessions.items() if not one.drop_copy_of]
+    if session is None and len(names) == 1:
+        (session,) = names
+    if session not in names:
+        why = "a drop copy takes no orders; " if session in config.sessions else ""
+        raise NotFound(f"{why}name the session to probe: {', '.join(names)}")
     refuse_production(config.sessions[session])
     plan = make_plan(config.sessions[session])
     options.params(plan.rules, options.price or "1")

@@ -578,3 +578,36 @@ async def test_what_is_being_read_stays_open_selected_and_in_place(page, desk):
     await expect(page.locator("#order summary")).to_have_count(3)
     assert await page.evaluate("String(getSelection())") == selected
     assert await top_of(fields) == pytest.approx(top, abs=2)
+
+
+async def test_the_books_are_shown_and_a_venues_text_stays_text(page, desk):
+    markup = "<img src=x onerror=alert(1)>"
+    details = {12: "1.5", 13: 3, 479: "USD", 30: markup, 851: 2, 75: "20300131", 9999: markup}
+    await place(desk, "k")
+    await sign_in(page, desk)
+    await expect(page.get_by_role("heading", name="Latest adjustments")).to_be_hidden()
+    [order] = desk.venue.orders
+    desk.venue.fill(order, 20, details)
+    desk.venue.report(order, "F", {442: 2, 55: "LEG1", 54: 2, 32: 20, 31: 7})
+    other = desk.venue.book({11: markup, 55: "MSFT", 54: "2", 38: "50", 44: "410"})
+    desk.venue.fill(other, 5, details)
+    await expect(page.locator("#positions")).to_contain_text("1.5 USD commission")
+    await desk.gateway.adjust("phone-1", symbol="AAPL", qty="10", price="101", note=markup)
+
+    await expect(page.locator("#positions td.cost")).to_have_text("100.33333333…")
+    await expect(page.locator("#adjustments tr[data-id]")).to_contain_text(f"1010130{markup}")
+    foreign = page.locator("#foreign tr[data-id]")
+    await expect(foreign).to_contain_text(f"sell 50 MSFT at 4105working{markup}")
+    await expect(foreign).to_contain_text("fill 5 at 100")
+    for size in (PHONE, DESKTOP):
+        await page.set_viewport_size(size)
+        await expect(page.locator("#foreign.cramped")).to_have_count(int(size is PHONE))
+        assert await page.evaluate(CUT_TEXT) == []
+        await page.screenshot(path=f"/tmp/bv-{size['width']}.png", full_page=True)
+    await press(page.locator("#blotter"), "k")
+    fill, leg = page.locator(".fills dd").first, page.locator(".fills dd").last
+    await expect(fill).to_contain_text("20 at 100, fees 1.5 USD commission")
+    await expect(fill).to_contain_text(f"{markup}, taker, traded 2030-01-31, 9999={markup}")
+    await expect(leg).to_contain_text("sell 20 LEG1 at 7")
+    await page.screenshot(path="/tmp/bv-order.png")
+    await expect(page.locator(":is(main, dialog) img")).to_have_count(0)

@@ -15,6 +15,7 @@ const REST_MS_MAX = 10_000;
 const TYPING_MS = 200;
 const PAGE_SIZE = 50;
 const HOLD_TAPS_MS = 1000;
+const LATEST_MAX = 20;
 const FIRST_ALERTS = 5;
 const WORKING_COUNTED_MAX = 200;
 const MANY_DOUBTS = 200; // each adds to the work for positions
@@ -175,8 +176,8 @@ async function loadOrder() {
   const { key } = view.details.order, path = orderPath({ key });
   const [order] = (await get("blotter", { search: key, limit: 1 })).orders;
   if (order?.key !== key) throw new Refusal(404, `no order has the key ${key}`);
-  const [story, timeline] = await Promise.all([get(`${path}/story`), get(`${path}/timeline`)]);
-  return { order, ...story, ...timeline };
+  const [{ fills, legs }, story, timeline] = await Promise.all([get(path), get(`${path}/story`), get(`${path}/timeline`)]);
+  return { order, fills, legs, ...story, ...timeline };
 }
 
 const panels = {
@@ -210,6 +211,12 @@ const panels = {
     setText(byId("blotter-note"), page.orders.length ? "" : page.total ? "No order matches." : "There is no order yet.");
     redraw(panel.place, ...drawing.drawBlotter({ ...page, orders }, panel.turns(page.next), actions));
   }, () => Object.values(filters()).some(Boolean)),
+  foreign: new Panel("foreign reports", "foreign", () => get("foreign/latest", { limit: LATEST_MAX }), ({ events }, { place }) => {
+    redraw(place, ...(events.length ? drawing.drawForeign(events) : []));
+  }),
+  adjustments: new Panel("adjustments", "adjustments", () => get("adjustments", { limit: LATEST_MAX }), ({ events }, { place }) => {
+    redraw(place, ...(events.length ? drawing.drawAdjustments(events) : []));
+  }, () => panels.adjustments.place.childElementCount > 0),
   order: new Panel("this order", "details", loadOrder, (details, panel) => {
     if (!details) return;
     const former = panel.items.filter(({ line }) => !details.messages.some((message) => message.line === line));
@@ -275,7 +282,7 @@ function showSignIn(isNeeded) {
 function showSessions(sessions) {
   if (view.isPressing || view.sessions === JSON.stringify(sessions)) return;
   view.sessions = JSON.stringify(sessions);
-  patch(byId("session"), [new Option("any session", ""), ...sessions.map(({ name }) => new Option(name))]);
+  patch(byId("session"), [new Option("any session", ""), ...sessions.filter((one) => !one.drop_copy_of).map(({ name }) => new Option(name))]);
   redraw(byId("sessions"), drawing.drawSessions(sessions));
 }
 

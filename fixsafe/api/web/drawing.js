@@ -3,6 +3,7 @@
 const FINAL = ["filled", "canceled", "rejected", "expired", "not_placed"];
 const SYMBOL_SFX = 65;
 const POSITIONS_MAX = 500;
+const FILLS_MAX = 100;
 const WORKING_MAX = 10;
 const FEW_DOUBTS = 3; // the oldest show their reason
 const LONG_LIFE = 50; // messages or steps
@@ -19,6 +20,8 @@ const paragraph = (text, className = "") => element("p", className, text ? prose
 const muted = (text) => element("span", "muted", text);
 // As text, since a float would round it.
 const amount = (text) => (text ?? "").replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
+// An average may never end.
+const shortened = (text) => text.replace(/(\.\d{8})\d*[1-9]\d*$/, "$1…");
 const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);
 
 // A redraw knows the element again by this id.
@@ -55,6 +58,12 @@ function table(columns, rows, idOf) {
 const key = (order, actions) => button(order.key, "key", () => actions.open(order));
 const symbol = (one) => [element("strong", "", one.symbol), " ", muted(contract(one))];
 const where = (one) => joined([one.session, one.account], " ");
+
+const fees = (list) => joined((list ?? []).map((fee) => joined([amount(fee.amount), fee.currency, fee.kind], " ")));
+const particulars = (fill) => joined([
+  fill.market, fill.liquidity, fill.trade_date && `traded ${fill.trade_date}`, fill.settle_date && `settles ${fill.settle_date}`,
+  ...fill.tags.map(([tag, value]) => `${tag}=${value}`),
+]);
 
 function status(order) {
   const pending = replaceIsInDoubt(order) ? "replace in doubt" : order.pending && `${order.pending} pending`;
@@ -169,7 +178,7 @@ export function drawStandby({ leader, behind }) {
 
 export function drawSessions(sessions) {
   return table([
-    ["Session", "name", (one) => element("strong", "", one.name)],
+    ["Session", "name", (one) => [element("strong", "", one.name), ...(one.drop_copy_of ? [muted(` drop copy of ${one.drop_copy_of}`)] : [])]],
     ["State", "state", (one) => badge(one.state)],
     ["Next out", "number next-out", (one) => String(one.next_out)],
     ["Next in", "number next-in", (one) => String(one.next_in)],
@@ -185,6 +194,8 @@ export function drawPositions(positions) {
     ["Symbol", "name", symbol],
     ["Session", "name muted", where],
     ["Net", "number net", (one) => amount(one.net_qty)],
+    ["Avg cost", "number cost", (one) => one.avg_cost && shortened(one.avg_cost)],
+    ["Fees", "name fees muted", (one) => fees(one.fees)],
     ["In doubt", "number doubtful", doubts],
   ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)}`);
   const rest = positions.length - POSITIONS_MAX;
@@ -211,6 +222,48 @@ export function drawBlotter({ orders, next }, turn, actions) {
   return [drawn, pager(turn)].filter(Boolean);
 }
 
+export function drawForeign(events) {
+  const trade = ({ trade: one }) => one && joined([`${one.kind} ${amount(one.qty)} at ${one.price ?? "no known price"}`, one.exec_id, fees(one.fees), particulars(one)]);
+  const drawn = table([
+    ["Time", "time muted", (one) => when(one.at)],
+    ["Session", "name muted", where],
+    ["Order", "name", (one) => element("strong", "", joined([one.side, amount(one.qty), one.symbol, one.price && `at ${one.price}`], " "))],
+    ["Filled", "number done", (one) => amount(one.filled_qty)],
+    ["Status", "state", (one) => badge(one.status)],
+    ["ClOrdID", "name cl-ord-id", (one) => one.cl_ord_id],
+    ["OrderID", "name order-id", (one) => one.order_id],
+    ["Trade", "prose", trade],
+  ], events.map((event) => ({ ...event, ...event.report })), (one) => one.id);
+  return [drawn, paragraph("No position counts these. `fixsafe order list --foreign` has all, and `fixsafe order adopt` takes a working order over.", "muted")];
+}
+
+export function drawAdjustments(events) {
+  const drawn = table([
+    ["Time", "time muted", (one) => when(one.at)],
+    ["Key", "name", (one) => one.key],
+    ["Session", "name muted", where],
+    ["Symbol", "name", symbol],
+    ["Change", "number change", (one) => amount(one.qty)],
+    ["Price", "number at", (one) => one.price],
+    ["Net after", "number net", (one) => amount(one.net_qty)],
+    ["Note", "prose muted", (one) => one.note],
+  ], events.map((event) => ({ id: event.id, ...event.adjustment })), (one) => one.id);
+  return [drawn, paragraph("`fixsafe store export adjustments` has all.", "muted")];
+}
+
+// Of an order, or of its legs.
+function drawFills(title, fills) {
+  if (!fills?.length) return [];
+  const rows = fills.slice(-FILLS_MAX).map((fill) => {
+    const what = joined([fill.side, amount(fill.qty), fill.symbol, "at", fill.price ?? "no known price"], " ");
+    const rest = joined([fill.exec_id ? `ExecID ${fill.exec_id}` : "inferred from the totals", particulars(fill)]);
+    const about = element("dd", "", element("bdi", "", element("strong", "", what), fill.fees?.length ? `, fees ${fees(fill.fees)}` : ""), " ", element("bdi", "muted", rest));
+    return [element("dt", "", when(fill.at)), about].map((cell) => keyed(fill.exec_id ?? "inferred", cell));
+  });
+  const note = fills.length > FILLS_MAX ? `These are the last ${FILLS_MAX} of ${fills.length}. \`fixsafe order show\` has all.` : "";
+  return [element("h3", "", title), paragraph(note, "muted"), element("dl", "story fills", ...rows.flat())].map((part) => keyed(title, part));
+}
+
 function drawMessages(messages, steps) {
   if (!messages.length) return [muted("The store holds no message of this order.")];
   const diagram = drawTimeline(messages);
@@ -219,8 +272,8 @@ function drawMessages(messages, steps) {
   return [paragraph(isLong ? "Only the first and last 50 changes have their messages here. `fixsafe log --order` has all." : "", "muted"), diagram];
 }
 
-// `steps` and `messages` are missing until they have been loaded.
-export function drawOrder({ order, steps, messages }, actions) {
+// All but `order` are missing until they have been loaded.
+export function drawOrder({ order, fills, legs, steps, messages }, actions) {
   const until = order.expire_time && `until ${when(new Date(order.expire_time).toISOString())}`;
   const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.display_qty && `showing ${amount(order.display_qty)}`];
   const names = { session: order.session, account: order.account, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
@@ -230,6 +283,8 @@ export function drawOrder({ order, steps, messages }, actions) {
     element("div", "", replaceTerms(order)),
     element("p", "muted", joined(Object.entries(names).map(([name, value]) => value && `${name} ${value}`))),
     paragraph(order.reason),
+    ...drawFills("Fills", fills),
+    ...drawFills("Leg fills, which count toward no total", legs),
     ...(steps ? [element("h3", "", "Messages"), ...drawMessages(messages, steps), element("h3", "", "Story"), story(steps)] : [muted("Loading its messages and story…")]),
   ];
 }
