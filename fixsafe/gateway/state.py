@@ -14,6 +14,7 @@ from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
 from fixsafe.routes.route import Plan
 from fixsafe.session.schedule import Schedule
 from fixsafe.store.records import (
+    DROP_COPY_OF,
     ClusterEntry,
     EventEntry,
     ForeignEntry,
@@ -109,8 +110,9 @@ class GatewayState:
                 self.manager.doubt_unfinished(self.manager.accounts[plan.config.name], why, now)
             record.sequence.start_over()
             record.stopped = None
-        # With a host, a drop copy that is left out could pass for a trading session's former name.
-        host = "" if plan.config.drop_copy_of else plan.addresses[0].host
+        # With its host, a drop copy that is left out could pass for a session's former name.
+        copied = plan.config.drop_copy_of
+        host = DROP_COPY_OF + copied if copied else plan.addresses[0].host
         record.identity, record.host = plan.identity, host
 
     def prepare(self, entries: list[EventEntry], now: Instant) -> tuple[list[Change], Batch | None]:

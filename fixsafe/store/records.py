@@ -25,6 +25,7 @@ MESSAGES_PER_ENTRY_MAX, ORDERS_PER_ROW_MAX = 512, 32
 _COMPRESSED, _COMPRESSED_FROM = b"z", 1024  # an LZ4 block follows; no row begins so
 
 Direction = Literal["in", "out"]
+DROP_COPY_OF = "drop copy of "  # and a session's name: what a drop copy records as its `host`
 
 
 class SessionRecord(Struct, array_like=True):
