@@ -24,7 +24,8 @@ def find_orders(reader: "Reader", name: str) -> list[Order]:
 
 def _as_fields(order: Order) -> dict[str, object]:
     """The order as the API answers with it."""
-    return {name: value for name, value in asdict(order).items() if name != "created"}
+    left_out = ("created",) if order.legs else ("created", "legs")
+    return {name: value for name, value in asdict(order).items() if name not in left_out}
 
 
 def describe_instrument(instrument: Instrument | None) -> str | None:

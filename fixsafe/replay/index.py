@@ -100,10 +100,13 @@ class LogIndex:
             text = "The compressed file ends early, so whatever followed this line is missing."
             self.findings.add_for_file("truncated", number, line, text)
 
-    def add(self, source: int, line: int, raw: bytes, flaw: str | None = None) -> Flow:
+    def add(
+        self, source: int, line: int, raw: bytes, flaw: str | None = None, drop_copy: bytes = b""
+    ) -> Flow:
+        """A `drop_copy`, by its name, may share its CompIDs, and its reports only repeat others."""
         head, template, is_sensitive = self._templates.head(raw)
         msg_type, number, stamp, poss_dup, name, earlier_name = head[:6]
-        route = raw[2:9], head[6:]
+        route = raw[2:9] + drop_copy, head[6:]
         flow, sent, received = self._routes.get(route) or self._open(route, raw)
         if stamp != self._stamp:
             self._stamp, self._time = stamp, _seconds(stamp) or self._time
@@ -116,7 +119,7 @@ class LogIndex:
         pair.time = time
         seq = int(number) if number.isdigit() and len(number) < 19 else 0
         ref = 0
-        is_about_order = msg_type in _ABOUT_ORDERS
+        is_about_order = msg_type in _ABOUT_ORDERS and not drop_copy
         if is_about_order and not (flaw or is_sensitive):
             ref = self.spool.add(source, line, flow, time, seq, raw, template)
         else:

@@ -10,7 +10,7 @@ from fixsafe.replay.sessions import Flow
 from fixsafe.replay.sources import Progress, Source
 from fixsafe.replay.verdicts import UNKNOWN, Decision, Decisions, ReplayedOrder
 from fixsafe.store.reader import open_reader
-from fixsafe.store.records import MessagesEntry, OrderEntry, rest_id
+from fixsafe.store.records import DROP_COPY_OF, MessagesEntry, OrderEntry, rest_id
 
 _DECIDED = frozenset({Status.QUEUED, Status.IN_DOUBT, Status.NOT_PLACED})
 _PROGRESS_STEP = 10_000
@@ -26,17 +26,20 @@ def read_journal(
     looked_up: set[str] = set()  # sessions that FIX messages alone may not explain
     count = reported = 0
     with open_reader(Path(source.path)) as reader:
-        end = reader.position()
+        end, records = reader.position(), reader.session_records()
+        copies = {name for name, one in records.items() if one.host.startswith(DROP_COPY_OF)}
+        looked_up |= {records[name].host.removeprefix(DROP_COPY_OF) for name in copies}
         for last, entry in reader.entries(0, end):
             if isinstance(entry, MessagesEntry):
                 first = last - len(entry.data) + 1
+                copy = entry.session.encode() if entry.session in copies else b""
                 for position, (way, data) in enumerate(
                     zip(entry.directions, entry.data, strict=True), first
                 ):
                     if rest_id(data):
                         looked_up.add(entry.session)
                         continue
-                    flow = index.add(number, position, data)
+                    flow = index.add(number, position, data, drop_copy=copy)
                     flow.session.alias = entry.session
                     flows[entry.session] = flow if way == "out" else flow.reverse
                     count += 1

@@ -603,11 +603,9 @@ async def test_the_books_are_shown_and_a_venues_text_stays_text(page, desk):
         await page.set_viewport_size(size)
         await expect(page.locator("#foreign.cramped")).to_have_count(int(size is PHONE))
         assert await page.evaluate(CUT_TEXT) == []
-        await page.screenshot(path=f"/tmp/bv-{size['width']}.png", full_page=True)
     await press(page.locator("#blotter"), "k")
     fill, leg = page.locator(".fills dd").first, page.locator(".fills dd").last
     await expect(fill).to_contain_text("20 at 100, fees 1.5 USD commission")
     await expect(fill).to_contain_text(f"{markup}, taker, traded 2030-01-31, 9999={markup}")
     await expect(leg).to_contain_text("sell 20 LEG1 at 7")
-    await page.screenshot(path="/tmp/bv-order.png")
     await expect(page.locator(":is(main, dialog) img")).to_have_count(0)

@@ -1,11 +1,12 @@
 import re
 
+import jsonschema
 import msgspec
 
 from fixsafe.api import console
 from fixsafe.api.app import make_app
 from fixsafe.api.openapi import OPERATIONS
-from tests.api.stack import FILLING
+from tests.api.stack import FILLING, RESTING
 
 
 async def test_the_description_has_each_route_and_no_other(stack):
@@ -34,3 +35,25 @@ async def test_the_routes_behave_as_described(stack):
             assert refusal.endswith(f"takes {', '.join(operation.query) or 'none'}"), path
         if method == "GET" and not isinstance(operation.answer, str):
             msgspec.json.decode((await stack.http.get(path)).content, type=operation.answer)
+
+
+async def test_the_books_are_as_described(stack):
+    described = (await stack.http.get("/openapi.json")).json()
+
+    async def check(method, template, status, body=None):
+        operation = described["paths"][template][method.lower()]
+        answer = await stack.http.request(method, template.format(key="k"), json=body)
+        assert answer.status_code == status, answer.text
+        parts = [(operation["responses"][str(status)], answer.json())]
+        for part, value in parts + ([(operation["requestBody"], body)] if body else []):
+            schema = part["content"]["application/json"]["schema"]
+            jsonschema.validate(value, schema | {"components": described["components"]})
+
+    adoption = RESTING | {"cl_ord_id": "QF-1", "tif": "gtc", "instrument": {"currency": "USD"}}
+    adjustment = {"symbol": "AAPL", "set": "5", "price": "9.5", "note": "Opening"}
+    for status in (201, 200):
+        await check("POST", "/v1/orders/{key}/adopt", status, adoption)
+        await check("PUT", "/v1/adjustments/{key}", status, adjustment)
+    await check("POST", "/v1/adjustments", 200, [adjustment | {"key": "other"}])
+    for path in ("/v1/adjustments", "/v1/positions"):
+        await check("GET", path, 200)

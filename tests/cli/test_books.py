@@ -5,8 +5,12 @@ import json
 from decimal import Decimal
 
 import pytest
+from mcp import Client, StdioServerParameters
 
-from tests.installed import eventually, free_port
+from fixsafe.cluster.setup import agreement_of
+from fixsafe.config.loading import load_config
+from fixsafe.gateway.routing import check_config
+from tests.installed import COMMAND, eventually, free_port
 from tests.promises.harness import LIMIT, Site
 from tests.promises.venue import Venue
 
@@ -169,9 +173,20 @@ def test_what_only_the_drop_copy_reports_is_in_the_log_and_the_replay(desk):
     assert "17=COPY-1" in desk.web.get("/v1/orders/k/timeline").text
     out(desk, "store backup copy.mdb")
     assert "is sound" in out(desk, "store verify copy.mdb")
-    print(desk.run("replay", "data").stdout)
-    print(desk.run("replay", "data", "--json").stdout)
-    assert 0
+
+    def replayed():
+        report = json.loads(out(desk, "replay data --json --check"))
+        assert len(report["sessions"]) == 2 and not report["findings"] + report["other_orders"]
+        return pick(report["orders"], "key status filled_qty")
+
+    assert replayed() == [("k", "partially_filled", "40")]
+    desk.venue.report(order, "F", {17: "OWN-1", 32: 40, 31: 100})
+    desk.venue.fill(order, 60)
+    desk.copy.report(order, "F", {17: "COPY-2", 32: 60, 31: 100})
+    desk.expect("k", status="filled")
+    eventually(lambda: desk.api.sessions()[1].next_in == desk.copy.next_out, "the last copy")
+    assert replayed() == [("k", "filled", "100")]
+    assert pick(table(desk, "fills"), "qty") == [("40",), ("60",)]
 
 
 def test_a_drop_copy_is_never_probed_and_lends_no_sequence_numbers(desk):
@@ -188,3 +203,31 @@ def test_a_drop_copy_is_never_probed_and_lends_no_sequence_numbers(desk):
     desk.configure()
     desk.start()
     assert int(desk.venue.await_message("A", 2)[34]) == expected
+
+
+def test_a_standby_must_agree_on_which_session_only_listens(tmp_path, monkeypatch):
+    def agreement(tables):
+        site.configure(tables=f'{tables}[cluster]\nname = "desk"\npostgres = "env:PG"\n')
+        config = load_config(site.config)
+        return agreement_of(config, check_config(config), None)
+
+    monkeypatch.setenv("PG", "host=127.0.0.1")
+    site, copy = Site(tmp_path), DROP_COPY.format(port=free_port())
+    assert agreement(copy) == agreement(copy) != agreement(copy.replace("drop_copy_of", "# "))
+
+
+async def test_a_model_sees_fees_and_cannot_order_on_a_drop_copy(desk):
+    async def call(tool, **arguments):
+        return (await model.call_tool(tool, arguments)).structured_content
+
+    options = ["mcp", "--config", str(desk.config), "--allow-orders"]
+    async with Client(StdioServerParameters(command=str(COMMAND), args=options)) as model:
+        assert (await call("list_sessions"))["sessions"][1]["drop_copy_of"] == "broker"
+        assert (await call("place_order", key="k", session="copy", **LIMIT))["error"] == "invalid"
+        assert (await call("place_order", key="k", **LIMIT))["session"] == "broker"
+        desk.venue.fill(desk.venue.orders[0], 10, DETAILS)
+        desk.expect("k", filled_qty=10)
+        [fill] = (await call("get_order", key="k"))["fills"]
+        [position] = (await call("list_positions"))["positions"]
+    assert (fill["liquidity"], fill["fees"][0]["amount"]) == ("maker", "1.5")
+    assert (position["avg_cost"], position["fees"]) == ("100", fill["fees"])

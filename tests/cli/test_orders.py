@@ -150,7 +150,7 @@ async def test_log_filters(stack, outside):
     assert "\x0135=A\x01" in (await outside("log --raw --since 2020-01-31")).stdout
     assert (await outside("log --since 2099-01-31T14:30:00+02:00")).stdout == ""
     assert "it has broker" in (await outside("log --session brokr")).stderr
-    for since in ("yesterday", "9" * 30 + "d"):
+    for since in ("recently", "9" * 30 + "d"):
         assert (await outside(f"log --since {since}")).returncode == 2
 
 

@@ -234,7 +234,7 @@ export function drawForeign(events) {
     ["OrderID", "name order-id", (one) => one.order_id],
     ["Trade", "prose", trade],
   ], events.map((event) => ({ ...event, ...event.report })), (one) => one.id);
-  return [drawn, paragraph("No position counts these. `fixsafe order list --foreign` has all, and `fixsafe order adopt` takes a working order over.", "muted")];
+  return [drawn, paragraph("No position counts such an order until `fixsafe order adopt` takes it over. `fixsafe order list --foreign` has all.", "muted")];
 }
 
 export function drawAdjustments(events) {
