@@ -261,7 +261,7 @@ function drawFills(title, fills) {
     return [element("dt", "", when(fill.at)), about].map((cell) => keyed(fill.exec_id ?? "inferred", cell));
   });
   const note = fills.length > FILLS_MAX ? `These are the last ${FILLS_MAX} of ${fills.length}. \`fixsafe order show\` has all.` : "";
-  return [element("h3", "", title), paragraph(note, "muted"), element("dl", "story fills", ...rows.flat())].map((part) => keyed(title, part));
+  return [element("h3", "", title), paragraph(note, "muted"), element("dl", "fills", ...rows.flat())].map((part) => keyed(title, part));
 }
 
 function drawMessages(messages, steps) {
