@@ -203,6 +203,7 @@ def resolve(key: str, **verdict: Any) -> None:
 @click.option("--stop-price", metavar="NUMBER", help="For stop and stop_limit.")
 @click.option("--tif", metavar="TIF", help="Such as day or gtc.")
 @click.option("--account", help="The account, if not the session's.")
+@instrument_options
 @common_options
 def adopt(key: str, **fields: Any) -> None:
     """Take a working order that fixsafe did not send under a KEY.
@@ -218,6 +219,8 @@ def adopt(key: str, **fields: Any) -> None:
         raise click.UsageError(
             "Give --cl-ord-id or --order-id; see `fixsafe order list --foreign`."
         )
+    contract = {name: fields.pop(name) for name in Instrument.__struct_fields__}
+    fields["instrument"] = contract if any(contract.values()) else None
     with connect(load()) as client:
         adopted = client.adopt(key, **fields)
     if not adopted.created:

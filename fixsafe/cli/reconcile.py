@@ -13,7 +13,15 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fixsafe.cli._options import FILE, common_options, config_path, load, moment, read_store
+from fixsafe.cli._options import (
+    FILE,
+    common_options,
+    config_path,
+    load,
+    moment,
+    read_store,
+    time_zone,
+)
 from fixsafe.cli._output import note, print_table, show, wants_json
 from fixsafe.cli._tables import conventions, table_options
 from fixsafe.escaping import printable
@@ -27,13 +35,6 @@ _SHOWN_MAX = 1000
 _HEADINGS = "BREAK IN TIME SYMBOL SIDE QTY PRICE FEES ACCOUNT EXECID ORDER"
 
 
-def _zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("give a zone's name, such as America/New_York or UTC") from None
-
-
 @click.command()
 @click.argument("file", type=FILE)
 @click.option(
@@ -45,7 +46,9 @@ def _zone(name: str) -> ZoneInfo:
 @click.option("--until", type=moment, metavar="WHEN", help="The period's end, likewise.")
 @click.option("--session", metavar="NAME", help="Only this session's fills.")
 @click.option("--account", help="Leave out the fills of other accounts.")
-@click.option("--zone", type=_zone, metavar="ZONE", help="The zone of the file's dates and times.")
+@click.option(
+    "--zone", type=time_zone, metavar="ZONE", help="The zone of the file's dates and times."
+)
 @table_options
 @common_options
 def reconcile(

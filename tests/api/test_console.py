@@ -364,7 +364,7 @@ async def test_a_verdict_is_checked_corrected_and_overturned(page, desk):
     await expect(page.locator("#order .story")).to_contain_text(re.compile("call 0.*1.*call 2"))
     await press(page.locator("#order"), "Cancel")
     await press(ask, "Cancel the order")
-    await expect(page.locator("#details .badge")).to_have_text("canceled")
+    await expect(page.locator("#details .badge")).to_have_text(["canceled"])
     forgive_failed_requests(page)
 
 

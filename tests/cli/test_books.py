@@ -135,8 +135,9 @@ def test_a_foreign_order_is_listed_adopted_and_canceled(desk):
     assert "nothing has changed" in desk.run("order", "adopt", "left", "--cl-ord-id", "QF-1").stderr
     out(desk, "order cancel left --wait done")
     assert order.canceled and desk.positions() == [-20] and not desk.venue.received("D")
-    terms = "--symbol IBM --side buy --qty 5 --price 9 --json"
-    assert json.loads(out(desk, f"order adopt mute --cl-ord-id QF-2 {terms}"))["symbol"] == "IBM"
+    terms = "--symbol IBM --side buy --qty 5 --price 9 --security-type FUT --expiry 203003 --json"
+    mute = json.loads(out(desk, f"order adopt mute --cl-ord-id QF-2 {terms}"))
+    assert (mute["symbol"], mute["instrument"]["expiry"]) == ("IBM", "203003")
 
 
 def test_a_drop_copy_is_shown_as_one_and_takes_no_orders(desk):
