@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, OrderEvent
 from fixsafe.orders.fills import COPY, Fills
 from fixsafe.orders.model import (
     EXACT,
+    IMMEDIATE,
     LIVE,
     ZERO,
     ExecType,
@@ -24,7 +26,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.protocol import WAKE, Due
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.state import Final, OrderRecord
+from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
