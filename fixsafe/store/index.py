@@ -155,7 +155,9 @@ class Index:
                 if type(event) is e.Reported:
                     self._add_order_id(event.order_id, number)
                 elif type(event) is e.Placed:
-                    self.keys[event.key] = summary.last_order = number
+                    self.keys[event.key] = number
+                    if number > summary.last_order:  # a turn stores them session by session
+                        summary.last_order = number
                 elif type(event) is e.Sent or type(event) is e.Renamed:
                     self.cl_ord_ids[event.cl_ord_id] = number
                 else:

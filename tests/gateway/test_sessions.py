@@ -15,6 +15,7 @@ from fixsafe.gateway import gateway as gateway_module
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.sim import Rules, Server, Venue
+from fixsafe.store.admin.verify import reindex
 from tests.api.stack import FILLING, until
 from tests.installed import free_port
 from tests.rig import write_config
@@ -123,3 +124,17 @@ async def test_a_backup_host_is_checked_against_its_own_name(tmp_path):
                 if event.state == "disconnected":
                     assert re.search("127.0.0.1.*not trusted.*next host", event.text)
                     break
+
+
+async def test_one_turns_orders_for_two_sessions_outlast_a_restart(tmp_path):
+    """A turn stores its orders session by session, so the newest need not be the last."""
+    path = write_config(tmp_path, port=free_port())
+    first = path.read_text()
+    path.write_text(f"{first}\n{first.replace('broker', 'other').replace('US', 'US2')}")
+    batch = [FILLING | {"key": name, "session": name} for name in ("other", "broker")]
+    for orders in (batch, [FILLING | {"key": "later", "session": "broker"}]):
+        async with fixsafe.Gateway.open(path) as gateway:
+            await gateway.place_many(orders)
+            keys = [order.key for order in await gateway.orders()]
+    assert keys == ["other", "broker", "later"]
+    assert reindex(load_config(path).data_dir).orders == 3

@@ -143,8 +143,8 @@ def _checked_journal(stored: Tables, contents: Contents) -> Iterator[tuple[int, 
             if position - size > max(last, archived_to):
                 raise Damaged(f"journal entry {max(last, archived_to) + 1} is missing")
             if isinstance(entry, OrderEntry):
-                if not entry.previous:
-                    latest.append(0)
+                if not entry.previous:  # within a turn, new orders come session by session
+                    latest += [0] * (entry.number + 1 - len(latest))
                 if entry.number >= len(latest) or latest[entry.number] != entry.previous:
                     raise Damaged(f"order {entry.number}: its chain is broken at entry {position}")
                 latest[entry.number], contents.orders = position, len(latest) - 1
