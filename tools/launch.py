@@ -1,6 +1,7 @@
 """How every tool configures and starts a gateway, and a venue in a process of its own."""
 
 import asyncio
+import json
 import multiprocessing
 import os
 import secrets
@@ -19,11 +20,12 @@ from fixsafe.cli import main as fixsafe_command
 
 ROOT = Path(__file__).resolve().parents[1]
 PATIENCE = 60
+LOOPBACK = "127.0.0.1"
 _SESSION = """\
 [sessions.{name}]
 profile = "fix44"
 engine = "{engine}"
-host = "127.0.0.1"
+host = "{host}"
 port = {port}
 tls = false
 sender_comp_id = "{name}"
@@ -59,26 +61,47 @@ def free_port():
     """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
     while True:
         port = 10_000 + secrets.randbelow(22_000)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
             return port
 
 
 class Site:
     """A folder with a gateway's configuration, store and log."""
 
-    def __init__(self, folder, venue_port, sessions=("venue",), engine="native", settings=""):
+    def __init__(
+        self, folder, venue_port, sessions=("venue",), engine="native", settings="", host=LOOPBACK
+    ):
         self.folder, self.venue_port, self.engine = Path(folder).resolve(), venue_port, engine
         self.config, self.log = self.folder / "fixsafe.toml", self.folder / "gateway.log"
-        self.api_port, self.token = free_port(), secrets.token_hex()
-        self.url = f"http://127.0.0.1:{self.api_port}"
+        self.host, self.api_port, self.token = host, free_port(), secrets.token_hex()
+        self.url = f"http://{host}:{self.api_port}"
         self.environment = os.environ | {"FIXSAFE_TOKEN": self.token}
-        self.config.write_text(f'api.listen = "127.0.0.1:{self.api_port}"\n')
+        self.folder.mkdir(exist_ok=True)
+        self.config.write_text(f'api.listen = "{host}:{self.api_port}"\n')
+        if host != LOOPBACK:
+            self.configure("api.allow_clear_text = true\n")
         for name in sessions:
             self.add_session(name, venue_port, settings)
 
-    def add_session(self, name, port, settings=""):
+    def configure(self, text):
         with self.config.open("a") as file:
-            file.write(_SESSION.format(name=name, engine=self.engine, port=port, settings=settings))
+            file.write(text)
+
+    def add_session(self, name, port, settings="", host=LOOPBACK):
+        given = {"name": name, "host": host, "port": port, "settings": settings}
+        self.configure(_SESSION.format(engine=self.engine, **given))
+
+    def join_cluster(self, dsn, token, lease=10):
+        self.token = token
+        self.environment |= {"FIXSAFE_TOKEN": token, "FIXSAFE_PG": dsn}
+        self.configure(f'[cluster]\npostgres = "env:FIXSAFE_PG"\nname = "desk"\nlease = {lease}\n')
+
+    def cluster_info(self):
+        """Empty while the gateway is down."""
+        with suppress(ConnectionError), self.connect() as http:
+            http.request("GET", "/v1/cluster", headers={"Authorization": f"Bearer {self.token}"})
+            return json.load(http.getresponse())
+        return {}
 
     @contextmanager
     def daemon(self, command=None, until="/readyz"):
@@ -100,27 +123,32 @@ class Site:
         finally:
             await asyncio.to_thread(stack.close)
 
-    def fork(self):
-        """`fixsafe run` with its imports done, for many starts. The caller ends it."""
+    def fork(self, prepare=bool, imports=()):
+        """`fixsafe run` with its imports done, for many starts. The caller ends it.
+
+        The new process first calls `prepare`.
+        """
         forks = multiprocessing.get_context("forkserver")
         preloaded = [
             "fixsafe.cli.gateway",
             "fixsafe.cli._daemon",
             "fixsafe.sim",
             "fixsafe.client.clients",
+            *imports,
         ]
         forks.set_forkserver_preload(preloaded + ["quickfix"] * (self.engine == "quickfix"))
-        process = forks.Process(target=self._run_here)
+        process = forks.Process(target=self._run_here, args=[prepare])
         process.start()
         return process
 
-    def _run_here(self):
+    def _run_here(self, prepare):
         os.dup2(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
         os.environ.update(self.environment)
+        prepare()
         fixsafe_command(["run", str(self.config)])
 
     def connect(self):
-        return closing(HTTPConnection("127.0.0.1", self.api_port, timeout=PATIENCE))
+        return closing(HTTPConnection(self.host, self.api_port, timeout=PATIENCE))
 
     def await_ok(self, process, path):
         deadline = time.monotonic() + PATIENCE

@@ -34,7 +34,8 @@ class PostgresServer:
         if _OWNER:
             shutil.chown(self.folder, _OWNER)
         if replica_of:
-            self._run("pg_basebackup", "-d", replica_of.dsn(), "-D", self._data, "-R", "-c", "fast")
+            options = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest")
+            self._run("pg_basebackup", "-d", replica_of.dsn(), "-D", self._data, *options)
             return
         self._run("initdb", "-D", self._data, "-U", "postgres", "-A", "trust", "--no-sync")
         if subnet:
@@ -46,6 +47,9 @@ class PostgresServer:
         return self
 
     def __exit__(self, *_):
+        self.remove()
+
+    def remove(self):
         self.crash()
         shutil.rmtree(self.folder)
 

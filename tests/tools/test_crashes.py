@@ -7,7 +7,8 @@ from msgspec.structs import replace as altered
 from fixsafe import Gateway
 from fixsafe.sim import Rules, Server, Venue
 from tests.rig import write_config
-from tools.crashes import CrashRun, Streamed, audit, doubts, key_of, summarize
+from tools.audit import Streamed, audit, doubts, key_of, summarize
+from tools.crashes import CrashRun
 
 
 def forgeries(seen):
