@@ -187,10 +187,13 @@ class TakeoverRun(Load):
             acknowledged = asyncio.create_task(self.await_ack(standby, orders))
             if self.rng.random() < 0.5:  # or the old leader is back before the new one's Logon
                 await acknowledged
-        acknowledged_at = await acknowledged
-        async with self.client([leader, standby]) as restarted:  # it asks the old leader first
-            await self.noting(self.place_again(restarted, orders))
-        return taken_at - struck_at, acknowledged_at - struck_at
+        try:
+            async with self.client([leader, standby]) as restarted:  # it asks the old leader first
+                await self.noting(self.place_again(restarted, orders))
+            await self.ask_role(leader)
+            return taken_at - struck_at, await acknowledged - struck_at
+        finally:
+            acknowledged.cancel()
 
     @asynccontextmanager
     async def kill(self, node):
