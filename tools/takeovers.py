@@ -75,7 +75,7 @@ class TakeoverRun(Load):
         self.rest = RestServer(RestVenue("okx", record=False), observe=self.note_resting)
         self.rest.venue.arm("late", every=10, delay=0.1)  # so that faults find requests under way
         self.busy = asyncio.Event()
-        self.term = 0  # the latest in which a node has led
+        self.term, self.leader = 0, None  # the latest to have said that it leads
         self.seconds = defaultdict(list)  # by fault: until an order is taken, and acknowledged
 
     async def run(self, takeovers, faults):
@@ -144,9 +144,9 @@ class TakeoverRun(Load):
         node.check_alive()
         info = await asyncio.to_thread(node.cluster_info)
         if info.get("role") == "leader":
-            if info["term"] < self.term:
+            if info["term"] < self.term or (info["term"] == self.term and node is not self.leader):
                 raise TwoLeaders(node)
-            self.term = info["term"]
+            self.term, self.leader = info["term"], node
         return info
 
     # The faults. Each lasts until its block has ended.
@@ -163,6 +163,7 @@ class TakeoverRun(Load):
                 await asyncio.sleep(self.rng.uniform(0, 0.3))
                 term, seconds = self.term, await self.strike(fault, leader, standby)
                 before, (leader, standby) = leader, await self.find_roles()
+                counts[f"times {fault}"] += 1
                 if self.term == term:
                     counts["faults that the leader outlasted"] += 1
                     continue
