@@ -16,6 +16,7 @@ import click
 
 from tools.bench.measurements import IN_FLIGHT, MEASUREMENTS, Sizes
 from tools.bench.slow_disk import DELAY_US
+from tools.bench.standby import DELAY
 
 
 class Row(NamedTuple):
@@ -68,6 +69,33 @@ def tables(sizes):
             *on_both_disks("/healthz meanwhile: p99", "slow-http", "healthz p99"),
             *on_both_disks(
                 f"A session beside one with {IN_FLIGHT}: round trip", "slow-neighbour", "median"
+            ),
+        ],
+        "With PostgreSQL and a standby on this machine; times in microseconds": [
+            Row(
+                f"Gateway.open, {IN_FLIGHT} in flight: orders/s",
+                "standby: rate",
+                ("counter: rate", "one gateway"),
+            ),
+            Row(
+                "HTTP, batches of 1,000: orders/s",
+                "standby-batches: rate",
+                ("batches: rate", "one gateway"),
+            ),
+            Row(
+                "Gateway.open, one in flight: median",
+                "standby-one: median",
+                ("one: median", "one gateway"),
+            ),
+            Row("  through a proxy to PostgreSQL", "standby-far: median"),
+            Row(f"  through one that waits {DELAY * 1000:g} ms", "standby-far: far median"),
+            Row("  its wait, as measured", "standby-far: far delay"),
+            Row("  commits for each order", "standby-far: far commits", form=".2f"),
+            Row(
+                "  round trips for each order",
+                "standby-far: far trips",
+                ("standby-far: far commits", "its commits"),
+                ".2f",
             ),
         ],
         "Replaces of one order, by HTTP with wait=ack": [

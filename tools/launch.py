@@ -104,12 +104,12 @@ class Site:
         return {}
 
     @contextmanager
-    def daemon(self, command=None, until="/readyz"):
+    def daemon(self, command=None, until="/readyz", stderr=None):
         """`fixsafe run`, once it answers that path. `command` stands in for `fixsafe`."""
         whole = [*(command or module("fixsafe")), "run", self.config]
         with (
             self.log.open("a") as log,
-            running(whole, bool(command), env=self.environment, stderr=log) as process,
+            running(whole, bool(command), env=self.environment, stderr=stderr or log) as process,
         ):
             self.await_ok(process, until)
             yield process

@@ -30,6 +30,17 @@ def history(folder, orders, runs):
 
 
 @main.command()
+@click.option("--orders", "sizes", default=[1000, 1_000_000], multiple=True, show_default=True)
+@click.option("--runs", default=3, show_default=True)
+@click.option("--lease", default=2.0, show_default=True)
+@click.pass_obj
+def takeover(folder, sizes, runs, lease):
+    """How an empty node catches up, and how soon it takes orders once the leader is killed."""
+    for stored in sizes:
+        size.takeover(folder, stored, runs, lease)
+
+
+@main.command()
 @click.option("--minutes", default=20.0, show_default=True)
 @click.option("--rate", default=500, show_default=True, help="Filled orders a second.")
 @click.pass_obj

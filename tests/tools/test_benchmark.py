@@ -5,7 +5,7 @@ import click
 import pytest
 
 from tools.bench import slow_disk
-from tools.bench.measurements import Sizes
+from tools.bench.measurements import Sizes, in_process, with_standby
 from tools.bench.site import fresh_site
 from tools.benchmark import tables
 from tools.launch import ROOT, Site, module
@@ -31,6 +31,13 @@ def test_every_row_gets_its_figure_and_its_ratio(tmp_path):
 def test_one_measurement_can_be_picked(tmp_path):
     [line] = benchmark(tmp_path, "counter")
     assert re.fullmatch(r"  Gateway.open, counter keys +[\d,]+", line)
+
+
+def test_a_commit_costs_one_round_trip_to_postgresql(tmp_path):
+    """A second one would double the count. The rest is for the lease, renewed once a second."""
+    result = with_standby(Sizes(tmp_path, 0, 0, 0), in_process, 200, 1, delay=0)
+    seconds = result["ended"] - result["began"]
+    assert 2 <= result["trips"] <= result["commits"] + (seconds + 10) / 200
 
 
 def test_the_slow_disk_delays_both_syncs_of_a_commit(tmp_path):

@@ -9,6 +9,7 @@ from tools.launch import ROOT, module
     ("command", "result"),
     [
         ("history --orders 100 --runs 1", "bytes on disk for each filled order"),
+        ("takeover --orders 100 --runs 1", "s after kill -9"),
         ("soak --minutes 0.01", "filled\nMB of its own memory"),
         ("recovery --orders 200", "fills counted: 2,000; logons: 1"),
         ("sessions --count 5", "1,000 of 1,000 orders at the venue"),

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tools import launch
-from tools.bench import floors, slow_disk
+from tools.bench import floors, slow_disk, standby
 from tools.bench.site import RESETS, fresh_site
 from tools.bench.workloads import BATCH
 
@@ -62,6 +62,20 @@ def on_both_disks(sizes, *arguments):
     return plain | {f"slow {kind}": value for kind, value in slow.items()}
 
 
+def with_standby(sizes, run, count, *arguments, delay=None):
+    with fresh_site(sizes.folder, settings=RESETS) as site:
+        result = standby.beside(site, partial(run, site, count, *arguments), count, delay)
+        site.expect_orders(count)
+    return result
+
+
+def near_and_far(sizes):
+    """The same run twice. The kinds of the second begin with "far"."""
+    count = max(sizes.few // 5, 10)
+    near, far = (with_standby(sizes, in_process, count, 1, delay=d) for d in (0, standby.DELAY))
+    return near | {f"far {kind}": value for kind, value in far.items()}
+
+
 def acceptor(sizes):
     with fresh_site(sizes.folder) as site:
         return {"rate": floors.acceptor_rate(site, sizes.many, IN_FLIGHT)}
@@ -105,6 +119,8 @@ MEASUREMENTS = {
     "counter": lambda s: trade(s, in_process, s.many, IN_FLIGHT),
     "random": lambda s: trade(s, in_process, s.many, IN_FLIGHT, "random"),
     "batches": lambda s: trade(s, over_http, s.many, BATCH, "batches"),
+    "standby": lambda s: with_standby(s, in_process, s.many, IN_FLIGHT),
+    "standby-batches": lambda s: with_standby(s, over_http, s.many, BATCH, "batches"),
     "quickfix-unsynced": lambda s: trade(s, peer, s.many, IN_FLIGHT, "unsynced"),
     "quickfix-synced": lambda s: trade(s, peer, s.few, IN_FLIGHT, "synced"),
     "acceptor": acceptor,
@@ -112,6 +128,8 @@ MEASUREMENTS = {
     "one": lambda s: trade(s, in_process, s.few, 1),
     "http": lambda s: trade(s, over_http, s.few, 1, "plain_http"),
     "client": lambda s: trade(s, over_http, s.few, 1, "python_client"),
+    "standby-one": lambda s: with_standby(s, in_process, s.few, 1),
+    "standby-far": near_and_far,
     "quickfix-one": lambda s: trade(s, peer, s.few, 1, "file"),
     "quickfix-synced-one": lambda s: trade(s, peer, s.few, 1, "synced"),
     "slow": lambda s: on_both_disks(s, in_process, s.many, s.slow_in_flight),
