@@ -31,14 +31,6 @@ class StoreBusy(StoreError):
     """Another gateway holds the data directory."""
 
 
-class LeaseHeld(StoreBusy):
-    """Another node leads the cluster."""
-
-    def __init__(self, leader: str) -> None:
-        super().__init__(f"the node at {leader} leads the cluster; stop it first")
-        self.leader = leader
-
-
 class StoreUnwritable(StoreError):
     """A commit failed, as on a full disk."""
 

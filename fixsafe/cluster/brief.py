@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fixsafe.cluster import setup
 from fixsafe.cluster.member import Member, Takeover
 from fixsafe.config.settings import Config
-from fixsafe.errors import ClusterError, LeaseHeld
+from fixsafe.errors import ClusterError, StoreBusy
 from fixsafe.instant import Instant
 from fixsafe.store.store import Batch, Store
 
@@ -36,7 +36,7 @@ class _Command:
 
 @contextmanager
 def brief_term(config: Config, store: Store) -> Iterator[BriefTerm]:
-    """Raises `LeaseHeld` if a node leads, and `Unreachable`."""
+    """Raises `StoreBusy` if a node leads, and `Unreachable`."""
     settings, journal = setup.settings_of(config), setup.make_journal(config)
     url = setup.own_url(config)
     member = Member(store, journal, _Command(), settings.name, url, settings.lease, None)
@@ -59,7 +59,7 @@ async def _take_lease(member: Member, store: Store) -> Takeover:
     while True:
         cluster = await member.look()
         if cluster.expires_in > 0 and cluster.url:
-            raise LeaseHeld(cluster.url)
+            raise StoreBusy(f"the node at {cluster.url} leads, and holds the journal")
         if cluster.floor > max(cluster.position, store.position):
             raise ClusterError("another node has more of the journal; start that one first")
         if takeover := await member.step():

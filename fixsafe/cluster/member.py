@@ -24,6 +24,7 @@ from fixsafe.store.store import Batch, Store
 
 POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
 GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
+RENEWALS_AS_US_MAX = 4  # a command on this machine, or a late statement, makes a few
 UPLOAD_BYTES_MAX = 1 << 20  # in one statement
 _LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
 _REFILL = "Move its data_dir away, and it fills itself from the cluster"
@@ -71,6 +72,7 @@ class Member:
         self._renewed: Instant | None = None  # when we sent the last renewal that succeeded
         self._claims_from = self._grace_ends = -inf
         self._failures = 0  # in a row
+        self._renewals_as_us = 0  # by another process, under this node's url
 
     @property
     def seconds_left(self) -> float:
@@ -108,13 +110,16 @@ class Member:
     async def look(self) -> Cluster:
         """Raises `ClusterError` if this node has no place in the cluster."""
         cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
+        has_lost_turns = self._membership and (not cluster or cluster.term < self._last_term)
         while cluster is None:
             await self._found()
             cluster = await self._journal.read()
         self._check_store(cluster)
         self._check_agreement(cluster)
         now = self._around.now().monotonic
-        self._grace_ends = max(self._grace_ends, now + GRACE_SECONDS - cluster.server.uptime)
+        calm_for = 0 if has_lost_turns else cluster.server.uptime
+        self._grace_ends = max(self._grace_ends, now + GRACE_SECONDS - calm_for)
+        self._check_url(cluster)
         self._mind_contact()
         self.cluster = cluster
         return cluster
@@ -131,6 +136,10 @@ class Member:
         assert store.membership
         agreement = self._agreement or Agreement("", "")
         await self._journal.create(store.membership.cluster, agreement, store.position)
+
+    @property
+    def _last_term(self) -> int:
+        return self.cluster.term if self.cluster else 0
 
     @property
     def _membership(self) -> Membership | None:
@@ -153,8 +162,9 @@ class Member:
         if position and not (own and own.cluster == cluster.id):
             whose = f"of another cluster, named {own.name}" if own else "that is no part of it"
             raise ClusterError(
-                f"cluster {name} has a journal, and this node has a store {whose}. {_REFILL}; or "
-                "to start a cluster from this store, choose another cluster.name"
+                f"cluster {name} has a journal, and this node has a store {whose}. To keep this "
+                "store's orders, stop the cluster's nodes, and start this one first, under another "
+                f"cluster.name. To keep the cluster's instead: {_REFILL}"
             )
         if position and position == cluster.position:
             self._check_checksum(cluster.checksum)
@@ -168,7 +178,7 @@ class Member:
             self._outdated = theirs
         if ours is None or theirs == self._outdated or not theirs.sessions:
             return
-        advice = "Give all nodes the same; to change them, stop all nodes first"
+        advice = f"Give all nodes the same. To change them, stop all nodes for {self._lease:g} s"
         if ours.sessions != theirs.sessions:
             raise ClusterError(
                 f"sessions: cluster {self._cluster_name} has {theirs.sessions}, and this node has "
@@ -176,6 +186,16 @@ class Member:
             )
         if ours.tokens and theirs.tokens not in ("", ours.tokens):
             raise ClusterError(f"this node's API tokens differ from the cluster's. {advice}")
+
+    def _check_url(self, cluster: Cluster) -> None:
+        """The lease of this node's own last run is not renewed, so it soon runs out."""
+        is_taken = cluster.url == self._url and cluster.holder != self._holder
+        is_renewed = self.cluster and is_taken and cluster.expires_in > self.cluster.expires_in
+        self._renewals_as_us = self._renewals_as_us + bool(is_renewed) if is_taken else 0
+        if self._agreement and self._renewals_as_us > RENEWALS_AS_US_MAX:
+            raise ClusterError(
+                f"cluster.url: another node leads as {self._url}; give each node its own address"
+            )
 
     def _check_checksum(self, checksum: bytes | None) -> None:
         if not (self._membership and self._membership.checksum == checksum):

@@ -1,6 +1,8 @@
 """From a configuration to a node's place in its cluster."""
 
 import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from hashlib import scrypt
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -55,6 +57,15 @@ def agreement_of(config: Config, plans: list[Plan], token: str | None) -> Agreem
 def _describe(plan: Plan) -> str:
     role = f", drop copy of {copied}" if (copied := plan.config.drop_copy_of) else ""
     return f"{plan.config.name} ({plan.identity}{role})"
+
+
+async def try_thrice(statement: Callable[[], Awaitable[object]]) -> None:
+    """One slow answer is no reason not to start."""
+    for _ in range(2):
+        with suppress(Unreachable):
+            await statement()
+            return
+    await statement()
 
 
 def out_of_reach(error: Unreachable) -> ClusterError:

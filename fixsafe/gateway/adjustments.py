@@ -18,9 +18,9 @@ from fixsafe.orders.views import Adjustment
 from fixsafe.store.narration import view_adjustment
 from fixsafe.store.records import AdjustmentEntry, OtherEntry
 from fixsafe.store.snapshot import Snapshot
+from fixsafe.wire import tags
 
 BATCH_MAX = 10_000
-_SYMBOL_SFX = 65
 
 Checked = tuple[str, AdjustmentParams, Holding]
 
@@ -45,7 +45,7 @@ def check(config: Config, key: object, fields: object) -> Checked:
     params = validation.parse_adjustment(fields)
     session = config.session_for_orders(params.session)
     account = params.account or getattr(session.settings, "account", None)
-    suffix = ((_SYMBOL_SFX, params.suffix),) if params.suffix else ()
+    suffix = ((tags.SYMBOL_SFX, params.suffix),) if params.suffix else ()
     order = OrderParams(params.symbol, "buy", ZERO, account=account, instrument=params.instrument)
     return validation.check_key(key), params, holding_of(replace(order, tags=suffix), session.name)
 

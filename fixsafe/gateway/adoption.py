@@ -10,6 +10,7 @@ from fixsafe.orders.model import LIVE, ExecutionReport, OrdStatus
 from fixsafe.orders.protocol import Adoption
 from fixsafe.store.records import ForeignEntry
 from fixsafe.store.snapshot import Snapshot
+from fixsafe.wire import tags
 
 SEARCHED_MAX = 20_000  # of the latest foreign reports
 _NAMES = ("cl_ord_id", "order_id")
@@ -75,8 +76,10 @@ def _reports_on(
 
 
 def _terms(reports: list[ExecutionReport]) -> dict[str, object]:
-    names = ("symbol", "side", "qty", "price", "stop_price", "type", "tif", "account")
+    names = ("symbol", "side", "qty", "price", "stop_price", "type", "tif", "account", "instrument")
     terms = {name: value for one in reports for name in names if (value := getattr(one, name))}
+    if suffix := reports[-1].suffix:
+        terms["tags"] = [(tags.SYMBOL_SFX, suffix)]
     if terms.get("tif") == "gtd":
         terms["tif"] = "gtc"  # its expire_time is the venue's to keep
     has_prices = "price" in terms, "stop_price" in terms

@@ -167,7 +167,7 @@ class ClusterNode(Node):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            await self._member.look()
+            await setup.try_thrice(self._member.look)
         except Unreachable as error:
             if isinstance(error, Refused) or not self.store.membership:
                 raise setup.out_of_reach(error) from None
@@ -288,7 +288,7 @@ async def _check_server(journal: "Postgres", config: Config) -> None:
     """Before a store is made. A node that has one may have to start while the server is down."""
     if not (config.data_dir / DATA_FILE).exists():
         try:
-            await journal.connect()
+            await setup.try_thrice(journal.connect)
         except Unreachable as error:
             raise setup.out_of_reach(error) from None
 

@@ -51,8 +51,8 @@ def _as_copy(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
     if total is None and report.exec_type is ExecType.TRADE:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
         total = EXACT.subtract(EXACT.add(fills.copied_qty, report.last_qty or ZERO), carried)
-        if total < EXACT.subtract(fills.cum_qty, carried):
-            report = replace(report, is_resent=True)  # so it says nothing of the order as a whole
+    if report.cum_qty is None:
+        report = replace(report, is_resent=True)  # so it says nothing of the order as a whole
     if ref and (COPY + ref in fills.places or ref not in fills.places):
         ref = COPY + ref
     return replace(report, exec_id=exec_id and COPY + exec_id, ref_exec_id=ref, cum_qty=total)

@@ -263,9 +263,11 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     at: float | None = None  # TransactTime (60)
     details: FillDetails | None = None
     sighting: Sighting | None = None
-    type: OrderType | None = None  # these three are read only for an order that is not ours
+    type: OrderType | None = None  # these five are read only for an order that is not ours
     tif: TimeInForce | None = None
     account: str | None = None
+    instrument: Instrument | None = None
+    suffix: str | None = None
 
     @property
     def is_repeat(self) -> bool:

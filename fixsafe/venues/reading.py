@@ -2,8 +2,17 @@
 
 from decimal import Decimal
 from enum import Enum, auto
+from typing import Literal
 
-from fixsafe.orders.model import AVERAGE, EXACT, ExecType, ExecutionReport, OrdStatus, read_number
+from fixsafe.orders.model import (
+    AVERAGE,
+    EXACT,
+    ExecType,
+    ExecutionReport,
+    Instrument,
+    OrdStatus,
+    read_number,
+)
 from fixsafe.orders.reasons import Evidence
 from fixsafe.venues.profile import Answers, fits
 from fixsafe.wire import tags
@@ -13,6 +22,7 @@ from fixsafe.wire.timestamps import parse_utc
 ID_LENGTH_MAX = 256
 TEXT_LENGTH_MAX = 500  # the journal has the whole message
 _LATEST_TIME = 1e11
+_PUT_OR_CALL: dict[str, Literal["put", "call"]] = {"0": "put", "1": "call"}
 
 # ExecTransType (20) outranks ExecType (150), which in FIX 4.2 only repeats the order's status.
 _BY_TRANS_TYPE = {"1": ExecType.BUST, "2": ExecType.CORRECTION, "3": ExecType.STATUS}
@@ -267,3 +277,19 @@ def words_of(message: Message, answers: Answers) -> str:
     text = message.values.get(tags.TEXT, "")[:TEXT_LENGTH_MAX] or ", ".join(codes)
     own_code = message.values.get(answers.code_tag or 0, "")[:16] if answers.code_tag else ""
     return (text or "no reason given") + (f" ({own_code})" if own_code else "")
+
+
+def read_contract(message: Message) -> Instrument | None:
+    """Of a future or an option. What a venue adds to a share's symbol would split its position."""
+    get = message.values.get
+    month, day = get(tags.MATURITY_MONTH_YEAR, ""), get(tags.MATURITY_DAY, "")
+    expiry = get(tags.MATURITY_DATE) or month + (day and day.zfill(2))
+    strike = read_number(get(tags.STRIKE_PRICE, "")) or None
+    if not (expiry or strike):
+        return None
+    return Instrument(
+        security_type=get(tags.SECURITY_TYPE, "")[:ID_LENGTH_MAX] or None,
+        expiry=expiry[:ID_LENGTH_MAX] or None,
+        strike=strike,
+        put_or_call=_PUT_OR_CALL.get(get(tags.PUT_OR_CALL, "")) if strike else None,
+    )

@@ -72,3 +72,19 @@ def test_one_certificate_serves_all_nodes(desk):
     with fixsafe.Client(urls, TOKEN, ca_file=ca_file) as client:
         assert client.place("k", **RESTING).created
     assert f"{urls[0]} leads now" in desk.b.run("cluster", "handover").stdout
+
+
+def test_a_command_finds_the_leader_while_its_own_node_is_down(desk):
+    client = desk.start()
+    client.wait(client.place("k", **RESTING).key, "ack")
+    desk.b.kill()
+    assert desk.b.run("cancel-all").returncode == 0
+    assert client.wait("k").status == "canceled"
+
+
+def test_a_node_with_the_leaders_url_is_refused(desk):
+    desk.venue.start_sim()
+    desk.a.start(ready=True)
+    desk.b.cluster["url"] = desk.a.url
+    desk.b.configure()
+    assert "another node leads as" in desk.b.refusal()

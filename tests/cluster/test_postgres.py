@@ -2,11 +2,13 @@
 
 import json
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 
 import fixsafe
+from fixsafe.cluster.member import GRACE_SECONDS
 from tests.cluster.conftest import FILLING, RESTING
 from tests.installed import eventually
 from tools.postgres import PostgresServer
@@ -143,6 +145,16 @@ def test_a_cluster_that_is_gone_is_put_back(make_desk, server):
     server.sql("DROP TABLE fixsafe_clusters, fixsafe_journal, fixsafe_nodes")
     assert client.place("later", **RESTING).created and not client.place("k", **RESTING).created
     assert eventually(lambda: desk.a.has("later") and desk.b.has("later"))
+
+
+def test_the_last_leader_has_the_first_claim_on_a_cluster_that_was_emptied(make_desk, server):
+    desk = make_desk(server.dsn())
+    client = desk.start()
+    client.place("k", **RESTING)
+    time.sleep(GRACE_SECONDS)  # since the server's start
+    server.sql("TRUNCATE fixsafe_clusters, fixsafe_journal, fixsafe_nodes")
+    eventually(lambda: desk.a.info()["term"] == 2 and desk.a.leads())
+    assert not client.halt_state().halted
 
 
 @pytest.mark.parametrize("shows_others", [False, True])

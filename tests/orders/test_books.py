@@ -6,7 +6,7 @@ import pytest
 
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, WrongState
 from fixsafe.gateway import adjustments, adoption
-from fixsafe.orders.model import Fee
+from fixsafe.orders.model import Fee, Instrument
 
 FILL = "150=F|39=1|17=E1|32=40|31=10|14=40"
 
@@ -241,3 +241,21 @@ def test_what_cannot_be_adopted(rig):
     ):
         with pytest.raises(error):
             adopt(rig, key, **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "instrument", "suffix"),
+    [
+        (
+            "167=OPT|200=203003|205=5|202=310|201=0",
+            Instrument(None, None, "OPT", expiry="20300305", strike=310, put_or_call="put"),
+            None,
+        ),
+        ("167=FUT|200=203003", Instrument(security_type="FUT", expiry="203003"), None),
+        ("167=CS|15=USD|207=XNAS|202=0|65=WI", None, "WI"),
+    ],
+)
+def test_an_adopted_order_keeps_its_contract(rig, fields, instrument, suffix):
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=3|14=20|{THEIRS}|{fields}")
+    adopt(rig, cl_ord_id="QF-1")
+    assert (position(rig).instrument, position(rig).suffix) == (instrument, suffix)

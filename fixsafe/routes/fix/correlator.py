@@ -137,6 +137,8 @@ class Correlator:
             report.type = self._types.get(get(tags.ORD_TYPE, ""))
             report.tif = self._tifs.get(get(tags.TIME_IN_FORCE, ""))
             report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
+            report.suffix = get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
+            report.instrument = reading.read_contract(message)
         return report
 
     def _was_counted_before(self, message: Message) -> bool:
