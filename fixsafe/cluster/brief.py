@@ -59,7 +59,7 @@ async def _take_lease(member: Member, store: Store) -> Takeover:
     while True:
         cluster = await member.look()
         if cluster.expires_in > 0 and cluster.url:
-            raise StoreBusy(f"the node at {cluster.url} leads, and holds the journal")
+            raise StoreBusy(f"the node at {cluster.url} leads the cluster; stop it first")
         if cluster.floor > max(cluster.position, store.position):
             raise ClusterError("another node has more of the journal; start that one first")
         if takeover := await member.step():
