@@ -78,6 +78,7 @@ class Cluster(Struct, frozen=True):
     is_fenced: bool  # a node has left with the journal, and trades alone
     server: Backend
     peers: tuple[Peer, ...]
+    clock: float  # when it was read
 
 
 class SharedJournal(Protocol):
@@ -101,7 +102,7 @@ class SharedJournal(Protocol):
         """A commit that is waited for, so all before it are safe. None if the lease is gone."""
 
     async def append(
-        self, holder: str, after: int, turns: list[SharedTurn], age: float | None
+        self, holder: str, after: int, turns: list[SharedTurn], prepared_at: float | None
     ) -> bool:
         """Only under the lease, which it renews, and only if the journal ends at `after`."""
 

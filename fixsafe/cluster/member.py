@@ -71,6 +71,7 @@ class Member:
         self._holder = token_hex(16)
         self._renewed: Instant | None = None  # when we sent the last renewal that succeeded
         self._claims_from = self._grace_ends = -inf
+        self._server_lead = 0.0  # of PostgreSQL's clock over our monotonic one, at most
         self._failures = 0  # in a row
         self._renewals_as_us = 0  # by another process, under this node's url
 
@@ -256,7 +257,8 @@ class Member:
         cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
         if cluster is None:
             return None
-        self.cluster, self._renewed = cluster, sent
+        self._renewed = sent
+        self._take_reading(cluster, sent)
         may_be_behind = self._may_be_behind(cluster)
         if not await self._upload(cluster):
             self._renewed = None
@@ -270,6 +272,9 @@ class Member:
         return Takeover(
             leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
         )
+
+    def _take_reading(self, cluster: Cluster, sent: Instant) -> None:
+        self.cluster, self._server_lead = cluster, cluster.clock - sent.monotonic
 
     def leadership(self, server: Backend) -> Leadership:
         assert self.cluster
@@ -305,8 +310,12 @@ class Member:
         after, own = self._store.position, self._membership
         assert own
         turn = SharedTurn.after(own.checksum, batch.rows)
+        # Dated here, since a statement that arrives late would make its orders seem younger.
+        prepared_at = self._around.now().monotonic - prepared()
         while not await self._under_lease(
-            lambda: self._journal.append(self._holder, after, [turn], prepared())
+            lambda: self._journal.append(
+                self._holder, after, [turn], prepared_at + self._server_lead
+            )
         ):
             cluster = await self.renew()
             if cluster.checksum == turn.checksum:
@@ -317,9 +326,10 @@ class Member:
 
     async def renew(self) -> Cluster:
         async def renewed() -> bool:
+            sent = self._around.now()
             if not (cluster := await self._journal.renew(self._holder)):
                 raise self._step_down("PostgreSQL says that its lease is over")
-            self.cluster = cluster
+            self._take_reading(cluster, sent)
             return True
 
         while not await self._under_lease(renewed):

@@ -81,6 +81,7 @@ FROM unnest('{fixsafe_clusters, fixsafe_journal, fixsafe_nodes}'::text[]) AS nam
 """
 _CLUSTER = """
     c.*,
+    extract(epoch FROM clock_timestamp())::float AS clock,
     extract(epoch FROM expires_at - clock_timestamp())::float AS expires_in,
     extract(epoch FROM clock_timestamp() - prepared_at)::float AS idle_for,
     extract(epoch FROM clock_timestamp() - pg_postmaster_start_time())::float AS uptime,
@@ -125,7 +126,7 @@ _APPEND = f"""
 WITH fence AS (
     UPDATE fixsafe_clusters
     SET position = %(position)s, checksum = %(checksum)s, {_NEW_EXPIRY},
-        prepared_at = clock_timestamp() - make_interval(secs => %(age)s)
+        prepared_at = to_timestamp(%(at)s)
     WHERE {_IS_OURS} AND position = %(after)s
     RETURNING name
 )
@@ -203,10 +204,10 @@ class Postgres:
         return self._cluster(await self._run(_RENEW, holder=holder))
 
     async def append(
-        self, holder: str, after: int, turns: list[SharedTurn], age: float | None
+        self, holder: str, after: int, turns: list[SharedTurn], prepared_at: float | None
     ) -> bool:
         return bool(
-            await self._run(_APPEND, holder=holder, after=after, age=age, **_columns(turns))
+            await self._run(_APPEND, holder=holder, after=after, at=prepared_at, **_columns(turns))
         )
 
     async def resign(self, holder: str, is_orderly: bool) -> None:

@@ -11,7 +11,7 @@ from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 660])
 def test_the_promises_hold(seed):
     """Replay a failure with: python -m tools.simulation --cluster --seed SEED --runs 1"""
     assert simulate(seed, is_clustered=True).faults.total()

@@ -42,14 +42,18 @@ class Database:
             self._peers[me.url] = me, time
         idle_for = None if self._prepared_at is None else time - self._prepared_at
         return replace(
-            self._row, expires_in=self._expires_at - time, idle_for=idle_for, peers=peers
+            self._row,
+            expires_in=self._expires_at - time,
+            idle_for=idle_for,
+            peers=peers,
+            clock=time,
         )
 
     def create(self, cluster_id, agreement, floor):
         lease, journal = (0, None, None, 0.0), (0, b"", floor, None, 0, False)
         server = Backend("system", "timeline", is_synchronous=False, uptime=1e6)
         self._row = self._row or Cluster(
-            cluster_id, FORMAT, agreement, *lease, *journal, server, ()
+            cluster_id, FORMAT, agreement, *lease, *journal, server, (), 0.0
         )
 
     def turns_from(self, position):
@@ -72,12 +76,12 @@ class Database:
         self._expires_at = self._timeline.time + self.lease
         return self.read()
 
-    def append(self, holder, after, turns, age):
+    def append(self, holder, after, turns, prepared_at):
         if self._row.position != after or not self.renew(holder):
             return False
         self.turns += turns
         self._row = replace(self._row, position=turns[-1].position, checksum=turns[-1].checksum)
-        self._prepared_at = None if age is None else self._timeline.time - age
+        self._prepared_at = prepared_at
         self.on_commit.pop(turns[-1].data, bool)()
         return True
 
