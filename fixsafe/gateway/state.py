@@ -66,9 +66,7 @@ class GatewayState:
         """A session that was only renamed keeps its numbers, its orders and its positions."""
         name, place = plan.config.name, (plan.identity, plan.addresses[0].host)
         own = self.records.setdefault(name, SessionRecord())
-        if (
-            plan.config.drop_copy_of
-        ):  # it may have the comp IDs and the host of a session that trades
+        if plan.config.drop_copy_of:  # it may have a trading session's comp IDs and host
             return frozenset({name})
         former = {
             one
