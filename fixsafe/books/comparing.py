@@ -10,6 +10,8 @@ from fixsafe.books.statement import BookedFill, total
 from fixsafe.books.tables import squeezed
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO
 
+CLOCKS_APART = 120.0
+ZONE_STEP = 900  # every zone is a multiple of this from UTC
 ZONES_APART = 15 * 3600.0  # more than any zone is from UTC
 
 

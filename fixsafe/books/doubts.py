@@ -5,8 +5,8 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from fixsafe.books.comparing import spelling, summed, to_places
-from fixsafe.books.matching import CLOCKS_APART, Fills
+from fixsafe.books.comparing import CLOCKS_APART, spelling, summed, to_places
+from fixsafe.books.matching import Fills
 from fixsafe.books.reconciling import Reconciliation
 from fixsafe.books.statement import BookedFill
 from fixsafe.orders.model import IMMEDIATE, ZERO, ExecutionReport, OrdStatus, plain

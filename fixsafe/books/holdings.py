@@ -69,7 +69,11 @@ def read_holdings(path: Path, given: Conventions) -> list[dict[str, Any]]:
     listed: list[_Listed] = []
     foot: InvalidRequest | None = None  # what is wrong with it, should holdings follow
     with open_table(path, _LAYOUT, given) as table:
+        section = 0  # where the holdings since the last total begin
         for row in table:
+            if table.is_labelled_total and not _is_in_total(table, listed, section):
+                section = len(listed)
+                continue
             if table.is_prose:
                 # It may be a title such as "Short positions", which changes what follows.
                 foot = foot or table.error("it is no holding; take the row out")
@@ -101,6 +105,21 @@ def with_keys(holdings: list[dict[str, Any]], today: date) -> list[dict[str, Any
         {"key": f"import-{today:%Y%m%d}-{digest}-{places[name]}", **one}
         for name, one in zip(names, holdings, strict=True)
     ]
+
+
+def _is_in_total(table: BrokerTable, listed: list[_Listed], section: int) -> bool:
+    """Whether a row that reads as a total is a holding in a symbol such as TOTAL or TOTAL.PA."""
+    is_symbol = table.cell("symbol").isupper() and not table.is_subtotal
+    if not is_symbol or not any(map(table.text, ("qty", "long", "short"))):
+        return False
+    if _is_sum(table, listed) or _is_sum(table, listed[section:]):
+        return False
+    if listed and not table.text("price"):
+        raise table.error(
+            "may be a holding or a sum; take out a sum, or give a holding its average cost",
+            "symbol",
+        )
+    return True
 
 
 def _is_sum(table: BrokerTable, listed: list[_Listed]) -> bool:

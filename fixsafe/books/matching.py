@@ -8,10 +8,17 @@ from operator import attrgetter
 from msgspec import Struct
 
 from fixsafe.books.cells import DAY
-from fixsafe.books.comparing import ZONES_APART, differences, is_within, spelling, summed
+from fixsafe.books.comparing import (
+    CLOCKS_APART,
+    ZONES_APART,
+    differences,
+    is_within,
+    spelling,
+    summed,
+)
+from fixsafe.books.dating import TradeDates
 from fixsafe.books.statement import BookedFill, total
 
-CLOCKS_APART = 120.0
 DAYS_APART = 4 * DAY  # a trade on Friday evening may be booked for Tuesday
 _TRIES_MAX = 50  # orders of the same size that a row without an ID is held against
 _BUCKETS = 64  # so that only a part of the groups is in memory at a time
@@ -29,10 +36,13 @@ class Difference(Struct, gc=False):
 class Pairing:
     """A fill's `key` names its order, on both sides. What stays unpaired is missing."""
 
-    def __init__(self, shares_exec_ids: bool, shares_order_ids: bool, date_slack: float) -> None:
+    def __init__(
+        self, shares_exec_ids: bool, shares_order_ids: bool, date_slack: float, dates: TradeDates
+    ) -> None:
         """A kind of ID is shared if the file has one that we know; else it is the broker's own."""
         self._shares_exec_ids, self._shares_order_ids = shares_exec_ids, shares_order_ids
-        self._date_slack = date_slack
+        self._date_slack, self._dates = date_slack, dates
+        self._dated: list[Difference] = []  # whose dates wait for the file's zone
         self.differing: list[Difference] = []
         self._ours: Fills = []
         self._theirs: Fills = []
@@ -53,6 +63,15 @@ class Pairing:
         self._sum_orders(must_agree=False)
         for left_out in range(1, 4):  # all but the side, the quantity or the price
             self._pair(self._unnamed(_terms_without(left_out)), *near, only=self._may_pair)
+        self._check_dates()
+
+    def _check_dates(self) -> None:
+        offset = self._dates.likeliest_offset()
+        for pair in self._dated:
+            if not self._dates.is_on_day(_latest(pair.ours), pair.theirs[0], offset):
+                pair.fields.append("time")
+            if pair.fields:
+                self.differing.append(pair)
 
     def _groups(self, grouping: Grouping) -> Iterator[tuple[Fills, Fills]]:
         """The unpaired fills of each group that has some on both sides."""
@@ -100,6 +119,14 @@ class Pairing:
             fields.append("order")
         for one in (*ours, *theirs):
             one.is_paired = True
+        if there.span == DAY:
+            fields = [name for name in fields if name != "time"]
+            if is_within(here, there, 0):
+                self._dates.witness(_latest(ours), there)
+            elif not self._dates.is_booked_for(_latest(ours), there):
+                self._dates.witness(_latest(ours), there)
+                self._dated.append(Difference(ours, theirs, fields))
+                return True
         if fields:
             self.differing.append(Difference(ours, theirs, fields))
         return True
@@ -177,6 +204,10 @@ def _terms_without(place: int) -> Grouping:
 
 def _in_time(fills: Fills) -> Fills:
     return sorted((one for one in fills if not one.is_paired), key=attrgetter("at"))
+
+
+def _latest(fills: Fills) -> BookedFill:
+    return max(fills, key=attrgetter("at"))
 
 
 def _names_an_order(one: BookedFill) -> bool:

@@ -1,7 +1,7 @@
 """Holding the store's fills against a file's, for the period that the file covers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from fixsafe.books.cells import DAY
 from fixsafe.books.comparing import (
+    CLOCKS_APART,
+    ZONE_STEP,
     ZONES_APART,
     differences,
     is_within,
@@ -20,7 +22,8 @@ from fixsafe.books.comparing import (
     summed,
     to_places,
 )
-from fixsafe.books.matching import CLOCKS_APART, DAYS_APART, Fills, Pairing
+from fixsafe.books.dating import TradeDates
+from fixsafe.books.matching import DAYS_APART, Fills, Pairing
 from fixsafe.books.statement import (
     FOR_EVER,
     BookedFill,
@@ -33,7 +36,6 @@ from fixsafe.books.statement import (
 from fixsafe.orders.model import AVERAGE, EXACT, Status
 from fixsafe.orders.views import Fill, Order, moment
 
-_ZONE_STEP = 900  # every zone is a multiple of this from UTC
 _SAMPLE = 100  # rows by which the file's zone is found
 _INSTANT = 1e-6
 
@@ -95,13 +97,15 @@ class Reconciliation:
         self._told: Fills = []
         self._owners: set[tuple[str, str | None]] = set()
         self._later = 0
+        self._dates = TradeDates(selection.zone)
         self._sample: dict[object, Fills] = defaultdict(list)
         timed = [one for one in self.theirs if one.span < DAY] if statement.lacks_zone else []
         for one in timed[:: len(timed) // _SAMPLE + 1]:
             self._sample[one.qty, one.price, one.side].append(one)
         self._offsets: set[tuple[int | None, int]] = set()  # by row
 
-    def take(self, order: Order) -> None:
+    def take(self, order: Order, aliases: Callable[[str], dict[str, list[str]]]) -> None:
+        """`aliases` gives the other ExecIDs of an order's fills. It reads the store."""
         if not self._selection.has(order.session, order.account):
             return
         first, last = self._bounded(*self.period)
@@ -112,6 +116,7 @@ class Reconciliation:
                 self._keys[name] = order.key
         # A log may tell of an inferred fill only as it was told to us, by CumQty.
         is_told = any(self.statement.cum_qty.get(one or "") == order.filled_qty for one in names)
+        other_ids = None
         for fill in order.fills:
             at, twin = fill.at.timestamp(), self._by_exec_id.get(fill.exec_id or "")
             is_wanted = first - DAYS_APART < at < last + DAYS_APART
@@ -126,27 +131,46 @@ class Reconciliation:
             self._note_offsets(ours)
             if twin and self._take_twin(ours, twin, named):
                 continue
+            if self._by_exec_id and fill.exec_id:
+                other_ids = aliases(order.key) if other_ids is None else other_ids
+                alias = self._listed_as(ours, other_ids.get(fill.exec_id, []))
+                if alias and self._take_twin(ours, alias, named):
+                    continue
             self._ours.append(ours)
+
+    def _listed_as(self, ours: BookedFill, exec_ids: list[str]) -> BookedFill | None:
+        """The row that has our fill under another of its ExecIDs, which it then goes by."""
+        for row in filter(None, map(self._by_exec_id.get, exec_ids)):
+            fields = {*differences(ours, row)}
+            # A drop copy's ExecID may by chance be that of another of the session's fills.
+            is_like = "symbol" not in fields and not {"qty", "price"} <= fields
+            is_only = ours.exec_id not in self._by_exec_id
+            if not row.is_paired and (not fields or (is_like and is_only)):
+                ours.exec_id = row.exec_id
+                return row
+        return None
 
     def _take_twin(self, ours: BookedFill, twin: BookedFill, named: list[str]) -> bool:
         """Most fills agree at once, and so need not be kept."""
         fields = {*differences(ours, twin)}
         self._shares_exec_ids |= not fields & {"symbol", "time"} or not fields & {"qty", "price"}
         is_timely = is_within(ours, twin, 0) or (
-            twin.span < DAY and (ours.at - twin.at + twin.span) % _ZONE_STEP < 2 * twin.span + 1
+            twin.span < DAY and (ours.at - twin.at + twin.span) % ZONE_STEP < 2 * twin.span + 1
         )
         ids = [name for name in (twin.cl_ord_id, twin.order_id) if name]
         if fields or twin.is_paired or not is_timely or (ids and {*ids}.isdisjoint(named)):
             return False
         twin.is_paired = True
-        self._matched_times.add(ours.at // _ZONE_STEP * _ZONE_STEP)
+        if twin.span == DAY:
+            self._dates.witness(ours, twin)
+        self._matched_times.add(ours.at // ZONE_STEP * ZONE_STEP)
         return True
 
     def _note_offsets(self, ours: BookedFill) -> None:
         for theirs in self._sample.get((ours.qty, ours.price, ours.side), ()):
-            steps = round((apart := ours.at - theirs.at) / _ZONE_STEP)
-            if abs(apart) < ZONES_APART and abs(apart - steps * _ZONE_STEP) < CLOCKS_APART:
-                self._offsets.add((theirs.row, steps * _ZONE_STEP))
+            steps = round((apart := ours.at - theirs.at) / ZONE_STEP)
+            if abs(apart) < ZONES_APART and abs(apart - steps * ZONE_STEP) < CLOCKS_APART:
+                self._offsets.add((theirs.row, steps * ZONE_STEP))
 
     def _bounded(self, first: float, last: float) -> tuple[float, float]:
         since, until = self._selection.since, self._selection.until
@@ -161,7 +185,7 @@ class Reconciliation:
         self._keys.clear()
         self._mark_period(*self._bounded(*self.period))
         slack = CLOCKS_APART if self._selection.zone else ZONES_APART
-        self._pairing = Pairing(self._shares_exec_ids, shares_order_ids, slack)
+        self._pairing = Pairing(self._shares_exec_ids, shares_order_ids, slack, self._dates)
         self._pairing.run(self._ours, self.theirs)
         for one in self._told:
             one.is_paired = True
@@ -225,7 +249,9 @@ class Reconciliation:
                 "If the file is of only some of our accounts, give --session or --account."
             )
         has_days = any(one.span == DAY for one in self.theirs) and not self._selection.zone
-        if has_days and any(self.breaks()):
+        if offset := self._dates.likeliest_offset():
+            self.notes.append(f"The file's dates fit UTC{offset / 3600:+g}; --zone names its zone.")
+        elif has_days and any(self.breaks()):
             self.notes.append("The file's dates are taken as UTC days; --zone names another zone.")
 
     @staticmethod
@@ -257,6 +283,7 @@ def _booked(order: Order, fill: Fill) -> BookedFill:
         shared(order.session),
         *sum_fees(fill.fees),
         order.key,
+        trade_date=shared(fill.trade_date or ""),
         ends_order=order.status is Status.FILLED,
     )
     if fill.inferred:  # its price carries all the rounding of the order's AvgPx

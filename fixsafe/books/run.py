@@ -1,6 +1,8 @@
 """A whole reconciliation, from a path and a store to the result."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from fixsafe.books.doubts import ProposedResolution, names_of, propose
@@ -11,7 +13,7 @@ from fixsafe.books.tables import Conventions
 from fixsafe.books.trades import read_trades
 from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.views import Order, view_order
+from fixsafe.orders.views import Order, shown_id, view_order
 from fixsafe.store.reader import PAGE_MAX, Reader
 
 _PAGES_MAPPED = 10
@@ -41,9 +43,19 @@ def reconcile_file(
         statement = log
     result = Reconciliation(statement, selection)
     for order in _orders(reader):
-        result.take(order)
+        result.take(order, partial(_aliases, reader))
     result.close()
     return result, propose(in_doubt, result)
+
+
+def _aliases(reader: Reader, key: str) -> dict[str, list[str]]:
+    """By each fill's ExecID, those of its corrections and its drop copy, the latest first."""
+    order, found = reader.by_key(key), defaultdict(list)
+    assert order
+    for exec_id, place in reversed(order.fills.places.items()):
+        if place is not None and (own := order.fills.lots[place].exec_id) != exec_id:
+            found[shown_id(own) or ""].append(shown_id(exec_id) or "")
+    return found
 
 
 def _orders(reader: Reader) -> Iterator[Order]:

@@ -31,6 +31,7 @@ class BookedFill(Struct, gc=False):
     key: str | None = None  # of our order
     row: int | None = None  # or a log's line
     leeway: Decimal | None = None  # of an average or inferred price: how far off it may be
+    trade_date: str | None = None  # as the venue named it
     ends_order: bool = False  # our order is filled, so no further fill can be due
     is_in_period: bool = True
     is_paired: bool = False

@@ -30,6 +30,7 @@ _TOTALS = re.compile(  # SUM in capitals is a share's symbol
     r"(?i)\W*(?:(?:grand|sub)\W?)?(?:totals?|totaal|totale|(?-i:[Ss]um)|summe|gesamt\w*)(?:\W.*)?"
     r"|.*\s(?:sub)?totals?:?"
 )
+_SUBTOTAL = re.compile(r"(?i) *(?:(?:sub|grand)\W?totals?|(?:symbol|asset)_summary):? *")
 
 
 @dataclass(frozen=True)
@@ -167,16 +168,18 @@ class BrokerTable:
                 yield number, row + [""] * (width - len(row))
 
     def __iter__(self) -> Iterator[int]:
-        """Without empty rows, repeats of the header, and rows that are labelled as totals."""
+        """Without empty rows and repeats of the header."""
         width, first = len(self.headings), min(self.places.values())
         for number, row in self._rows():
             self.row, self.cells = number, row
             is_header = self.cells[first].strip() == self.headings[first] and all(
                 self.cells[place].strip() == self.headings[place] for place in self.places.values()
             )
-            if is_header or means_totals(self.cell("symbol") or self.label):
+            if is_header:
                 continue
             if "".join(self.cells[width:]).strip() and not self.is_prose:
+                if self.is_labelled_total and not self.cell("symbol").isupper():
+                    continue
                 raise self.error(
                     "it has more cells than the header; put quotes around a value that holds "
                     f"{self.name!r}"
@@ -186,6 +189,16 @@ class BrokerTable:
     @property
     def label(self) -> str:
         return next(cell for cell in self.cells if cell.strip()).strip()
+
+    @property
+    def is_labelled_total(self) -> bool:
+        """So is a row in the symbol TOTAL."""
+        return self.is_subtotal or means_totals(self.cell("symbol") or self.label)
+
+    @property
+    def is_subtotal(self) -> bool:
+        """Some cell says so, in words that are no company's name."""
+        return any(map(_SUBTOTAL.fullmatch, self.cells))
 
     @property
     def is_prose(self) -> bool:

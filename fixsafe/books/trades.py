@@ -49,11 +49,13 @@ _LAYOUT = TableLayout(
         "fees": "fees, fee, total fees, other fees, misc fees, fee amount, charges",
         "status": "status, trade status, exec type",
         "inferred": "inferred",
+        "level": "data discriminator, level of detail",
     },
     needed=[("qty",), ("price",), ("symbol", "exec_id", "cl_ord_id", "order_id")],
     numbers=("qty", "price", "commission", "fees"),
     dates=("time", "date"),
 )
+_MARKS = ("exec_id", "time", "date", "cl_ord_id", "order_id")  # which a sum of trades lacks
 _SIDES = {
     "buy": re.compile(r"1|b|by|bot|bc|bt[oc]|(?:you)?bought.*|buy.*|purchase.*|cover.*|long|kauf"),
     "sell": re.compile(r"[256]|s|s[ls]|sld|st[oc]|(?:you)?sold.*|sell.*|sale|s?short.*|verkauf"),
@@ -106,11 +108,20 @@ def read_trades(
 
 def _is_trade(table: BrokerTable) -> bool:
     """Else it is a section's title, a remark or a sum."""
-    if side_of(table.cell("side")):
+    if table.is_subtotal or squeezed(table.cell("level")) == "closedlot":
+        return False
+    symbol, price, has_side = table.cell("symbol"), table.cell("price"), side_of(table.cell("side"))
+    marks = [table.cell(column) for column in _MARKS if column in table.places]
+    is_marked = any(mark and not means_totals(mark) for mark in marks) if marks else bool(price)
+    # A whole trade is one, even in a share whose name begins with Total.
+    if is_marked and (has_side or ("side" not in table.places and price and symbol.isupper())):
         return True
+    if table.is_labelled_total or means_totals(table.label):
+        return False
+    if not (price or is_marked) and any(map(means_totals, table.cells)):
+        return False
     is_named = any(map(table.cell, ("symbol", "exec_id", "cl_ord_id", "order_id")))
-    has_terms = table.cell("qty") or table.cell("price")
-    return bool(is_named and has_terms) and not (table.is_prose or means_totals(table.label))
+    return bool(has_side or (is_named and (table.cell("qty") or price) and not table.is_prose))
 
 
 def _read_fill(table: BrokerTable) -> BookedFill | None:

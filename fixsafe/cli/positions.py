@@ -1,5 +1,6 @@
 """`fixsafe positions`."""
 
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from fixsafe.cli._options import (
     FILE,
     Command,
     common_options,
+    config_path,
     in_store_or_gateway,
     instrument_options,
     load,
@@ -19,10 +21,13 @@ from fixsafe.cli._output import note, print_json, print_table, show, wants_json
 from fixsafe.cli._story import describe_instrument
 from fixsafe.cli._tables import conventions, table_options
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import Instrument
-from fixsafe.orders.views import Adjustment
+from fixsafe.orders.model import Instrument, plain
+from fixsafe.orders.views import Adjustment, Position
 
 _HEADINGS = "SESSION,ACCOUNT,SYMBOL,NET,BUYS IN DOUBT,SELLS IN DOUBT,AVG COST,FEES,INSTRUMENT"
+_exact_option = click.option(
+    "--exact", is_flag=True, help="Take no instrument fields from a holding that has more."
+)
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
@@ -44,7 +49,7 @@ def positions(context: click.Context) -> None:
             raise click.UsageError(f"Give the options after `{command}`.")
         return
     with read_store(load()) as reader:
-        held = reader.positions()
+        held, version = reader.positions(), reader.position()
     if wants_json():
         print_json({"positions": held})
         return
@@ -61,6 +66,43 @@ def positions(context: click.Context) -> None:
             for one in held
         ),
     )
+    _note_splits(held, version)
+
+
+def _note_splits(held: list[Position], version: int) -> None:
+    from fixsafe.books.naming import splits
+
+    for number, (bare, fuller) in enumerate(splits(held), 1):
+        key = f"merge-{version}-{number}"
+        note(
+            f"{bare.symbol} is held both with and without some instrument fields. "
+            "If it is one holding, and your orders have those fields, merge it:"
+        )
+        note(f"  {_merge_command(f'{key}-out', bare, bare)}")
+        for one in fuller:  # under one key, so that only one of them can be done
+            note(
+                f"  {_merge_command(f'{key}-in', bare, one)}{'' if one is fuller[0] else '  # or'}"
+            )
+
+
+def _merge_command(key: str, moved: Position, target: Position) -> str:
+    from fixsafe.books.comparing import to_places
+    from fixsafe.books.naming import fields_of
+
+    is_out, cost = target is moved, moved.avg_cost
+    options = {
+        **{name: getattr(target, name) for name in ("session", "account", "symbol", "suffix")},
+        **fields_of(target.instrument),
+        "qty": plain(moved.net_qty.copy_negate() if is_out else moved.net_qty),
+        "price": None if is_out or cost is None else plain(to_places(cost, 12)),
+        "note": "Merged",
+        "config": None if config_path() == Path("fixsafe.toml") else config_path(),
+    }
+    words = ["fixsafe", "positions", "adjust", key, "--exact"]
+    for name, value in options.items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)
 
 
 def _adjustment_options(command: Command) -> Command:
@@ -72,6 +114,7 @@ def _adjustment_options(command: Command) -> Command:
         click.option("--account", help="The account, if not the session's."),
         click.option("--suffix", help="The SymbolSfx (65), if orders have one."),
         instrument_options,
+        _exact_option,
         common_options,
     ]
     for option in reversed(options):
@@ -117,9 +160,12 @@ def adjust(**fields: Any) -> None:
 @click.argument("file", type=FILE)
 @click.option("--session", metavar="NAME", help="For rows that name none, if there are several.")
 @click.option("--account", help="For rows that name none, if not the session's.")
+@_exact_option
 @table_options
 @common_options
-def import_holdings(file: Path, session: str | None, account: str | None, **reading: Any) -> None:
+def import_holdings(
+    file: Path, session: str | None, account: str | None, exact: bool, **reading: Any
+) -> None:
     """Set every position that a holdings file (CSV or xlsx) lists, or else none.
 
     Importing the same holdings again on the same UTC day changes nothing.
@@ -138,7 +184,7 @@ def import_holdings(file: Path, session: str | None, account: str | None, **read
             raise InvalidRequest(f"{file}, {one['symbol']}: {error}") from None
         usual = account or getattr(own.settings, "account", None)
         one.update(session=own.name, account=one.get("account", usual), note="Imported holdings")
-    done = _adjust(with_keys(holdings, datetime.now(UTC).date()))
+    done = _adjust(with_keys(holdings, datetime.now(UTC).date()), exact)
     if wants_json():
         print_json({"adjustments": done})
         return
@@ -153,16 +199,24 @@ def import_holdings(file: Path, session: str | None, account: str | None, **read
 
 def _adjust_one(fields: dict[str, Any]) -> None:
     instrument = {name: fields.pop(name) for name in Instrument.__struct_fields__}
-    done = _adjust([fields | {"instrument": instrument if any(instrument.values()) else None}])
+    is_exact = fields.pop("exact")
+    fields["instrument"] = instrument if any(instrument.values()) else None
+    done = _adjust([fields], is_exact)
     if wants_json():
         print_json(done[0])
     else:
         _print(done)
 
 
-def _adjust(items: list[dict[str, Any]]) -> list[Adjustment]:
+def _adjust(items: list[dict[str, Any]], is_exact: bool) -> list[Adjustment]:
+    from fixsafe.books.naming import with_held_instruments
     from fixsafe.gateway import offline
+    from fixsafe.store.tables import DATA_FILE
 
+    config = load()
+    if not is_exact and (config.data_dir / DATA_FILE).exists():
+        with read_store(config) as reader:
+            items = with_held_instruments(items, config, reader)
     done = in_store_or_gateway(
         lambda config: offline.adjust(config, items), lambda client: client.adjust_many(items)
     )

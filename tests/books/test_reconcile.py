@@ -21,9 +21,9 @@ COLUMNS = ("ExecID", "OrderID", "Symbol", "Side", "Qty", "Price", "Time")
 
 
 class Desk:
-    def __init__(self, folder):
+    def __init__(self, folder, hours=0):
         self.site = Installation(folder)
-        self.rig = Rig(folder, utc=1898856000)  # noon on 4 March 2030
+        self.rig = Rig(folder, utc=1898856000 + hours * 3600)  # from noon on 4 March 2030
         self.rig.connect()
 
     def fill(self, key, *fills, more="", **order):
@@ -160,6 +160,72 @@ def test_times_in_another_zone(day, without):
     for options in ([], ["--zone", "America/New_York"]):
         result = day.reconcile(text, *options)
         assert (result["matched"], result["since"]) == (4, "2030-03-05T05:00:00Z")
+
+
+def dated(*days):
+    rows = (
+        f"{row[0]},{','.join(row[2:6])},2030-03-{day:02}\n"
+        for row, day in zip(ROWS, days, strict=False)
+    )
+    return "ExecID,Symbol,Side,Qty,Price,Date\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("options", [(), ("--zone", "America/New_York")])
+@pytest.mark.parametrize("wrong", [4, 6])
+def test_a_trade_under_another_date(day, wrong, options):
+    period = "--since", "2030-03-04T13:00", "--until", "2030-03-06T11:00"
+    assert day.brief(dated(5, 5, wrong, 5), *period, *options) == (3, [("differs", "100", "time")])
+
+
+@pytest.mark.parametrize(
+    ("hours", "more", "date", "zone", "is_right"),
+    [
+        (-1, "", 3, None, False),  # 11:00 UTC on Monday the 4th
+        (-10, "", 3, None, True),  # Sunday evening in America
+        (-10, "", 3, "Europe/London", False),
+        (11, "", 5, "America/Chicago", True),
+        (5, "", 5, "America/Chicago", False),
+        (11, "", 6, "America/Chicago", False),
+        (4 * 24 + 10, "", 11, None, True),  # Friday evening
+        (4 * 24, "", 11, None, False),
+        (4 * 24 + 10, "|75=20300312", 12, None, True),
+    ],
+)
+def test_the_dates_that_a_zone_or_an_evening_explains(tmp_path, hours, more, date, zone, is_right):
+    desk = Desk(tmp_path, hours)
+    desk.fill("a", ("E1", 40, 10), more=more)
+    desk.rig.store.close()
+    expected = (1, []) if is_right else (0, [("differs", "40", "time")])
+    assert desk.brief(dated(date), *(["--zone", zone] if zone else [])) == expected
+
+
+def test_a_corrected_fill_goes_by_any_of_its_exec_ids(desk):
+    cl_ord_id = desk.fill("a", ("E1", 40, 10), ("E2", 30, 10))
+    desk.rig.report(cl_ord_id, "150=G|39=1|14=70|17=C1|19=E2|32=30|31=9.6")
+    desk.rig.report(cl_ord_id, "150=G|39=1|14=70|17=C2|19=C1|32=30|31=9.5")
+    text = "ExecID,Symbol,Qty,Price\nE1,AAPL,40,10\n{},AAPL,30,{}\n"
+    for exec_id in ("E2", "C1", "C2"):
+        assert desk.brief(text.format(exec_id, 9.5)) == (2, [])
+    assert desk.brief(text.format("C1", 9.6)) == (1, [("differs", "30", "price")])
+    twice = text.format("E2", 9.5) + "C2,AAPL,30,9.5\n"
+    assert desk.brief(twice) == (2, [("missing_here", "30")])
+
+
+def test_sessions(desk):
+    desk.fill("a", ("E1", 100, 10))
+    desk.rig.configure(name="other", target_comp_id="OTHER")
+    desk.rig.restart()
+    desk.rig.their_next = 1
+    desk.rig.connect()
+    desk.fill("b", ("E2", 40, 10))
+    text = "ExecID,Qty,Price\nE1,100,10\n"
+    assert desk.brief(text) == (1, [("missing_there", "40")])
+    assert desk.brief(text, "--session", "broker") == (1, [])
+    both = "ExecID,Qty,Price,Session\nE1,100,10,broker\nE2,40,10,other\n"
+    assert desk.brief(both, "--session", "other") == (1, [])
+    assert desk.brief(f"{text}E2,40,10\n", "--session", "other") == (1, [("missing_here", "100")])
+    done = desk.site.run("reconcile", "file", "--session", "nobody")
+    assert done.returncode == 2 and "use one of broker, other" in done.stderr
 
 
 def test_fees_are_compared_where_both_have_them(day):

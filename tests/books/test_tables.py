@@ -84,6 +84,52 @@ def test_a_trade_file_reads_as_the_clean_one(saved, text):
     assert trades(saved(text)) == TRADES
 
 
+@pytest.mark.parametrize("symbol", ["TOTAL", "TOTAL.PA", "SUM"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ExecID,Symbol,Side,Qty,Price\nE1,{},B,10,50\n,TOTAL,B,10,50\n",
+        "Symbol,Side,Qty,Price\n{},B,10,50\nTOTAL,,10,50\n",
+        "Name,Symbol,Qty,Price,Date\nTotal SE,{},10,50,2030-01-31\nTotal,,10,50,\n",
+    ],
+)
+def test_a_trade_in_a_symbol_that_reads_as_a_total(saved, text, symbol):
+    path = saved(text.format(symbol))
+    assert [one[1:5] for one in trades(path)] == [(symbol, "buy", 10, 50)]
+    notes = read_trades(path, Conventions(), None, frozenset()).notes
+    assert "Rows that are no trade: 1, from row 3." in notes
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "SubTotal,,AAPL,,10,",
+        "SubTotal,,AAPL,2030-01-31,10,50",
+        "Total,,AAPL,,10,",
+        "Total,,,,,",
+        "Data,ClosedLot,AAPL,2029-01-31,10,40",
+        "Data,SYMBOL_SUMMARY,AAPL,2030-01-31,10,50",
+    ],
+)
+def test_a_statements_sums_and_lots_are_no_trades(saved, row):
+    text = "Trades,Header,DataDiscriminator,Symbol,Date/Time,Quantity,T. Price\n"
+    text += f"Trades,Data,Order,AAPL,2030-01-31,-10,50\nTrades,{row}\n"
+    assert [one[1:5] for one in trades(saved(text))] == [("AAPL", "sell", 10, 50)]
+
+
+def test_a_holding_in_a_symbol_that_reads_as_a_total(saved):
+    def read(rows):
+        return {
+            one["symbol"]: one["set"] for one in holdings(saved(f"Symbol,Qty,Avg Cost\n{rows}"))
+        }
+
+    assert read("A,1,\nTOTAL,7,50\nTOTAL,8,\n") == {"A": 1, "TOTAL": 7}
+    assert read("TOTAL,7,\nA,1,\n") == {"A": 1, "TOTAL": 7}
+    assert read("A,1,\nTOTAL,1,\nB,2,\nTOTAL,2,\nTOTAL,3,\n") == {"A": 1, "B": 2}
+    with pytest.raises(InvalidRequest, match="row 3: Symbol 'TOTAL' may be a holding or a sum"):
+        read("A,1,\nTOTAL,7,\n")
+
+
 def test_a_workbook(saved):
     rows = [["Trades"], [], HEADER.strip().split(",")]
     rows += [[*one[:4], float(one[4]), one[5].replace(tzinfo=None)] for one in TRADES]
