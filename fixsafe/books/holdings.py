@@ -112,14 +112,16 @@ def _is_in_total(table: BrokerTable, listed: list[_Listed], section: int) -> boo
     is_symbol = table.cell("symbol").isupper() and not table.is_subtotal
     if not is_symbol or not any(map(table.text, ("qty", "long", "short"))):
         return False
-    if _is_sum(table, listed) or _is_sum(table, listed[section:]):
+    summed = next((rows for rows in (listed[section:], listed) if _is_sum(table, rows)), None)
+    price = table.number("price", is_money=True)
+    if summed is None and (price is not None or not listed):
+        return True
+    costs = [one.price for one in summed or () if one.price is not None]
+    is_of_costs = price and costs and (price == total(costs) or min(costs) <= price <= max(costs))
+    if summed and (not price or is_of_costs):
         return False
-    if listed and not table.text("price"):
-        raise table.error(
-            "may be a holding or a sum; take out a sum, or give a holding its average cost",
-            "symbol",
-        )
-    return True
+    advice = "take the row out, and if it is a holding, use `positions set`"
+    raise table.error(f"may be a holding or a sum; {advice}", "symbol")
 
 
 def _is_sum(table: BrokerTable, listed: list[_Listed]) -> bool:

@@ -170,6 +170,12 @@ def dated(*days):
     return "ExecID,Symbol,Side,Qty,Price,Date\n" + "".join(rows)
 
 
+def test_an_order_under_another_date(day):
+    text = "Order ID,Qty,Price,Date\nV-a,100,9.994,2030-03-04\nV-b,-100,20,2030-03-05\n"
+    period = "--since", "2030-03-04T13:00", "--until", "2030-03-05T13:30"
+    assert day.brief(text, *period) == (1, [("differs", "100", "time")])
+
+
 @pytest.mark.parametrize("options", [(), ("--zone", "America/New_York")])
 @pytest.mark.parametrize("wrong", [4, 6])
 def test_a_trade_under_another_date(day, wrong, options):

@@ -126,8 +126,10 @@ def test_a_holding_in_a_symbol_that_reads_as_a_total(saved):
     assert read("A,1,\nTOTAL,7,50\nTOTAL,8,\n") == {"A": 1, "TOTAL": 7}
     assert read("TOTAL,7,\nA,1,\n") == {"A": 1, "TOTAL": 7}
     assert read("A,1,\nTOTAL,1,\nB,2,\nTOTAL,2,\nTOTAL,3,\n") == {"A": 1, "B": 2}
-    with pytest.raises(InvalidRequest, match="row 3: Symbol 'TOTAL' may be a holding or a sum"):
-        read("A,1,\nTOTAL,7,\n")
+    assert read("A,1,4\nB,1,6\nTOTAL,2,5\n") == {"A": 1, "B": 1}
+    for rows in ("A,1,\nTOTAL,7,\n", "A,100,5\nTOTAL,100,50\n"):
+        with pytest.raises(InvalidRequest, match="row 3: Symbol 'TOTAL' may be a holding or a sum"):
+            read(rows)
 
 
 def test_a_workbook(saved):
