@@ -52,11 +52,11 @@ def read_basket(path):
 def place_once(gateway, key, line, qty, not_before):
     """The order that an earlier run placed under this key, or else a new one."""
     try:
-        return gateway.get(key)
+        qty = gateway.get(key).qty  # so that `place` refuses another side or limit
     except fixsafe.NotFound:
         if qty <= 0:
             return None
-    time.sleep(max(0, not_before - time.time()))
+        time.sleep(max(0, not_before - time.time()))
     terms = {"symbol": line.symbol, "side": line.side, "price": line.limit}
     return gateway.place(key, **terms, qty=qty, tif="ioc")
 
@@ -87,7 +87,10 @@ def main():
     options = parser.parse_args()
     basket = read_basket(options.file)
     with fixsafe.Client.from_config("fixsafe.toml", retry_for=math.inf) as gateway:
-        trade(gateway, basket, options.name, options.slices, options.seconds)
+        try:
+            trade(gateway, basket, options.name, options.slices, options.seconds)
+        except fixsafe.KeyConflict:
+            sys.exit(f"{options.name} was used for another basket; give a new --name")
     for line in basket:
         print(f"{line.symbol}: {line.filled} of {line.qty}")
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from math import inf
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fixsafe.books.cells import DAY
 from fixsafe.books.sheets import ROWS_MAX, too_large
 from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum_fees
@@ -20,7 +22,7 @@ from fixsafe.wire import tags
 from fixsafe.wire.message import Message, split
 from fixsafe.wire.timestamps import parse_utc
 
-_TRADE_REPORT_ID, _TRADE_REPORT_REF_ID = 571, 572
+_TRADE_REPORT_ID = 571
 _SESSION_LEVEL = frozenset("015A")
 _SIDES = dict.fromkeys("13", "buy") | dict.fromkeys("2456", "sell")
 _COMP_IDS = tags.SENDER_COMP_ID, tags.TARGET_COMP_ID
@@ -73,8 +75,8 @@ class _FillLog:
         if message.type not in ("8", "AE") or is_leg_report(message):
             return
         if message.type == "AE":
-            for side in as_execution_reports(message):
-                self._book(side, read_report(side), line, sent)
+            for side, aliases in as_execution_reports(message):
+                self._book(side, replace(read_report(side), aliases=aliases), line, sent)
             return
         try:
             report = read_report(message)
@@ -136,7 +138,7 @@ class _FillLog:
                 self.statement.fills.append(fill)
         elif not names or (kind, names[-1]) not in self._revisions:
             self._revisions.update((kind, name) for name in names[-1:])
-            refs = [name for name in (report.ref_exec_id, get(_TRADE_REPORT_REF_ID)) if name]
+            refs = [name for name in (report.ref_exec_id, *report.aliases) if name]
             fill = self._revise(self._find(refs + names, fill), fill, report)
             names += refs
         else:

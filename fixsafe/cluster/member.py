@@ -111,7 +111,7 @@ class Member:
     async def look(self) -> Cluster:
         """Raises `ClusterError` if this node has no place in the cluster."""
         cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
-        has_lost_turns = self._membership and (not cluster or cluster.term < self._last_term)
+        has_lost_turns = self._membership and (not cluster or self._is_set_back(cluster))
         while cluster is None:
             await self._found()
             cluster = await self._journal.read()
@@ -138,9 +138,10 @@ class Member:
         agreement = self._agreement or Agreement("", "")
         await self._journal.create(store.membership.cluster, agreement, store.position)
 
-    @property
-    def _last_term(self) -> int:
-        return self.cluster.term if self.cluster else 0
+    def _is_set_back(self, cluster: Cluster) -> bool:
+        """Since the last look; or else it may be, as a replica has taken over."""
+        before = self.cluster or cluster
+        return cluster.term < before.term or cluster.server.timeline != before.server.timeline
 
     @property
     def _membership(self) -> Membership | None:
@@ -376,8 +377,7 @@ class Member:
         await self._around.sleep(RETRY_SECONDS if self._failures > 1 else 0)
 
     def _mind_contact(self) -> None:
-        if self._failures:
-            self._grace_ends = self._around.now().monotonic + GRACE_SECONDS
         if self._failures > 1:
+            self._grace_ends = self._around.now().monotonic + GRACE_SECONDS
             self._around.on_outage(None)
         self._failures = 0

@@ -12,7 +12,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import validation
 from fixsafe.orders.manager import OrderManager
 from fixsafe.orders.model import EXACT, ZERO, AdjustmentParams, OrderParams
-from fixsafe.orders.positions import Move, move_between
+from fixsafe.orders.positions import Move, move_of
 from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.views import Adjustment
 from fixsafe.store.narration import view_adjustment
@@ -88,10 +88,10 @@ def adjust(
 
 def _fills_of_turn(manager: OrderManager) -> list[Move]:
     return [
-        move_between(change.booked_before, order.booked, order.params, order.session)
+        move_of(change.order, change.booked_before)
         for account in manager.each_account
         for change in account.changes.values()
-        if (order := change.order).booked is not change.booked_before
+        if change.order.booked is not change.booked_before
     ]
 
 
@@ -99,8 +99,8 @@ def _move(params: AdjustmentParams, holding: Holding, before: Decimal) -> tuple[
     """Also the position after it."""
     net = EXACT.add(before, params.qty or ZERO) if params.set is None else params.set
     qty = EXACT.subtract(net, before)
+    is_set = params.set is not None
     if params.price is None:
-        return Move(holding, qty, qty > 0, unpriced=qty.copy_abs()), net
-    sets_cost = params.set is not None
-    value = EXACT.multiply((net if sets_cost else qty).copy_abs(), params.price)
-    return Move(holding, qty, qty > 0, value, sets_cost=sets_cost), net
+        return Move(holding, qty, qty > 0, unpriced=qty.copy_abs(), is_set=is_set), net
+    value = EXACT.multiply((net if is_set else qty).copy_abs(), params.price)
+    return Move(holding, qty, qty > 0, value, is_set=is_set, sets_cost=is_set), net

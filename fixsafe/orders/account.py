@@ -13,9 +13,11 @@ from fixsafe.instant import Instant
 from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, reports, sending
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
+from fixsafe.orders.fills import COPY
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.risk import holding_of
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
 
@@ -101,6 +103,8 @@ class Account(LiveOrders):
                     self, replace(report, symbol=None, side=None, qty=None), None
                 ):
                     self.record(slot, reports.on_leg(slot.order, report, now), now)
+            case p.TradeCapture():
+                pass  # only a drop copy's counts, and that comes as `Copied`
             case p.Copied():
                 self._on_copy(news, now)
             case _:
@@ -130,14 +134,9 @@ class Account(LiveOrders):
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
         if self.has_drop_copy and not request:
-            report = drop_copy.sighted(order, report, is_copy)
-            if is_copy and not drop_copy.is_news(order, report):
+            if not (news := self._beside_copy(slot, report, is_copy, now)):
                 return
-            if paired := list(drop_copy.pair(order, report)):
-                self.record(slot, paired, now)
-                if is_copy:
-                    return
-                report = drop_copy.without_fill(order, report)
+            report = news
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
         if request:
@@ -145,17 +144,48 @@ class Account(LiveOrders):
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
         else:
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
+        if order.fills.only_copied and not is_copy:
+            self.record(slot, drop_copy.give_way(order), now)
         self.new_order_ids[order.order_id] = order.number
         if not is_our_id:
             self.new_ids[order.cl_ord_id] = order.number
         if venue.facts.lag and report.exec_type is ExecType.STATUS:
             self._mind_catching_up(order, report, now)
 
+    def _beside_copy(
+        self, slot: Slot, report: ExecutionReport, is_copy: bool, now: Instant
+    ) -> ExecutionReport | None:
+        """What is left of a report, once it is held against those of the other side."""
+        order = slot.order
+        report = drop_copy.sighted(order, report, is_copy)
+        if is_copy and not drop_copy.is_news(order, report):
+            return None
+        was_seen = order.fills.has_seen(report)
+        self.record(slot, drop_copy.pair(order, report), now)
+        if not was_seen and order.fills.has_seen(report):
+            return None if is_copy else drop_copy.without_fill(order, report)
+        if is_copy and report.is_repeat:
+            self.record(slot, drop_copy.check_revision(order, report), now)
+        elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
+            report = drop_copy.fit_in(order, report, now)
+            if report.sighting and not report.last_qty:
+                unbooked = e.FillPaired(
+                    None, report.exec_id or COPY, report.evidence, report.sighting
+                )
+                self.record(slot, [unbooked], now)
+                return None
+        return report
+
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news = copied.news
-        if isinstance(news, ExecutionReport):
-            report = replace(news, evidence=replace(news.evidence, source=copied.source))
-            self._on_report(report, None, now, is_copy=True)
+        if isinstance(news, list):  # a 35=AE may have the counterparty's side too
+            ours = [side for side in news if matching.is_ours(self, side)]
+            for side in ours or news[:1]:
+                # With no ClOrdID, it may only be ahead of the ack that gives the OrderID.
+                is_early = not (ours or side.cl_ord_id) and matching.may_be_unnamed(self, side)
+                evidence = replace(side.evidence, source=copied.source)
+                report = replace(side, evidence=evidence, is_resent=side.is_resent or is_early)
+                self._on_report(report, None, now, is_copy=True)
         elif slot := matching.by_cl_ord_id(self, news.cl_ord_id):
             # Of several attempts, a copy does not show which one the venue rejected.
             request = slot.order.named(news.cl_ord_id)
@@ -167,9 +197,16 @@ class Account(LiveOrders):
         slot = self.slots[order.number]
         self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
+        holding, is_buy = holding_of(order.params, self.name), order.params.side == "buy"
+        set_at = self.history.balance(holding).set_at
         for report in found.fills:
             is_copy = self.has_drop_copy and report.evidence.source is not None
             self._on_report(report, None, now, is_copy)
+            if (report.at or now.utc) <= set_at:  # the position was set with this fill in it
+                self.changes[order.number].booked_before = order.booked
+        if self.risk:
+            held = self.changes[order.number].booked_before.net(is_buy)
+            self.risk.hold(holding, held.copy_negate())
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(

@@ -178,7 +178,13 @@ def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:
 
 
 def _fill_paired(order: OrderRecord, event: e.FillPaired, now: Instant) -> None:
-    order.fills.pair(event.place, event.exec_id, event.details)
+    order.fills.pair(event.place, event.exec_id, event.sighting)
+    if event.place is None:
+        order.copied_at = now.monotonic
+
+
+def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> None:
+    order.fills.restate(event.place, event.lot)
     _count_fills(order)
 
 
@@ -438,5 +444,6 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.Adopted: _adopted,
     e.LegFilled: _leg_filled,
     e.FillPaired: _fill_paired,
+    e.FillRestated: _fill_restated,
     e.CopyCompared: _copy_compared,
 }

@@ -3,8 +3,9 @@
 Its silence proves nothing. So its reports count only where they say more than we know.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -12,8 +13,9 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, OrderEvent
-from fixsafe.orders.fills import COPY, Fills
+from fixsafe.orders.fills import ALIAS, COPY, Fills, Lot, fuller
 from fixsafe.orders.model import (
+    AVERAGE,
     EXACT,
     IMMEDIATE,
     LIVE,
@@ -34,43 +36,45 @@ _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 def sighted(order: OrderRecord, report: ExecutionReport, is_copy: bool) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
-    sighting = Sighting(report.last_qty, report.last_price, report.cum_qty)
-    report = _as_copy(order, report) if is_copy else report
-    if report.exec_type in _REVISIONS and _repeats_revision(order.fills, report, is_copy):
-        sighting = replace(sighting, is_repeat=True)
-        if is_copy:  # it may be far behind, so only its ExecID is of use
+    fills = order.fills
+    sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
+    if is_copy:
+        exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
+        is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
+        report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
+    if report.exec_type in _REVISIONS:
+        place = fills.place_of(report)
+        seen = None if place is None else fills.only_copied.get(place)
+        fits_none = is_copy and (place is None or bool(seen and seen.is_trimmed))
+        is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
+        sighting = replace(sighting, is_repeat=is_repeat, is_trimmed=fits_none)
+        if is_copy and is_repeat:  # it may be far behind, so only its ExecID is of use
             report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
     return replace(report, sighting=sighting)
 
 
-def _as_copy(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
-    """Its ExecIDs are kept apart, and a fill without a total gets the sum of the copy's own."""
-    fills, exec_id, ref = order.fills, report.exec_id, report.ref_exec_id
-    total = report.cum_qty
-    if total is None and report.exec_type is ExecType.TRADE:
-        carried = fills.totals.carried.qty if fills.totals.carried else ZERO
-        total = EXACT.subtract(EXACT.add(fills.copied_qty, report.last_qty or ZERO), carried)
-    if report.cum_qty is None:
-        report = replace(report, is_resent=True)  # so it says nothing of the order as a whole
-    if ref and (COPY + ref in fills.places or ref not in fills.places):
-        ref = COPY + ref
-    return replace(report, exec_id=exec_id and COPY + exec_id, ref_exec_id=ref, cum_qty=total)
+def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
+    """The copy's own name for the fill, or else the session's."""
+    names = [*filter(None, [report.ref_exec_id]), *report.aliases]
+    known = (prefix + name for prefix in (COPY, ALIAS, "") for name in names)
+    return next((name for name in known if name in fills.places), None)
 
 
 def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on the drop copy. Most only repeat, a little late, what the session has said."""
-    if report.exec_type in _REVISIONS and order.fills.place_of(report) is None:
-        return False  # we missed its fill there, and only the session can say which that was
+    if report.exec_type is ExecType.TRADE and report.aliases:
+        return ALIAS + report.aliases[0] not in order.fills.places
     if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
         return not order.fills.has_seen(report)
     if not order.is_acknowledged or (report.cum_qty or ZERO) > order.fills.cum_qty:
         return True
     if type(order.state) is Final:
         return order.state.by != "venue" and report.ord_status not in LIVE
-    request = order.current
-    confirms_replace = request and request.doubt and request.cl_ord_id == report.cl_ord_id
-    return report.ord_status not in LIVE or bool(confirms_replace)
+    request, has_ended = order.current, report.ord_status not in LIVE
+    if request and request.cl_ord_id == report.cl_ord_id:
+        return bool(request.doubt) or report.exec_type is ExecType.REPLACED or has_ended
+    return has_ended
 
 
 def _repeats_revision(fills: Fills, report: ExecutionReport, is_copy: bool) -> bool:
@@ -80,10 +84,25 @@ def _repeats_revision(fills: Fills, report: ExecutionReport, is_copy: bool) -> b
     lot = fills.lots[place]
     if report.exec_type is ExecType.BUST or not lot.qty:
         return not lot.qty
-    sides = [name.startswith(COPY) for name, at in fills.places.items() if at == place]
-    lead = sides.count(True) - sides.count(False)  # the copy's, in reports on this fill
+    lead = _lead(fills, place)
     is_same = (lot.qty, lot.price) == (report.last_qty, report.last_price)
     return lead < 0 if is_copy else lead > 0 and is_same
+
+
+def _lead(fills: Fills, place: int) -> int:
+    """How many more reports on this fill the copy has made than the session."""
+    names = (name for name, at in fills.places.items() if at == place and name[:1] != ALIAS)
+    return sum(1 if name.startswith(COPY) else -1 for name in names)
+
+
+def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+    """Of a bust or a correction on the copy that is not applied."""
+    fills, place = order.fills, order.fills.place_of(report)
+    if place is None or (report.sighting and report.sighting.is_trimmed):
+        why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
+        yield e.Noted(ALERT, why)
+    elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
+        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None))
 
 
 def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
@@ -95,18 +114,75 @@ def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport
 
 def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Yields nothing unless the other side has reported this fill already."""
-    fills, exec_id = order.fills, report.exec_id
+    fills, exec_id, sighting = order.fills, report.exec_id, report.sighting
     if not (exec_id and report.exec_type is ExecType.TRADE) or fills.has_seen(report):
         return
-    if (place := _twin_of(fills, report)) is None:
+    if not sighting or (place := _twin_of(fills, report)) is None:
         return
     seen = fills.unconfirmed.get(place) or fills.only_copied[place]
-    yield e.FillPaired(place, exec_id, report.evidence, report.details)
-    is_other_price = None not in (seen.price, report.last_price) and seen.price != report.last_price
-    if is_other_price or seen.qty != report.last_qty:
-        sides = _describe(seen.qty, seen.price), _describe(report.last_qty, report.last_price)
-        ours, copy = sides if exec_id.startswith(COPY) else reversed(sides)
+    yield e.FillPaired(place, exec_id, report.evidence, sighting)
+    was, details = fills.lots[place], report.details
+    if details and details.is_cumulative:
+        details = replace(details, fees=None, is_cumulative=False)
+    is_unrevised = seen.is_trimmed or (was.qty, was.price) == (seen.qty, seen.price)
+    if is_unrevised and not exec_id.startswith(COPY):  # the session's word counts
+        price = was.price if report.last_price is None else report.last_price
+        at = report.at or was.at or order.created_at
+        lot = Lot(exec_id, report.last_qty or ZERO, price, at, fuller(details, was.details))
+    else:
+        lot = was._replace(details=fuller(was.details, details))
+    if lot != was:
+        is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
+        yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
+    yield from _alert_if_different(report, seen)
+
+
+def _alert_if_different(report: ExecutionReport, other: Sighting) -> Iterator[OrderEvent]:
+    if other.qty != report.last_qty or not _is_same_price(other.price, report.last_price):
+        sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
+        ours, copy = sides if (report.exec_id or "").startswith(COPY) else reversed(sides)
         yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
+
+
+def _is_same_price(one: Decimal | None, other: Decimal | None) -> bool:
+    """One side may round it, to four places or more."""
+    if one is None or other is None:
+        return True
+    exponent = max(int(one.as_tuple().exponent), int(other.as_tuple().exponent))
+    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -4))
+
+
+def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
+    """A fill on the copy that has no twin, cut down to what the known fills leave room for.
+
+    The session may have reported the same trades in other pieces, or at another price.
+    """
+    fills, qty, sighting = order.fills, report.last_qty or ZERO, report.sighting
+    assert sighting
+    total = fills.cum_qty
+    if report.cum_qty is not None:
+        total = fills.preview(report, now.utc, order.params)[2].cum_qty
+    elif fills.copied_qty is not None:
+        total = max(total, EXACT.add(fills.copied_qty, qty))
+    if any(fills.lots[place].qty != seen.qty for place, seen in fills.unconfirmed.items()):
+        total = fills.known_qty  # the copy's total may be from before that bust or correction
+    if report.cum_qty is None:
+        carried = fills.totals.carried.qty if fills.totals.carried else ZERO
+        report = replace(report, cum_qty=EXACT.subtract(total, carried))
+    room = max(EXACT.subtract(total, fills.known_qty), ZERO)
+    if room >= qty:
+        return report
+    return replace(report, last_qty=room, details=None, sighting=replace(sighting, is_trimmed=True))
+
+
+def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
+    """After a fill on the session: those of the copy alone must not take it past the total."""
+    fills = order.fills
+    for place in [*fills.only_copied]:
+        lot, excess = fills.lots[place], EXACT.subtract(fills.known_qty, fills.cum_qty)
+        if excess > 0 and lot.qty:
+            left = max(EXACT.subtract(lot.qty, excess), ZERO)
+            yield e.FillRestated(e.STEP, place, lot._replace(qty=left, details=None))
 
 
 def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
@@ -119,14 +195,19 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
         is_same_id = (lot.exec_id or "").removeprefix(COPY) == name
         if None not in (seen.cum_qty, total):  # each fill leads to a CumQty of its own
             fits = seen.cum_qty == total and (is_same_id or is_same_qty)
+            fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
-            fits = is_same_qty and (is_same_id or seen.price == report.last_price)
+            fits = is_same_id or (is_same_qty and _is_same_price(seen.price, report.last_price))
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
             best, twin = likeness, place
         if fits and any(likeness):
             break
     return twin
+
+
+def _start_of(seen: Sighting) -> Decimal:
+    return EXACT.subtract(seen.cum_qty or ZERO, seen.qty or ZERO)
 
 
 def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[OrderEvent | Due]:
@@ -142,13 +223,34 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     if venue.ready_at <= since and alone:
         why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
         yield e.Noted(ALERT, why)
+    elif venue.ready_at <= since:
+        yield from _compare_pieces(fills)
     if is_overdue:
-        yield e.StateChanged(
-            e.STEP, Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, True)
-        )
+        state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
+        yield e.StateChanged(e.STEP, state)
     elif alone and not order.end:
         yield from lookups.plan(order, now.monotonic)
     yield e.CopyCompared()
+
+
+def _compare_pieces(fills: Fills) -> Iterator[OrderEvent]:
+    """The copy's fills without a twin should add up to a run of the session's."""
+    copy_qty, copy_price = _summed(one for one in fills.only_copied.values() if one.is_trimmed)
+    qty, price = _summed(fills.unconfirmed.values())
+    sums = {ZERO, *accumulate((one.qty or ZERO for one in fills.unconfirmed.values()), EXACT.add)}
+    is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)
+    if not is_run or (copy_qty == qty and not _is_same_price(copy_price, price)):
+        sides = _describe(copy_qty, copy_price), _describe(qty, price)
+        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
+
+
+def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
+    """Their quantity, and their average price."""
+    qty = value = ZERO
+    for one in sightings:
+        qty = EXACT.add(qty, one.qty or ZERO)
+        value = EXACT.fma(one.qty or ZERO, one.price or ZERO, value)
+    return qty, AVERAGE.divide(value, qty) if qty and value else None
 
 
 def _describe(qty: Decimal | None, price: Decimal | None) -> str:

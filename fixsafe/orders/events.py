@@ -10,15 +10,15 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Execution, Leg, Totals
+from fixsafe.orders.fills import Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     Amendment,
     Defaults,
     ExecType,
-    FillDetails,
     OrderParams,
     OrdStatus,
     Resolution,
+    Sighting,
 )
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.state import (
@@ -140,10 +140,18 @@ class FillPaired(_Event, frozen=True, tag=30):
     """The session and its drop copy have now both reported this fill."""
 
     level: ClassVar[int] = QUIET
-    place: int
+    place: int | None  # None: only the copy has, but the session's fills leave no room for it
     exec_id: str
     evidence: Evidence
-    details: FillDetails | None
+    sighting: Sighting
+
+
+class FillRestated(_Event, frozen=True, tag=32):
+    """A drop copy's fill gives way to the session's, or adds what that did not say."""
+
+    level: int
+    place: int
+    lot: Lot
 
 
 class CopyCompared(_Event, frozen=True, tag=31):
@@ -352,5 +360,6 @@ OrderEvent = (
     | Adopted
     | LegFilled
     | FillPaired
+    | FillRestated
     | CopyCompared
 )

@@ -26,6 +26,7 @@ from fixsafe.orders.model import (
 EXECUTIONS = ADJUSTMENTS | RESTATEMENTS | {ExecType.TRADE}
 
 COPY = "\0"  # begins a drop copy's ExecID, which may equal that of another fill of the session
+ALIAS = "\1"  # begins another of its names for a fill
 
 _TRADE = ExecType.TRADE
 _NEW_TERMS = RESTATEMENTS | {ExecType.REPLACED}
@@ -80,6 +81,7 @@ class Booked(Struct, frozen=True, array_like=True, gc=False):
     unpriced: Decimal = ZERO  # the quantity that `value` leaves out
     fees: tuple[Fee, ...] = ()
     base_fee: Decimal = ZERO
+    revisions: int = 0
 
     def net(self, is_buy: bool) -> Decimal:
         return EXACT.subtract(self.qty if is_buy else self.qty.copy_negate(), self.base_fee)
@@ -128,7 +130,8 @@ class Fills(Struct, array_like=True, gc=False):
     # With a drop copy: by their place, the fills that only one side has reported.
     unconfirmed: dict[int, Sighting] = {}
     only_copied: dict[int, Sighting] = {}
-    copied_qty: Decimal = ZERO  # all that it has reported
+    copied_qty: Decimal | None = ZERO  # all that it has reported; None if that is unclear
+    revisions: int = 0  # of a fill's quantity or price
 
     @property
     def cum_qty(self) -> Decimal:
@@ -170,7 +173,7 @@ class Fills(Struct, array_like=True, gc=False):
         execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
         if adjusts or (report.exec_id and exec_type in EXECUTIONS):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
-            details = self._own_fees(report.details)
+            details = self.own_fees(report.details)
             execution = Execution(exec_type, *ids, *trade, at, details, report.sighting)
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
@@ -205,7 +208,7 @@ class Fills(Struct, array_like=True, gc=False):
             return replace(rest, fees=add_fees(rest.fees or (), execution.details.fees or (), -1))
         return rest
 
-    def _own_fees(self, details: FillDetails | None) -> FillDetails | None:
+    def own_fees(self, details: FillDetails | None) -> FillDetails | None:
         if details and details.is_cumulative and details.fees:
             own = add_fees(details.fees, self.fees, -1)
             return replace(details, fees=own, is_cumulative=False)
@@ -282,17 +285,18 @@ class Fills(Struct, array_like=True, gc=False):
             return
         moves, exec_id = self.moves(execution), execution.exec_id
         for qty, price in moves:
-            self.known_qty = EXACT.add(self.known_qty, qty)
-            if self.known_value is None or price is None:
-                self.known_value = None
-            else:
-                self.known_value = EXACT.fma(qty, price, self.known_value)
+            self._count(qty, price)
         if execution.exec_type is _TRADE:
             self.places[exec_id or ""] = len(self.lots)
-            self._add_lot(Lot(exec_id, *moves[0], execution.at, execution.details), execution)
+            self._add_lot(
+                Lot(exec_id, *moves[0], execution.at, execution.details), execution.sighting
+            )
             return
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
+        if execution.sighting and execution.sighting.is_trimmed:  # it fits no fill as we have it
+            self.copied_qty = None
+            return
         if execution.exec_type in RESTATEMENTS or not execution.ref_exec_id:
             return
         # Naming a fill that has not come yet keeps it from being counted when it does.
@@ -302,37 +306,65 @@ class Fills(Struct, array_like=True, gc=False):
         lot, is_bust = self.lots[place], execution.exec_type is ExecType.BUST
         if exec_id and not is_bust:
             self.places[exec_id] = place
-        if moves and is_bust:
-            self._put(place, lot._replace(qty=ZERO))
-        elif moves:
-            details = fuller(execution.details, lot.details)
-            self._put(place, lot._replace(qty=moves[1][0], price=moves[1][1], details=details))
+        if not moves:
+            return
+        qty, price = (ZERO, lot.price) if is_bust else moves[1]
+        details = lot.details if is_bust else fuller(execution.details, lot.details)
+        self._put(place, lot._replace(qty=qty, price=price, details=details))
+        if self.copied_qty and place not in self.unconfirmed:
+            self._count_copied(EXACT.subtract(qty, lot.qty))
 
-    def pair(self, place: int, exec_id: str, details: FillDetails | None) -> None:
-        """The other side has reported this fill too. The session's ExecID is the one to show."""
-        lot, is_copy = self.lots[place], exec_id.startswith(COPY)
-        (self.unconfirmed if is_copy else self.only_copied).pop(place, None)
-        self.places[exec_id] = place
-        if is_copy:
-            self.copied_qty = EXACT.add(self.copied_qty, lot.qty)
-        details = fuller(lot.details, None if details and details.is_cumulative else details)
-        self._put(place, lot._replace(exec_id=lot.exec_id if is_copy else exec_id, details=details))
+    def pair(self, place: int | None, exec_id: str, sighting: Sighting) -> None:
+        """The session's ExecID is the one to show."""
+        if place is None:
+            place = len(self.lots)
+            self._add_lot(Lot(exec_id, ZERO, sighting.price, 0), sighting)
+        elif exec_id.startswith(COPY):
+            del self.unconfirmed[place]
+            self._count_copied(self.lots[place].qty)
+        else:
+            del self.only_copied[place]
+            self.lots[place] = self.lots[place]._replace(exec_id=exec_id)
+        self.places |= {ALIAS + name: place for name in sighting.aliases} | {exec_id: place}
 
-    def _add_lot(self, lot: Lot, execution: Execution) -> None:
-        if sighting := execution.sighting:
-            is_copy = (lot.exec_id or "").startswith(COPY)
-            (self.only_copied if is_copy else self.unconfirmed)[len(self.lots)] = sighting
-            self.copied_qty = EXACT.add(self.copied_qty, lot.qty if is_copy else ZERO)
+    def restate(self, place: int, lot: Lot) -> None:
+        """The total stays as it is."""
+        before = self.lots[place]
+        if (before.qty, before.price) != (lot.qty, lot.price):
+            self._count(before.qty.copy_negate(), before.price)
+            self._count(lot.qty, lot.price)
+        self._put(place, lot)
+        if seen := self.only_copied.get(place):
+            self.only_copied[place] = replace(seen, is_trimmed=True)
+
+    def _add_lot(self, lot: Lot, sighting: Sighting | None) -> None:
+        place = len(self.lots)
+        if sighting and (lot.exec_id or "").startswith(COPY):
+            self.only_copied[place] = sighting
+            self.places |= {ALIAS + name: place for name in sighting.aliases}
+            self._count_copied(sighting.qty or ZERO)
+        elif sighting:
+            self.unconfirmed[place] = sighting
         self.lots.append(lot)
         if lot.details:
             self._count_fees(lot, 1)
 
     def _put(self, place: int, lot: Lot) -> None:
         before, self.lots[place] = self.lots[place], lot
-        if COPY in (before.exec_id or "") or (self.copied_qty and place not in self.unconfirmed):
-            self.copied_qty = EXACT.add(self.copied_qty, EXACT.subtract(lot.qty, before.qty))
+        self.revisions += (before.qty, before.price) != (lot.qty, lot.price)
         self._count_fees(before, -1)
         self._count_fees(lot, 1)
+
+    def _count(self, qty: Decimal, price: Decimal | None) -> None:
+        self.known_qty = EXACT.add(self.known_qty, qty)
+        if self.known_value is None or price is None:
+            self.known_value = None
+        else:
+            self.known_value = EXACT.fma(qty, price, self.known_value)
+
+    def _count_copied(self, qty: Decimal) -> None:
+        if self.copied_qty is not None:
+            self.copied_qty = EXACT.add(self.copied_qty, qty)
 
     def _count_fees(self, lot: Lot, sign: int) -> None:
         self.fees = add_fees(self.fees, lot.fees, sign)
@@ -347,10 +379,10 @@ class Fills(Struct, array_like=True, gc=False):
             elif value is None:
                 value, unpriced = ZERO, qty
         if not self.totals.unlisted:
-            return Booked(qty, value, unpriced, self.fees, self.base_fee)
+            return Booked(qty, value, unpriced, self.fees, self.base_fee, self.revisions)
         rest = Lot(None, EXACT.subtract(qty, self.known_qty), None, 0, self.totals.unlisted)
         fees = add_fees(self.fees, rest.fees), EXACT.add(self.base_fee, rest.base_fee)
-        return Booked(qty, value, unpriced, *fees)
+        return Booked(qty, value, unpriced, *fees, self.revisions)
 
     def inferred(self, total: Decimal, avg_price: Decimal | None) -> Lot | None:
         """One fill for whatever of `total` the known ones do not explain."""

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import ExecutionReport, plain
+from fixsafe.orders.model import ExecutionReport, Status, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
 
@@ -33,6 +33,23 @@ def by_other_means(
     )
 
 
+def is_ours(orders: LiveOrders, report: ExecutionReport) -> bool:
+    slot = by_cl_ord_id(orders, report.cl_ord_id) or by_other_means(orders, report, None)
+    return slot is not None and _fits(slot, replace(report, symbol=None))
+
+
+def may_be_unnamed(orders: LiveOrders, report: ExecutionReport) -> bool:
+    """It fits an order whose OrderID is about to come."""
+    waiting = (slot for slot in orders.slots.values() if slot.order.status is Status.SENT)
+    return any(_fits(slot, report) for slot in waiting)
+
+
+def _fits(slot: Slot, report: ExecutionReport) -> bool:
+    params = slot.order.params
+    is_its_side = report.side is None or (report.side == "buy") == (params.side == "buy")
+    return is_its_side and report.symbol in (None, params.symbol)
+
+
 def despite_shared_id(orders: LiveOrders, named: Slot, report: ExecutionReport) -> Slot | None:
     """A ClOrdID that the venue's desk gave one order, such as MANUAL, may come for others too."""
     order = named.order
@@ -55,9 +72,7 @@ def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
     fitting = [
         slot
         for slot in slots
-        if slot and slot.order.order_id == report.order_id
-        if report.symbol in (None, slot.order.params.symbol)
-        if report.side is None or (report.side == "buy") == (slot.order.params.side == "buy")
+        if slot and slot.order.order_id == report.order_id and _fits(slot, report)
     ]
     working = [slot for slot in fitting if not slot.order.is_finished]
     if working:

@@ -234,7 +234,9 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     qty: Decimal | None
     price: Decimal | None
     cum_qty: Decimal | None
-    is_repeat: bool = False  # of a bust or a correction that the other side has reported
+    aliases: tuple[str, ...] = ()  # by which a revision may name it, beside its ExecID
+    is_repeat: bool = False  # a bust or a correction that is not to be applied
+    is_trimmed: bool = False  # the session's fills account for some or all of it
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):
@@ -263,6 +265,7 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     at: float | None = None  # TransactTime (60)
     details: FillDetails | None = None
     sighting: Sighting | None = None
+    aliases: tuple[str, ...] = ()  # a 35=AE's other IDs for its trade
     type: OrderType | None = None  # these five are read only for an order that is not ours
     tif: TimeInForce | None = None
     account: str | None = None

@@ -140,10 +140,16 @@ class LegReport(Struct):
     report: ExecutionReport
 
 
+class TradeCapture(Struct):
+    """A 35=AE."""
+
+    sides: list[ExecutionReport]
+
+
 class Copied(Struct):
     """It came on a drop copy, the session with this name."""
 
-    news: ExecutionReport | OrderReject
+    news: list[ExecutionReport] | OrderReject  # one for each side of a trade
     source: str
 
 
@@ -282,6 +288,7 @@ OrderInput = (
     | AmbiguousReject
     | LateAnswer
     | LegReport
+    | TradeCapture
     | Copied
 )
 LinkInput = (

@@ -142,6 +142,7 @@ class Code(StrEnum):
     CONTROL_DIFFERS = auto()
     COPY_DIFFERS = auto()
     ONLY_ON_COPY = auto()
+    COPY_REVISES_UNKNOWN = auto()
     OTHER_SIDE = auto()
     CANCELS_FAIL = auto()
     STAYS_OPEN = auto()

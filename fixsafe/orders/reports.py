@@ -261,9 +261,9 @@ def _check_totals(
         why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
     elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
         why = because(Code.RENEWAL_INFERRED, plain(carried.qty))
-    elif total > max(before, qty):
+    elif total > max(before, qty, *_sizes_asked_for(order, report)):
         why = because(Code.OVERFILLED, plain(qty))
-    elif exec_type is ExecType.TRADE and fills.known_qty > total:
+    elif exec_type is ExecType.TRADE and fills.known_qty > total and not fills.only_copied:
         why = because(Code.FILLS_EXCEED_TOTAL, plain(EXACT.subtract(fills.known_qty, total)))
     elif is_lower and (exec_type is ExecType.STATUS or exec_type in RESTATEMENTS):
         why = because(Code.TOTAL_TOO_LOW, plain(shown or ZERO))
@@ -271,6 +271,12 @@ def _check_totals(
         yield e.Noted(ALERT, why)
     if why and is_lower and exec_type in RESTATEMENTS:
         yield from recovery.suspect(order, why, now)
+
+
+def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:
+    """A drop copy may show a fill before the session has confirmed the replace."""
+    waiting = order.outstanding if report.evidence.source else ()
+    return [request.params.qty for request in waiting if request.params]
 
 
 # Status

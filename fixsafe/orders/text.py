@@ -149,6 +149,8 @@ _TEXTS = {
     "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.COPY_DIFFERS: f"the drop copy has a fill as {{0}}, the session as {{1}}. {_CHECK_FILLS}",
+    Code.COPY_REVISES_UNKNOWN: "the drop copy has a {0} that fits none of the order's fills. It "
+    f"counts only once the session reports it. {_CHECK_FILLS}",
     Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "
     f"counted. {_CHECK_FILLS}",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
@@ -271,6 +273,10 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             return "reported", _tell_report(event, order).replace(COPY, "")
         case e.Adopted():
             return Code.ADOPTED, f"adopted the order that the venue has as {event.cl_ord_id}"
+        case e.FillRestated(_, _, lot):
+            price = "" if lot.price is None else f" at {lot.price:f}"
+            name = (lot.exec_id or "").removeprefix(COPY)
+            return "fill_restated", f"by both sides' reports, fill {name} is {lot.qty:f}{price}"
         case e.LegFilled(leg, evidence):
             price = "" if leg.lot.price is None else f" at {leg.lot.price:f}"
             what = " ".join(filter(None, (leg.side, f"{leg.lot.qty:f}", leg.symbol)))

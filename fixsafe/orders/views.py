@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fixsafe.orders import text
-from fixsafe.orders.fills import COPY, Lot, add_fees
+from fixsafe.orders.fills import ALIAS, COPY, Lot, add_fees
 from fixsafe.orders.model import (
     FINAL,
     Amendment,
@@ -360,7 +360,7 @@ def view_trade(kind: str, lot: Lot, ref_exec_id: str | None = None) -> Trade:
 
 
 def shown_id(exec_id: str | None) -> str | None:
-    return exec_id and exec_id.removeprefix(COPY)
+    return exec_id and exec_id.lstrip(COPY + ALIAS)
 
 
 def _shown(details: FillDetails | None) -> tuple[Any, ...]:

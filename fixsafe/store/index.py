@@ -129,14 +129,14 @@ class Index:
                 self.foreign[entry.event] = position
             elif isinstance(entry, AdjustmentEntry):
                 self.keys[adjustment_key(entry.key)] = position
-                self._move(entry.move)
+                self._move(entry.move, entry.at)
             if entry.halt if isinstance(entry, HaltEntry) else getattr(entry, "alert", False):
                 self.alerts[entry.event] = position
                 summary.alerts += 1
 
-    def _move(self, move: Move) -> None:
+    def _move(self, move: Move, at: float) -> None:
         positions = self.summary.positions
-        positions[move.holding] = positions.get(move.holding, _FLAT).after(move)
+        positions[move.holding] = positions.get(move.holding, _FLAT).after(move, at)
 
     def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
         """Entries in a row, from this position on."""
@@ -154,7 +154,7 @@ class Index:
             elif doubts:
                 doubts.pop(number, None)
             if entry.move:
-                self._move(entry.move)
+                self._move(entry.move, entry.at)
             if entry.level == e.ALERT:
                 self.alerts[entry.event] = position
                 summary.alerts += 1

@@ -55,6 +55,10 @@ def tell_entry(order: OrderRecord | None, position: int, entry: OrderEntry) -> T
     def apply_and_tell(order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         if isinstance(event, e.Reported | e.Imported) and event.execution:
             trades.extend(_trades_of(order, event.execution))
+        elif isinstance(event, e.FillRestated) and event.level:
+            was = order.fills.lots[event.place]
+            lots = was._replace(qty=was.qty.copy_negate()), event.lot
+            trades.extend(view_trade("correction", lot, was.exec_id) for lot in lots if lot.qty)
         apply(order, event, now)
         if event.level != e.QUIET:
             ends_doubt = was_in_doubt and type(event) is e.Reported

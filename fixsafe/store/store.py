@@ -17,7 +17,7 @@ from msgspec import Struct
 from fixsafe.errors import StoreBusy, StoreError
 from fixsafe.orders.events import QUIET
 from fixsafe.orders.live import Change
-from fixsafe.orders.positions import move_between
+from fixsafe.orders.positions import move_of
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.files import explained, lock_archive, lock_data_dir, reserve_reader_table, sync
 from fixsafe.store.index import Index
@@ -153,9 +153,7 @@ class Store:
                 change.events,
             )
             if order.booked is not change.booked_before and order.booked != change.booked_before:
-                entry.move = move_between(
-                    change.booked_before, order.booked, order.params, order.session
-                )
+                entry.move = move_of(order, change.booked_before)
             order.saved_at = position
             order.entries += 1
             if order.entries >= CHECKPOINT_AFTER:

@@ -94,14 +94,19 @@ def _fees(
             return None
         return Fee(EXACT.multiply(number, times), currency and currency[:32], kind)
 
+    def size_in(currency: str | None) -> Decimal | None:
+        return qty if base and (currency or "").upper() == base else value
+
     usual = get(tags.CURRENCY) or None
     if commission := get(_COMMISSION):
-        times = {"1": qty, "2": value, "3": Decimal(1)}.get(get(_COMM_TYPE) or "3")
-        yield fee(commission, times, get(_COMM_CURRENCY) or usual, "commission")
+        currency = get(_COMM_CURRENCY) or usual
+        times = {"1": qty, "2": size_in(currency), "3": Decimal(1)}.get(get(_COMM_TYPE) or "3")
+        yield fee(commission, times, currency, "commission")
     for entry in _misc_fees(message.fields):
         currency = entry.get(_FEE_CURRENCY) or usual
-        size = qty if base and (currency or "").upper() == base else value
-        times = {"0": Decimal(1), "1": qty, "2": size}.get(entry.get(_FEE_BASIS) or "0")
+        times = {"0": Decimal(1), "1": qty, "2": size_in(currency)}.get(
+            entry.get(_FEE_BASIS) or "0"
+        )
         kind = _KIND_OF.get(entry.get(_FEE_TYPE, ""), "other")
         yield fee(entry[_FEE_AMOUNT], times if qty != ZERO else None, currency, kind)
 

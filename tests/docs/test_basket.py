@@ -48,6 +48,9 @@ def test_it_trades_the_basket_once_through_its_own_crashes_and_the_gateways(site
         for order in venue.orders:
             filled[order.terms.symbol] += order.filled_qty
         assert (filled, len(venue.orders)) == ({"AAPL": 103, "MSFT": 3, "IBM": 0}, 5 + 3 + 5)
+        (site.folder / "basket.csv").write_text(f"{HEADER}AAPL,sell,103,99\n")
+        with start(site, *options) as program:
+            assert "a new --name" in program.communicate(timeout=PATIENCE)[0]
     times = [site.client().get(f"b1.AAPL.{number}").created_at for number in range(1, 6)]
     assert all((later - one).total_seconds() > 0.29 for one, later in pairwise(times))
 

@@ -81,6 +81,11 @@ def test_a_fee_in_the_coin_comes_off_the_position(rig, side, net):
     assert (position(rig).net_qty, rig.order().filled_qty) == (D(net), 40)
 
 
+def test_a_percentage_in_the_coin_is_of_the_quantity(rig):
+    rig.report(rig.working(symbol="SOL/USD"), f"{FILL}|55=SOL/USD|12=0.001|13=2|479=SOL")
+    assert position(rig).net_qty == D("39.96")
+
+
 def test_a_bust_takes_its_fees_back_and_a_correction_may_change_them(rig):
     rig.report(name := rig.working(), f"{FILL}|12=2|479=USD")
     rig.report(name, "150=G|39=1|17=E2|19=E1|32=40|31=11|14=40|12=3|479=USD")
@@ -120,6 +125,17 @@ def test_average_cost(rig, steps, net, cost):
     assert (position(rig).net_qty, position(rig).avg_cost) == (net, cost)
     rig.restart()
     assert (position(rig).net_qty, position(rig).avg_cost) == (net, cost)
+
+
+def test_the_cost_is_unknown_once_a_fill_is_revised_that_may_have_been_sold(rig):
+    name = trade(rig, "k", "buy", "100", "10")
+    trade(rig, "s", "sell", "99", "12")
+    rig.wait(1)
+    later = trade(rig, "l", "buy", "1", "20")
+    rig.report(later, "150=G|39=2|17=c1|19=l|32=1|31=30|14=1")
+    assert position(rig).avg_cost == 20
+    rig.report(name, "150=G|39=2|17=c2|19=k|32=100|31=9.5|14=100")
+    assert (position(rig).net_qty, position(rig).avg_cost) == (2, None)
 
 
 def adjust(rig, key="a", **fields):
@@ -226,6 +242,25 @@ def test_an_order_that_the_venue_does_not_know_is_in_doubt_and_never_sent(rig):
     adopt(rig, cl_ord_id="TYPO", symbol="MSFT", side="buy", qty="1", price="1")
     rig.serve(120)
     assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
+
+
+def test_an_adopted_order_has_its_busts(rig):
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
+    rig.report("QF-1", f"150=H|39=0|17=E2|19=E1|14=0|{THEIRS}")
+    adopt(rig, cl_ord_id="QF-1")
+    assert rig.order().filled_qty == 0
+
+
+def test_adopting_does_not_add_the_fills_that_a_set_position_has(make_rig):
+    rig = make_rig(limits={"position": 60})
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
+    rig.wait(1), adjust(rig, symbol="MSFT", set="-20"), rig.wait(1)
+    rig.report("QF-1", f"150=F|39=1|17=E2|32=5|31=301|14=25|{THEIRS}")
+    adopt(rig, cl_ord_id="QF-1")
+    assert (rig.order().filled_qty, position(rig).net_qty) == (25, -25)
+    rig.place("fits", symbol="MSFT", side="sell", qty="10")
+    with pytest.raises(OverLimit):
+        rig.place("over", symbol="MSFT", side="sell", qty="1")
 
 
 def test_what_cannot_be_adopted(rig):

@@ -179,6 +179,74 @@ def test_a_correction_and_a_bust_count_once(rig, turns):
     assert (rig.fills(), rig.alert_codes()) == ([], ["fills_revised"] * 2)
 
 
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+@pytest.mark.parametrize("turns", ["css", "scs", "ssc"])
+def test_a_copy_in_other_pieces_adds_nothing(rig, on_copy, turns):
+    name, pieces = rig.working(), [("A", 20, 20), ("B", 60, 40)]
+    for side in turns:
+        on_session(rig, name, *pieces.pop(0)) if side == "s" else on_copy(rig, name, "X", 60, 60)
+    rig.wait(60)
+    assert (rig.fills(), rig.alerts()) == ([("A", 20, 10), ("B", 40, 10)], [])
+    rig.report(name, "150=H|39=1|17=C|19=B|14=20")
+    trades = [trade for event in rig.store.reader.events(0) for trade in event.trades or ()]
+    assert (rig.net(), sum(trade.qty for trade in trades)) == (20, 20)
+
+
+@pytest.mark.parametrize(
+    ("fields", "alerts"),
+    [
+        ("17=X|32=30|31=9.1235", []),
+        ("17=X|32=30|31=9.13", ["copy_differs"]),
+        ("17=X|32=25|31=9.123456", ["copy_differs"]),
+        ("17=A|32=35|31=9.123456", ["copy_differs"]),
+    ],
+)
+def test_a_trade_capture_that_differs_is_not_booked(rig, fields, alerts):
+    rig.report(name := rig.working(), "150=F|39=1|17=A|32=30|31=9.123456|14=30")
+    rig.copies(f"35=AE|571=R|{fields}|552=1|54=1|11={name}")
+    rig.wait(60)
+    assert (rig.fills(), rig.alert_codes()) == ([("A", 30, Decimal("9.123456"))], alerts)
+
+
+def test_the_sessions_price_and_fees_replace_the_copys(rig):
+    rig.copies(f"35=8|11={(name := rig.working())}|150=F|39=1|17=X|32=30|31=11|14=30|12=9")
+    rig.report(name, "150=F|39=1|17=A|32=30|31=10|14=30|12=1")
+    (position,) = rig.store.reader.positions()
+    assert (rig.fills(), position.avg_cost, position.fees[0].amount) == ([("A", 30, 10)], 10, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "net"),
+    [
+        *((f"{kind}|32=30", 0) for kind in ("487=1", "487=4", "856=6", "856=7", "150=H|17=NEW")),
+        *((f"{kind}|32=20", 20) for kind in ("487=2", "856=5", "150=G|17=NEW")),
+        *((f"{kind}|32=30", 30) for kind in ("487=3", "856=2", "856=3")),
+    ],
+)
+def test_a_trade_capture_that_names_an_earlier_one_is_no_new_fill(rig, fields, net):
+    on_session(rig, name := rig.working(), "A", 30)
+    as_ae(rig, name, "X", 30)
+    rig.copies(f"35=AE|571=R2|572=RX|{fields}|31=10|552=1|54=1|11={name}")
+    assert (rig.net(), sum(qty for _, qty, _ in rig.fills())) == (net, net)
+
+
+def test_a_bust_that_fits_no_fill_alerts_once(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    for _ in range(2):
+        rig.copies(f"35=8|11={name}|150=H|39=0|17=Y|19=X|32=30|14=0")
+    assert (rig.net(), rig.alert_codes()) == (30, ["copy_revises_unknown"])
+
+
+def test_what_is_no_cause_for_an_alert(rig):
+    rig.place("early")
+    rig.copies("35=AE|571=R1|55=AAPL|32=1|31=10|552=1|54=1|37=NOT-YET-KNOWN")
+    name = rig.working()
+    rig.copies("35=AE|571=R2|32=30|31=10|552=2|54=2|37=CONTRA|54=1|37=V-k")
+    rig.replace(qty="200")
+    as_ae(rig, name, "X", None, qty=120)
+    assert (rig.net(), rig.alerts()) == (150, [])
+
+
 def test_an_ioc_whose_end_the_copy_does_not_show_is_asked_about(rig):
     as_ae(rig, rig.place(tif="ioc"), "X", 30)
     rig.serve(15, lambda question: rig.answer(question, "39=4|14=30|151=0"))

@@ -100,6 +100,7 @@ EVENTS = [
     e.ReplaceRequested(Amendment("r", ONE, ONE, ONE), Instant(0, 0)),
     e.CancelRequested(),
     e.Adopted("X", None),
+    e.FillRestated(e.STEP, 0, Lot("E", ONE, None, 0)),
     e.LegFilled(Leg(None, None, Lot("E", ONE, None, 0)), EVIDENCE),
     e.Resolved(Resolution("filled", "by phone")),
     e.Resent(0, s.Envelope(0), 0, WHY),

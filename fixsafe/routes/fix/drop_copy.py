@@ -20,7 +20,10 @@ class DropCopyFlow:
         return None
 
     def handle(self, news: p.Input, now: Instant) -> None:
-        if isinstance(news, ExecutionReport) or (type(news) is p.OrderReject and news.report):
+        if isinstance(news, ExecutionReport | p.TradeCapture):
+            sides = [news] if isinstance(news, ExecutionReport) else news.sides
+            self._account.handle(p.Copied(sides, self._name), now)
+        elif type(news) is p.OrderReject and news.report:
             self._account.handle(p.Copied(news, self._name), now)
         elif type(news) is p.OpenOutsideHours:
             self._open_until = news.until

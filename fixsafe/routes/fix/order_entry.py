@@ -80,18 +80,23 @@ class OrderEntryLink:
             if message.type not in ("j", "3"):
                 return None
         elif message.type == "AE" and self._is_drop_copy:
-            for report in as_execution_reports(message):
-                report.position = message.position
-                for news in self._correlator.read(report):
-                    if isinstance(news, ExecutionReport):
-                        news.evidence = replace(news.evidence, label="AE")
-                    self._orders.handle(news, now)
+            self._orders.handle(self._read_trade_capture(message), now)
             return None
         elif message.type not in _NEEDS_NO_ANSWER:
             self._reject_unsupported(message, now)
         words = " ".join(filter(None, (message.get(tags.HEADLINE), message.get(tags.TEXT))))
         notice = f"the venue sent {cite(evidence_of(message))} {words}"
         return notice[:TEXT_LENGTH_MAX].rstrip()
+
+    def _read_trade_capture(self, message: Message) -> p.TradeCapture:
+        sides = []
+        for side, aliases in as_execution_reports(message):
+            side.position = message.position
+            for news in self._correlator.read(side):
+                if isinstance(news, ExecutionReport):
+                    evidence = replace(news.evidence, label="AE")
+                    sides.append(replace(news, evidence=evidence, aliases=aliases))
+        return p.TradeCapture(sides)
 
     def _reject_unsupported(self, message: Message, now: Instant) -> None:
         if self._profile.messages.business_reject and self._session.logged_on:
