@@ -1,6 +1,8 @@
 """From a configuration to a node's place in its cluster."""
 
 import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from hashlib import scrypt
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -46,10 +48,24 @@ def own_url(config: Config) -> str:
 
 
 def agreement_of(config: Config, plans: list[Plan], token: str | None) -> Agreement:
-    sessions = ", ".join(sorted(f"{plan.config.name} ({plan.identity})" for plan in plans))
+    sessions = ", ".join(sorted(map(_describe, plans)))
     salt = f"fixsafe {settings_of(config).name}".encode()
     digest = scrypt(token.encode(), salt=salt, n=1 << 12, r=8, p=1).hex() if token else ""
     return Agreement(sessions, digest)
+
+
+def _describe(plan: Plan) -> str:
+    role = f", drop copy of {copied}" if (copied := plan.config.drop_copy_of) else ""
+    return f"{plan.config.name} ({plan.identity}{role})"
+
+
+async def try_thrice(statement: Callable[[], Awaitable[object]]) -> None:
+    """One slow answer is no reason not to start."""
+    for _ in range(2):
+        with suppress(Unreachable):
+            await statement()
+            return
+    await statement()
 
 
 def out_of_reach(error: Unreachable) -> ClusterError:
