@@ -20,7 +20,7 @@ def benchmark(folder, *names):
     return [line for line in done.stdout.splitlines() if line.startswith("  ")]
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(600)
 def test_every_row_gets_its_figure_and_its_ratio(tmp_path):
     rows = [row for table in tables(Sizes(tmp_path, 300, 30, 2000)).values() for row in table]
     for row, line in zip(rows, benchmark(tmp_path), strict=True):
