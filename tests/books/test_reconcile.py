@@ -7,6 +7,7 @@ import pytest
 
 from fixsafe.wire.message import encode
 from tests.installed import Installation, eventually
+from tests.orders.test_drop_copy import CopyRig, as_8, on_session
 from tests.rig import Rig
 
 DAY = 86400
@@ -21,9 +22,9 @@ COLUMNS = ("ExecID", "OrderID", "Symbol", "Side", "Qty", "Price", "Time")
 
 
 class Desk:
-    def __init__(self, folder, hours=0):
+    def __init__(self, folder, hours=0, rig=Rig):
         self.site = Installation(folder)
-        self.rig = Rig(folder, utc=1898856000 + hours * 3600)  # from noon on 4 March 2030
+        self.rig = rig(folder, utc=1898856000 + hours * 3600)  # from noon on 4 March 2030
         self.rig.connect()
 
     def fill(self, key, *fills, more="", **order):
@@ -215,6 +216,18 @@ def test_a_corrected_fill_goes_by_any_of_its_exec_ids(desk):
     assert desk.brief(text.format("C1", 9.6)) == (1, [("differs", "30", "price")])
     twice = text.format("E2", 9.5) + "C2,AAPL,30,9.5\n"
     assert desk.brief(twice) == (2, [("missing_here", "30")])
+
+
+def test_a_fill_goes_by_its_drop_copys_exec_id(tmp_path):
+    desk = Desk(tmp_path, rig=CopyRig)
+    desk.rig.connect_copy()
+    name = desk.rig.working()
+    for own, copied, total, qty in (("1", "2", 30, 30), ("2", "3", 50, 20)):
+        on_session(desk.rig, name, own, total, qty)
+        as_8(desk.rig, name, copied, total, qty)
+    desk.rig.store.close()
+    assert desk.brief("ExecID,Qty,Price\n2,30,10\n3,20,10\n") == (2, [])
+    assert desk.brief("ExecID,Qty,Price\n2,20,10\n") == (1, [("missing_there", "30")])
 
 
 def test_sessions(desk):
