@@ -158,7 +158,9 @@ promise("a-key-is-for-ever", around("orders.manager:OrderManager.place", _forget
 promise("never-replay", Override("gateway.routing:native_session", _keep_history))
 promise(
     "checkpoints-are-whole",
-    result("store.snapshot:_read_checkpoint", lambda order: order and changed(order, open=())),
+    result(
+        "store.snapshot:_read_checkpoint", lambda order: order and changed(order, outstanding=())
+    ),
 )
 promise("each-status-has-an-event", constant("orders.events:Sent.level", e.QUIET))
 

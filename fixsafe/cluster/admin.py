@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fixsafe.cluster import setup
 from fixsafe.cluster.journal import Cluster, SharedTurn, Unreachable
+from fixsafe.cluster.member import check_format
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound
 from fixsafe.store.reader import open_reader
@@ -71,6 +72,7 @@ async def free_archived(config: Config) -> None:
             cluster = await journal.read()
             if cluster is None or cluster.id != own.cluster:
                 return
+            check_format(cluster, own.name)
             awaited = (peer for peer in cluster.peers if peer.silent_for < patience)
             needed = (peer.position for peer in awaited if peer.url != leader_of(cluster))
             after, end = cluster.archived_to, min(end, cluster.position - 1, *needed)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
+from fixsafe.errors import ClusterError
 from fixsafe.store.tables import Row, unpack
 
 _decode_rows = msgpack.Decoder(list[Row]).decode
@@ -16,6 +17,10 @@ class Unreachable(Exception):
 
 class Refused(Unreachable):
     """The server is up, and turns these credentials away."""
+
+
+class NoCluster(ClusterError):
+    """The server is up, and has no cluster of this name."""
 
 
 class SharedTurn(Struct, array_like=True):

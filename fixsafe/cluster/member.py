@@ -12,6 +12,7 @@ from fixsafe.cluster.journal import (
     Agreement,
     Backend,
     Cluster,
+    NoCluster,
     Peer,
     SharedJournal,
     SharedTurn,
@@ -19,14 +20,16 @@ from fixsafe.cluster.journal import (
 )
 from fixsafe.errors import ClusterError, NotLeader
 from fixsafe.instant import Instant
-from fixsafe.store.records import FORMAT, Leadership, Membership
+from fixsafe.store.records import FORMAT, ClusterEntry, Leadership, Membership
 from fixsafe.store.store import Batch, Store
+from fixsafe.store.tables import holds, unpack
 
 POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
 GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
 RENEWALS_AS_US_MAX = 4  # a command on this machine, or a late statement, makes a few
 UPLOAD_BYTES_MAX = 1 << 20  # in one statement
 _LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
+_START_FIRST = "To keep its orders, stop all nodes, and start it first, under another cluster.name"
 _REFILL = "Move its data_dir away, and it fills itself from the cluster"
 
 
@@ -48,6 +51,14 @@ class Takeover(NamedTuple):
     idle_for: float | None  # since the journal's last turn, if PostgreSQL's clock can tell
     is_orderly: bool  # the last leader is known to have closed its connections
     may_be_behind: bool  # PostgreSQL may have lost turns that no running node has
+
+
+def check_format(cluster: Cluster, name: str) -> None:
+    if cluster.format != FORMAT:
+        raise ClusterError(
+            f"cluster {name} has a journal of format {cluster.format}, and this fixsafe has "
+            f"format {FORMAT}; upgrade fixsafe on this node"
+        )
 
 
 class Member:
@@ -110,6 +121,11 @@ class Member:
 
     async def look(self) -> Cluster:
         """Raises `ClusterError` if this node has no place in the cluster."""
+        if (own := self._membership) and own.name != self._cluster_name:
+            raise ClusterError(
+                f"cluster.name: this node has a store of another cluster, named {own.name}. Use "
+                f"that name; or to start a new cluster from it, first run `fixsafe cluster leave`"
+            )
         cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
         has_lost_turns = self._membership and (not cluster or self._is_set_back(cluster))
         while cluster is None:
@@ -126,9 +142,20 @@ class Member:
         return cluster
 
     async def _found(self) -> None:
-        """Also after PostgreSQL has lost the cluster altogether."""
-        store = self._store
-        if not self._membership:
+        """Also if PostgreSQL loses it as we watch. At a start, the database may be wrong."""
+        store, own, leader = self._store, self._membership, self._store.view.index.summary.leader
+        if (
+            own
+            and leader
+            and leader.cluster == own.cluster
+            and not (self.cluster and self._agreement)
+        ):
+            raise NoCluster(
+                f"cluster.postgres: this database has no cluster {own.name}, of which this node "
+                "is part. Check the connection string. If the database is lost, stop all nodes "
+                "and run `fixsafe cluster leave`"
+            )
+        if not own:
             self._around.before_founding()
             checksum = b""
             for turn in self._own_turns(0, checksum):
@@ -150,11 +177,7 @@ class Member:
 
     def _check_store(self, cluster: Cluster) -> None:
         name, own, position = self._cluster_name, self._membership, self._store.position
-        if cluster.format != FORMAT:
-            raise ClusterError(
-                f"cluster {name} has a journal of format {cluster.format}, and this fixsafe has "
-                f"format {FORMAT}; upgrade fixsafe on this node"
-            )
+        check_format(cluster, name)
         if cluster.is_fenced:
             raise ClusterError(
                 f"a node has left cluster {name} and trades alone, so its journal is out of date. "
@@ -163,10 +186,10 @@ class Member:
             )
         if position and not (own and own.cluster == cluster.id):
             whose = f"of another cluster, named {own.name}" if own else "that is no part of it"
+            keep = "Check cluster.postgres" if own else _START_FIRST
             raise ClusterError(
-                f"cluster {name} has a journal, and this node has a store {whose}. To keep this "
-                "store's orders, stop the cluster's nodes, and start this one first, under another "
-                f"cluster.name. To keep the cluster's instead: {_REFILL}"
+                f"cluster {name} has a journal, and this node has a store {whose}. {keep}. To keep "
+                f"the cluster's orders instead: {_REFILL}"
             )
         if position and position == cluster.position:
             self._check_checksum(cluster.checksum)
@@ -247,10 +270,7 @@ class Member:
     async def _claim(self, seen: Cluster) -> Takeover | None:
         store, last = self._store, self._last_leader(seen)
         if 0 < seen.position < store.position:
-            checksum = seen.checksum
-            for turn in self._own_turns(seen.position, checksum):
-                checksum = turn.checksum
-            self._check_checksum(checksum)
+            await self._check_prefix(seen.position)
         term = max(seen.term, last.term if last else 0) + 1
         ours = self._agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
@@ -273,6 +293,17 @@ class Member:
         return Takeover(
             leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
         )
+
+    async def _check_prefix(self, position: int) -> None:
+        """By rows, since an archive takes away what checksums cover. A fork begins with a term."""
+        own = self._store.last_row(position)
+        after = unpack(own[0]) - 1 if own else 0
+        while after < position and (turns := await self._journal.turns_from(after + 1)):
+            rows = [row for turn in turns for row in turn.rows if unpack(row[0]) > after]
+            has_own = own is None or after >= unpack(own[0]) or own in rows
+            if not has_own or any(holds(row, ClusterEntry) for row in rows if row != own):
+                self._check_checksum(None)
+            after = turns[-1].position
 
     def _take_reading(self, cluster: Cluster, sent: Instant) -> None:
         self.cluster, self._server_lead = cluster, cluster.clock - sent.monotonic

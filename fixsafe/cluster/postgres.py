@@ -153,7 +153,9 @@ FROM unnest(%(positions)b::bigint[], %(checksums)b, %(data)b) AS turn (position,
 WHERE cluster = %(name)s AND j.position = turn.position AND j.checksum = turn.checksum
 """
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
-_FOR_GOOD = re.compile(r"authentication|password|does not exist|pg_hba|permission|not permitted")
+_FOR_GOOD = re.compile(
+    r"authentication|password|does not exist|pg_hba|permission|not permitted|invalid \w+ value"
+)
 _ABOUT = "cluster.postgres"
 
 

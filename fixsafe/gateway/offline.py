@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from fixsafe.cluster import setup
 from fixsafe.cluster.brief import brief_term
-from fixsafe.cluster.journal import Unreachable
+from fixsafe.cluster.journal import NoCluster, Refused, Unreachable
 from fixsafe.cluster.member import Takeover
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound, StoreError, WrongState
@@ -167,7 +167,9 @@ def leave(config: Config, others_end_at: int | None) -> Left:
                 with suppress(Unreachable):  # `fixsafe run` tries again
                     term.fence()
                 return left
-        except Unreachable:
+        except Refused as error:  # the cluster may be running well
+            raise setup.out_of_reach(error) from None
+        except (Unreachable, NoCluster):
             return _leave(store, others_end_at is None or others_end_at > store.position)
 
 

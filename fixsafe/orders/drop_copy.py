@@ -31,6 +31,7 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
+SECONDS_APART_MAX = 1.0  # between two reports' times for one fill, where nothing else ties them
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
@@ -69,6 +70,8 @@ def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         return not order.fills.has_seen(report)
     if not order.is_acknowledged or (report.cum_qty or ZERO) > order.fills.cum_qty:
         return True
+    if report.exec_type is ExecType.RENEWED:
+        return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
         return order.state.by != "venue" and report.ord_status not in LIVE
     request, has_ended = order.current, report.ord_status not in LIVE
@@ -197,7 +200,9 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
             fits = seen.cum_qty == total and (is_same_id or is_same_qty)
             fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
-            fits = is_same_id or (is_same_qty and _is_same_price(seen.price, report.last_price))
+            is_near = not (lot.at and report.at) or abs(lot.at - report.at) <= SECONDS_APART_MAX
+            is_alike = is_same_qty and is_near and _is_same_price(seen.price, report.last_price)
+            fits = is_same_id or is_alike
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
             best, twin = likeness, place

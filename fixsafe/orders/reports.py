@@ -287,6 +287,8 @@ def _draw_status(
 ) -> Events:
     """Once its fills are recorded. `before` and `filled` are the order's from before that."""
     report, is_outdated = reading.report, reading.is_outdated
+    if report.is_repeat and report.evidence.source:
+        return  # a drop copy that is behind
     if reading.is_old_id and _ends_old_leg(order, report):
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):

@@ -273,6 +273,15 @@ class Store:
             self.grow()
         self.refresh()
 
+    def last_row(self, position: int) -> Row | None:
+        """At or before this position, where an archive has left gaps."""
+        for table in (self._tables.journal, self._tables.kept):
+            cursor = self.view.txn.cursor(table)
+            if cursor.prev() if cursor.set_range(pack(position + 1)) else cursor.last():
+                row: Row = cursor.item()
+                return row
+        return None
+
     def turns(self, after: int) -> Iterator[tuple[list[Row], bool]]:
         """Each later turn's rows, and whether it is of the archived part."""
         for table, is_archived in ((self._tables.kept, True), (self._tables.journal, False)):

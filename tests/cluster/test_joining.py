@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.conftest import FILLING, RESTING, TOKEN
-from tests.installed import free_port
+from tests.installed import eventually, free_port
 
 FIXTURES = Path(__file__).parents[1] / "store" / "fixtures"
 
@@ -80,6 +80,7 @@ def unchanged_after_refusal(server, node):
 def test_another_store_is_refused(desk, shared_server):
     run_alone(desk.b)
     desk.a.start()
+    eventually(lambda: desk.a.info().get("role") == "leader")
     assert "no part of it" in unchanged_after_refusal(shared_server, desk.b)
 
     desk.b.cluster["name"] = f"{desk.name}-2"

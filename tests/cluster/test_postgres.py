@@ -121,6 +121,35 @@ def test_the_last_leader_puts_a_lost_tail_back(lost_tail):
     assert eventually(lambda: desk.b.has("lost"))
 
 
+def test_the_last_leader_puts_back_a_tail_that_it_has_archived(lost_tail):
+    desk, client = lost_tail, lost_tail.client()
+    done = desk.a.run("store", "archive", "--before", "0s", "messages")
+    assert done.returncode == 0, done.stderr
+    desk.a.start()
+    assert not client.place("lost", **RESTING).created and not client.halt_state().halted
+
+
+@pytest.mark.parametrize("slip", ["name", "database", "user"])
+def test_a_node_in_the_wrong_place_changes_nothing(make_desk, server, slip):
+    desk = make_desk(server.dsn())
+    client, node = desk.start(), desk.b
+    client.place("k", **RESTING)
+    eventually(lambda: node.has("k"))
+    node.stop()
+    server.sql("CREATE DATABASE other")
+    node.cluster["name"] += "x" * (slip == "name")
+    node.configure()
+    node.env["FIXSAFE_PG"] += {"name": "", "database": " dbname=other", "user": " user=nobody"}[
+        slip
+    ]
+    assert "cluster." in node.refusal() and node.run("halt").returncode
+    assert slip == "database" or node.run("cluster", "leave", "--yes").returncode
+    node.cluster["name"], node.env["FIXSAFE_PG"] = desk.name, server.dsn()
+    node.configure()
+    node.start()
+    assert node.follows(desk.a) and not client.halt_state().halted
+
+
 def test_another_node_puts_back_what_it_has_and_starts_as_restored(lost_tail):
     desk, client = lost_tail, lost_tail.client()
     desk.b.start()
