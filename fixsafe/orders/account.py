@@ -30,6 +30,7 @@ class Account(LiveOrders):
     is_too_low: bool = False  # the venue has said so of our sequence number
     was_ready: bool = False
     has_drop_copy: bool = False
+    _copy_up_since: float = inf  # UTC
     _open_until: float = -inf  # UTC; a person has opened the session outside its hours
 
     # Commands
@@ -157,7 +158,7 @@ class Account(LiveOrders):
     ) -> ExecutionReport | None:
         """What is left of a report, once it is held against those of the other side."""
         order = slot.order
-        report = drop_copy.sighted(order, report, is_copy)
+        report = drop_copy.sighted(order, report, is_copy, self._copy_up_since)
         if is_copy and not drop_copy.is_news(order, report):
             return None
         was_seen = order.fills.has_seen(report)
@@ -177,7 +178,7 @@ class Account(LiveOrders):
         return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
-        news = copied.news
+        news, self._copy_up_since = copied.news, copied.up_since
         if isinstance(news, list):  # a 35=AE may have the counterparty's side too
             ours = [side for side in news if matching.is_ours(self, side)]
             for side in ours or news[:1]:

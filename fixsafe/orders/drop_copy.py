@@ -31,15 +31,17 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
-SECONDS_APART_MAX = 1.0  # between two reports' times for one fill, where nothing else ties them
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
-def sighted(order: OrderRecord, report: ExecutionReport, is_copy: bool) -> ExecutionReport:
+def sighted(
+    order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
+) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
     fills = order.fills
     sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
     if is_copy:
+        sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
@@ -200,7 +202,8 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
             fits = seen.cum_qty == total and (is_same_id or is_same_qty)
             fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
-            is_near = not (lot.at and report.at) or abs(lot.at - report.at) <= SECONDS_APART_MAX
+            # After a gap in the copy, one that looks alike may be a fill that it has missed.
+            is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
             is_alike = is_same_qty and is_near and _is_same_price(seen.price, report.last_price)
             fits = is_same_id or is_alike
         likeness = is_same_id, lot.at == report.at

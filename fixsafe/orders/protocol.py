@@ -151,6 +151,7 @@ class Copied(Struct):
 
     news: list[ExecutionReport] | OrderReject  # one for each side of a trade
     source: str
+    up_since: float  # its last Logon, in UTC
 
 
 class Adoption(Struct):

@@ -14,7 +14,7 @@ class DropCopyFlow:
 
     def __init__(self, name: str, account: p.OrderFlow, schedule: Schedule) -> None:
         self._name, self._account, self._schedule = name, account, schedule
-        self._open_until = 0.0
+        self._open_until = self._up_since = 0.0
 
     def pull(self, envelope: Envelope, now: Instant, least_urgent: int = 0) -> None:
         return None
@@ -22,9 +22,11 @@ class DropCopyFlow:
     def handle(self, news: p.Input, now: Instant) -> None:
         if isinstance(news, ExecutionReport | p.TradeCapture):
             sides = [news] if isinstance(news, ExecutionReport) else news.sides
-            self._account.handle(p.Copied(sides, self._name), now)
+            self._account.handle(p.Copied(sides, self._name, self._up_since), now)
         elif type(news) is p.OrderReject and news.report:
-            self._account.handle(p.Copied(news, self._name), now)
+            self._account.handle(p.Copied(news, self._name, self._up_since), now)
+        elif type(news) is p.LoggedOn:
+            self._up_since = now.utc
         elif type(news) is p.OpenOutsideHours:
             self._open_until = news.until
 
