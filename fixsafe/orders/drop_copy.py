@@ -34,11 +34,14 @@ from fixsafe.orders.venue import VenueState
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
-def sighted(order: OrderRecord, report: ExecutionReport, is_copy: bool) -> ExecutionReport:
+def sighted(
+    order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
+) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
     fills = order.fills
     sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
     if is_copy:
+        sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
@@ -69,6 +72,8 @@ def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         return not order.fills.has_seen(report)
     if not order.is_acknowledged or (report.cum_qty or ZERO) > order.fills.cum_qty:
         return True
+    if report.exec_type is ExecType.RENEWED:
+        return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
         return order.state.by != "venue" and report.ord_status not in LIVE
     request, has_ended = order.current, report.ord_status not in LIVE
@@ -197,7 +202,10 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
             fits = seen.cum_qty == total and (is_same_id or is_same_qty)
             fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
-            fits = is_same_id or (is_same_qty and _is_same_price(seen.price, report.last_price))
+            # After a gap in the copy, one that looks alike may be a fill that it has missed.
+            is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
+            is_alike = is_same_qty and is_near and _is_same_price(seen.price, report.last_price)
+            fits = is_same_id or is_alike
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
             best, twin = likeness, place
