@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from fixsafe.cli._output import note
-from fixsafe.errors import FixsafeError, InvalidRequest, StoreBusy
+from fixsafe.errors import FixsafeError, InvalidRequest, StoreBusy, Unavailable
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
@@ -161,8 +161,10 @@ def in_store_or_gateway(
     try:
         return in_store(config)
     except StoreBusy:
-        with connect(config) as client:
+        # A cluster's leader may have died, and its lease has then run out by now.
+        with suppress(*[Unavailable] if config.cluster else []), connect(config) as client:
             return in_gateway(client)
+    return in_store(config)
 
 
 def warn_of_unknown_session(config: "Config", name: str | None) -> None:

@@ -88,3 +88,12 @@ def test_a_node_with_the_leaders_url_is_refused(desk):
     desk.b.cluster["url"] = desk.a.url
     desk.b.configure()
     assert "another node leads as" in desk.b.refusal()
+
+
+def test_a_halt_outlasts_the_lease_of_a_leader_that_has_died(desk):
+    desk.venue.start_sim()
+    desk.a.start(ready=True)
+    desk.a.kill()
+    assert desk.a.run("halt").returncode == 0
+    desk.a.start()
+    assert desk.a.client().halt_state().halted
