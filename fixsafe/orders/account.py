@@ -169,12 +169,11 @@ class Account(LiveOrders):
             self.record(slot, drop_copy.check_revision(order, report), now)
         elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
             report = drop_copy.fit_in(order, report, now)
-            if report.sighting and not report.last_qty:
-                unbooked = e.FillPaired(
-                    None, report.exec_id or COPY, report.evidence, report.sighting
-                )
-                self.record(slot, [unbooked], now)
-                return None
+            if (seen := report.sighting) and seen.is_set_aside:
+                name = report.exec_id or COPY
+                self.record(slot, [e.FillPaired(None, name, report.evidence, seen)], now)
+                report = drop_copy.without_fill(order, report)
+                return report if drop_copy.is_news(order, report) else None
         return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:

@@ -48,9 +48,9 @@ def sighted(
     if report.exec_type in _REVISIONS:
         place = fills.place_of(report)
         seen = None if place is None else fills.only_copied.get(place)
-        fits_none = is_copy and (place is None or bool(seen and seen.is_trimmed))
+        fits_none = is_copy and (place is None or bool(seen and seen.is_set_aside))
         is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
-        sighting = replace(sighting, is_repeat=is_repeat, is_trimmed=fits_none)
+        sighting = replace(sighting, is_repeat=is_repeat, is_set_aside=fits_none)
         if is_copy and is_repeat:  # it may be far behind, so only its ExecID is of use
             report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
@@ -103,7 +103,7 @@ def _lead(fills: Fills, place: int) -> int:
 def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
-    if place is None or (report.sighting and report.sighting.is_trimmed):
+    if place is None or (report.sighting and report.sighting.is_set_aside):
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
         yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
@@ -111,8 +111,10 @@ def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Orde
 
 
 def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
-    """The session still says where the order stands, unless the copy has since lowered its 14."""
-    is_old = order.fills.totals.has_fallen and (report.cum_qty or ZERO) > order.fills.cum_qty
+    """It still says where the order stands, unless a revision has since lowered its 14."""
+    fills = order.fills
+    is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
+    is_old = fills.totals.has_fallen and (report.cum_qty or ZERO) > fills.cum_qty and not is_new
     report = replace(report, exec_id=None, last_qty=None, last_price=None)
     return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)
 
@@ -129,7 +131,7 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     was, details = fills.lots[place], report.details
     if details and details.is_cumulative:
         details = replace(details, fees=None, is_cumulative=False)
-    is_unrevised = seen.is_trimmed or (was.qty, was.price) == (seen.qty, seen.price)
+    is_unrevised = seen.is_set_aside or (was.qty, was.price) == (seen.qty, seen.price)
     if is_unrevised and not exec_id.startswith(COPY):  # the session's word counts
         price = was.price if report.last_price is None else report.last_price
         at = report.at or was.at or order.created_at
@@ -158,7 +160,7 @@ def _is_same_price(one: Decimal | None, other: Decimal | None) -> bool:
 
 
 def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
-    """A fill on the copy that has no twin, cut down to what the known fills leave room for.
+    """A fill on the copy that has no twin. It is set aside unless the known fills leave room.
 
     The session may have reported the same trades in other pieces, or at another price.
     """
@@ -170,24 +172,21 @@ def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Executi
     elif fills.copied_qty is not None:
         total = max(total, EXACT.add(fills.copied_qty, qty))
     if any(fills.lots[place].qty != seen.qty for place, seen in fills.unconfirmed.items()):
-        total = fills.known_qty  # the copy's total may be from before that bust or correction
+        # The copy's total may be from before that bust or correction.
+        total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
     if report.cum_qty is None:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
         report = replace(report, cum_qty=EXACT.subtract(total, carried))
-    room = max(EXACT.subtract(total, fills.known_qty), ZERO)
-    if room >= qty:
-        return report
-    return replace(report, last_qty=room, details=None, sighting=replace(sighting, is_trimmed=True))
+    has_room = EXACT.add(fills.known_qty, qty) <= total
+    return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
 
 
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
     """After a fill on the session: those of the copy alone must not take it past the total."""
     fills = order.fills
     for place in [*fills.only_copied]:
-        lot, excess = fills.lots[place], EXACT.subtract(fills.known_qty, fills.cum_qty)
-        if excess > 0 and lot.qty:
-            left = max(EXACT.subtract(lot.qty, excess), ZERO)
-            yield e.FillRestated(e.STEP, place, lot._replace(qty=left, details=None))
+        if fills.known_qty > fills.cum_qty and (lot := fills.lots[place]).qty:
+            yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
 
 
 def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
@@ -243,7 +242,7 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
 
 def _compare_pieces(fills: Fills) -> Iterator[OrderEvent]:
     """The copy's fills without a twin should add up to a run of the session's."""
-    copy_qty, copy_price = _summed(one for one in fills.only_copied.values() if one.is_trimmed)
+    copy_qty, copy_price = _summed(one for one in fills.only_copied.values() if one.is_set_aside)
     qty, price = _summed(fills.unconfirmed.values())
     sums = {ZERO, *accumulate((one.qty or ZERO for one in fills.unconfirmed.values()), EXACT.add)}
     is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)

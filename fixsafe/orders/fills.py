@@ -294,7 +294,7 @@ class Fills(Struct, array_like=True, gc=False):
             return
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
-        if execution.sighting and execution.sighting.is_trimmed:  # it fits no fill as we have it
+        if execution.sighting and execution.sighting.is_set_aside:  # it fits no fill as we have it
             self.copied_qty = None
             return
         if execution.exec_type in RESTATEMENTS or not execution.ref_exec_id:
@@ -335,7 +335,7 @@ class Fills(Struct, array_like=True, gc=False):
             self._count(lot.qty, lot.price)
         self._put(place, lot)
         if seen := self.only_copied.get(place):
-            self.only_copied[place] = replace(seen, is_trimmed=True)
+            self.only_copied[place] = replace(seen, is_set_aside=True)
 
     def _add_lot(self, lot: Lot, sighting: Sighting | None) -> None:
         place = len(self.lots)

@@ -237,7 +237,7 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     aliases: tuple[str, ...] = ()  # by which a revision may name it, beside its ExecID
     follows_gap: bool = False  # the drop copy has been down in the order's life
     is_repeat: bool = False  # a bust or a correction that is not to be applied
-    is_trimmed: bool = False  # the session's fills account for some or all of it
+    is_set_aside: bool = False  # not booked: the session's fills may account for it
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):

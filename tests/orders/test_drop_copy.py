@@ -264,7 +264,28 @@ def test_it_takes_no_order(rig):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), 12, 23, 47, 76, 175, 182, 200, 253, 367, 373, 624, 903, 1003, 1190]
+    "seed",
+    [
+        *range(8),
+        12,
+        23,
+        24,
+        26,
+        47,
+        76,
+        175,
+        182,
+        200,
+        204,
+        212,
+        253,
+        367,
+        373,
+        624,
+        903,
+        1003,
+        1190,
+    ],
 )
 def test_the_promises_hold_in_the_simulation(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
