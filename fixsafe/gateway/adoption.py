@@ -32,7 +32,7 @@ def prepare(fields: dict[str, object], store: Snapshot) -> Adoption:
             )
         held_as = (one.cl_ord_id for one in reversed(reports) if one.ord_status in _AT_REST)
         cl_ord_id, order_id = next(filter(None, held_as), cl_ord_id), latest.order_id or order_id
-        fields = {"session": entries[-1].session} | _terms(reports) | fields
+        fields = {"session": entries[-1].session} | _terms(reports, fields)
     elif not fields.keys() >= {"symbol", "side", "qty"}:
         raise NotFound(
             "no foreign report names this order; `fixsafe order list --foreign` lists them. To "
@@ -79,13 +79,14 @@ def _reports_on(
     ]
 
 
-def _terms(reports: list[ExecutionReport]) -> dict[str, object]:
+def _terms(reports: list[ExecutionReport], given: dict[str, object]) -> dict[str, object]:
     names = ("symbol", "side", "qty", "price", "stop_price", "type", "tif", "account", "instrument")
     terms = {name: value for one in reports for name in names if (value := getattr(one, name))}
     if suffix := reports[-1].suffix:
         terms["tags"] = [(tags.SYMBOL_SFX, suffix)]
     if terms.get("tif") == "gtd":
         terms["tif"] = "gtc"  # its expire_time is the venue's to keep
+    terms |= given
     has_prices = "price" in terms, "stop_price" in terms
     by_prices = {(True, False): "limit", (False, True): "stop", (True, True): "stop_limit"}
     return {"type": by_prices.get(has_prices, "market")} | terms

@@ -3,6 +3,7 @@
 from math import inf
 
 from fixsafe.cluster.member import Takeover
+from fixsafe.errors import ConfigError
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
@@ -42,6 +43,8 @@ class GatewayState:
         self.notes: list[OtherEntry] = []  # for the next commit
         unclaimed = self.records.keys() - {plan.config.name for plan in plans}
         for plan in plans:
+            self._check_name(plan, plans)
+        for plan in plans:
             names = self._claim_names(plan, unclaimed)
             config, own = plan.config, plan.config.settings
             if config.drop_copy_of:
@@ -61,6 +64,18 @@ class GatewayState:
             shared = None, None, self.manager.ids, store.view, self.manager.by_key
             self.manager.add(Account(name, frozenset({name}), venue, *shared), None)
         self.manager.load(store.reader.live_orders())
+
+    def _check_name(self, plan: Plan, plans: list[Plan]) -> None:
+        """Orders are stored under their session's name, so another venue must not inherit it."""
+        name, record = plan.config.name, self.records.get(plan.config.name)
+        if record is None or record.identity == plan.identity:
+            return
+        for other in plans:
+            if (other.identity, other.addresses[0].host) == (record.identity, record.host):
+                raise ConfigError(
+                    f"sessions.{name}: this store has that name for {record.identity}, which is "
+                    f"now sessions.{other.config.name}; give this session a name that is new"
+                )
 
     def _claim_names(self, plan: Plan, unclaimed: set[str]) -> frozenset[str]:
         """A session that was only renamed keeps its numbers, its orders and its positions."""

@@ -70,7 +70,9 @@ def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         return ALIAS + report.aliases[0] not in order.fills.places
     if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
         return not order.fills.has_seen(report)
-    if not order.is_acknowledged or (report.cum_qty or ZERO) > order.fills.cum_qty:
+    if (report.cum_qty or ZERO) > order.fills.cum_qty:
+        return order.fills.copy_lag <= 0
+    if not order.is_acknowledged:
         return True
     if report.exec_type is ExecType.RENEWED:
         return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
@@ -105,7 +107,7 @@ def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Orde
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        yield e.Noted(ALERT, why)
+        yield from [e.Noted(ALERT, why)] if fills.copy_lag <= 0 else []
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None))
 
@@ -171,8 +173,7 @@ def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Executi
         total = fills.preview(report, now.utc, order.params)[2].cum_qty
     elif fills.copied_qty is not None:
         total = max(total, EXACT.add(fills.copied_qty, qty))
-    if any(fills.lots[place].qty != seen.qty for place, seen in fills.unconfirmed.items()):
-        # The copy's total may be from before that bust or correction.
+    if fills.copy_lag > 0:  # its total may be from before a bust or a correction
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
     if report.cum_qty is None:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
@@ -235,7 +236,7 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
         yield e.StateChanged(e.STEP, state)
-    elif alone and not order.end:
+    elif alone:
         yield from lookups.plan(order, now.monotonic)
     yield e.CopyCompared()
 

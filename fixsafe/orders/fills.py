@@ -131,6 +131,7 @@ class Fills(Struct, array_like=True, gc=False):
     unconfirmed: dict[int, Sighting] = {}
     only_copied: dict[int, Sighting] = {}
     copied_qty: Decimal | None = ZERO  # all that it has reported; None if that is unclear
+    copy_lag: int = 0  # how many more busts and corrections the session has reported
     revisions: int = 0  # of a fill's quantity or price
 
     @property
@@ -173,13 +174,13 @@ class Fills(Struct, array_like=True, gc=False):
         execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
         if adjusts or (report.exec_id and exec_type in EXECUTIONS):
             ids, trade = (report.exec_id, report.ref_exec_id), (report.last_qty, report.last_price)
-            details = self.own_fees(report.details)
+            details = self._own_fees(report.details)
             execution = Execution(exec_type, *ids, *trade, at, details, report.sighting)
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
         if adjusts and total is None:
             total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
-        elif adjusts and total is not None and (report.is_resent or report.sighting):
+        elif adjusts and total is not None and (report.is_resent or self._may_trail(report)):
             total = min(total, totals.cum_qty) if report.is_repeat else total
             total = max(total, known)  # it may be older than fills that we have
         elif total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
@@ -208,7 +209,11 @@ class Fills(Struct, array_like=True, gc=False):
             return replace(rest, fees=add_fees(rest.fees or (), execution.details.fees or (), -1))
         return rest
 
-    def own_fees(self, details: FillDetails | None) -> FillDetails | None:
+    def _may_trail(self, revision: ExecutionReport) -> bool:
+        """Behind a drop copy. If we lack the fill that it names, that may be one of the copy's."""
+        return revision.sighting is not None and self.place_of(revision) is not None
+
+    def _own_fees(self, details: FillDetails | None) -> FillDetails | None:
         if details and details.is_cumulative and details.fees:
             own = add_fees(details.fees, self.fees, -1)
             return replace(details, fees=own, is_cumulative=False)
@@ -294,6 +299,8 @@ class Fills(Struct, array_like=True, gc=False):
             return
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
+        if execution.sighting and execution.exec_type not in RESTATEMENTS:
+            self.copy_lag += -1 if (exec_id or "").startswith(COPY) else 1
         if execution.sighting and execution.sighting.is_set_aside:  # it fits no fill as we have it
             self.copied_qty = None
             return
@@ -396,6 +403,10 @@ class Fills(Struct, array_like=True, gc=False):
 
 
 NO_FILLS = Fills()  # shared by all orders without any, and so never recorded in
+
+
+def shown_id(exec_id: str | None) -> str | None:
+    return exec_id and exec_id.lstrip(COPY + ALIAS)
 
 
 def fuller(details: FillDetails | None, other: FillDetails | None) -> FillDetails | None:

@@ -1,5 +1,7 @@
 """Which order a report, a reject or a fill is about."""
 
+from math import inf
+
 from msgspec.structs import replace
 
 from fixsafe.orders import protocol as p
@@ -9,6 +11,7 @@ from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
 
 STRAYS_SHOWN = 3
+CLOCKS_APART_MAX = 13 * 3600.0  # seconds; a venue may write its local time
 
 
 def by_cl_ord_id(orders: LiveOrders, cl_ord_id: str | None) -> Slot | None:
@@ -67,12 +70,14 @@ def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
     numbers = orders.history.numbers_of_order_id(report.order_id)
     if newest := orders.new_order_ids.get(report.order_id):
         numbers.append(newest)
+    copied_at = (report.evidence.source and report.at) or inf  # a drop copy may replay old days
     may_have_ended = report.cl_ord_id is None
     slots = map(orders.slot if may_have_ended else orders.slots.get, sorted(set(numbers))[::-1])
     fitting = [
         slot
         for slot in slots
         if slot and slot.order.order_id == report.order_id and _fits(slot, report)
+        if copied_at > slot.order.created_at - CLOCKS_APART_MAX
     ]
     working = [slot for slot in fitting if not slot.order.is_finished]
     if working:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from fixsafe.orders import events as e
-from fixsafe.orders.fills import COPY
+from fixsafe.orders.fills import ALIAS, COPY, shown_id
 from fixsafe.orders.model import RESTATEMENTS, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.state import (
@@ -270,12 +270,12 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
         case e.StatusRequested():
             return "asked", f"asked the venue about {event.cl_ord_id}"
         case e.Reported():
-            return "reported", _tell_report(event, order).replace(COPY, "")
+            return "reported", _tell_report(event, order).replace(COPY, "").replace(ALIAS, "")
         case e.Adopted():
             return Code.ADOPTED, f"adopted the order that the venue has as {event.cl_ord_id}"
         case e.FillRestated(_, _, lot):
             price = "" if lot.price is None else f" at {lot.price:f}"
-            name = (lot.exec_id or "").removeprefix(COPY)
+            name = shown_id(lot.exec_id)
             return "fill_restated", f"by both sides' reports, fill {name} is {lot.qty:f}{price}"
         case e.LegFilled(leg, evidence):
             price = "" if leg.lot.price is None else f" at {leg.lot.price:f}"

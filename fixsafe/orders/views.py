@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fixsafe.orders import text
-from fixsafe.orders.fills import ALIAS, COPY, Lot, add_fees
+from fixsafe.orders.fills import Lot, add_fees, shown_id
 from fixsafe.orders.model import (
     FINAL,
     Amendment,
@@ -357,10 +357,6 @@ def view_trade(kind: str, lot: Lot, ref_exec_id: str | None = None) -> Trade:
         fees = add_fees((), fees, -1)
     ids = shown_id(lot.exec_id), shown_id(ref_exec_id)
     return Trade(kind, *ids, lot.qty, lot.price, moment(lot.at), fees, *rest)
-
-
-def shown_id(exec_id: str | None) -> str | None:
-    return exec_id and exec_id.lstrip(COPY + ALIAS)
 
 
 def _shown(details: FillDetails | None) -> tuple[Any, ...]:

@@ -138,3 +138,15 @@ async def test_one_turns_orders_for_two_sessions_outlast_a_restart(tmp_path):
             keys = [order.key for order in await gateway.orders()]
     assert keys == ["other", "broker", "later"]
     assert reindex(load_config(path).data_dir).orders == 3
+
+
+async def test_a_renamed_sessions_old_name_is_refused_for_another_venue(tmp_path):
+    path = write_config(tmp_path, port=free_port())
+    first = path.read_text()
+    async with fixsafe.Gateway.open(path):
+        pass
+    renamed, other = first.replace("broker", "renamed"), first.replace("THEM", "OTHER")
+    path.write_text(f"{renamed}\n{other}")
+    with pytest.raises(fixsafe.ConfigError, match=r"sessions\.broker: .* now sessions\.renamed"):
+        async with fixsafe.Gateway.open(path):
+            pass

@@ -227,6 +227,7 @@ def test_a_trade_capture_that_names_an_earlier_one_is_no_new_fill(rig, fields, n
     on_session(rig, name := rig.working(), "A", 30)
     as_ae(rig, name, "X", 30)
     rig.copies(f"35=AE|571=R2|572=RX|{fields}|31=10|552=1|54=1|11={name}")
+    assert all(text.isprintable() for text in rig.alerts())
     assert (rig.net(), sum(qty for _, qty, _ in rig.fills())) == (net, net)
 
 
@@ -235,6 +236,36 @@ def test_a_bust_that_fits_no_fill_alerts_once(rig):
     for _ in range(2):
         rig.copies(f"35=8|11={name}|150=H|39=0|17=Y|19=X|32=30|14=0")
     assert (rig.net(), rig.alert_codes()) == (30, ["copy_revises_unknown"])
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+def test_a_late_copy_brings_no_busted_fill_back(rig, on_copy):
+    rig.report(name := rig.working(), "150=I|39=1|14=30")
+    rig.report(name, "150=H|39=0|17=B|19=A|32=30|14=0")
+    on_copy(rig, name, "X", 30)
+    assert (rig.net(), rig.fills()) == (0, [])
+
+
+def test_the_session_busts_a_fill_that_only_the_copy_has_reported(rig):
+    as_8(rig, name := rig.working(), "X", 30)
+    rig.report(name, "150=H|39=0|17=B|19=A|32=30|14=0")
+    assert (rig.net(), rig.fills()) == (0, [])
+
+
+def test_an_order_that_only_the_copy_has_filled_is_asked_about(rig):
+    name = rig.working()
+    rig.drop()
+    rig.copies(f"35=8|11={name}|150=F|39=2|17=X|32=100|31=10|14=100")
+    rig.wait(60)
+    rig.connect()
+    rig.serve(5, lambda question: rig.answer(question, "39=0|14=0|151=100"))
+    assert rig.sent("H") and rig.alerts()
+
+
+def test_yesterdays_fill_under_todays_order_id_is_foreign(rig):
+    rig.working()
+    rig.copies("35=8|11=OLD|37=V-k|150=F|39=2|17=X|32=100|31=10|14=100|60=20300304-15:00:00")
+    assert (rig.status(), rig.net()) == ("open", 0)
 
 
 def test_what_is_no_cause_for_an_alert(rig):
