@@ -171,16 +171,27 @@ def _merge_as_new(call, asked):
     return (replace(one, asked=asked) if type(one) is e.ReplaceRequested else one for one in call())
 
 
-promise("send-within-max-age", returns("orders.recovery:is_stale", False))
-promise("resend-within-max-age", _no_obstacle(Code.TOO_OLD))
+# The transport also checks an order's age, just before it writes.
+_NO_LAST_CHECK = result(
+    "orders.sending:command_for", lambda command: replace(command, stale_at=None)
+)
+promise("send-within-max-age", returns("orders.recovery:is_stale", False), _NO_LAST_CHECK)
+promise(
+    "resend-within-max-age",
+    _no_obstacle(Code.TOO_OLD),
+    events("orders.recovery:_resend", lambda due: None if due.action == p.WAKE else due),
+    _NO_LAST_CHECK,
+)
 promise(
     "age-by-the-wall-clock-too",
     around("instant:Instant.since", lambda call, self, earlier: self.monotonic - earlier.monotonic),
+    _NO_LAST_CHECK,
     given="reboot",
 )
 promise(
     "age-by-the-uptime-too",
     around("instant:Instant.since", lambda call, self, earlier: self.utc - earlier.utc),
+    _NO_LAST_CHECK,
     given="clock step",
 )
 promise("unknown-age-is-too-old", skipped("orders.recovery:on_unknown_age"), given="reboot")
