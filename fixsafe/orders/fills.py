@@ -242,7 +242,7 @@ class Fills(Struct, array_like=True, gc=False):
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
         lots, average = len(self.lots), self.avg_price
         if self.only_copied and params and report.qty:  # those fills may be from after a renewal
-            ahead = reduce(EXACT.add, (self.lots[place].qty for place in self.only_copied))
+            ahead = reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()))
             taken_off = EXACT.subtract(params.qty, report.qty)
             if EXACT.subtract(left_out, ahead) <= taken_off < left_out:
                 left_out, lots, average = taken_off, min(self.only_copied), None

@@ -33,6 +33,8 @@ def test_session_list_on_a_standby_shows_the_leaders_sessions(desk):
     desk.start()
     assert re.search(r"broker .* ready", desk.b.run("session", "list").stdout)
     desk.b.stop()
+    assert re.search(r"broker .* ready", desk.b.run("session", "list").stdout)
+    desk.a.stop()
     assert "Another node may be trading" in desk.b.run("session", "list").stderr
 
 

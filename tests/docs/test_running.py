@@ -160,7 +160,7 @@ def test_simulator(terminal, site, empty_folder):
     [okx] = blocks("docs/simulator.md", "toml")
     (site.folder / "okx.toml").write_text(terminal.on_free_ports(okx.content))
     screen = terminal.follow("docs/simulator.md")
-    assert screen.count("listening on") == 3
+    assert screen.count("listening on") == 4
     assert "canceled 30\n" in screen and "filled 1\n" in screen
 
 

@@ -7,6 +7,7 @@ import resource
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from secrets import token_urlsafe
 
 import pytest
 
@@ -89,7 +90,7 @@ def test_case_07_the_disk_fills(site, venue):
     # Pages within the file can be rewritten, so ask for more room than it could have spare.
     used = max(path.stat().st_blocks * 512 for path in (site.folder / "data").iterdir())
     resource.prlimit(site.gateway.pid, resource.RLIMIT_FSIZE, (used + 100_000,) * 2)
-    bulky = FILLING | {"tags": [[20_000 + number, "x" * 1000] for number in range(250)]}
+    bulky = FILLING | {"tags": [[20_000 + number, token_urlsafe(750)] for number in range(250)]}
     with pytest.raises(fixsafe.Unavailable):
         client.place("failed", **bulky)
     assert site.gateway.wait(PATIENCE) == 1

@@ -138,7 +138,8 @@ async def test_nothing_of_a_turn_can_be_seen_until_it_is_released(stack, disk, p
     assert (await gateway.wait("old")).status == "canceled"
     after = await all_that_can_be_read(stack)
     unchanged = {name[0] for name in before if name[1] == "old" and before[name] == after[name]}
-    assert unchanged == {"/", "/healthz", "/readyz", "/openapi.json", "/v1/doubts", "/v1/foreign"}
+    empty = {"/v1/doubts", "/v1/foreign", "/v1/foreign/latest", "/v1/adjustments"}
+    assert unchanged == {"/", "/healthz", "/readyz", "/openapi.json", "/v1/cluster", *empty}
 
 
 async def test_calls_that_come_meanwhile_share_the_next_commit(stack, disk):
@@ -197,7 +198,7 @@ async def test_the_map_grows_beside_readers(stack, disk, monkeypatch):
 
     await resting(stack, "old")
     await stack.stop()
-    monkeypatch.setattr("fixsafe.gateway.gateway.Store", partial(Store, map_bytes=1 << 16))
+    monkeypatch.setattr("fixsafe.gateway.node.Store", partial(Store, map_bytes=1 << 16))
     monkeypatch.setattr("fixsafe.store.store.UNINDEXED_POSITIONS_MAX", 50)
     await stack.start()
     env = stack.gateway._driver.engine.store.view.tables.env

@@ -313,6 +313,7 @@ def test_it_takes_no_order(rig):
         367,
         373,
         624,
+        734,
         903,
         1003,
         1190,

@@ -50,7 +50,11 @@ def assert_all_is_told(text, venue):
         ("kraken-derivatives", {}, NONE),
         ("binance-spot", {}, NONE | OPEN),
         ("coinbase-exchange", {}, {"lookup": "open"} | OPEN),
-        ("coinbase-exchange", {"status_sees": "filled"}, {"lookup": "open"} | OPEN),
+        (
+            "coinbase-exchange",
+            {"status_sees": "filled"},
+            {"lookup": "open", "purges_unfilled": True} | OPEN,
+        ),
         (
             "coinbase-exchange",
             {"status_sees": "all", "not_found": "rejected"},
