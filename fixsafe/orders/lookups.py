@@ -188,7 +188,9 @@ def follow_trail(
         is_later = venue.facts.request_expiry and was_ahead > _CLOCK_STEP_MIN
         expiry = expires.monotonic + clock_lag + (was_ahead if is_later else 0.0)
         counts_from = max(now.monotonic, expiry) + settle
-        trail = Trail(finding, detail, counts_from, expiry + venue.lag(order), due=counts_from)
+        # With no expiry to stop it, the venue may act as late as the last chance.
+        lag_ends = expiry + venue.lag(order) + (0.0 if venue.facts.request_expiry else settle)
+        trail = Trail(finding, detail, counts_from, lag_ends, due=counts_from)
     elif request.asked_at < trail.counts_from:
         return
     elif request.asked_at < trail.lag_ends and (passed or 0) < CROSS_CHECKS:

@@ -33,7 +33,7 @@ def serve_until(rig, monotonic, reply=None):
     rig.serve(monotonic - rig.now.monotonic, reply)
 
 
-@pytest.mark.parametrize(("facts", "verdict_at"), [({}, 100), ({"request_expiry": 20}, 120)])
+@pytest.mark.parametrize(("facts", "verdict_at"), [({}, 110), ({"request_expiry": 20}, 120)])
 def test_the_lag_passes(lost, facts, verdict_at):
     rig = lost(**facts)
     serve_until(rig, verdict_at - 0.1)
@@ -66,7 +66,7 @@ def test_a_restart_hastens_nothing(lost, reboot):
     serve_until(rig, 50)
     rig.restart(reboot=reboot)
     rig.connect()
-    serve_until(rig, 99.9)
+    serve_until(rig, 109.9)
     assert not is_resent(rig)
     rig.serve(0.2)
     assert is_resent(rig)
@@ -154,7 +154,7 @@ def test_a_lookup_that_goes_back_must_wait_out_its_lag(lost, stale):
     rig.wait(5.5)
     for question in rig.take("H"):
         rig.answer(question, FILLED) if question.get(11) == later else rig.not_found(question)
-    serve_until(rig, 99.9, answer)
+    serve_until(rig, 109.9, answer)
     assert ("lookup_went_back" in rig.codes(), is_resent(rig), rig.alerts()) == (True, False, [])
     rig.serve(0.2)
     assert is_resent(rig)
@@ -183,7 +183,7 @@ def test_the_venue_states_how_recent_it_is(lost, monkeypatch, stated, has_caught
 def test_an_order_called_not_placed_is_looked_up_again(make_rig):
     rig = make_rig(venue={"lookup": "all", "lag": 100})
     rig.place()
-    serve_until(rig, 101)
+    serve_until(rig, 111)
     assert (rig.status(), rig.why()) == ("not_placed", "not_resent")
     rig.restart()
     rig.connect()
