@@ -1,6 +1,7 @@
 """The HTTP API. Each operation is declared once, for the router and the OpenAPI description."""
 
 import asyncio
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from aiohttp import web
@@ -13,7 +14,7 @@ from fixsafe.api.console import FILES, serve_file, timeline_steps
 from fixsafe.api.guard import guard
 from fixsafe.api.metrics import CONTENT_TYPE, Scrape
 from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
-from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_whole
+from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_query, read_whole
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
@@ -62,7 +63,7 @@ _Message: Any = json_object(
 
 def make_app(served: Served, token: str) -> web.Application:
     guarded = guard(token, served.node.config.api.is_loopback)
-    app = web.Application(middlewares=[listener.track, guarded], client_max_size=BODY_BYTES_MAX)
+    app = web.Application(middlewares=[guarded], client_max_size=BODY_BYTES_MAX)
     for one in OPERATIONS:
         method, path = one.route.split()
         path = path.replace("{key}", "{key:[^/]+}")  # any, so that the gateway says what is wrong
@@ -76,13 +77,15 @@ def _handler(operation: Operation, served: Served) -> Handler:
     is_strict = " /v1/" in operation.route  # a probe or a link may add a query of its own
     needs_leader = is_strict and operation.route != "GET /v1/cluster"
     options = operation.options.__struct_fields__ if operation.options else ()
+    query_of = lru_cache(maxsize=16)(partial(read_query, operation.query))
 
     async def handle(request: web.Request) -> web.StreamResponse:
         call = HttpCall(request, served)
         if needs_leader:  # for reads too: a stale 404 would invite a second order
-            call.gateway = served.gateway
+            _ = call.gateway
         if is_strict:
-            call.read_query(operation.query)
+            query, call.hold = query_of(request.rel_url.raw_query_string)
+            call.query |= query
         if request.method == "POST" and not operation.body:
             await call.read_options(options)
         result = await operation.run(call)

@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from fixsafe.api.answers import explain
+from fixsafe.api.listener import current_connection
 from fixsafe.errors import Forbidden, Unauthorized
 
 # Names that nobody can register in the public DNS, and so point at this machine.
@@ -21,6 +22,8 @@ def needs_token(path: str) -> bool:
 def guard(token: str, on_loopback: bool) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        connection = current_connection()
+        connection.begin(request)
         try:
             _check_origin(request, on_loopback)
             if needs_token(request.path):
@@ -30,6 +33,8 @@ def guard(token: str, on_loopback: bool) -> Middleware:
             if request.writer.output_size and request.method == "GET":
                 raise  # a stream has begun, so all that is left is to close it
             return explain(request, error)
+        finally:
+            connection.finish()
 
     return guarded
 

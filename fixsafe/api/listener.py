@@ -15,7 +15,6 @@ from math import inf
 from typing import Any, Literal
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from fixsafe.errors import Overloaded
 
@@ -41,16 +40,9 @@ class Listener:
         self.connections: set[ApiConnection] = set()
         self.held = Counter[str]()
         self.read_lock, self.next_read_at = asyncio.Lock(), 0.0
+        self.capacity = _capacity(spare_files)
         self._socket = sock
-        self._spare_files = spare_files
         self._beats = (time.monotonic(),) * 2
-
-    @property
-    def capacity(self) -> int:
-        files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if files == resource.RLIM_INFINITY:
-            return CONNECTIONS_MAX
-        return min(max(files - self._spare_files, files // 4), CONNECTIONS_MAX)
 
     async def run(self, server: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None) -> None:
         loop = asyncio.get_running_loop()
@@ -99,6 +91,13 @@ class Listener:
             await asyncio.sleep(_PAUSE_SECONDS)
 
 
+def _capacity(spare_files: int) -> int:
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files == resource.RLIM_INFINITY:
+        return CONNECTIONS_MAX
+    return min(max(files - spare_files, files // 4), CONNECTIONS_MAX)
+
+
 class ApiConnection(socket.socket):
     """Asks the kernel before each read, since a read lets a long request's later bytes in."""
 
@@ -143,14 +142,8 @@ class ApiConnection(socket.socket):
         self._arrived_at, self._read_at, self.used_at = arrived_at, now, now
 
 
-@web.middleware
-async def track(request: web.Request, handler: Handler) -> web.StreamResponse:
-    connection = _CONNECTION.get()
-    connection.begin(request)
-    try:
-        return await handler(request)
-    finally:
-        connection.finish()
+def current_connection() -> ApiConnection:
+    return _CONNECTION.get()
 
 
 def request_age() -> float:

@@ -4,10 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
@@ -15,6 +14,7 @@ from fixsafe.errors import InvalidRequest, TooLarge
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.node import Node
+from fixsafe.gateway.queries import Queries
 from fixsafe.orders.views import Until
 
 BODY_BYTES_MAX = 4 * 1024 * 1024
@@ -28,8 +28,7 @@ _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]{0,32})?|\.[0-9]{1,32}")
 _UNUSABLE = Decimal("NaN")
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(NamedTuple):
     """How long an answer is held back, and for what."""
 
     until: Until
@@ -48,7 +47,7 @@ class Served:
         """Raises `NotLeader` on a standby."""
         node, driver = self.node, self.node.driver
         if self._term is None or self._term[0] is not driver:
-            self._term = driver, Gateway(node.config, node.store, driver)
+            self._term = driver, Gateway(node.config, Queries(node.store, driver), driver)
         return self._term[1]
 
 
@@ -60,10 +59,13 @@ class HttpCall:
         self.query: dict[str, Any] = {}  # the parameters that have a value
         self.hold: Hold | None = None
         self.options: dict[str, Any] = {}
+        self._gateway: Gateway | None = None
 
-    @cached_property
+    @property
     def gateway(self) -> Gateway:
-        return self._served.gateway
+        """Of one term, for the whole call."""
+        gateway = self._gateway = self._gateway or self._served.gateway
+        return gateway
 
     @property
     def key(self) -> str:
@@ -82,18 +84,6 @@ class HttpCall:
         if not _SECONDS.fullmatch(seconds):
             raise InvalidRequest("Fixsafe-Age: give the seconds since the call was first tried")
         return float(seconds)
-
-    def read_query(self, known: Mapping[str, Any]) -> None:
-        query = self.request.query
-        for name, text in query.items():
-            if name not in known:
-                raise InvalidRequest(f"unknown query parameter {name[:64]!r}; {_takes(known)}")
-            if len(query.getall(name)) > 1:
-                raise InvalidRequest(f"{name}: give this query parameter once")
-            if text:
-                self.query[name] = read_whole(name, text) if known[name] is int else text
-        if self.query and "wait" in known:
-            self.hold = _hold(self.query)
 
     async def read_options(self, known: Collection[str]) -> None:
         self.options = await self.fields() if self.request.body_exists else {}
@@ -115,6 +105,20 @@ class HttpCall:
             raise TooLarge(too_large) from None
         except web.RequestPayloadError:
             raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
+
+
+def read_query(known: Mapping[str, Any], text: str) -> tuple[dict[str, Any], Hold | None]:
+    """The parameters that have a value, and how long the answer is to be held back."""
+    pairs, query = parse_qsl(text, keep_blank_values=True), {}
+    for name, times in Counter(name for name, _ in pairs).items():
+        if name not in known:
+            raise InvalidRequest(f"unknown query parameter {name[:64]!r}; {_takes(known)}")
+        if times > 1:
+            raise InvalidRequest(f"{name}: give this query parameter once")
+    for name, value in pairs:
+        if value:
+            query[name] = read_whole(name, value) if known[name] is int else value
+    return query, _hold(query) if query and "wait" in known else None
 
 
 def read_whole(name: str, text: str) -> int:

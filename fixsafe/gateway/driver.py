@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import inf
 from time import perf_counter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from fixsafe.cluster.member import Member, Takeover
 from fixsafe.errors import FixsafeError, NotLeader, Overloaded, Unavailable
@@ -35,7 +35,7 @@ _HAND_OVER_SECONDS_MAX = 0.25
 
 Done = TypeVar("Done")
 Answer = TypeVar("Answer")
-Waiter = tuple["asyncio.Future[views.Order]", views.Until]
+Waiter: TypeAlias = "asyncio.Future[views.Order | None]"
 
 log = logging.getLogger("fixsafe")
 
@@ -69,7 +69,7 @@ class Driver:
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
         self.appending: Appending | None = None
-        self.waiters: dict[str, list[Waiter]] = {}  # by key
+        self._waiters: dict[str, dict[Waiter, views.Until]] = {}  # by key
         self._store = store
         self._writer = ThreadPoolExecutor(1, "fixsafe-store")
         self._append_seconds = 0.0  # a moving average
@@ -130,6 +130,23 @@ class Driver:
             self._wake()
         return future
 
+    async def watch(
+        self, key: str, until: views.Until, seconds: float | None
+    ) -> views.Order | None:
+        """The order once a commit has brought it that far, or None if the time is up."""
+        waiter: Waiter = asyncio.Future(loop=self._loop)
+        waiting = self._waiters.setdefault(key, {})
+        waiting[waiter] = until
+        timer = None if seconds is None else self._loop.call_later(seconds, _time_out, waiter)
+        try:
+            return await waiter
+        finally:
+            if timer:
+                timer.cancel()
+            del waiting[waiter]
+            if not waiting:
+                del self._waiters[key]
+
     async def next_commit(self) -> None:
         self.check_running()
         future = self._loop.create_future()
@@ -160,7 +177,7 @@ class Driver:
             self._sharing.cancel()
         self._writer.shutdown()
         calls = self.engine.calls + (self.appending.turn.calls if self.appending else [])
-        waiters = (future for waiting in self.waiters.values() for future, _ in waiting)
+        waiters = (future for waiting in self._waiters.values() for future in waiting)
         for future in (*(call[2] for call in calls), *waiters, *self._listeners):
             if not future.done():
                 future.set_exception(self._unavailable())
@@ -255,10 +272,10 @@ class Driver:
         self.stop(error)
 
     def _notify(self, turn: Turn) -> None:
-        for change in turn.changes if self.waiters else ():
+        for change in turn.changes if self._waiters else ():
             order = change.order
-            if waiting := self.waiters.get(order.key):
-                for future, until in waiting:
+            if waiting := self._waiters.get(order.key):
+                for future, until in waiting.items():
                     if views.reached(order, until) and not future.done():
                         future.set_result(views.view_order(order, is_brief=True))
         for listener in self._listeners:
@@ -278,6 +295,11 @@ class Driver:
     def _ring(self) -> None:
         self._timer_at = inf
         self._wake()
+
+
+def _time_out(waiter: Waiter) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 async def log_out(driver: Driver) -> None:

@@ -77,6 +77,7 @@ class Engine:
                 orders = DropCopyFlow(name, orders, plan.config.schedule)
             context = RouteContext(state.records[name], orders, store.log)
             self.routes[name] = make_route(plan, context, now)
+        self._timed: list[Account | Route] = [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
@@ -144,5 +145,4 @@ class Engine:
         """The monotonic time at which a turn is next needed."""
         if self.happenings or self.calls:
             return -inf
-        deadlines = [account.deadline for account in self.manager.each_account]
-        return min(deadlines + [route.deadline for route in self.routes.values()])
+        return min([one.deadline for one in self._timed])

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -18,7 +17,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.gateway import adjustments, adoption, expectations
-from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver, Waiter
+from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
 from fixsafe.gateway.node import open_node
 from fixsafe.gateway.offline import view_halt
 from fixsafe.gateway.queries import Queries
@@ -51,7 +50,6 @@ from fixsafe.orders.views import (
 from fixsafe.routes.fix.route import FixRoute
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.reader import PAGE_MAX
-from fixsafe.store.store import Store
 
 BATCH_MAX = 1000
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
@@ -63,13 +61,9 @@ _Placed = tuple[OrderRecord, bool]
 class Gateway:
     """Use `Gateway.open`, and call it from the event loop that opened it."""
 
-    def __init__(self, config: Config, store: Store, driver: Driver) -> None:
-        self.config = config
-        self.queries = Queries(store, driver)
-        self._driver = driver
-        self._manager = driver.engine.manager
-        self._age = 0.0
-        self._event_readers = asyncio.Lock()
+    def __init__(self, config: Config, queries: Queries, driver: Driver, age: float = 0.0) -> None:
+        self.config, self.queries = config, queries
+        self._driver, self._manager, self._age = driver, driver.engine.manager, age
 
     @classmethod
     @asynccontextmanager
@@ -78,7 +72,8 @@ class Gateway:
         if not isinstance(config, Config):
             config = load_config(config)
         async with open_node(config) as node:
-            yield cls(config, node.store, await node.leading())
+            driver = await node.leading()
+            yield cls(config, Queries(node.store, driver), driver)
 
     async def stopped(self) -> None:
         """Waits until the gateway ends, and raises the cause if it failed."""
@@ -86,9 +81,7 @@ class Gateway:
 
     def asked_ago(self, seconds: float) -> Self:
         """For calls that a caller made earlier and is now repeating: `max_age` counts from then."""
-        late = copy(self)
-        late._age = seconds
-        return late
+        return type(self)(self.config, self.queries, self._driver, seconds)
 
     # These three read the clock at the call: a blocked loop would start a coroutine late.
     def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
@@ -224,18 +217,9 @@ class Gateway:
         order = self._find(key)
         if reached(order, until):
             return view_order(order, is_brief=True)
-        waiter: Waiter = asyncio.Future(), until
-        waiting = self._driver.waiters.setdefault(key, [])
-        waiting.append(waiter)
-        try:
-            return await (waiter[0] if timeout is None else asyncio.wait_for(waiter[0], timeout))
-        except TimeoutError:
-            status = self._find(key).status
-            raise WaitTimeout(f"order {key} is still {status} after {timeout:g} s") from None
-        finally:
-            waiting.remove(waiter)
-            if not waiting:
-                del self._driver.waiters[key]
+        if answer := await self._driver.watch(key, until, timeout):
+            return answer
+        raise WaitTimeout(f"order {key} is still {self._find(key).status} after {timeout:g} s")
 
     async def orders(self, *, status: str | None = None, session: str | None = None) -> list[Order]:
         orders: list[Order] = []
@@ -276,7 +260,7 @@ class Gateway:
     async def _events(self, after: int) -> AsyncIterator[Event]:
         while True:
             # One reader to a pass of the loop, or many would hold up orders and cancels.
-            async with self._event_readers:
+            async with self.queries.event_readers:
                 await asyncio.sleep(0)
             for event in self.queries.reader.events(after, _EVENTS_AT_ONCE):
                 after = event.id

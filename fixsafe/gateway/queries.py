@@ -117,6 +117,7 @@ class Queries:
     def __init__(self, store: Store, driver: Driver) -> None:
         self._store, self._driver = store, driver
         self.metrics, self.alerts = driver.metrics, driver.alerts
+        self.event_readers = asyncio.Lock()
 
     @property
     def reader(self) -> Reader:

@@ -6,6 +6,7 @@ else brings its own, which is then another file too.
 """
 
 import ctypes
+import mmap
 import os
 import struct
 import sys
@@ -36,7 +37,7 @@ class Mark:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files = [file for file in folder.glob("mark-*") if file.name[5:].isdecimal()]
-        self._descriptor: int | None = None
+        self._content: mmap.mmap | None = None  # mapped, as a write would cost each turn 10 µs
         self._renamed_at = 0.0
         self.position, self._identity = max(map(_read, self._files), default=(0, 0))
 
@@ -61,9 +62,11 @@ class Mark:
         """Take this file as the store from now on."""
         self.close()
         self._identity, target = file_identity(file), self._folder / f"mark-{position}"
-        self._descriptor = create_private(partial := self._folder / "mark.partial")
-        os.write(self._descriptor, _CONTENT.pack(position, self._identity ^ file_identity(partial)))
-        os.fsync(self._descriptor)
+        os.close(create_private(partial := self._folder / "mark.partial"))
+        with partial.open("r+b", buffering=0) as new:
+            new.write(_CONTENT.pack(position, self._identity ^ file_identity(partial)))
+            os.fsync(new)
+            self._content = mmap.mmap(new.fileno(), _CONTENT.size)
         partial.rename(target)
         for old in self._files:
             if old != target:
@@ -73,18 +76,18 @@ class Mark:
 
     def advance(self, position: int, monotonic: float) -> None:
         """Call after each commit. It is not synced, as a mark that is behind does no harm."""
-        if self._descriptor is None:
+        if self._content is None:
             self.start(self._folder / DATA_FILE, position)
             return
-        os.pwrite(self._descriptor, position.to_bytes(8), 0)
+        self._content[:8] = position.to_bytes(8)
         if abs(monotonic - self._renamed_at) >= RENAME_SECONDS:
             self._files = [self._files[0].rename(self._folder / f"mark-{position}")]
             self._renamed_at = monotonic
 
     def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor = None
+        if self._content is not None:
+            self._content.close()
+        self._content = None
 
 
 def _read(file: Path) -> tuple[int, int]:

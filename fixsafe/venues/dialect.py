@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import Defaults, Instrument, OrderParams, Tags, plain
+from fixsafe.orders.model import ZERO, Defaults, Instrument, OrderParams, Tags, plain
 from fixsafe.orders.protocol import CancelRequest, NewOrder, OrderCommand, StatusRequest
 from fixsafe.orders.venue import RecoveryPolicy
 from fixsafe.venues.profile import Profile
@@ -46,6 +46,7 @@ _FIELD_OF_TAG = {tag: name for name, owned in _TAGS_OF_FIELD.items() for tag in 
 
 
 _SHAPES_MAX = 1024
+_NEEDS_SIGN = "give a number above 0, or for spreads set venue.signed_prices = true"
 
 Kept = TypeVar("Kept")
 
@@ -265,11 +266,12 @@ class Dialect:
         return params.type not in without and not (params.post_only and "post_only" in without)
 
     def _check_prices(self, params: OrderParams) -> None:
-        for name, price in (("price", params.price), ("stop_price", params.stop_price)):
-            if price is not None and price <= 0 and not self.profile.venue.signed_prices:
-                raise InvalidRequest(
-                    f"{name}: give a number above 0, or for spreads set venue.signed_prices = true"
-                )
+        if self.profile.venue.signed_prices:
+            return
+        if params.price is not None and params.price <= ZERO:
+            raise InvalidRequest(f"price: {_NEEDS_SIGN}")
+        if params.stop_price is not None and params.stop_price <= ZERO:
+            raise InvalidRequest(f"stop_price: {_NEEDS_SIGN}")
 
     def _check_expressible(self, params: OrderParams, layout: list[int]) -> None:
         if params.post_only and not (self.profile.orders.post_only and tags.EXEC_INST in layout):

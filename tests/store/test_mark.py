@@ -130,10 +130,11 @@ def test_a_mark_without_a_store_stops_a_start_until_it_is_deleted(rig, data):
 
 
 def test_a_mark_that_cannot_be_written_stops_the_turn(rig, monkeypatch):
-    def pwrite(*_):
+    def rename(*_):
         raise OSError(5, "Input/output error")
 
-    monkeypatch.setattr(os, "pwrite", pwrite)
+    monkeypatch.setattr(os, "rename", rename)
+    monkeypatch.setattr("fixsafe.store.mark.RENAME_SECONDS", 0)
     with pytest.raises(StoreError, match="mark"):
         rig.place()
     assert rig.last_output.data == []
