@@ -65,6 +65,7 @@ class AdjustmentFields(TypedDict, total=False):
     account: str | None
     instrument: Instrument | InstrumentFields | None
     suffix: str | None
+    is_default_account: bool | None
 
 
 class AdoptFields(TypedDict, total=False):

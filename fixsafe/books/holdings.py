@@ -2,9 +2,7 @@
 
 import re
 from collections import defaultdict
-from datetime import date
 from decimal import Decimal
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,8 +41,8 @@ _LAYOUT = TableLayout(
         "expiry": "expiry, expiry date, expiration, expiration date, maturity, contract month",
         "strike": "strike, strike price",
         "put_or_call": "put or call, put/call, call/put, p/c, c/p, right, option type",
-        "exchange": "",  # these two tell contracts apart only where orders name them
-        "currency": "",
+        "currency": "currency, ccy, currency primary",
+        "exchange": "",  # files and orders seldom spell it alike
     },
     needed=[("symbol",), ("qty", "long", "short")],
     numbers=("qty", "long", "short", "price", "strike"),
@@ -53,6 +51,7 @@ _LAYOUT = TableLayout(
 )
 _RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
 _CONTRACTS = {"opt": "OPT", "fut": "FUT", "fop": "OOF", "oof": "OOF"}
+_CURRENCY = re.compile(r"[A-Z]{3,4}")  # a sign, such as $, tells none apart
 _MONTH = re.compile(r"(20[0-9]{2})[-/]?(0[1-9]|1[0-2])")
 
 
@@ -94,17 +93,6 @@ def read_holdings(path: Path, given: Conventions) -> list[dict[str, Any]]:
     if not 0 < len(lots) <= BATCH_MAX:
         raise InvalidRequest(f"{path} has {len(lots):,} holdings; give from 1 to {BATCH_MAX:,}")
     return [_joined(path, rows) for rows in lots.values()]
-
-
-def with_keys(holdings: list[dict[str, Any]], today: date) -> list[dict[str, Any]]:
-    """The same holdings get the same keys all day, however the file is named, sorted or saved."""
-    names = [to_json(dict(sorted(one.items()))) for one in holdings]
-    digest = sha256(b"".join(sorted(names))).hexdigest()[:16]
-    places = {name: place for place, name in enumerate(sorted(names), 1)}
-    return [
-        {"key": f"import-{today:%Y%m%d}-{digest}-{places[name]}", **one}
-        for name, one in zip(names, holdings, strict=True)
-    ]
 
 
 def _is_in_total(table: BrokerTable, listed: list[_Listed], section: int) -> bool:
@@ -155,14 +143,15 @@ def _held(table: BrokerTable) -> dict[str, Any]:
     if (right := table.text("put_or_call").lower()) and right not in _RIGHTS:
         raise table.error("is neither put nor call; mend it", "put_or_call")
     strike = table.number("strike", is_money=True)
+    currency = table.text("currency").upper().replace("GBX", "GBP")  # London quotes in pence
     instrument = {
         "expiry": _expiry(table),
         "strike": _trimmed(strike) if strike or right else None,
         "put_or_call": _RIGHTS.get(right),
-        # Orders for shares seldom name a type, and one would make this another holding.
+        # Files have many words for shares, and any but the orders' would keep the two apart.
         "security_type": _CONTRACTS.get(squeezed(table.text("security_type"))[:3]),
         "exchange": table.text("exchange"),
-        "currency": table.text("currency"),
+        "currency": currency if _CURRENCY.fullmatch(currency) else None,
     }
     fields = {name: table.id(name) for name in ("symbol", "account", "session")}
     return _given({**fields, "instrument": _given(instrument) or None})

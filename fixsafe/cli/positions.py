@@ -1,7 +1,5 @@
 """`fixsafe positions`."""
 
-import shlex
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,6 @@ from fixsafe.cli._options import (
     FILE,
     Command,
     common_options,
-    config_path,
     in_store_or_gateway,
     instrument_options,
     load,
@@ -20,14 +17,10 @@ from fixsafe.cli._options import (
 from fixsafe.cli._output import note, print_json, print_table, show, wants_json
 from fixsafe.cli._story import describe_instrument
 from fixsafe.cli._tables import conventions, table_options
-from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import Instrument, plain
-from fixsafe.orders.views import Adjustment, Position
+from fixsafe.orders.model import Instrument
+from fixsafe.orders.views import Adjustment
 
 _HEADINGS = "SESSION,ACCOUNT,SYMBOL,NET,BUYS IN DOUBT,SELLS IN DOUBT,AVG COST,FEES,INSTRUMENT"
-_exact_option = click.option(
-    "--exact", is_flag=True, help="Take no instrument fields from a holding that has more."
-)
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
@@ -49,7 +42,7 @@ def positions(context: click.Context) -> None:
             raise click.UsageError(f"Give the options after `{command}`.")
         return
     with read_store(load()) as reader:
-        held, version = reader.positions(), reader.position()
+        held = reader.positions()
     if wants_json():
         print_json({"positions": held})
         return
@@ -66,43 +59,6 @@ def positions(context: click.Context) -> None:
             for one in held
         ),
     )
-    _note_splits(held, version)
-
-
-def _note_splits(held: list[Position], version: int) -> None:
-    from fixsafe.books.naming import splits
-
-    for number, (bare, fuller) in enumerate(splits(held), 1):
-        key = f"merge-{version}-{number}"
-        note(
-            f"{bare.symbol} is held both with and without some instrument fields. "
-            "If it is one holding, and your orders have those fields, merge it:"
-        )
-        note(f"  {_merge_command(f'{key}-out', bare, bare)}")
-        for one in fuller:  # under one key, so that only one of them can be done
-            note(
-                f"  {_merge_command(f'{key}-in', bare, one)}{'' if one is fuller[0] else '  # or'}"
-            )
-
-
-def _merge_command(key: str, moved: Position, target: Position) -> str:
-    from fixsafe.books.comparing import to_places
-    from fixsafe.books.naming import fields_of
-
-    is_out, cost = target is moved, moved.avg_cost
-    options = {
-        **{name: getattr(target, name) for name in ("session", "account", "symbol", "suffix")},
-        **fields_of(target.instrument),
-        "qty": plain(moved.net_qty.copy_negate() if is_out else moved.net_qty),
-        "price": None if is_out or cost is None else plain(to_places(cost, 12)),
-        "note": "Merged",
-        "config": None if config_path() == Path("fixsafe.toml") else config_path(),
-    }
-    words = ["fixsafe", "positions", "adjust", key, "--exact"]
-    for name, value in options.items():
-        if value is not None:
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(words)
 
 
 def _adjustment_options(command: Command) -> Command:
@@ -114,7 +70,6 @@ def _adjustment_options(command: Command) -> Command:
         click.option("--account", help="The account, if not the session's."),
         click.option("--suffix", help="The SymbolSfx (65), if orders have one."),
         instrument_options,
-        _exact_option,
         common_options,
     ]
     for option in reversed(options):
@@ -160,63 +115,41 @@ def adjust(**fields: Any) -> None:
 @click.argument("file", type=FILE)
 @click.option("--session", metavar="NAME", help="For rows that name none, if there are several.")
 @click.option("--account", help="For rows that name none, if not the session's.")
-@_exact_option
 @table_options
 @common_options
-def import_holdings(
-    file: Path, session: str | None, account: str | None, exact: bool, **reading: Any
-) -> None:
+def import_holdings(file: Path, session: str | None, account: str | None, **reading: Any) -> None:
     """Set every position that a holdings file (CSV or xlsx) lists, or else none.
 
-    Importing the same holdings again on the same UTC day changes nothing.
+    Importing the file again changes nothing.
 
     \b
     Example:
       fixsafe positions import holdings.csv
     """
-    from fixsafe.books.holdings import read_holdings, with_keys
+    from fixsafe.books.holdings import read_holdings
+    from fixsafe.books.importing import as_adjustments
 
-    config, holdings = load(), read_holdings(file, conventions(**reading))
-    for one in holdings:
-        try:
-            own = config.session_for_orders(one.get("session", session))
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{file}, {one['symbol']}: {error}") from None
-        usual = account or getattr(own.settings, "account", None)
-        one.update(session=own.name, account=one.get("account", usual), note="Imported holdings")
-    done = _adjust(with_keys(holdings, datetime.now(UTC).date()), exact)
+    holdings = read_holdings(file, conventions(**reading))
+    done = _adjust(as_adjustments(file, holdings, load(), session, account))
     if wants_json():
         print_json({"adjustments": done})
-        return
-    _print(done)
-    usual_accounts = {getattr(one.settings, "account", None) for one in config.sessions.values()}
-    if others := {one.account for one in done if one.account} - usual_accounts - {account}:
-        note(
-            f"Only orders that name the account {min(others)} count toward its positions. "
-            "To import as the session's own, give --column account="
-        )
+    else:
+        _print(done)
 
 
 def _adjust_one(fields: dict[str, Any]) -> None:
     instrument = {name: fields.pop(name) for name in Instrument.__struct_fields__}
-    is_exact = fields.pop("exact")
     fields["instrument"] = instrument if any(instrument.values()) else None
-    done = _adjust([fields], is_exact)
+    done = _adjust([fields])
     if wants_json():
         print_json(done[0])
     else:
         _print(done)
 
 
-def _adjust(items: list[dict[str, Any]], is_exact: bool) -> list[Adjustment]:
-    from fixsafe.books.naming import with_held_instruments
+def _adjust(items: list[dict[str, Any]]) -> list[Adjustment]:
     from fixsafe.gateway import offline
-    from fixsafe.store.tables import DATA_FILE
 
-    config = load()
-    if not is_exact and (config.data_dir / DATA_FILE).exists():
-        with read_store(config) as reader:
-            items = with_held_instruments(items, config, reader)
     done = in_store_or_gateway(
         lambda config: offline.adjust(config, items), lambda client: client.adjust_many(items)
     )

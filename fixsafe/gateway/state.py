@@ -50,11 +50,10 @@ class GatewayState:
             if config.drop_copy_of:
                 continue
             venue = VenueState(config.profile.venue, own.recovery, config.schedule)
-            is_limited = own.limits != Limits(rate=own.limits.rate)
-            risk = PreTradeRisk(config.name, own.limits) if is_limited else None
-            for holding, balance in summary.positions.items():
-                if risk and holding.session in names:
-                    risk.hold(holding, balance.net)
+            risk = None
+            if own.limits != Limits(rate=own.limits.rate):
+                held = store.view.positions.of_session(config.name, names)
+                risk = PreTradeRisk(config.name, own.limits, held)
             shared = risk, own.limits.rate, self.manager.ids, store.view, self.manager.by_key
             self.manager.add(account_type(config.name, names, venue, *shared), plan.rules)
         for copied in filter(None, (plan.config.drop_copy_of for plan in plans)):

@@ -14,10 +14,11 @@ from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, repor
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.fills import COPY
+from fixsafe.orders.holding import holding_of
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
+from fixsafe.orders.positions import Move
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.risk import holding_of
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
 
@@ -198,7 +199,8 @@ class Account(LiveOrders):
         self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
         holding, is_buy = holding_of(order.params, self.name), order.params.side == "buy"
-        set_at = self.history.balance(holding).set_at
+        place = self.history.positions.place_of(holding)
+        set_at = 0 if place is None else self.history.positions.records[place].balance.set_at
         for report in found.fills:
             is_copy = self.has_drop_copy and report.evidence.source is not None
             self._on_report(report, None, now, is_copy)
@@ -206,7 +208,7 @@ class Account(LiveOrders):
                 self.changes[order.number].booked_before = order.booked
         if self.risk:
             held = self.changes[order.number].booked_before.net(is_buy)
-            self.risk.hold(holding, held.copy_negate())
+            self.risk.hold(Move(holding, held.copy_negate(), is_buy))
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(

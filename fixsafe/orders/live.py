@@ -17,9 +17,9 @@ from fixsafe.orders.apply import apply
 from fixsafe.orders.fills import Booked
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import Amendment
-from fixsafe.orders.positions import Balance
+from fixsafe.orders.positions import Positions
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.risk import Holding, PreTradeRisk
+from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
 from fixsafe.orders.state import NOTHING_BOOKED, Final, OrderRecord, OrderState, Queued
 from fixsafe.orders.venue import VenueState
@@ -43,7 +43,8 @@ class History(Protocol):
 
     def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal: ...
 
-    def balance(self, holding: Holding) -> Balance: ...
+    @property
+    def positions(self) -> Positions: ...
 
     def last_filled(self, sessions: frozenset[str]) -> int:
         """The number of the order that the venue last reported filled, or 0."""

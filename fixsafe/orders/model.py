@@ -146,6 +146,7 @@ class AdjustmentParams(_Body, frozen=True):
     account: str | None = None
     instrument: Instrument | None = None
     suffix: str | None = None
+    is_default_account: bool = False  # orders that name no account go to `account`
 
 
 # What callers see

@@ -1,13 +1,16 @@
 """What fills and adjustments add up to: each holding's quantity, average cost and fees."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fixsafe.orders.fills import Booked, add_fees
+from fixsafe.orders.holding import Family, Holding, completed, family_of, holding_of, likeness
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, OrderParams
-from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord
 
 
@@ -23,6 +26,8 @@ class Move(Struct, frozen=True, array_like=True, gc=False):
     is_set: bool = False  # by a person
     sets_cost: bool = False  # `value` is that of the whole position
     revises_from: float | None = None  # it changes a fill of an order that was placed then
+    is_adjustment: bool = False
+    is_default_account: bool = False  # orders that name no account go to this one
 
 
 def move_between(
@@ -83,3 +88,113 @@ class Balance(Struct, frozen=True, array_like=True, gc=False):
 
 def _share(amount: Decimal, part: Decimal, whole: Decimal) -> Decimal:
     return AVERAGE.divide(EXACT.multiply(amount, part), whole)
+
+
+class PositionRecord(Struct, array_like=True, gc=False):
+    holding: Holding  # with every field that any of its moves has stated
+    balance: Balance = Balance()
+    traded_as: tuple[Holding, ...] = ()  # how its orders have described it
+    is_default_account: bool = False
+
+
+class Positions:
+    """A move goes to the one position that it does not contradict, or else begins its own.
+
+    Orders that describe a holding alike stay with one position, so a bust finds its fill's.
+    A position's place in `records` never changes.
+    """
+
+    def __init__(self, records: list[PositionRecord]) -> None:
+        self.records = records
+        self.traded: dict[Holding, int] = {}
+        self._places: dict[tuple[str, Family], dict[str | None, list[int]]] = defaultdict(dict)
+        for place, record in enumerate(records):
+            self.traded |= dict.fromkeys(record.traded_as, place)
+            self._of_account(record.holding).append(place)
+
+    def add(self, move: Move, at: float) -> PositionRecord:
+        record = self.records[self.enter(move)]
+        record.balance = record.balance.after(move, at)
+        return record
+
+    def place_of(self, holding: Holding) -> int | None:
+        """Of the position that an order's fills would go to, if there is one yet."""
+        if holding in self.traded:
+            return self.traded[holding]
+        fitting = self.fitting(Move(holding, ZERO, True))
+        return fitting[0] if len(fitting) == 1 else None
+
+    def enter(self, move: Move) -> int:
+        """The place of its position, which takes the fields that it adds."""
+        given = move.holding
+        if not move.is_adjustment and (place := self.traded.get(given)) is not None:
+            return place
+        if len(fitting := self.fitting(move)) == 1:
+            record = self.records[place := fitting[0]]
+            self._of_account(record.holding).remove(place)
+        else:
+            place, record = len(self.records), PositionRecord(given)
+            self.records.append(record)
+        if move.is_adjustment or record.traded_as:
+            record.holding = completed(record.holding, given)
+        else:  # the first order's spelling is the one to show
+            record.holding = completed(given, record.holding)
+        if not move.is_adjustment:
+            record.traded_as += (given,)
+            self.traded[given] = place
+        record.is_default_account |= move.is_default_account
+        self._of_account(record.holding).append(place)
+        return place
+
+    def fitting(self, move: Move) -> list[int]:
+        """The places of the positions that fit it best."""
+        given = move.holding
+        accounts = self._places.get((given.session, family_of(given)), {})
+        if own := self._likest(move, accounts.get(given.account, ())):
+            return own
+        others = [accounts.get(None, [])] if given.account else accounts.values()
+        places = (place for some in others for place in some)
+        return self._likest(move, (one for one in places if _may_be_one(self.records[one], move)))
+
+    def _likest(self, move: Move, places: Iterable[int]) -> list[int]:
+        scores = {}
+        for place in places:
+            record = self.records[place]
+            if record.holding == move.holding:
+                return [place]
+            is_loose = move.is_adjustment or not record.traded_as
+            scores[place] = likeness(record.holding, move.holding, is_loose)
+        best = max(scores.values(), default=0)
+        return [place for place, score in scores.items() if best and score == best]
+
+    def _of_account(self, holding: Holding) -> list[int]:
+        return self._places[holding.session, family_of(holding)].setdefault(holding.account, [])
+
+    def of_session(
+        self, name: str, names: frozenset[str], families: Iterable[Family] | None = None
+    ) -> "Positions":
+        """A copy, in which the quantities under a session's former `names` are under its `name`."""
+        records = self.records
+        if families is not None:
+            found = (self._places.get((one, family), {}) for family in {*families} for one in names)
+            places = (place for accounts in found for some in accounts.values() for place in some)
+            records = [records[place] for place in sorted(places)]
+        copy = Positions([replace(one) for one in records if one.holding.session == name])
+        for old in (one for one in records if one.holding.session in names - {name}):
+            holding = replace(old.holding, session=name)
+            place = copy.enter(Move(holding, ZERO, True, is_adjustment=not old.traded_as))
+            own, former = copy.records[place].balance, old.balance
+            net, set_at = EXACT.add(own.net, former.net), max(own.set_at, former.set_at)
+            copy.records[place].balance = Balance(net, set_at=set_at)
+        return copy
+
+
+def _may_be_one(record: PositionRecord, move: Move) -> bool:
+    """Only one of the two names an account.
+
+    An adjustment that names none means the orders' account. An order that names none means the
+    venue's default, which need not be the one that another order names.
+    """
+    if move.holding.account is None:
+        return record.is_default_account or (move.is_adjustment and bool(record.traded_as))
+    return move.is_default_account or not (move.is_adjustment or record.traded_as)

@@ -1,18 +1,16 @@
-"""Positions, a session's limits, and the check of an order against them."""
+"""A session's limits, and the check of an order against them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, structs
 
 from fixsafe.errors import OverLimit
-from fixsafe.orders.model import EXACT, ZERO, Amendment, Instrument, OrderParams
+from fixsafe.orders.holding import Family, Holding, family_of, folded, holding_of, is_contract
+from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams
+from fixsafe.orders.positions import Move, Positions
 from fixsafe.orders.state import OrderRecord
-
-_SYMBOL_SFX, _CFI_CODE = 65, 461
-# SecurityTypes whose quantity is in units of the price: shares, funds and currencies.
-_UNIT_TYPES = frozenset({"CS", "PS", "ETF", "MF", "DR", "FOR", "FXSPOT", "CASH", "NONE", "DIGITAL"})
 
 Count = Annotated[int, Meta(ge=1)]
 
@@ -52,37 +50,6 @@ class Limits(_Bounds, frozen=True):
             raise ValueError("multipliers must be numbers above 0")
 
 
-class Holding(Struct, frozen=True, array_like=True, gc=False):
-    """What a position is in."""
-
-    session: str
-    account: str | None
-    symbol: str
-    instrument: Instrument | None
-    suffix: str | None
-
-
-def is_contract(params: OrderParams) -> bool:
-    if params.tags and dict(params.tags).get(_CFI_CODE, "").startswith(("O", "F")):
-        return True
-    one = params.instrument
-    if one is None:
-        return False
-    if one.security_type:
-        return one.security_type.upper() not in _UNIT_TYPES
-    return bool(one.expiry or one.put_or_call or one.strike is not None)
-
-
-def holding_of(params: OrderParams, session: str) -> Holding:
-    """SymbolSfx (65) is part of the instrument. The exchange where a share trades is not."""
-    instrument = params.instrument
-    if instrument and instrument.exchange and not is_contract(params):
-        instrument = structs.replace(instrument, exchange=None)
-        instrument = None if instrument == Instrument() else instrument
-    suffix = dict(params.tags).get(_SYMBOL_SFX) if params.tags else None
-    return Holding(session, params.account, params.symbol, instrument, suffix)
-
-
 class _Stake(NamedTuple):
     """One account's exposure to one instrument."""
 
@@ -94,6 +61,12 @@ class _Stake(NamedTuple):
         """How long, or how short, it is if all that works on that side fills."""
         return EXACT.add(self.buying, self.net) if buys else EXACT.subtract(self.selling, self.net)
 
+    def plus(self, other: "_Stake") -> "_Stake":
+        return _Stake(*map(EXACT.add, self, other))
+
+    def negated(self) -> "_Stake":
+        return _Stake(*map(EXACT.minus, self))
+
 
 _NO_STAKE = _Stake()
 
@@ -101,19 +74,29 @@ _NO_STAKE = _Stake()
 class PreTradeRisk:
     """Keeps count of a session's orders. Working orders and those in doubt count as filled."""
 
-    def __init__(self, session: str, limits: Limits) -> None:
+    def __init__(self, session: str, limits: Limits, positions: Positions) -> None:
+        """`positions` is a copy. It only says which orders share a position."""
         self._session = session
-        self._limits = limits
+        self._limits, self._positions = limits, positions
         self.contract_sizes: dict[str, Decimal] = {}  # as the venue lists them
-        self._spellings = {_folded(symbol): symbol for symbol in limits.symbols}
-        self._stakes: dict[Holding, _Stake] = {}
+        self._spellings = {folded(symbol): symbol for symbol in limits.symbols}
+        self._stakes: dict[int | Holding, _Stake] = {}  # by position, or else by what would be one
+        self._working: dict[Family, dict[Holding, _Stake]] = defaultdict(dict)
         self._exposure: dict[tuple[str, bool], Decimal] = {}  # by folded symbol, long or short
         self._open: Counter[str | None] = Counter()  # by symbol; None counts them all
         self._counted: dict[int, tuple[Decimal, Decimal, bool]] = {}  # filled, working, open
+        for place, record in enumerate(positions.records):
+            self._shift(place, record.holding, _Stake(record.balance.net))
 
-    def hold(self, holding: Holding, net: Decimal) -> None:
-        """Add a stored position, or an adjustment."""
-        self._shift(structs.replace(holding, session=""), net, ZERO, ZERO)
+    def hold(self, move: Move) -> None:
+        """Add a fill or an adjustment. A new description may bring working orders together."""
+        is_new = move.is_adjustment or move.holding not in self._positions.traded
+        working = self._working[family_of(move.holding)] if is_new else {}
+        for holding, stake in working.items():
+            self._shift(self._position_of(holding), holding, stake.negated())
+        self._shift(self._positions.enter(move), move.holding, _Stake(move.qty))
+        for holding, stake in working.items():
+            self._shift(self._position_of(holding), holding, stake)
 
     def count(self, order: OrderRecord) -> None:
         """Call when an order comes into memory, and after each change to it."""
@@ -129,17 +112,21 @@ class PreTradeRisk:
         if (filled, working) == (was_filled, was_working):
             return
         moved, added = EXACT.subtract(filled, was_filled), EXACT.subtract(working, was_working)
-        if params.side == "buy":
-            self._shift(holding_of(params, ""), moved, added, ZERO)
-        else:
-            self._shift(holding_of(params, ""), moved, ZERO, added)
+        holding, is_buy = holding_of(params, self._session), params.side == "buy"
+        if moved:
+            self.hold(Move(holding, moved, is_buy))
+        change = _Stake(buying=added) if is_buy else _Stake(selling=added)
+        self._shift(self._position_of(holding), holding, change)
+        family = self._working[family_of(holding)]
+        if any(stake := family.pop(holding, _NO_STAKE).plus(change)):
+            family[holding] = stake
 
     def forget(self, order: OrderRecord) -> None:
         self._counted.pop(order.number, None)
 
     def check_new(self, params: OrderParams) -> None:
         own = self._limits.symbols.get(params.symbol)
-        if own is None and (listed := self._spellings.get(_folded(params.symbol))):
+        if own is None and (listed := self._spellings.get(folded(params.symbol))):
             raise OverLimit(
                 f'symbol: "{params.symbol}" would miss the limits of "{listed}"; spell it so, or '
                 f'add the table sessions.{self._session}.limits.symbols."{params.symbol}"'
@@ -202,11 +189,12 @@ class PreTradeRisk:
         if self._bound("position", params.symbol) is None:
             return
         buys = params.side == "buy"
-        own = self._stakes.get(holding_of(params, ""), _NO_STAKE).worst(buys)
+        position = self._position_of(holding_of(params, self._session))
+        own = self._stakes.get(position, _NO_STAKE).worst(buys)
         if EXACT.add(own, added) <= 0:
             return  # it can only close a position
         others = EXACT.subtract(
-            self._exposure.get((_folded(params.symbol), buys), ZERO), max(ZERO, own)
+            self._exposure.get((folded(params.symbol), buys), ZERO), max(ZERO, own)
         )
         worst = EXACT.add(others, EXACT.add(own, added))
         side = "long" if buys else "short"
@@ -230,13 +218,17 @@ class PreTradeRisk:
         table = f'.symbols."{symbol}"' if symbol else ""
         return f"sessions.{self._session}.limits{table}.{name}"
 
-    def _shift(self, holding: Holding, net: Decimal, buying: Decimal, selling: Decimal) -> None:
+    def _position_of(self, holding: Holding) -> int | Holding:
+        place = self._positions.place_of(holding)
+        return holding if place is None else place
+
+    def _shift(self, position: int | Holding, holding: Holding, by: _Stake) -> None:
         """Each symbol's sums follow its stakes, so a check costs the same however many it has."""
-        was = self._stakes.get(holding, _NO_STAKE)
-        stake = self._stakes[holding] = _Stake(*map(EXACT.add, was, (net, buying, selling)))
+        was = self._stakes.get(position, _NO_STAKE)
+        stake = self._stakes[position] = was.plus(by)
         for buys in (True, False):
             change = EXACT.subtract(max(ZERO, stake.worst(buys)), max(ZERO, was.worst(buys)))
-            key = _folded(holding.symbol), buys
+            key = folded(holding.symbol), buys
             self._exposure[key] = EXACT.add(self._exposure.get(key, ZERO), change)
 
     def _multiplier(self, params: OrderParams, own: SymbolLimits) -> Decimal:
@@ -251,11 +243,6 @@ class PreTradeRisk:
             "order_notional: that of a contract cannot be known without its multiplier; set "
             f"{self._key('multiplier', params.symbol)}{by_type}"
         )
-
-
-def _folded(symbol: str) -> str:
-    """A venue may read "aapl" and "AAPL " as AAPL."""
-    return symbol.strip().casefold()
 
 
 def _largest(order: OrderRecord) -> OrderParams:

@@ -14,8 +14,7 @@ from msgspec import Struct, msgpack
 from fixsafe.orders import events as e
 from fixsafe.orders.manager import ManagerState
 from fixsafe.orders.model import FINAL, Status
-from fixsafe.orders.positions import Balance, Move
-from fixsafe.orders.risk import Holding
+from fixsafe.orders.positions import PositionRecord, Positions
 from fixsafe.orders.state import Final
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
@@ -64,7 +63,7 @@ class Summary(Struct, array_like=True):
     sessions: dict[str, bytes] = {}  # encoded, as a route goes on changing its record
     live: dict[int, str] = {}  # the orders that stay in memory, with their sessions unless final
     doubts: dict[int, float] = {}  # since when
-    positions: dict[Holding, Balance] = {}
+    positions: list[PositionRecord] = []
     last_filled: dict[str, tuple[int, int]] = {}  # by session: a position, and an order's number
     alerts: int = 0  # ever raised
     dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
@@ -80,6 +79,7 @@ class Index:
     def __init__(self, stored: bytes | None = None) -> None:
         data = stored and verified(0, stored, "the indexes' summary")
         self.summary = msgpack.decode(data, type=Summary) if data else Summary()
+        self.positions = Positions(self.summary.positions)
         self.forget_tail()
 
     def forget_tail(self) -> None:
@@ -129,14 +129,10 @@ class Index:
                 self.foreign[entry.event] = position
             elif isinstance(entry, AdjustmentEntry):
                 self.keys[adjustment_key(entry.key)] = position
-                self._move(entry.move, entry.at)
+                self.positions.add(entry.move, entry.at)
             if entry.halt if isinstance(entry, HaltEntry) else getattr(entry, "alert", False):
                 self.alerts[entry.event] = position
                 summary.alerts += 1
-
-    def _move(self, move: Move, at: float) -> None:
-        positions = self.summary.positions
-        positions[move.holding] = positions.get(move.holding, _FLAT).after(move, at)
 
     def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
         """Entries in a row, from this position on."""
@@ -154,7 +150,7 @@ class Index:
             elif doubts:
                 doubts.pop(number, None)
             if entry.move:
-                self._move(entry.move, entry.at)
+                self.positions.add(entry.move, entry.at)
             if entry.level == e.ALERT:
                 self.alerts[entry.event] = position
                 summary.alerts += 1
@@ -245,7 +241,6 @@ class Index:
         txn.put(SUMMARY, checksummed(0, encode(self.summary)))
 
 
-_FLAT = Balance()
 _FILLED = Final(Status.FILLED, None, "venue")
 
 

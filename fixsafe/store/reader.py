@@ -13,9 +13,9 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import views
 from fixsafe.orders.apply import apply
+from fixsafe.orders.holding import Holding, holding_of
 from fixsafe.orders.model import EXACT, ZERO, Status
 from fixsafe.orders.positions import Balance
-from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord, Request
 from fixsafe.store.files import explained, scratch
 from fixsafe.store.index import Index, Summary
@@ -159,10 +159,13 @@ class Reader:
         """What has filled, beside what may have."""
         doubtful: dict[tuple[Holding, bool], Decimal] = defaultdict(Decimal)  # by buying or not
         with self.snapshot() as store:
-            held = dict(store.index.summary.positions)
+            records = store.positions.records
+            held = {one.holding: one.balance for one in records}
             for order in map(store.order, store.index.summary.doubts):
                 if order.status is Status.IN_DOUBT:
                     holding, params = holding_of(order.params, order.session), order.params
+                    if (place := store.positions.place_of(holding)) is not None:
+                        holding = records[place].holding
                     qty = max(
                         [params.qty, *(one.params.qty for one in order.outstanding if one.params)]
                     )

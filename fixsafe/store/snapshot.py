@@ -15,8 +15,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply, create
 from fixsafe.orders.model import EXACT, ZERO, Amendment
-from fixsafe.orders.positions import Balance
-from fixsafe.orders.risk import Holding
+from fixsafe.orders.positions import Positions
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.index import (
     Head,
@@ -131,8 +130,9 @@ class Snapshot:
         entry = self.entry(position) if position else None
         return entry if isinstance(entry, AdjustmentEntry) else None
 
-    def balance(self, holding: Holding) -> Balance:
-        return self.index.summary.positions.get(holding) or Balance()
+    @property
+    def positions(self) -> Positions:
+        return self.index.positions
 
     def with_status(
         self, statuses: Collection[str], sessions: Collection[str], after: int | None
@@ -153,9 +153,10 @@ class Snapshot:
         return heapq.merge(stored, sorted(recent, reverse=falling), reverse=falling)
 
     def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal:
-        positions = self.index.summary.positions.items()
         own = (
-            one.net for held, one in positions if held.session in sessions and held.symbol == symbol
+            one.balance.net
+            for one in self.positions.records
+            if one.holding.session in sessions and one.holding.symbol == symbol
         )
         return reduce(EXACT.add, own, ZERO)
 

@@ -1,8 +1,12 @@
 import json
-import shlex
+import os
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fixsafe.books import importing
+from fixsafe.config.loading import load_config
+from fixsafe.gateway import offline
 from tests.installed import Installation
 from tests.rig import Rig
 
@@ -71,21 +75,50 @@ def nets(site):
     return {(one["instrument"] or {}).get("currency"): one["net_qty"] for one in positions}
 
 
-def test_a_split_holding_is_merged_and_stays_one(tmp_path):
+@pytest.mark.parametrize(
+    ("row", "order"),
+    [
+        ("amd,900,,", {"instrument": {"security_type": "CS", "currency": "USD"}}),
+        ("AMD,900,U123,usd", {}),
+        ("AMD,900,,$", {"account": "U123", "instrument": {"currency": "USD"}}),
+    ],
+)
+def test_an_import_and_a_later_order_make_one_position(tmp_path, row, order):
     site = Installation(tmp_path)
-    (file := tmp_path / "holdings.csv").write_text("Symbol,Quantity,Avg Cost\nAMD,900,8\n")
+    (file := tmp_path / "holdings.csv").write_text(f"Symbol,Quantity,Account,Currency\n{row}\n")
     site.run("positions", "import", file)
-    trade(site, {"side": "sell", "instrument": {"security_type": "CS", "currency": "USD"}})
+    trade(site, order)
     assert "nothing has changed" in site.run("positions", "import", file).stderr
-    said, *commands = site.run("positions").stderr.splitlines()
-    assert "AMD is held both with and without" in said
-    for command in commands:
-        assert site.run(*shlex.split(command)[1:]).returncode == 0
-    assert nets(site) == {None: "0", "USD": "0"}
-    file.write_text("Symbol,Quantity\nAMD,50\n")
+    assert site.run("store", "reindex").returncode == 0
+    assert list(nets(site).values()) == ["1800"]
+
+
+def test_a_file_is_imported_once_until_it_is_saved_on_a_later_day(tmp_path):
+    site, yesterday = Installation(tmp_path), datetime.now(UTC) - timedelta(1)
+    (file := tmp_path / "holdings.csv").write_text("Symbol,Quantity\nAMD,100\n")
+    os.utime(file, (yesterday.timestamp(),) * 2)
+    config = load_config(site.config)
+    (item,) = importing.as_adjustments(file, [{"symbol": "AMD", "set": "100"}], config, None, None)
+    del item["key"]
+    offline.adjust(config, importing.with_keys([item], yesterday.date()))
+    site.run("positions", "adjust", "a", "--symbol", "AMD", "--qty", "50", "--note", "phoned")
+    assert "nothing has changed" in site.run("positions", "import", file).stderr
+    assert nets(site) == {None: "150"}
+    file.touch()
     site.run("positions", "import", file)
-    assert nets(site) == {None: "0", "USD": "50"}
-    assert not site.run("positions").stderr
+    assert nets(site) == {None: "100"}
+
+
+def test_a_file_of_several_accounts_must_show_which_has_the_orders(tmp_path):
+    site = Installation(tmp_path)
+    trade(site, {})
+    (both := tmp_path / "both.csv").write_text("Symbol,Qty,Account\nAMD,900,A\nAMD,7,B\n")
+    assert "sessions.broker.account" in site.run("positions", "import", both).stderr
+    (one := tmp_path / "one.csv").write_text("Symbol,Qty,Account\nAMD,900,A\n")
+    for file in (one, both):
+        assert site.run("positions", "import", file).returncode == 0
+    positions = json.loads(site.run("positions", "--json").stdout)["positions"]
+    assert [(one["account"], one["net_qty"]) for one in positions] == [("A", "900"), ("B", "7")]
 
 
 def test_an_adjustment_goes_to_the_one_holding_that_fits(site):
@@ -97,7 +130,7 @@ def test_an_adjustment_goes_to_the_one_holding_that_fits(site):
     adjust("b")
     adjust("c", "--currency", "CAD")
     assert "nothing has changed" in adjust("b").stderr
-    assert "security_type=CS currency=USD; currency=CAD" in adjust("d").stderr
+    assert "security_type=CS currency=USD; symbol=AMD currency=CAD" in adjust("d").stderr
     assert nets(site) == {"USD": "10", "CAD": "5"}
 
 
@@ -107,7 +140,8 @@ def test_an_adjustment_goes_to_the_one_holding_that_fits(site):
         ("Expiry", "203006", {"USD": "7"}),
         ("Expiry", "203009", {"USD": "900", None: "7"}),
         ("Expiry", "", {"USD": "900", None: "7"}),
-        ("Expiry,Account", "203006,other", {"USD": "900", None: "7"}),
+        ("Expiry,Account", "2030-06-21,U123", {"USD": "7"}),
+        ("Expiry,Currency", "203006,EUR", {"USD": "900", "EUR": "7"}),
         ("Expiry,Sec Type", "203006,\nAMD,8,203006,FUT", {"USD": "900"}),  # twice, so an error
     ],
 )

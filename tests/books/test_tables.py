@@ -8,7 +8,8 @@ import pytest
 from openpyxl import Workbook
 
 from fixsafe.books import sheets
-from fixsafe.books.holdings import read_holdings, with_keys
+from fixsafe.books.holdings import read_holdings
+from fixsafe.books.importing import with_keys
 from fixsafe.books.tables import Conventions
 from fixsafe.books.trades import read_trades
 from fixsafe.errors import InvalidRequest, TooLarge

@@ -5,8 +5,9 @@ from decimal import Decimal as D
 import pytest
 
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, WrongState
-from fixsafe.gateway import adjustments, adoption
+from fixsafe.gateway import adjustments, adoption, offline
 from fixsafe.orders.model import Fee, Instrument
+from fixsafe.store.index import Index
 
 FILL = "150=F|39=1|17=E1|32=40|31=10|14=40"
 
@@ -20,8 +21,8 @@ def trades(rig):
     return [trade for event in rig.store.reader.events(0) for trade in event.trades or ()]
 
 
-def trade(rig, key, side, qty, price, extra=""):
-    name = rig.place(key, side=side, qty=qty, price=price)
+def trade(rig, key, side, qty, price, extra="", **fields):
+    name = rig.place(key, side=side, qty=qty, price=price, **fields)
     rig.report(name, f"150=F|39=2|17={key}|32={qty}|31={price}|14={qty}{extra}")
     return name
 
@@ -193,6 +194,155 @@ def test_a_bad_adjustment_changes_nothing(rig, fields):
     with pytest.raises(InvalidRequest):
         adjust(rig, **fields)
     assert rig.store.reader.positions() == []
+
+
+# Which position
+
+
+def of(**instrument):
+    return {"instrument": instrument}
+
+
+USD, CAD = of(currency="USD"), of(currency="CAD")
+ISIN = of(security_id="US0378331005", security_id_source="4")
+PUT = {"expiry": "20300621", "strike": "150", "put_or_call": "put"}
+
+
+def nets(rig):
+    """The journal alone gives the same."""
+    rebuilt, reader = Index(), rig.store.reader
+    rebuilt.add_all(reader.entries(0, reader.position()), 0)
+    assert rebuilt.summary.positions == reader.summary.positions
+    return [one.net_qty for one in reader.positions()]
+
+
+@pytest.mark.parametrize("is_set_first", [True, False])
+@pytest.mark.parametrize(
+    ("held", "ordered"),
+    [
+        *(({}, fields) for fields in (USD, ISIN, of(security_type="CS"), {"account": "A"})),
+        ({}, of(security_type="FUT", exchange="XCME")),
+        (USD, {}),
+        (of(currency="usd"), of(currency="USD", security_type="CS")),
+        (ISIN, USD),
+        ({"symbol": "aapl"}, {}),
+        ({"account": "A", "is_default_account": True}, {}),
+        (of(**PUT), of(**PUT, security_type="OPT", exchange="XCBO", currency="USD")),
+        (of(expiry="20300621"), of(expiry="203006", security_type="FUT")),
+    ],
+)
+def test_a_holding_and_its_orders_are_one_position(make_rig, held, ordered, is_set_first):
+    rig = make_rig(limits={"position": 150})
+    if is_set_first:
+        adjust(rig, set="100", price="7", **held)
+    trade(rig, "k", "buy", "50", "10", **ordered)
+    if not is_set_first:
+        adjust(rig, qty="100", price="7", **held)
+    assert (nets(rig), position(rig).avg_cost, position(rig).symbol) == ([150], 8, "AAPL")
+    for key in ("before", "after"):
+        for side, qty in (("buy", "1"), ("sell", "301")):
+            with pytest.raises(OverLimit):
+                rig.place("over", side=side, qty=qty, **ordered)
+        rig.report(rig.place(key, side="sell", qty="300", **ordered), "150=4|39=4|14=0")
+        rig.restart()
+        rig.connect()
+    assert adjust(rig, "next", set="160", **held).qty == 10
+
+
+@pytest.mark.parametrize("is_set_first", [True, False])
+@pytest.mark.parametrize(
+    ("held", "ordered"),
+    [
+        (CAD, USD),
+        ({}, of(**PUT)),
+        ({}, of(expiry="203006")),
+        ({}, of(security_type="CFD")),
+        ({}, of(security_type="OPT", security_id="1", security_id_source="8")),
+        (of(**PUT), of(**PUT | {"expiry": "20300614"})),
+        (of(**PUT), of(**PUT | {"expiry": "203006"})),
+        (of(**PUT), of(**PUT | {"put_or_call": "call"})),
+        (of(expiry="203006"), of(expiry="203009")),
+        (of(expiry="20300620"), of(expiry="20300621")),
+        ({"suffix": "A"}, {}),
+        (ISIN, of(security_id="OTHER", security_id_source="4")),
+        ({"account": "B"}, {}),
+        ({"account": "B", "is_default_account": True}, {"account": "A"}),
+    ],
+)
+def test_what_stays_apart(rig, held, ordered, is_set_first):
+    if is_set_first:
+        adjust(rig, set="100", **held)
+    trade(rig, "k", "buy", "50", "10", **ordered)
+    adjust(rig, set="100", **held)
+    assert sorted(nets(rig)) == [50, 100]
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [(USD, [70]), ({"account": "B"}, [100, -30]), (of(security_type="FUT"), [100, -30])],
+)
+def test_two_orders_share_a_position_if_one_only_says_more(rig, other, expected):
+    trade(rig, "a", "buy", "100", "10")
+    trade(rig, "b", "sell", "30", "10", **other)
+    assert nets(rig) == expected
+
+
+def test_a_default_account_that_is_set_later_finds_the_holding(rig):
+    adjust(rig, set="100")
+    rig.configure(account="A")
+    rig.restart()
+    rig.connect()
+    assert adjust(rig, "b", set="110").qty == 10
+    trade(rig, "k", "buy", "50", "10")
+    assert (nets(rig), position(rig).account) == ([160], "A")
+
+
+def test_a_bust_finds_its_position_after_a_second_currency_has_come(rig):
+    name = trade(rig, "bare", "buy", "100", "10")
+    trade(rig, "usd", "buy", "50", "10", **USD)
+    trade(rig, "cad", "buy", "30", "10", **CAD)
+    rig.report(name, "150=H|39=4|17=B|19=bare|14=0")
+    with pytest.raises(InvalidRequest, match=r"currency=USD; .* currency=CAD"):
+        adjust(rig, set="1")
+    assert nets(rig) == [50, 30]
+
+
+def test_a_limit_counts_an_order_that_worked_before_the_import(make_rig):
+    rig = make_rig(limits={"position": 100})
+    rig.working(side="sell", **USD)
+    adjust(rig, set="100")
+    rig.place("fits", side="sell", **USD)
+    with pytest.raises(OverLimit):
+        rig.place("over", side="sell", qty="1", **USD)
+
+
+def test_a_canceled_order_gives_a_position_none_of_its_fields(make_rig):
+    rig = make_rig(limits={"position": 100})
+    adjust(rig, set="100")
+    rig.report(rig.place("wrong", side="sell", **CAD), "150=4|39=4|14=0")
+    trade(rig, "k", "sell", "200", "10", **USD)
+    assert nets(rig) == [-100]
+
+
+def test_an_order_in_doubt_is_shown_with_its_position(rig):
+    adjust(rig, set="100")
+    rig.place(qty="50", **USD)
+    rig.drop()
+    assert (position(rig).net_qty, position(rig).in_doubt_qty) == (100, 50)
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_a_set_counts_what_a_session_holds_under_its_former_name(rig, is_up):
+    trade(rig, "k", "buy", "100", "10", **USD)
+    rig.configure(name="renamed")
+    rig.restart()
+    if is_up:
+        adjust(rig, set="150")
+    else:
+        rig.store.close()
+        offline.adjust(rig.config, [{"key": "a", "symbol": "AAPL", "set": "150", "note": "x"}])
+        rig.restart()
+    assert sum(nets(rig)) == 150
 
 
 # Foreign orders

@@ -74,7 +74,7 @@ def _of_orders(reader: Reader, kind: str, session: str | None) -> Iterator[list[
 
 def _adjustments(reader: Reader, session: str | None) -> Iterator[list[Row]]:
     summary, rows = reader.summary, list[Row]()
-    known = {*summary.sessions, *(holding.session for holding in summary.positions)}
+    known = {*summary.sessions, *(one.holding.session for one in summary.positions)}
     if session not in (None, *known):
         raise InvalidRequest(f"session: use one of {', '.join(sorted(known))}")
     for _, entry in reader.entries(0, reader.position()):
