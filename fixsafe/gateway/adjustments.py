@@ -89,10 +89,10 @@ def adjust(
             new.append(entry)
         assert entry
         answers.append(view_adjustment(entry, is_new))
-    for entry in new:
-        account = manager.accounts.get(entry.move.holding.session)
-        if account and account.risk:
-            account.risk.hold(entry.move)
+    for account in manager.each_account:
+        account.adjusted(
+            [one.move for one in new if one.move.holding.session in account.names], now
+        )
     notes += new
     return answers
 

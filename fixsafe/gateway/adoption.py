@@ -2,11 +2,9 @@
 
 from itertools import islice
 
-from msgspec import structs
-
 from fixsafe.errors import InvalidRequest, NotFound, WrongState
 from fixsafe.orders import validation
-from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecutionReport, OrdStatus
+from fixsafe.orders.model import LIVE, ExecutionReport, OrdStatus
 from fixsafe.orders.protocol import Adoption
 from fixsafe.store.records import ForeignEntry
 from fixsafe.store.snapshot import Snapshot
@@ -40,12 +38,7 @@ def prepare(fields: dict[str, object], store: Snapshot) -> Adoption:
         )
     if not cl_ord_id:
         raise InvalidRequest("cl_ord_id: no report has it, and a cancel needs it; give it")
-    names = {"cl_ord_id": cl_ord_id, "orig_cl_ord_id": None, "is_resent": True}
-    history = [
-        structs.replace(one, **names, at=one.at or entry.at)
-        for entry, one in zip(entries, reports, strict=True)
-        if one.cum_qty or one.last_qty or one.exec_type in ADJUSTMENTS
-    ]
+    history = [(entry.report, entry.at) for entry in entries]
     return Adoption(validation.parse_order(fields), cl_ord_id, order_id, history)
 
 

@@ -10,13 +10,22 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, reports, sending
+from fixsafe.orders import (
+    decide,
+    drop_copy,
+    late_fills,
+    lookups,
+    matching,
+    recovery,
+    reports,
+    sending,
+)
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.fills import COPY
-from fixsafe.orders.holding import holding_of
+from fixsafe.orders.fills import COPY, Booked
+from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
+from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, ExecutionReport
 from fixsafe.orders.positions import Move
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.scheduler import Slot
@@ -118,6 +127,7 @@ class Account(LiveOrders):
         request: p.StatusRequest | None,
         now: Instant,
         is_copy: bool = False,
+        dated: late_fills.Dated | None = None,
     ) -> None:
         slot = named = matching.by_cl_ord_id(self, report.cl_ord_id)
         if slot is None:
@@ -141,11 +151,15 @@ class Account(LiveOrders):
             report = news
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
+        booked = order.booked
         if request:
             reply = p.StatusReply(request, report)
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
         else:
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
+        if order.known_to < self.set_at:
+            dated = dated or late_fills.dated(report, now.utc, venue.link == "ready")
+            self.mind_set_position(slot, booked, dated, now)
         if order.fills.only_copied and not is_copy:
             self.record(slot, drop_copy.give_way(order), now)
         self.new_order_ids[order.order_id] = order.number
@@ -198,17 +212,15 @@ class Account(LiveOrders):
         slot = self.slots[order.number]
         self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
-        holding, is_buy = holding_of(order.params, self.name), order.params.side == "buy"
-        place = self.history.positions.place_of(holding)
-        set_at = 0 if place is None else self.history.positions.records[place].balance.set_at
-        for report in found.fills:
-            is_copy = self.has_drop_copy and report.evidence.source is not None
-            self._on_report(report, None, now, is_copy)
-            if (report.at or now.utc) <= set_at:  # the position was set with this fill in it
-                self.changes[order.number].booked_before = order.booked
-        if self.risk:
-            held = self.changes[order.number].booked_before.net(is_buy)
-            self.risk.hold(Move(holding, held.copy_negate(), is_buy))
+        for report, heard_at in found.reports:
+            dated = late_fills.dated(report, heard_at, is_live=True)
+            if report.cum_qty or report.last_qty or report.exec_type in ADJUSTMENTS:
+                old = replace(report, at=report.at or heard_at, is_resent=True)
+                old = replace(old, cl_ord_id=found.cl_ord_id, orig_cl_ord_id=None)
+                is_copy = self.has_drop_copy and report.evidence.source is not None
+                self._on_report(old, None, now, is_copy, dated)
+            elif report.cum_qty == 0:
+                self.record(slot, [e.FillsDated(max(order.known_to, dated.as_of))], now)
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(
@@ -283,6 +295,36 @@ class Account(LiveOrders):
                 self._open_until = news.until
         for slot in slots:
             self.record(slot, decide.decide(slot.order, news, venue, now), now)
+
+    # Positions that a person sets
+
+    def adjusted(self, moves: list[Move], now: Instant) -> None:
+        if self.risk:
+            for move in moves:
+                self.risk.hold(move)
+        self.adjustments += moves
+        symbols = {folded(move.holding.symbol) for move in moves if move.is_set}
+        if not symbols:
+            return
+        self.set_at = max(self.set_at, now.utc)
+        for slot in self.slots.values():
+            is_set = folded(slot.order.params.symbol) in symbols
+            if is_set and late_fills.is_up_to_date(slot.order, self.venue):
+                self.record(slot, [e.FillsDated(now.utc)], now)
+
+    def mind_set_position(
+        self, slot: Slot, before: Booked, news: late_fills.Dated, now: Instant
+    ) -> None:
+        order, holding = slot.order, holding_of(slot.order.params, self.name)
+        positions = self.history.positions.of_session(self.name, self.names, [family_of(holding)])
+        for move in self.adjustments:
+            positions.add(move, now.utc)
+        place = positions.place_of(holding)
+        set_at = 0.0 if place is None else positions.records[place].balance.set_at
+        if order.known_to < set_at <= now.utc:
+            self.record(slot, late_fills.leave_out(order, before, news, set_at), now)
+        else:  # nothing of it can be in the position, so it need not be looked at again
+            self.record(slot, [e.FillsDated(max(self.set_at, order.known_to))], now)
 
     # What an input says of other orders
 

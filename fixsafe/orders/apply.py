@@ -15,6 +15,7 @@ from fixsafe.orders.model import PENDING, ExecType, OrdStatus, Status
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import (
     ATTEMPT_TRANSITIONS,
+    NOTHING_BOOKED,
     ORDER_TRANSITIONS,
     Attempt,
     AttemptState,
@@ -51,7 +52,7 @@ def create(number: int, placed: e.Placed, now: Instant) -> OrderRecord:
     chain = (Request(0, "new", placed.asked, placed.submitted),)
     session, params = placed.defaults.session, placed.submitted.completed(placed.defaults)
     key, utc = placed.key, now.utc
-    return OrderRecord(number, key, session, params, utc, now, _QUEUED, chain, chain, NO_FILLS)
+    return OrderRecord(number, key, session, params, utc, now, _QUEUED, chain, chain, NO_FILLS, utc)
 
 
 def apply(order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
@@ -98,7 +99,7 @@ def _adopted(order: OrderRecord, event: e.Adopted, now: Instant) -> None:
     _sent(order, e.Sent(0, event.cl_ord_id, 0, Envelope(0), 0, in_place=False), now)
     _acknowledge(order)
     _enter(order, _WORKING)
-    order.order_id = event.order_id
+    order.order_id, order.known_to = event.order_id, 0.0
 
 
 # What leaves
@@ -190,6 +191,15 @@ def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> N
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
     order.copied_at = None
+
+
+def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
+    order.known_to = event.known_to
+    if event.left_out != NOTHING_BOOKED:
+        order.left_out = event.left_out.plus(order.left_out or NOTHING_BOOKED)
+        if order.resolution:
+            order.left_out_of_verdict = order.left_out_of_verdict.plus(event.left_out)
+        _count_fills(order)
 
 
 def _amended(order: OrderRecord, event: e.Amended, now: Instant) -> None:
@@ -323,7 +333,8 @@ def _noted(order: OrderRecord, event: e.Noted | e.Placed, now: Instant) -> None:
 
 
 def _overturned(order: OrderRecord, event: e.Overturned, now: Instant) -> None:
-    order.resolution = None
+    order.left_out = order.left_out and order.left_out.plus(order.left_out_of_verdict, -1)
+    order.resolution, order.left_out_of_verdict = None, NOTHING_BOOKED
     _count_fills(order)
 
 
@@ -406,6 +417,8 @@ def _count_fills(order: OrderRecord) -> None:
     said = order.resolution.filled_qty if order.resolution else None
     order.filled_qty = order.fills.totals.cum_qty if said is None else said
     order.booked = order.fills.booked(order.filled_qty, lambda: order.avg_price)
+    if order.left_out:
+        order.booked = order.booked.without(order.left_out)
 
 
 def _drop_due_lookups(order: OrderRecord, now: Instant) -> None:
@@ -446,4 +459,5 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FillPaired: _fill_paired,
     e.FillRestated: _fill_restated,
     e.CopyCompared: _copy_compared,
+    e.FillsDated: _fills_dated,
 }

@@ -10,7 +10,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Execution, Leg, Lot, Totals
+from fixsafe.orders.fills import Booked, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     Amendment,
     Defaults,
@@ -156,6 +156,14 @@ class FillRestated(_Event, frozen=True, tag=32):
 
 class CopyCompared(_Event, frozen=True, tag=31):
     level: ClassVar[int] = QUIET
+
+
+class FillsDated(_Event, frozen=True, tag=33):
+    """The order's fills were held against the time at which its position was last set."""
+
+    level: ClassVar[int] = QUIET
+    known_to: float
+    left_out: Booked = Booked()  # of the position, which has them already
 
 
 class Amended(_Event, frozen=True, tag=8):
@@ -362,4 +370,5 @@ OrderEvent = (
     | FillPaired
     | FillRestated
     | CopyCompared
+    | FillsDated
 )

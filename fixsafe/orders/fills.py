@@ -86,6 +86,20 @@ class Booked(Struct, frozen=True, array_like=True, gc=False):
     def net(self, is_buy: bool) -> Decimal:
         return EXACT.subtract(self.qty if is_buy else self.qty.copy_negate(), self.base_fee)
 
+    def plus(self, part: "Booked", sign: int = 1) -> "Booked":
+        """Only what moves a position's quantity and cost. The fees stay as they are."""
+        names = ("qty", "value", "unpriced", "base_fee")
+        sums = {name: EXACT.fma(getattr(part, name), sign, getattr(self, name)) for name in names}
+        return replace(self, **sums)
+
+    def without(self, part: "Booked") -> "Booked":
+        """A part that had no price may have got one since, and then has the average."""
+        rest = self.plus(part, -1)
+        if rest.unpriced >= 0 or self.qty == self.unpriced:
+            return rest
+        price = AVERAGE.divide(self.value, EXACT.subtract(self.qty, self.unpriced))
+        return replace(rest, value=EXACT.fma(rest.unpriced, price, rest.value), unpriced=ZERO)
+
 
 def add_fees(fees: tuple[Fee, ...], more: tuple[Fee, ...], sign: int = 1) -> tuple[Fee, ...]:
     """One for each currency and kind."""

@@ -17,7 +17,7 @@ from fixsafe.orders.apply import apply
 from fixsafe.orders.fills import Booked
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import Amendment
-from fixsafe.orders.positions import Positions
+from fixsafe.orders.positions import Move, Positions
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
@@ -74,6 +74,9 @@ class LiveOrders:
     def __post_init__(self) -> None:
         self.slots: dict[int, Slot] = {}  # by order number
         self.changes: dict[int, Change] = {}  # in this turn
+        self.adjustments: list[Move] = []  # likewise
+        held = (one for one in self.history.positions.records if one.holding.session in self.names)
+        self.set_at = max((one.balance.set_at for one in held), default=0.0)  # any of its positions
         self.queued = 0
         self._placed: list[Slot] = []  # in this turn
         self._scheduler = Scheduler(self.venue, self.rate)
@@ -241,7 +244,7 @@ class LiveOrders:
                 slot.wake_at, slot.queued_as = inf, p.NOTHING
                 if self.risk:
                     self.risk.forget(slot.order)
-        self._ended, self.new_ids, self.new_order_ids = {}, {}, {}
+        self._ended, self.new_ids, self.new_order_ids, self.adjustments = {}, {}, {}, []
         self._scheduler.tidy(len(self.slots))
         changes, self.changes = list(self.changes.values()), {}
         were_queued = [one.order for one in changes if one.state_before is Queued]

@@ -13,7 +13,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.instant import Instant
-from fixsafe.orders import callers, recovery
+from fixsafe.orders import callers, late_fills, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
@@ -219,7 +219,10 @@ class OrderManager:
 
     def resolve(self, key: str, verdict: Resolution, now: Instant) -> OrderRecord:
         account, slot = self._slot(key)
+        booked = slot.order.booked
         account.record(slot, callers.resolve(slot.order, verdict), now)
+        if slot.order.known_to < account.set_at and slot.order.booked != booked:
+            account.mind_set_position(slot, booked, late_fills.Dated(now.utc), now)
         return slot.order
 
     def halt(self, reason: str, now: Instant) -> None:

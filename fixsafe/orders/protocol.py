@@ -160,7 +160,7 @@ class Adoption(Struct):
     params: OrderParams
     cl_ord_id: str
     order_id: str | None
-    fills: list[ExecutionReport]  # the foreign reports that show any
+    reports: list[tuple[ExecutionReport, float]]  # the foreign ones, and when each came
 
 
 # Answers to a status request

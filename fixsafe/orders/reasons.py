@@ -143,6 +143,7 @@ class Code(StrEnum):
     COPY_DIFFERS = auto()
     ONLY_ON_COPY = auto()
     COPY_REVISES_UNKNOWN = auto()
+    MAY_BE_IN_POSITION = auto()
     OTHER_SIDE = auto()
     CANCELS_FAIL = auto()
     STAYS_OPEN = auto()

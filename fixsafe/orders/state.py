@@ -250,6 +250,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     chain: tuple[Request, ...]  # the first, the latest, and any that may still matter
     outstanding: tuple[Request, ...]  # those without an outcome, oldest first
     fills: Fills
+    known_to: float  # UTC; what had filled by then is in `fills`
     status: Status = Status.QUEUED  # what callers see; it follows from the rest
     cl_ord_id: str | None = None  # the last that the venue accepted, or else the first
     order_id: str | None = None
@@ -263,6 +264,8 @@ class OrderRecord(Struct, array_like=True, gc=False):
     open_questions: int = 0  # those that the venue may yet answer, on any connection
     ask_at: tuple[float, ...] = ()  # when to ask about it, although nothing is in doubt
     booked: Booked = NOTHING_BOOKED
+    left_out: Booked | None = None  # of `booked`, as its position was set with this in it
+    left_out_of_verdict: Booked = NOTHING_BOOKED  # the part of it that only `resolution` shows
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
     saved_at: int = 0  # the journal position of its last entry

@@ -153,6 +153,9 @@ _TEXTS = {
     f"counts only once the session reports it. {_CHECK_FILLS}",
     Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "
     f"counted. {_CHECK_FILLS}",
+    Code.MAY_BE_IN_POSITION: "fills of {0} {1} may be from before the position was set, so they "
+    "were not added to it. Check it with the venue, and if it lacks them, run `fixsafe positions "
+    "adjust` with `--qty {0}`",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
     Code.CANCELS_FAIL: "{0:g} cancels have failed (the last: {1}), and fixsafe goes on trying. "
     "If it cannot wait, cancel the order at the venue",

@@ -1,5 +1,6 @@
 """Whole fills, positions with their cost, and orders that are adopted."""
 
+import re
 from decimal import Decimal as D
 
 import pytest
@@ -8,6 +9,7 @@ from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, Wro
 from fixsafe.gateway import adjustments, adoption, offline
 from fixsafe.orders.model import Fee, Instrument
 from fixsafe.store.index import Index
+from fixsafe.wire.timestamps import format_utc
 
 FILL = "150=F|39=1|17=E1|32=40|31=10|14=40"
 
@@ -411,6 +413,110 @@ def test_adopting_does_not_add_the_fills_that_a_set_position_has(make_rig):
     rig.place("fits", symbol="MSFT", side="sell", qty="10")
     with pytest.raises(OverLimit):
         rig.place("over", symbol="MSFT", side="sell", qty="1")
+
+
+def left_out(rig):
+    """The quantities that a person was told to check."""
+    return re.findall(r"positions adjust` with `--qty (.+?)`", " ".join(rig.alerts()))
+
+
+def shows(rig, filled, terms=THEIRS):
+    rig.serve(1, lambda question: rig.answer(question, f"39=1|14={filled}|6=300|{terms}"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "net", "told"),
+    [
+        (None, None, -20, ["-30"]),
+        ("150=0|39=0|14=0", None, -20, ["-30"]),
+        ("150=F|39=1|32=30|31=300|14=30", None, -20, []),
+        ("150=F|39=1|32=20|31=300|14=20", None, -20, ["-10"]),
+        (None, "150=0|39=0|14=0", -50, []),
+        (None, "150=F|39=1|32=5|31=300|14=25", -30, ["-20"]),
+        ("150=F|39=1|32=20|31=300|14=20", "150=F|39=1|32=5|31=300|14=25", -30, []),
+    ],
+)
+def test_fills_that_only_a_status_reply_shows(make_rig, before, after, net, told):
+    rig = make_rig(limits={"position": 100})
+    if before:
+        rig.report("QF-1", f"{before}|{THEIRS}")
+    rig.wait(1), adjust(rig, symbol="MSFT", set="-20", price="300"), rig.wait(1)
+    if after:
+        rig.report("QF-1", f"{after}|{THEIRS}")
+    adopt(rig, cl_ord_id="QF-1", symbol="MSFT", side="sell", qty="50", price="300")
+    rig.restart()
+    rig.connect()
+    shows(rig, 30)
+    assert (rig.order().filled_qty, nets(rig), left_out(rig)) == (30, [net], told)
+    assert position(rig).avg_cost == 300
+    rig.reconnect()
+    shows(rig, 40)
+    assert (nets(rig), left_out(rig)) == ([net - 10], told)
+    rig.place("fits", symbol="MSFT", side="sell", qty=str(100 + net - 20))
+    with pytest.raises(OverLimit):
+        rig.place("over", symbol="MSFT", side="sell", qty="1")
+
+
+def test_a_position_that_was_never_set_gets_all_of_an_adopted_order(rig):
+    adjust(rig, set="5"), rig.wait(1)
+    adopt(rig, cl_ord_id="QF-1", symbol="MSFT", side="sell", qty="50", price="300")
+    shows(rig, 30)
+    assert (nets(rig), rig.alerts()) == ([5, -30], [])
+
+
+def test_a_set_and_an_adoption_in_one_turn(rig):
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
+    item = adjustments.check(rig.config, "a", {"symbol": "MSFT", "set": "-20", "note": "x"})
+    adjustments.adjust([item], rig.manager, rig.store.view, rig.engine.notes, rig.now)
+    adopt(rig, cl_ord_id="QF-1")
+    assert nets(rig) == [-20]
+
+
+def test_a_resent_fill_from_before_a_set_is_not_added(rig):
+    name = rig.working()
+    rig.drop()
+    rig.wait(1), (early := format_utc(rig.now.utc)), rig.wait(1)
+    adjust(rig, set="30"), rig.wait(1)
+    rig.log_on()
+    rig.report(name, f"150=F|39=1|17=A|32=10|31=10|14=10|12=1|60={early}")
+    rig.report(name, f"150=F|39=1|17=B|32=20|31=10|14=30|60={early}")
+    rig.report(name, f"150=F|39=1|17=C|32=5|31=10|14=35|60={format_utc(rig.now.utc)}")
+    assert (nets(rig), left_out(rig), position(rig).fees[0].amount) == ([35], ["10", "20"], 1)
+    rig.report(name, "150=H|39=1|17=D|19=A|14=25")
+    assert nets(rig) == [25]
+
+
+@pytest.mark.parametrize("truth", ["150=4|39=4|14=0", "150=8|39=8|14=0|103=3", "150=I|39=2|14=100"])
+def test_a_verdict_after_a_set_is_not_added_nor_taken_back(rig, truth):
+    name = rig.place()
+    rig.drop()
+    rig.wait(1), adjust(rig, set="100"), rig.wait(1)
+    rig.resolve(status="filled")
+    assert (nets(rig), left_out(rig)) == ([100], ["100"])
+    rig.connect()
+    rig.report(name, truth)
+    assert (rig.store.reader.by_key("k").resolution, nets(rig)) == (None, [100])
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_an_order_that_was_followed_at_a_set_adds_all_that_comes_later(rig, is_queued):
+    rig.drop() if is_queued else rig.working()
+    rig.place()
+    rig.wait(1), adjust(rig, set="100"), rig.wait(1)
+    rig.restart()
+    rig.connect()
+    local_time = format_utc(rig.now.utc - 5 * 3600)
+    rig.report(rig.order().cl_ord_id, f"150=F|39=1|32=10|31=10|14=30|60={local_time}")
+    assert (nets(rig), rig.alerts()) == ([130], [])
+
+
+def test_a_clock_that_is_set_back_after_a_set_loses_no_fill(rig):
+    adjust(rig, set="100")
+    rig.set_clock(-60)
+    name = rig.working()
+    rig.wait(61)
+    rig.report(name, "150=F|39=1|32=10|31=10|14=30")
+    assert (nets(rig), left_out(rig)) == ([130], [])
 
 
 def test_what_cannot_be_adopted(rig):
