@@ -5,6 +5,7 @@ Its silence proves nothing. So its reports count only where they say more than w
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from functools import reduce
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
+    Fee,
     OrdStatus,
     Sighting,
     plain,
@@ -109,7 +111,7 @@ def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Orde
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
         yield from [e.Noted(ALERT, why)] if fills.copy_lag <= 0 else []
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
-        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None))
+        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
 
 
 def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
@@ -143,22 +145,50 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     if lot != was:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
-    yield from _alert_if_different(report, seen)
+    yield from _alert_if_different(report, seen, was.fees if is_unrevised else ())
 
 
-def _alert_if_different(report: ExecutionReport, other: Sighting) -> Iterator[OrderEvent]:
-    if other.qty != report.last_qty or not _is_same_price(other.price, report.last_price):
+def _alert_if_different(
+    report: ExecutionReport, other: Sighting, other_fees: tuple[Fee, ...]
+) -> Iterator[OrderEvent]:
+    details = report.details
+    fees = details.fees or () if details and not details.is_cumulative else ()
+    if other.qty != report.last_qty or not _is_same(other.price, report.last_price):
         sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
-        ours, copy = sides if (report.exec_id or "").startswith(COPY) else reversed(sides)
-        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
+    elif _fees_differ(other_fees, fees):
+        trade = _describe(other.qty, other.price)
+        sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
+    else:
+        return
+    ours, copy = sides if (report.exec_id or "").startswith(COPY) else reversed(sides)
+    yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
 
 
-def _is_same_price(one: Decimal | None, other: Decimal | None) -> bool:
-    """One side may round it, to four places or more."""
+def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:
+    """In a fee that both state. One side may state more, or divide the same sum otherwise."""
+    for currency in {fee.currency for fee in (*ours, *theirs)}:
+        one, other = _by_kind(ours, currency), _by_kind(theirs, currency)
+        total, other_total = (reduce(EXACT.add, side.values(), ZERO) for side in (one, other))
+        differs = any(not _is_same(one[kind], other[kind], 2) for kind in one.keys() & other.keys())
+        if differs and not _is_same(total, other_total, 2):
+            return True
+    return False
+
+
+def _by_kind(fees: tuple[Fee, ...], currency: str | None) -> dict[str, Decimal]:
+    """A fee that names no currency may be in this one."""
+    sums: dict[str, Decimal] = {}
+    for fee in (fee for fee in fees if fee.currency in (None, currency)):
+        sums[fee.kind] = EXACT.add(sums.get(fee.kind, ZERO), fee.amount)
+    return sums
+
+
+def _is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> bool:
+    """One side may round it, to so many places or more."""
     if one is None or other is None:
         return True
     exponent = max(int(one.as_tuple().exponent), int(other.as_tuple().exponent))
-    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -4))
+    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -places))
 
 
 def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
@@ -204,7 +234,7 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
         else:
             # After a gap in the copy, one that looks alike may be a fill that it has missed.
             is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
-            is_alike = is_same_qty and is_near and _is_same_price(seen.price, report.last_price)
+            is_alike = is_same_qty and is_near and _is_same(seen.price, report.last_price)
             fits = is_same_id or is_alike
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
@@ -247,7 +277,7 @@ def _compare_pieces(fills: Fills) -> Iterator[OrderEvent]:
     qty, price = _summed(fills.unconfirmed.values())
     sums = {ZERO, *accumulate((one.qty or ZERO for one in fills.unconfirmed.values()), EXACT.add)}
     is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)
-    if not is_run or (copy_qty == qty and not _is_same_price(copy_price, price)):
+    if not is_run or (copy_qty == qty and not _is_same(copy_price, price)):
         sides = _describe(copy_qty, copy_price), _describe(qty, price)
         yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
 
@@ -263,3 +293,7 @@ def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
 
 def _describe(qty: Decimal | None, price: Decimal | None) -> str:
     return f"{plain(qty or ZERO)} at {'no price' if price is None else plain(price)}"
+
+
+def _describe_fees(fees: tuple[Fee, ...]) -> str:
+    return " + ".join(" ".join(filter(None, (plain(f.amount), f.currency, f.kind))) for f in fees)

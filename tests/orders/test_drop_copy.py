@@ -158,6 +158,30 @@ def test_another_price_alerts(rig):
     assert "30 at 10.5" in rig.alerts()[0]
 
 
+@pytest.mark.parametrize("is_copy_first", [True, False])
+@pytest.mark.parametrize(
+    ("fees", "alerts"),
+    [
+        ("12=2|479=USD", 1),
+        ("12=2", 1),
+        ("12=0", 1),
+        ("12=1.51", 0),  # rounded
+        ("58=no fees", 0),
+        ("12=1.506|136=1|137=0.2|138=USD|139=4", 0),
+        ("12=1|136=1|137=0.506|138=USD|139=4", 0),
+        ("12=1.4|479=EUR", 0),
+    ],
+)
+def test_another_fee_alerts(rig, fees, alerts, is_copy_first):
+    fill = f"35=8|11={rig.working()}|150=F|39=1|32=30|31=10|14=30"
+    reports = [(rig.says, "17=A|12=1.506|479=USD"), (rig.copies, f"17=X|{fees}")]
+    for send, own in reversed(reports) if is_copy_first else reports:
+        send(f"{fill}|{own}")
+    assert rig.alert_codes() == ["copy_differs"] * alerts
+    assert all("session as 30 at 10 with 1.506 USD commission" in one for one in rig.alerts())
+    assert rig.order().fills[0].fees[0].amount == Decimal("1.506")
+
+
 def test_the_copy_adds_the_fees_that_the_session_lacks(rig):
     on_session(rig, name := rig.working(), "A", 30)
     rig.copies(f"35=8|11={name}|150=F|39=1|17=X|32=30|31=10|14=30|12=1.5|13=3|479=USD")
