@@ -161,7 +161,7 @@ class Gateway:
             given = {name: value for name, value in fields.items() if value is not None}
             with suppress(NotFound):
                 order = self._manager.find(key)
-                if (
+                if given.get("session", order.session) == order.session and (
                     order.named(fields.get("cl_ord_id"))
                     or given.get("order_id", 0) == order.order_id
                 ):

@@ -1,6 +1,6 @@
 """One account's orders in memory: each event is applied and kept, and each order reviewed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
@@ -35,6 +35,8 @@ class History(Protocol):
     def number_of_key(self, key: str) -> int | None: ...
 
     def number_of_cl_ord_id(self, cl_ord_id: str) -> int | None: ...
+
+    def numbers_adopted_as(self, cl_ord_id: str, sessions: Collection[str]) -> list[int]: ...
 
     def numbers_of_order_id(self, order_id: str) -> list[int]:
         """Newest first: venues reuse OrderIDs."""

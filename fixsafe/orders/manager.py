@@ -13,7 +13,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.instant import Instant
-from fixsafe.orders import callers, late_fills, recovery
+from fixsafe.orders import callers, late_fills, matching, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
@@ -164,13 +164,12 @@ class OrderManager:
 
     def adopt(self, key: str, found: Adoption, now: Instant) -> tuple[OrderRecord, bool]:
         """As `place`. A halt or a limit does not stop it: the order exists, whatever we do."""
+        account = self._account_for(found.params.session)
         if key in self.by_key or self._history.number_of_key(key):
-            if (order := self.find(key)).named(found.cl_ord_id):
+            if (order := self.find(key)).named(found.cl_ord_id) and order.session in account.names:
                 return order, False
             raise KeyConflict(f"key {key} names another order; use a new key")
-        account = self._account_for(found.params.session)
-        if self._history.number_of_cl_ord_id(found.cl_ord_id) or found.cl_ord_id in account.new_ids:
-            raise WrongState(f"an order here has the ClOrdID {found.cl_ord_id} already")
+        self._refuse_if_ours(account, found)
         placed = e.Placed(
             key, found.params, self.rules[account.name].defaults_for(found.params), now
         )
@@ -179,6 +178,17 @@ class OrderManager:
         rest = {name: one for name, one in self.state.forgotten.items() if name != found.cl_ord_id}
         self.state = replace(self.state, forgotten=rest)
         return order, True
+
+    def _refuse_if_ours(self, account: Account, found: Adoption) -> None:
+        """A venue may report here on an order that another of our sessions has sent."""
+        slot = matching.by_cl_ord_id(account, found.cl_ord_id)
+        number = self._history.number_of_cl_ord_id(found.cl_ord_id)
+        order = slot.order if slot else self._history.order(number) if number else None
+        if order and (slot or found.order_id in (None, order.order_id)):
+            raise WrongState(
+                f"the order {order.key} has the ClOrdID {found.cl_ord_id} already; use that key. "
+                "If this is another order, cancel it at the venue"
+            )
 
     def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> OrderRecord:
         account, slot = self._slot(key)
@@ -277,6 +287,8 @@ class OrderManager:
         """Whether a foreign report is on an order that an earlier life of this store sent."""
         facts, name = account.venue.facts, report.cl_ord_id or ""
         if not has_form(facts.ids, name) or self._history.number_of_cl_ord_id(name):
+            return False
+        if self._history.numbers_adopted_as(name, self.accounts):
             return False
         if facts.ids != "digits":
             is_forgotten = self.state.is_behind  # only digits tell when they were given out

@@ -186,7 +186,7 @@ class Index:
             case e.ReplaceRequested(change):
                 self.keys[replace_key(number, change.key)] = position
             case e.Adopted(cl_ord_id, order_id):
-                self.cl_ord_ids[cl_ord_id] = number
+                self.cl_ord_ids[adopted_key(entry.session, cl_ord_id)] = number
                 self._add_order_id(order_id, number)
             case e.Resolved(verdict):
                 self._add_order_id(verdict.order_id, number)
@@ -251,6 +251,11 @@ def _event_rows(events: Iterable[tuple[int, int]]) -> list[Row]:
 def replace_key(number: int, key: str) -> str:
     """No order's key has a blank."""
     return f"{number} {key}"
+
+
+def adopted_key(session: str, cl_ord_id: str) -> str:
+    """A ClOrdID that this store did not give out may be in use at another venue too."""
+    return f"{session}\1{cl_ord_id}"
 
 
 def adjustment_key(key: str) -> str:

@@ -117,12 +117,13 @@ class Reader:
             return store.order(number) if number else None
 
     def named(self, name: str) -> list[OrderRecord]:
-        """By its key, any of its ClOrdIDs, or its OrderID, which venues reuse."""
+        """By its key, any of its ClOrdIDs, or its OrderID. Venues may share those two."""
         if order := self.by_key(name):
             return [order]
         with self.snapshot() as store:
-            if number := store.number_of_cl_ord_id(name):
-                return [store.order(number)]
+            adopted = store.numbers_adopted_as(name, store.index.summary.sessions)
+            if numbers := [*filter(None, [store.number_of_cl_ord_id(name)]), *adopted]:
+                return list(map(store.order, numbers))
             found = map(store.order, store.numbers_of_order_id(name))
             return [order for order in found if order.order_id == name]
 

@@ -21,6 +21,7 @@ from fixsafe.store.index import (
     Head,
     Index,
     adjustment_key,
+    adopted_key,
     order_id_prefix,
     read_head,
     replace_key,
@@ -108,6 +109,10 @@ class Snapshot:
         return (
             unpack(verified(crc32(name), found, "an index entry of a ClOrdID")) if found else None
         )
+
+    def numbers_adopted_as(self, cl_ord_id: str, sessions: Collection[str]) -> list[int]:
+        numbers = (self.number_of_cl_ord_id(adopted_key(one, cl_ord_id)) for one in sessions)
+        return list(filter(None, numbers))
 
     def numbers_of_order_id(self, order_id: str) -> list[int]:
         """Newest first, and perhaps with some whose OrderID has changed or only begins the same."""

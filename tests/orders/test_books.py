@@ -5,9 +5,11 @@ from decimal import Decimal as D
 
 import pytest
 
+from fixsafe.config.loading import load_config
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, WrongState
 from fixsafe.gateway import adjustments, adoption, offline
-from fixsafe.orders.model import Fee, Instrument
+from fixsafe.orders.model import ExecType, ExecutionReport, Fee, Instrument, OrdStatus
+from fixsafe.orders.reasons import Evidence
 from fixsafe.store.index import Index
 from fixsafe.wire.timestamps import format_utc
 
@@ -517,6 +519,35 @@ def test_a_clock_that_is_set_back_after_a_set_loses_no_fill(rig):
     rig.wait(61)
     rig.report(name, "150=F|39=1|32=10|31=10|14=30")
     assert (nets(rig), left_out(rig)) == ([130], [])
+
+
+def test_two_venues_orders_with_one_cl_ord_id_are_both_adopted(rig):
+    file = rig.folder / "fixsafe.toml"
+    other = file.read_text().replace("broker", "other").replace("THEM", "OTHERS")
+    file.write_text(f"{file.read_text()}\n{other}")
+    rig.config = load_config(file)
+    rig.restart()
+
+    def fill(session, qty, total):
+        report = ExecutionReport(ExecType.TRADE, OrdStatus.WORKING, Evidence(1, "8", "1"), "QF-1")
+        report.exec_id, report.last_qty, report.cum_qty = f"E{total}", D(qty), D(total)
+        rig.manager.accounts[session].handle(report, rig.now)
+        rig.turn()
+
+    terms = {"cl_ord_id": "QF-1", "symbol": "MSFT", "side": "buy", "qty": "50", "price": "1"}
+    for session, qty in (("broker", 1), ("other", 2)):
+        fill(session, qty, qty)
+        adopt(rig, session, session=session, **terms)
+    rig.restart()
+    fill("broker", 10, 11), fill("other", 20, 22)
+    assert [(one.key, one.filled_qty) for one in rig.store.reader.find("QF-1")] == [
+        ("broker", 11),
+        ("other", 22),
+    ]
+    with pytest.raises(WrongState, match="the order other has"):
+        adopt(rig, "again", session="other", **terms)
+    with pytest.raises(KeyConflict):
+        adopt(rig, "broker", session="other", **terms)
 
 
 def test_what_cannot_be_adopted(rig):
