@@ -114,8 +114,6 @@ class Account(LiveOrders):
                     self, replace(report, symbol=None, side=None, qty=None), None
                 ):
                     self.record(slot, reports.on_leg(slot.order, report, now), now)
-            case p.TradeCapture():
-                pass  # only a drop copy's counts, and that comes as `Copied`
             case p.Copied():
                 self._on_copy(news, now)
             case _:

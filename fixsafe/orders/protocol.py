@@ -140,12 +140,6 @@ class LegReport(Struct):
     report: ExecutionReport
 
 
-class TradeCapture(Struct):
-    """A 35=AE."""
-
-    sides: list[ExecutionReport]
-
-
 class Copied(Struct):
     """It came on a drop copy, the session with this name."""
 
@@ -289,7 +283,6 @@ OrderInput = (
     | AmbiguousReject
     | LateAnswer
     | LegReport
-    | TradeCapture
     | Copied
 )
 LinkInput = (

@@ -20,15 +20,18 @@ class DropCopyFlow:
         return None
 
     def handle(self, news: p.Input, now: Instant) -> None:
-        if isinstance(news, ExecutionReport | p.TradeCapture):
-            sides = [news] if isinstance(news, ExecutionReport) else news.sides
-            self._account.handle(p.Copied(sides, self._name, self._up_since), now)
+        if isinstance(news, ExecutionReport):
+            self.handle_sides([news], now)
         elif type(news) is p.OrderReject and news.report:
             self._account.handle(p.Copied(news, self._name, self._up_since), now)
         elif type(news) is p.LoggedOn:
             self._up_since = now.utc
         elif type(news) is p.OpenOutsideHours:
             self._open_until = news.until
+
+    def handle_sides(self, sides: list[ExecutionReport], now: Instant) -> None:
+        """A TradeCaptureReport (35=AE) may have both sides of a trade."""
+        self._account.handle(p.Copied(sides, self._name, self._up_since), now)
 
     def why_closed(self, now: Instant) -> str | None:
         return None if now.utc < self._open_until else self._schedule.why_closed(now.utc)

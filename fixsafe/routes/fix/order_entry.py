@@ -12,6 +12,7 @@ from fixsafe.orders.state import Envelope
 from fixsafe.orders.text import cite
 from fixsafe.routes.fix.connection import Connection
 from fixsafe.routes.fix.correlator import evidence_of
+from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.routes.route import Output
 from fixsafe.session.seqnums import Sequence
@@ -35,7 +36,6 @@ class OrderEntryLink:
     ) -> None:
         assert connection.correlator
         self._dialect, self._profile = plan.dialect, plan.config.profile
-        self._is_drop_copy = plan.config.drop_copy_of is not None
         self._session, self._correlator = connection.session, connection.correlator
         self._orders, self._numbers, self._endpoint = orders, sequence.numbers, endpoint
 
@@ -79,8 +79,8 @@ class OrderEntryLink:
                 self._orders.handle(news, now)
             if message.type not in ("j", "3"):
                 return None
-        elif message.type == "AE" and self._is_drop_copy:
-            self._orders.handle(self._read_trade_capture(message), now)
+        elif message.type == "AE" and isinstance(self._orders, DropCopyFlow):
+            self._orders.handle_sides(self._read_trade_capture(message), now)
             return None
         elif message.type not in _NEEDS_NO_ANSWER:
             self._reject_unsupported(message, now)
@@ -88,7 +88,7 @@ class OrderEntryLink:
         notice = f"the venue sent {cite(evidence_of(message))} {words}"
         return notice[:TEXT_LENGTH_MAX].rstrip()
 
-    def _read_trade_capture(self, message: Message) -> p.TradeCapture:
+    def _read_trade_capture(self, message: Message) -> list[ExecutionReport]:
         sides = []
         for side, aliases in as_execution_reports(message):
             side.position = message.position
@@ -96,7 +96,7 @@ class OrderEntryLink:
                 if isinstance(news, ExecutionReport):
                     evidence = replace(news.evidence, label="AE")
                     sides.append(replace(news, evidence=evidence, aliases=aliases))
-        return p.TradeCapture(sides)
+        return sides
 
     def _reject_unsupported(self, message: Message, now: Instant) -> None:
         if self._profile.messages.business_reject and self._session.logged_on:
