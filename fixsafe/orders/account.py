@@ -22,7 +22,7 @@ from fixsafe.orders import (
 )
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.fills import COPY, Booked
+from fixsafe.orders.fills import Booked
 from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, ExecutionReport
@@ -144,7 +144,8 @@ class Account(LiveOrders):
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
         if self.has_drop_copy and not request:
-            if not (news := self._beside_copy(slot, report, is_copy, now)):
+            events = drop_copy.on_report(order, report, is_copy, self._copy_up_since, now)
+            if not (news := self.record_for_result(slot, events, now)):
                 return
             report = news
         if order.cancel:
@@ -165,29 +166,6 @@ class Account(LiveOrders):
             self.new_ids[order.cl_ord_id] = order.number
         if venue.facts.lag and report.exec_type is ExecType.STATUS:
             self._mind_catching_up(order, report, now)
-
-    def _beside_copy(
-        self, slot: Slot, report: ExecutionReport, is_copy: bool, now: Instant
-    ) -> ExecutionReport | None:
-        """What is left of a report, once it is held against those of the other side."""
-        order = slot.order
-        report = drop_copy.sighted(order, report, is_copy, self._copy_up_since)
-        if is_copy and not drop_copy.is_news(order, report):
-            return None
-        was_seen = order.fills.has_seen(report)
-        self.record(slot, drop_copy.pair(order, report), now)
-        if not was_seen and order.fills.has_seen(report):
-            return None if is_copy else drop_copy.without_fill(order, report)
-        if is_copy and report.is_repeat:
-            self.record(slot, drop_copy.check_revision(order, report), now)
-        elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
-            report = drop_copy.fit_in(order, report, now)
-            if (seen := report.sighting) and seen.is_set_aside:
-                name = report.exec_id or COPY
-                self.record(slot, [e.FillPaired(None, name, report.evidence, seen)], now)
-                report = drop_copy.without_fill(order, report)
-                return report if drop_copy.is_news(order, report) else None
-        return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news, self._copy_up_since = copied.news, copied.up_since

@@ -3,7 +3,7 @@
 Its silence proves nothing. So its reports count only where they say more than we know.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from decimal import Decimal
 from functools import reduce
 from itertools import accumulate
@@ -36,7 +36,27 @@ from fixsafe.orders.venue import VenueState
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
-def sighted(
+def on_report(
+    order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float, now: Instant
+) -> Generator[OrderEvent, None, ExecutionReport | None]:
+    """Holds a report of either side against the other's. Returns what is left of it to count."""
+    report = _sighted(order, report, is_copy, copy_up_since)
+    if is_copy and not _is_news(order, report):
+        return None
+    if (yield from _pair(order, report)):
+        return None if is_copy else _without_fill(order, report)
+    if is_copy and report.is_repeat:
+        yield from _check_revision(order, report)
+    elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
+        report = _fit_in(order, report, now)
+        if (seen := report.sighting) and seen.is_set_aside:
+            yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
+            report = _without_fill(order, report)
+            return report if _is_news(order, report) else None
+    return report
+
+
+def _sighted(
     order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
 ) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
@@ -66,7 +86,7 @@ def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
     return next((name for name in known if name in fills.places), None)
 
 
-def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
+def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on the drop copy. Most only repeat, a little late, what the session has said."""
     if report.exec_type is ExecType.TRADE and report.aliases:
         return ALIAS + report.aliases[0] not in order.fills.places
@@ -104,7 +124,7 @@ def _lead(fills: Fills, place: int) -> int:
     return sum(1 if name.startswith(COPY) else -1 for name in names)
 
 
-def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
@@ -114,7 +134,7 @@ def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Orde
         yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
 
 
-def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
+def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
     """It still says where the order stands, unless a revision has since lowered its 14."""
     fills = order.fills
     is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
@@ -123,13 +143,13 @@ def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport
     return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)
 
 
-def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
-    """Yields nothing unless the other side has reported this fill already."""
+def _pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, None, bool]:
+    """Returns whether the other side has reported this fill already."""
     fills, exec_id, sighting = order.fills, report.exec_id, report.sighting
     if not (exec_id and report.exec_type is ExecType.TRADE) or fills.has_seen(report):
-        return
+        return False
     if not sighting or (place := _twin_of(fills, report)) is None:
-        return
+        return False
     seen = fills.unconfirmed.get(place) or fills.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
     was, details = fills.lots[place], report.details
@@ -146,6 +166,7 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
     yield from _alert_if_different(report, seen, was.fees if is_unrevised else ())
+    return True
 
 
 def _alert_if_different(
@@ -191,7 +212,7 @@ def _is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> boo
     return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -places))
 
 
-def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
+def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
     """A fill on the copy that has no twin. It is set aside unless the known fills leave room.
 
     The session may have reported the same trades in other pieces, or at another price.

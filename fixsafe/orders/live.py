@@ -1,10 +1,10 @@
 """One account's orders in memory: each event is applied and kept, and each order reviewed."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
 from msgspec import Struct
 
@@ -25,6 +25,7 @@ from fixsafe.orders.state import NOTHING_BOOKED, Final, OrderRecord, OrderState,
 from fixsafe.orders.venue import VenueState
 
 _HOLDS = (p.HOLD_ORDERS, p.HOLD_QUESTIONS)
+_Result = TypeVar("_Result")
 
 
 class History(Protocol):
@@ -129,6 +130,15 @@ class LiveOrders:
         self._unreviewed[order.number] = slot
         if self.risk:
             self.risk.count(order)
+
+    def record_for_result(
+        self, slot: Slot, events: Generator[e.OrderEvent, None, _Result], now: Instant
+    ) -> _Result:
+        while True:
+            try:
+                self.record(slot, [next(events)], now)
+            except StopIteration as end:
+                return cast(_Result, end.value)
 
     def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         change = self.changes.get(order.number)
