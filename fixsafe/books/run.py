@@ -13,7 +13,7 @@ from fixsafe.books.tables import Conventions
 from fixsafe.books.trades import read_trades
 from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.fills import shown_id
+from fixsafe.orders.sightings import shown_id
 from fixsafe.orders.views import Order, view_order
 from fixsafe.store.reader import PAGE_MAX, Reader
 

@@ -159,7 +159,7 @@ class Account(LiveOrders):
         if order.known_to < self.set_at:
             dated = dated or late_fills.dated(report, now.utc, venue.link == "ready")
             self.mind_set_position(slot, booked, dated, now)
-        if order.fills.only_copied and not is_copy:
+        if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, drop_copy.give_way(order), now)
         self.new_order_ids[order.order_id] = order.number
         if not is_our_id:

@@ -14,7 +14,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, OrderEvent
-from fixsafe.orders.fills import ALIAS, COPY, Fills, Lot, fuller
+from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
     AVERAGE,
     EXACT,
@@ -30,6 +30,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.protocol import WAKE, Due
 from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.sightings import ALIAS, COPY, Sightings, is_copied
 from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
@@ -69,7 +70,7 @@ def _sighted(
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     if report.exec_type in _REVISIONS:
         place = fills.place_of(report)
-        seen = None if place is None else fills.only_copied.get(place)
+        seen = None if place is None else fills.sightings.only_copied.get(place)
         fits_none = is_copy and (place is None or bool(seen and seen.is_set_aside))
         is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
         sighting = replace(sighting, is_repeat=is_repeat, is_set_aside=fits_none)
@@ -93,7 +94,7 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
         return not order.fills.has_seen(report)
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
-        return order.fills.copy_lag <= 0
+        return order.fills.sightings.copy_lag <= 0
     if not order.is_acknowledged:
         return True
     if report.exec_type is ExecType.RENEWED:
@@ -121,7 +122,7 @@ def _repeats_revision(fills: Fills, report: ExecutionReport, is_copy: bool) -> b
 def _lead(fills: Fills, place: int) -> int:
     """How many more reports on this fill the copy has made than the session."""
     names = (name for name, at in fills.places.items() if at == place and name[:1] != ALIAS)
-    return sum(1 if name.startswith(COPY) else -1 for name in names)
+    return sum(1 if is_copied(name) else -1 for name in names)
 
 
 def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
@@ -129,7 +130,7 @@ def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Ord
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        yield from [e.Noted(ALERT, why)] if fills.copy_lag <= 0 else []
+        yield from [e.Noted(ALERT, why)] if fills.sightings.copy_lag <= 0 else []
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
 
@@ -150,13 +151,13 @@ def _pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, 
         return False
     if not sighting or (place := _twin_of(fills, report)) is None:
         return False
-    seen = fills.unconfirmed.get(place) or fills.only_copied[place]
+    seen = fills.sightings.unconfirmed.get(place) or fills.sightings.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
     was, details = fills.lots[place], report.details
     if details and details.is_cumulative:
         details = replace(details, fees=None, is_cumulative=False)
     is_unrevised = seen.is_set_aside or (was.qty, was.price) == (seen.qty, seen.price)
-    if is_unrevised and not exec_id.startswith(COPY):  # the session's word counts
+    if is_unrevised and not is_copied(exec_id):  # the session's word counts
         price = was.price if report.last_price is None else report.last_price
         at = report.at or was.at or order.created_at
         lot = Lot(exec_id, report.last_qty or ZERO, price, at, fuller(details, was.details))
@@ -181,7 +182,7 @@ def _alert_if_different(
         sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
     else:
         return
-    ours, copy = sides if (report.exec_id or "").startswith(COPY) else reversed(sides)
+    ours, copy = sides if is_copied(report.exec_id) else reversed(sides)
     yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
 
 
@@ -222,9 +223,9 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     total = fills.cum_qty
     if report.cum_qty is not None:
         total = fills.preview(report, now.utc, order.params)[2].cum_qty
-    elif fills.copied_qty is not None:
-        total = max(total, EXACT.add(fills.copied_qty, qty))
-    if fills.copy_lag > 0:  # its total may be from before a bust or a correction
+    elif fills.sightings.copied_qty is not None:
+        total = max(total, EXACT.add(fills.sightings.copied_qty, qty))
+    if fills.sightings.copy_lag > 0:  # its total may be from before a bust or a correction
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
     if report.cum_qty is None:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
@@ -236,7 +237,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
     """After a fill on the session: those of the copy alone must not take it past the total."""
     fills = order.fills
-    for place in [*fills.only_copied]:
+    for place in [*fills.sightings.only_copied]:
         if fills.known_qty > fills.cum_qty and (lot := fills.lots[place]).qty:
             yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
 
@@ -244,9 +245,10 @@ def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
 def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
     """The earliest of the other side's fills that fit best."""
     assert report.exec_id and report.sighting
-    is_copy, name = report.exec_id.startswith(COPY), report.exec_id.removeprefix(COPY)
+    is_copy, name = is_copied(report.exec_id), report.exec_id.removeprefix(COPY)
     total, best, twin = report.sighting.cum_qty, (False, False), None
-    for place, seen in (fills.unconfirmed if is_copy else fills.only_copied).items():
+    others = fills.sightings.unconfirmed if is_copy else fills.sightings.only_copied
+    for place, seen in others.items():
         lot, is_same_qty = fills.lots[place], seen.qty == report.last_qty
         is_same_id = (lot.exec_id or "").removeprefix(COPY) == name
         if None not in (seen.cum_qty, total):  # each fill leads to a CumQty of its own
@@ -275,15 +277,15 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     assert since is not None
     # A copy may show an IOC's fills and not its end.
     is_overdue = order.params.tif in IMMEDIATE and type(order.state) is Working
-    if now.monotonic < since + venue.policy.settle and (fills.only_copied or is_overdue):
+    if now.monotonic < since + venue.policy.settle and (fills.sightings.only_copied or is_overdue):
         yield Due(WAKE, since + venue.policy.settle)
         return
-    alone = [lot for place in fills.only_copied if (lot := fills.lots[place]).qty]
+    alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
     if venue.ready_at <= since and alone:
         why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
         yield e.Noted(ALERT, why)
     elif venue.ready_at <= since:
-        yield from _compare_pieces(fills)
+        yield from _compare_pieces(fills.sightings)
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
         yield e.StateChanged(e.STEP, state)
@@ -292,11 +294,11 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     yield e.CopyCompared()
 
 
-def _compare_pieces(fills: Fills) -> Iterator[OrderEvent]:
+def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
     """The copy's fills without a twin should add up to a run of the session's."""
-    copy_qty, copy_price = _summed(one for one in fills.only_copied.values() if one.is_set_aside)
-    qty, price = _summed(fills.unconfirmed.values())
-    sums = {ZERO, *accumulate((one.qty or ZERO for one in fills.unconfirmed.values()), EXACT.add)}
+    copy_qty, copy_price = _summed(one for one in seen.only_copied.values() if one.is_set_aside)
+    qty, price = _summed(seen.unconfirmed.values())
+    sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
     is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)
     if not is_run or (copy_qty == qty and not _is_same(copy_price, price)):
         sides = _describe(copy_qty, copy_price), _describe(qty, price)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import reduce
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from fixsafe.orders.model import (
@@ -22,11 +22,9 @@ from fixsafe.orders.model import (
     OrdStatus,
     Sighting,
 )
+from fixsafe.orders.sightings import Sightings, aliases_of, is_copied
 
 EXECUTIONS = ADJUSTMENTS | RESTATEMENTS | {ExecType.TRADE}
-
-COPY = "\0"  # begins a drop copy's ExecID, which may equal that of another fill of the session
-ALIAS = "\1"  # begins another of its names for a fill
 
 _TRADE = ExecType.TRADE
 _NEW_TERMS = RESTATEMENTS | {ExecType.REPLACED}
@@ -141,11 +139,7 @@ class Fills(Struct, array_like=True, gc=False):
     known_value: Decimal | None = ZERO  # None once a fill came without a price
     fees: tuple[Fee, ...] = ()
     base_fee: Decimal = ZERO
-    # With a drop copy: by their place, the fills that only one side has reported.
-    unconfirmed: dict[int, Sighting] = {}
-    only_copied: dict[int, Sighting] = {}
-    copied_qty: Decimal | None = ZERO  # all that it has reported; None if that is unclear
-    copy_lag: int = 0  # how many more busts and corrections the session has reported
+    sightings: Sightings = field(default_factory=Sightings)
     revisions: int = 0  # of a fill's quantity or price
 
     @property
@@ -255,11 +249,11 @@ class Fills(Struct, array_like=True, gc=False):
         own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
         lots, average = len(self.lots), self.avg_price
-        if self.only_copied and params and report.qty:  # those fills may be from after a renewal
-            ahead = reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()))
+        only_copied = self.sightings.only_copied
+        if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            if EXACT.subtract(left_out, ahead) <= taken_off < left_out:
-                left_out, lots, average = taken_off, min(self.only_copied), None
+            if EXACT.subtract(left_out, self.sightings.only_copied_qty) <= taken_off < left_out:
+                left_out, lots, average = taken_off, min(only_copied), None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
         # The renewal itself may have been lost, but any later report shows it by its 38.
@@ -313,12 +307,11 @@ class Fills(Struct, array_like=True, gc=False):
             return
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
-        if execution.sighting and execution.exec_type not in RESTATEMENTS:
-            self.copy_lag += -1 if (exec_id or "").startswith(COPY) else 1
-        if execution.sighting and execution.sighting.is_set_aside:  # it fits no fill as we have it
-            self.copied_qty = None
+        if execution.exec_type in RESTATEMENTS:
             return
-        if execution.exec_type in RESTATEMENTS or not execution.ref_exec_id:
+        if sighting := execution.sighting:
+            self.sightings.add_revision(exec_id, sighting)
+        if not execution.ref_exec_id or (sighting and sighting.is_set_aside):  # it fits no fill
             return
         # Naming a fill that has not come yet keeps it from being counted when it does.
         place = self.places.setdefault(execution.ref_exec_id, None)
@@ -332,21 +325,18 @@ class Fills(Struct, array_like=True, gc=False):
         qty, price = (ZERO, lot.price) if is_bust else moves[1]
         details = lot.details if is_bust else fuller(execution.details, lot.details)
         self._put(place, lot._replace(qty=qty, price=price, details=details))
-        if self.copied_qty and place not in self.unconfirmed:
-            self._count_copied(EXACT.subtract(qty, lot.qty))
+        self.sightings.resize(place, EXACT.subtract(qty, lot.qty))
 
     def pair(self, place: int | None, exec_id: str, sighting: Sighting) -> None:
         """The session's ExecID is the one to show."""
         if place is None:
             place = len(self.lots)
             self._add_lot(Lot(exec_id, ZERO, sighting.price, 0), sighting)
-        elif exec_id.startswith(COPY):
-            del self.unconfirmed[place]
-            self._count_copied(self.lots[place].qty)
         else:
-            del self.only_copied[place]
+            self.sightings.add_twin(place, exec_id, self.lots[place].qty)
+        if not is_copied(exec_id):
             self.lots[place] = self.lots[place]._replace(exec_id=exec_id)
-        self.places |= {ALIAS + name: place for name in sighting.aliases} | {exec_id: place}
+        self.places |= aliases_of(sighting, place) | {exec_id: place}
 
     def restate(self, place: int, lot: Lot) -> None:
         """The total stays as it is."""
@@ -355,17 +345,12 @@ class Fills(Struct, array_like=True, gc=False):
             self._count(before.qty.copy_negate(), before.price)
             self._count(lot.qty, lot.price)
         self._put(place, lot)
-        if seen := self.only_copied.get(place):
-            self.only_copied[place] = replace(seen, is_set_aside=True)
+        self.sightings.set_aside(place)
 
     def _add_lot(self, lot: Lot, sighting: Sighting | None) -> None:
-        place = len(self.lots)
-        if sighting and (lot.exec_id or "").startswith(COPY):
-            self.only_copied[place] = sighting
-            self.places |= {ALIAS + name: place for name in sighting.aliases}
-            self._count_copied(sighting.qty or ZERO)
-        elif sighting:
-            self.unconfirmed[place] = sighting
+        if sighting:
+            self.sightings.add_fill(len(self.lots), lot.exec_id, sighting)
+            self.places |= aliases_of(sighting, len(self.lots))
         self.lots.append(lot)
         if lot.details:
             self._count_fees(lot, 1)
@@ -382,10 +367,6 @@ class Fills(Struct, array_like=True, gc=False):
             self.known_value = None
         else:
             self.known_value = EXACT.fma(qty, price, self.known_value)
-
-    def _count_copied(self, qty: Decimal) -> None:
-        if self.copied_qty is not None:
-            self.copied_qty = EXACT.add(self.copied_qty, qty)
 
     def _count_fees(self, lot: Lot, sign: int) -> None:
         self.fees = add_fees(self.fees, lot.fees, sign)
@@ -417,10 +398,6 @@ class Fills(Struct, array_like=True, gc=False):
 
 
 NO_FILLS = Fills()  # shared by all orders without any, and so never recorded in
-
-
-def shown_id(exec_id: str | None) -> str | None:
-    return exec_id and exec_id.lstrip(COPY + ALIAS)
 
 
 def fuller(details: FillDetails | None, other: FillDetails | None) -> FillDetails | None:

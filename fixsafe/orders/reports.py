@@ -255,6 +255,7 @@ def _check_totals(
     fills, qty, exec_type = order.fills, order.params.qty, report.exec_type
     total, carried, shown, why = fills.cum_qty, fills.totals.carried, report.cum_qty, None
     is_lower = shown is not None and shown < total and not (report.is_resent or is_outdated)
+    is_exceeded = fills.known_qty > total and not fills.sightings.only_copied
     if report.is_repeat and total == before:
         return
     if exec_type in ADJUSTMENTS:
@@ -263,7 +264,7 @@ def _check_totals(
         why = because(Code.RENEWAL_INFERRED, plain(carried.qty))
     elif total > max(before, qty, *_sizes_asked_for(order, report)):
         why = because(Code.OVERFILLED, plain(qty))
-    elif exec_type is ExecType.TRADE and fills.known_qty > total and not fills.only_copied:
+    elif exec_type is ExecType.TRADE and is_exceeded:
         why = because(Code.FILLS_EXCEED_TOTAL, plain(EXACT.subtract(fills.known_qty, total)))
     elif is_lower and (exec_type is ExecType.STATUS or exec_type in RESTATEMENTS):
         why = because(Code.TOTAL_TOO_LOW, plain(shown or ZERO))

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from fixsafe.orders import events as e
-from fixsafe.orders.fills import ALIAS, COPY, shown_id
 from fixsafe.orders.model import RESTATEMENTS, ExecType, ExecutionReport
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
+from fixsafe.orders.sightings import ALIAS, COPY, shown_id
 from fixsafe.orders.state import (
     Absent,
     CancelFailed,

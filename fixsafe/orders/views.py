@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fixsafe.orders import text
-from fixsafe.orders.fills import Lot, add_fees, shown_id
+from fixsafe.orders.fills import Lot, add_fees
 from fixsafe.orders.model import (
     FINAL,
     Amendment,
@@ -25,6 +25,7 @@ from fixsafe.orders.model import (
     TimeInForce,
     plain,
 )
+from fixsafe.orders.sightings import shown_id
 from fixsafe.orders.state import OrderRecord, Request, RequestKind
 
 Level = Literal["step", "recovery", "alert"]

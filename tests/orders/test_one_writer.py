@@ -7,11 +7,12 @@ import pytest
 
 import fixsafe
 from fixsafe.orders.fills import Fills
+from fixsafe.orders.sightings import Sightings
 from fixsafe.orders.state import Attempt, OrderRecord, Request, StatusCheck
 
 PACKAGE = Path(fixsafe.__file__).parent
 FOLDERS = ("orders", "routes", "transport", "gateway", "store", "monitoring", "api")
-MUTABLE = (OrderRecord, Request, Attempt, StatusCheck, Fills)
+MUTABLE = (OrderRecord, Request, Attempt, StatusCheck, Fills, Sightings)
 FIELDS = {name for one in MUTABLE for name in one.__struct_fields__}
 CHANGING_METHODS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "update"}
 CHANGING_METHODS |= {"setdefault", "sort", "reverse", "record", "take"}

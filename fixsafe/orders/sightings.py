@@ -1,0 +1,69 @@
+"""With a drop copy: which side has reported which of an order's fills."""
+
+from decimal import Decimal
+from functools import reduce
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fixsafe.orders.model import EXACT, ZERO, Sighting
+
+COPY = "\0"  # begins a drop copy's ExecID, which may equal that of another fill of the session
+ALIAS = "\1"  # begins another of its names for a fill
+
+
+class Sightings(Struct, array_like=True, gc=False):
+    """It goes by a fill's place in `Fills.lots`, and has only those that one side has reported."""
+
+    unconfirmed: dict[int, Sighting] = {}  # the session's
+    only_copied: dict[int, Sighting] = {}
+    copied_qty: Decimal | None = ZERO  # all that the copy has reported; None if that is unclear
+    copy_lag: int = 0  # how many more busts and corrections the session has reported
+
+    @property
+    def only_copied_qty(self) -> Decimal:
+        return reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()), ZERO)
+
+    def add_fill(self, place: int, exec_id: str | None, sighting: Sighting) -> None:
+        if is_copied(exec_id):
+            self.only_copied[place] = sighting
+            self._count_copied(sighting.qty or ZERO)
+        else:
+            self.unconfirmed[place] = sighting
+
+    def add_twin(self, place: int, exec_id: str, qty: Decimal) -> None:
+        """The other side has now reported this fill too."""
+        if is_copied(exec_id):
+            del self.unconfirmed[place]
+            self._count_copied(qty)
+        else:
+            del self.only_copied[place]
+
+    def add_revision(self, exec_id: str | None, sighting: Sighting) -> None:
+        self.copy_lag += -1 if is_copied(exec_id) else 1
+        if sighting.is_set_aside:
+            self.copied_qty = None
+
+    def resize(self, place: int, by: Decimal) -> None:
+        if self.copied_qty and place not in self.unconfirmed:
+            self._count_copied(by)
+
+    def set_aside(self, place: int) -> None:
+        if seen := self.only_copied.get(place):
+            self.only_copied[place] = replace(seen, is_set_aside=True)
+
+    def _count_copied(self, qty: Decimal) -> None:
+        if self.copied_qty is not None:
+            self.copied_qty = EXACT.add(self.copied_qty, qty)
+
+
+def is_copied(exec_id: str | None) -> bool:
+    return exec_id is not None and exec_id.startswith(COPY)
+
+
+def aliases_of(sighting: Sighting, place: int) -> dict[str, int]:
+    return {ALIAS + name: place for name in sighting.aliases}
+
+
+def shown_id(exec_id: str | None) -> str | None:
+    return exec_id and exec_id.lstrip(COPY + ALIAS)
