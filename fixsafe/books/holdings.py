@@ -51,7 +51,7 @@ _LAYOUT = TableLayout(
 )
 _RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
 _CONTRACTS = {"opt": "OPT", "fut": "FUT", "fop": "OOF", "oof": "OOF"}
-_CURRENCY = re.compile(r"[A-Z]{3,4}")  # a sign, such as $, tells none apart
+_CURRENCY = re.compile(r"[A-Z]{3}|USD[A-Z]")  # a sign, such as $, tells none apart
 _MONTH = re.compile(r"(20[0-9]{2})[-/]?(0[1-9]|1[0-2])")
 
 
@@ -143,7 +143,7 @@ def _held(table: BrokerTable) -> dict[str, Any]:
     if (right := table.text("put_or_call").lower()) and right not in _RIGHTS:
         raise table.error("is neither put nor call; mend it", "put_or_call")
     strike = table.number("strike", is_money=True)
-    currency = table.text("currency").upper().replace("GBX", "GBP")  # London quotes in pence
+    currency = squeezed(table.text("currency")).upper().replace("GBX", "GBP")  # GBX is pence
     instrument = {
         "expiry": _expiry(table),
         "strike": _trimmed(strike) if strike or right else None,

@@ -74,8 +74,9 @@ def likeness(one: Holding, other: Holding, is_loose: bool) -> int:
     is_same_kind = _describes_contract(sides[0]) == _describes_contract(sides[1])
     if is_same_kind and (one.symbol, sides[0].expiry) == (other.symbol, sides[1].expiry):
         return 2 + len(shared)
-    # A future or an option with no expiry has it in its symbol, so no share has that symbol.
-    is_named_by_symbol = (ours | theirs).get("security_type") in _EXPIRING_TYPES
+    # A future or an option with neither an expiry nor an ID has a symbol that no share has.
+    both = ours | theirs
+    is_named_by_symbol = both.get("security_type") in _EXPIRING_TYPES and "security_id" not in both
     return 1 + len(shared) if is_loose and (is_same_kind or is_named_by_symbol) else 0
 
 

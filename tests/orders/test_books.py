@@ -1,6 +1,8 @@
 """Whole fills, positions with their cost, and orders that are adopted."""
 
+import random
 import re
+from contextlib import suppress
 from decimal import Decimal as D
 
 import pytest
@@ -261,6 +263,7 @@ def test_a_holding_and_its_orders_are_one_position(make_rig, held, ordered, is_s
         ({}, of(**PUT)),
         ({}, of(expiry="203006")),
         ({}, of(security_type="CFD")),
+        (ISIN, of(security_type="FUT")),
         ({}, of(security_type="OPT", security_id="1", security_id_source="8")),
         (of(**PUT), of(**PUT | {"expiry": "20300614"})),
         (of(**PUT), of(**PUT | {"expiry": "203006"})),
@@ -289,6 +292,33 @@ def test_two_orders_share_a_position_if_one_only_says_more(rig, other, expected)
     trade(rig, "a", "buy", "100", "10")
     trade(rig, "b", "sell", "30", "10", **other)
     assert nets(rig) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_adjustments_limits_and_the_journal_agree_on_the_positions(make_rig, seed):
+    rig, draw = make_rig(limits={"position": 10**6}), random.Random(seed)
+    instruments = [{}, USD, CAD, ISIN, of(security_type="CS"), of(security_type="FUT")]
+    for key in map(str, range(15)):
+        fields = draw.choice(instruments) | {"account": draw.choice([None, None, "A", "B"])}
+        side, action = draw.choice(["buy", "sell"]), draw.choice(["set", "qty", "fill", "rest"])
+        if action == "fill":
+            trade(rig, key, side, "7", "10", **fields)
+        elif action == "rest":
+            rig.working(key, side=side, qty="11", **fields)
+        else:
+            fields |= {action: draw.randint(-50, 50), "is_default_account": draw.random() < 0.3}
+            with suppress(InvalidRequest):
+                done, held = adjust(rig, key, **fields), rig.store.reader.positions()
+                shown = [(one.account, one.instrument, one.net_qty) for one in held]
+                assert (done.account, done.instrument, done.net_qty) in shown
+
+    def state():
+        exposure = rig.manager.accounts["broker"].risk._exposure
+        return nets(rig), {name: qty for name, qty in exposure.items() if qty}
+
+    before = state()
+    rig.restart()
+    assert state() == before
 
 
 def test_a_default_account_that_is_set_later_finds_the_holding(rig):
