@@ -186,7 +186,8 @@ class Account(LiveOrders):
     def adopt(self, order: OrderRecord, placed: e.Placed, found: p.Adoption, now: Instant) -> None:
         self.place(order, placed)
         slot = self.slots[order.number]
-        self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
+        adopted = e.Adopted(found.cl_ord_id, found.order_id, found.is_default_account)
+        self.record(slot, [adopted], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
         for report, heard_at in found.reports:
             dated = late_fills.dated(report, heard_at, is_live=True)
@@ -295,7 +296,7 @@ class Account(LiveOrders):
         positions = self.history.positions.of_session(self.name, self.names, [family_of(holding)])
         for move in self.adjustments:
             positions.add(move, now.utc)
-        place = positions.place_of(holding)
+        place = positions.place_of(holding, order.is_default_account)
         set_at = 0.0 if place is None else positions.records[place].balance.set_at
         if order.known_to < set_at <= now.utc:
             self.record(slot, late_fills.leave_out(order, before, news, set_at), now)

@@ -100,6 +100,7 @@ def _adopted(order: OrderRecord, event: e.Adopted, now: Instant) -> None:
     _acknowledge(order)
     _enter(order, _WORKING)
     order.order_id, order.known_to = event.order_id, 0.0
+    order.is_default_account = event.is_default_account
 
 
 # What leaves

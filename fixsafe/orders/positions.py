@@ -46,7 +46,8 @@ def move_between(
 
 
 def move_of(order: OrderRecord, before: Booked) -> Move:
-    return move_between(before, order.booked, order.params, order.session, order.created_at)
+    move = move_between(before, order.booked, order.params, order.session, order.created_at)
+    return replace(move, is_default_account=True) if order.is_default_account else move
 
 
 class Balance(Struct, frozen=True, array_like=True, gc=False):
@@ -117,11 +118,11 @@ class Positions:
         record.balance = record.balance.after(move, at)
         return record
 
-    def place_of(self, holding: Holding) -> int | None:
+    def place_of(self, holding: Holding, is_default_account: bool = False) -> int | None:
         """Of the position that an order's fills would go to, if there is one yet."""
         if holding in self.traded:
             return self.traded[holding]
-        fitting = self.fitting(Move(holding, ZERO, True))
+        fitting = self.fitting(Move(holding, ZERO, True, is_default_account=is_default_account))
         return fitting[0] if len(fitting) == 1 else None
 
     def enter(self, move: Move) -> int:

@@ -114,7 +114,7 @@ class PreTradeRisk:
         moved, added = EXACT.subtract(filled, was_filled), EXACT.subtract(working, was_working)
         holding, is_buy = holding_of(params, self._session), params.side == "buy"
         if moved:
-            self.hold(Move(holding, moved, is_buy))
+            self.hold(Move(holding, moved, is_buy, is_default_account=order.is_default_account))
         change = _Stake(buying=added) if is_buy else _Stake(selling=added)
         self._shift(self._position_of(holding), holding, change)
         family = self._working[family_of(holding)]

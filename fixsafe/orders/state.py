@@ -266,6 +266,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     booked: Booked = NOTHING_BOOKED
     left_out: Booked | None = None  # of `booked`, as its position was set with this in it
     left_out_of_verdict: Booked = NOTHING_BOOKED  # the part of it that only `resolution` shows
+    is_default_account: bool = False  # orders that name no account may share its position
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
     saved_at: int = 0  # the journal position of its last entry

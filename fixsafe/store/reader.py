@@ -165,7 +165,8 @@ class Reader:
             for order in map(store.order, store.index.summary.doubts):
                 if order.status is Status.IN_DOUBT:
                     holding, params = holding_of(order.params, order.session), order.params
-                    if (place := store.positions.place_of(holding)) is not None:
+                    place = store.positions.place_of(holding, order.is_default_account)
+                    if place is not None:
                         holding = records[place].holding
                     qty = max(
                         [params.qty, *(one.params.qty for one in order.outstanding if one.params)]

@@ -496,6 +496,16 @@ def test_a_position_that_was_never_set_gets_all_of_an_adopted_order(rig):
     assert (nets(rig), rig.alerts()) == ([5, -30], [])
 
 
+@pytest.mark.parametrize(("given", "expected"), [({}, [95]), ({"account": "U1"}, [100, -25])])
+def test_an_account_that_only_the_venue_names_is_the_default_one(rig, given, expected):
+    trade(rig, "own", "buy", "10", "10", symbol="MSFT")
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|1=U1|{THEIRS}")
+    rig.wait(1), adjust(rig, symbol="MSFT", set="100"), rig.wait(1)
+    adopt(rig, cl_ord_id="QF-1", **given)
+    rig.report("QF-1", f"150=F|39=1|17=E2|32=5|31=301|14=25|1=U1|{THEIRS}")
+    assert (nets(rig), rig.order().account) == (expected, "U1")
+
+
 def test_a_set_and_an_adoption_in_one_turn(rig):
     rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
     item = adjustments.check(rig.config, "a", {"symbol": "MSFT", "set": "-20", "note": "x"})
