@@ -407,7 +407,7 @@ def _invite_at_once(call, latest):
 promise(
     "blind-resend-needs-unique-ids",
     with_facts("orders.recovery:_may_resend_anyway", unique="day"),
-    with_facts("orders.sending:send", unique="day"),
+    with_facts("orders.sending:decide_to_send", unique="day"),
     where=_lossy("none", "open"),
 )
 promise(
@@ -419,7 +419,7 @@ promise(
 promise(
     "a-resend-has-the-same-id",
     around(
-        "orders.sending:send",
+        "orders.sending:decide_to_send",
         lambda call, order, action: call(
             action=p.PLACE if action == p.RESEND and not order.is_accepted else action
         ),

@@ -122,7 +122,7 @@ class Engine:
             account.review_unsent(now)
         for run in self.store.log.entries:
             records[run.session] = self.routes[run.session].record
-        changes, batch = self._state.prepare(entries, now)
+        changes, batch = self._state.end_turn(entries, now)
         self.calls = []
         return Turn(now, calls, results, changes, outputs, batch)
 

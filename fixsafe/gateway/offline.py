@@ -59,7 +59,7 @@ def _editing(
         edit.state.take_over(takeover, edit.now)
     yield edit
     edit.state.unsaved |= edit.state.records
-    if batch := edit.state.prepare(edit.entries, edit.now)[1]:
+    if batch := edit.state.end_turn(edit.entries, edit.now)[1]:
         share(batch)
         store.commit(batch)
 

@@ -127,7 +127,10 @@ class GatewayState:
         host = DROP_COPY_OF + copied if copied else plan.addresses[0].host
         record.identity, record.host = plan.identity, host
 
-    def prepare(self, entries: list[EventEntry], now: Instant) -> tuple[list[Change], Batch | None]:
+    def end_turn(
+        self, entries: list[EventEntry], now: Instant
+    ) -> tuple[list[Change], Batch | None]:
+        """What the turn has changed, and the batch that stores it."""
         records, self.unsaved = self.unsaved, {}
         manager, others = self.manager, [*entries, *self.notes]
         self.notes.clear()

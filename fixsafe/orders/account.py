@@ -52,17 +52,17 @@ class Account(LiveOrders):
             least_urgent = p.CANCEL if self.venue.link == "recovering" else -1
         while slot := self._next_due(least_urgent, now):
             if slot.action not in _QUESTIONS:
-                return self._send(slot, envelope, now)
+                return self._command_for(slot, envelope, now)
             if request := self._ask(slot, now):
                 return request
         return None
 
-    def _send(
+    def _command_for(
         self, slot: Slot, envelope: Envelope, now: Instant
     ) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
         action, order, venue = slot.action, slot.order, self.venue
         control = self.history.last_filled(self.names)
-        for event in sending.send(order, action, envelope, control, self.ids, venue, now):
+        for event in sending.decide_to_send(order, action, envelope, control, self.ids, venue, now):
             self._apply(order, event, now)
         if action != p.RESEND:
             venue.last_rank = self.ids.last

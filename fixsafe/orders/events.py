@@ -34,7 +34,7 @@ from fixsafe.orders.state import (
     Trail,
 )
 
-# An event's level: not shown, part of the order's story, also logged, or also an alert.
+# An event's level: with no line of its own, in the order's story, also logged, or also an alert.
 QUIET, STEP, RECOVERY, ALERT = range(4)
 
 

@@ -179,7 +179,8 @@ def _hold_back_others(
     policy, latest = venue.policy, request.unsettled[-1]
     yield Due(HOLD_ORDERS, latest.at.monotonic + policy.ack_timeout + policy.settle)
     state = latest.state
-    if venue.can_ask_by_order_id and type(state) is InDoubt and state.proof:
+    is_resendable = type(order.cancel) is not CancelStands
+    if venue.can_ask_by_order_id and is_resendable and type(state) is InDoubt and state.proof:
         # Where IDs must rise, a question's own ClOrdID would rule out the resend.
         yield Due(HOLD_QUESTIONS, _quiet_at(state, venue) + policy.ack_timeout)
 

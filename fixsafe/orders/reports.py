@@ -1,7 +1,8 @@
 """What an ExecutionReport does to an order.
 
-An acknowledgement yields `Reported`. A last fill yields `Reported`, then `Ended`. Each event is
-applied before the generator resumes, so `order` has changed after every `yield`.
+An acknowledgement yields only `Reported`, and passes every branch of `on_report` by. A fill goes
+through `_read_fills` and yields `Reported`; if it is the last, `_take_status` comes to `_end`.
+Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
 from collections.abc import Generator
@@ -66,14 +67,14 @@ def on_report(
         if not (yield from _on_known_exec_id(order, report, now)):
             return False
         report = replace(report, exec_id=None)  # so its CumQty counts
-    may_end = is_about_fills or totals.carried or report.ord_status not in LIVE
+    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
 
     verdict, reading = None, _Reading(report, totals)
     if order.resolution or type(before) is Final:
         verdict = yield from _set_verdict_aside(order, report)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:
         yield from _read_cl_ord_id(order, reading, is_our_id)
-    if may_end:
+    if may_fill_or_end:
         report = _read_fills(order, reading, venue, now)
     if report.exec_type is not _UPDATE or len(order.chain) > 1:
         yield from _read_terms(order, reading, venue, now)
@@ -88,10 +89,10 @@ def on_report(
         report.order_id if has_new_order_id else None,
         report.text,
         reading.execution,
-        reading.totals if may_end and reading.totals != totals else None,
+        reading.totals if may_fill_or_end and reading.totals != totals else None,
     )
 
-    if may_end or type(order.state) is Final:
+    if may_fill_or_end or type(order.state) is Final:
         yield from _draw_status(order, reading, totals, filled, now)
         if type(before) is Final and order.state is before and is_current:
             yield from _mind_life_after_end(order, report, filled, venue, now)
@@ -327,21 +328,27 @@ def _take_status(
         said = because(Code.VENUE_SAID, report.text or report.ord_status.value)
         yield from recovery.suspect(order, said, now)
     elif end and (not ended or end is Status.FILLED or (may_reopen and ended is Status.FILLED)):
-        if end is Status.CANCELED:
-            named = order.named(report.cl_ord_id)
-            if cancel := named if named and named.kind == "cancel" else order.open_cancel:
-                yield e.Settled(QUIET, cancel.index, "accepted")
-        if end is Status.FILLED and filled < qty and ended is not Status.FILLED:
-            yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
-        is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
-        text = report.text or (report.ord_status.value if is_done else None)
-        why = because(Code.TEXT, text) if text else None
-        yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
+        yield from _end(order, report, end)
     elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
         if report.last_qty:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
         elif filled and not (ended or is_outdated or report.is_resent):  # so the rest is gone
             yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
+
+
+def _end(order: OrderRecord, report: ExecutionReport, end: Status) -> Events:
+    """It is quiet, as the story's line for `Reported` says it all."""
+    filled, qty = order.fills.cum_qty, order.params.qty
+    if end is Status.CANCELED:
+        named = order.named(report.cl_ord_id)
+        if cancel := named if named and named.kind == "cancel" else order.open_cancel:
+            yield e.Settled(QUIET, cancel.index, "accepted")
+    if end is Status.FILLED and filled < qty and order.end is not Status.FILLED:
+        yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
+    is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
+    text = report.text or (report.ord_status.value if is_done else None)
+    why = because(Code.TEXT, text) if text else None
+    yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
 
 
 _FILLED = Final(Status.FILLED, None, "venue")

@@ -73,23 +73,24 @@ class RateCounter:
     def admit(self, order: OrderRecord, action: int, now: float) -> float:
         """Count the order's next request; or return the later time at which there is room."""
         facts = self._facts
-        if action == CANCEL:
-            cost = room = _cost_by_age(facts.cancel_costs, order, now)
-        else:
-            extra = _cost_by_age(facts.replace_costs, order, now) if order.is_accepted else 0
-            cost, room = 1 + extra, self._reserve
+        costs = facts.cancel_costs if action == CANCEL else facts.replace_costs
+        cost, falls_at = 0, inf
+        if action == CANCEL or order.is_accepted:
+            cost, falls_at = _cost_by_age(costs, order, now)
+        cost, room = (cost, cost) if action == CANCEL else (1 + cost, self._reserve)
         empty_at = max(now, self._empty_at.get(order.params.symbol, now))
         free_at = empty_at - max(self._ceiling - room, 0) / facts.counter_decay
         if free_at <= now:
             self._empty_at[order.params.symbol] = empty_at + cost / facts.counter_decay
-        return free_at
+        return min(free_at, falls_at)
 
 
-def _cost_by_age(costs: Costs, order: OrderRecord, now: float) -> int:
-    """A replace may make an order young again."""
+def _cost_by_age(costs: Costs, order: OrderRecord, now: float) -> tuple[int, float]:
+    """The cost now, and when it next falls. A replace may make an order young again."""
     sent = (link for link in reversed(order.chain) if link.kind != "cancel" and link.attempts)
-    age = now - next(sent).attempts[-1].at.monotonic - _TRANSIT
-    return max((cost for younger_than, cost in costs if age < younger_than), default=0)
+    born = next(sent).attempts[-1].at.monotonic + _TRANSIT
+    tiers = ((cost, born + age) for age, cost in costs if now < born + age)
+    return max(tiers, default=(0, inf))
 
 
 class Scheduler:

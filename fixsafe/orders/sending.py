@@ -17,7 +17,7 @@ CANCELS_BEFORE_ALERT = 5
 _WHY_HARMLESS = {"day": Code.REPEAT_IS_REJECTED, "idempotent": Code.REPEAT_IS_IDEMPOTENT}
 
 
-def send(
+def decide_to_send(
     order: OrderRecord,
     action: int,
     envelope: Envelope,
@@ -26,6 +26,7 @@ def send(
     venue: VenueState,
     now: Instant,
 ) -> list[OrderEvent]:
+    """`control` is the number of the latest filled order, which a later doubt may ask about."""
     events: list[OrderEvent] = []
     facts, request, target = venue.facts, order.current, None
     if action == p.CANCEL or request is None:
@@ -40,7 +41,7 @@ def send(
     elif action == p.RESEND:
         code = _WHY_HARMLESS[facts.unique] if request.unsettled else Code.ABSENT
         return [e.Resent(request.index, envelope, control, because(code))]
-    else:
+    else:  # a new order, or a replace
         index, change = request.index, request.change
     submitted = order.chain[0].params
     cl_ord_id = ids.assign(facts.ids, order.session, order.key, submitted, change or index, now.utc)
@@ -52,7 +53,7 @@ def send(
 def command_for(
     order: OrderRecord, action: int, now: Instant
 ) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
-    """Once the events of `send` are applied."""
+    """Once the events of `decide_to_send` are applied."""
     request = order.chain[-1] if action == p.CANCEL else order.outstanding[0]
     if request.kind == "cancel" and action != p.CANCEL:
         request = order.outstanding[1]

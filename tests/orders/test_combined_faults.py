@@ -194,3 +194,27 @@ def test_a_copy_of_a_copy_skips_ids_again(rig):
     last = rig.manager.ids.last
     restart_as_an_old_copy(rig)
     assert rig.manager.ids.last >= last + 100_000
+
+
+def test_a_cancel_over_the_rate_counter_leaves_once_its_cost_has_fallen(make_rig):
+    costs = [[5, 8], [10, 6]]
+    rig = make_rig(venue={"counter_max": 60, "counter_decay": 1, "cancel_costs": costs})
+    ids = [rig.working(f"k{number}") for number in range(19)]
+    for number in range(5):
+        canceled = f"41={ids[number]}|150=4|39=4|14=0|37=V-k{number}"
+        rig.report(rig.cancel(f"k{number}"), canceled)
+    rig.wait(4.9)
+    rig.cancel("k6")
+    assert len(rig.sent("F")) == 5
+    rig.wait(1.2)
+    assert len(rig.sent("F")) == 6
+
+
+def test_a_lost_replace_that_cannot_be_resent_holds_back_no_question(make_rig):
+    rig = make_rig(venue={"lookup": "none", "lookup_by_order_id": True, "ids_rise": True})
+    rig.working("a")
+    rig.working("b")
+    rig.replace("a", price="11")
+    rig.cancel("a")
+    rig.lose_last("G")
+    assert rig.sent("H")
