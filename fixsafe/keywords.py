@@ -37,6 +37,7 @@ class OrderFields(TypedDict, total=False):
     instrument: Instrument | InstrumentFields | None
     max_age: Number | None
     tags: Mapping[int, Number] | Mapping[str, Number] | Sequence[Sequence[Number]] | None
+    label: str | None
 
 
 class ReplaceFields(TypedDict, total=False):

@@ -61,9 +61,17 @@ _Placed = tuple[OrderRecord, bool]
 class Gateway:
     """Use `Gateway.open`, and call it from the event loop that opened it."""
 
-    def __init__(self, config: Config, queries: Queries, driver: Driver, age: float = 0.0) -> None:
+    def __init__(
+        self,
+        config: Config,
+        queries: Queries,
+        driver: Driver,
+        age: float = 0.0,
+        who: str | None = None,
+    ) -> None:
         self.config, self.queries = config, queries
-        self._driver, self._manager, self._age = driver, driver.engine.manager, age
+        self._driver, self._manager = driver, driver.engine.manager
+        self._age, self._who = age, who
 
     @classmethod
     @asynccontextmanager
@@ -81,7 +89,11 @@ class Gateway:
 
     def asked_ago(self, seconds: float) -> Self:
         """For calls that a caller made earlier and is now repeating: `max_age` counts from then."""
-        return type(self)(self.config, self.queries, self._driver, seconds)
+        return type(self)(self.config, self.queries, self._driver, seconds, self._who)
+
+    def asked_by(self, who: str) -> Self:
+        """For calls on someone's behalf: each order's story names them."""
+        return type(self)(self.config, self.queries, self._driver, self._age, who)
 
     # These three read the clock at the call: a blocked loop would start a coroutine late.
     def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
@@ -103,7 +115,7 @@ class Gateway:
     async def _place(self, key: str, fields: OrderFields, asked: Instant) -> Order:
         key, params = validation.check_key(key), validation.parse_order(fields)
         return await self._driver.call(
-            partial(self._manager.place, key, params, asked), _view_placed
+            lambda now: self._manager.place(key, params, asked, now, self._who), _view_placed
         )
 
     async def _place_many(
@@ -119,7 +131,9 @@ class Gateway:
             for item in parsed:
                 try:
                     results.append(
-                        self._manager.place(*item, asked, now) if isinstance(item, tuple) else item
+                        self._manager.place(*item, asked, now, self._who)
+                        if isinstance(item, tuple)
+                        else item
                     )
                 except FixsafeError as refusal:
                     results.append(refusal)
@@ -132,11 +146,13 @@ class Gateway:
 
     async def _replace(self, order_key: str, fields: ReplaceFields, asked: Instant) -> Order:
         order_key, change = validation.check_key(order_key), validation.parse_amendment(fields)
-        return await self._change(partial(self._manager.replace, order_key, change, asked))
+        return await self._change(
+            partial(self._manager.replace, order_key, change, asked, who=self._who)
+        )
 
     async def cancel(self, key: str) -> Order:
         validation.check_key(key)
-        return await self._change(partial(self._manager.cancel, key))
+        return await self._change(partial(self._manager.cancel, key, who=self._who))
 
     async def resolve(
         self, key: str, /, *, expect: object = None, **fields: Unpack[ResolveFields]
@@ -149,7 +165,7 @@ class Gateway:
 
         def resolve_as_seen(now: Instant) -> OrderRecord:
             expectations.check_order(self._manager.find(key), expect)
-            return self._manager.resolve(key, verdict, now)
+            return self._manager.resolve(key, verdict, now, self._who)
 
         return await self._change(resolve_as_seen)
 
@@ -166,7 +182,7 @@ class Gateway:
                     or given.get("order_id", 0) == order.order_id
                 ):
                     return order, False
-            return self._manager.adopt(key, adoption.prepare(given, view), now)
+            return self._manager.adopt(key, adoption.prepare(given, view), now, self._who)
 
         return await self._driver.call(adopt_once, _view_placed)
 
@@ -188,7 +204,9 @@ class Gateway:
         for name, text in (("session", session), ("symbol", symbol)):
             if not isinstance(text, str | None):
                 raise InvalidRequest(f"{name}: give a string")
-        return await self._driver.call(partial(self._manager.cancel_all, session, symbol), list)
+        return await self._driver.call(
+            partial(self._manager.cancel_all, session, symbol, who=self._who), list
+        )
 
     async def halt(self, reason: str | None = None) -> HaltState:
         """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""

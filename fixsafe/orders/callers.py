@@ -42,7 +42,7 @@ def check_replace(
             )
 
 
-def replace(order: OrderRecord, change: Amendment, asked: Instant) -> Events:
+def replace(order: OrderRecord, change: Amendment, asked: Instant, who: str | None) -> Events:
     """One that still waits merges into this one, so that the newest terms never queue up."""
     merged = None
     for waiting in order.outstanding:
@@ -52,10 +52,10 @@ def replace(order: OrderRecord, change: Amendment, asked: Instant) -> Events:
             if kept:  # they must not outlive their own max_age
                 merged, asked = structs.replace(change, **kept), min(asked, waiting.requested_at)
             yield e.Settled(QUIET, waiting.index, "dropped", because(Code.MERGED, change.key))
-    yield e.ReplaceRequested(change, asked, merged)
+    yield e.ReplaceRequested(change, asked, merged, who)
 
 
-def cancel(order: OrderRecord, now: Instant) -> Events:
+def cancel(order: OrderRecord, now: Instant, who: str | None) -> Events:
     match order.cancel:
         case CancelStands(rejected_at=float(at)) as stands if now.monotonic >= at + _CANCELS_APART:
             yield e.CancelChanged(structs.replace(stands, rejected_at=None, seen_open=True))
@@ -63,19 +63,21 @@ def cancel(order: OrderRecord, now: Instant) -> Events:
     if type(order.cancel) is CancelStands or order.end is Status.CANCELED:
         return
     if type(order.state) is Queued:
+        if who:
+            yield e.CancelRequested(who=who)
         yield e.Ended(STEP, Final(Status.CANCELED, because(Code.CANCELED_UNSENT), "fixsafe"))
         return
     if order.cl_ord_id is None and not order.end:
         raise WrongState(
             f"order {order.key} has no ClOrdID here; cancel it at the venue, then resolve it"
         )
-    yield e.CancelRequested()
+    yield e.CancelRequested(who=who)
     for request in order.outstanding:
         if not request.attempts:
             yield e.Settled(QUIET, request.index, "dropped", because(Code.CANCEL_REQUESTED))
 
 
-def resolve(order: OrderRecord, verdict: Resolution) -> Events:
+def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
     """A person's verdict on an order in doubt, or a correction of their last one."""
     current = order.current
     request = current if current and current.kind == "replace" and current.doubt else None
@@ -89,7 +91,7 @@ def resolve(order: OrderRecord, verdict: Resolution) -> Events:
     _check_verdict(order, verdict, request, params)
 
     why = because(Code.RESOLVED, verdict.note)
-    yield e.Resolved(verdict)
+    yield e.Resolved(verdict, who)
     if request and verdict.replaced:
         cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
         yield e.Amended(cl_ord_id, params.qty, params.price, params.stop_price)

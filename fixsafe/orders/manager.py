@@ -139,7 +139,7 @@ class OrderManager:
         raise NotFound(f"no order has the key {key}")
 
     def place(
-        self, key: str, body: OrderParams, asked: Instant, now: Instant
+        self, key: str, body: OrderParams, asked: Instant, now: Instant, who: str | None = None
     ) -> tuple[OrderRecord, bool]:
         """The order under this key, and whether this call created it."""
         if key in self.by_key or self._history.number_of_key(key):
@@ -150,7 +150,7 @@ class OrderManager:
                 f"key {key} names an order with other terms; a new order needs a new key"
             )
         account = self._open_account(body.session, now)
-        placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked)
+        placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked, who)
         if body.expire_time and body.expire_time.timestamp() <= now.utc:
             raise InvalidRequest("expire_time: give a time in the future")
         order = create(self._last_order + 1, placed, now)
@@ -162,7 +162,9 @@ class OrderManager:
         account.place(order, placed)
         return order, True
 
-    def adopt(self, key: str, found: Adoption, now: Instant) -> tuple[OrderRecord, bool]:
+    def adopt(
+        self, key: str, found: Adoption, now: Instant, who: str | None = None
+    ) -> tuple[OrderRecord, bool]:
         """As `place`. A halt or a limit does not stop it: the order exists, whatever we do."""
         account = self._account_for(found.params.session)
         if key in self.by_key or self._history.number_of_key(key):
@@ -171,7 +173,7 @@ class OrderManager:
             raise KeyConflict(f"key {key} names another order; use a new key")
         self._refuse_if_ours(account, found)
         placed = e.Placed(
-            key, found.params, self.rules[account.name].defaults_for(found.params), now
+            key, found.params, self.rules[account.name].defaults_for(found.params), now, who
         )
         self._last_order += 1
         account.adopt(order := create(self._last_order, placed, now), placed, found, now)
@@ -190,7 +192,9 @@ class OrderManager:
                 "If this is another order, cancel it at the venue"
             )
 
-    def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> OrderRecord:
+    def replace(
+        self, key: str, change: Amendment, asked: Instant, now: Instant, who: str | None = None
+    ) -> OrderRecord:
         account, slot = self._slot(key)
         order = slot.order
         if earlier := self._earlier_replace(account, order, change.key):
@@ -206,15 +210,17 @@ class OrderManager:
         self._open_account(account.name, now)
         if account.risk:
             account.risk.check_replace(order, change)
-        account.record(slot, callers.replace(order, change, asked), now)
+        account.record(slot, callers.replace(order, change, asked, who), now)
         return order
 
-    def cancel(self, key: str, now: Instant) -> OrderRecord:
+    def cancel(self, key: str, now: Instant, who: str | None = None) -> OrderRecord:
         account, slot = self._slot(key)
-        account.record(slot, callers.cancel(slot.order, now), now)
+        account.record(slot, callers.cancel(slot.order, now, who), now)
         return slot.order
 
-    def cancel_all(self, session: str | None, symbol: str | None, now: Instant) -> list[str]:
+    def cancel_all(
+        self, session: str | None, symbol: str | None, now: Instant, who: str | None = None
+    ) -> list[str]:
         """The keys of the orders that it asks to cancel."""
         if session is not None and session not in self.accounts:
             raise InvalidRequest(f"session: use one of {', '.join(self.accounts)}")
@@ -225,12 +231,14 @@ class OrderManager:
             if symbol in (None, order.params.symbol) and not order.is_finished
             if order.cl_ord_id or type(order.state) is Queued  # else it has no name at the venue
         ]
-        return [self.cancel(key, now).key for key in keys]
+        return [self.cancel(key, now, who).key for key in keys]
 
-    def resolve(self, key: str, verdict: Resolution, now: Instant) -> OrderRecord:
+    def resolve(
+        self, key: str, verdict: Resolution, now: Instant, who: str | None = None
+    ) -> OrderRecord:
         account, slot = self._slot(key)
         booked = slot.order.booked
-        account.record(slot, callers.resolve(slot.order, verdict), now)
+        account.record(slot, callers.resolve(slot.order, verdict, who), now)
         if slot.order.known_to < account.set_at and slot.order.booked != booked:
             account.mind_set_position(slot, booked, late_fills.Dated(now.utc), now)
         return slot.order

@@ -73,6 +73,7 @@ class OrderParams(_Body, frozen=True):
     instrument: Instrument | None = None
     max_age: float | None = None
     tags: Tags = ()
+    label: str | None = None  # the strategy; it is never sent
 
     def same_as(self, other: "OrderParams") -> bool:
         """Equal by value. The order of tags matters only once a tag repeats, as in a group."""

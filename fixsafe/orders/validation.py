@@ -50,6 +50,12 @@ def check_key(key: object) -> str:
     return key
 
 
+def check_label(label: object) -> str:
+    if not isinstance(label, str) or not _KEY.fullmatch(label):
+        raise InvalidRequest("label: use 1 to 128 letters, digits and . _ : -")
+    return label
+
+
 def check_text(name: str, text: str) -> str:
     if not 0 < len(text) <= TEXT_LENGTH_MAX or text.isspace():
         raise InvalidRequest(f"{name}: give 1 to {TEXT_LENGTH_MAX} characters, not all blank")
@@ -145,6 +151,8 @@ def _clean(body: type[msgspec.Struct], name: str, value: object) -> Any:
         return float(_parse_number(name, value))
     if name == "tags":
         return parse_tags(value)
+    if name == "label":
+        return check_label(value)
     if name == "instrument":
         return _parse_instrument(value)
     return check_text(name, value) if isinstance(value, str) else value

@@ -106,6 +106,7 @@ class OrderSummary(_View, frozen=True):
     avg_price: Decimal | None
     reason: str | None
     reason_code: str | None
+    label: str | None
 
     def reached(self, until: Until) -> bool:
         return reached(self, until)
@@ -131,6 +132,7 @@ class Step(_View, frozen=True):
     text: str
     code: str
     evidence: int | None  # the journal position of the message that it rests on
+    who: str | None = None  # asked for it
 
 
 class Trade(_View, frozen=True):
@@ -300,6 +302,7 @@ def view_order(
         order.avg_price if order.filled_qty else None,
         reason,
         code and code.value,
+        params.label,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
         created,

@@ -64,7 +64,10 @@ def tell_entry(order: OrderRecord | None, position: int, entry: OrderEntry) -> T
             ends_doubt = was_in_doubt and type(event) is e.Reported
             level = "recovery" if ends_doubt else _LEVELS[event.level]
             (code, line), evidence = text.tell(event, order), _evidence_of(event)
-            steps.append(Step(at, level, line, str(code), evidence.position if evidence else None))
+            if who := getattr(event, "who", None):
+                line = f"{line} (by {who})"
+            position = evidence.position if evidence else None
+            steps.append(Step(at, level, line, str(code), position, who))
 
     order = replay(order, position, entry, apply_and_tell)
     return Told(
