@@ -95,7 +95,7 @@ class PositionRecord(Struct, array_like=True, gc=False):
     holding: Holding  # with every field that any of its moves has stated
     balance: Balance = Balance()
     traded_as: tuple[Holding, ...] = ()  # how its orders have described it
-    is_default_account: bool = False
+    is_in_default_account: bool = False
 
 
 class Positions:
@@ -143,7 +143,7 @@ class Positions:
         if not move.is_adjustment:
             record.traded_as += (given,)
             self.traded[given] = place
-        record.is_default_account |= move.is_default_account
+        record.is_in_default_account |= move.is_default_account
         self._of_account(record.holding).append(place)
         return place
 
@@ -197,5 +197,5 @@ def _may_be_one(record: PositionRecord, move: Move) -> bool:
     venue's default, which need not be the one that another order names.
     """
     if move.holding.account is None:
-        return record.is_default_account or (move.is_adjustment and bool(record.traded_as))
+        return record.is_in_default_account or (move.is_adjustment and bool(record.traded_as))
     return move.is_default_account or not (move.is_adjustment or record.traded_as)
