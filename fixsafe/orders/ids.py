@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Literal
 from uuid import UUID
 
-from msgspec import msgpack
+from msgspec import msgpack, to_builtins
 
 from fixsafe.orders.model import Amendment, OrderParams
 
@@ -75,7 +75,9 @@ def _date_of(days: float) -> int:
 
 
 def _digest(parts: object) -> bytes:
-    return blake2b(msgpack.encode(parts), digest_size=16).digest()
+    """As plain maps: a struct's header would depend on how many fields it could have."""
+    plain = to_builtins(parts, builtin_types=[datetime])
+    return blake2b(msgpack.encode(plain), digest_size=16).digest()
 
 
 def _unix_units(counter: int) -> int:
