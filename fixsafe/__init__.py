@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         OrderFields,
         ReplaceFields,
         ResolveFields,
+        SelectionFields,
     )
     from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
@@ -67,7 +68,7 @@ _HOMES = {
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
-    **dict.fromkeys(("AdjustmentFields", "AdoptFields"), "fixsafe.keywords"),
+    **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
     **dict.fromkeys(
         ("InstrumentFields", "OrderFields", "ReplaceFields", "ResolveFields"), "fixsafe.keywords"
     ),
@@ -108,6 +109,7 @@ __all__ = [
     "Position",
     "ReplaceFields",
     "ResolveFields",
+    "SelectionFields",
     "SessionClosed",
     "SessionInfo",
     "Status",

@@ -1,7 +1,7 @@
 """The keywords of `place`, `replace` and `resolve`, for editors and type checkers."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, Required, TypedDict
 
@@ -67,6 +67,7 @@ class AdjustmentFields(TypedDict, total=False):
     instrument: Instrument | InstrumentFields | None
     suffix: str | None
     is_default_account: bool | None
+    label: str | None
 
 
 class AdoptFields(TypedDict, total=False):
@@ -82,3 +83,16 @@ class AdoptFields(TypedDict, total=False):
     tif: TimeInForce | None
     account: str | None
     instrument: Instrument | InstrumentFields | None
+    label: str | None
+
+
+class PositionSelectionFields(TypedDict, total=False):
+    session: str | None
+    label: str | None
+    account: str | None
+    symbol: str | None
+
+
+class SelectionFields(PositionSelectionFields, total=False):
+    since: date | str | None
+    until: date | str | None

@@ -18,7 +18,7 @@ from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_query, re
 from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
-from fixsafe.keywords import AdoptFields
+from fixsafe.keywords import AdoptFields, PositionSelectionFields, SelectionFields
 from fixsafe.orders import views
 from fixsafe.orders.model import (
     AdjustmentParams,
@@ -33,12 +33,12 @@ from fixsafe.orders.views import HaltState, Order, SessionInfo
 _ORDER = "/v1/orders/{key}"
 _SESSION = "/v1/sessions/{name}"
 _HOLD = {"wait": views.Until, "timeout": float}
+_SELECTION = dict.fromkeys(SelectionFields.__annotations__, str)
 _SEARCH = {
     "search": str,
     "status": Literal["unfinished", *(status.value for status in Status)],
-    "symbol": str,
-    "session": str,
     "numbers": str,
+    **_SELECTION,
 }
 _PAGING_BACK = {"before": int, "limit": int}
 _ECHO_LENGTH_MAX = 256
@@ -160,7 +160,7 @@ async def get(call: HttpCall) -> object:
 @Operation(
     "GET /v1/orders",
     views.OrderPage,
-    query={"status": Status, "session": str, "limit": int, "after": str},
+    query={"status": Status, **_SELECTION, "limit": int, "after": str},
     paced=True,
 )
 async def page(call: HttpCall) -> object:
@@ -235,7 +235,9 @@ async def blotter(call: HttpCall) -> object:
     query = call.query
     before, limit = query.pop("before", None), query.pop("limit", 100)
     numbers = [read_whole("numbers", one) for one in query.pop("numbers", "").split(",") if one]
-    wanted = OrderFilter(numbers=numbers, **{name: text.strip() for name, text in query.items()})
+    typed = {name: text.strip() for name, text in query.items() if text.strip()}
+    search, status = typed.pop("search", ""), typed.pop("status", None)
+    wanted = OrderFilter(search, status, call.gateway.select(typed), numbers)
     return await call.gateway.queries.blotter(wanted, before, limit)
 
 
@@ -300,7 +302,7 @@ async def resume(call: HttpCall) -> object:
     "POST /v1/cancel-all",
     json_object("Canceling", canceling=list[str]),
     (202,),
-    options=json_options("CancelAll", session=str, symbol=str),
+    options=json_options("CancelAll", **_SELECTION),
 )
 async def cancel_all(call: HttpCall) -> object:
     """Ask to cancel every unfinished order that matches"""
@@ -341,11 +343,14 @@ async def latest_adjustments(call: HttpCall) -> object:
 
 
 @Operation(
-    "GET /v1/positions", json_object("Positions", positions=list[views.Position]), paced=True
+    "GET /v1/positions",
+    json_object("Positions", positions=list[views.Position]),
+    query=dict.fromkeys(PositionSelectionFields.__annotations__, str),
+    paced=True,
 )
 async def positions(call: HttpCall) -> object:
     """What is held, at what cost, and what is in doubt"""
-    return {"positions": await call.gateway.positions()}
+    return {"positions": await call.gateway.positions(**call.query)}
 
 
 @Operation(

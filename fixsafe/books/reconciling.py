@@ -41,7 +41,7 @@ _INSTANT = 1e-6
 
 
 @dataclass(frozen=True)
-class Selection:
+class Coverage:
     since: float = -inf
     until: float = inf
     session: str | None = None
@@ -81,11 +81,11 @@ class Break(Struct, gc=False):
 class Reconciliation:
     """`take` each of our orders, then `close`."""
 
-    def __init__(self, statement: Statement, selection: Selection) -> None:
-        self.statement, self._selection, self.notes = statement, selection, statement.notes
+    def __init__(self, statement: Statement, coverage: Coverage) -> None:
+        self.statement, self._coverage, self.notes = statement, coverage, statement.notes
         self.period = statement.period or (-inf, inf)
         self.matched = 0  # rows of the file
-        self.theirs = [one for one in statement.fills if selection.has(one.session, one.account)]
+        self.theirs = [one for one in statement.fills if coverage.has(one.session, one.account)]
         self._ours: Fills = []
         self._by_exec_id = {one.exec_id: one for one in self.theirs if one.exec_id}
         # Our key, for each ClOrdID and OrderID in the file.
@@ -97,7 +97,7 @@ class Reconciliation:
         self._told: Fills = []
         self._owners: set[tuple[str, str | None]] = set()
         self._later = 0
-        self._dates = TradeDates(selection.zone)
+        self._dates = TradeDates(coverage.zone)
         self._sample: dict[object, Fills] = defaultdict(list)
         timed = [one for one in self.theirs if one.span < DAY] if statement.lacks_zone else []
         for one in timed[:: len(timed) // _SAMPLE + 1]:
@@ -106,7 +106,7 @@ class Reconciliation:
 
     def take(self, order: Order, aliases: Callable[[str], dict[str, list[str]]]) -> None:
         """`aliases` gives the other ExecIDs of an order's fills. It reads the store."""
-        if not self._selection.has(order.session, order.account):
+        if not self._coverage.has(order.session, order.account):
             return
         first, last = self._bounded(*self.period)
         names = {order.order_id, order.cl_ord_id, *(link.cl_ord_id for link in order.chain)}
@@ -173,7 +173,7 @@ class Reconciliation:
                 self._offsets.add((theirs.row, steps * ZONE_STEP))
 
     def _bounded(self, first: float, last: float) -> tuple[float, float]:
-        since, until = self._selection.since, self._selection.until
+        since, until = self._coverage.since, self._coverage.until
         return first if since == -inf else since, last if until == inf else until
 
     def close(self) -> None:
@@ -184,7 +184,7 @@ class Reconciliation:
         shares_order_ids = any(self._keys.values())
         self._keys.clear()
         self._mark_period(*self._bounded(*self.period))
-        slack = CLOCKS_APART if self._selection.zone else ZONES_APART
+        slack = CLOCKS_APART if self._coverage.zone else ZONES_APART
         self._pairing = Pairing(self._shares_exec_ids, shares_order_ids, slack, self._dates)
         self._pairing.run(self._ours, self.theirs)
         for one in self._told:
@@ -213,12 +213,12 @@ class Reconciliation:
         for one in self._ours:
             one.is_in_period = first <= one.at < last
         for one in self.theirs:
-            since, until = self._selection.since, self._selection.until
+            since, until = self._coverage.since, self._coverage.until
             one.is_in_period = since < one.at + one.span and one.at < until
 
     def _take_days_that_matched(self) -> None:
         if times := [*self._matched_times, *(one.at for one in self._ours if one.is_paired)]:
-            zone = self._selection.zone or UTC
+            zone = self._coverage.zone or UTC
             first, last = (
                 datetime.fromtimestamp(at, zone).replace(hour=0, minute=0, second=0, microsecond=0)
                 for at in (min(times), max(times))
@@ -248,7 +248,7 @@ class Reconciliation:
             self.notes.append(
                 "If the file is of only some of our accounts, give --session or --account."
             )
-        has_days = any(one.span == DAY for one in self.theirs) and not self._selection.zone
+        has_days = any(one.span == DAY for one in self.theirs) and not self._coverage.zone
         if offset := self._dates.likeliest_offset():
             self.notes.append(f"The file's dates fit UTC{offset / 3600:+g}; --zone names its zone.")
         elif has_days and any(self.breaks()):

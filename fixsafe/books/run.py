@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fixsafe.books.doubts import ProposedResolution, names_of, propose
 from fixsafe.books.logs import read_log
-from fixsafe.books.reconciling import Reconciliation, Selection
+from fixsafe.books.reconciling import Coverage, Reconciliation
 from fixsafe.books.sheets import NoTable
 from fixsafe.books.tables import Conventions
 from fixsafe.books.trades import read_trades
@@ -15,24 +15,24 @@ from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest
 from fixsafe.orders.sightings import shown_id
 from fixsafe.orders.views import Order, view_order
-from fixsafe.store.reader import PAGE_MAX, Reader
+from fixsafe.store.reader import Reader
 
 _PAGES_MAPPED = 10
 
 
 def reconcile_file(
-    path: Path, given: Conventions, selection: Selection, config: Config, reader: Reader
+    path: Path, given: Conventions, coverage: Coverage, config: Config, reader: Reader
 ) -> tuple[Reconciliation, list[ProposedResolution]]:
     sessions = frozenset({*config.sessions, *reader.summary.sessions})
-    if selection.session not in (None, *sessions):
+    if coverage.session not in (None, *sessions):
         raise InvalidRequest(f"--session: use one of {', '.join(sorted(sessions))}")
     in_doubt = [
         view_order(order)
         for order in reader.live_orders()
-        if order.is_in_doubt and selection.has(order.session, order.params.account)
+        if order.is_in_doubt and coverage.has(order.session, order.params.account)
     ]
     try:
-        statement = read_trades(path, given, selection.zone, sessions)
+        statement = read_trades(path, given, coverage.zone, sessions)
     except NoTable:
         by_comp_ids: dict[frozenset[str | None], FixConfig] = {
             frozenset((one.settings.sender_comp_id, one.settings.target_comp_id)): one
@@ -42,7 +42,7 @@ def reconcile_file(
         if not (log := read_log(path, by_comp_ids, set().union(*map(names_of, in_doubt)))):
             raise
         statement = log
-    result = Reconciliation(statement, selection)
+    result = Reconciliation(statement, coverage)
     for order in _orders(reader):
         result.take(order, partial(_aliases, reader))
     result.close()
@@ -60,12 +60,7 @@ def _aliases(reader: Reader, key: str) -> dict[str, list[str]]:
 
 
 def _orders(reader: Reader) -> Iterator[Order]:
-    """No transaction stays open for long, so a running gateway can use its pages again."""
-    after, pages = None, 0
-    while True:
-        page = reader.page(limit=PAGE_MAX, after=after)
-        yield from page.orders
-        if (after := page.next) is None:
-            return
-        if (pages := pages + 1) % _PAGES_MAPPED == 0:
+    for count, orders in enumerate(reader.pages(), 1):
+        yield from orders
+        if count % _PAGES_MAPPED == 0:
             reader.reopen()  # what has been read of the store counts as our memory until then

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fixsafe.cli._output import note
+from fixsafe.cli._output import note, show
 from fixsafe.errors import FixsafeError, InvalidRequest, StoreBusy, Unavailable
 
 if TYPE_CHECKING:
@@ -74,6 +74,50 @@ def instrument_options(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def holding_options(command: Command) -> Command:
+    for name in ("symbol", "account", "label", "session"):
+        command = click.option(f"--{name}", metavar="NAME", help=f"Only this {name}'s.")(command)
+    return command
+
+
+def selection_options(command: Command) -> Command:
+    """`selection_fields` reads what they are given."""
+    since = "From this on: a date, a date and time, today, or an age as 2h."
+    until = "Up to this, which is left out. A date is its start."
+    options = [
+        holding_options,
+        click.option("--since", metavar="WHEN", help=since),
+        click.option("--until", metavar="WHEN", help=until),
+        click.option(
+            "--zone",
+            type=time_zone,
+            default="UTC",
+            metavar="ZONE",
+            help="Of those two. Default: UTC.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def selection_fields(zone: tzinfo, **typed: Any) -> dict[str, Any]:
+    for name in ("since", "until"):
+        try:
+            typed[name] = None if typed[name] is None else moment(typed[name], zone)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint=f"--{name}") from None
+    since, until = typed["since"], typed["until"]
+    if since and until and since >= until:
+        raise click.UsageError(
+            "--until must be later than --since. It is left out, so for one day give the next."
+        )
+    if since or until:
+        end = f"up to but not including {show(until)}" if until else "to the end"
+        note(f"From {show(since) if since else 'the start'} {end}.")
+    return typed
 
 
 def moment(text: str, zone: tzinfo = UTC) -> datetime:

@@ -49,6 +49,7 @@ def print_order(order: Order) -> None:
         "fees": _fees(add_fees((), tuple(fee for one in order.fills for fee in one.fees or ()))),
         "session": order.session,
         "account": order.account,
+        "label": order.label,
         "instrument": describe_instrument(order.instrument),
         "tags": _pairs(order.tags) or None,
         "ClOrdID": order.cl_ord_id,
@@ -92,7 +93,7 @@ def print_orders(orders: Iterable[Order]) -> None:
                 order.cl_ord_id,
                 order.order_id,
                 order.created_at,
-                _terms(order),
+                _terms(order) + (f", label {order.label}" if order.label else ""),
             )
             for order in orders
         ),

@@ -15,12 +15,15 @@ from fixsafe.cli._options import (
     load,
     read_store,
     refuse_drop_copy,
+    selection_fields,
+    selection_options,
     warn_of_unknown_session,
 )
 from fixsafe.cli._output import note, print_json, wants_json
 from fixsafe.cli._story import find_orders, print_foreign, print_order, print_orders, print_story
 from fixsafe.errors import WaitTimeout
 from fixsafe.orders.model import Instrument
+from fixsafe.orders.selection import Selection, parse_selection
 from fixsafe.orders.views import Event, Order, Until
 
 if TYPE_CHECKING:
@@ -85,6 +88,7 @@ def order() -> None:
 @click.option("--expire-time", metavar="TIME", help="For gtd, as in 2030-01-31T21:00:00Z.")
 @click.option("--session", metavar="NAME", help="Needed if there are several.")
 @click.option("--account", help="The account, if not the session's.")
+@click.option("--label", help="The strategy. It is not sent to the venue.")
 @click.option("--post-only", is_flag=True, help="Never take liquidity.")
 @click.option("--display-qty", metavar="NUMBER", help="The quantity to show.")
 @click.option("--max-age", metavar="SECONDS", help="Never send it later than this.")
@@ -203,6 +207,7 @@ def resolve(key: str, **verdict: Any) -> None:
 @click.option("--stop-price", metavar="NUMBER", help="For stop and stop_limit.")
 @click.option("--tif", metavar="TIF", help="Such as day or gtc.")
 @click.option("--account", help="The account, if not the session's.")
+@click.option("--label", help="The strategy. It is not sent to the venue.")
 @instrument_options
 @common_options
 def adopt(key: str, **fields: Any) -> None:
@@ -251,7 +256,7 @@ def show(name: str) -> None:
 
 @order.command("list")
 @click.option("--status", metavar="STATUS", help="Only orders in this status, such as in_doubt.")
-@click.option("--session", metavar="NAME", help="Only this session's.")
+@selection_options
 @click.option("--foreign", is_flag=True, help="Reports on orders that fixsafe did not send.")
 @click.option(
     "--last",
@@ -260,7 +265,7 @@ def show(name: str) -> None:
     help="Only the newest N. Default: 1000; with --json, all.",
 )
 @common_options
-def list_orders(status: str | None, session: str | None, foreign: bool, last: int | None) -> None:
+def list_orders(status: str | None, foreign: bool, last: int | None, **typed: Any) -> None:
     """List orders, oldest first.
 
     It reads the store, so it also works while the gateway is down.
@@ -269,40 +274,34 @@ def list_orders(status: str | None, session: str | None, foreign: bool, last: in
     Example:
       fixsafe order list --status in_doubt
     """
-    if foreign and status:
-        raise click.UsageError("--status does not go with --foreign.")
-    config = load()
-    refuse_drop_copy(config, session)
+    selection, config = parse_selection(selection_fields(**typed)), load()
+    if foreign and (status or selection.labels):
+        raise click.UsageError("--status and --label do not go with --foreign.")
+    refuse_drop_copy(config, typed["session"])
     if foreign:
-        warn_of_unknown_session(config, session)
+        warn_of_unknown_session(config, typed["session"])
     with read_store(config) as reader:
         if foreign:
-            events = _foreign(reader, session)
-            print_foreign(deque(events, last) if last else events)
+            print_foreign(deque(_foreign(reader, selection), last))
         elif wants_json():
-            after = reader.before_last(last, status, session) if last else None
-            print_json({"orders": list(_orders(reader, status, session, after))})
+            print_json({"orders": reader.newest(last, selection, status)})
+        elif last:
+            print_orders(reader.newest(last, selection, status))
         else:
-            after = reader.before_last(last or _PAGE_SIZE, status, session)
-            print_orders(_orders(reader, status, session, after))
-            if after and not last:
+            orders = reader.newest(_PAGE_SIZE + 1, selection, status)
+            print_orders(orders[-_PAGE_SIZE:])
+            if len(orders) > _PAGE_SIZE:
                 note(f"These are the newest {_PAGE_SIZE}; --last N shows more.")
 
 
-def _orders(
-    reader: "Reader", status: str | None, session: str | None, after: str | None
-) -> Iterator[Order]:
-    while True:
-        page = reader.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
-        yield from page.orders
-        if (after := page.next) is None:
-            return
-
-
-def _foreign(reader: "Reader", session: str | None) -> Iterator[Event]:
-    after = 0
+def _foreign(reader: "Reader", selection: Selection) -> Iterator[Event]:
+    selection, after = selection.under_all_names(reader.summary.manager.renamed), 0
     while events := reader.foreign(after, _PAGE_SIZE):
-        yield from (event for event in events if session in (None, event.session))
+        for event in events:
+            assert event.session and event.report
+            held = event.session, event.report.account, event.report.symbol or ""
+            if selection.has_holding(*held) and selection.has_time(event.at):
+                yield event
         after = events[-1].id
 
 

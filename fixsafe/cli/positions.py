@@ -9,6 +9,7 @@ from fixsafe.cli._options import (
     FILE,
     Command,
     common_options,
+    holding_options,
     in_store_or_gateway,
     instrument_options,
     load,
@@ -18,18 +19,20 @@ from fixsafe.cli._output import note, print_json, print_table, show, wants_json
 from fixsafe.cli._story import describe_instrument
 from fixsafe.cli._tables import conventions, table_options
 from fixsafe.orders.model import Instrument
+from fixsafe.orders.selection import parse_selection
 from fixsafe.orders.views import Adjustment
 
 _HEADINGS = "SESSION,ACCOUNT,SYMBOL,NET,BUYS IN DOUBT,SELLS IN DOUBT,AVG COST,FEES,INSTRUMENT"
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND [ARGS]...]")
+@holding_options
 @common_options
 @click.pass_context
-def positions(context: click.Context) -> None:
+def positions(context: click.Context, /, **typed: str | None) -> None:
     """Show each position, with what is in doubt, its average cost and its fees; or change one.
 
-    All of it also works while the gateway is down.
+    With --label, only that label's part of each. All of it also works while the gateway is down.
 
     \b
     Example:
@@ -37,12 +40,12 @@ def positions(context: click.Context) -> None:
     """
     if command := context.invoked_subcommand:
         if click.ParameterSource.COMMANDLINE in map(
-            context.get_parameter_source, ("config", "json")
+            context.get_parameter_source, ("config", "json", *typed)
         ):
             raise click.UsageError(f"Give the options after `{command}`.")
         return
     with read_store(load()) as reader:
-        held = reader.positions()
+        held = reader.positions(parse_selection(typed))
     if wants_json():
         print_json({"positions": held})
         return
@@ -69,6 +72,7 @@ def _adjustment_options(command: Command) -> Command:
         click.option("--session", metavar="NAME", help="Needed if there are several."),
         click.option("--account", help="The account, if not the session's."),
         click.option("--suffix", help="The SymbolSfx (65), if orders have one."),
+        click.option("--label", help="Change this label's part, and the total by as much."),
         instrument_options,
         common_options,
     ]

@@ -70,15 +70,15 @@ def reconcile(
       fixsafe reconcile trades.csv
       fixsafe reconcile trades.xlsx --column qty="Shares Done" --zone America/New_York
     """
-    from fixsafe.books.reconciling import Selection
+    from fixsafe.books.reconciling import Coverage
     from fixsafe.books.run import reconcile_file
 
     first, last = since.timestamp() if since else -inf, until.timestamp() if until else inf
     if first >= last:
         raise click.UsageError("--until must be later than --since. A date alone is its midnight.")
-    config, selection = load(), Selection(first, last, session, account, zone)
+    config, coverage = load(), Coverage(first, last, session, account, zone)
     with read_store(config) as reader:
-        result, proposals = reconcile_file(file, conventions(**reading), selection, config, reader)
+        result, proposals = reconcile_file(file, conventions(**reading), coverage, config, reader)
     doubts = [
         {"key": one.key, "command": _command(one, file), "caution": one.caution}
         for one in proposals

@@ -1,8 +1,8 @@
 """`fixsafe store`."""
 
-from datetime import datetime, tzinfo
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import asdict
@@ -14,7 +14,8 @@ from fixsafe.cli._options import (
     moment,
     read_store,
     refuse_drop_copy,
-    time_zone,
+    selection_fields,
+    selection_options,
 )
 from fixsafe.cli._output import note, print_result, show
 
@@ -132,16 +133,9 @@ def restore(path: Path) -> None:
     default="csv",
     help="csv (the default) is for spreadsheets. The others are for programs.",
 )
-@click.option("--session", metavar="NAME", help="Only this session's.")
-@click.option(
-    "--since", metavar="WHEN", help="From this on: a date, a date and time, today, or an age as 2h."
-)
-@click.option("--until", metavar="WHEN", help="Up to this, which is left out. A date is its start.")
-@click.option(
-    "--zone", type=time_zone, default="UTC", metavar="ZONE", help="Of those two. Default: UTC."
-)
+@selection_options
 @config_option
-def export(kind: str, form: str, session: str | None, zone: tzinfo, **period: str | None) -> None:
+def export(kind: str, form: str, **typed: Any) -> None:
     """Print orders (the default), fills, fees, leg fills or adjustments, one in each row.
 
     In csv, text that a spreadsheet would run or change begins with an apostrophe. raw-csv and jsonl
@@ -152,35 +146,17 @@ def export(kind: str, form: str, session: str | None, zone: tzinfo, **period: st
       fixsafe store export fills --format csv
       fixsafe store export fees --since 2030-01-01 --until 2030-02-01 --zone America/New_York
     """
+    from fixsafe.orders.selection import parse_selection
     from fixsafe.store.admin.export import COLUMNS, as_csv, as_json_lines, pages
 
-    since, until = _period(period, zone)
-    config = load()
-    refuse_drop_copy(config, session)
+    selection, config = parse_selection(selection_fields(**typed)), load()
+    refuse_drop_copy(config, typed["session"])
     with read_store(config) as reader:
         heading = "" if form == "jsonl" else as_csv([{name: name for name in COLUMNS[kind]}])
-        for rows in pages(reader, kind, session, since, until):
+        for rows in pages(reader, kind, selection):
             text = as_json_lines(rows) if form == "jsonl" else as_csv(rows, form == "raw-csv")
             click.echo((heading + text).encode(), nl=False)
             heading = ""
-
-
-def _period(typed: dict[str, str | None], zone: tzinfo) -> tuple[datetime | None, datetime | None]:
-    ends = {}
-    for name, text in typed.items():
-        try:
-            ends[name] = None if text is None else moment(text, zone)
-        except ValueError as error:
-            raise click.BadParameter(str(error), param_hint=f"--{name}") from None
-    since, until = ends["since"], ends["until"]
-    if since and until and since >= until:
-        raise click.UsageError(
-            "--until must be later than --since. It is left out, so for one day give the next."
-        )
-    if since or until:
-        end = f"up to but not including {show(until)}" if until else "to the end"
-        note(f"From {show(since) if since else 'the start'} {end}.")
-    return since, until
 
 
 @store.command()

@@ -1,8 +1,17 @@
 """`fixsafe halt`, `resume` and `cancel-all`: all orders at once."""
 
+from typing import Any
+
 import click
 
-from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load
+from fixsafe.cli._options import (
+    common_options,
+    connect,
+    in_store_or_gateway,
+    load,
+    selection_fields,
+    selection_options,
+)
 from fixsafe.cli._output import note, print_result, show, wants_json
 from fixsafe.orders.views import HaltState
 
@@ -52,20 +61,19 @@ def resume(accept_forgotten: bool) -> None:
 
 
 @click.command("cancel-all")
-@click.option("--session", help="Only this session's orders.")
-@click.option("--symbol", help="Only the orders in this symbol.")
+@selection_options
 @common_options
-def cancel_all(session: str | None, symbol: str | None) -> None:
-    """Cancel every unfinished order, and print their keys.
+def cancel_all(**typed: Any) -> None:
+    """Cancel every unfinished order that matches, and print their keys.
 
     It does not stop new orders: run `fixsafe halt` first.
 
     \b
     Example:
-      fixsafe cancel-all --symbol AAPL
+      fixsafe cancel-all --label quoter --symbol AAPL
     """
     with connect(load()) as client:
-        keys = client.cancel_all(session=session, symbol=symbol)
+        keys = client.cancel_all(**selection_fields(**typed))
     print_result({"canceling": keys}, *keys)
     if not wants_json():
         note(f"Cancels asked for: {len(keys)}. `fixsafe order list` shows how they end.")

@@ -24,9 +24,12 @@ from fixsafe.keywords import (
     AdjustmentFields,
     AdoptFields,
     OrderFields,
+    PositionSelectionFields,
     ReplaceFields,
     ResolveFields,
+    SelectionFields,
 )
+from fixsafe.orders.selection import parse_selection
 from fixsafe.orders.views import (
     Adjustment,
     ChainLink,
@@ -89,10 +92,9 @@ class ClientCalls:
         """Ask for a cancel. Safe to repeat."""
         return await self._link.ask(Order, "POST", f"{_order(key)}/cancel")
 
-    async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
+    async def cancel_all(self, **fields: Unpack[SelectionFields]) -> list[str]:
         """Ask to cancel every unfinished order that matches. Returns their keys."""
-        scope = {"session": session, "symbol": symbol}
-        return await self._link.ask(list[str], "POST", "cancel-all", body=scope, under="canceling")
+        return await self._link.ask(list[str], "POST", "cancel-all", body=fields, under="canceling")
 
     async def halt(self, reason: str | None = None) -> HaltState:
         """Stop all new orders, replaces and resends, until `resume`."""
@@ -171,20 +173,22 @@ class ClientCalls:
         self,
         *,
         status: str | None = None,
-        session: str | None = None,
         limit: int = 100,
         after: str | None = None,
+        **fields: Unpack[SelectionFields],
     ) -> OrderPage:
-        """One page of orders, oldest first. Pass its `next` as `after`."""
-        query = {"status": status, "session": session, "limit": limit, "after": after}
+        """One page of orders, oldest first. Pass its `next` as `after`, even if it is empty."""
+        query = {"status": status, "limit": limit, "after": after, **_as_query(fields)}
         return await self._link.ask(OrderPage, "GET", "orders", query=query)
 
-    async def orders(self, *, status: str | None = None, session: str | None = None) -> list[Order]:
+    async def orders(
+        self, *, status: str | None = None, **fields: Unpack[SelectionFields]
+    ) -> list[Order]:
         """All orders that match, oldest first."""
         found: list[Order] = []
         after = None
         while True:
-            part = await self.page(status=status, session=session, limit=_PAGE_SIZE, after=after)
+            part = await self.page(status=status, limit=_PAGE_SIZE, after=after, **fields)
             found += part.orders
             if (after := part.next) is None:
                 return found
@@ -206,9 +210,12 @@ class ClientCalls:
         """The state and sequence numbers of each session."""
         return await self._link.ask(list[SessionInfo], "GET", "sessions", under="sessions")
 
-    async def positions(self) -> list[Position]:
+    async def positions(self, **fields: Unpack[PositionSelectionFields]) -> list[Position]:
         """The net filled quantity, and the quantity in doubt, per session, account and symbol."""
-        return await self._link.ask(list[Position], "GET", "positions", under="positions")
+        query = _as_query(fields)
+        return await self._link.ask(
+            list[Position], "GET", "positions", query=query, under="positions"
+        )
 
     async def set_seq(
         self, session: str, *, next_in: int | None = None, next_out: int | None = None
@@ -239,6 +246,12 @@ class ClientCalls:
         """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
         path, body = _session(session, "resend-request"), {"begin": begin, "end": end}
         return await self._link.ask(SessionInfo, "POST", path, body=body)
+
+
+def _as_query(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """Checked here, as the gateway takes an empty parameter for one that is left out."""
+    parse_selection(fields)
+    return fields
 
 
 def _order(key: str) -> str:

@@ -7,7 +7,7 @@ import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import date
 from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -350,7 +350,7 @@ def _as_json(value: object) -> object:
     match value:
         case Decimal():
             return str(value)
-        case datetime():
+        case date():
             return value.isoformat()
         case Instrument():
             return msgspec.structs.asdict(value)

@@ -55,6 +55,7 @@ def check(config: Config, key: object, fields: object) -> Checked:
     holding = holding_of(replace(order, tags=suffix), session.name)
     is_default = account == default if default else params.is_default_account
     move = Move(holding, ZERO, True, is_adjustment=True, is_default_account=is_default)
+    move = replace(move, label=params.label)
     return Checked(validation.check_key(key), params, move, config.sessions)
 
 
@@ -69,7 +70,7 @@ def adjust(
     known = {one.key: one for one in notes if isinstance(one, AdjustmentEntry)}
     moves = [*_fills_of_turn(manager), *(one.move for one in known.values())]
     held = _positions_after(moves, items, manager, store)
-    new, answers, set_as = [], [], dict[tuple[str, int], Holding]()
+    new, answers, set_as = [], [], dict[tuple[str, int, str | None], Holding]()
     for key, params, given, _ in items:
         entry = known.get(key) or store.adjustment(key)
         if entry and entry.params != params:
@@ -77,14 +78,14 @@ def adjust(
         if is_new := entry is None:
             holding, positions = given.holding, held[given.holding.session]
             place = _place_of(given, positions)
-            is_set = params.set is not None
-            if is_set and set_as.setdefault((holding.session, place), holding) != holding:
+            target = holding.session, place, params.label
+            if params.set is not None and set_as.setdefault(target, holding) != holding:
                 raise InvalidRequest(
                     f"{holding.symbol} is listed twice, in ways that fit one position; list it "
                     "once, or give both the fields that tell them apart"
                 )
             move = _with_amounts(given, params, positions.records[place])
-            net = positions.add(move, now.utc).balance.net
+            net = positions.add(move, now.utc).part(params.label).net
             entry = known[key] = AdjustmentEntry(now.utc, 0, key, params, move, net)
             new.append(entry)
         assert entry
@@ -146,7 +147,7 @@ def _describe(holding: Holding) -> str:
 
 
 def _with_amounts(given: Move, params: AdjustmentParams, position: PositionRecord) -> Move:
-    before, is_set = position.balance.net, params.set is not None
+    before, is_set = position.part(params.label).net, params.set is not None
     net = EXACT.add(before, params.qty or ZERO) if params.set is None else params.set
     qty = EXACT.subtract(net, before)
     move = replace(given, holding=position.holding, qty=qty, is_buy=qty > 0, is_set=is_set)

@@ -26,11 +26,14 @@ from fixsafe.keywords import (
     AdjustmentFields,
     AdoptFields,
     OrderFields,
+    PositionSelectionFields,
     ReplaceFields,
     ResolveFields,
+    SelectionFields,
 )
 from fixsafe.orders import validation
 from fixsafe.orders.model import OrderParams
+from fixsafe.orders.selection import Selection, parse_selection
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
     Adjustment,
@@ -49,7 +52,6 @@ from fixsafe.orders.views import (
 )
 from fixsafe.routes.fix.route import FixRoute
 from fixsafe.session.seqnums import Renumbering
-from fixsafe.store.reader import PAGE_MAX
 
 BATCH_MAX = 1000
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
@@ -94,6 +96,10 @@ class Gateway:
     def asked_by(self, who: str) -> Self:
         """For calls on someone's behalf: each order's story names them."""
         return type(self)(self.config, self.queries, self._driver, self._age, who)
+
+    def select(self, fields: Mapping[str, object]) -> Selection:
+        """What every list, and `cancel_all`, makes of a caller's fields."""
+        return parse_selection(fields)
 
     # These three read the clock at the call: a blocked loop would start a coroutine late.
     def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
@@ -199,14 +205,10 @@ class Gateway:
         act = partial(adjustments.adjust, items, engine.manager, engine.store.view, engine.notes)
         return self._driver.call(act, list)
 
-    async def cancel_all(self, session: str | None = None, symbol: str | None = None) -> list[str]:
+    async def cancel_all(self, **fields: Unpack[SelectionFields]) -> list[str]:
         """Asks to cancel every unfinished order that matches, and returns their keys."""
-        for name, text in (("session", session), ("symbol", symbol)):
-            if not isinstance(text, str | None):
-                raise InvalidRequest(f"{name}: give a string")
-        return await self._driver.call(
-            partial(self._manager.cancel_all, session, symbol, who=self._who), list
-        )
+        act = partial(self._manager.cancel_all, self.select(fields), who=self._who)
+        return await self._driver.call(act, list)
 
     async def halt(self, reason: str | None = None) -> HaltState:
         """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
@@ -239,25 +241,26 @@ class Gateway:
             return answer
         raise WaitTimeout(f"order {key} is still {self._find(key).status} after {timeout:g} s")
 
-    async def orders(self, *, status: str | None = None, session: str | None = None) -> list[Order]:
+    async def orders(
+        self, *, status: str | None = None, **fields: Unpack[SelectionFields]
+    ) -> list[Order]:
         orders: list[Order] = []
-        after = None
-        while True:
-            page = await self.page(status=status, session=session, limit=PAGE_MAX, after=after)
-            orders += page.orders
-            if (after := page.next) is None:
-                return orders
+        for page in self.queries.reader.pages(self.select(fields), status):
+            orders += page
             await asyncio.sleep(0)
+            self._driver.check_running()
+        return orders
 
     async def page(
         self,
         *,
         status: str | None = None,
-        session: str | None = None,
         limit: int = 100,
         after: str | None = None,
+        **fields: Unpack[SelectionFields],
     ) -> OrderPage:
-        return self.queries.reader.page(status=status, session=session, limit=limit, after=after)
+        selection = self.select(fields)
+        return self.queries.reader.page(selection, status=status, limit=limit, after=after)
 
     async def story(self, key: str) -> list[Step]:
         return self.queries.reader.story(validation.check_key(key))
@@ -289,8 +292,8 @@ class Gateway:
     async def foreign(self, after: int = 0, limit: int = 100) -> list[Event]:
         return self.queries.reader.foreign(after, limit)
 
-    async def positions(self) -> list[Position]:
-        return self.queries.reader.positions()
+    async def positions(self, **fields: Unpack[PositionSelectionFields]) -> list[Position]:
+        return self.queries.reader.positions(self.select(fields))
 
     async def sessions(self) -> list[SessionInfo]:
         self._driver.check_running()

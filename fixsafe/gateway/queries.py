@@ -13,6 +13,7 @@ from fixsafe.errors import InvalidRequest, NotFound
 from fixsafe.gateway.driver import Driver
 from fixsafe.orders import validation
 from fixsafe.orders.model import FINAL, Resolution, Status
+from fixsafe.orders.selection import ALL, Selection
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
     ChainLink,
@@ -48,8 +49,7 @@ class OrderRow(OrderSummary, frozen=True):
 class OrderFilter(Struct):
     search: str = ""  # part of a key, symbol, ClOrdID or OrderID
     status: str | None = None
-    symbol: str | None = None
-    session: str | None = None
+    selection: Selection = ALL
     numbers: list[int] | None = None
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class OrderFilter(Struct):
     def candidates(self, store: Snapshot, newest: int) -> Sequence[int]:
         """Falling. Unfinished orders are few, and are found without a search through the rest."""
         if not self.numbers and (self.status is None or self.status in FINAL):
-            return range(newest, 0, -1)
+            return range(newest, store.older_than(self.selection.since), -1)
         some = self.numbers or store.index.summary.live
         return sorted({number for number in some if 0 < number <= newest}, reverse=True)
 
@@ -68,17 +68,16 @@ class OrderFilter(Struct):
             _, status, session = store.head(number)
             is_doubt = self.status == Status.IN_DOUBT and number in store.index.summary.doubts
             has_status = is_doubt or self.status in (None, "unfinished", status)
-            may_fit = has_status and self.session in (None, session)
+            may_fit = has_status and self.selection.has_session(session)
             if may_fit and self._fits(order := store.order(number)):
                 yield _row(order)
 
     def _fits(self, order: OrderRecord) -> bool:
-        symbol = order.params.symbol
-        names = "\0".join(filter(None, (order.key, symbol, order.cl_ord_id, order.order_id)))
+        names = order.key, order.params.symbol, order.cl_ord_id, order.order_id
         return (
             not (self.status == "unfinished" and order.is_finished)
-            and (self.symbol or symbol).lower() == symbol.lower()
-            and self.search.lower() in names.lower()
+            and self.selection.has(order)
+            and self.search.lower() in "\0".join(filter(None, names)).lower()
         )
 
 
@@ -205,7 +204,8 @@ class Queries:
     async def blotter(self, wanted: OrderFilter, before: int | None, limit: int) -> Blotter:
         """Newest first. An order's exact key or ID finds it alone, however old it is."""
         check_limit(limit)
-        total = self.reader.summary.last_order
+        total, renamed = self.reader.summary.last_order, self.reader.summary.manager.renamed
+        wanted = structs.replace(wanted, selection=wanted.selection.under_all_names(renamed))
         named = self.reader.named(wanted.search) if wanted.search and before is None else []
         with self.reader.snapshot() as store:
             exact = structs.replace(wanted, search="")

@@ -26,7 +26,7 @@ from fixsafe.orders.fills import Booked
 from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, ExecutionReport
-from fixsafe.orders.positions import Move
+from fixsafe.orders.positions import Move, PositionRecord
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
@@ -297,7 +297,8 @@ class Account(LiveOrders):
         for move in self.adjustments:
             positions.add(move, now.utc)
         place = positions.place_of(holding, order.is_default_account)
-        set_at = 0.0 if place is None else positions.records[place].balance.set_at
+        held = PositionRecord(holding) if place is None else positions.records[place]
+        set_at = max(held.balance.set_at, held.part(order.params.label).set_at)
         if order.known_to < set_at <= now.utc:
             self.record(slot, late_fills.leave_out(order, before, news, set_at), now)
         else:  # nothing of it can be in the position, so it need not be looked at again

@@ -79,7 +79,7 @@ class LiveOrders:
         self.changes: dict[int, Change] = {}  # in this turn
         self.adjustments: list[Move] = []  # likewise
         held = (one for one in self.history.positions.records if one.holding.session in self.names)
-        self.set_at = max((one.balance.set_at for one in held), default=0.0)  # any of its positions
+        self.set_at = max((one.set_at for one in held), default=0.0)  # any of its positions
         self.queued = 0
         self._placed: list[Slot] = []  # in this turn
         self._scheduler = Scheduler(self.venue, self.rate)

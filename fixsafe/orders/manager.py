@@ -23,6 +23,7 @@ from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolu
 from fixsafe.orders.protocol import Adoption, Disconnected, OrderRules
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
+from fixsafe.orders.selection import Selection
 from fixsafe.orders.state import OrderRecord, Queued
 from fixsafe.orders.text import describe_foreign, explain
 
@@ -45,6 +46,7 @@ class ManagerState(Struct, frozen=True, array_like=True):
     known_to: int = 0  # an unknown ClOrdID of our form above this is an order that we forgot
     forgotten: dict[str, ExecutionReport] = {}  # the first such orders, until a person accepts them
     inherited: dict[str, tuple[int, ...]] = {}  # unacknowledged at a start, until the next logon
+    renamed: dict[str, str] = {}  # each session's name as of the last start, by its former names
 
 
 class Foreign(Struct):
@@ -99,7 +101,8 @@ class OrderManager:
                 self._inherited.update(unsure)
             for slot in () if is_age_known else list(account.slots.values()):
                 account.record(slot, recovery.on_unknown_age(slot.order), now)
-        self.state = replace(self.state, inherited=inherited)
+        renamed = {name: one.name for name, one in self.accounts.items() if name != one.name}
+        self.state = replace(self.state, inherited=inherited, renamed=renamed)
 
     def mind_old_leader(self, now: Instant) -> None:
         """It may be frozen with a committed order in hand, and a connection that still works."""
@@ -218,17 +221,15 @@ class OrderManager:
         account.record(slot, callers.cancel(slot.order, now, who), now)
         return slot.order
 
-    def cancel_all(
-        self, session: str | None, symbol: str | None, now: Instant, who: str | None = None
-    ) -> list[str]:
+    def cancel_all(self, selection: Selection, now: Instant, who: str | None = None) -> list[str]:
         """The keys of the orders that it asks to cancel."""
-        if session is not None and session not in self.accounts:
-            raise InvalidRequest(f"session: use one of {', '.join(self.accounts)}")
+        selection.check_sessions(self.accounts)
+        selection = selection.under_all_names(self.state.renamed)
         keys = [
             order.key
-            for account in ([self.accounts[session]] if session else self.each_account)
+            for account in self.each_account
             for order in account.live_orders()
-            if symbol in (None, order.params.symbol) and not order.is_finished
+            if selection.has(order) and not order.is_finished
             if order.cl_ord_id or type(order.state) is Queued  # else it has no name at the venue
         ]
         return [self.cancel(key, now, who).key for key in keys]

@@ -148,6 +148,7 @@ class AdjustmentParams(_Body, frozen=True):
     instrument: Instrument | None = None
     suffix: str | None = None
     is_default_account: bool = False  # orders that name no account go to `account`
+    label: str | None = None  # it changes that label's part, and the total by as much
 
 
 # What callers see

@@ -28,6 +28,7 @@ class Move(Struct, frozen=True, array_like=True, gc=False):
     revises_from: float | None = None  # it changes a fill of an order that was placed then
     is_adjustment: bool = False
     is_default_account: bool = False  # orders that name no account go to this one
+    label: str | None = None  # with `is_set`, it is that label's part that is set
 
 
 def move_between(
@@ -42,6 +43,7 @@ def move_between(
         EXACT.subtract(after.unpriced, before.unpriced),
         add_fees(after.fees, before.fees, -1),
         revises_from=placed_at if after.revisions != before.revisions else None,
+        label=params.label,
     )
 
 
@@ -96,6 +98,38 @@ class PositionRecord(Struct, array_like=True, gc=False):
     balance: Balance = Balance()
     traded_as: tuple[Holding, ...] = ()  # how its orders have described it
     is_in_default_account: bool = False
+    labels: dict[str, Balance] = {}  # each label's part of `balance`
+
+    def part(self, label: str | None) -> Balance:
+        """With no label, the whole."""
+        return self.balance if label is None else self.labels.get(label, _FLAT)
+
+    @property
+    def set_at(self) -> float:
+        """The whole, or any part."""
+        return max(one.set_at for one in (self.balance, *self.labels.values()))
+
+    def add(self, move: Move, at: float) -> None:
+        if move.label:
+            part = self.labels[move.label] = self.part(move.label).after(move, at)
+            if move.is_set:  # the whole only gains the difference, at a cost known if that is all
+                is_priced = move.sets_cost and part.net == move.qty
+                cost = (move.value, ZERO) if is_priced else (ZERO, move.qty.copy_abs())
+                move = Move(move.holding, move.qty, move.is_buy, *cost)
+        self.balance = self.balance.after(move, at)
+
+    def take_over(self, former: "PositionRecord") -> None:
+        """The quantities of the same position under its session's former name."""
+        self.balance = _joined(self.balance, former.balance)
+        for label, part in former.labels.items():
+            self.labels[label] = _joined(self.part(label), part)
+
+
+_FLAT = Balance()
+
+
+def _joined(one: Balance, other: Balance) -> Balance:
+    return Balance(EXACT.add(one.net, other.net), set_at=max(one.set_at, other.set_at))
 
 
 class Positions:
@@ -115,7 +149,7 @@ class Positions:
 
     def add(self, move: Move, at: float) -> PositionRecord:
         record = self.records[self.enter(move)]
-        record.balance = record.balance.after(move, at)
+        record.add(move, at)
         return record
 
     def place_of(self, holding: Holding, is_default_account: bool = False) -> int | None:
@@ -180,13 +214,12 @@ class Positions:
             found = (self._places.get((one, family), {}) for family in {*families} for one in names)
             places = (place for accounts in found for some in accounts.values() for place in some)
             records = [records[place] for place in sorted(places)]
-        copy = Positions([replace(one) for one in records if one.holding.session == name])
+        own = (one for one in records if one.holding.session == name)
+        copy = Positions([replace(one, labels=dict(one.labels)) for one in own])
         for old in (one for one in records if one.holding.session in names - {name}):
             holding = replace(old.holding, session=name)
             place = copy.enter(Move(holding, ZERO, True, is_adjustment=not old.traded_as))
-            own, former = copy.records[place].balance, old.balance
-            net, set_at = EXACT.add(own.net, former.net), max(own.set_at, former.set_at)
-            copy.records[place].balance = Balance(net, set_at=set_at)
+            copy.records[place].take_over(old)
         return copy
 
 

@@ -182,6 +182,7 @@ class Adjustment(_View, frozen=True):
     price: Decimal | None
     note: str
     created: bool = False
+    label: str | None = None  # if so, `net_qty` is its part
 
 
 class Event(_View, frozen=True):
@@ -243,6 +244,7 @@ class Position(_View, frozen=True):
     in_doubt_sell_qty: Decimal
     avg_cost: Decimal | None  # without fees; None if flat, or if part of it has no known price
     fees: tuple[Fee, ...]  # ever paid
+    label: str | None = None  # only if that label's part was asked for
 
 
 class LoggedMessage(_View, frozen=True):

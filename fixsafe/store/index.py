@@ -16,6 +16,7 @@ from fixsafe.orders.manager import ManagerState
 from fixsafe.orders.model import FINAL, Status
 from fixsafe.orders.positions import PositionRecord, Positions
 from fixsafe.orders.state import Final
+from fixsafe.session.times import DAY
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
     AdjustmentEntry,
@@ -54,7 +55,7 @@ _decode_head = msgpack.Decoder(Head).decode
 
 
 class Summary(Struct, array_like=True):
-    """The indexes whose size does not grow with history. They are stored as one checked value."""
+    """The indexes that do not grow with each order. They are stored as one checked value."""
 
     position: int = 0
     last_event: int = 0
@@ -69,6 +70,7 @@ class Summary(Struct, array_like=True):
     dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
     dismissed: set[int] = set()  # later ones
     leader: Leadership | None = None
+    days: list[tuple[int, int]] = []  # each UTC day with orders, and the last order before it
 
     @property
     def undismissed(self) -> int:
@@ -137,7 +139,9 @@ class Index:
     def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
         """Entries in a row, from this position on."""
         summary, heads = self.summary, self.heads
-        live, doubts = summary.live, summary.doubts
+        live, doubts, day = summary.live, summary.doubts, int(entries[0].at // DAY)
+        if not summary.days or day > summary.days[-1][0]:
+            summary.days.append((day, summary.last_order))
         for position, entry in enumerate(entries, first):
             number = entry.number
             heads[number] = position, entry.status, entry.session

@@ -159,4 +159,4 @@ def view_adjustment(entry: AdjustmentEntry, created: bool = False) -> Adjustment
     held, params = entry.move.holding, entry.params
     what = held.session, held.account, held.symbol, held.instrument, held.suffix
     change = entry.move.qty, entry.net, params.price, params.note
-    return Adjustment(entry.key, moment(entry.at), *what, *change, created)
+    return Adjustment(entry.key, moment(entry.at), *what, *change, created, params.label)

@@ -1,11 +1,11 @@
 """Reading the store, inside the gateway or beside it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
@@ -16,6 +16,7 @@ from fixsafe.orders.apply import apply
 from fixsafe.orders.holding import Holding, holding_of
 from fixsafe.orders.model import EXACT, ZERO, Status
 from fixsafe.orders.positions import Balance
+from fixsafe.orders.selection import ALL, Selection
 from fixsafe.orders.state import OrderRecord, Request
 from fixsafe.store.files import explained, scratch
 from fixsafe.store.index import Index, Summary
@@ -136,63 +137,85 @@ class Reader:
 
     def page(
         self,
+        selection: Selection = ALL,
         *,
         status: str | None = None,
-        session: str | None = None,
         limit: int = 100,
         after: str | None = None,
     ) -> views.OrderPage:
+        """It looks at no more than PAGE_MAX orders, so even an empty one may have a `next`."""
         if after is not None and not (after.isascii() and after.isdigit() and len(after) < 15):
             raise InvalidRequest("after: pass on the `next` of the page before")
         check_limit(limit)
         with self.snapshot() as store:
-            numbers = list(islice(_matching(store, status, session, int(after or 0)), limit + 1))
-            orders = [views.view_order(store.order(number)) for number in numbers[:limit]]
-        return views.OrderPage(orders, str(numbers[limit - 1]) if len(numbers) > limit else None)
+            selection, orders = store.resolved(selection), []
+            last = max(int(after or 0), store.older_than(selection.since))
+            numbers = _with_status(store, status, selection, last)
+            for last in islice(numbers, PAGE_MAX):
+                if selection.has(order := store.order(last)):
+                    orders.append(views.view_order(order))
+                if len(orders) == limit:
+                    break
+            return views.OrderPage(orders, str(last) if any(numbers) else None)
 
-    def before_last(self, count: int, status: str | None, session: str | None) -> str | None:
-        """The `after` that leaves only the last `count` of these orders, if there are more."""
-        with self.snapshot() as store:
-            number = next(islice(_matching(store, status, session, None), count, None), None)
-        return None if number is None else str(number)
+    def pages(
+        self, selection: Selection = ALL, status: str | None = None, after: str | None = None
+    ) -> Iterator[list[views.Order]]:
+        """No transaction stays open in between, so a slow reader costs the gateway nothing."""
+        while True:
+            page = self.page(selection, status=status, limit=PAGE_MAX, after=after)
+            yield page.orders
+            if (after := page.next) is None:
+                return
 
-    def positions(self) -> list[views.Position]:
-        """What has filled, beside what may have."""
-        doubtful: dict[tuple[Holding, bool], Decimal] = defaultdict(Decimal)  # by buying or not
+    def newest(
+        self, count: int | None, selection: Selection = ALL, status: str | None = None
+    ) -> list[views.Order]:
+        """So many, or all, oldest first."""
+        after = 0
+        if count and selection == Selection(selection.sessions):  # so the index can count them
+            with self.snapshot() as store:
+                falling = _with_status(store, status, store.resolved(selection), None)
+                after = next(islice(falling, count, None), 0)
+        return list(deque(chain.from_iterable(self.pages(selection, status, str(after))), count))
+
+    def positions(self, selection: Selection = ALL) -> list[views.Position]:
+        """What has filled, beside what may have. If it selects labels, their parts alone."""
+        if selection.since or selection.until:
+            raise InvalidRequest("positions are as of now, so they take no since or until")
+        labels: list[str | None] = [None] if selection.labels is None else [*selection.labels]
         with self.snapshot() as store:
-            records = store.positions.records
-            held = {one.holding: one.balance for one in records}
-            for order in map(store.order, store.index.summary.doubts):
-                if order.status is Status.IN_DOUBT:
-                    holding, params = holding_of(order.params, order.session), order.params
-                    place = store.positions.place_of(holding, order.is_default_account)
-                    if place is not None:
-                        holding = records[place].holding
-                    qty = max(
-                        [params.qty, *(one.params.qty for one in order.outstanding if one.params)]
-                    )
-                    key, left = (
-                        (holding, params.side == "buy"),
-                        EXACT.subtract(qty, order.filled_qty),
-                    )
-                    doubtful[key] = EXACT.add(doubtful[key], max(ZERO, left))
-                    held.setdefault(holding, Balance())
-        return [
+            selection = store.resolved(selection)
+            doubtful = _in_doubt(store, selection)
+            held = {
+                (one.holding, label): one.part(label)
+                for one in store.positions.records
+                for label in labels
+                if label is None or label in one.labels
+            }
+        for holding, label, _ in doubtful:
+            held.setdefault((holding, label), Balance())
+        rows = (
             views.Position(
                 one.session,
                 one.account,
                 one.symbol,
                 one.instrument,
                 one.suffix,
-                held[one].net,
-                in_doubt_qty=EXACT.subtract(doubtful[one, True], doubtful[one, False]),
-                in_doubt_buy_qty=doubtful[one, True],
-                in_doubt_sell_qty=doubtful[one, False],
-                avg_cost=held[one].avg_cost,
-                fees=held[one].fees,
+                balance.net,
+                EXACT.subtract(doubtful[one, label, True], doubtful[one, label, False]),
+                in_doubt_buy_qty=doubtful[one, label, True],
+                in_doubt_sell_qty=doubtful[one, label, False],
+                avg_cost=balance.avg_cost,
+                fees=balance.fees,
+                label=label,
             )
-            for one in sorted(held, key=lambda one: (one.session, one.account or "", one.symbol))
-        ]
+            for (one, label), balance in held.items()
+            if selection.has_holding(one.session, one.account, one.symbol)
+        )
+        return sorted(
+            rows, key=lambda one: (one.session, one.account or "", one.symbol, one.label or "")
+        )
 
     def session_records(self) -> dict[str, SessionRecord]:
         with self.snapshot() as store:
@@ -369,16 +392,30 @@ def _inode(file: Path) -> int | None:
     return file.stat().st_ino if file.exists() else None
 
 
-def _matching(
-    store: Snapshot, status: str | None, session: str | None, after: int | None
+def _with_status(
+    store: Snapshot, status: str | None, selection: Selection, after: int | None
 ) -> Iterator[int]:
     if status is not None and status not in list(Status):
         raise InvalidRequest(f"status: use one of {', '.join(Status)}")
-    sessions = list(store.index.summary.sessions)
-    if session is not None and session not in sessions:
-        raise InvalidRequest(f"session: use one of {', '.join(sessions)}")
-    statuses = [status] if status else list(Status)
-    return store.with_status(statuses, [session] if session else sessions, after)
+    sessions = list(filter(selection.has_session, store.index.summary.sessions))
+    return store.with_status([status] if status else list(Status), sessions, after)
+
+
+def _in_doubt(
+    store: Snapshot, selection: Selection
+) -> dict[tuple[Holding, str | None, bool], Decimal]:
+    """What may have filled: by position, by label if some are selected, and by buying or not."""
+    doubtful: dict[tuple[Holding, str | None, bool], Decimal] = defaultdict(Decimal)
+    for order in map(store.order, store.index.summary.doubts):
+        holding, params = holding_of(order.params, order.session), order.params
+        if order.status is Status.IN_DOUBT and selection.has_label(params.label):
+            if (place := store.positions.place_of(holding, order.is_default_account)) is not None:
+                holding = store.positions.records[place].holding
+            qty = max([params.qty, *(one.params.qty for one in order.outstanding if one.params)])
+            key = holding, params.label if selection.labels else None, params.side == "buy"
+            left = max(ZERO, EXACT.subtract(qty, order.filled_qty))
+            doubtful[key] = EXACT.add(doubtful[key], left)
+    return doubtful
 
 
 def check_limit(limit: int) -> None:

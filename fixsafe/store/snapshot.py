@@ -4,6 +4,7 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import reduce
 from itertools import chain, islice, takewhile
@@ -16,7 +17,9 @@ from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply, create
 from fixsafe.orders.model import EXACT, ZERO, Amendment
 from fixsafe.orders.positions import Positions
+from fixsafe.orders.selection import Selection
 from fixsafe.orders.state import OrderRecord
+from fixsafe.session.times import DAY
 from fixsafe.store.index import (
     Head,
     Index,
@@ -138,6 +141,22 @@ class Snapshot:
     @property
     def positions(self) -> Positions:
         return self.index.positions
+
+    def resolved(self, selection: Selection) -> Selection:
+        """With its sessions' other names. A name that the store does not know is refused."""
+        summary = self.index.summary
+        if selection.sessions:
+            adjusted = (one.holding.session for one in summary.positions)  # before its first start
+            selection.check_sessions(sorted({*summary.sessions, *adjusted}))
+        return selection.under_all_names(summary.manager.renamed)
+
+    def older_than(self, since: datetime | None) -> int:
+        """A number up to which all orders are older, even if the clock was ever set back."""
+        if since is None:
+            return 0
+        days = self.index.summary.days
+        place = bisect_left(days, ((since.timestamp() - 1) // DAY,))  # a shown time is rounded
+        return days[place][1] if place < len(days) else self.index.summary.last_order
 
     def with_status(
         self, statuses: Collection[str], sessions: Collection[str], after: int | None

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from fixsafe.errors import ConfigError, Halted, OverLimit
+from fixsafe.orders.selection import Selection
 from fixsafe.orders.validation import parse_order
 from tests.rig import ORDER
 
@@ -207,7 +208,7 @@ def test_cancel_all(rig):
     rig.has_room = False
     rig.place("queued")
     rig.has_room = True
-    assert rig.manager.cancel_all(None, "AAPL", rig.now) == ["a", "sent", "queued"]
+    assert rig.manager.cancel_all(Selection(symbol="AAPL"), rig.now) == ["a", "sent", "queued"]
     rig.turn()
     assert ([message.type for message in rig.take("F")], rig.status("queued")) == (
         ["F"] * 2,

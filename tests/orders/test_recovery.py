@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from fixsafe.errors import WrongState
+from fixsafe.orders.selection import Selection
 from fixsafe.session.seqnums import Renumbering
 from tests.rig import NOON
 
@@ -790,7 +791,7 @@ class TestForgetfulStore:
         rig.accept()
         rig.says("35=5|58=MsgSeqNum too low, expecting 445 but received 1")
         assert rig.status() == "in_doubt"
-        assert rig.manager.cancel_all(None, None, rig.now) == []
+        assert rig.manager.cancel_all(Selection(), rig.now) == []
         with pytest.raises(WrongState, match="at the venue"):
             rig.cancel()
 

@@ -7,6 +7,7 @@ import lmdb
 import pytest
 
 from fixsafe.errors import InvalidRequest, StoreBusy, StoreError
+from fixsafe.orders.selection import parse_selection
 from fixsafe.store.reader import open_reader
 from fixsafe.store.store import Store
 from fixsafe.store.tables import MAP_BYTES_AT_FIRST
@@ -100,7 +101,7 @@ def test_pages_and_filters(rig):
         if number % 2:
             rig.report(x, "150=4|39=4|14=0")
     reader = rig.store.reader
-    first = reader.page(status="open", session="broker", limit=2)
+    first = reader.page(parse_selection({"session": "broker"}), status="open", limit=2)
     second = reader.page(status="open", limit=2, after=first.next)
     assert [order.key for order in first.orders + second.orders] == ["k0", "k2", "k4", "k6"]
     assert second.next is None
@@ -109,10 +110,10 @@ def test_pages_and_filters(rig):
         ("canceled", ["k3", "k5"]),
         ("open", ["k4", "k6"]),
     ):
-        page = reader.page(status=status, after=reader.before_last(2, status, None))
-        assert [order.key for order in page.orders] == newest
-    assert reader.before_last(7, None, None) is None
-    for wrong in ({"status": "gone"}, {"session": "x"}, {"limit": 0}, {"after": "-1"}):
+        assert [order.key for order in reader.newest(2, status=status)] == newest
+    assert len(reader.newest(8)) == 7
+    unknown = {"selection": parse_selection({"session": "x"})}
+    for wrong in ({"status": "gone"}, unknown, {"limit": 0}, {"after": "-1"}):
         with pytest.raises(InvalidRequest):
             reader.page(**wrong)
 

@@ -6,6 +6,7 @@ import pytest
 
 from fixsafe.config.profiles import built_in_profiles, load_profile
 from fixsafe.errors import InvalidRequest, SessionClosed, WrongState
+from fixsafe.orders.selection import ALL
 from tests.rig import NOON
 
 HEADER = {8, 9, 10, 34, 35, 49, 52, 56}
@@ -241,7 +242,7 @@ class TestBinance:
             rig.place(f"k{number}")
         rig.wait(10)
         assert 40 < len(sent := rig.sent("D")) <= 50
-        rig.manager.cancel_all(None, None, rig.now)
+        rig.manager.cancel_all(ALL, rig.now)
         rig.turn()
         assert len(rig.sent("F")) == len(sent)
 

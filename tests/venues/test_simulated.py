@@ -10,6 +10,7 @@ import pytest
 
 from fixsafe.errors import ConfigError
 from fixsafe.gateway.routing import check_config
+from fixsafe.orders.selection import ALL
 from fixsafe.sim import READINGS, Venue, venue_rules
 from fixsafe.sim.rest import MockReply, RestVenue
 from tests.installed import COMMAND
@@ -52,7 +53,7 @@ def test_a_burst_of_orders_and_cancels_breaks_no_limit(make, name):
     rig = make(name, recovery={"max_age": 600})
     for number in range(55):
         rig.place(f"k{number}")
-    rig.manager.cancel_all(None, None, rig.now)
+    rig.manager.cancel_all(ALL, rig.now)
     rig.wait(300)
     assert {rig.status(f"k{number}") for number in range(55)} == {"canceled"}
     assert len(rig.sent("F")) == len(rig.sent("D")) == 55 and not rig.venue.violations

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
 from functools import reduce
+from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from fixsafe.errors import InvalidRequest
 from fixsafe.escaping import printable
 from fixsafe.orders.model import EXACT, Fee, plain
+from fixsafe.orders.selection import Selection
 from fixsafe.orders.views import Adjustment, Fill, Order, OrderSummary, to_json
 from fixsafe.store.narration import view_adjustment
 from fixsafe.store.reader import PAGE_MAX, Reader
@@ -21,11 +22,12 @@ from fixsafe.store.records import AdjustmentEntry
 
 _ORDER = ("key", "session", "account", "symbol", "instrument", "side", "cl_ord_id", "order_id")
 _FILL = (*Fill.__struct_fields__, "fee_total", "fee_currency")
+_FEE = ("exec_id", "at", "trade_date", "settle_date", *Fee.__struct_fields__)
 COLUMNS = {
     "orders": OrderSummary.__struct_fields__,
-    "fills": (*_ORDER, *_FILL),
-    "fees": (*_ORDER, "exec_id", "at", "trade_date", "settle_date", *Fee.__struct_fields__),
-    "legs": (*_ORDER, *_FILL, "leg_symbol", "leg_side"),
+    "fills": (*_ORDER, *_FILL, "label"),
+    "fees": (*_ORDER, *_FEE, "label"),
+    "legs": (*_ORDER, *_FILL, "leg_symbol", "leg_side", "label"),
     "adjustments": tuple(name for name in Adjustment.__struct_fields__ if name != "created"),
 }
 _DATES = ("trade_date", "settle_date")  # digits and hyphens, which are meant to be read as dates
@@ -41,45 +43,30 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 # a short whole number, and what has letters in two places, as no number or date has.
 _SURVIVES = re.compile(r"0|[1-9]\d{0,10}|(?=\d[\d.-]*[a-z]+[\d.-]+[a-z])[\w.-]+", re.I | re.A)
 
-Row = dict[str, object]
+Row = dict[str, Any]
 
 
-def pages(
-    reader: Reader, kind: str, session: str | None, since: datetime | None, until: datetime | None
-) -> Iterator[list[Row]]:
-    """From `since`, up to but not including `until`. There is always a page, if an empty one."""
-    time = "created_at" if kind == "orders" else "at"
-
-    def is_within(at: object) -> bool:
-        assert isinstance(at, datetime)
-        return (since is None or since <= at) and (until is None or at < until)
-
+def pages(reader: Reader, kind: str, selection: Selection) -> Iterator[list[Row]]:
+    """There is always a page, if an empty one. A period goes by each row's own time."""
     if kind == "adjustments":
-        found = _adjustments(reader, session)
+        found = _adjustments(reader, selection)
     else:
-        found = _of_orders(reader, kind, session)
+        placed = selection if kind == "orders" else replace(selection, since=None, until=None)
+        found = ([row for one in page for row in _rows(one, kind)] for page in reader.pages(placed))
     for rows in found:
-        yield [{name: row[name] for name in COLUMNS[kind]} for row in rows if is_within(row[time])]
+        within = (row for row in rows if kind == "orders" or selection.has_time(row["at"]))
+        yield [{name: row[name] for name in COLUMNS[kind]} for row in within]
 
 
-def _of_orders(reader: Reader, kind: str, session: str | None) -> Iterator[list[Row]]:
-    """No transaction stays open in between, so a slow pipe costs the gateway nothing."""
-    after = None
-    while True:
-        page = reader.page(session=session, limit=PAGE_MAX, after=after)
-        yield [row for order in page.orders for row in _rows(order, kind)]
-        if (after := page.next) is None:
-            return
-
-
-def _adjustments(reader: Reader, session: str | None) -> Iterator[list[Row]]:
-    summary, rows = reader.summary, list[Row]()
-    known = {*summary.sessions, *(one.holding.session for one in summary.positions)}
-    if session not in (None, *known):
-        raise InvalidRequest(f"session: use one of {', '.join(sorted(known))}")
-    for _, entry in reader.entries(0, reader.position()):
-        if isinstance(entry, AdjustmentEntry) and session in (None, entry.move.holding.session):
-            rows.append(asdict(view_adjustment(entry)))
+def _adjustments(reader: Reader, selection: Selection) -> Iterator[list[Row]]:
+    with reader.snapshot() as store:
+        selection, rows = store.resolved(selection), list[Row]()
+    entries = (entry for _, entry in reader.entries(0, reader.position()))
+    for one in (view_adjustment(entry) for entry in entries if isinstance(entry, AdjustmentEntry)):
+        if selection.has_label(one.label) and selection.has_holding(
+            one.session, one.account, one.symbol
+        ):
+            rows.append(asdict(one))
             if len(rows) == PAGE_MAX:
                 yield rows
                 rows = []
@@ -89,7 +76,7 @@ def _adjustments(reader: Reader, session: str | None) -> Iterator[list[Row]]:
 def _rows(order: Order, kind: str) -> list[Row]:
     if kind == "orders":
         return [asdict(order)]
-    shared = {name: getattr(order, name) for name in _ORDER}
+    shared = {name: getattr(order, name) for name in (*_ORDER, "label")}
     if kind == "legs":
         return [
             _of_fill(leg) | shared | {"leg_symbol": leg.symbol, "leg_side": leg.side}

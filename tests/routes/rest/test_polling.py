@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from fixsafe.orders.selection import ALL
 from fixsafe.sim.rest import NAMES
 
 
@@ -124,7 +125,7 @@ def test_many_resting_orders_are_polled_as_a_list_and_break_no_limit(make, name)
     rig.reaches("partially_filled", keys[7], 6)
     rig.until(lambda: all(fills(rig, key) == [(1, 99, False)] for key in keys[:8]), 300)
 
-    rig.manager.cancel_all(None, None, rig.now)
+    rig.manager.cancel_all(ALL, rig.now)
     rig.until(
         lambda: not any(order.is_live for order in rig.manager.accounts["venue"].live_orders()), 900
     )
@@ -138,7 +139,7 @@ def test_binance_does_not_pace_cancels_as_orders(make):
     for number in range(60):
         rig.submit(f"k{number}")
     rig.reaches("open", "k59")
-    rig.manager.cancel_all(None, None, rig.now)
+    rig.manager.cancel_all(ALL, rig.now)
     rig.wait(0.1)
     assert len(rig.requests("cancel")) == 60
 
