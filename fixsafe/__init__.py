@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         ReplaceFields,
         ResolveFields,
     )
+    from fixsafe.messages import OutboundMessage
     from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
         Adjustment,
@@ -66,6 +67,7 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
+    "OutboundMessage": "fixsafe.messages",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields"), "fixsafe.keywords"),
     **dict.fromkeys(
@@ -103,6 +105,7 @@ __all__ = [
     "OrderFields",
     "OrderPage",
     "OrderSummary",
+    "OutboundMessage",
     "OverLimit",
     "Overloaded",
     "Position",

@@ -19,6 +19,7 @@ from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
 from fixsafe.keywords import AdoptFields
+from fixsafe.messages import OutboundMessage, Pairs
 from fixsafe.orders import views
 from fixsafe.orders.model import (
     AdjustmentParams,
@@ -54,6 +55,9 @@ _Adoption = json_options(
     "Adoption", **dict.fromkeys(AdoptFields.__annotations__, str) | {"instrument": Instrument}
 )
 _Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
+_NewMessage = defstruct(
+    "NewMessage", [("message", Pairs | dict[str, str]), ("session", str | None, None)]
+)
 _Events = json_object("Events", events=list[views.Event])
 _Health = json_object("Health", status=str)
 _Message: Any = json_object(
@@ -404,6 +408,16 @@ async def test_request(call: HttpCall) -> object:
 async def resend_request(call: HttpCall) -> object:
     """Ask the venue for its messages again"""
     return await call.gateway.resend_request(call.session, **{"begin": 0} | call.options)
+
+
+@Operation("PUT /v1/messages/{key}", OutboundMessage, (201, 200), body=_NewMessage)
+async def send_message(call: HttpCall) -> object:
+    """Send a FIX message that is no order, at most once"""
+    await call.read_options(("message", "session"))
+    message = call.options.pop("message", None)
+    with listener.holding("waiting"):
+        sent = await call.gateway.send_message(call.key, message, **call.options)
+    return answer(structs.replace(sent, created=False), 201 if sent.created else 200)
 
 
 def _gateway_as_asked(call: HttpCall) -> Gateway:

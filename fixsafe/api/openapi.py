@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +12,7 @@ import msgspec
 
 from fixsafe.api.guard import needs_token
 from fixsafe.api.reading import HttpCall
+from fixsafe.messages import Pairs
 
 OPERATIONS: list["Operation"] = []  # those of app.py
 
@@ -47,13 +48,13 @@ _Error = json_object("Error", error=str, message=str)
 
 @cache
 def description() -> dict[str, Any]:
-    kinds: list[Any] = [_Error]
+    kinds: list[Any] = [_Error, Pairs]
     for one in OPERATIONS:
         kinds += (one.answer, one.body, one.options, *one.query.values())
     kinds = [kind for kind in kinds if kind and not isinstance(kind, str)]
-    found, components = msgspec.json.schema_components(
-        kinds, ref_template="#/components/schemas/{name}"
-    )
+    describe = partial(msgspec.json.schema_components, ref_template="#/components/schemas/{name}")
+    (pairs,), _ = describe([Pairs])
+    found, components = describe(kinds, schema_hook=lambda _: pairs)  # only for FixMessage
     schemas = dict(zip(kinds, found, strict=True))
     paths: dict[str, dict[str, object]] = {}
     for one in OPERATIONS:

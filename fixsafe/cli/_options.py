@@ -107,6 +107,13 @@ def _day(text: str, zone: tzinfo) -> date:
     return date.fromisoformat(text)
 
 
+def tag_and_value(text: str) -> tuple[str, str]:
+    tag, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("write it as TAG=VALUE, such as 100=XNAS")
+    return tag, value
+
+
 def time_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)

@@ -15,6 +15,7 @@ from fixsafe.cli._options import (
     load,
     read_store,
     refuse_drop_copy,
+    tag_and_value,
     warn_of_unknown_session,
 )
 from fixsafe.cli._output import note, print_json, wants_json
@@ -35,13 +36,6 @@ def _seconds(text: str) -> float:
         if (seconds := float(text)) >= 0:
             return seconds
     raise ValueError("give seconds, such as 30")
-
-
-def _tag(text: str) -> tuple[str, str]:
-    tag, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError("write it as TAG=VALUE, such as 100=XNAS")
-    return tag, value
 
 
 def _wait_options(command: Command) -> Command:
@@ -91,7 +85,7 @@ def order() -> None:
 @click.option(
     "--tag",
     "tags",
-    type=_tag,
+    type=tag_and_value,
     metavar="TAG=VALUE",
     multiple=True,
     help="A further FIX field. May be repeated.",

@@ -2,7 +2,7 @@
 
 import click
 
-from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load
+from fixsafe.cli._options import common_options, connect, in_store_or_gateway, load, tag_and_value
 from fixsafe.cli._output import note, print_json, print_result, print_table, wants_json
 from fixsafe.errors import Unavailable
 from fixsafe.orders.views import SessionInfo
@@ -164,6 +164,27 @@ def resend_request(name: str, begin: int, end: int) -> None:
     with connect(load()) as client:
         _print_session(client.resend_request(name, begin=begin, end=end))
     note(f"Sent. `fixsafe log --session {name}` shows what the venue resends.")
+
+
+@session.command("send-message")
+@click.argument("key")
+@click.argument("fields", metavar="TAG=VALUE...", nargs=-1, required=True, type=tag_and_value)
+@click.option("--session", "name", metavar="NAME", help="Needed if there are several.")
+@common_options
+def send_message(key: str, fields: tuple[tuple[str, str], ...], name: str | None) -> None:
+    """Send a message that is no order, at most once for this KEY.
+
+    Give its MsgType (35) and its body. The header and the trailer are added.
+
+    \b
+    Example:
+      fixsafe session send-message status-1 35=g 335=status-1 263=0
+    """
+    with connect(load()) as client:
+        sent = client.send_message(key, fields, session=name)
+    done = "Sent" if sent.created else "It was sent before,"
+    log = f"fixsafe log --session {sent.session}"
+    print_result(sent, f"{done} as message {sent.seq}. `{log}` shows any answer.")
 
 
 def _print_session(info: SessionInfo) -> None:

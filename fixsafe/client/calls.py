@@ -27,6 +27,7 @@ from fixsafe.keywords import (
     ReplaceFields,
     ResolveFields,
 )
+from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders.views import (
     Adjustment,
     ChainLink,
@@ -239,6 +240,15 @@ class ClientCalls:
         """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
         path, body = _session(session, "resend-request"), {"begin": begin, "end": end}
         return await self._link.ask(SessionInfo, "POST", path, body=body)
+
+    async def send_message(
+        self, key: str, message: MessageFields, *, session: str | None = None
+    ) -> OutboundMessage:
+        """Send a message that is no order, at most once: the same key and message send nothing."""
+        path, body = f"messages/{_segment('key', key)}", {"message": message, "session": session}
+        response = await self._link.call("PUT", path, body=body)
+        sent = decode(response.content, OutboundMessage)
+        return msgspec.structs.replace(sent, created=response.status_code == 201)
 
 
 def _order(key: str) -> str:

@@ -115,6 +115,7 @@ class Client(_Base):
     logout = _blocking(ClientCalls.logout)
     test_request = _blocking(ClientCalls.test_request)
     resend_request = _blocking(ClientCalls.resend_request)
+    send_message = _blocking(ClientCalls.send_message)
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Every event after this one, for ever, with no gap or repeat across restarts."""

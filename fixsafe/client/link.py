@@ -14,9 +14,11 @@ from typing import Any, TypeVar
 
 import httpx
 import msgspec
+from simplefix import FixMessage
 
 from fixsafe.config.secrets import check_token
 from fixsafe.errors import ConfigError, FixsafeError, InvalidRequest, NotLeader, Unavailable
+from fixsafe.messages import from_pairs, to_pairs
 from fixsafe.orders.model import Instrument
 from fixsafe.orders.views import Event
 
@@ -316,7 +318,7 @@ def refusal(response: httpx.Response) -> FixsafeError:
 
 def decode(content: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(content, type=kind)
+        return msgspec.json.decode(content, type=kind, dec_hook=from_pairs)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise FixsafeError(
             f"cannot read the answer ({error}); check the URL, and that the gateway has this "
@@ -354,6 +356,8 @@ def _as_json(value: object) -> object:
             return value.isoformat()
         case Instrument():
             return msgspec.structs.asdict(value)
+        case FixMessage():
+            return to_pairs(value)
         case Mapping():
             return dict(value)
     return math.nan  # no field takes this, so the gateway's refusal names the field

@@ -127,6 +127,7 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     replace_tags: Any = ()
     cancel_tags: Any = ()
     status_tags: Any = ()
+    messages: tuple[str, ...] = ()
     drop_copy_of: str | None = None
     backup_hosts: tuple[Address, ...] = ()
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -69,6 +70,7 @@ class Driver:
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
         self.appending: Appending | None = None
+        self.message_senders: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by session
         self._waiters: dict[str, dict[Waiter, views.Until]] = {}  # by key
         self._store = store
         self._writer = ThreadPoolExecutor(1, "fixsafe-store")

@@ -22,7 +22,7 @@ from fixsafe.orders.protocol import OrderFlow
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
-from fixsafe.store.records import EventEntry
+from fixsafe.store.records import OtherEntry
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import SIGNS, Damaged
 
@@ -75,7 +75,7 @@ class Engine:
             orders: OrderFlow = self.manager.accounts[plan.config.drop_copy_of or name]
             if plan.config.drop_copy_of:
                 orders = DropCopyFlow(name, orders, plan.config.schedule)
-            context = RouteContext(state.records[name], orders, store.log)
+            context = RouteContext(state.records[name], orders, store.log, store.view)
             self.routes[name] = make_route(plan, context, now)
         self._timed: list[Account | Route] = [*self.manager.each_account, *self.routes.values()]
         if takeover:
@@ -107,7 +107,7 @@ class Engine:
             except FixsafeError as refusal:
                 results.append(refusal)
 
-        entries: list[EventEntry] = []
+        entries: list[OtherEntry] = []
         outputs: dict[str, Output] = {}
         records = self._state.unsaved
         for account in manager.each_account:
@@ -118,6 +118,8 @@ class Engine:
             entries += output.entries
             if output.entries:
                 records[name] = route.record
+            if output.then:
+                self.happenings.append(output.then)
         for account in manager.each_account:
             account.review_unsent(now)
         for run in self.store.log.entries:

@@ -16,7 +16,7 @@ from fixsafe.errors import (
     WaitTimeout,
     WrongState,
 )
-from fixsafe.gateway import adjustments, adoption, expectations
+from fixsafe.gateway import adjustments, adoption, expectations, sending
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
 from fixsafe.gateway.node import open_node
 from fixsafe.gateway.offline import view_halt
@@ -29,6 +29,7 @@ from fixsafe.keywords import (
     ReplaceFields,
     ResolveFields,
 )
+from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders import validation
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.state import OrderRecord
@@ -47,6 +48,7 @@ from fixsafe.orders.views import (
     reached,
     view_order,
 )
+from fixsafe.routes.fix.outbound import check_outbound
 from fixsafe.routes.fix.route import FixRoute
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.reader import PAGE_MAX
@@ -339,6 +341,14 @@ class Gateway:
         return await self._driver.call(
             partial(route.resend_request, begin, end), lambda _: route.info()
         )
+
+    async def send_message(
+        self, key: str, message: MessageFields, *, session: str | None = None
+    ) -> OutboundMessage:
+        """Send a message that is no order, at most once: the same key and message send nothing."""
+        route = self._fix_route(self.config.session_for_orders(session).name)
+        checked = check_outbound(validation.check_key(key), message, route.plan)
+        return await sending.send(self._driver, route, checked)
 
     def _fix_route(self, session: str) -> FixRoute:
         if not isinstance(route := self._driver.engine.route(session), FixRoute):

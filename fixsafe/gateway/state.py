@@ -1,5 +1,6 @@
 """All that a gateway holds in memory: loaded from the store, and saved to it turn by turn."""
 
+from collections.abc import Sequence
 from math import inf
 
 from fixsafe.cluster.member import Takeover
@@ -17,11 +18,11 @@ from fixsafe.session.schedule import Schedule
 from fixsafe.store.records import (
     DROP_COPY_OF,
     ClusterEntry,
-    EventEntry,
     ForeignEntry,
     HaltEntry,
     ManagerEntry,
     OtherEntry,
+    ReceivedEntry,
     SessionRecord,
     TurnEntry,
 )
@@ -128,7 +129,7 @@ class GatewayState:
         record.identity, record.host = plan.identity, host
 
     def end_turn(
-        self, entries: list[EventEntry], now: Instant
+        self, entries: Sequence[OtherEntry], now: Instant
     ) -> tuple[list[Change], Batch | None]:
         """What the turn has changed, and the batch that stores it."""
         records, self.unsaved = self.unsaved, {}
@@ -140,6 +141,8 @@ class GatewayState:
             others.append(
                 ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten, is_fill)
             )
+        if entries:  # a message never comes ahead of a report that the venue sent before it
+            others.sort(key=lambda entry: type(entry) is ReceivedEntry)
         if manager.state is not self._saved and manager.state != self._saved:
             if manager.state.halt != self._saved.halt:
                 others.append(HaltEntry(now.utc, 0, manager.state.halt))

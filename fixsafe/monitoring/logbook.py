@@ -7,7 +7,7 @@ from fixsafe.orders.events import RECOVERY
 from fixsafe.routes.route import Output
 from fixsafe.store.narration import other_event, tell_entry
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import EventEntry, OrderEntry
+from fixsafe.store.records import EventEntry, OrderEntry, ReceivedEntry
 from fixsafe.store.store import Batch
 
 log = logging.getLogger("fixsafe")
@@ -20,6 +20,8 @@ def log_turn(
     were_in_doubt: Collection[int],
 ) -> None:
     for other in batch.others if batch else ():
+        if isinstance(other, ReceivedEntry) and not other.key:
+            continue
         if isinstance(other, EventEntry):
             event = other_event(other)
             if event.session is None:

@@ -9,7 +9,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
+from simplefix import FixMessage
 
+from fixsafe.messages import to_pairs
 from fixsafe.orders import text
 from fixsafe.orders.fills import Lot, add_fees
 from fixsafe.orders.model import (
@@ -39,7 +41,7 @@ _SENT, _NO_TERMS = Status.SENT, Amendment("")
 _NO_DETAILS = FillDetails()
 _ANSWERED = FINAL | {Status.OPEN, Status.PARTIALLY_FILLED}
 
-to_json = msgspec.json.Encoder(decimal_format=plain).encode
+to_json = msgspec.json.Encoder(enc_hook=to_pairs, decimal_format=plain).encode
 
 
 class _View(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -187,7 +189,7 @@ class Adjustment(_View, frozen=True):
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign", "halt", "cluster", "adjustment"]
+    type: Literal["order", "session", "foreign", "halt", "cluster", "adjustment", "message"]
     session: str | None
     text: str
     alert: bool
@@ -198,6 +200,7 @@ class Event(_View, frozen=True):
     halted: bool | None = None
     report: ForeignReport | None = None
     adjustment: Adjustment | None = None
+    message: FixMessage | None = None
 
 
 class HaltState(_View, frozen=True):

@@ -16,7 +16,8 @@ from fixsafe.orders import protocol as p
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.views import SessionInfo, SessionState
 from fixsafe.session.seqnums import Renumbering
-from fixsafe.store.records import MessageLog, SessionEntry, SessionRecord
+from fixsafe.store.records import MessageLog, OtherEntry, SessionEntry, SessionRecord
+from fixsafe.store.snapshot import Snapshot
 from fixsafe.venues.rest.calls import Call
 
 RECONNECT_PAUSE_MAX = 30.0
@@ -50,12 +51,13 @@ class RouteContext(NamedTuple):
     record: SessionRecord
     orders: p.OrderFlow
     log: MessageLog
+    store: Snapshot
 
 
 class Output(Struct):
     """What a route did in one turn. The entries are committed; only then the rest is done."""
 
-    entries: list[SessionEntry] = []
+    entries: list[OtherEntry] = []
     notices: list[str] = []
     data: list[bytes] = []
     calls: list[Call] = []
@@ -63,6 +65,7 @@ class Output(Struct):
     hang_up: bool = False
     ends_with_logout: bool = False  # which the venue should get
     connect: bool = False
+    then: Happening | None = None  # for the next turn
 
 
 class Transport(Protocol):
@@ -81,7 +84,7 @@ class Route(ABC):
 
     def __init__(self, plan: Plan, context: RouteContext, now: Instant) -> None:
         self.plan = plan
-        self.record, self._orders, self._log = context
+        self.record, self._orders, self._log, self._store = context
         self.state: SessionState = "disconnected"
         self.reason: str | None = None
         self.has_more = False  # commands were left for the next turn

@@ -6,6 +6,7 @@ pass, and until then every reader indexes the journal's tail for itself.
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from hashlib import blake2b
 from pathlib import Path
 from zlib import crc32
 
@@ -28,6 +29,7 @@ from fixsafe.store.records import (
     ManagerEntry,
     MessagesEntry,
     OrderEntry,
+    SentEntry,
     TurnEntry,
     encode,
 )
@@ -121,6 +123,11 @@ class Index:
                 summary.dismissed_to = max(summary.dismissed_to, (entry.alert, entry.count))
             floor = summary.dismissed_to[0]
             summary.dismissed = {one for one in (*summary.dismissed, entry.alert) if one > floor}
+        elif isinstance(entry, SentEntry):
+            self.keys[message_key(entry.key)] = position
+            self.keys[seq_key(entry.session, entry.epoch, entry.seq)] = position
+            if entry.request_id:
+                self.keys[request_id_key(entry.session, entry.request_id)] = position
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
             if isinstance(entry, ClusterEntry):
@@ -260,6 +267,19 @@ def adopted_key(session: str, cl_ord_id: str) -> str:
 
 def adjustment_key(key: str) -> str:
     return f"adjustment {key}"
+
+
+def message_key(key: str) -> str:
+    return f"message {key}"
+
+
+def seq_key(session: str, epoch: int, seq: int) -> str:
+    """A reject names a caller's message by its MsgSeqNum, or by the ID in it."""
+    return f"seq {session} {epoch} {seq}"
+
+
+def request_id_key(session: str, request_id: str) -> str:
+    return f"request {session} {blake2b(request_id.encode(), digest_size=16).hexdigest()}"
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.messages import fix_message
 from fixsafe.orders import events as e
 from fixsafe.orders import text
 from fixsafe.orders.apply import apply
@@ -32,6 +33,7 @@ from fixsafe.store.records import (
     ForeignEntry,
     HaltEntry,
     OrderEntry,
+    ReceivedEntry,
     SessionEntry,
 )
 from fixsafe.store.snapshot import replay
@@ -137,6 +139,13 @@ def other_event(entry: EventEntry) -> Event:
             done = view_adjustment(entry)
             words = f"{done.symbol} was adjusted by {done.qty:+f} to {done.net_qty:f}: {done.note}"
             return Event(entry.event, at, "adjustment", done.session, words, False, adjustment=done)
+        case ReceivedEntry():
+            message = fix_message(entry.fields)
+            words = f"the venue sent 35={message.message_type.decode()}"
+            words += f", which rejects the message {entry.key}" if entry.key else ""
+            return Event(
+                entry.event, at, "message", entry.session, words, False, entry.key, message=message
+            )
         case ClusterEntry():
             return Event(entry.event, at, "cluster", None, entry.text, entry.alert)
         case HaltEntry(halt=halt):

@@ -47,6 +47,7 @@ from fixsafe.wire.message import split
 PAGE_MAX = 1000
 _CHUNK = 1000  # positions read in one transaction
 _CACHED_MAX = 4096
+_FIELDS_AT_ONCE_MAX = 5000  # of `message` events; more would hold up orders
 
 
 @contextmanager
@@ -236,7 +237,13 @@ class Reader:
     def events(self, after: int, limit: int = _CHUNK) -> list[views.Event]:
         _check_cursor(after, limit)
         with self.snapshot() as store:
-            return [self.event_at(store, at) for at in store.event_positions(after, limit)]
+            events, fields = [], 0
+            for position in store.event_positions(after, limit):
+                events.append(event := self.event_at(store, position))
+                fields += event.message.count() if event.message else 0
+                if fields > _FIELDS_AT_ONCE_MAX:
+                    break
+            return events
 
     def foreign(self, after: int = 0, limit: int = 100) -> list[views.Event]:
         _check_cursor(after, limit)
@@ -257,7 +264,8 @@ class Reader:
             event = other_event(entry)
         else:
             raise Damaged(f"journal entry {position} is no event")
-        self._events[position] = event
+        if event.message is None:  # it may be large, and its reader may change it
+            self._events[position] = event
         for cache in (self._events, self._orders):
             if len(cache) > _CACHED_MAX:
                 cache.clear()

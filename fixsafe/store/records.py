@@ -157,8 +157,30 @@ class AdjustmentEntry(_Entry, tag=9):
     net: Decimal  # the position after it
 
 
-EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry
+class ReceivedEntry(_Entry, tag=12):
+    """A venue's message that callers get. Unlike a `MessagesEntry`, it outlasts an archive."""
+
+    event: int
+    session: str
+    fields: list[tuple[int, bytes]]  # masked; text is UTF-8
+    key: str | None  # of the caller's message that it rejects
+
+
+class SentEntry(_Entry, tag=13):
+    """A caller's message, which leaves after this commit and never again."""
+
+    session: str
+    key: str
+    fields: list[tuple[int, bytes]]
+    epoch: int
+    seq: int
+    request_id: str | None
+
+
+EventEntry = (
+    SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry | ReceivedEntry
+)
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | SentEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode

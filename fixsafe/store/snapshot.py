@@ -27,7 +27,14 @@ from fixsafe.store.index import (
     replace_key,
     status_prefix,
 )
-from fixsafe.store.records import AdjustmentEntry, Entry, OrderEntry, SessionRecord, encode
+from fixsafe.store.records import (
+    AdjustmentEntry,
+    Entry,
+    OrderEntry,
+    SentEntry,
+    SessionRecord,
+    encode,
+)
 from fixsafe.store.tables import (
     SIGNS,
     TOP_BIT_FLIPPED,
@@ -134,6 +141,11 @@ class Snapshot:
         position = self.number_of_key(adjustment_key(key))
         entry = self.entry(position) if position else None
         return entry if isinstance(entry, AdjustmentEntry) else None
+
+    def sent_message(self, index_key: str) -> SentEntry | None:
+        position = self.number_of_key(index_key)
+        entry = self.entry(position) if position else None
+        return entry if isinstance(entry, SentEntry) else None
 
     @property
     def positions(self) -> Positions:

@@ -15,7 +15,7 @@ from fixsafe.venues.profile import Profile
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.masking import SECRET_TAGS
-from fixsafe.wire.message import SOH, STANDARD
+from fixsafe.wire.message import SOH, STANDARD, DataFields
 from fixsafe.wire.timestamps import format_utc
 
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
@@ -345,14 +345,16 @@ def fit_to_dictionary(profile: Profile, dictionary: Dictionary) -> Profile:
     return structs.replace(profile, messages=structs.replace(messages, **fitted))
 
 
-def check_text_fields(fields: Tags, name: str, encoding: str) -> None:
+def check_text_fields(
+    fields: Tags, name: str, encoding: str, data_fields: DataFields = STANDARD
+) -> None:
     """A wrong length would make the venue read other fields as this one's data."""
     for (tag, text), (following, data) in zip(fields, (*fields[1:], (0, "")), strict=False):
         _check_encodable(f"{name}.{tag}", text, encoding)
         length = str(len(data.encode(encoding, "replace")))
-        if tag in STANDARD and (following, text) != (STANDARD[tag], length):
+        if (data_tag := data_fields.get(tag)) and (following, text) != (data_tag, length):
             raise InvalidRequest(
-                f"{name}.{tag}: give the length in bytes of tag {STANDARD[tag]}, right before it"
+                f"{name}.{tag}: give the length in bytes of tag {data_tag}, right before it"
             )
 
 

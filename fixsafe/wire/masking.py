@@ -22,7 +22,7 @@ SECRET_TAGS = frozenset(
 )
 
 
-def mask(raw: bytes, extra_tags: Iterable[int] = ()) -> bytes:
+def mask(raw: bytes, extra_tags: Iterable[int] = (), spared: int | None = None) -> bytes:
     """`raw` with its secret values replaced, and its lengths and checksum made to fit."""
     secret_tags, secret_field = _secrets(tuple(extra_tags))
     if not secret_field.search(raw):
@@ -34,7 +34,7 @@ def mask(raw: bytes, extra_tags: Iterable[int] = ()) -> bytes:
         if after_secret and tag == tags.INVALID:
             continue  # the rest of a secret that holds a separator
         # Raw data can quote a whole message, with secrets of its own.
-        after_secret = tag in secret_tags or secret_field.search(value) is not None
+        after_secret = (tag in secret_tags and tag != spared) or bool(secret_field.search(value))
         if after_secret and (length_tag := LENGTH_TAG_OF.get(tag)) in last_index:
             fields[last_index[length_tag]] = (length_tag, b"%d" % len(MASK))
         last_index[tag] = len(fields)

@@ -25,6 +25,7 @@ DELIVER_TO_COMP_ID: Final = 128
 DELIVER_TO_SUB_ID: Final = 129
 ON_BEHALF_OF_LOCATION_ID: Final = 144
 DELIVER_TO_LOCATION_ID: Final = 145
+XML_DATA: Final = 213
 
 # Session messages
 BEGIN_SEQ_NO: Final = 7

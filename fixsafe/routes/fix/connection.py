@@ -1,5 +1,6 @@
 """One FIX connection: its session layer on either engine, and its TestRequests' round trips."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
@@ -10,7 +11,7 @@ from fixsafe.instant import Instant, back_off
 from fixsafe.routes.fix.correlator import Correlator
 from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.wire.framing import Framer
-from fixsafe.wire.message import Message
+from fixsafe.wire.message import Garbled, Message
 
 
 class SessionLayer(Protocol):
@@ -115,3 +116,5 @@ class Connection:
     last_test: int | None = None  # the MsgSeqNum of our latest TestRequest of any kind
     last_resend_request: int | None = None
     manual_tests: dict[str, ManualTest] = field(default_factory=dict)
+    unread: deque[Message | Garbled] = field(default_factory=deque)  # left for the next turn
+    lost: str | None = None  # why it ended, while some are unread

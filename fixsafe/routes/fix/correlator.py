@@ -113,7 +113,7 @@ class Correlator:
             cl_ord_id = message.get(tags.CL_ORD_ID) or ""
             why = because(Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message))
             return [*self._answered(cl_ord_id), p.OutcomeUnknown(cl_ord_id, why, may_exist=True)]
-        if self._sequence.counted_to and self._was_counted_before(message):
+        if self._sequence.counted_to and self.was_counted_before(message):
             report.is_resent = True
         if reading.says_no(message, report, answers):
             return self._read_no(message, report)
@@ -141,7 +141,7 @@ class Correlator:
             report.instrument = reading.read_contract(message)
         return report
 
-    def _was_counted_before(self, message: Message) -> bool:
+    def was_counted_before(self, message: Message) -> bool:
         """A person has set our number back, and the venue replays what we have acted on."""
         seq = whole_number(message.get(tags.MSG_SEQ_NUM)) or 0
         return is_poss_dup(message) and seq <= self._sequence.counted_to
@@ -163,7 +163,7 @@ class Correlator:
         get, evidence = message.values.get, evidence_of(message)
         name = get(tags.CL_ORD_ID) or get(tags.BUSINESS_REJECT_REF_ID) or ""
         name = "" if name in reading.NO_ID else name
-        names_question = self._ref_seq(message) in self._questions or (
+        names_question = self.ref_seq(message) in self._questions or (
             message.type == "j" and (name in self._own_ids or bool(self.seq_in(name)))
         )
         may_be_asked = name in self._asked_about or self._orders.has_open_question(name)
@@ -195,7 +195,7 @@ class Correlator:
         elif name:
             is_not_found = meaning is Meaning.NOT_FOUND and not _is_resent(message)
             inputs.append(p.LateAnswer(name, is_not_found))
-        elif not (_is_resent(message) or self._ref_seq(message)) and self._questions:
+        elif not (_is_resent(message) or self.ref_seq(message)) and self._questions:
             self._unnamed.append(meaning)
         return inputs + self._match_unnamed(evidence)
 
@@ -220,7 +220,7 @@ class Correlator:
         self, message: Message, report: ExecutionReport | None, why: Reason, is_sure: bool
     ) -> Inputs:
         values, answers = message.values, self._answers
-        ref_seq = self._ref_seq(message)
+        ref_seq = self.ref_seq(message)
         inputs = self.was_read(ref_seq)
         cl_ord_id, attempt = self._rejected_attempt(message, ref_seq)
         unknown = because(Code.OUTCOME_UNKNOWN, why, evidence=why.evidence)
@@ -265,7 +265,7 @@ class Correlator:
         # With no 372, it must name an attempt that still waits for its first answer.
         return named if ref_type or (named in self._seqs and not ref_seq) else None, None
 
-    def _ref_seq(self, message: Message) -> int | None:
+    def ref_seq(self, message: Message) -> int | None:
         if self._profile.numbering == "resume" and is_poss_dup(message):
             return None  # it may count in an earlier connection
         return whole_number(message.get(tags.REF_SEQ_NUM))
@@ -276,7 +276,7 @@ class Correlator:
         ref_id, label = get(tags.BUSINESS_REJECT_REF_ID), get(tags.ORD_STATUS_REQ_ID)
         seq = (
             self.seq_in(label or ref_id or "")
-            or self._ref_seq(message)
+            or self.ref_seq(message)
             or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
         )
         if not (seq or label or _is_resent(message)):

@@ -1,5 +1,6 @@
 """From a session's configuration to all that its route needs, with every check made up front."""
 
+import re
 import ssl
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -14,7 +15,9 @@ from fixsafe.routes.fix.redactor import Redactor
 from fixsafe.routes.route import Plan
 from fixsafe.session import Role, Settings
 from fixsafe.venues.dialect import SESSION_TAGS, Dialect, check_text_fields, fit_to_dictionary
+from fixsafe.wire import msg_types
 from fixsafe.wire.dictionary import Dictionary
+from fixsafe.wire.message import scan
 
 _LOGON_TAGS = SESSION_TAGS | {98, 108, 141, 789, 1137}
 
@@ -42,6 +45,23 @@ class FixPlan(Plan):
     @property
     def rules(self) -> OrderRules:
         return self.dialect
+
+    @property
+    def order_types(self) -> frozenset[str]:
+        """The MsgTypes that the order path sends or reads."""
+        messages, copied = self.config.profile.messages, ["AE"] if self.config.drop_copy_of else []
+        return frozenset(
+            {*"DFGH89j", messages.replace_type, messages.replace_refusal_type, *copied}
+        )
+
+    def caller_fields(self, raw: bytes) -> list[tuple[int, bytes]]:
+        """Text becomes UTF-8, as simplefix takes it. Raw data keeps its bytes."""
+        data_fields, encoding = self.dictionary.data_fields, self.settings.encoding
+        data_tags = set(data_fields.values())
+        return [
+            (tag, value if tag in data_tags else value.decode(encoding, "replace").encode())
+            for tag, value in scan(raw, data_fields)
+        ]
 
 
 def make_fix_plan(config: FixConfig) -> FixPlan:
@@ -95,9 +115,22 @@ def make_fix_plan(config: FixConfig) -> FixPlan:
         resend_batch=profile.resend_batch,
         encoding=own.encoding,
     )
-    return FixPlan(
+    plan = FixPlan(
         config, settings, dialect, dictionary, redactor, tls_context(config), shown_sender, username
     )
+    _check_messages(plan)
+    return plan
+
+
+def _check_messages(plan: FixPlan) -> None:
+    key = plan.config.key("messages")
+    by_name = {spec.name.lower(): name for name, spec in plan.dictionary.messages.items()}
+    for name in plan.config.settings.messages:
+        if name in plan.order_types | msg_types.ADMIN:
+            raise ConfigError(f"{key}: fixsafe handles 35={name} itself; remove it")
+        if name.lower() in by_name or not re.fullmatch(r"[A-Za-z0-9]{1,16}", name):
+            example = by_name.get(name.lower(), "B")
+            raise ConfigError(f'{key}: give values of tag 35, such as "{example}", not {name!r}')
 
 
 def _check_quickfix(config: FixConfig) -> None:

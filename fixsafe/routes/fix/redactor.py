@@ -47,6 +47,11 @@ class Redactor:
         """No order holds a secret tag: `Dialect` refuses them."""
         return self._for_journal(data, may_have_secret=msg_type != "D" or bool(self._tags))
 
+    def for_caller(self, raw: bytes, msg_type: str) -> bytes:
+        """In News and Email, RawData is an attachment and no credential."""
+        spared = tags.RAW_DATA if msg_type in ("B", "C") else None
+        return self._for_journal(mask(raw, self._tags, spared), may_have_secret=False)
+
     def _for_journal(self, raw: bytes, may_have_secret: bool) -> bytes:
         if may_have_secret:
             raw = mask(raw, self._tags)

@@ -1,5 +1,7 @@
 """The FIX route on either engine, without its socket: bytes and time in, actions out."""
 
+from collections.abc import Iterator
+from functools import partial
 from math import inf
 
 from fixsafe import session as fix
@@ -8,12 +10,14 @@ from fixsafe.instant import Instant
 from fixsafe.orders import protocol as p
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import endpoint_of
-from fixsafe.routes.fix import logon
+from fixsafe.routes.fix import inbound, logon
 from fixsafe.routes.fix.connection import Connection, ManualTest, OpenSession, RoundTrips
 from fixsafe.routes.fix.correlator import Correlator
 from fixsafe.routes.fix.order_entry import OrderEntryLink
+from fixsafe.routes.fix.outbound import Offer
 from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.routes.route import Route, RouteContext
+from fixsafe.store.records import ReceivedEntry, SentEntry
 from fixsafe.venues.profile import fits
 from fixsafe.venues.reading import words_of
 from fixsafe.wire import tags
@@ -23,6 +27,7 @@ from fixsafe.wire.timestamps import parse_utc
 
 MOVES_APART = 120.0  # seconds; the next connection may get the same notice of maintenance
 EARLY_RESET_MAX = 600.0  # seconds by which a venue's reset may precede the scheduled one
+UNREAD_MAX = 256  # messages that may wait for a later turn, to keep their events in order
 
 
 class FixRoute(Route):
@@ -39,6 +44,8 @@ class FixRoute(Route):
         self._backoff = logon.LogonBackoff(
             plan.config.profile.logon, plan.config.settings.reconnect
         )
+        self.offer: Offer | None = None  # a caller's message, for this turn
+        self._listed = frozenset(plan.config.settings.messages)
         self._moved_at = -inf
         self._obstacle = ""  # why the last connection that logged on never got ready
         self._has_alerted = False  # of that
@@ -63,7 +70,11 @@ class FixRoute(Route):
         if not (connection := self._connection):
             return
         redactor, numbers = self.plan.redactor, self.record.sequence.numbers
-        for message in connection.framer.each_message(data):
+        messages = connection.framer.each_message(data)
+        if self._listed:
+            connection.unread += messages
+            messages = self._for_this_turn(connection)
+        for message in messages:
             if self._connection is not connection:
                 break
             if isinstance(message, Garbled):
@@ -81,9 +92,28 @@ class FixRoute(Route):
             connection.has_gap_fill = False
             self._orders.handle(p.GapFilled(), now)
 
+    def _for_this_turn(self, connection: Connection) -> Iterator[Message | Garbled]:
+        """A turn numbers its `message` events last, so what follows one waits for the next turn."""
+        unread, entries = connection.unread, self._output.entries
+        while unread:
+            is_listed = isinstance(unread[0], Message) and unread[0].type in self._listed
+            follows_one = entries and type(entries[-1]) is ReceivedEntry
+            if follows_one and not is_listed and len(unread) <= UNREAD_MAX:
+                self._output.then = partial(self._read_on, connection)
+                return
+            yield unread.popleft()
+
+    def _read_on(self, connection: Connection, now: Instant) -> None:
+        if connection is self._connection:
+            self.received(b"", now)
+        if connection is self._connection and connection.lost:
+            self.disconnected(connection.lost, now)
+
     def disconnected(self, reason: str, now: Instant) -> None:
         connection, silence = self._connection, self.plan.config.profile.logon.silence
-        if connection and not (connection.logon_reply or self._is_logging_out) and silence:
+        if connection and connection.unread:  # after a reset, they could not be fetched again
+            connection.lost = reason
+        elif connection and not (connection.logon_reply or self._is_logging_out) and silence:
             self._on_refusal(f"our Logon got no answer: {reason}", None, now)
         elif connection and connection.correlator:
             if self.state == "recovering" and not self._is_logging_out:
@@ -139,6 +169,7 @@ class FixRoute(Route):
     # Each turn
 
     def _work(self, now: Instant, has_room: bool) -> None:
+        offer, self.offer = self.offer, None
         if self._output.connect:
             self._backoff.connected(now.monotonic)
         if not (connection := self._connection):
@@ -155,7 +186,22 @@ class FixRoute(Route):
                 self._log_out("the venue announced maintenance", now)
         elif has_room:
             self.has_more = self._order_entry.send_commands(self._output, self._ask_elsewhere, now)
+            if offer and self.is_ready and not (self.has_more or self.is_halted):
+                self._send_offered(offer, connection, now)
         self._drain(now)
+
+    def _send_offered(self, offer: Offer, connection: Connection, now: Instant) -> None:
+        if not offer.limits.has_room(now.monotonic, is_order=False):
+            return
+        offer.limits.spend(now.monotonic, is_order=False)
+        key, fields, msg_type, body, request_id = offer.message
+        epoch, seq = (
+            self.record.sequence.numbers.epoch,
+            connection.session.send(msg_type, body, now),
+        )
+        entry = SentEntry(now.utc, self._name, key, fields, epoch, seq, request_id)
+        self._output.entries.append(entry)
+        offer.is_taken = True
 
     @property
     def _work_deadline(self) -> float:
@@ -289,15 +335,36 @@ class FixRoute(Route):
             if message.is_cut:
                 what = f"it is over {MESSAGE_BYTES_MAX >> 20} MiB, and was skipped"
                 self._on_unreadable(message, what, now)
+            elif message.type != "8" and self._pass_to_callers(message, connection, now):
+                self._mind_maintenance(message, connection, now)
             elif notice := self._order_entry.deliver(message, now):
                 self._output.notices.append(notice)
-                is_maintenance = fits(self.plan.config.profile.answers.maintenance, message.values)
-                if is_maintenance and now.monotonic >= self._moved_at + MOVES_APART:
-                    connection.is_moving, self._moved_at = True, now.monotonic
+                self._mind_maintenance(message, connection, now)
             else:
                 connection.was_used = True
         except Exception as error:  # it would be resent, and fail again, at every start
             self._on_unreadable(message, self._describe_failure(error), now)
+
+    def _pass_to_callers(self, message: Message, connection: Connection, now: Instant) -> bool:
+        """False unless its type is listed, or it rejects a caller's message."""
+        correlator, sequence, key = connection.correlator, self.record.sequence, None
+        assert correlator
+        if message.type in ("3", "j"):
+            where = correlator, sequence.numbers.epoch, self._store
+            is_theirs, key = inbound.rejects_outbound(message, self.plan, *where)
+            if not is_theirs:
+                return False
+            self._tell(correlator.was_read(correlator.ref_seq(message)), now)
+        elif message.type not in self._listed:
+            return False
+        if not correlator.was_counted_before(message):
+            self._output.entries.append(inbound.as_event(message, self.plan, key, now.utc))
+        return True
+
+    def _mind_maintenance(self, message: Message, connection: Connection, now: Instant) -> None:
+        is_maintenance = fits(self.plan.config.profile.answers.maintenance, message.values)
+        if is_maintenance and now.monotonic >= self._moved_at + MOVES_APART:
+            connection.is_moving, self._moved_at = True, now.monotonic
 
     def _on_unreadable(self, message: Message, what: str, now: Instant) -> None:
         seq = message.values.get(tags.MSG_SEQ_NUM, "")[:32]
@@ -357,6 +424,7 @@ class FixRoute(Route):
 
     def _on_close(self, close: fix.Close, connection: Connection, now: Instant) -> None:
         profile, reason = self.plan.config.profile, self.plan.redactor.scrub(close.reason)
+        connection.unread.clear()
         if close.cause is fix.Cause.TIMEOUT:
             self._output.ends_with_logout = False  # a dead link may still hold an order
         is_ours_too_low = close.cause is fix.Cause.OURS_TOO_LOW

@@ -58,7 +58,7 @@ class RestScheduler:
         self.deadline = inf  # when `advance` is next needed
         self.inputs: Inputs = []  # for the core; the route takes them
         self.calls: list[Call] = []  # for the transport; likewise
-        self._record, self._orders, self._log = context
+        self._record, self._orders, self._log, _ = context
         self._record_event = record_event
         self._plan, self._profile = plan, plan.rules.profile
         facts = self._profile.venue
