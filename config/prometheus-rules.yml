@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: The gateway does not answer. Its orders stay at the venue.
 
+      - alert: FixsafeNoLeader
+        expr: sum by (job) (fixsafe_cluster_leader) == 0  # give each cluster a job of its own
+        for: 30s
+        labels: {severity: page}
+        annotations:
+          summary: No node leads, so nothing is sent, not even a cancel. Run `fixsafe cluster status`.
+
       - alert: FixsafeOrderInDoubt
         expr: fixsafe_oldest_in_doubt_seconds > 60
         labels: {severity: page}

@@ -100,6 +100,24 @@ class PostgresServer:
         finally:
             self._signal_all(signal.SIGCONT)
 
+    @contextmanager
+    def put_back(self):
+        """At the block's end it is as at the beginning, as from a snapshot of its disk."""
+        with self.paused():
+            subprocess.run(["cp", "-a", self._data, self.folder / "snapshot"], check=True)
+        yield
+        self.crash()
+        shutil.rmtree(self._data)
+        (self.folder / "snapshot").rename(self._data)
+        self.start()
+
+    @contextmanager
+    def restored(self):
+        """Likewise, but from a dump, and the server runs all along."""
+        self._run("pg_dump", "-d", self.dsn(), "--format=custom", "--file=dump")
+        yield
+        self._run("pg_restore", "-d", self.dsn(), "--clean", "--single-transaction", "dump")
+
     def promote(self):
         self._run("pg_ctl", "promote", "-D", self._data)
 

@@ -222,18 +222,18 @@ class TakeoverRun(Load):
             yield time.monotonic()
 
     def crash(self, node):
-        return self.without_database(node, self.database.restart)
+        """With the leader's disk lost as well, it would look like a restore, and halt."""
+        return self.without_database(node, self.database.restart, loses_leader=False)
 
     def failover(self, node):
-        return self.without_database(node, self.database.fail_over)
+        return self.without_database(node, self.database.fail_over, self.rng.random() < 0.5)
 
     @asynccontextmanager
-    async def without_database(self, node, bring_back):
-        """Half of the time the leader's machine is lost as well."""
+    async def without_database(self, node, bring_back, loses_leader):
         struck_at = time.monotonic()
         await asyncio.to_thread(self.database.crash)
         async with AsyncExitStack() as also:
-            if self.rng.random() < 0.5:
+            if loses_leader:
                 await also.enter_async_context(self.kill(node))
             await asyncio.sleep(self.rng.uniform(0, self.lease))
             await asyncio.to_thread(bring_back)

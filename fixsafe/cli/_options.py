@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from fixsafe.cli._output import note
-from fixsafe.errors import FixsafeError, InvalidRequest, StoreBusy, Unavailable
+from fixsafe.errors import InvalidRequest, StoreBusy, Unavailable
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import Client
@@ -132,19 +132,9 @@ def load() -> "Config":
 def connect(config: "Config", retry_for: float = RETRY_SECONDS) -> "Client":
     from fixsafe.client.clients import Client
 
-    if not config.cluster:
-        return Client.from_config(config, retry_for=retry_for)
-    import asyncio
-
-    from fixsafe.cluster import admin
-
-    # Time for a takeover, or else only for a standby to name the leader.
-    retry_for += config.cluster.lease if retry_for else _REDIRECT_SECONDS
-    client = Client.from_config(config, retry_for=retry_for)
-    with suppress(FixsafeError):  # this machine's node knows it too, unless that is down
-        if leader := asyncio.run(admin.status(config)).leader:
-            client._link.go_to(leader)
-    return client
+    if config.cluster:  # time for a takeover, or else only to be told the leader
+        retry_for += config.cluster.lease if retry_for else _REDIRECT_SECONDS
+    return Client.from_config(config, retry_for=retry_for)
 
 
 def read_store(config: "Config") -> AbstractContextManager["Reader"]:

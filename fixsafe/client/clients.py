@@ -1,9 +1,9 @@
 """The blocking and the asyncio client. Their calls are in `calls.py`."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
-from contextlib import aclosing, closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing, suppress
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
@@ -17,6 +17,7 @@ from fixsafe.config.secrets import read_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tables import user_path
 from fixsafe.config.tls import pinned_context, trusting_context
+from fixsafe.errors import FixsafeError
 from fixsafe.orders.views import Event
 
 P = ParamSpec("P")
@@ -59,12 +60,21 @@ class _Base:
         config = path if isinstance(path, Config) else load_config(path)
         token = partial(read_token, config)
         client = cls(config.api.url, token, timeout=timeout, retry_for=retry_for)
-        client._link.follows_leader = config.cluster is not None
+        client._link.find_leader = partial(_ask_postgres, config) if config.cluster else None
         if config.api.cert_file:
             client._link.verify = pinned_context(
                 user_path(config.path.parent, config.api.cert_file)
             )
         return client
+
+
+def _ask_postgres(config: Config) -> str | None:
+    """In a thread, since this one may have an event loop running."""
+    from fixsafe.cluster import admin
+
+    with suppress(FixsafeError), ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, admin.status(config)).result().leader
+    return None
 
 
 def _blocking(
@@ -130,7 +140,7 @@ class Client(_Base):
                         outcome.read()
             except httpx.RequestError as error:
                 outcome = error
-            time.sleep(feed.pause(outcome))
+            self._link.pause(feed.pause(outcome))
 
     def close(self) -> None:
         self._link.http.close()
@@ -163,7 +173,7 @@ class AsyncClient(_Base, ClientCalls):
                         await outcome.aread()
             except httpx.RequestError as error:
                 outcome = error
-            await asyncio.sleep(feed.pause(outcome))
+            await self._link.sleep(feed.pause(outcome))
 
     async def aclose(self) -> None:
         await self._link.http.aclose()

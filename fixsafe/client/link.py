@@ -106,7 +106,9 @@ class Link(ABC):
         self._urls = [_check_url(one) for one in ([url] if isinstance(url, str) else url or [""])]
         self._silent_until: dict[str, float] = {}  # a node that hangs would cost a timeout each try
         self.url = self._urls[0]
-        self.follows_leader = False  # also to an address that was not given, with the token
+        # With it, the token also goes to a leader whose address was not given.
+        self.find_leader: Callable[[], str | None] | None = None
+        self._own_node_is_down = False
         self.timeout = timeout
         self.retry_for = retry_for
         self.verify: ssl.SSLContext | bool = True
@@ -141,14 +143,20 @@ class Link(ABC):
             extensions={"timeout": httpx.Timeout(self.timeout + held_for).as_dict()},
         )
 
-    def go_to(self, url: str) -> None:
+    def look_for_leader(self) -> None:
+        """It blocks. A node that is up names the leader itself."""
+        is_due, self._own_node_is_down = self._own_node_is_down, False
+        if is_due and self.find_leader and (leader := self.find_leader()):
+            self._go_to(leader)
+
+    def _go_to(self, url: str) -> None:
         self.url = _check_url(url)
         self._urls += [self.url] if self.url not in self._urls else []
 
     def lost(self, outcome: Outcome) -> str | None:
         """Why the call deserves another try, if it does. That may go to another node."""
         cause = self._why_lost(outcome)
-        if cause and (len(self._urls) > 1 or self.follows_leader):
+        if cause and (len(self._urls) > 1 or self.find_leader):
             self._choose_node(outcome)
         return cause
 
@@ -156,14 +164,16 @@ class Link(ABC):
         if not str(outcome.request.url).startswith(str(httpx.URL(f"{self.url}/"))):
             return  # another call has moved on already
         now, error = time.monotonic(), _error_of(outcome)
+        if self.find_leader and self.url == self._urls[0]:
+            self._own_node_is_down = isinstance(outcome, httpx.RequestError)
         if isinstance(outcome, httpx.TimeoutException):
             self._silent_until[self.url] = now + self.timeout
         leader = error.leader if isinstance(error, NotLeader) else None
-        named = [leader] if leader and (self.follows_leader or leader in self._urls) else []
+        named = [leader] if leader and (self.find_leader or leader in self._urls) else []
         place = self._urls.index(self.url) + 1
         choices = (*named, *self._urls[place:], *self._urls[:place])
         answering = (url for url in choices if self._silent_until.get(url, 0) <= now)
-        self.go_to(next(answering, choices[0]))
+        self._go_to(next(answering, choices[0]))
 
     def _why_lost(self, outcome: Outcome) -> str | None:
         if not isinstance(outcome, httpx.Response):
@@ -226,6 +236,8 @@ class AsyncLink(Link):
             return error
 
     async def sleep(self, seconds: float) -> None:
+        if self._own_node_is_down:
+            await asyncio.to_thread(self.look_for_leader)
         await asyncio.sleep(seconds)
 
 
@@ -245,6 +257,10 @@ class BlockingLink(Link):
             return error
 
     async def sleep(self, seconds: float) -> None:
+        self.pause(seconds)
+
+    def pause(self, seconds: float) -> None:
+        self.look_for_leader()
         time.sleep(seconds)
 
 

@@ -30,6 +30,9 @@ class _Command:
     def on_outage(self, cause: str | None) -> None:
         pass
 
+    def announce(self, text: str) -> None:
+        pass
+
     def before_founding(self) -> None:
         raise ClusterError("this cluster has never run; `fixsafe run` starts it")
 

@@ -20,7 +20,7 @@ class Refused(Unreachable):
 
 
 class NoCluster(ClusterError):
-    """The server is up, and has no cluster of this name."""
+    """The server is up, and has no cluster of this name, or not this node's."""
 
 
 class SharedTurn(Struct, array_like=True):
@@ -56,6 +56,7 @@ class Peer(Struct, frozen=True):
     url: str
     position: int
     silent_for: float = 0.0
+    seen_at: float = 0.0
 
 
 class Backend(Struct, frozen=True):
@@ -63,6 +64,10 @@ class Backend(Struct, frozen=True):
     timeline: str  # it changes when a replica takes over
     is_synchronous: bool
     uptime: float
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        return self.system, self.timeline
 
 
 class Cluster(Struct, frozen=True):
@@ -74,16 +79,29 @@ class Cluster(Struct, frozen=True):
     term: int
     holder: str | None  # of the lease; None once it was given up in good order
     url: str | None  # the holder's
-    expires_in: float
+    expires_at: float
     position: int
     checksum: bytes
     floor: int  # some node has the journal up to here, so no node with less may lead
-    idle_for: float | None  # since the last turn was prepared; None if that was uploaded later
+    idle_for: float | None  # since the last turn was prepared; None if nobody vouched for that
+    has_restarted: bool  # since the last turn; or it is another server
+    is_restored: bool  # the last turn came from a dump, or nobody vouched for it
     archived_to: int
     is_fenced: bool  # a node has left with the journal, and trades alone
+    replaces: str | None  # the ID of a cluster of this name that had no keys
+    halt_request: str  # the reason, from a node that cannot commit
     server: Backend
     peers: tuple[Peer, ...]
     clock: float  # when it was read
+
+    @property
+    def expires_in(self) -> float:
+        return self.expires_at - self.clock
+
+    @property
+    def is_intact(self) -> bool:
+        """The server shows no sign that it could have lost a commit."""
+        return not (self.has_restarted or self.is_restored)
 
 
 class SharedJournal(Protocol):
@@ -94,6 +112,13 @@ class SharedJournal(Protocol):
 
     async def create(self, cluster_id: str, agreement: Agreement, floor: int) -> None:
         """Does nothing if the name is taken."""
+
+    async def replace(
+        self, seen: Cluster, cluster_id: str, agreement: Agreement, floor: int, halt: str
+    ) -> None:
+        """Begin anew, unless the journal has grown since `seen`. The old lease runs out unused."""
+
+    async def request_halt(self, reason: str) -> None: ...
 
     async def turns_from(self, position: int) -> list[SharedTurn]:
         """A few megabytes, beginning with the turn that ends at this position or next after it."""
@@ -109,6 +134,9 @@ class SharedJournal(Protocol):
     async def append(
         self, holder: str, after: int, turns: list[SharedTurn], prepared_at: float | None
     ) -> bool:
-        """Only under the lease, which it renews, and only if the journal ends at `after`."""
+        """Only under the lease, which it renews, and only if the journal ends at `after`.
+
+        With `prepared_at`, the leader vouches that no turn is missing, or that it has halted.
+        """
 
     async def resign(self, holder: str, is_orderly: bool) -> None: ...

@@ -3,14 +3,13 @@
 It has no clock or connection of its own, so the simulation runs this very code.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from math import inf
 from secrets import token_hex
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from fixsafe.cluster.journal import (
     Agreement,
-    Backend,
     Cluster,
     NoCluster,
     Peer,
@@ -18,18 +17,35 @@ from fixsafe.cluster.journal import (
     SharedTurn,
     Unreachable,
 )
+from fixsafe.cluster.losses import LossWatch
 from fixsafe.errors import ClusterError, NotLeader
 from fixsafe.instant import Instant
-from fixsafe.store.records import FORMAT, ClusterEntry, Leadership, Membership
+from fixsafe.store.records import (
+    FORMAT,
+    AdjustmentEntry,
+    ClusterEntry,
+    Entry,
+    ForeignEntry,
+    Leadership,
+    ManagerEntry,
+    Membership,
+    OrderEntry,
+    decode_row,
+)
 from fixsafe.store.store import Batch, Store
-from fixsafe.store.tables import holds, unpack
+from fixsafe.store.tables import holds, unpack, verified
 
 POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
 GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
+CHECK_IN_LEASES = 10  # for which a node waits for the others, if PostgreSQL may have lost turns
 RENEWALS_AS_US_MAX = 4  # a command on this machine, or a late statement, makes a few
 UPLOAD_BYTES_MAX = 1 << 20  # in one statement
 _LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
 _START_FIRST = "To keep its orders, stop all nodes, and start it first, under another cluster.name"
+_CHECK_DATABASE = (
+    "Check the connection string. If the database is lost, stop all nodes and run `fixsafe "
+    "cluster leave`"
+)
 _REFILL = "Move its data_dir away, and it fills itself from the cluster"
 
 
@@ -40,6 +56,9 @@ class Surroundings(Protocol):
 
     def on_outage(self, cause: str | None) -> None:
         """PostgreSQL cannot be reached, or with None, can be again."""
+
+    def announce(self, text: str) -> None:
+        """An alert that needs no commit."""
 
     def before_founding(self) -> None:
         """The store is about to become a new cluster's journal."""
@@ -59,6 +78,30 @@ def check_format(cluster: Cluster, name: str) -> None:
             f"cluster {name} has a journal of format {cluster.format}, and this fixsafe has "
             f"format {FORMAT}; upgrade fixsafe on this node"
         )
+
+
+async def _entries(journal: SharedJournal) -> AsyncIterator[Entry]:
+    after = 0
+    while turns := await journal.turns_from(after + 1):
+        for key, value in (row for turn in turns for row in turn.rows):
+            after = unpack(key)
+            for _, entry in decode_row(after, verified(after, value)):
+                yield entry
+
+
+def _urls(names: Iterable[str]) -> str:
+    return ", ".join(name.rpartition("#")[0] for name in names)
+
+
+def describe_change(before: Leadership, after: Leadership) -> tuple[str, bool]:
+    """Within a term; and whether it deserves an alert."""
+    if (before.server, before.is_synchronous) != (after.server, after.is_synchronous):
+        return "PostgreSQL's server or its replication has changed", True
+    if before.nodes != after.nodes:
+        return f"the cluster's nodes are {_urls(after.nodes)}", False
+    if before.halt_request != after.halt_request:
+        return "a node that was refused has asked for a halt", False
+    return "PostgreSQL was restarted or restored, and has the whole journal", False
 
 
 class Member:
@@ -81,7 +124,10 @@ class Member:
         self._outdated: Agreement | None = None  # the cluster's, if this node is to replace it
         self._holder = token_hex(16)
         self._renewed: Instant | None = None  # when we sent the last renewal that succeeded
-        self._claims_from = self._grace_ends = -inf
+        self._claims_from = self._grace_ends = self._announced = -inf
+        self._losses = LossWatch(self.name)
+        self._has_appended = False  # in this term
+        self._vouches = True  # a command waits for nobody, and leaves a doubt to the nodes
         self._server_lead = 0.0  # of PostgreSQL's clock over our monotonic one, at most
         self._failures = 0  # in a row
         self._renewals_as_us = 0  # by another process, under this node's url
@@ -110,8 +156,10 @@ class Member:
 
     async def step(self) -> Takeover | None:
         cluster = await self.look()
-        if self._store.position < cluster.position:
-            await self._fetch()
+        if self._is_url_taken(cluster) and not self._store.position:
+            pass  # it may yet be refused, and must then leave no store behind
+        elif self._store.position < cluster.position:
+            await self._fetch(cluster)
             if self._store.position < cluster.position or cluster.expires_in <= 0:
                 return None
         elif self._may_claim(cluster):
@@ -127,56 +175,76 @@ class Member:
                 f"that name; or to start a new cluster from it, first run `fixsafe cluster leave`"
             )
         cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
-        has_lost_turns = self._membership and (not cluster or self._is_set_back(cluster))
-        while cluster is None:
-            await self._found()
+        while cluster is None or await self._replace_if_keyless(cluster):
+            if cluster is None:
+                await self._found()
             cluster = await self._journal.read()
-        self._check_store(cluster)
+        await self._check_store(cluster)
         self._check_agreement(cluster)
-        now = self._around.now().monotonic
-        calm_for = 0 if has_lost_turns else cluster.server.uptime
-        self._grace_ends = max(self._grace_ends, now + GRACE_SECONDS - calm_for)
         self._check_url(cluster)
         self._mind_contact()
+        now = self._around.now().monotonic
+        self._losses.look(cluster, self._last_leader(cluster), self._store.position, now)
         self.cluster = cluster
         return cluster
 
     async def _found(self) -> None:
         """Also if PostgreSQL loses it as we watch. At a start, the database may be wrong."""
-        store, own, leader = self._store, self._membership, self._store.view.index.summary.leader
-        if (
-            own
-            and leader
-            and leader.cluster == own.cluster
-            and not (self.cluster and self._agreement)
-        ):
+        if self._has_joined and not (self.cluster and self._agreement):
             raise NoCluster(
-                f"cluster.postgres: this database has no cluster {own.name}, of which this node "
-                "is part. Check the connection string. If the database is lost, stop all nodes "
-                "and run `fixsafe cluster leave`"
+                f"cluster.postgres: this database has no cluster {self._cluster_name}, of which "
+                f"this node is part. {_CHECK_DATABASE}"
             )
-        if not own:
+        agreement = self._agreement or Agreement("", "")
+        await self._journal.create(self._own_cluster_id(), agreement, self._store.position)
+
+    def _own_cluster_id(self) -> str:
+        if not self._membership:
             self._around.before_founding()
             checksum = b""
             for turn in self._own_turns(0, checksum):
                 checksum = turn.checksum
-            store.join(Membership(token_hex(16), self._cluster_name, checksum))
-        assert store.membership
-        agreement = self._agreement or Agreement("", "")
-        await self._journal.create(store.membership.cluster, agreement, store.position)
+            self._store.join(Membership(token_hex(16), self._cluster_name, checksum))
+        assert self._membership
+        return self._membership.cluster
 
-    def _is_set_back(self, cluster: Cluster) -> bool:
-        """Since the last look; or else it may be, as a replica has taken over."""
-        before = self.cluster or cluster
-        return cluster.term < before.term or cluster.server.timeline != before.server.timeline
+    async def _replace_if_keyless(self, cluster: Cluster) -> bool:
+        """An empty node came first, and has taken no order. True if it is worth looking again."""
+        own, ours = self._membership, self._agreement
+        if self._has_joined or (own and own.cluster == cluster.id) or cluster.is_fenced:
+            return False
+        if cluster.format != FORMAT or cluster.floor > cluster.position:
+            return False
+        if not (ours and self._has_keys_for(cluster)):
+            return False
+        halt = ""
+        async for entry in _entries(self._journal):
+            match entry:
+                case OrderEntry() | AdjustmentEntry() | ForeignEntry(alert=True):
+                    return False  # a foreign fill may be of this node's order, and must be kept
+                case ManagerEntry(state=state):  # only a person's halt goes on
+                    halt = state.halt.reason if state.halt and not state.is_behind else ""
+        cluster_id = self._own_cluster_id()
+        await self._journal.replace(cluster, cluster_id, ours, self._store.position, halt)
+        return True
+
+    def _has_keys_for(self, cluster: Cluster) -> bool:
+        ours = self._agreement
+        return bool(ours and ours.sessions == cluster.agreement.sessions and self._store.has_keys)
+
+    @property
+    def _has_joined(self) -> bool:
+        """A store that was about to found a cluster has not."""
+        own, leader = self._membership, self._store.view.index.summary.leader
+        return bool(own and leader and leader.cluster == own.cluster)
 
     @property
     def _membership(self) -> Membership | None:
         membership = self._store.membership
         return None if membership is None or membership.has_left else membership
 
-    def _check_store(self, cluster: Cluster) -> None:
-        name, own, position = self._cluster_name, self._membership, self._store.position
+    async def _check_store(self, cluster: Cluster) -> None:
+        name, own, store = self._cluster_name, self._membership, self._store
         check_format(cluster, name)
         if cluster.is_fenced:
             raise ClusterError(
@@ -184,15 +252,34 @@ class Member:
                 "Give that node a new cluster.name, then start this one with that name and an "
                 "empty data_dir"
             )
-        if position and not (own and own.cluster == cluster.id):
-            whose = f"of another cluster, named {own.name}" if own else "that is no part of it"
-            keep = "Check cluster.postgres" if own else _START_FIRST
-            raise ClusterError(
+        if own and own.cluster == cluster.replaces and not store.has_keys:
+            store.clear()
+            self._around.announce(
+                f"a node with orders has started cluster {name} anew, so the node at {self._url}, "
+                "which had none, now copies its journal"
+            )
+        if store.position and not (own and own.cluster == cluster.id):
+            keep = _CHECK_DATABASE if self._has_joined else _START_FIRST
+            whose = (
+                "of another cluster of that name" if self._has_joined else "that is no part of it"
+            )
+            refusal = NoCluster(
                 f"cluster {name} has a journal, and this node has a store {whose}. {keep}. To keep "
                 f"the cluster's orders instead: {_REFILL}"
             )
-        if position and position == cluster.position:
-            self._check_checksum(cluster.checksum)
+            await self._refuse(cluster, refusal)
+        if store.position and store.position == cluster.position:
+            await self._check_checksum(cluster, cluster.checksum)
+
+    async def _refuse(self, cluster: Cluster, refusal: ClusterError) -> NoReturn:
+        """The cluster trades this node's sessions, and would place its keys' orders again."""
+        if self._has_keys_for(cluster):
+            await self._journal.request_halt(
+                f"the node {self.name} was refused, and may have keys that this cluster lacks, "
+                "whose orders would be placed again; its log has the next step"
+            )
+            refusal.args = (f"{refusal}. The cluster is told to halt, as it may lack these keys",)
+        raise refusal
 
     def _check_agreement(self, cluster: Cluster) -> None:
         """One node may bring a new configuration, while all others are stopped."""
@@ -212,34 +299,39 @@ class Member:
         if ours.tokens and theirs.tokens not in ("", ours.tokens):
             raise ClusterError(f"this node's API tokens differ from the cluster's. {advice}")
 
+    def _is_url_taken(self, cluster: Cluster) -> bool:
+        is_held = cluster.expires_in > 0 and cluster.holder != self._holder
+        return is_held and cluster.url == self._url
+
     def _check_url(self, cluster: Cluster) -> None:
         """The lease of this node's own last run is not renewed, so it soon runs out."""
-        is_taken = cluster.url == self._url and cluster.holder != self._holder
-        is_renewed = self.cluster and is_taken and cluster.expires_in > self.cluster.expires_in
+        is_taken = self._is_url_taken(cluster)
+        is_renewed = self.cluster and cluster.expires_at > self.cluster.expires_at
         self._renewals_as_us = self._renewals_as_us + bool(is_renewed) if is_taken else 0
         if self._agreement and self._renewals_as_us > RENEWALS_AS_US_MAX:
             raise ClusterError(
                 f"cluster.url: another node leads as {self._url}; give each node its own address"
             )
 
-    def _check_checksum(self, checksum: bytes | None) -> None:
+    async def _check_checksum(self, cluster: Cluster, checksum: bytes | None) -> None:
         if not (self._membership and self._membership.checksum == checksum):
-            raise ClusterError(
+            refusal = ClusterError(
                 f"this node's journal has forked from that of cluster {self._cluster_name}: "
                 f"PostgreSQL lost turns that this node has, and others were written since. Keep a "
                 f"copy of this store, since `fixsafe order list` shows orders there that the "
                 f"cluster may have forgotten, and check those with the venue. {_REFILL}"
             )
+            await self._refuse(cluster, refusal)
 
-    async def _fetch(self) -> None:
+    async def _fetch(self, cluster: Cluster) -> None:
         store, turns = self._store, await self._journal.turns_from(self._store.position)
         if store.position and turns:
             last = turns.pop(0)
-            self._check_checksum(last.checksum if last.position == store.position else None)
-        assert self.cluster
+            is_same_turn = last.position == store.position
+            await self._check_checksum(cluster, last.checksum if is_same_turn else None)
         for is_archived in (True, False):
             if some := [turn for turn in turns if turn.is_archived == is_archived]:
-                membership = Membership(self.cluster.id, self._cluster_name, some[-1].checksum)
+                membership = Membership(cluster.id, self._cluster_name, some[-1].checksum)
                 store.copy([row for turn in some for row in turn.rows], is_archived, membership)
 
     # Taking over
@@ -248,29 +340,36 @@ class Member:
         leader = self._store.view.index.summary.leader
         return leader if leader and leader.cluster == cluster.id else None
 
-    def _may_be_behind(self, cluster: Cluster) -> bool:
-        """Only the last leader is sure to have every turn that was acted on."""
-        last, server = self._last_leader(cluster), cluster.server
-        if last is None or last.node == self.name:
-            return False
-        if last.server != (server.system, server.timeline):
-            return not (last.is_synchronous and last.system == server.system)
-        return self._store.position > cluster.position or cluster.idle_for is None
-
     def _may_claim(self, cluster: Cluster) -> bool:
         now, last = self._around.now().monotonic, self._last_leader(cluster)
         if now < self._claims_from or self._store.position < cluster.floor:
             return False
         if cluster.expires_in > 0 and cluster.holder != self._holder:
             return False
-        is_first = last is None or last.node == self.name
-        is_offered = cluster.holder is None and not self._may_be_behind(cluster)
-        return is_first or is_offered or now >= self._grace_ends
+        if self._losses.unheard and self._agreement and self._awaits_others(cluster, now):
+            return False
+        if last is None or last.node == self.name:
+            return True
+        if self._losses.since < inf:
+            return now >= self._losses.since + GRACE_SECONDS
+        return cluster.holder is None or now >= self._grace_ends
+
+    def _awaits_others(self, cluster: Cluster, now: float) -> bool:
+        since, patience = self._losses.since, CHECK_IN_LEASES * self._lease
+        if self._announced < since <= now - self._lease:
+            self._announced = since
+            self._around.announce(
+                f"PostgreSQL was restarted or restored, so the node at {self._url} waits for "
+                f"{_urls(self._losses.unheard)}, which may have later orders. Start that within "
+                f"{patience - self._lease:g} s, or the cluster starts halted, as a restored store"
+            )
+        running = (peer for peer in cluster.peers if abs(peer.silent_for) < self._lease)
+        return now < since + patience or any(p.position > self._store.position for p in running)
 
     async def _claim(self, seen: Cluster) -> Takeover | None:
         store, last = self._store, self._last_leader(seen)
         if 0 < seen.position < store.position:
-            await self._check_prefix(seen.position)
+            await self._check_prefix(seen)
         term = max(seen.term, last.term if last else 0) + 1
         ours = self._agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
@@ -278,15 +377,17 @@ class Member:
         cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
         if cluster is None:
             return None
-        self._renewed = sent
+        self._renewed, self._has_appended = sent, False
         self._take_reading(cluster, sent)
-        may_be_behind = self._may_be_behind(cluster)
+        is_lost_meanwhile = bool(last) and seen.is_intact and not cluster.is_intact
+        may_be_behind = bool(self._losses.unheard) or is_lost_meanwhile
+        self._vouches = bool(self._agreement) or not may_be_behind
         if not await self._upload(cluster):
             self._renewed = None
             return None
         if not store.position:
             store.join(Membership(cluster.id, self._cluster_name, cluster.checksum))
-        leadership = self.leadership(cluster.server)
+        leadership = self.leadership(cluster)
         has_same_clock = last and last.server == leadership.server
         is_timed = has_same_clock and cluster.position == store.position
         is_orderly = seen.holder in (None, self._holder)
@@ -294,24 +395,30 @@ class Member:
             leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
         )
 
-    async def _check_prefix(self, position: int) -> None:
+    async def _check_prefix(self, cluster: Cluster) -> None:
         """By rows, since an archive takes away what checksums cover. A fork begins with a term."""
-        own = self._store.last_row(position)
+        own = self._store.last_row(cluster.position)
         after = unpack(own[0]) - 1 if own else 0
-        while after < position and (turns := await self._journal.turns_from(after + 1)):
+        while after < cluster.position and (turns := await self._journal.turns_from(after + 1)):
             rows = [row for turn in turns for row in turn.rows if unpack(row[0]) > after]
             has_own = own is None or after >= unpack(own[0]) or own in rows
             if not has_own or any(holds(row, ClusterEntry) for row in rows if row != own):
-                self._check_checksum(None)
+                await self._check_checksum(cluster, None)
             after = turns[-1].position
 
     def _take_reading(self, cluster: Cluster, sent: Instant) -> None:
         self.cluster, self._server_lead = cluster, cluster.clock - sent.monotonic
 
-    def leadership(self, server: Backend) -> Leadership:
-        assert self.cluster
-        on = server.system, server.timeline, server.is_synchronous
-        return Leadership(self.cluster.id, self.cluster.term, self.name, self._url, *on)
+    def leadership(self, cluster: Cluster) -> Leadership:
+        server, last = cluster.server, self._last_leader(cluster)
+        nodes = {self.name, *(peer.name for peer in cluster.peers if peer.url != self._url)}
+        halt = cluster.halt_request
+        if not self._agreement:  # a command leaves both to the next leader
+            nodes, halt = ({self.name, *last.nodes}, last.halt_request) if last else (nodes, "")
+        on = *server.origin, server.is_synchronous
+        return Leadership(
+            cluster.id, cluster.term, self.name, self._url, *on, tuple(sorted(nodes)), halt
+        )
 
     async def _upload(self, cluster: Cluster) -> bool:
         """Put in what PostgreSQL lacks: a first node's store, or a tail that it has lost."""
@@ -345,16 +452,18 @@ class Member:
         # Dated here, since a statement that arrives late would make its orders seem younger.
         prepared_at = self._around.now().monotonic - prepared()
         while not await self._under_lease(
-            lambda: self._journal.append(
-                self._holder, after, [turn], prepared_at + self._server_lead
-            )
+            lambda: self._journal.append(self._holder, after, [turn], self._date(prepared_at))
         ):
             cluster = await self.renew()
             if cluster.checksum == turn.checksum:
                 break
             if cluster.checksum != own.checksum:
                 raise self._step_down("PostgreSQL has lost the end of the journal")
+        self._has_appended = True
         batch.membership = Membership(own.cluster, own.name, turn.checksum)
+
+    def _date(self, monotonic: float) -> float | None:
+        return monotonic + self._server_lead if self._vouches else None
 
     async def renew(self) -> Cluster:
         async def renewed() -> bool:
@@ -380,7 +489,7 @@ class Member:
             return False
         self._mind_contact()
         if has_succeeded and self._renewed:
-            self._renewed = max(self._renewed, sent)
+            self._renewed, self._losses.before_outage = max(self._renewed, sent), None
         return has_succeeded
 
     def check_lease(self) -> None:
@@ -388,12 +497,15 @@ class Member:
             raise self._step_down(f"it could not renew its lease of {self._lease:g} s")
 
     def _step_down(self, why: str) -> NotLeader:
+        if self._has_appended and (left := self.seconds_left) > 0:
+            self._losses.lease_ends = self._around.now().monotonic + left
         self._renewed = None
         return NotLeader(f"this node no longer leads: {why}")
 
     async def resign(self, is_orderly: bool = True) -> None:
         """Call once nothing can leave any more. Others have the first claim for a while."""
         self._renewed, self._claims_from = None, self._around.now().monotonic + GRACE_SECONDS
+        self._losses = LossWatch(self.name)
         try:
             await self._journal.resign(self._holder, is_orderly)
         except Unreachable as error:
@@ -402,6 +514,9 @@ class Member:
     # Outages
 
     async def _mind_outage(self, error: Unreachable) -> None:
+        self._losses.start_over()
+        if self._has_appended and self.seconds_left > 0:
+            self._losses.before_outage = self.cluster
         self._failures += 1
         if self._failures == 2:  # one is only a connection that has broken
             self._around.on_outage(str(error))

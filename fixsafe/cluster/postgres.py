@@ -9,6 +9,7 @@ from typing import Any, LiteralString
 
 import psycopg
 from msgspec import convert
+from msgspec.structs import asdict
 from psycopg import AsyncConnection, errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
@@ -44,8 +45,12 @@ CREATE TABLE IF NOT EXISTS fixsafe_clusters (
     checksum bytea NOT NULL DEFAULT '',
     floor bigint NOT NULL,
     prepared_at timestamptz,
+    appended_in xid,
+    server_started_at timestamptz,
     archived_to bigint NOT NULL DEFAULT 0,
-    is_fenced boolean NOT NULL DEFAULT false
+    is_fenced boolean NOT NULL DEFAULT false,
+    replaces text,
+    halt_request text NOT NULL DEFAULT ''
 );
 CREATE TABLE IF NOT EXISTS fixsafe_journal (
     cluster text,
@@ -77,17 +82,25 @@ SELECT set_config('synchronous_commit', 'on', false), set_config('lock_timeout',
 _RIGHTS = """
 SELECT bool_and(has_table_privilege(name, verb)) AS has_rights
 FROM unnest('{fixsafe_clusters, fixsafe_journal, fixsafe_nodes}'::text[]) AS name,
-    unnest('{SELECT, INSERT, UPDATE}'::text[]) AS verb
+    unnest('{SELECT, INSERT, UPDATE, DELETE}'::text[]) AS verb
 """
+# A row that was restored from a dump has another xmin than the transaction that appended it.
 _CLUSTER = """
-    c.*,
+    id, format, sessions, tokens, term, holder, url, position, checksum, floor, archived_to,
+    is_fenced, replaces, halt_request,
+    server_started_at IS DISTINCT FROM pg_postmaster_start_time() AS has_restarted,
+    prepared_at IS NULL OR NOT EXISTS (
+        SELECT FROM fixsafe_journal AS j
+        WHERE cluster = c.name AND j.position = c.position AND j.xmin = appended_in
+    ) AS is_restored,
     extract(epoch FROM clock_timestamp())::float AS clock,
-    extract(epoch FROM expires_at - clock_timestamp())::float AS expires_in,
+    extract(epoch FROM expires_at)::float AS expires_at,
     extract(epoch FROM clock_timestamp() - prepared_at)::float AS idle_for,
     extract(epoch FROM clock_timestamp() - pg_postmaster_start_time())::float AS uptime,
     current_setting('synchronous_standby_names') <> '' AS is_synchronous,
     (SELECT coalesce(json_agg(peer ORDER BY url), '[]') FROM (
-        SELECT name, url, position, extract(epoch FROM clock_timestamp() - seen_at) AS silent_for
+        SELECT name, url, position, extract(epoch FROM seen_at) AS seen_at,
+            extract(epoch FROM clock_timestamp() - seen_at) AS silent_for
         FROM fixsafe_nodes WHERE cluster = c.name
     ) AS peer) AS peers
 """
@@ -103,6 +116,18 @@ _CREATE = """
 INSERT INTO fixsafe_clusters (name, id, format, sessions, tokens, floor)
 VALUES (%(name)s, %(id)s, %(format)s, %(sessions)s, %(tokens)s, %(floor)s) ON CONFLICT DO NOTHING
 """
+_REPLACE = """
+WITH replaced AS (
+    UPDATE fixsafe_clusters
+    SET id = %(id)s, replaces = id, sessions = %(sessions)s, tokens = %(tokens)s, holder = NULL,
+        url = NULL, position = 0, checksum = '', floor = %(floor)s, prepared_at = NULL,
+        archived_to = 0, halt_request = %(halt)s
+    WHERE name = %(name)s AND id = %(seen_id)s AND checksum = %(checksum)s AND NOT is_fenced
+    RETURNING name
+)
+DELETE FROM fixsafe_journal USING replaced WHERE cluster = replaced.name
+"""
+_REQUEST_HALT = "UPDATE fixsafe_clusters SET halt_request = %(reason)s WHERE name = %(name)s"
 _TURNS = """
 SELECT position, checksum, data, is_archived FROM (
     SELECT *, sum(octet_length(data)) OVER earlier AS bytes_before
@@ -126,7 +151,8 @@ _APPEND = f"""
 WITH fence AS (
     UPDATE fixsafe_clusters
     SET position = %(position)s, checksum = %(checksum)s, {_NEW_EXPIRY},
-        prepared_at = to_timestamp(%(at)s)
+        prepared_at = to_timestamp(%(at)s), appended_in = pg_current_xact_id()::xid,
+        server_started_at = pg_postmaster_start_time()
     WHERE {_IS_OURS} AND position = %(after)s
     RETURNING name
 )
@@ -187,8 +213,16 @@ class Postgres:
         return self._cluster(rows)
 
     async def create(self, cluster_id: str, agreement: Agreement, floor: int) -> None:
-        agreed = {"sessions": agreement.sessions, "tokens": agreement.tokens}
-        await self._run(_CREATE, id=cluster_id, format=FORMAT, floor=floor, **agreed)
+        await self._run(_CREATE, id=cluster_id, format=FORMAT, floor=floor, **asdict(agreement))
+
+    async def replace(
+        self, seen: Cluster, cluster_id: str, agreement: Agreement, floor: int, halt: str
+    ) -> None:
+        was = {"seen_id": seen.id, "checksum": seen.checksum}
+        await self._run(_REPLACE, **was, id=cluster_id, floor=floor, halt=halt, **asdict(agreement))
+
+    async def request_halt(self, reason: str) -> None:
+        await self._run(_REQUEST_HALT, reason=reason)
 
     async def turns_from(self, position: int) -> list[SharedTurn]:
         rows = await self._run(_TURNS, position=position, turns=TURNS_AT_ONCE, bytes=BYTES_AT_ONCE)
@@ -198,9 +232,8 @@ class Postgres:
         self, seen: Cluster, holder: str, me: Peer, term: int, agreement: Agreement
     ) -> Cluster | None:
         was = {"id": seen.id, "seen_term": seen.term, "checksum": seen.checksum}
-        agreed = {"sessions": agreement.sessions, "tokens": agreement.tokens}
         ours = {"holder": holder, "url": me.url, "position": me.position, "term": term}
-        return self._cluster(await self._run(_CLAIM, **was, **agreed, **ours))
+        return self._cluster(await self._run(_CLAIM, **was, **asdict(agreement), **ours))
 
     async def renew(self, holder: str) -> Cluster | None:
         return self._cluster(await self._run(_RENEW, holder=holder))
@@ -362,6 +395,6 @@ def _words(error: Exception) -> str:
 
 def _lacks_rights(words: str) -> ClusterError:
     return ClusterError(
-        f"{_ABOUT}: {words}. Grant CREATE on the schema, or SELECT, INSERT and UPDATE on "
+        f"{_ABOUT}: {words}. Grant CREATE on the schema, or SELECT, INSERT, UPDATE and DELETE on "
         "fixsafe_clusters, fixsafe_journal and fixsafe_nodes"
     )

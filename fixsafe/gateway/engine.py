@@ -66,6 +66,7 @@ class Engine:
         self.calls: list[PendingCall] = []  # likewise
         self._state = state = GatewayState(store, plans, clock, account_type)
         self.manager, self.notes = state.manager, state.notes
+        self.note_leadership = state.note_leadership
         if store.is_behind:
             state.declare_behind(because(Code.STORE_COPIED), now)
         self.routes: dict[str, Route] = {}

@@ -9,15 +9,15 @@ from contextlib import (
     AsyncExitStack,
     aclosing,
     asynccontextmanager,
-    closing,
     contextmanager,
     suppress,
 )
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fixsafe.cluster import setup
-from fixsafe.cluster.journal import Refused, Unreachable
-from fixsafe.cluster.member import Member, Takeover
+from fixsafe.cluster.journal import Cluster, Refused, Unreachable
+from fixsafe.cluster.member import Member, Takeover, describe_change
 from fixsafe.cluster.standbys import StandbyWatch
 from fixsafe.config.settings import Config
 from fixsafe.errors import ClusterError, ConfigError, NotLeader, Unavailable, WrongState
@@ -29,9 +29,8 @@ from fixsafe.monitoring.alerts import Alerts
 from fixsafe.monitoring.sinks import make_sinks
 from fixsafe.orders.views import ClusterInfo
 from fixsafe.routes.route import Plan
-from fixsafe.store.records import ClusterEntry
+from fixsafe.store.records import ClusterEntry, Leadership
 from fixsafe.store.store import Store
-from fixsafe.store.tables import DATA_FILE
 
 if TYPE_CHECKING:
     from fixsafe.cluster.postgres import Postgres
@@ -107,6 +106,7 @@ class ClusterNode(Node):
         )
         self._changed = asyncio.Event()  # a term has begun or ended
         self._is_handing_over = False
+        self._leadership: Leadership | None = None  # as journaled, or about to be
         self.is_connected = True  # to PostgreSQL
 
     @property
@@ -202,9 +202,9 @@ class ClusterNode(Node):
         """Returns once the driver has stopped."""
         shared = self._member, takeover
         driver = self._driver = Driver(self.store, self._plans, self.alerts, cluster=shared)
-        self._is_handing_over = False
+        self._is_handing_over, self._leadership = False, takeover.leadership
         self._changed.set()
-        renewing = asyncio.create_task(self._keep_lease(driver, takeover))
+        renewing = asyncio.create_task(self._keep_lease(driver))
         try:
             while not driver.ended.is_set():
                 with suppress(TimeoutError, Unavailable):
@@ -216,24 +216,33 @@ class ClusterNode(Node):
             self._driver = None
         return driver
 
-    async def _keep_lease(self, driver: Driver, takeover: Takeover) -> None:
-        member, leadership = self._member, takeover.leadership
-        standbys = StandbyWatch(member.name, self._lease, time.monotonic())
+    async def _keep_lease(self, driver: Driver) -> None:
+        standbys = StandbyWatch(self._member.name, self._lease, time.monotonic())
         try:
             while True:
                 await asyncio.sleep(min(self._lease / 4, RENEWAL_SECONDS_MAX))
-                cluster, utc = await member.renew(), time.time()
-                for text in standbys.check(cluster, time.monotonic()):
-                    driver.note(ClusterEntry(utc, 0, text, alert=True))
-                if (current := member.leadership(cluster.server)) != leadership:
-                    text = "PostgreSQL's server or its replication has changed"
-                    driver.note(ClusterEntry(utc, 0, text, True, leadership := current))
+                for text in standbys.check(await self._renew(driver), time.monotonic()):
+                    driver.note(ClusterEntry(time.time(), 0, text, alert=True))
         except Exception as error:
             driver.stop(error)
+
+    async def _renew(self, driver: Driver) -> Cluster:
+        """Journals what has changed. Any turn also vouches for a server that was restarted."""
+        cluster = await self._member.renew()
+        before = self._leadership
+        after = self._leadership = self._member.leadership(cluster)
+        if before and (before != after or not cluster.is_intact):
+            entry = ClusterEntry(time.time(), 0, *describe_change(before, after), after)
+            driver.submit(partial(driver.engine.note_leadership, before, entry))
+        return cluster
 
     async def _end_term(self, driver: Driver) -> None:
         """Take no more calls, let the venue answer what is open, and log out."""
         self._is_handing_over = True
+        with suppress(Unavailable, ClusterError, TimeoutError):  # a successor may have just joined
+            async with asyncio.timeout(RENEWAL_SECONDS_MAX):
+                await self._renew(driver)
+                await driver.call(lambda _: None, lambda _: None)
         with suppress(Unavailable):
             await driver.until(lambda: not driver.awaits_answers, ANSWERS_SECONDS_MAX)
         await log_out(driver)
@@ -257,6 +266,9 @@ class ClusterNode(Node):
                 cause,
             )
 
+    def announce(self, text: str) -> None:
+        self.alerts.announce(text)
+
     def before_founding(self) -> None:
         offline.prepare_to_found(self.store)
 
@@ -269,8 +281,7 @@ async def open_node(config: Config, token: str | None = None) -> AsyncIterator[N
         journal = None
         if config.cluster:
             journal = await held.enter_async_context(aclosing(setup.make_journal(config)))
-            await _check_server(journal, config)
-        store = held.enter_context(closing(Store(config.data_dir, is_clustered=bool(journal))))
+        store = held.enter_context(offline.open_store(config))
         held.enter_context(_rare_collections())
         if journal is None:
             node = Node(config, plans, store)
@@ -282,15 +293,6 @@ async def open_node(config: Config, token: str | None = None) -> AsyncIterator[N
         await held.enter_async_context(node.alerts.delivering())
         await held.enter_async_context(node.running())
         yield node
-
-
-async def _check_server(journal: "Postgres", config: Config) -> None:
-    """Before a store is made. A node that has one may have to start while the server is down."""
-    if not (config.data_dir / DATA_FILE).exists():
-        try:
-            await setup.try_thrice(journal.connect)
-        except Unreachable as error:
-            raise setup.out_of_reach(error) from None
 
 
 async def _fence(journal: "Postgres", store: Store) -> None:

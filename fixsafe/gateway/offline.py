@@ -25,9 +25,11 @@ from fixsafe.orders.views import Adjustment, HaltState, SessionInfo, moment
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.backup import restoring
 from fixsafe.store.admin.verify import Contents
+from fixsafe.store.files import explained, files_of_store
 from fixsafe.store.reader import open_reader
 from fixsafe.store.records import ClusterEntry, EventEntry, SessionEntry, SessionRecord
 from fixsafe.store.store import Batch, Store
+from fixsafe.store.tables import DATA_FILE
 
 
 class Restored(Struct):
@@ -44,6 +46,23 @@ class _Edit(NamedTuple):
 class Left(Struct):
     is_halted: bool
     in_doubt: int
+
+
+@contextmanager
+def open_store(config: Config) -> Iterator[Store]:
+    """An empty node that is refused, or that stops before it has copied a turn, leaves nothing."""
+    folder = config.data_dir
+    with explained(f"use {folder} as data_dir"):
+        is_new, before = not folder.exists(), files_of_store(folder)
+    with closing(Store(folder, is_clustered=bool(config.cluster))) as store:
+        try:
+            yield store
+        finally:
+            if config.cluster and not store.position and folder / DATA_FILE not in before:
+                for file in files_of_store(folder) - before:
+                    file.unlink()
+                if is_new and not any(folder.iterdir()):
+                    folder.rmdir()
 
 
 @contextmanager
@@ -67,17 +86,17 @@ def _editing(
 @contextmanager
 def _editing_own(config: Config) -> Iterator[_Edit]:
     """Raises `StoreBusy` if a gateway is running here, or leads the cluster."""
-    with closing(Store(config.data_dir, is_clustered=bool(config.cluster))) as store:
+    with open_store(config) as store:
         if config.cluster is None or has_left(store, config):
             with _editing(store) as edit:
                 yield edit
             return
         try:
-            with (
-                brief_term(config, store) as term,
-                _editing(store, term.takeover, term.share) as edit,
-            ):
-                yield edit
+            with brief_term(config, store) as term:
+                # Such a term vouches for nothing, so the next leader still asks the other nodes.
+                takeover = term.takeover._replace(may_be_behind=False)
+                with _editing(store, takeover, term.share) as edit:
+                    yield edit
         except Unreachable as error:
             raise setup.out_of_reach(error) from None
 
@@ -158,19 +177,20 @@ def has_left(store: Store, config: Config) -> bool:
 
 def leave(config: Config, others_end_at: int | None) -> Left:
     setup.settings_of(config)
-    with closing(Store(config.data_dir, is_clustered=True)) as store:
+    with open_store(config) as store:
         if store.membership is None or store.membership.has_left:
             raise WrongState("this node is part of no cluster, so there is nothing to leave")
+        is_unsure = others_end_at is None or others_end_at > store.position
         try:
             with brief_term(config, store) as term:
-                left = _leave(store, term.takeover.may_be_behind)
+                left = _leave(store, term.takeover.may_be_behind and is_unsure)
                 with suppress(Unreachable):  # `fixsafe run` tries again
                     term.fence()
                 return left
         except Refused as error:  # the cluster may be running well
             raise setup.out_of_reach(error) from None
         except (Unreachable, NoCluster):
-            return _leave(store, others_end_at is None or others_end_at > store.position)
+            return _leave(store, is_unsure)
 
 
 def _leave(store: Store, may_be_behind: bool) -> Left:

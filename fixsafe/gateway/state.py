@@ -20,6 +20,7 @@ from fixsafe.store.records import (
     EventEntry,
     ForeignEntry,
     HaltEntry,
+    Leadership,
     ManagerEntry,
     OtherEntry,
     SessionRecord,
@@ -112,7 +113,16 @@ class GatewayState:
         is_alert = before is not None and not takeover.is_orderly
         if before and is_alert:
             text += f": it has taken over, as the lease of {before.url} ran out"
-        self.notes.append(ClusterEntry(now.utc, 0, text, is_alert, leader))
+        self.note_leadership(before, ClusterEntry(now.utc, 0, text, is_alert, leader), now)
+
+    def note_leadership(self, before: Leadership | None, entry: ClusterEntry, now: Instant) -> None:
+        """A halt is journaled together with its request, so that it is carried out once."""
+        self.notes.append(entry)
+        reason = entry.leadership.halt_request if entry.leadership else ""
+        if reason and not (before and before.halt_request == reason):
+            if self.manager.state.halt:  # it keeps its first reason, and raises no alert
+                self.notes.append(ClusterEntry(now.utc, 0, reason, alert=True))
+            self.manager.halt(reason, now)
 
     def mind_identity(self, plan: Plan, now: Instant) -> None:
         """What is known of a session holds only while it talks to the same counterparty."""

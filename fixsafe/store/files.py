@@ -21,6 +21,11 @@ def lock_archive(folder: Path) -> int:
     return lock(folder / "archive.lock", busy)
 
 
+def files_of_store(folder: Path) -> set[Path]:
+    names = ("data.mdb", "lock.mdb", "gateway.lock", "mark-*")
+    return {file for name in names for file in folder.glob(name)}
+
+
 def reserve_reader_table(folder: Path) -> None:
     """LMDB would map it as a sparse file, and on a full disk die of SIGBUS without a word."""
     if (folder / "data.mdb").exists():

@@ -82,6 +82,10 @@ class Reader:
     def close(self) -> None:
         self._tables.env.close()
 
+    def clear_cache(self) -> None:
+        self._events.clear()
+        self._orders.clear()
+
     def reopen(self) -> None:
         self.close()
         self._tables = Tables(self._tables.folder, writable=False)

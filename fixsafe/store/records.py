@@ -60,6 +60,8 @@ class Leadership(Struct, frozen=True, array_like=True):
     system: str
     timeline: str
     is_synchronous: bool
+    nodes: tuple[str, ...] = ()  # all that are known to have a store, and so could lead next
+    halt_request: str = ""  # the last that was carried out
 
     @property
     def server(self) -> tuple[str, str]:

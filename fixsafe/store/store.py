@@ -242,6 +242,18 @@ class Store:
         self.membership = membership_of(fresh.txn)
         self.log.start(self.position)
 
+    @property
+    def has_keys(self) -> bool:
+        """Of an order, or of an adjustment."""
+        summary = self.view.index.summary
+        return bool(summary.last_order or summary.positions)
+
+    def clear(self) -> None:
+        self._write(self._tables.clear)
+        self._mark.start(self._tables.folder / DATA_FILE, 0)
+        self.reader.clear_cache()
+        self.reload()
+
     def join(self, membership: Membership) -> None:
         self.copy([], False, membership)
 

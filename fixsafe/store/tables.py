@@ -145,6 +145,13 @@ class Tables:
         self.keys = table(b"keys")  # key -> order number; a replace's key -> position
         self.keys_again = table(b"keys_again")  # in other bytes, which no one change can hit too
 
+    def clear(self, txn: Transaction) -> None:
+        for table in vars(self).values():
+            if isinstance(table, lmdb._Database):
+                txn.drop(table, delete=False)
+        txn.delete(SUMMARY)
+        txn.delete(MEMBERSHIP)
+
     def reading(self) -> Transaction:
         return begin_reading(self.env)
 

@@ -87,6 +87,12 @@ class Desk:
         self.b.follows(self.a)
         return self.client()
 
+    def configure(self, lease=LEASE):
+        """With numbers that begin anew at each logon, the venue gives no sign of a loss."""
+        for node in (self.a, self.b):
+            node.cluster["lease"] = lease
+            node.configure(reset_on_logon=True)
+
     def client(self, **options):
         client = fixsafe.Client([self.a.url, self.b.url], TOKEN, **options)
         return self._cleanup.enter_context(client)

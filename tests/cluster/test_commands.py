@@ -2,11 +2,15 @@
 
 import json
 import re
+from unittest.mock import AsyncMock
 
 import pytest
 import trustme
 
 import fixsafe
+from fixsafe.cli._options import connect
+from fixsafe.cluster import admin
+from fixsafe.config.loading import load_config
 from tests.cluster.conftest import RESTING, TOKEN
 from tests.docs.pages import ROOT
 from tests.installed import eventually, free_port
@@ -84,12 +88,32 @@ def test_a_command_finds_the_leader_while_its_own_node_is_down(desk):
     assert client.wait("k").status == "canceled"
 
 
+async def test_a_client_asks_postgresql_for_the_leader_only_while_its_own_node_is_down(
+    desk, monkeypatch
+):
+    desk.start().place("k", **RESTING)
+    for name in ("FIXSAFE_PG", "FIXSAFE_TOKEN"):
+        monkeypatch.setenv(name, desk.b.env[name])
+    monkeypatch.setattr(admin, "status", asked := AsyncMock(wraps=admin.status))
+    with connect(load_config(desk.b.config)) as client:
+        assert client.get("k") and not asked.called
+    desk.b.kill()
+    for call in (lambda client: client.get("k"), lambda client: next(client.events())):
+        with fixsafe.Client.from_config(desk.b.config) as client:
+            assert call(client)
+    for call in (lambda client: client.get("k"), lambda client: anext(client.events())):
+        async with fixsafe.AsyncClient.from_config(desk.b.config) as client:
+            assert await call(client)
+    assert asked.call_count == 4
+
+
 def test_a_node_with_the_leaders_url_is_refused(desk):
     desk.venue.start_sim()
     desk.a.start(ready=True)
     desk.b.cluster["url"] = desk.a.url
     desk.b.configure()
     assert "another node leads as" in desk.b.refusal()
+    assert not (desk.b.folder / "data").exists()
 
 
 def test_a_halt_outlasts_the_lease_of_a_leader_that_has_died(desk):

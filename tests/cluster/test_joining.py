@@ -7,21 +7,22 @@ from pathlib import Path
 
 import pytest
 
+import fixsafe
 from tests.cluster.conftest import FILLING, RESTING, TOKEN
 from tests.installed import eventually, free_port
 
 FIXTURES = Path(__file__).parents[1] / "store" / "fixtures"
 
 
-def run_alone(node):
+def run_alone(node, **settings):
     """Give it a store with one key."""
     cluster, node.cluster = node.cluster, None
-    node.configure()
+    node.configure(**settings)
     node.start()
     node.client().place("old", **RESTING)
     node.stop()
     node.cluster = cluster
-    node.configure()
+    node.configure(**settings)
 
 
 def exports(node):
@@ -72,15 +73,78 @@ def unchanged_after_refusal(server, node):
     query = "SELECT term, sessions, tokens FROM fixsafe_clusters WHERE name = %s"
     before = file.exists() and file.read_bytes(), server.sql(query, [node.cluster["name"]])
     said = node.refusal()
-    after = before[0] and file.read_bytes(), server.sql(query, [node.cluster["name"]])
+    after = file.exists() and file.read_bytes(), server.sql(query, [node.cluster["name"]])
     assert after == before
     return said
 
 
-def test_another_store_is_refused(desk, shared_server):
+def test_a_store_takes_over_from_an_empty_node_that_came_first(desk):
+    desk.configure()
+    run_alone(desk.b, reset_on_logon=True)
+    desk.venue.start_sim()
+    desk.a.start(ready=True)
+    next(desk.a.client().events())
+    desk.b.start()
+    desk.a.follows(desk.b)
+    desk.a.alerts("has started cluster")
+    client = desk.client()
+    assert not client.place("old", **RESTING).created and not client.halt_state().halted
+    first = next(client.events())
+    client.handover()
+    assert not client.place("old", **RESTING).created and next(client.events()) == first
+    assert desk.a.info()["role"] == "leader" and desk.a.run("store", "verify").returncode == 0
+
+
+def test_a_persons_halt_outlasts_that(desk):
     run_alone(desk.b)
     desk.a.start()
-    eventually(lambda: desk.a.info().get("role") == "leader")
+    desk.a.client().halt("not before noon")
+    desk.b.start()
+    assert desk.b.client().halt_state().reason == "not before noon"
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_store_that_comes_after_the_first_order_halts_the_cluster(
+    desk, shared_server, is_running
+):
+    run_alone(desk.b)
+    desk.a.start()
+    client = desk.a.client()
+    client.place("new", **RESTING)
+    if not is_running:
+        desk.a.stop()
+    assert "told to halt" in unchanged_after_refusal(shared_server, desk.b)
+    if not is_running:
+        assert desk.a.run("resume").returncode == 0  # by one who has seen no halt yet
+        desk.a.start()
+    desk.a.alerts(f"the node {desk.b.url}")
+    with pytest.raises(fixsafe.Halted):
+        client.place("old", **RESTING)
+
+    client.resume()
+    desk.b.refusal()  # as its supervisor starts it again
+    desk.a.restart()
+    assert not client.halt_state().halted
+
+
+def test_so_does_one_whose_own_cluster_was_lost_and_founded_anew(desk, shared_server):
+    desk.a.start()
+    desk.a.client().place("old", **RESTING)
+    desk.a.stop()
+    for table, column in (("clusters", "name"), ("journal", "cluster"), ("nodes", "cluster")):
+        shared_server.sql(f"DELETE FROM fixsafe_{table} WHERE {column} = %s", [desk.name])
+    desk.b.start()
+    assert not desk.b.client().halt_state().halted
+    assert "another cluster" in unchanged_after_refusal(shared_server, desk.a)
+    eventually(lambda: desk.b.client().halt_state().halted)
+    assert desk.a.run("cluster", "leave", "--yes").returncode == 0
+
+
+def test_a_store_with_other_sessions_or_another_name_changes_nothing(desk, shared_server):
+    run_alone(desk.b)
+    desk.a.start()
+    assert not desk.a.client().halt_state().halted
+    desk.b.configure(sender_comp_id="OTHER")
     assert "no part of it" in unchanged_after_refusal(shared_server, desk.b)
 
     desk.b.cluster["name"] = f"{desk.name}-2"
@@ -90,6 +154,15 @@ def test_another_store_is_refused(desk, shared_server):
     desk.b.cluster["name"] = desk.name
     desk.b.configure()
     assert "another cluster" in unchanged_after_refusal(shared_server, desk.b)
+    assert not desk.a.client().halt_state().halted
+
+
+def test_an_empty_node_that_is_refused_leaves_nothing(desk):
+    desk.a.start()
+    desk.b.configure(sender_comp_id="OTHER")
+    assert "sessions: cluster" in desk.b.refusal() and not (desk.b.folder / "data").exists()
+    assert desk.b.run("cluster", "leave", "--yes").returncode
+    assert not (desk.b.folder / "data").exists()
 
 
 def test_other_sessions_and_tokens_are_refused_unless_all_nodes_are_stopped(desk, shared_server):

@@ -2,13 +2,11 @@
 
 import json
 import threading
-import time
 from contextlib import contextmanager
 
 import pytest
 
 import fixsafe
-from fixsafe.cluster.member import GRACE_SECONDS
 from tests.cluster.conftest import FILLING, RESTING
 from tests.installed import eventually
 from tools.postgres import PostgresServer
@@ -81,7 +79,8 @@ def test_a_commit_that_no_replica_has_is_not_spoken(make_desk, server):
     assert desk.a.client().wait("k").status == "filled"
 
 
-def test_a_failover_to_a_synchronous_replica_loses_nothing(make_desk, server):
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_failover_to_a_synchronous_replica_loses_nothing(make_desk, server, is_restarted):
     with PostgresServer(replica_of=server) as replica:
         for one in (server, replica):
             one.set("synchronous_standby_names", "*")
@@ -92,41 +91,9 @@ def test_a_failover_to_a_synchronous_replica_loses_nothing(make_desk, server):
         server.crash()
         replica.promote()
         with PostgresServer(replica_of=replica):
+            if is_restarted:
+                desk.b.restart()
             assert not client.place("k", **FILLING).created and not client.halt_state().halted
-
-
-@pytest.fixture
-def lost_tail(make_desk, server):
-    """Both nodes have the key `lost`. They are stopped, and now have a server that lacks it."""
-    desk = make_desk(server.dsn())
-    client = desk.start()
-    client.wait(client.place("kept", **RESTING).key, "ack")
-    with PostgresServer(replica_of=server) as replica:
-        replica.promote()
-        client.wait(client.place("lost", **RESTING).key, "ack")
-        eventually(lambda: desk.b.has("lost"))
-        for node in (desk.b, desk.a):
-            node.stop()
-            node.env["FIXSAFE_PG"] = replica.dsn()
-        yield desk
-
-
-def test_the_last_leader_puts_a_lost_tail_back(lost_tail):
-    desk, client = lost_tail, lost_tail.client()
-    desk.a.start()
-    desk.b.lose_disk()
-    desk.b.start()
-    assert not client.place("lost", **RESTING).created and not client.halt_state().halted
-    desk.b.follows(desk.a)
-    assert eventually(lambda: desk.b.has("lost"))
-
-
-def test_the_last_leader_puts_back_a_tail_that_it_has_archived(lost_tail):
-    desk, client = lost_tail, lost_tail.client()
-    done = desk.a.run("store", "archive", "--before", "0s", "messages")
-    assert done.returncode == 0, done.stderr
-    desk.a.start()
-    assert not client.place("lost", **RESTING).created and not client.halt_state().halted
 
 
 @pytest.mark.parametrize("slip", ["name", "database", "user"])
@@ -150,23 +117,6 @@ def test_a_node_in_the_wrong_place_changes_nothing(make_desk, server, slip):
     assert node.follows(desk.a) and not client.halt_state().halted
 
 
-def test_another_node_puts_back_what_it_has_and_starts_as_restored(lost_tail):
-    desk, client = lost_tail, lost_tail.client()
-    desk.b.start()
-    assert client.halt_state().halted and client.get("lost")
-
-
-def test_a_node_whose_journal_has_forked_refuses_to_run(lost_tail):
-    desk, client = lost_tail, lost_tail.client()
-    desk.b.lose_disk()
-    desk.b.start()
-    assert "may have lost the end" in client.halt_state().reason
-    for _ in range(20):  # until the cluster's journal is the longer one
-        client.resume(accept_forgotten=True)
-        client.halt()
-    assert "has forked" in desk.a.refusal() and desk.a.has("lost")
-
-
 def test_a_cluster_that_is_gone_is_put_back(make_desk, server):
     desk = make_desk(server.dsn())
     client = desk.start()
@@ -180,7 +130,6 @@ def test_the_last_leader_has_the_first_claim_on_a_cluster_that_was_emptied(make_
     desk = make_desk(server.dsn())
     client = desk.start()
     client.place("k", **RESTING)
-    time.sleep(GRACE_SECONDS)  # since the server's start
     server.sql("TRUNCATE fixsafe_clusters, fixsafe_journal, fixsafe_nodes")
     eventually(lambda: desk.a.info()["term"] == 2 and desk.a.leads())
     assert not client.halt_state().halted

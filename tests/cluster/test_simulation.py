@@ -4,6 +4,7 @@ from math import inf
 
 import pytest
 
+from fixsafe.cluster.losses import LossWatch
 from fixsafe.cluster.member import Member
 from fixsafe.gateway.clock import Clock
 from tools.simulation import cluster
@@ -34,6 +35,10 @@ def take_an_unknown_outcome_for_success(patch):
     patch.setattr(Member, "_under_lease", hope)
 
 
+def trust_a_restarted_server(patch):
+    patch.setattr(LossWatch, "look", lambda *_: None)
+
+
 def count_no_time_across_machines(patch):
     make = Clock.__init__
     patch.setattr(Clock, "__init__", lambda *given: make(*given[:5]))
@@ -43,8 +48,9 @@ def count_no_time_across_machines(patch):
     ("remove", "broken"),
     [
         (ignore_the_lease, "only the leader speaks"),
-        (take_an_unknown_outcome_for_success, "only the leader speaks|never lost|after commit"),
+        (take_an_unknown_outcome_for_success, "only the leader|every turn|never lost|after commit"),
         (count_no_time_across_machines, "never stale"),
+        (trust_a_restarted_server, "a leader has every turn"),
     ],
 )
 def test_it_catches_the_removal_of_a_rule(monkeypatch, remove, broken):

@@ -96,5 +96,6 @@ async def test_the_rules_and_the_manual_name_real_metrics(stack):
         names = re.findall(r"fixsafe_\w+", (root / path).read_text())
         return {name.removesuffix("_bucket") for name in names}
 
-    alone = {name for name in named("docs/operations.md") if "_cluster_" not in name}
-    assert named("config/prometheus-rules.yml") <= served == alone
+    documented = named("docs/operations.md")
+    assert named("config/prometheus-rules.yml") <= documented
+    assert served == {name for name in documented if "_cluster_" not in name}

@@ -10,7 +10,9 @@ from fixsafe.cluster.journal import Agreement
 from fixsafe.cluster.member import Member
 from fixsafe.errors import NotLeader
 from fixsafe.instant import Instant
+from fixsafe.store.records import ClusterEntry
 from fixsafe.store.store import Store
+from fixsafe.store.tables import unpack
 from tools.simulation.database import Database, Link, Pause
 from tools.simulation.host import Host
 from tools.simulation.violation import require
@@ -21,6 +23,8 @@ FAULTS = (
     "leader frozen in a turn",
     "cut off from PostgreSQL",
     "PostgreSQL down",
+    "PostgreSQL restarted",
+    "PostgreSQL put back",
     "append of unknown outcome",
     "handover",
 )
@@ -81,7 +85,9 @@ class Node(Host):
             if resigns:
                 await self.member.resign()
             takeover = await self.member.follow()
-            require(not takeover.may_be_behind, "no needless stop", "PostgreSQL lost nothing")
+            require(not takeover.may_be_behind, "no needless stop", "a node has all turns")
+            is_whole = self.store.position >= self._cluster.spoken_to
+            require(is_whole, "a leader has every turn", self._folder.name)
             self._term, self.is_appending, self._cluster.leader = object(), False, self
             self._start_engine(takeover)
             self._in_this_term(self._keep_lease())
@@ -92,7 +98,15 @@ class Node(Host):
     async def _keep_lease(self):
         while True:
             await Pause(self._database.lease / 4)
-            await self.member.renew()
+            cluster = await self.member.renew()
+            leadership, last = self.member.leadership(cluster), self.last_leadership
+            if leadership != last or not cluster.is_intact:
+                entry = ClusterEntry(self.now.utc, 0, "a change", False, leadership)
+                self.call(lambda engine, now, entry=entry: engine.notes.append(entry))
+
+    @property
+    def last_leadership(self):
+        return self.store.view.index.summary.leader
 
     def _stand_by(self, resigns=False):
         self._term = self.engine = self.route = self.dies = None
@@ -149,6 +163,7 @@ class Node(Host):
         while not self.store.append(turn.batch):
             self.store.grow()
         self.member.check_lease()
+        self._cluster.spoken_to = unpack(turn.batch.rows[-1][0])
         if self.freezes == _FREEZES[2] and self.transport.connection:
             await self._speak_late(turn)
         is_leader = self._database.is_held_by(self.member._holder)
@@ -190,6 +205,9 @@ class _Around:
     def on_outage(self, cause):
         pass
 
+    def announce(self, text):
+        pass
+
     def before_founding(self):
         pass
 
@@ -200,6 +218,7 @@ class TwoNodes:
     def __init__(self, timeline, chance, scenario, folder, market, audit):
         self.database = Database(timeline, scenario.pace * chance.choice((0.3, 1.0)))
         self._timeline, self._chance = timeline, chance
+        self.spoken_to, self._snapshot = 0, None
         parts = timeline, chance, scenario
         self.nodes = [Node(*parts, folder / name, market, audit, self) for name in "ab"]
         self.leader = self.nodes[0]
@@ -241,7 +260,7 @@ class TwoNodes:
         until = time + chance.uniform(0, 2.5) * self.database.lease
         is_awake = node.store is not None and time >= node.paused_until
         match fault:
-            case "machine lost" if node.store:
+            case "machine lost" if node.store and self._is_whole:
                 node.crash(meanwhile=lambda: shutil.rmtree(node.data_dir))
             case "node paused" if is_awake:
                 node.pause()
@@ -251,12 +270,45 @@ class TwoNodes:
                 node.link.cut_until = max(node.link.cut_until, until)
             case "PostgreSQL down":
                 self.database.down_until = max(self.database.down_until, until)
+            case "PostgreSQL restarted" if self._is_whole and self._knows_both_nodes:
+                self.database.restart(self.database.snapshot())
+                self.database.down_until = max(self.database.down_until, until)
+            case "PostgreSQL put back" if self._is_whole and self._knows_both_nodes:
+                return self._put_back(until)
             case "append of unknown outcome" if not node.link.mishap:
                 node.link.mishap = chance.choice(("lost", "unanswered", "late"))
             case "handover" if node.engine and is_awake:
                 node.hand_over()
             case _:
                 return False
+        return True
+
+    # A disk is never lost together with PostgreSQL's commits, so nothing calls for a halt.
+
+    @property
+    def _is_whole(self):
+        cluster = self.database.read()
+        return cluster is not None and cluster.is_intact
+
+    @property
+    def _knows_both_nodes(self):
+        names = tuple(node.member.name for node in self.nodes)
+        known = (node.store and node.last_leadership for node in self.nodes)
+        return all(one and one.nodes == names for one in known)
+
+    def _put_back(self, until):
+        """Every other time, it only takes the snapshot. Half of the time the nodes restart too."""
+        database, members = self.database, [node.member.name for node in self.nodes]
+        if self._snapshot is None or self._snapshot[1] != members:
+            self._snapshot = database.snapshot(), members
+            return False
+        if max(node.store.position for node in self.nodes) < database.read().position:
+            return False  # the audit counts a turn as stored once PostgreSQL has it
+        database.restart(self._snapshot[0])
+        database.down_until, self._snapshot = max(database.down_until, until), None
+        if self._chance.random() < 0.5:
+            for node in self.nodes:
+                node.crash()
         return True
 
     def check_journals(self):

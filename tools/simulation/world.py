@@ -6,10 +6,12 @@ import signal
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+from fixsafe.cluster import member
 from fixsafe.store import store
 from tools.simulation import cluster
 from tools.simulation.audit import Audit
@@ -51,6 +53,7 @@ class World:
             own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
             kept = [one for one in scenario.faults if one not in cluster.NOT_IN_A_CLUSTER]
             scenario.faults, scenario.is_clustered = kept + own, True
+            scenario.session.pop("backup_hosts", None)  # they go with the fault "changed host"
         self.timeline = timeline = Timeline(scenario.start_utc)
         self.market = market = Market(timeline, chance("market"), scenario)
         self.audit = audit = Audit(timeline, scenario, market)
@@ -165,6 +168,8 @@ def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy
         # Runs are short, so the indexes and checkpoints must come early to be tested at all.
         stack.enter_context(mock.patch.object(store, "UNINDEXED_POSITIONS_MAX", 150))
         stack.enter_context(mock.patch.object(store, "CHECKPOINT_AFTER", (2, 8, 32)[seed // 3 % 3]))
+        # Both nodes always come back, though later than anyone would wait.
+        stack.enter_context(mock.patch.object(member, "CHECK_IN_LEASES", inf))
         log, handler = logging.getLogger("fixsafe"), _NoBugs(logging.ERROR)
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
