@@ -156,6 +156,8 @@ class Member:
 
     async def step(self) -> Takeover | None:
         cluster = await self.look()
+        if 0 < cluster.position < self._store.position:
+            await self._check_prefix(cluster)
         if self._is_url_taken(cluster) and not self._store.position:
             pass  # it may yet be refused, and must then leave no store behind
         elif self._store.position < cluster.position:
@@ -368,8 +370,6 @@ class Member:
 
     async def _claim(self, seen: Cluster) -> Takeover | None:
         store, last = self._store, self._last_leader(seen)
-        if 0 < seen.position < store.position:
-            await self._check_prefix(seen)
         term = max(seen.term, last.term if last else 0) + 1
         ours = self._agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
@@ -400,7 +400,8 @@ class Member:
         own = self._store.last_row(cluster.position)
         after = unpack(own[0]) - 1 if own else 0
         while after < cluster.position and (turns := await self._journal.turns_from(after + 1)):
-            rows = [row for turn in turns for row in turn.rows if unpack(row[0]) > after]
+            all_rows = (row for turn in turns for row in turn.rows)
+            rows = [row for row in all_rows if after < unpack(row[0]) <= cluster.position]
             has_own = own is None or after >= unpack(own[0]) or own in rows
             if not has_own or any(holds(row, ClusterEntry) for row in rows if row != own):
                 await self._check_checksum(cluster, None)

@@ -14,12 +14,14 @@ from tests.installed import eventually, free_port
 FIXTURES = Path(__file__).parents[1] / "store" / "fixtures"
 
 
-def run_alone(node, **settings):
+def run_alone(node, is_sent=False, **settings):
     """Give it a store with one key."""
     cluster, node.cluster = node.cluster, None
     node.configure(**settings)
     node.start()
     node.client().place("old", **RESTING)
+    if is_sent:
+        node.client().wait("old", "ack")
     node.stop()
     node.cluster = cluster
     node.configure(**settings)
@@ -78,11 +80,14 @@ def unchanged_after_refusal(server, node):
     return said
 
 
-def test_a_store_takes_over_from_an_empty_node_that_came_first(desk):
-    desk.configure()
-    run_alone(desk.b, reset_on_logon=True)
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_store_takes_over_from_an_empty_node_that_came_first(desk, resets):
+    desk.a.configure(reset_on_logon=resets)
     desk.venue.start_sim()
-    desk.a.start(ready=True)
+    run_alone(desk.b, is_sent=True, reset_on_logon=resets)
+    desk.a.start(ready=resets)
+    if not resets:
+        desk.a.logs("too low")
     next(desk.a.client().events())
     desk.b.start()
     desk.a.follows(desk.b)
@@ -92,6 +97,7 @@ def test_a_store_takes_over_from_an_empty_node_that_came_first(desk):
     first = next(client.events())
     client.handover()
     assert not client.place("old", **RESTING).created and next(client.events()) == first
+    assert client.wait(client.cancel("old").key).status == "canceled"
     assert desk.a.info()["role"] == "leader" and desk.a.run("store", "verify").returncode == 0
 
 

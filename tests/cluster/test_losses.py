@@ -53,14 +53,14 @@ def test_a_node_that_stopped_as_leader_waits_for_the_one_that_led_since(desk, se
 def test_if_that_stays_away_it_halts_and_does_so_again_when_it_comes(desk, server):
     with server.put_back():
         desk.a.stop()
-        place(desk.b.client(), "lost")
+        for key in ("lost", *map(str, range(30))):  # so that its journal stays the longer one
+            place(desk.b.client(), key)
         desk.b.kill()
     assert desk.a.run("resume").returncode == 0  # a command does not end the doubt
     desk.a.start()
     assert_halted(desk.a)
     desk.a.client().resume(accept_forgotten=True)
-    desk.b.spawn("run", output="gateway.log")
-    desk.b.logs("has forked")
+    assert "has forked" in desk.b.refusal()
     desk.a.alerts("was refused")
     assert desk.a.client().halt_state().halted and desk.b.has("lost")
 
