@@ -37,6 +37,7 @@ class OrderFields(TypedDict, total=False):
     instrument: Instrument | InstrumentFields | None
     max_age: Number | None
     tags: Mapping[int, Number] | Mapping[str, Number] | Sequence[Sequence[Number]] | None
+    label: str | None
 
 
 class ReplaceFields(TypedDict, total=False):
@@ -65,6 +66,7 @@ class AdjustmentFields(TypedDict, total=False):
     account: str | None
     instrument: Instrument | InstrumentFields | None
     suffix: str | None
+    is_default_account: bool | None
 
 
 class AdoptFields(TypedDict, total=False):

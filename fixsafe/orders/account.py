@@ -10,14 +10,24 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import decide, drop_copy, lookups, matching, recovery, reports, sending
+from fixsafe.orders import (
+    decide,
+    drop_copy,
+    late_fills,
+    lookups,
+    matching,
+    recovery,
+    reports,
+    sending,
+)
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.fills import COPY
+from fixsafe.orders.fills import Booked
+from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import LIVE, ExecType, ExecutionReport
+from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, ExecutionReport
+from fixsafe.orders.positions import Move
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.risk import holding_of
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.state import Control, Envelope, OrderRecord
 
@@ -42,17 +52,17 @@ class Account(LiveOrders):
             least_urgent = p.CANCEL if self.venue.link == "recovering" else -1
         while slot := self._next_due(least_urgent, now):
             if slot.action not in _QUESTIONS:
-                return self._send(slot, envelope, now)
+                return self._command_for(slot, envelope, now)
             if request := self._ask(slot, now):
                 return request
         return None
 
-    def _send(
+    def _command_for(
         self, slot: Slot, envelope: Envelope, now: Instant
     ) -> p.NewOrder | p.ReplaceRequest | p.CancelRequest:
         action, order, venue = slot.action, slot.order, self.venue
         control = self.history.last_filled(self.names)
-        for event in sending.send(order, action, envelope, control, self.ids, venue, now):
+        for event in sending.decide_to_send(order, action, envelope, control, self.ids, venue, now):
             self._apply(order, event, now)
         if action != p.RESEND:
             venue.last_rank = self.ids.last
@@ -104,8 +114,6 @@ class Account(LiveOrders):
                     self, replace(report, symbol=None, side=None, qty=None), None
                 ):
                     self.record(slot, reports.on_leg(slot.order, report, now), now)
-            case p.TradeCapture():
-                pass  # only a drop copy's counts, and that comes as `Copied`
             case p.Copied():
                 self._on_copy(news, now)
             case _:
@@ -117,6 +125,7 @@ class Account(LiveOrders):
         request: p.StatusRequest | None,
         now: Instant,
         is_copy: bool = False,
+        dated: late_fills.Dated | None = None,
     ) -> None:
         slot = named = matching.by_cl_ord_id(self, report.cl_ord_id)
         if slot is None:
@@ -135,46 +144,28 @@ class Account(LiveOrders):
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
         if self.has_drop_copy and not request:
-            if not (news := self._beside_copy(slot, report, is_copy, now)):
+            events = drop_copy.on_report(order, report, is_copy, self._copy_up_since, now)
+            if not (news := self.record_for_result(slot, events, now)):
                 return
             report = news
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
+        booked = order.booked
         if request:
             reply = p.StatusReply(request, report)
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
         else:
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
-        if order.fills.only_copied and not is_copy:
+        if order.known_to < self.set_at:
+            dated = dated or late_fills.dated(report, now.utc, venue.link == "ready")
+            self.mind_set_position(slot, booked, dated, now)
+        if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, drop_copy.give_way(order), now)
         self.new_order_ids[order.order_id] = order.number
         if not is_our_id:
             self.new_ids[order.cl_ord_id] = order.number
         if venue.facts.lag and report.exec_type is ExecType.STATUS:
             self._mind_catching_up(order, report, now)
-
-    def _beside_copy(
-        self, slot: Slot, report: ExecutionReport, is_copy: bool, now: Instant
-    ) -> ExecutionReport | None:
-        """What is left of a report, once it is held against those of the other side."""
-        order = slot.order
-        report = drop_copy.sighted(order, report, is_copy, self._copy_up_since)
-        if is_copy and not drop_copy.is_news(order, report):
-            return None
-        was_seen = order.fills.has_seen(report)
-        self.record(slot, drop_copy.pair(order, report), now)
-        if not was_seen and order.fills.has_seen(report):
-            return None if is_copy else drop_copy.without_fill(order, report)
-        if is_copy and report.is_repeat:
-            self.record(slot, drop_copy.check_revision(order, report), now)
-        elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
-            report = drop_copy.fit_in(order, report, now)
-            if (seen := report.sighting) and seen.is_set_aside:
-                name = report.exec_id or COPY
-                self.record(slot, [e.FillPaired(None, name, report.evidence, seen)], now)
-                report = drop_copy.without_fill(order, report)
-                return report if drop_copy.is_news(order, report) else None
-        return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news, self._copy_up_since = copied.news, copied.up_since
@@ -195,18 +186,18 @@ class Account(LiveOrders):
     def adopt(self, order: OrderRecord, placed: e.Placed, found: p.Adoption, now: Instant) -> None:
         self.place(order, placed)
         slot = self.slots[order.number]
-        self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
+        adopted = e.Adopted(found.cl_ord_id, found.order_id, found.is_default_account)
+        self.record(slot, [adopted], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
-        holding, is_buy = holding_of(order.params, self.name), order.params.side == "buy"
-        set_at = self.history.balance(holding).set_at
-        for report in found.fills:
-            is_copy = self.has_drop_copy and report.evidence.source is not None
-            self._on_report(report, None, now, is_copy)
-            if (report.at or now.utc) <= set_at:  # the position was set with this fill in it
-                self.changes[order.number].booked_before = order.booked
-        if self.risk:
-            held = self.changes[order.number].booked_before.net(is_buy)
-            self.risk.hold(holding, held.copy_negate())
+        for report, heard_at in found.reports:
+            dated = late_fills.dated(report, heard_at, is_live=True)
+            if report.cum_qty or report.last_qty or report.exec_type in ADJUSTMENTS:
+                old = replace(report, at=report.at or heard_at, is_resent=True)
+                old = replace(old, cl_ord_id=found.cl_ord_id, orig_cl_ord_id=None)
+                is_copy = self.has_drop_copy and report.evidence.source is not None
+                self._on_report(old, None, now, is_copy, dated)
+            elif report.cum_qty == 0:
+                self.record(slot, [e.FillsDated(max(order.known_to, dated.as_of))], now)
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(
@@ -281,6 +272,36 @@ class Account(LiveOrders):
                 self._open_until = news.until
         for slot in slots:
             self.record(slot, decide.decide(slot.order, news, venue, now), now)
+
+    # Positions that a person sets
+
+    def adjusted(self, moves: list[Move], now: Instant) -> None:
+        if self.risk:
+            for move in moves:
+                self.risk.hold(move)
+        self.adjustments += moves
+        symbols = {folded(move.holding.symbol) for move in moves if move.is_set}
+        if not symbols:
+            return
+        self.set_at = max(self.set_at, now.utc)
+        for slot in self.slots.values():
+            is_set = folded(slot.order.params.symbol) in symbols
+            if is_set and late_fills.is_up_to_date(slot.order, self.venue):
+                self.record(slot, [e.FillsDated(now.utc)], now)
+
+    def mind_set_position(
+        self, slot: Slot, before: Booked, news: late_fills.Dated, now: Instant
+    ) -> None:
+        order, holding = slot.order, holding_of(slot.order.params, self.name)
+        positions = self.history.positions.of_session(self.name, self.names, [family_of(holding)])
+        for move in self.adjustments:
+            positions.add(move, now.utc)
+        place = positions.place_of(holding, order.is_default_account)
+        set_at = 0.0 if place is None else positions.records[place].balance.set_at
+        if order.known_to < set_at <= now.utc:
+            self.record(slot, late_fills.leave_out(order, before, news, set_at), now)
+        else:  # nothing of it can be in the position, so it need not be looked at again
+            self.record(slot, [e.FillsDated(max(self.set_at, order.known_to))], now)
 
     # What an input says of other orders
 

@@ -3,8 +3,9 @@
 Its silence proves nothing. So its reports count only where they say more than we know.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from decimal import Decimal
+from functools import reduce
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, OrderEvent
-from fixsafe.orders.fills import ALIAS, COPY, Fills, Lot, fuller
+from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
     AVERAGE,
     EXACT,
@@ -22,19 +23,41 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
+    Fee,
     OrdStatus,
     Sighting,
     plain,
 )
 from fixsafe.orders.protocol import WAKE, Due
 from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.sightings import ALIAS, COPY, Sightings, is_copied
 from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
-def sighted(
+def on_report(
+    order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float, now: Instant
+) -> Generator[OrderEvent, None, ExecutionReport | None]:
+    """Holds a report of either side against the other's. Returns what is left of it to count."""
+    report = _sighted(order, report, is_copy, copy_up_since)
+    if is_copy and not _is_news(order, report):
+        return None
+    if (yield from _pair(order, report)):
+        return None if is_copy else _without_fill(order, report)
+    if is_copy and report.is_repeat:
+        yield from _check_revision(order, report)
+    elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
+        report = _fit_in(order, report, now)
+        if (seen := report.sighting) and seen.is_set_aside:
+            yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
+            report = _without_fill(order, report)
+            return report if _is_news(order, report) else None
+    return report
+
+
+def _sighted(
     order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
 ) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
@@ -47,7 +70,7 @@ def sighted(
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     if report.exec_type in _REVISIONS:
         place = fills.place_of(report)
-        seen = None if place is None else fills.only_copied.get(place)
+        seen = None if place is None else fills.sightings.only_copied.get(place)
         fits_none = is_copy and (place is None or bool(seen and seen.is_set_aside))
         is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
         sighting = replace(sighting, is_repeat=is_repeat, is_set_aside=fits_none)
@@ -64,14 +87,14 @@ def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
     return next((name for name in known if name in fills.places), None)
 
 
-def is_news(order: OrderRecord, report: ExecutionReport) -> bool:
+def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on the drop copy. Most only repeat, a little late, what the session has said."""
     if report.exec_type is ExecType.TRADE and report.aliases:
         return ALIAS + report.aliases[0] not in order.fills.places
     if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
         return not order.fills.has_seen(report)
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
-        return order.fills.copy_lag <= 0
+        return order.fills.sightings.copy_lag <= 0
     if not order.is_acknowledged:
         return True
     if report.exec_type is ExecType.RENEWED:
@@ -99,20 +122,20 @@ def _repeats_revision(fills: Fills, report: ExecutionReport, is_copy: bool) -> b
 def _lead(fills: Fills, place: int) -> int:
     """How many more reports on this fill the copy has made than the session."""
     names = (name for name, at in fills.places.items() if at == place and name[:1] != ALIAS)
-    return sum(1 if name.startswith(COPY) else -1 for name in names)
+    return sum(1 if is_copied(name) else -1 for name in names)
 
 
-def check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        yield from [e.Noted(ALERT, why)] if fills.copy_lag <= 0 else []
+        yield from [e.Noted(ALERT, why)] if fills.sightings.copy_lag <= 0 else []
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
-        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None))
+        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
 
 
-def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
+def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
     """It still says where the order stands, unless a revision has since lowered its 14."""
     fills = order.fills
     is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
@@ -121,20 +144,20 @@ def without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport
     return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)
 
 
-def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
-    """Yields nothing unless the other side has reported this fill already."""
+def _pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, None, bool]:
+    """Returns whether the other side has reported this fill already."""
     fills, exec_id, sighting = order.fills, report.exec_id, report.sighting
     if not (exec_id and report.exec_type is ExecType.TRADE) or fills.has_seen(report):
-        return
+        return False
     if not sighting or (place := _twin_of(fills, report)) is None:
-        return
-    seen = fills.unconfirmed.get(place) or fills.only_copied[place]
+        return False
+    seen = fills.sightings.unconfirmed.get(place) or fills.sightings.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
     was, details = fills.lots[place], report.details
     if details and details.is_cumulative:
         details = replace(details, fees=None, is_cumulative=False)
     is_unrevised = seen.is_set_aside or (was.qty, was.price) == (seen.qty, seen.price)
-    if is_unrevised and not exec_id.startswith(COPY):  # the session's word counts
+    if is_unrevised and not is_copied(exec_id):  # the session's word counts
         price = was.price if report.last_price is None else report.last_price
         at = report.at or was.at or order.created_at
         lot = Lot(exec_id, report.last_qty or ZERO, price, at, fuller(details, was.details))
@@ -143,25 +166,54 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     if lot != was:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
-    yield from _alert_if_different(report, seen)
+    yield from _alert_if_different(report, seen, was.fees if is_unrevised else ())
+    return True
 
 
-def _alert_if_different(report: ExecutionReport, other: Sighting) -> Iterator[OrderEvent]:
-    if other.qty != report.last_qty or not _is_same_price(other.price, report.last_price):
+def _alert_if_different(
+    report: ExecutionReport, other: Sighting, other_fees: tuple[Fee, ...]
+) -> Iterator[OrderEvent]:
+    details = report.details
+    fees = details.fees or () if details and not details.is_cumulative else ()
+    if other.qty != report.last_qty or not _is_same(other.price, report.last_price):
         sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
-        ours, copy = sides if (report.exec_id or "").startswith(COPY) else reversed(sides)
-        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
+    elif _fees_differ(other_fees, fees):
+        trade = _describe(other.qty, other.price)
+        sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
+    else:
+        return
+    ours, copy = sides if is_copied(report.exec_id) else reversed(sides)
+    yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
 
 
-def _is_same_price(one: Decimal | None, other: Decimal | None) -> bool:
-    """One side may round it, to four places or more."""
+def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:
+    """In a fee that both state. One side may state more, or divide the same sum otherwise."""
+    for currency in {fee.currency for fee in (*ours, *theirs)}:
+        one, other = _by_kind(ours, currency), _by_kind(theirs, currency)
+        total, other_total = (reduce(EXACT.add, side.values(), ZERO) for side in (one, other))
+        differs = any(not _is_same(one[kind], other[kind], 2) for kind in one.keys() & other.keys())
+        if differs and not _is_same(total, other_total, 2):
+            return True
+    return False
+
+
+def _by_kind(fees: tuple[Fee, ...], currency: str | None) -> dict[str, Decimal]:
+    """A fee that names no currency may be in this one."""
+    sums: dict[str, Decimal] = {}
+    for fee in (fee for fee in fees if fee.currency in (None, currency)):
+        sums[fee.kind] = EXACT.add(sums.get(fee.kind, ZERO), fee.amount)
+    return sums
+
+
+def _is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> bool:
+    """One side may round it, to so many places or more."""
     if one is None or other is None:
         return True
     exponent = max(int(one.as_tuple().exponent), int(other.as_tuple().exponent))
-    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -4))
+    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -places))
 
 
-def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
+def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
     """A fill on the copy that has no twin. It is set aside unless the known fills leave room.
 
     The session may have reported the same trades in other pieces, or at another price.
@@ -171,9 +223,9 @@ def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Executi
     total = fills.cum_qty
     if report.cum_qty is not None:
         total = fills.preview(report, now.utc, order.params)[2].cum_qty
-    elif fills.copied_qty is not None:
-        total = max(total, EXACT.add(fills.copied_qty, qty))
-    if fills.copy_lag > 0:  # its total may be from before a bust or a correction
+    elif fills.sightings.copied_qty is not None:
+        total = max(total, EXACT.add(fills.sightings.copied_qty, qty))
+    if fills.sightings.copy_lag > 0:  # its total may be from before a bust or a correction
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
     if report.cum_qty is None:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
@@ -185,7 +237,7 @@ def fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Executi
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
     """After a fill on the session: those of the copy alone must not take it past the total."""
     fills = order.fills
-    for place in [*fills.only_copied]:
+    for place in [*fills.sightings.only_copied]:
         if fills.known_qty > fills.cum_qty and (lot := fills.lots[place]).qty:
             yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
 
@@ -193,9 +245,10 @@ def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
 def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
     """The earliest of the other side's fills that fit best."""
     assert report.exec_id and report.sighting
-    is_copy, name = report.exec_id.startswith(COPY), report.exec_id.removeprefix(COPY)
+    is_copy, name = is_copied(report.exec_id), report.exec_id.removeprefix(COPY)
     total, best, twin = report.sighting.cum_qty, (False, False), None
-    for place, seen in (fills.unconfirmed if is_copy else fills.only_copied).items():
+    others = fills.sightings.unconfirmed if is_copy else fills.sightings.only_copied
+    for place, seen in others.items():
         lot, is_same_qty = fills.lots[place], seen.qty == report.last_qty
         is_same_id = (lot.exec_id or "").removeprefix(COPY) == name
         if None not in (seen.cum_qty, total):  # each fill leads to a CumQty of its own
@@ -204,7 +257,7 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
         else:
             # After a gap in the copy, one that looks alike may be a fill that it has missed.
             is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
-            is_alike = is_same_qty and is_near and _is_same_price(seen.price, report.last_price)
+            is_alike = is_same_qty and is_near and _is_same(seen.price, report.last_price)
             fits = is_same_id or is_alike
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
@@ -224,15 +277,15 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     assert since is not None
     # A copy may show an IOC's fills and not its end.
     is_overdue = order.params.tif in IMMEDIATE and type(order.state) is Working
-    if now.monotonic < since + venue.policy.settle and (fills.only_copied or is_overdue):
+    if now.monotonic < since + venue.policy.settle and (fills.sightings.only_copied or is_overdue):
         yield Due(WAKE, since + venue.policy.settle)
         return
-    alone = [lot for place in fills.only_copied if (lot := fills.lots[place]).qty]
+    alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
     if venue.ready_at <= since and alone:
         why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
         yield e.Noted(ALERT, why)
     elif venue.ready_at <= since:
-        yield from _compare_pieces(fills)
+        yield from _compare_pieces(fills.sightings)
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
         yield e.StateChanged(e.STEP, state)
@@ -241,13 +294,13 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     yield e.CopyCompared()
 
 
-def _compare_pieces(fills: Fills) -> Iterator[OrderEvent]:
+def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
     """The copy's fills without a twin should add up to a run of the session's."""
-    copy_qty, copy_price = _summed(one for one in fills.only_copied.values() if one.is_set_aside)
-    qty, price = _summed(fills.unconfirmed.values())
-    sums = {ZERO, *accumulate((one.qty or ZERO for one in fills.unconfirmed.values()), EXACT.add)}
+    copy_qty, copy_price = _summed(one for one in seen.only_copied.values() if one.is_set_aside)
+    qty, price = _summed(seen.unconfirmed.values())
+    sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
     is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)
-    if not is_run or (copy_qty == qty and not _is_same_price(copy_price, price)):
+    if not is_run or (copy_qty == qty and not _is_same(copy_price, price)):
         sides = _describe(copy_qty, copy_price), _describe(qty, price)
         yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
 
@@ -263,3 +316,7 @@ def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
 
 def _describe(qty: Decimal | None, price: Decimal | None) -> str:
     return f"{plain(qty or ZERO)} at {'no price' if price is None else plain(price)}"
+
+
+def _describe_fees(fees: tuple[Fee, ...]) -> str:
+    return " + ".join(" ".join(filter(None, (plain(f.amount), f.currency, f.kind))) for f in fees)

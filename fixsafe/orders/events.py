@@ -10,7 +10,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Execution, Leg, Lot, Totals
+from fixsafe.orders.fills import Booked, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     Amendment,
     Defaults,
@@ -34,7 +34,7 @@ from fixsafe.orders.state import (
     Trail,
 )
 
-# An event's level: not shown, part of the order's story, also logged, or also an alert.
+# An event's level: with no line of its own, in the order's story, also logged, or also an alert.
 QUIET, STEP, RECOVERY, ALERT = range(4)
 
 
@@ -80,6 +80,7 @@ class Adopted(_Event, frozen=True, tag=28):
     level: ClassVar[int] = RECOVERY
     cl_ord_id: str
     order_id: str | None
+    is_default_account: bool = False
 
 
 # What leaves
@@ -156,6 +157,14 @@ class FillRestated(_Event, frozen=True, tag=32):
 
 class CopyCompared(_Event, frozen=True, tag=31):
     level: ClassVar[int] = QUIET
+
+
+class FillsDated(_Event, frozen=True, tag=33):
+    """The order's fills were held against the time at which its position was last set."""
+
+    level: ClassVar[int] = QUIET
+    known_to: float
+    left_out: Booked = Booked()  # of the position, which has them already
 
 
 class Amended(_Event, frozen=True, tag=8):
@@ -362,4 +371,5 @@ OrderEvent = (
     | FillPaired
     | FillRestated
     | CopyCompared
+    | FillsDated
 )

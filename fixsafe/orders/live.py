@@ -1,10 +1,10 @@
 """One account's orders in memory: each event is applied and kept, and each order reviewed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
 from msgspec import Struct
 
@@ -17,14 +17,15 @@ from fixsafe.orders.apply import apply
 from fixsafe.orders.fills import Booked
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import Amendment
-from fixsafe.orders.positions import Balance
+from fixsafe.orders.positions import Move, Positions
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.risk import Holding, PreTradeRisk
+from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
 from fixsafe.orders.state import NOTHING_BOOKED, Final, OrderRecord, OrderState, Queued
 from fixsafe.orders.venue import VenueState
 
 _HOLDS = (p.HOLD_ORDERS, p.HOLD_QUESTIONS)
+_Result = TypeVar("_Result")
 
 
 class History(Protocol):
@@ -36,6 +37,8 @@ class History(Protocol):
 
     def number_of_cl_ord_id(self, cl_ord_id: str) -> int | None: ...
 
+    def numbers_adopted_as(self, cl_ord_id: str, sessions: Collection[str]) -> list[int]: ...
+
     def numbers_of_order_id(self, order_id: str) -> list[int]:
         """Newest first: venues reuse OrderIDs."""
 
@@ -43,7 +46,8 @@ class History(Protocol):
 
     def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal: ...
 
-    def balance(self, holding: Holding) -> Balance: ...
+    @property
+    def positions(self) -> Positions: ...
 
     def last_filled(self, sessions: frozenset[str]) -> int:
         """The number of the order that the venue last reported filled, or 0."""
@@ -73,6 +77,9 @@ class LiveOrders:
     def __post_init__(self) -> None:
         self.slots: dict[int, Slot] = {}  # by order number
         self.changes: dict[int, Change] = {}  # in this turn
+        self.adjustments: list[Move] = []  # likewise
+        held = (one for one in self.history.positions.records if one.holding.session in self.names)
+        self.set_at = max((one.balance.set_at for one in held), default=0.0)  # any of its positions
         self.queued = 0
         self._placed: list[Slot] = []  # in this turn
         self._scheduler = Scheduler(self.venue, self.rate)
@@ -123,6 +130,15 @@ class LiveOrders:
         self._unreviewed[order.number] = slot
         if self.risk:
             self.risk.count(order)
+
+    def record_for_result(
+        self, slot: Slot, events: Generator[e.OrderEvent, None, _Result], now: Instant
+    ) -> _Result:
+        while True:
+            try:
+                self.record(slot, [next(events)], now)
+            except StopIteration as end:
+                return cast(_Result, end.value)
 
     def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         change = self.changes.get(order.number)
@@ -240,7 +256,7 @@ class LiveOrders:
                 slot.wake_at, slot.queued_as = inf, p.NOTHING
                 if self.risk:
                     self.risk.forget(slot.order)
-        self._ended, self.new_ids, self.new_order_ids = {}, {}, {}
+        self._ended, self.new_ids, self.new_order_ids, self.adjustments = {}, {}, {}, []
         self._scheduler.tidy(len(self.slots))
         changes, self.changes = list(self.changes.values()), {}
         were_queued = [one.order for one in changes if one.state_before is Queued]

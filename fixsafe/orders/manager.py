@@ -13,7 +13,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.instant import Instant
-from fixsafe.orders import callers, recovery
+from fixsafe.orders import callers, late_fills, matching, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
@@ -139,7 +139,7 @@ class OrderManager:
         raise NotFound(f"no order has the key {key}")
 
     def place(
-        self, key: str, body: OrderParams, asked: Instant, now: Instant
+        self, key: str, body: OrderParams, asked: Instant, now: Instant, who: str | None = None
     ) -> tuple[OrderRecord, bool]:
         """The order under this key, and whether this call created it."""
         if key in self.by_key or self._history.number_of_key(key):
@@ -150,7 +150,7 @@ class OrderManager:
                 f"key {key} names an order with other terms; a new order needs a new key"
             )
         account = self._open_account(body.session, now)
-        placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked)
+        placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked, who)
         if body.expire_time and body.expire_time.timestamp() <= now.utc:
             raise InvalidRequest("expire_time: give a time in the future")
         order = create(self._last_order + 1, placed, now)
@@ -162,17 +162,18 @@ class OrderManager:
         account.place(order, placed)
         return order, True
 
-    def adopt(self, key: str, found: Adoption, now: Instant) -> tuple[OrderRecord, bool]:
+    def adopt(
+        self, key: str, found: Adoption, now: Instant, who: str | None = None
+    ) -> tuple[OrderRecord, bool]:
         """As `place`. A halt or a limit does not stop it: the order exists, whatever we do."""
+        account = self._account_for(found.params.session)
         if key in self.by_key or self._history.number_of_key(key):
-            if (order := self.find(key)).named(found.cl_ord_id):
+            if (order := self.find(key)).named(found.cl_ord_id) and order.session in account.names:
                 return order, False
             raise KeyConflict(f"key {key} names another order; use a new key")
-        account = self._account_for(found.params.session)
-        if self._history.number_of_cl_ord_id(found.cl_ord_id) or found.cl_ord_id in account.new_ids:
-            raise WrongState(f"an order here has the ClOrdID {found.cl_ord_id} already")
+        self._refuse_if_ours(account, found)
         placed = e.Placed(
-            key, found.params, self.rules[account.name].defaults_for(found.params), now
+            key, found.params, self.rules[account.name].defaults_for(found.params), now, who
         )
         self._last_order += 1
         account.adopt(order := create(self._last_order, placed, now), placed, found, now)
@@ -180,7 +181,20 @@ class OrderManager:
         self.state = replace(self.state, forgotten=rest)
         return order, True
 
-    def replace(self, key: str, change: Amendment, asked: Instant, now: Instant) -> OrderRecord:
+    def _refuse_if_ours(self, account: Account, found: Adoption) -> None:
+        """A venue may report here on an order that another of our sessions has sent."""
+        slot = matching.by_cl_ord_id(account, found.cl_ord_id)
+        number = self._history.number_of_cl_ord_id(found.cl_ord_id)
+        order = slot.order if slot else self._history.order(number) if number else None
+        if order and (slot or found.order_id in (None, order.order_id)):
+            raise WrongState(
+                f"the order {order.key} has the ClOrdID {found.cl_ord_id} already; use that key. "
+                "If this is another order, cancel it at the venue"
+            )
+
+    def replace(
+        self, key: str, change: Amendment, asked: Instant, now: Instant, who: str | None = None
+    ) -> OrderRecord:
         account, slot = self._slot(key)
         order = slot.order
         if earlier := self._earlier_replace(account, order, change.key):
@@ -196,15 +210,17 @@ class OrderManager:
         self._open_account(account.name, now)
         if account.risk:
             account.risk.check_replace(order, change)
-        account.record(slot, callers.replace(order, change, asked), now)
+        account.record(slot, callers.replace(order, change, asked, who), now)
         return order
 
-    def cancel(self, key: str, now: Instant) -> OrderRecord:
+    def cancel(self, key: str, now: Instant, who: str | None = None) -> OrderRecord:
         account, slot = self._slot(key)
-        account.record(slot, callers.cancel(slot.order, now), now)
+        account.record(slot, callers.cancel(slot.order, now, who), now)
         return slot.order
 
-    def cancel_all(self, session: str | None, symbol: str | None, now: Instant) -> list[str]:
+    def cancel_all(
+        self, session: str | None, symbol: str | None, now: Instant, who: str | None = None
+    ) -> list[str]:
         """The keys of the orders that it asks to cancel."""
         if session is not None and session not in self.accounts:
             raise InvalidRequest(f"session: use one of {', '.join(self.accounts)}")
@@ -215,11 +231,16 @@ class OrderManager:
             if symbol in (None, order.params.symbol) and not order.is_finished
             if order.cl_ord_id or type(order.state) is Queued  # else it has no name at the venue
         ]
-        return [self.cancel(key, now).key for key in keys]
+        return [self.cancel(key, now, who).key for key in keys]
 
-    def resolve(self, key: str, verdict: Resolution, now: Instant) -> OrderRecord:
+    def resolve(
+        self, key: str, verdict: Resolution, now: Instant, who: str | None = None
+    ) -> OrderRecord:
         account, slot = self._slot(key)
-        account.record(slot, callers.resolve(slot.order, verdict), now)
+        booked = slot.order.booked
+        account.record(slot, callers.resolve(slot.order, verdict, who), now)
+        if slot.order.known_to < account.set_at and slot.order.booked != booked:
+            account.mind_set_position(slot, booked, late_fills.Dated(now.utc), now)
         return slot.order
 
     def halt(self, reason: str, now: Instant) -> None:
@@ -274,6 +295,8 @@ class OrderManager:
         """Whether a foreign report is on an order that an earlier life of this store sent."""
         facts, name = account.venue.facts, report.cl_ord_id or ""
         if not has_form(facts.ids, name) or self._history.number_of_cl_ord_id(name):
+            return False
+        if self._history.numbers_adopted_as(name, self.accounts):
             return False
         if facts.ids != "digits":
             is_forgotten = self.state.is_behind  # only digits tell when they were given out

@@ -140,12 +140,6 @@ class LegReport(Struct):
     report: ExecutionReport
 
 
-class TradeCapture(Struct):
-    """A 35=AE."""
-
-    sides: list[ExecutionReport]
-
-
 class Copied(Struct):
     """It came on a drop copy, the session with this name."""
 
@@ -160,7 +154,8 @@ class Adoption(Struct):
     params: OrderParams
     cl_ord_id: str
     order_id: str | None
-    fills: list[ExecutionReport]  # the foreign reports that show any
+    reports: list[tuple[ExecutionReport, float]]  # the foreign ones, and when each came
+    is_default_account: bool  # only the venue names it, as it may on an order that names none
 
 
 # Answers to a status request
@@ -289,7 +284,6 @@ OrderInput = (
     | AmbiguousReject
     | LateAnswer
     | LegReport
-    | TradeCapture
     | Copied
 )
 LinkInput = (

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fixsafe.orders import text
-from fixsafe.orders.fills import Lot, add_fees, shown_id
+from fixsafe.orders.fills import Lot, add_fees
 from fixsafe.orders.model import (
     FINAL,
     Amendment,
@@ -25,6 +25,7 @@ from fixsafe.orders.model import (
     TimeInForce,
     plain,
 )
+from fixsafe.orders.sightings import shown_id
 from fixsafe.orders.state import OrderRecord, Request, RequestKind
 
 Level = Literal["step", "recovery", "alert"]
@@ -105,6 +106,7 @@ class OrderSummary(_View, frozen=True):
     avg_price: Decimal | None
     reason: str | None
     reason_code: str | None
+    label: str | None
 
     def reached(self, until: Until) -> bool:
         return reached(self, until)
@@ -130,6 +132,7 @@ class Step(_View, frozen=True):
     text: str
     code: str
     evidence: int | None  # the journal position of the message that it rests on
+    who: str | None = None  # asked for it
 
 
 class Trade(_View, frozen=True):
@@ -299,6 +302,7 @@ def view_order(
         order.avg_price if order.filled_qty else None,
         reason,
         code and code.value,
+        params.label,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
         created,

@@ -13,9 +13,9 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import views
 from fixsafe.orders.apply import apply
+from fixsafe.orders.holding import Holding, holding_of
 from fixsafe.orders.model import EXACT, ZERO, Status
 from fixsafe.orders.positions import Balance
-from fixsafe.orders.risk import Holding, holding_of
 from fixsafe.orders.state import OrderRecord, Request
 from fixsafe.store.files import explained, scratch
 from fixsafe.store.index import Index, Summary
@@ -121,12 +121,13 @@ class Reader:
             return store.order(number) if number else None
 
     def named(self, name: str) -> list[OrderRecord]:
-        """By its key, any of its ClOrdIDs, or its OrderID, which venues reuse."""
+        """By its key, any of its ClOrdIDs, or its OrderID. Venues may share those two."""
         if order := self.by_key(name):
             return [order]
         with self.snapshot() as store:
-            if number := store.number_of_cl_ord_id(name):
-                return [store.order(number)]
+            adopted = store.numbers_adopted_as(name, store.index.summary.sessions)
+            if numbers := [*filter(None, [store.number_of_cl_ord_id(name)]), *adopted]:
+                return list(map(store.order, numbers))
             found = map(store.order, store.numbers_of_order_id(name))
             return [order for order in found if order.order_id == name]
 
@@ -163,10 +164,14 @@ class Reader:
         """What has filled, beside what may have."""
         doubtful: dict[tuple[Holding, bool], Decimal] = defaultdict(Decimal)  # by buying or not
         with self.snapshot() as store:
-            held = dict(store.index.summary.positions)
+            records = store.positions.records
+            held = {one.holding: one.balance for one in records}
             for order in map(store.order, store.index.summary.doubts):
                 if order.status is Status.IN_DOUBT:
                     holding, params = holding_of(order.params, order.session), order.params
+                    place = store.positions.place_of(holding, order.is_default_account)
+                    if place is not None:
+                        holding = records[place].holding
                     qty = max(
                         [params.qty, *(one.params.qty for one in order.outstanding if one.params)]
                     )

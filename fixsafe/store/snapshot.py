@@ -15,13 +15,13 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply, create
 from fixsafe.orders.model import EXACT, ZERO, Amendment
-from fixsafe.orders.positions import Balance
-from fixsafe.orders.risk import Holding
+from fixsafe.orders.positions import Positions
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.index import (
     Head,
     Index,
     adjustment_key,
+    adopted_key,
     order_id_prefix,
     read_head,
     replace_key,
@@ -41,7 +41,7 @@ from fixsafe.store.tables import (
 )
 
 # Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
-CHECKPOINT_VERSION = b"\x03"
+CHECKPOINT_VERSION = b"\x04"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
 
@@ -110,6 +110,10 @@ class Snapshot:
             unpack(verified(crc32(name), found, "an index entry of a ClOrdID")) if found else None
         )
 
+    def numbers_adopted_as(self, cl_ord_id: str, sessions: Collection[str]) -> list[int]:
+        numbers = (self.number_of_cl_ord_id(adopted_key(one, cl_ord_id)) for one in sessions)
+        return list(filter(None, numbers))
+
     def numbers_of_order_id(self, order_id: str) -> list[int]:
         """Newest first, and perhaps with some whose OrderID has changed or only begins the same."""
         stored = numbers_under(self.txn, self.tables.order_ids, order_id_prefix(order_id), None)
@@ -131,8 +135,9 @@ class Snapshot:
         entry = self.entry(position) if position else None
         return entry if isinstance(entry, AdjustmentEntry) else None
 
-    def balance(self, holding: Holding) -> Balance:
-        return self.index.summary.positions.get(holding) or Balance()
+    @property
+    def positions(self) -> Positions:
+        return self.index.positions
 
     def with_status(
         self, statuses: Collection[str], sessions: Collection[str], after: int | None
@@ -153,9 +158,10 @@ class Snapshot:
         return heapq.merge(stored, sorted(recent, reverse=falling), reverse=falling)
 
     def net_qty(self, sessions: frozenset[str], symbol: str) -> Decimal:
-        positions = self.index.summary.positions.items()
         own = (
-            one.net for held, one in positions if held.session in sessions and held.symbol == symbol
+            one.balance.net
+            for one in self.positions.records
+            if one.holding.session in sessions and one.holding.symbol == symbol
         )
         return reduce(EXACT.add, own, ZERO)
 

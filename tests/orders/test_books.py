@@ -1,12 +1,19 @@
 """Whole fills, positions with their cost, and orders that are adopted."""
 
+import random
+import re
+from contextlib import suppress
 from decimal import Decimal as D
 
 import pytest
 
+from fixsafe.config.loading import load_config
 from fixsafe.errors import InvalidRequest, KeyConflict, NotFound, OverLimit, WrongState
-from fixsafe.gateway import adjustments, adoption
-from fixsafe.orders.model import Fee, Instrument
+from fixsafe.gateway import adjustments, adoption, offline
+from fixsafe.orders.model import ExecType, ExecutionReport, Fee, Instrument, OrdStatus
+from fixsafe.orders.reasons import Evidence
+from fixsafe.store.index import Index
+from fixsafe.wire.timestamps import format_utc
 
 FILL = "150=F|39=1|17=E1|32=40|31=10|14=40"
 
@@ -20,8 +27,8 @@ def trades(rig):
     return [trade for event in rig.store.reader.events(0) for trade in event.trades or ()]
 
 
-def trade(rig, key, side, qty, price, extra=""):
-    name = rig.place(key, side=side, qty=qty, price=price)
+def trade(rig, key, side, qty, price, extra="", **fields):
+    name = rig.place(key, side=side, qty=qty, price=price, **fields)
     rig.report(name, f"150=F|39=2|17={key}|32={qty}|31={price}|14={qty}{extra}")
     return name
 
@@ -195,6 +202,183 @@ def test_a_bad_adjustment_changes_nothing(rig, fields):
     assert rig.store.reader.positions() == []
 
 
+# Which position
+
+
+def of(**instrument):
+    return {"instrument": instrument}
+
+
+USD, CAD = of(currency="USD"), of(currency="CAD")
+ISIN = of(security_id="US0378331005", security_id_source="4")
+PUT = {"expiry": "20300621", "strike": "150", "put_or_call": "put"}
+
+
+def nets(rig):
+    """The journal alone gives the same."""
+    rebuilt, reader = Index(), rig.store.reader
+    rebuilt.add_all(reader.entries(0, reader.position()), 0)
+    assert rebuilt.summary.positions == reader.summary.positions
+    return [one.net_qty for one in reader.positions()]
+
+
+@pytest.mark.parametrize("is_set_first", [True, False])
+@pytest.mark.parametrize(
+    ("held", "ordered"),
+    [
+        *(({}, fields) for fields in (USD, ISIN, of(security_type="CS"), {"account": "A"})),
+        ({}, of(security_type="FUT", exchange="XCME")),
+        (USD, {}),
+        (of(currency="usd"), of(currency="USD", security_type="CS")),
+        (ISIN, USD),
+        ({"symbol": "aapl"}, {}),
+        ({"account": "A", "is_default_account": True}, {}),
+        (of(**PUT), of(**PUT, security_type="OPT", exchange="XCBO", currency="USD")),
+        (of(expiry="20300621"), of(expiry="203006", security_type="FUT")),
+    ],
+)
+def test_a_holding_and_its_orders_are_one_position(make_rig, held, ordered, is_set_first):
+    rig = make_rig(limits={"position": 150})
+    if is_set_first:
+        adjust(rig, set="100", price="7", **held)
+    trade(rig, "k", "buy", "50", "10", **ordered)
+    if not is_set_first:
+        adjust(rig, qty="100", price="7", **held)
+    assert (nets(rig), position(rig).avg_cost, position(rig).symbol) == ([150], 8, "AAPL")
+    for key in ("before", "after"):
+        for side, qty in (("buy", "1"), ("sell", "301")):
+            with pytest.raises(OverLimit):
+                rig.place("over", side=side, qty=qty, **ordered)
+        rig.report(rig.place(key, side="sell", qty="300", **ordered), "150=4|39=4|14=0")
+        rig.restart()
+        rig.connect()
+    assert adjust(rig, "next", set="160", **held).qty == 10
+
+
+@pytest.mark.parametrize("is_set_first", [True, False])
+@pytest.mark.parametrize(
+    ("held", "ordered"),
+    [
+        (CAD, USD),
+        ({}, of(**PUT)),
+        ({}, of(expiry="203006")),
+        ({}, of(security_type="CFD")),
+        (ISIN, of(security_type="FUT")),
+        ({}, of(security_type="OPT", security_id="1", security_id_source="8")),
+        (of(**PUT), of(**PUT | {"expiry": "20300614"})),
+        (of(**PUT), of(**PUT | {"expiry": "203006"})),
+        (of(**PUT), of(**PUT | {"put_or_call": "call"})),
+        (of(expiry="203006"), of(expiry="203009")),
+        (of(expiry="20300620"), of(expiry="20300621")),
+        ({"suffix": "A"}, {}),
+        (ISIN, of(security_id="OTHER", security_id_source="4")),
+        ({"account": "B"}, {}),
+        ({"account": "B", "is_default_account": True}, {"account": "A"}),
+    ],
+)
+def test_what_stays_apart(rig, held, ordered, is_set_first):
+    if is_set_first:
+        adjust(rig, set="100", **held)
+    trade(rig, "k", "buy", "50", "10", **ordered)
+    adjust(rig, set="100", **held)
+    assert sorted(nets(rig)) == [50, 100]
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [(USD, [70]), ({"account": "B"}, [100, -30]), (of(security_type="FUT"), [100, -30])],
+)
+def test_two_orders_share_a_position_if_one_only_says_more(rig, other, expected):
+    trade(rig, "a", "buy", "100", "10")
+    trade(rig, "b", "sell", "30", "10", **other)
+    assert nets(rig) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_adjustments_limits_and_the_journal_agree_on_the_positions(make_rig, seed):
+    rig, draw = make_rig(limits={"position": 10**6}), random.Random(seed)
+    instruments = [{}, USD, CAD, ISIN, of(security_type="CS"), of(security_type="FUT")]
+    for key in map(str, range(15)):
+        fields = draw.choice(instruments) | {"account": draw.choice([None, None, "A", "B"])}
+        side, action = draw.choice(["buy", "sell"]), draw.choice(["set", "qty", "fill", "rest"])
+        if action == "fill":
+            trade(rig, key, side, "7", "10", **fields)
+        elif action == "rest":
+            rig.working(key, side=side, qty="11", **fields)
+        else:
+            fields |= {action: draw.randint(-50, 50), "is_default_account": draw.random() < 0.3}
+            with suppress(InvalidRequest):
+                done, held = adjust(rig, key, **fields), rig.store.reader.positions()
+                shown = [(one.account, one.instrument, one.net_qty) for one in held]
+                assert (done.account, done.instrument, done.net_qty) in shown
+
+    def state():
+        exposure = rig.manager.accounts["broker"].risk._exposure
+        return nets(rig), {name: qty for name, qty in exposure.items() if qty}
+
+    before = state()
+    rig.restart()
+    assert state() == before
+
+
+def test_a_default_account_that_is_set_later_finds_the_holding(rig):
+    adjust(rig, set="100")
+    rig.configure(account="A")
+    rig.restart()
+    rig.connect()
+    assert adjust(rig, "b", set="110").qty == 10
+    trade(rig, "k", "buy", "50", "10")
+    assert (nets(rig), position(rig).account) == ([160], "A")
+
+
+def test_a_bust_finds_its_position_after_a_second_currency_has_come(rig):
+    name = trade(rig, "bare", "buy", "100", "10")
+    trade(rig, "usd", "buy", "50", "10", **USD)
+    trade(rig, "cad", "buy", "30", "10", **CAD)
+    rig.report(name, "150=H|39=4|17=B|19=bare|14=0")
+    with pytest.raises(InvalidRequest, match=r"currency=USD; .* currency=CAD"):
+        adjust(rig, set="1")
+    assert nets(rig) == [50, 30]
+
+
+def test_a_limit_counts_an_order_that_worked_before_the_import(make_rig):
+    rig = make_rig(limits={"position": 100})
+    rig.working(side="sell", **USD)
+    adjust(rig, set="100")
+    rig.place("fits", side="sell", **USD)
+    with pytest.raises(OverLimit):
+        rig.place("over", side="sell", qty="1", **USD)
+
+
+def test_a_canceled_order_gives_a_position_none_of_its_fields(make_rig):
+    rig = make_rig(limits={"position": 100})
+    adjust(rig, set="100")
+    rig.report(rig.place("wrong", side="sell", **CAD), "150=4|39=4|14=0")
+    trade(rig, "k", "sell", "200", "10", **USD)
+    assert nets(rig) == [-100]
+
+
+def test_an_order_in_doubt_is_shown_with_its_position(rig):
+    adjust(rig, set="100")
+    rig.place(qty="50", **USD)
+    rig.drop()
+    assert (position(rig).net_qty, position(rig).in_doubt_qty) == (100, 50)
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_a_set_counts_what_a_session_holds_under_its_former_name(rig, is_up):
+    trade(rig, "k", "buy", "100", "10", **USD)
+    rig.configure(name="renamed")
+    rig.restart()
+    if is_up:
+        adjust(rig, set="150")
+    else:
+        rig.store.close()
+        offline.adjust(rig.config, [{"key": "a", "symbol": "AAPL", "set": "150", "note": "x"}])
+        rig.restart()
+    assert sum(nets(rig)) == 150
+
+
 # Foreign orders
 
 THEIRS = "37=V9|55=MSFT|54=2|38=50|40=2|44=300|59=1"
@@ -261,6 +445,149 @@ def test_adopting_does_not_add_the_fills_that_a_set_position_has(make_rig):
     rig.place("fits", symbol="MSFT", side="sell", qty="10")
     with pytest.raises(OverLimit):
         rig.place("over", symbol="MSFT", side="sell", qty="1")
+
+
+def left_out(rig):
+    """The quantities that a person was told to check."""
+    return re.findall(r"positions adjust` with `--qty (.+?)`", " ".join(rig.alerts()))
+
+
+def shows(rig, filled, terms=THEIRS):
+    rig.serve(1, lambda question: rig.answer(question, f"39=1|14={filled}|6=300|{terms}"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "net", "told"),
+    [
+        (None, None, -20, ["-30"]),
+        ("150=0|39=0|14=0", None, -20, ["-30"]),
+        ("150=F|39=1|32=30|31=300|14=30", None, -20, []),
+        ("150=F|39=1|32=20|31=300|14=20", None, -20, ["-10"]),
+        (None, "150=0|39=0|14=0", -50, []),
+        (None, "150=F|39=1|32=5|31=300|14=25", -30, ["-20"]),
+        ("150=F|39=1|32=20|31=300|14=20", "150=F|39=1|32=5|31=300|14=25", -30, []),
+    ],
+)
+def test_fills_that_only_a_status_reply_shows(make_rig, before, after, net, told):
+    rig = make_rig(limits={"position": 100})
+    if before:
+        rig.report("QF-1", f"{before}|{THEIRS}")
+    rig.wait(1), adjust(rig, symbol="MSFT", set="-20", price="300"), rig.wait(1)
+    if after:
+        rig.report("QF-1", f"{after}|{THEIRS}")
+    adopt(rig, cl_ord_id="QF-1", symbol="MSFT", side="sell", qty="50", price="300")
+    rig.restart()
+    rig.connect()
+    shows(rig, 30)
+    assert (rig.order().filled_qty, nets(rig), left_out(rig)) == (30, [net], told)
+    assert position(rig).avg_cost == 300
+    rig.reconnect()
+    shows(rig, 40)
+    assert (nets(rig), left_out(rig)) == ([net - 10], told)
+    rig.place("fits", symbol="MSFT", side="sell", qty=str(100 + net - 20))
+    with pytest.raises(OverLimit):
+        rig.place("over", symbol="MSFT", side="sell", qty="1")
+
+
+def test_a_position_that_was_never_set_gets_all_of_an_adopted_order(rig):
+    adjust(rig, set="5"), rig.wait(1)
+    adopt(rig, cl_ord_id="QF-1", symbol="MSFT", side="sell", qty="50", price="300")
+    shows(rig, 30)
+    assert (nets(rig), rig.alerts()) == ([5, -30], [])
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, [95]), ({"account": "U1"}, [100, -25])])
+def test_an_account_that_only_the_venue_names_is_the_default_one(rig, given, expected):
+    trade(rig, "own", "buy", "10", "10", symbol="MSFT")
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|1=U1|{THEIRS}")
+    rig.wait(1), adjust(rig, symbol="MSFT", set="100"), rig.wait(1)
+    adopt(rig, cl_ord_id="QF-1", **given)
+    rig.report("QF-1", f"150=F|39=1|17=E2|32=5|31=301|14=25|1=U1|{THEIRS}")
+    assert (nets(rig), rig.order().account) == (expected, "U1")
+
+
+def test_a_set_and_an_adoption_in_one_turn(rig):
+    rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=301|14=20|{THEIRS}")
+    item = adjustments.check(rig.config, "a", {"symbol": "MSFT", "set": "-20", "note": "x"})
+    adjustments.adjust([item], rig.manager, rig.store.view, rig.engine.notes, rig.now)
+    adopt(rig, cl_ord_id="QF-1")
+    assert nets(rig) == [-20]
+
+
+def test_a_resent_fill_from_before_a_set_is_not_added(rig):
+    name = rig.working()
+    rig.drop()
+    rig.wait(1), (early := format_utc(rig.now.utc)), rig.wait(1)
+    adjust(rig, set="30"), rig.wait(1)
+    rig.log_on()
+    rig.report(name, f"150=F|39=1|17=A|32=10|31=10|14=10|12=1|60={early}")
+    rig.report(name, f"150=F|39=1|17=B|32=20|31=10|14=30|60={early}")
+    rig.report(name, f"150=F|39=1|17=C|32=5|31=10|14=35|60={format_utc(rig.now.utc)}")
+    assert (nets(rig), left_out(rig), position(rig).fees[0].amount) == ([35], ["10", "20"], 1)
+    rig.report(name, "150=H|39=1|17=D|19=A|14=25")
+    assert nets(rig) == [25]
+
+
+@pytest.mark.parametrize("truth", ["150=4|39=4|14=0", "150=8|39=8|14=0|103=3", "150=I|39=2|14=100"])
+def test_a_verdict_after_a_set_is_not_added_nor_taken_back(rig, truth):
+    name = rig.place()
+    rig.drop()
+    rig.wait(1), adjust(rig, set="100"), rig.wait(1)
+    rig.resolve(status="filled")
+    assert (nets(rig), left_out(rig)) == ([100], ["100"])
+    rig.connect()
+    rig.report(name, truth)
+    assert (rig.store.reader.by_key("k").resolution, nets(rig)) == (None, [100])
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_an_order_that_was_followed_at_a_set_adds_all_that_comes_later(rig, is_queued):
+    rig.drop() if is_queued else rig.working()
+    rig.place()
+    rig.wait(1), adjust(rig, set="100"), rig.wait(1)
+    rig.restart()
+    rig.connect()
+    local_time = format_utc(rig.now.utc - 5 * 3600)
+    rig.report(rig.order().cl_ord_id, f"150=F|39=1|32=10|31=10|14=30|60={local_time}")
+    assert (nets(rig), rig.alerts()) == ([130], [])
+
+
+def test_a_clock_that_is_set_back_after_a_set_loses_no_fill(rig):
+    adjust(rig, set="100")
+    rig.set_clock(-60)
+    name = rig.working()
+    rig.wait(61)
+    rig.report(name, "150=F|39=1|32=10|31=10|14=30")
+    assert (nets(rig), left_out(rig)) == ([130], [])
+
+
+def test_two_venues_orders_with_one_cl_ord_id_are_both_adopted(rig):
+    file = rig.folder / "fixsafe.toml"
+    other = file.read_text().replace("broker", "other").replace("THEM", "OTHERS")
+    file.write_text(f"{file.read_text()}\n{other}")
+    rig.config = load_config(file)
+    rig.restart()
+
+    def fill(session, qty, total):
+        report = ExecutionReport(ExecType.TRADE, OrdStatus.WORKING, Evidence(1, "8", "1"), "QF-1")
+        report.exec_id, report.last_qty, report.cum_qty = f"E{total}", D(qty), D(total)
+        rig.manager.accounts[session].handle(report, rig.now)
+        rig.turn()
+
+    terms = {"cl_ord_id": "QF-1", "symbol": "MSFT", "side": "buy", "qty": "50", "price": "1"}
+    for session, qty in (("broker", 1), ("other", 2)):
+        fill(session, qty, qty)
+        adopt(rig, session, session=session, **terms)
+    rig.restart()
+    fill("broker", 10, 11), fill("other", 20, 22)
+    assert [(one.key, one.filled_qty) for one in rig.store.reader.find("QF-1")] == [
+        ("broker", 11),
+        ("other", 22),
+    ]
+    with pytest.raises(WrongState, match="the order other has"):
+        adopt(rig, "again", session="other", **terms)
+    with pytest.raises(KeyConflict):
+        adopt(rig, "broker", session="other", **terms)
 
 
 def test_what_cannot_be_adopted(rig):
