@@ -46,7 +46,8 @@ def move_between(
 
 
 def move_of(order: OrderRecord, before: Booked) -> Move:
-    return move_between(before, order.booked, order.params, order.session, order.created_at)
+    move = move_between(before, order.booked, order.params, order.session, order.created_at)
+    return replace(move, is_default_account=True) if order.is_default_account else move
 
 
 class Balance(Struct, frozen=True, array_like=True, gc=False):
@@ -94,7 +95,7 @@ class PositionRecord(Struct, array_like=True, gc=False):
     holding: Holding  # with every field that any of its moves has stated
     balance: Balance = Balance()
     traded_as: tuple[Holding, ...] = ()  # how its orders have described it
-    is_default_account: bool = False
+    is_in_default_account: bool = False
 
 
 class Positions:
@@ -117,11 +118,11 @@ class Positions:
         record.balance = record.balance.after(move, at)
         return record
 
-    def place_of(self, holding: Holding) -> int | None:
+    def place_of(self, holding: Holding, is_default_account: bool = False) -> int | None:
         """Of the position that an order's fills would go to, if there is one yet."""
         if holding in self.traded:
             return self.traded[holding]
-        fitting = self.fitting(Move(holding, ZERO, True))
+        fitting = self.fitting(Move(holding, ZERO, True, is_default_account=is_default_account))
         return fitting[0] if len(fitting) == 1 else None
 
     def enter(self, move: Move) -> int:
@@ -142,7 +143,7 @@ class Positions:
         if not move.is_adjustment:
             record.traded_as += (given,)
             self.traded[given] = place
-        record.is_default_account |= move.is_default_account
+        record.is_in_default_account |= move.is_default_account
         self._of_account(record.holding).append(place)
         return place
 
@@ -196,5 +197,5 @@ def _may_be_one(record: PositionRecord, move: Move) -> bool:
     venue's default, which need not be the one that another order names.
     """
     if move.holding.account is None:
-        return record.is_default_account or (move.is_adjustment and bool(record.traded_as))
+        return record.is_in_default_account or (move.is_adjustment and bool(record.traded_as))
     return move.is_default_account or not (move.is_adjustment or record.traded_as)

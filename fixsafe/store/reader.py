@@ -83,6 +83,10 @@ class Reader:
     def close(self) -> None:
         self._tables.env.close()
 
+    def clear_cache(self) -> None:
+        self._events.clear()
+        self._orders.clear()
+
     def reopen(self) -> None:
         self.close()
         self._tables = Tables(self._tables.folder, writable=False)
@@ -166,7 +170,8 @@ class Reader:
             for order in map(store.order, store.index.summary.doubts):
                 if order.status is Status.IN_DOUBT:
                     holding, params = holding_of(order.params, order.session), order.params
-                    if (place := store.positions.place_of(holding)) is not None:
+                    place = store.positions.place_of(holding, order.is_default_account)
+                    if place is not None:
                         holding = records[place].holding
                     qty = max(
                         [params.qty, *(one.params.qty for one in order.outstanding if one.params)]
