@@ -63,6 +63,12 @@ def test_certification(terminal, empty_folder):
     assert len(re.findall(r"(?m)^broker\b.* AAPL +60\b", screen)) == 2, screen
 
 
+def test_messages(terminal, running, site):
+    eventually(lambda: site.client().sessions()[0].state == "ready")
+    screen = terminal.follow("docs/messages.md")
+    assert "status-1 b'j'" in screen and "Sent as message" in screen  # the simulator serves no 35=g
+
+
 def test_trading_day(terminal, site, running):
     shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
     screen = terminal.follow("docs/trading-day.md")

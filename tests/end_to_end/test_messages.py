@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import time
 from contextlib import asynccontextmanager, contextmanager
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import simplefix
 
 import fixsafe
 from fixsafe.config.dictionaries import load_dictionary
+from fixsafe.config.loading import load_config
 from fixsafe.routes.fix.route import UNREAD_MAX
 from fixsafe.store.admin.archive import archive
 from fixsafe.store.admin.verify import reindex
@@ -47,11 +49,6 @@ class Desk(Stack):
     def configure(self, **settings):
         own = {"username": "ann", "password": "env:DESK_PASSWORD", "messages": ["B", "d", "h"]}
         super().configure(engine=self._engine, **own | settings)
-
-    async def restart(self, **settings):
-        await self.stop()
-        self.configure(**settings)
-        await self.start()
 
     def says(self, *pairs):
         """Unlike the venue's `send`, it takes groups and bytes."""
@@ -92,7 +89,8 @@ class Desk(Stack):
         async for event in self.gateway.events():
             found += [event] if event.type in (types or ["message"]) else []
             if event.id == last:
-                return found
+                break
+        return found
 
     def put(self, key, message=STATUS, **fields):
         return self.http.put(f"/v1/messages/{key}", json={"message": message, **fields})
@@ -164,13 +162,10 @@ async def test_events_keep_the_venues_order_up_to_a_hang_up(desk):
             venue.send("B", {148: number})
         venue.fill(order, 1)
     venue._replayable.clear()  # so what is dropped with the connection is gone
-    venue._link.shutdown(1)
+    venue._link.shutdown(socket.SHUT_WR)
     await until(lambda: venue.logons == 2)
-    events = [
-        one
-        for one in await desk.events("order", "foreign", "message")
-        if one.type != "order" or one.trades
-    ]
+    events = await desk.events("order", "foreign", "message")
+    events = [one for one in events if one.type != "order" or one.trades]
     assert [one.type for one in events] == ["order", "foreign", "message"] * 10 + ["order"]
     assert [int(one.message.get(148)) for one in events[2::3]] == list(range(1, 11))
     assert not any(one.trades[0].kind == "inferred" for one in events[::3])
@@ -334,7 +329,7 @@ async def test_a_flood_keeps_to_the_rate_and_lets_orders_pass(desk, monkeypatch)
     desk.config.path.write_text(
         desk.config.path.read_text() + "[sessions.broker.limits]\nrate = 10\n"
     )
-    desk.config = fixsafe.config.loading.load_config(desk.config.path)
+    desk.config = load_config(desk.config.path)
     await desk.start()
     calls = (desk.gateway.send_message(f"m{n}", {35: "g", 335: n}) for n in range(100))
     flood = asyncio.gather(*calls, return_exceptions=True)
@@ -347,9 +342,8 @@ async def test_a_flood_keeps_to_the_rate_and_lets_orders_pass(desk, monkeypatch)
     await desk.catch_up()
     assert [message[335] for message in desk.venue.received("g")] == [o.key[1:] for o in sent]
     assert "gDDD" in "".join(message[35] for message in desk.venue.received("g", "D"))
-    orders = await desk.gateway.orders()
     assert len(sent) <= 11 and desk.stored().count("SentEntry") == len(sent)
-    first_order = next(o for o in await desk.gateway.story(orders[0].key) if o.code == "sent")
+    first_order = next(o for o in await desk.gateway.story("k0") if o.code == "sent")
     assert (first_order.at - sent[0].at).total_seconds() >= 0.1  # the message used up its share
 
 

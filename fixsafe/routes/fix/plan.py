@@ -49,10 +49,9 @@ class FixPlan(Plan):
     @property
     def order_types(self) -> frozenset[str]:
         """The MsgTypes that the order path sends or reads."""
-        messages, copied = self.config.profile.messages, ["AE"] if self.config.drop_copy_of else []
-        return frozenset(
-            {*"DFGH89j", messages.replace_type, messages.replace_refusal_type, *copied}
-        )
+        messages = self.config.profile.messages
+        types = frozenset({*"DFGH89j", messages.replace_type, messages.replace_refusal_type})
+        return types | {"AE"} if self.config.drop_copy_of else types
 
     def caller_fields(self, raw: bytes) -> list[tuple[int, bytes]]:
         """Text becomes UTF-8, as simplefix takes it. Raw data keeps its bytes."""

@@ -195,10 +195,8 @@ class FixRoute(Route):
             return
         offer.limits.spend(now.monotonic, is_order=False)
         key, fields, msg_type, body, request_id = offer.message
-        epoch, seq = (
-            self.record.sequence.numbers.epoch,
-            connection.session.send(msg_type, body, now),
-        )
+        seq = connection.session.send(msg_type, body, now)
+        epoch = self.record.sequence.numbers.epoch
         entry = SentEntry(now.utc, self._name, key, fields, epoch, seq, request_id)
         self._output.entries.append(entry)
         offer.is_taken = True
