@@ -41,7 +41,7 @@ def test_each_fill_has_its_own_fee(tmp_path, name, readings, fees, held):
         assert fees_of(rig, *keys) == [[(D(amount), coin)] for amount, coin in fees]
         sides = [fill.liquidity for key in keys for fill in rig.order(key).fills]
         assert sides == ["maker", "maker", "taker", "taker"]
-        (balance,) = rig.store.reader.summary.positions.values()
+        (balance,) = (one.balance for one in rig.store.reader.summary.positions)
         assert balance.net == D(held)
         assert sum(fee.amount for fee in balance.fees) == sum(D(amount) for amount, _ in fees)
 

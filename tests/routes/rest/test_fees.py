@@ -29,7 +29,7 @@ def trade(rig):
         rig.reaches("filled", key)
     rig.restart()
     rig.wait(30)
-    (balance,) = rig.store.reader.summary.positions.values()
+    (balance,) = (one.balance for one in rig.store.reader.summary.positions)
     return keys, [fill for key in keys for fill in rig.order(key).fills], balance
 
 
