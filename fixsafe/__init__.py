@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         ResolveFields,
         SelectionFields,
     )
+    from fixsafe.messages import OutboundMessage
     from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
         Adjustment,
@@ -67,6 +68,7 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
+    "OutboundMessage": "fixsafe.messages",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
     **dict.fromkeys(
@@ -104,6 +106,7 @@ __all__ = [
     "OrderFields",
     "OrderPage",
     "OrderSummary",
+    "OutboundMessage",
     "OverLimit",
     "Overloaded",
     "Position",

@@ -29,6 +29,7 @@ from fixsafe.keywords import (
     ResolveFields,
     SelectionFields,
 )
+from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders.selection import parse_selection
 from fixsafe.orders.views import (
     Adjustment,
@@ -246,6 +247,15 @@ class ClientCalls:
         """Ask the venue for its messages again. An `end` of 0 means all from `begin` on."""
         path, body = _session(session, "resend-request"), {"begin": begin, "end": end}
         return await self._link.ask(SessionInfo, "POST", path, body=body)
+
+    async def send_message(
+        self, key: str, message: MessageFields, *, session: str | None = None
+    ) -> OutboundMessage:
+        """Send a message that is no order, at most once: the same key and message send nothing."""
+        path, body = f"messages/{_segment('key', key)}", {"message": message, "session": session}
+        response = await self._link.call("PUT", path, body=body)
+        sent = decode(response.content, OutboundMessage)
+        return msgspec.structs.replace(sent, created=response.status_code == 201)
 
 
 def _as_query(fields: Mapping[str, object]) -> Mapping[str, object]:

@@ -1,5 +1,6 @@
 """All that a gateway holds in memory: loaded from the store, and saved to it turn by turn."""
 
+from collections.abc import Sequence
 from math import inf
 
 from fixsafe.cluster.member import Takeover
@@ -17,11 +18,12 @@ from fixsafe.session.schedule import Schedule
 from fixsafe.store.records import (
     DROP_COPY_OF,
     ClusterEntry,
-    EventEntry,
     ForeignEntry,
     HaltEntry,
+    Leadership,
     ManagerEntry,
     OtherEntry,
+    ReceivedEntry,
     SessionRecord,
     TurnEntry,
 )
@@ -111,7 +113,16 @@ class GatewayState:
         is_alert = before is not None and not takeover.is_orderly
         if before and is_alert:
             text += f": it has taken over, as the lease of {before.url} ran out"
-        self.notes.append(ClusterEntry(now.utc, 0, text, is_alert, leader))
+        self.note_leadership(before, ClusterEntry(now.utc, 0, text, is_alert, leader), now)
+
+    def note_leadership(self, before: Leadership | None, entry: ClusterEntry, now: Instant) -> None:
+        """A halt is journaled together with its request, so that it is carried out once."""
+        self.notes.append(entry)
+        reason = entry.leadership.halt_request if entry.leadership else ""
+        if reason and not (before and before.halt_request == reason):
+            if self.manager.state.halt:  # it keeps its first reason, and raises no alert
+                self.notes.append(ClusterEntry(now.utc, 0, reason, alert=True))
+            self.manager.halt(reason, now)
 
     def mind_identity(self, plan: Plan, now: Instant) -> None:
         """What is known of a session holds only while it talks to the same counterparty."""
@@ -128,7 +139,7 @@ class GatewayState:
         record.identity, record.host = plan.identity, host
 
     def end_turn(
-        self, entries: list[EventEntry], now: Instant
+        self, entries: Sequence[OtherEntry], now: Instant
     ) -> tuple[list[Change], Batch | None]:
         """What the turn has changed, and the batch that stores it."""
         records, self.unsaved = self.unsaved, {}
@@ -140,6 +151,8 @@ class GatewayState:
             others.append(
                 ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten, is_fill)
             )
+        if entries:  # a message never comes ahead of a report that the venue sent before it
+            others.sort(key=lambda entry: type(entry) is ReceivedEntry)
         if manager.state is not self._saved and manager.state != self._saved:
             if manager.state.halt != self._saved.halt:
                 others.append(HaltEntry(now.utc, 0, manager.state.halt))
