@@ -8,6 +8,7 @@ class FixsafeError(Exception):
 
     code: ClassVar[str] = "error"
     status: ClassVar[int] = 500
+    key: str | None = None  # of its order, in what `place_many` returns
 
 
 class ConfigError(FixsafeError):
@@ -104,7 +105,7 @@ class SessionClosed(InvalidRequest):
 
 
 class Halted(FixsafeError):
-    """The gateway is halted. Nothing was stored or sent."""
+    """The gateway or the session is halted. Nothing was stored or sent."""
 
     code = "halted"
     status = 423

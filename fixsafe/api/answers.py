@@ -59,12 +59,16 @@ def explain(request: web.Request, error: Exception) -> web.Response:
     return response
 
 
-async def stream(request: web.Request, events: AsyncIterator[Event]) -> web.StreamResponse:
+async def stream(
+    request: web.Request, events: AsyncIterator[Event], start: int | None
+) -> web.StreamResponse:
     """Ends when the reader leaves or stalls, or the gateway stops. The reader then resumes."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     await response.prepare(request)
     keep_alive = asyncio.create_task(_keep_alive(response))
     try:
+        if start is not None:  # it is no event, but a reader that reconnects resumes from it
+            await response.write(b"id: %d\n\n" % start)
         async for event in events:
             async with asyncio.timeout(STALL_SECONDS_MAX):
                 await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))

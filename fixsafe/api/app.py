@@ -42,7 +42,6 @@ _SEARCH = {
     **_SELECTION,
 }
 _PAGING_BACK = {"before": int, "limit": int}
-_ECHO_LENGTH_MAX = 256
 
 # These only describe. The gateway checks an order's fields itself.
 _Tags = dict[str, str] | list[tuple[int, str]]
@@ -70,11 +69,21 @@ def make_app(served: Served, token: str) -> web.Application:
     app = web.Application(middlewares=[guarded], client_max_size=BODY_BYTES_MAX)
     for one in OPERATIONS:
         method, path = one.route.split()
-        path = path.replace("{key}", "{key:[^/]+}")  # any, so that the gateway says what is wrong
+        path = path.replace("{key}", _key_pattern(is_last=path.endswith("{key}")))
         head = {"allow_head": False} if one.answer == "text/event-stream" else {}
         app.add_routes([web.route(method, path, _handler(one, served), **head)])
     app.add_routes(web.get(path, serve_file) for path in FILES if path != "/")
     return app
+
+
+def _key_pattern(is_last: bool) -> str:
+    """Any, so that the gateway says what is wrong. A bare `/` counts between two names.
+
+    What ends in the name of a request, as `k/cancel` does, is that request and never a key.
+    """
+    names = (one.route.partition("{key}/")[2] for one in OPERATIONS)
+    unless_request = f"(?!(?:{'|'.join(filter(None, names))})$)" if is_last else ""
+    return f"{{key:[^/]+(?:/{unless_request}[^/]+)*}}"
 
 
 def _handler(operation: Operation, served: Served) -> Handler:
@@ -152,7 +161,7 @@ async def place_many(call: HttpCall) -> object:
     if not isinstance(bodies := await call.json(), list):
         raise InvalidRequest("the body must be a list of orders; PUT one to /v1/orders/{key}")
     results = await _gateway_as_asked(call).place_many(bodies)
-    return [_batch_item(body, result) for body, result in zip(bodies, results, strict=True)]
+    return list(map(_batch_item, results))
 
 
 @Operation(f"GET {_ORDER}", Order, query=_HOLD)
@@ -286,7 +295,7 @@ async def halt_state(call: HttpCall) -> object:
     return await call.gateway.halt_state()
 
 
-@Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str))
+@Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str, session=str))
 async def halt(call: HttpCall) -> object:
     """Stop new orders, replaces and resends"""
     return await call.gateway.halt(**call.options)
@@ -295,7 +304,7 @@ async def halt(call: HttpCall) -> object:
 @Operation(
     "POST /v1/resume",
     HaltState,
-    options=json_options("Resume", accept_forgotten=bool, expect=dict[str, Any]),
+    options=json_options("Resume", session=str, accept_forgotten=bool, expect=dict[str, Any]),
 )
 async def resume(call: HttpCall) -> object:
     """End a halt"""
@@ -313,14 +322,29 @@ async def cancel_all(call: HttpCall) -> object:
     return {"canceling": await call.gateway.cancel_all(**call.options)}
 
 
-@Operation("GET /v1/events", "text/event-stream", query={"after": int})
+@Operation(
+    "POST /v1/deadman",
+    views.Deadman,
+    options=json_object("DeadmanCall", label=str, seconds=float),
+)
+async def deadman(call: HttpCall) -> object:
+    """Have a label's orders canceled, unless this is called again in time"""
+    return await call.gateway.deadman(**{"label": "", "seconds": ""} | call.options)
+
+
+@Operation("GET /v1/events", "text/event-stream", query={"after": int | Literal["now"]})
 async def events(call: HttpCall) -> object:
     """Each `data` is an Event"""
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
-    if last_seen := call.request.headers.get("Last-Event-ID"):
-        call.query["after"] = read_whole("Last-Event-ID", last_seen)
+    last_seen = call.request.headers.get("Last-Event-ID")
+    name, text = (
+        ("Last-Event-ID", last_seen) if last_seen else ("after", call.query.get("after", "0"))
+    )
+    after = call.gateway.queries.last_event if text == "now" else read_whole(name, text)
     with listener.holding("waiting"):
-        return await stream(call.request, call.gateway.events(**call.query))
+        return await stream(
+            call.request, call.gateway.events(after), after if text == "now" else None
+        )
 
 
 @Operation(
@@ -444,9 +468,7 @@ async def _held(call: HttpCall, order: Order) -> Order:
     return structs.replace(order, created=False)
 
 
-def _batch_item(body: object, result: Order | FixsafeError) -> object:
+def _batch_item(result: Order | FixsafeError) -> object:
     if isinstance(result, Order):
         return structs.asdict(result)  # with `created`, even if false
-    key = body.get("key") if isinstance(body, dict) else None
-    quotable = isinstance(key, str) and len(key) <= _ECHO_LENGTH_MAX and key.isprintable()
-    return {"key": key if quotable else None, **error_body(result.code, result)}
+    return {"key": result.key, **error_body(result.code, result)}

@@ -49,6 +49,12 @@ class Scrape(Collector):
             for state in get_args(SessionState):
                 states.add_metric([session.name, state], state == session.state)
         yield states
+        halts = GaugeMetricFamily(
+            "fixsafe_session_halted", "1 under its own halt or the gateway's", labels=["session"]
+        )
+        for session in self._sessions:
+            halts.add_metric([session.name], session.halted)
+        yield halts
         yield from self._orders()
         yield from self._latencies()
 

@@ -20,7 +20,7 @@ _MODULES = {
     **{name: name for name in ("cluster", "order", "positions", "session", "store")},  # groups
     **dict.fromkeys(("init", "demo"), "starting"),
     **dict.fromkeys(("run", "console", "mcp"), "gateway"),
-    **dict.fromkeys(("halt", "resume", "cancel-all"), "trading"),
+    **dict.fromkeys(("halt", "resume", "cancel-all", "deadman"), "trading"),
 }
 _NEGATIVE_RESULTS = (
     errors.NotFound,

@@ -37,6 +37,8 @@ def list_sessions() -> None:
             sessions = client.sessions()
             if (halt := client.halt_state()).halted:
                 note(f"The gateway is halted: {halt.reason}")
+            for one in halt.sessions:
+                note(f"Session {one.session} is halted: {one.reason}")
     except Unavailable:
         sessions = offline.sessions(config)
         note("The gateway does not answer. This is what it stored last.")
@@ -201,4 +203,4 @@ def _print_sessions(as_json: object, sessions: list[SessionInfo]) -> None:
 
 def _remarks(info: SessionInfo) -> str | None:
     role = info.drop_copy_of and f"(drop copy of {info.drop_copy_of})"
-    return " ".join(filter(None, (info.reason, role))) or None
+    return " ".join(filter(None, (info.reason, role, "(halted)" if info.halted else None))) or None

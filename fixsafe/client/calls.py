@@ -23,6 +23,7 @@ from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
 from fixsafe.keywords import (
     AdjustmentFields,
     AdoptFields,
+    Number,
     OrderFields,
     PositionSelectionFields,
     ReplaceFields,
@@ -35,6 +36,7 @@ from fixsafe.orders.views import (
     Adjustment,
     ChainLink,
     ClusterInfo,
+    Deadman,
     Event,
     HaltState,
     Heartbeat,
@@ -97,13 +99,21 @@ class ClientCalls:
         """Ask to cancel every unfinished order that matches. Returns their keys."""
         return await self._link.ask(list[str], "POST", "cancel-all", body=fields, under="canceling")
 
-    async def halt(self, reason: str | None = None) -> HaltState:
-        """Stop all new orders, replaces and resends, until `resume`."""
-        return await self._link.ask(HaltState, "POST", "halt", body={"reason": reason})
+    async def deadman(self, label: str, seconds: Number) -> Deadman:
+        """Unless it is called again in time, the label's orders are canceled. 0 disarms it."""
+        body = {"label": label, "seconds": seconds}
+        return await self._link.ask(Deadman, "POST", "deadman", body=body)
 
-    async def resume(self, *, accept_forgotten: bool = False) -> HaltState:
+    async def halt(self, reason: str | None = None, *, session: str | None = None) -> HaltState:
+        """Stop all new orders, replaces and resends, or one session's, until `resume`."""
+        body = {"reason": reason, "session": session}
+        return await self._link.ask(HaltState, "POST", "halt", body=body)
+
+    async def resume(
+        self, *, session: str | None = None, accept_forgotten: bool = False
+    ) -> HaltState:
         """End a halt. Never repeated once it may have arrived, as that could undo a later halt."""
-        body = {"accept_forgotten": accept_forgotten}
+        body = {"session": session, "accept_forgotten": accept_forgotten}
         return await self._link.ask(HaltState, "POST", "resume", body=body, repeatable=False)
 
     async def handover(self) -> ClusterInfo:
@@ -201,6 +211,9 @@ class ClientCalls:
     async def story(self, key: str) -> list[Step]:
         """Each step of the order's life, with the evidence for it."""
         return await self._link.ask(list[Step], "GET", f"{_order(key)}/story", under="steps")
+
+    async def _last_event(self) -> int:
+        return await self._link.ask(int, "GET", "sessions", under="last_event")
 
     async def foreign(self, after: int = 0, limit: int = 100) -> list[Event]:
         """Reports on orders that fixsafe did not send."""

@@ -1,12 +1,12 @@
 """The blocking and the asyncio client. Their calls are in `calls.py`."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing, suppress
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 
 import httpx
 
@@ -102,6 +102,7 @@ class Client(_Base):
     replace = _blocking(ClientCalls.replace)
     cancel = _blocking(ClientCalls.cancel)
     cancel_all = _blocking(ClientCalls.cancel_all)
+    deadman = _blocking(ClientCalls.deadman)
     halt = _blocking(ClientCalls.halt)
     resume = _blocking(ClientCalls.resume)
     handover = _blocking(ClientCalls.handover)
@@ -126,9 +127,13 @@ class Client(_Base):
     test_request = _blocking(ClientCalls.test_request)
     resend_request = _blocking(ClientCalls.resend_request)
     send_message = _blocking(ClientCalls.send_message)
+    _last_event = _blocking(ClientCalls._last_event)
 
-    def events(self, after: int = 0) -> Generator[Event, None, None]:
+    def events(self, after: int | Literal["now"] = 0) -> Generator[Event, None, None]:
         """Every event after this one, for ever, with no gap or repeat across restarts."""
+        return self._events(self._last_event() if after == "now" else after)
+
+    def _events(self, after: int) -> Generator[Event, None, None]:
         http, feed = self._link.http, Feed(self._link, after)
         while True:
             outcome: Outcome
@@ -159,8 +164,12 @@ class AsyncClient(_Base, ClientCalls):
     _link: AsyncLink
     _link_type = AsyncLink
 
-    async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
+    def events(self, after: int | Literal["now"] = 0) -> AsyncGenerator[Event, None]:
         """Every event after this one, for ever, with no gap or repeat across restarts."""
+        return self._events(self._link.call_first(self._last_event()) if after == "now" else after)
+
+    async def _events(self, after: int | Awaitable[int]) -> AsyncGenerator[Event, None]:
+        after = await after if isinstance(after, Awaitable) else after
         http, feed = self._link.http, Feed(self._link, after)
         while True:
             outcome: Outcome

@@ -6,7 +6,7 @@ import math
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import cached_property, partial
@@ -46,11 +46,14 @@ class ErrorBody(msgspec.Struct):
     error: str
     message: str
     leader: str | None = None
+    key: str | None = None
 
     def exception(self) -> FixsafeError:
         if self.error == NotLeader.code:
             return NotLeader(self.message, self.leader)
-        return _ERRORS.get(self.error, FixsafeError)(self.message)
+        error = _ERRORS.get(self.error, FixsafeError)(self.message)
+        error.key = self.key
+        return error
 
 
 class Outage:
@@ -229,7 +232,20 @@ class AsyncLink(Link):
     def http(self) -> httpx.AsyncClient:
         return httpx.AsyncClient(verify=self.verify, **_HTTP_OPTIONS)
 
+    @cached_property
+    def _first(self) -> set["asyncio.Task[Any]"]:
+        return set()
+
+    def call_first(self, call: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        """Start it now, and send nothing else until it has its answer."""
+        task = asyncio.create_task(call)
+        self._first.add(task)
+        task.add_done_callback(self._first.discard)
+        return task
+
     async def send(self, request: httpx.Request, age: Age | None = None) -> Outcome:
+        if self._first and asyncio.current_task() not in self._first:
+            await asyncio.wait(self._first)
         if age:
             age.stamp(request, age.on_async_step)
         try:

@@ -127,7 +127,7 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
     "Place a real order, once. The same key and arguments return the same order for ever, so "
     "after any failure repeat the call with the same key. A new key is a new order.",
     {
-        "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : -"),
+        "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : / -"),
         "symbol": _text("As the venue writes it."),
         "side": _text("The side.", *get_args(Side)),
         "qty": _number("The quantity."),

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from fixsafe.errors import InvalidRequest
+from fixsafe.orders.limits import Limits
 from fixsafe.orders.model import Tags
-from fixsafe.orders.risk import Limits
 from fixsafe.orders.venue import RecoveryPolicy, Seconds
 from fixsafe.session.schedule import Schedule, ScheduleTable
 from fixsafe.venues.profile import Profile
@@ -86,6 +86,10 @@ class RestSettings(SessionSettings, frozen=True, kw_only=True):
     url: str | None = None
     timeout: Seconds = 15.0
     margin_mode: Literal["cross", "isolated"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.limits.accounts or any(one.accounts for one in self.limits.labels.values()):
+            raise ValueError("a REST session's orders name no account; remove accounts from limits")
 
 
 class LookupSettings(_Section, frozen=True):

@@ -11,8 +11,8 @@ from fixsafe.instant import Instant
 from fixsafe.orders import validation
 from fixsafe.orders.holding import Holding, family_of, holding_of
 from fixsafe.orders.manager import OrderManager
-from fixsafe.orders.model import EXACT, ZERO, AdjustmentParams, OrderParams
-from fixsafe.orders.positions import Move, PositionRecord, Positions, move_of
+from fixsafe.orders.model import EXACT, ZERO, AdjustmentParams, OrderParams, differences
+from fixsafe.orders.positions import Move, PositionRecord, Positions
 from fixsafe.orders.views import Adjustment
 from fixsafe.store.narration import view_adjustment
 from fixsafe.store.records import AdjustmentEntry, OtherEntry
@@ -68,13 +68,17 @@ def adjust(
 ) -> list[Adjustment]:
     """All or nothing. `notes` are the turn's entries so far, and get the new ones."""
     known = {one.key: one for one in notes if isinstance(one, AdjustmentEntry)}
-    moves = [*_fills_of_turn(manager), *(one.move for one in known.values())]
+    moves = [move for account in manager.each_account for move in account.fills_of_turn(now)]
+    moves += (one.move for one in known.values())
     held = _positions_after(moves, items, manager, store)
     new, answers, set_as = [], [], dict[tuple[str, int, str | None], Holding]()
     for key, params, given, _ in items:
         entry = known.get(key) or store.adjustment(key)
         if entry and entry.params != params:
-            raise KeyConflict(f"key {key} names an adjustment with other fields; use a new key")
+            differing = ", ".join(differences(entry.params, params))
+            raise KeyConflict(
+                f"key {key} names an adjustment that differs in {differing}; use a new key"
+            )
         if is_new := entry is None:
             holding, positions = given.holding, held[given.holding.session]
             place = _place_of(given, positions)
@@ -96,15 +100,6 @@ def adjust(
         )
     notes += new
     return answers
-
-
-def _fills_of_turn(manager: OrderManager) -> list[Move]:
-    return [
-        move_of(change.order, change.booked_before)
-        for account in manager.each_account
-        for change in account.changes.values()
-        if change.order.booked != change.booked_before
-    ]
 
 
 def _positions_after(

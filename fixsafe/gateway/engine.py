@@ -17,12 +17,13 @@ from fixsafe.gateway.routing import make_route
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
+from fixsafe.orders.deadman import DeadmanTimers
 from fixsafe.orders.live import Change
 from fixsafe.orders.protocol import OrderFlow
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
-from fixsafe.store.records import OtherEntry
+from fixsafe.store.records import FiringEntry, OtherEntry
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import SIGNS, Damaged
 
@@ -76,9 +77,12 @@ class Engine:
             orders: OrderFlow = self.manager.accounts[plan.config.drop_copy_of or name]
             if plan.config.drop_copy_of:
                 orders = DropCopyFlow(name, orders, plan.config.schedule)
+            else:
+                self.manager.accounts[name].set_limits(plan.config.settings.limits, now)
             context = RouteContext(state.records[name], orders, store.log, store.view)
             self.routes[name] = make_route(plan, context, now)
-        self._timed: list[Account | Route] = [*self.manager.each_account, *self.routes.values()]
+        self._timed: list[Account | Route | DeadmanTimers] = [self.manager.timers]
+        self._timed += [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
@@ -109,6 +113,8 @@ class Engine:
                 results.append(refusal)
 
         entries: list[OtherEntry] = []
+        for firing in manager.fire_timers(now):
+            entries.append(FiringEntry(now.utc, 0, firing))
         outputs: dict[str, Output] = {}
         records = self._state.unsaved
         for account in manager.each_account:

@@ -11,6 +11,8 @@ from fixsafe.orders.views import HaltState, to_json, view_link, view_summary
 
 
 def check_halt(halt: HaltState, expect: object) -> None:
+    if isinstance(expect, Mapping):  # other sessions' halts have no bearing on this one
+        expect = {name: value for name, value in expect.items() if name != "sessions"}
     if halt.halted and _differing(expect, halt):
         raise WrongState(f"trading stays halted, as this is another halt: {halt.reason}")
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mappin
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
@@ -16,15 +16,15 @@ from fixsafe.errors import (
     WaitTimeout,
     WrongState,
 )
-from fixsafe.gateway import adjustments, adoption, expectations, sending
+from fixsafe.gateway import adjustments, adoption, expectations, halts, sending
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
 from fixsafe.gateway.node import open_node
-from fixsafe.gateway.offline import view_halt
 from fixsafe.gateway.queries import Queries
 from fixsafe.instant import Instant
 from fixsafe.keywords import (
     AdjustmentFields,
     AdoptFields,
+    Number,
     OrderFields,
     PositionSelectionFields,
     ReplaceFields,
@@ -39,6 +39,7 @@ from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.views import (
     Adjustment,
     ChainLink,
+    Deadman,
     Event,
     HaltState,
     Heartbeat,
@@ -48,6 +49,7 @@ from fixsafe.orders.views import (
     SessionInfo,
     Step,
     Until,
+    moment,
     reached,
     view_order,
 )
@@ -58,6 +60,7 @@ from fixsafe.session.seqnums import Renumbering
 BATCH_MAX = 1000
 ANSWER_SECONDS_MAX = 5.0  # for a person's Logon or TestRequest
 _EVENTS_AT_ONCE = 200
+_ECHO_LENGTH_MAX = 256
 
 _Placed = tuple[OrderRecord, bool]
 
@@ -137,13 +140,13 @@ class Gateway:
         def place_each(now: Instant) -> list[_Placed | FixsafeError]:
             results: list[_Placed | FixsafeError] = []
             for item in parsed:
+                if isinstance(item, FixsafeError):
+                    results.append(item)
+                    continue
                 try:
-                    results.append(
-                        self._manager.place(*item, asked, now, self._who)
-                        if isinstance(item, tuple)
-                        else item
-                    )
+                    results.append(self._manager.place(*item, asked, now, self._who))
                 except FixsafeError as refusal:
+                    refusal.key = item[0]
                     results.append(refusal)
             return results
 
@@ -212,23 +215,38 @@ class Gateway:
         act = partial(self._manager.cancel_all, self.select(fields), who=self._who)
         return await self._driver.call(act, list)
 
-    async def halt(self, reason: str | None = None) -> HaltState:
-        """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
-        return await self._switch(partial(self._manager.halt, validation.check_halt_reason(reason)))
+    async def deadman(self, label: str, seconds: Number) -> Deadman:
+        """Unless it is called again in time, the label's orders are canceled. 0 disarms it."""
+        label, period = validation.check_label(label), validation.parse_deadman_seconds(seconds)
 
-    async def resume(self, *, accept_forgotten: bool = False, expect: object = None) -> HaltState:
+        def arm(now: Instant) -> Deadman:
+            has_fired = self._manager.timers.arm(label, period, now)
+            return Deadman(label, period, moment(now.utc + period) if period else None, has_fired)
+
+        return await self._driver.call(arm, lambda timer: timer)
+
+    async def halt(self, reason: str | None = None, *, session: str | None = None) -> HaltState:
+        """Refuse new orders and replaces, and send none, until `resume`. It outlasts a crash."""
+        act = partial(halts.halt, self.config, self._manager, reason, session)
+        return await self._switch(act, session)
+
+    async def resume(
+        self, *, session: str | None = None, accept_forgotten: bool = False, expect: object = None
+    ) -> HaltState:
         """`accept_forgotten` goes on although the venue has orders that this store forgot."""
         if type(accept_forgotten) is not bool:
             raise InvalidRequest("accept_forgotten: give true or false")
+        if not isinstance(session, str | None):
+            raise InvalidRequest("session: give a string")
 
         def resume_as_seen(now: Instant) -> None:
-            expectations.check_halt(view_halt(self._manager.state.halt), expect)
-            self._manager.resume(accept_forgotten, now)
+            expectations.check_halt(halts.view_halt(self._manager.state, session), expect)
+            halts.resume(self.config, self._manager, accept_forgotten, session, now)
 
-        return await self._switch(resume_as_seen)
+        return await self._switch(resume_as_seen, session)
 
     async def halt_state(self) -> HaltState:
-        return view_halt(self.queries.reader.summary.manager.halt)
+        return halts.view_halt(self.queries.reader.summary.manager)
 
     async def get(self, key: str) -> Order:
         return view_order(self._find(key))
@@ -271,9 +289,13 @@ class Gateway:
         """Every link. An `Order` has only the first and the latest."""
         return self.queries.reader.chain(validation.check_key(key))
 
-    def events(self, after: int = 0) -> AsyncIterator[Event]:
+    def events(self, after: int | Literal["now"] = 0) -> AsyncIterator[Event]:
         """Every event after this one, for ever. They come from disk, at the reader's pace."""
         self._driver.check_running()
+        if after == "now":
+            after = self.queries.last_event
+        elif not isinstance(after, int):
+            raise InvalidRequest('after: give the id of the last event that you saw, 0 or "now"')
         if after > self.queries.last_event:
             raise InvalidRequest(
                 f"after: the last event is {self.queries.last_event}; is this another store?"
@@ -367,8 +389,10 @@ class Gateway:
     def _change(self, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
         return self._driver.call(act, partial(view_order, is_brief=True))
 
-    def _switch(self, act: Callable[[Instant], None]) -> "asyncio.Future[HaltState]":
-        return self._driver.call(act, lambda _: view_halt(self._manager.state.halt))
+    def _switch(
+        self, act: Callable[[Instant], None], session: str | None
+    ) -> "asyncio.Future[HaltState]":
+        return self._driver.call(act, lambda _: halts.view_halt(self._manager.state, session))
 
     def _asked(self) -> Instant:
         now = self._driver.clock.now()
@@ -391,7 +415,10 @@ def _parse_item(item: object) -> tuple[str, OrderParams] | FixsafeError:
     if not isinstance(item, Mapping):
         return InvalidRequest("each order in a batch is an object with its key")
     fields = dict(item)
+    key = fields.pop("key", None)
     try:
-        return validation.check_key(fields.pop("key", None)), validation.parse_order(fields)
+        return validation.check_key(key), validation.parse_order(fields)
     except InvalidRequest as refusal:
+        if isinstance(key, str) and len(key) <= _ECHO_LENGTH_MAX and key.isprintable():
+            refusal.key = key
         return refusal

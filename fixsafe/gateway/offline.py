@@ -14,14 +14,13 @@ from fixsafe.cluster.journal import NoCluster, Refused, Unreachable
 from fixsafe.cluster.member import Takeover
 from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound, StoreError, WrongState
-from fixsafe.gateway import adjustments
+from fixsafe.gateway import adjustments, halts
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
-from fixsafe.orders.manager import Halt
+from fixsafe.orders.manager import ManagerState
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.validation import check_halt_reason
-from fixsafe.orders.views import Adjustment, HaltState, SessionInfo, moment
+from fixsafe.orders.views import Adjustment, HaltState, SessionInfo
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.backup import restoring
 from fixsafe.store.admin.verify import Contents
@@ -105,7 +104,10 @@ def sessions(config: Config) -> list[SessionInfo]:
     """Takes no lock, which could turn away a gateway that is just starting."""
     with open_reader(config.data_dir) as reader:
         records = reader.session_records()
-    return [_info(config, name, records.get(name) or SessionRecord()) for name in config.sessions]
+        state = reader.summary.manager
+    return [
+        _info(config, one, records.get(one) or SessionRecord(), state) for one in config.sessions
+    ]
 
 
 def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
@@ -115,19 +117,19 @@ def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
         record = state.records.setdefault(session, SessionRecord())
         text, record.stopped = record.sequence.renumber(change, now.utc), None
         entries.append(SessionEntry(now.utc, 0, session, "disconnected", text, alert=False))
-    return _info(config, session, record)
+    return _info(config, session, record, state.manager.state)
 
 
-def halt(config: Config, reason: str | None) -> HaltState:
+def halt(config: Config, reason: str | None, session: str | None = None) -> HaltState:
     with _editing_own(config) as (state, _, now):
-        state.manager.halt(check_halt_reason(reason), now)
-    return view_halt(state.manager.state.halt)
+        halts.halt(config, state.manager, reason, session, now)
+    return halts.view_halt(state.manager.state, session)
 
 
-def resume(config: Config, accept_forgotten: bool) -> HaltState:
+def resume(config: Config, accept_forgotten: bool, session: str | None = None) -> HaltState:
     with _editing_own(config) as (state, _, now):
-        state.manager.resume(accept_forgotten, now)
-    return view_halt(None)
+        halts.resume(config, state.manager, accept_forgotten, session, now)
+    return halts.view_halt(state.manager.state, session)
 
 
 def adjust(config: Config, items: list[dict[str, object]]) -> list[Adjustment]:
@@ -207,13 +209,8 @@ def _leave(store: Store, may_be_behind: bool) -> Left:
         return Left(may_be_behind, _count_doubts(state))
 
 
-def view_halt(halt: Halt | None) -> HaltState:
-    return (
-        HaltState(True, moment(halt.since), halt.reason) if halt else HaltState(False, None, None)
-    )
-
-
-def _info(config: Config, name: str, record: SessionRecord) -> SessionInfo:
+def _info(config: Config, name: str, record: SessionRecord, state: ManagerState) -> SessionInfo:
+    copied = config.sessions[name].drop_copy_of
     logged_out = ", and a person has logged the session out" if record.logged_out else ""
     return SessionInfo(
         name,
@@ -221,5 +218,6 @@ def _info(config: Config, name: str, record: SessionRecord) -> SessionInfo:
         record.sequence.numbers.next_out,
         record.sequence.numbers.next_in,
         record.stopped or f"the gateway is not running{logged_out}",
-        config.sessions[name].drop_copy_of,
+        copied,
+        not copied and halts.view_halt(state, name).halted,
     )

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from functools import partial
+from itertools import zip_longest
 
-from fixsafe.errors import Halted, KeyConflict, Overloaded, WrongState
+from fixsafe.errors import KeyConflict, Overloaded, WrongState
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.engine import Engine
 from fixsafe.instant import Instant
@@ -45,7 +46,9 @@ def _find(
     if not (entry := engine.store.view.sent_message(message_key(message.key))):
         return None
     if (entry.session, entry.fields) != (session, message.fields):
-        raise KeyConflict(f"key {entry.key} names another message; a new message needs a new key")
+        pairs = zip_longest(message.fields, entry.fields)
+        field = next((f"tag {(new or old)[0]}" for new, old in pairs if new != old), "session")
+        raise KeyConflict(f"key {entry.key} names a message that differs in {field}; use a new key")
     fields = fix_message(entry.fields)
     return OutboundMessage(entry.key, moment(entry.at), session, entry.seq, fields, is_new)
 
@@ -55,8 +58,7 @@ def _offer(engine: Engine, route: FixRoute, message: Outbound, _now: Instant) ->
     offers = (one.offer for one in engine.routes.values() if isinstance(one, FixRoute))
     if _find(engine, name, message) or any(o and o.message.key == message.key for o in offers):
         return None
-    if route.is_halted:
-        raise Halted("trading is halted, and no message leaves until `fixsafe resume`")
+    engine.manager.refuse_if_halted(engine.manager.accounts[name])
     if not route.is_ready:
         raise WrongState(f"session {name} is not ready; `fixsafe session list` says why")
     route.offer = Offer(message, engine.manager.accounts[name]._scheduler)

@@ -9,9 +9,8 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
 from fixsafe.orders.live import Change
-from fixsafe.orders.manager import OrderManager
+from fixsafe.orders.manager import ManagerState, OrderManager
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.risk import Limits, PreTradeRisk
 from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
 from fixsafe.routes.route import Plan
 from fixsafe.session.schedule import Schedule
@@ -25,6 +24,7 @@ from fixsafe.store.records import (
     OtherEntry,
     ReceivedEntry,
     SessionRecord,
+    TimerEntry,
     TurnEntry,
 )
 from fixsafe.store.store import Batch, Store
@@ -38,11 +38,12 @@ class GatewayState:
         summary, last = store.view.index.summary, store.reader.last_turn()
         self._saved = summary.manager
         self.manager = OrderManager(
-            store.view, self._saved, last.last_id if last else 0, summary.last_order
+            store.view, self._saved, last.last_id if last else 0, summary.last_order, summary.timers
         )
         self.records = store.view.session_records()
         self.unsaved: dict[str, SessionRecord] = {}
         self.notes: list[OtherEntry] = []  # for the next commit
+        shared = self.manager.ids, store.view, self.manager.by_key
         unclaimed = self.records.keys() - {plan.config.name for plan in plans}
         for plan in plans:
             self._check_name(plan, plans)
@@ -52,17 +53,11 @@ class GatewayState:
             if config.drop_copy_of:
                 continue
             venue = VenueState(config.profile.venue, own.recovery, config.schedule)
-            risk = None
-            if own.limits != Limits(rate=own.limits.rate):
-                held = store.view.positions.of_session(config.name, names)
-                risk = PreTradeRisk(config.name, own.limits, held)
-            shared = risk, own.limits.rate, self.manager.ids, store.view, self.manager.by_key
             self.manager.add(account_type(config.name, names, venue, *shared), plan.rules)
         for copied in filter(None, (plan.config.drop_copy_of for plan in plans)):
             self.manager.accounts[copied].has_drop_copy = True
         for name in sorted(unclaimed):  # orders outlive their session's configuration
             venue = VenueState(VenueFacts(), RecoveryPolicy(), Schedule())
-            shared = None, None, self.manager.ids, store.view, self.manager.by_key
             self.manager.add(Account(name, frozenset({name}), venue, *shared), None)
         self.manager.load(store.reader.live_orders())
 
@@ -145,7 +140,7 @@ class GatewayState:
         records, self.unsaved = self.unsaved, {}
         manager, others = self.manager, [*entries, *self.notes]
         self.notes.clear()
-        changes, foreign = manager.end_turn()
+        changes, foreign = manager.end_turn(now)
         for one in foreign:
             is_fill = bool(one.report.last_qty) and not one.report.is_resent
             others.append(
@@ -154,12 +149,23 @@ class GatewayState:
         if entries:  # a message never comes ahead of a report that the venue sent before it
             others.sort(key=lambda entry: type(entry) is ReceivedEntry)
         if manager.state is not self._saved and manager.state != self._saved:
-            if manager.state.halt != self._saved.halt:
-                others.append(HaltEntry(now.utc, 0, manager.state.halt))
+            others += _halt_entries(self._saved, manager.state, now)
             others.append(ManagerEntry(now.utc, manager.state))
         self._saved = manager.state
+        if timers := manager.timers.changed:
+            others += (TimerEntry(now.utc, label, timer) for label, timer in timers.items())
+            timers.clear()
         if not (changes or others or records):
             return changes, None
         clocks = now.monotonic, self._clock.boot, now.monotonic - self._clock.offset
         turn = TurnEntry(now.utc, *clocks, manager.ids.last, records)
         return changes, self.store.prepare(changes, others, turn)
+
+
+def _halt_entries(before: ManagerState, after: ManagerState, now: Instant) -> list[HaltEntry]:
+    was, halts = before.session_halts, after.session_halts
+    if after.renamed != before.renamed:  # a halt that has only followed its session is no news
+        was = {after.renamed.get(name, name): halt for name, halt in was.items()}
+    changed = (name for name in sorted({*was, *halts}) if was.get(name) != halts.get(name))
+    entries = [HaltEntry(now.utc, 0, halts.get(name), name) for name in changed]
+    return entries if after.halt == before.halt else [HaltEntry(now.utc, 0, after.halt), *entries]

@@ -12,7 +12,7 @@ from fixsafe.orders.events import ALERT
 from fixsafe.orders.views import Event, to_json
 from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import ClusterEntry, ForeignEntry, HaltEntry, SessionEntry
+from fixsafe.store.records import ClusterEntry, FiringEntry, ForeignEntry, HaltEntry, SessionEntry
 from fixsafe.store.store import Batch
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
@@ -20,7 +20,7 @@ PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
 PAUSE_SECONDS_MAX = 60.0
 PARTING_SECONDS = 2.0
 _NAMED_IN_TEXT_MAX = 3
-_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry, ForeignEntry)
+_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry, ForeignEntry, FiringEntry)
 
 log = logging.getLogger("fixsafe.alerts")
 
@@ -158,6 +158,8 @@ def _headline(event: Event) -> str:
         return f"order {event.key} ({event.order.status}) needs a look"
     if event.type == "foreign":
         return f"session {event.session} has a fill on an order that fixsafe did not send"
-    if event.type == "cluster":
+    if event.type in ("cluster", "deadman"):
         return event.text
+    if event.halted and event.session:
+        return f"session {event.session} is halted"
     return "trading is halted" if event.halted else f"session {event.session} is {event.state}"

@@ -251,10 +251,11 @@ class Account(LiveOrders):
                 venue.can_ask_by_order_id = venue.facts.lookup_by_order_id
                 if news.venue_utc is not None:
                     venue.clock_offset = news.venue_utc - now.monotonic
-                if self.risk and news.contract_sizes:
-                    self.risk.contract_sizes = news.contract_sizes
-                    for slot in slots:
-                        if why := self.risk.why_too_large(slot.order):
+                if news.contract_sizes:
+                    self.contract_sizes = news.contract_sizes
+                    self.set_limits(self.limits, now)
+                    for slot in reversed(slots):  # the newest gives way first
+                        if self.risk and (why := self.risk.why_too_large(slot.order, now)):
                             self.record(slot, recovery.withhold(slot.order, why), now)
             case p.Ready():
                 venue.link, venue.ready_at, self.was_ready = "ready", now.monotonic, True
@@ -278,7 +279,7 @@ class Account(LiveOrders):
     def adjusted(self, moves: list[Move], now: Instant) -> None:
         if self.risk:
             for move in moves:
-                self.risk.hold(move)
+                self.risk.hold(move, now)
         self.adjustments += moves
         symbols = {folded(move.holding.symbol) for move in moves if move.is_set}
         if not symbols:

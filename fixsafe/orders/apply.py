@@ -417,7 +417,7 @@ def _record_fills(order: OrderRecord, execution: Execution | None, totals: Total
 def _count_fills(order: OrderRecord) -> None:
     said = order.resolution.filled_qty if order.resolution else None
     order.filled_qty = order.fills.totals.cum_qty if said is None else said
-    order.booked = order.fills.booked(order.filled_qty, lambda: order.avg_price)
+    order.booked = order.fills.booked(order.filled_qty, lambda: order.avg_price, order.params.price)
     if order.left_out:
         order.booked = order.booked.without(order.left_out)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
+from fixsafe.orders.activity import NO_TURNOVER, Turnover
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     AVERAGE,
@@ -80,12 +81,13 @@ class Booked(Struct, frozen=True, array_like=True, gc=False):
     fees: tuple[Fee, ...] = ()
     base_fee: Decimal = ZERO
     revisions: int = 0
+    turnover: Turnover = NO_TURNOVER  # of all its fills, also those that its position had already
 
     def net(self, is_buy: bool) -> Decimal:
         return EXACT.subtract(self.qty if is_buy else self.qty.copy_negate(), self.base_fee)
 
     def plus(self, part: "Booked", sign: int = 1) -> "Booked":
-        """Only what moves a position's quantity and cost. The fees stay as they are."""
+        """Only what moves a position's quantity and cost. The rest stays as it is."""
         names = ("qty", "value", "unpriced", "base_fee")
         sums = {name: EXACT.fma(getattr(part, name), sign, getattr(self, name)) for name in names}
         return replace(self, **sums)
@@ -372,7 +374,9 @@ class Fills(Struct, array_like=True, gc=False):
         self.fees = add_fees(self.fees, lot.fees, sign)
         self.base_fee = EXACT.fma(lot.base_fee, sign, self.base_fee)
 
-    def booked(self, qty: Decimal, avg_price: Callable[[], Decimal | None]) -> Booked:
+    def booked(
+        self, qty: Decimal, avg_price: Callable[[], Decimal | None], limit: Decimal | None
+    ) -> Booked:
         """For an order of which this much has filled."""
         value, unpriced = self.known_value, EXACT.subtract(qty, self.known_qty)
         if unpriced or value is None:
@@ -380,11 +384,14 @@ class Fills(Struct, array_like=True, gc=False):
                 value, unpriced = EXACT.multiply(qty, average), ZERO
             elif value is None:
                 value, unpriced = ZERO, qty
-        if not self.totals.unlisted:
-            return Booked(qty, value, unpriced, self.fees, self.base_fee, self.revisions)
-        rest = Lot(None, EXACT.subtract(qty, self.known_qty), None, 0, self.totals.unlisted)
-        fees = add_fees(self.fees, rest.fees), EXACT.add(self.base_fee, rest.base_fee)
-        return Booked(qty, value, unpriced, *fees, self.revisions)
+        turnover = value.copy_abs(), unpriced
+        if unpriced and limit is not None:
+            turnover = EXACT.fma(unpriced, limit.copy_abs(), turnover[0]), ZERO
+        fees, base_fee = self.fees, self.base_fee
+        if self.totals.unlisted:
+            rest = Lot(None, EXACT.subtract(qty, self.known_qty), None, 0, self.totals.unlisted)
+            fees, base_fee = add_fees(fees, rest.fees), EXACT.add(base_fee, rest.base_fee)
+        return Booked(qty, value, unpriced, fees, base_fee, self.revisions, turnover)
 
     def inferred(self, total: Decimal, avg_price: Decimal | None) -> Lot | None:
         """One fill for whatever of `total` the known ones do not explain."""

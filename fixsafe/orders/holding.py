@@ -3,12 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from fixsafe.orders.model import Instrument, OrderParams
+from fixsafe.orders.model import EXACT, Instrument, OrderParams, plain
 
 _SYMBOL_SFX, _CFI_CODE = 65, 461
 # SecurityTypes whose quantity is in units of the price: shares, funds and currencies.
 _UNIT_TYPES = frozenset({"CS", "PS", "ETF", "MF", "DR", "FOR", "FXSPOT", "CASH", "NONE", "DIGITAL"})
-_EXPIRING_TYPES = frozenset({"FUT", "OPT", "OOF", "FOP"})
+_OPTION_TYPES = frozenset({"OPT", "OOF", "FOP"})
+_EXPIRING_TYPES = _OPTION_TYPES | {"FUT"}
 _NO_FIELDS = Instrument()
 
 Family = tuple[object, ...]
@@ -37,13 +38,24 @@ def holding_of(params: OrderParams, session: str) -> Holding:
 def is_contract(params: OrderParams) -> bool:
     if params.tags and dict(params.tags).get(_CFI_CODE, "").startswith(("O", "F")):
         return True
-    return params.instrument is not None and _describes_contract(params.instrument)
+    return describes_contract(params.instrument)
 
 
-def _describes_contract(one: Instrument) -> bool:
+def describes_contract(one: Instrument | None) -> bool:
+    if one is None:
+        return False
     if one.security_type:
         return one.security_type.upper() not in _UNIT_TYPES
     return bool(one.expiry or one.put_or_call or one.strike is not None)
+
+
+def option_series(one: Instrument | None) -> str:
+    """What tells an option from others under its symbol, as in "20300118 190 call"; or nothing."""
+    if one and (one.strike is not None or one.put_or_call):
+        strike = None if one.strike is None else plain(one.strike.normalize(EXACT))
+        return " ".join(filter(None, (one.expiry, strike, one.put_or_call)))
+    is_option = one and (one.security_type or "").upper() in _OPTION_TYPES
+    return one.security_id or "" if one and is_option else ""
 
 
 def folded(symbol: str) -> str:
@@ -56,7 +68,7 @@ def family_of(holding: Holding) -> Family:
     one = holding.instrument or _NO_FIELDS
     # A future goes by its month, while an option may expire each day.
     series = one.expiry[:6] if one.expiry and one.strike is None else one.expiry
-    if series is None and _describes_contract(one):
+    if series is None and describes_contract(one):
         series = one.security_id
     return folded(holding.symbol), holding.suffix, series, one.strike, one.put_or_call
 
@@ -71,7 +83,7 @@ def likeness(one: Holding, other: Holding, is_loose: bool) -> int:
     shared = ours.keys() & theirs.keys()
     if any(ours[name] != theirs[name] for name in shared):
         return 0
-    is_same_kind = _describes_contract(sides[0]) == _describes_contract(sides[1])
+    is_same_kind = describes_contract(sides[0]) == describes_contract(sides[1])
     if is_same_kind and (one.symbol, sides[0].expiry) == (other.symbol, sides[1].expiry):
         return 2 + len(shared)
     # A future or an option with neither an expiry nor an ID has a symbol that no share has.

@@ -6,7 +6,6 @@ An order that is adopted may have some, and so may one that worked while its ses
 from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from fixsafe.orders import events as e
 from fixsafe.orders.fills import Booked
@@ -45,7 +44,10 @@ def leave_out(
     if report and news.as_of > set_at:
         part = _not_its_own(part, report)
     known_to = news.as_of if report and report.cum_qty is not None else 0.0
-    yield e.FillsDated(max(order.known_to, known_to), replace(part, fees=(), revisions=0))
+    yield e.FillsDated(
+        max(order.known_to, known_to),
+        Booked(part.qty, part.value, part.unpriced, base_fee=part.base_fee),
+    )
     if part.qty and news.heard_at > set_at:
         qty = plain(part.net(order.params.side == "buy"))
         yield e.Noted(e.ALERT, because(Code.MAY_BE_IN_POSITION, qty, order.params.symbol))

@@ -16,8 +16,9 @@ from fixsafe.orders import recovery
 from fixsafe.orders.apply import apply
 from fixsafe.orders.fills import Booked
 from fixsafe.orders.ids import ClOrdIds
+from fixsafe.orders.limits import Limits
 from fixsafe.orders.model import Amendment
-from fixsafe.orders.positions import Move, Positions
+from fixsafe.orders.positions import Move, Positions, move_of
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
@@ -61,6 +62,7 @@ class Change(Struct, gc=False):
     level: int  # the highest among them
     state_before: type[OrderState]
     booked_before: Booked
+    move: Move | None = None  # once the turn has ended
 
 
 @dataclass
@@ -68,8 +70,6 @@ class LiveOrders:
     name: str
     names: frozenset[str]  # with the session's former names
     venue: VenueState
-    risk: PreTradeRisk | None
-    rate: int | None
     ids: ClOrdIds  # all accounts share this, and the next two
     history: History
     _by_key: dict[str, OrderRecord]
@@ -81,8 +81,11 @@ class LiveOrders:
         held = (one for one in self.history.positions.records if one.holding.session in self.names)
         self.set_at = max((one.set_at for one in held), default=0.0)  # any of its positions
         self.queued = 0
+        self.limits = Limits()
+        self.risk: PreTradeRisk | None = None
+        self.contract_sizes: dict[str, Decimal] = {}  # as the venue lists them
         self._placed: list[Slot] = []  # in this turn
-        self._scheduler = Scheduler(self.venue, self.rate)
+        self._scheduler = Scheduler(self.venue)
         self._unreviewed: dict[int, Slot] = {}
         self._ended: dict[int, Slot] = {}  # the final ones among those reviewed in this turn
         # What the store's indexes will have only after this turn.
@@ -92,6 +95,28 @@ class LiveOrders:
         self._day_ends = -inf  # UTC; no order's day ends before
         self._day_ends_at = inf
 
+    def set_limits(self, limits: Limits, now: Instant) -> None:
+        """At any point of a turn. They count all that is committed, and the turn so far."""
+        self.limits, self.risk = limits, None
+        self._scheduler.set_rate(limits.rate)
+        if limits == Limits(rate=limits.rate):
+            return
+        held = self.history.positions.of_session(self.name, self.names)
+        self.risk = PreTradeRisk(self.name, limits, held, self.venue.calendar, self.contract_sizes)
+        for move in (*self.fills_of_turn(now), *self.adjustments):
+            self.risk.hold(move, now)
+        for order in self.live_orders():
+            self.risk.admit(order)
+
+    def fills_of_turn(self, now: Instant) -> list[Move]:
+        return list(filter(None, (self._move(change, now) for change in self.changes.values())))
+
+    def _move(self, change: Change, now: Instant) -> Move | None:
+        order, before = change.order, change.booked_before
+        if order.booked == before:
+            return None
+        return move_of(order, before, self.venue.calendar.last_roll(now.utc), now.utc)
+
     # Orders in memory
 
     def admit(self, order: OrderRecord) -> Slot:
@@ -100,7 +125,7 @@ class LiveOrders:
         self._by_key[order.key] = order
         self.queued += type(order.state) is Queued
         if self.risk:
-            self.risk.count(order)
+            self.risk.admit(order)
         return slot
 
     def place(self, order: OrderRecord, placed: e.Placed) -> None:
@@ -112,7 +137,7 @@ class LiveOrders:
         self._placed.append(slot)
         self._scheduler.enqueue(slot)
         if self.risk:
-            self.risk.count(order)
+            self.risk.admit(order)
 
     def slot(self, number: int | None) -> Slot | None:
         """The one copy of an order that this turn may change, if it is this account's."""
@@ -129,7 +154,7 @@ class LiveOrders:
             self._apply(order, event, now)
         self._unreviewed[order.number] = slot
         if self.risk:
-            self.risk.count(order)
+            self.risk.count(order, now)
 
     def record_for_result(
         self, slot: Slot, events: Generator[e.OrderEvent, None, _Result], now: Instant
@@ -230,7 +255,7 @@ class LiveOrders:
     def _conclude(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         self._apply(order, event, now)
         if self.risk:
-            self.risk.count(order)
+            self.risk.count(order, now)
         if type(event) is e.QuestionClosed and self.venue.silent_since == inf:
             self.venue.silent_since = now.monotonic - self.venue.policy.ack_timeout
             self.review_all()  # those that still wait for their question need wait no longer
@@ -248,7 +273,7 @@ class LiveOrders:
         self._placed.clear()
         self.review(now)
 
-    def end_turn(self) -> list[Change]:
+    def end_turn(self, now: Instant) -> list[Change]:
         """Let go of the orders that are no longer live."""
         for number, slot in self._ended.items():
             if not slot.order.is_live:
@@ -259,6 +284,10 @@ class LiveOrders:
         self._ended, self.new_ids, self.new_order_ids, self.adjustments = {}, {}, {}, []
         self._scheduler.tidy(len(self.slots))
         changes, self.changes = list(self.changes.values()), {}
-        were_queued = [one.order for one in changes if one.state_before is Queued]
-        self.queued -= len([order for order in were_queued if type(order.state) is not Queued])
+        for change in changes:
+            order = change.order
+            if change.state_before is Queued and type(order.state) is not Queued:
+                self.queued -= 1
+            if order.booked is not change.booked_before:
+                change.move = self._move(change, now)
         return changes

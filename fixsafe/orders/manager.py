@@ -1,4 +1,4 @@
-"""All accounts' orders under their keys, and the halt. One key is one order, for ever."""
+"""All accounts' orders under their keys, and the halts. One key is one order, for ever."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,9 +17,10 @@ from fixsafe.orders import callers, late_fills, matching, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
+from fixsafe.orders.deadman import DeadmanTimers, Firing, Timer
 from fixsafe.orders.ids import ClOrdIds, counter_at, has_form
 from fixsafe.orders.live import Change, History
-from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution
+from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution, differences
 from fixsafe.orders.protocol import Adoption, Disconnected, OrderRules
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
@@ -47,6 +48,7 @@ class ManagerState(Struct, frozen=True, array_like=True):
     forgotten: dict[str, ExecutionReport] = {}  # the first such orders, until a person accepts them
     inherited: dict[str, tuple[int, ...]] = {}  # unacknowledged at a start, until the next logon
     renamed: dict[str, str] = {}  # each session's name as of the last start, by its former names
+    session_halts: dict[str, Halt] = {}  # apart from `halt`, which holds them all
 
 
 class Foreign(Struct):
@@ -57,7 +59,12 @@ class Foreign(Struct):
 
 class OrderManager:
     def __init__(
-        self, history: History, state: ManagerState, last_id: int, last_order: int
+        self,
+        history: History,
+        state: ManagerState,
+        last_id: int,
+        last_order: int,
+        timers: dict[str, Timer],
     ) -> None:
         self.ids = ClOrdIds(last_id)
         self.state = (
@@ -66,6 +73,7 @@ class OrderManager:
         self.accounts: dict[str, Account] = {}  # by session, former names included
         self.each_account: list[Account] = []
         self.rules: dict[str, OrderRules] = {}  # of the sessions that are configured
+        self.timers = DeadmanTimers(timers)
         self._history = history
         self.by_key: dict[str, OrderRecord] = {}  # the orders in memory
         self._last_order = self._last_inherited = last_order
@@ -74,12 +82,12 @@ class OrderManager:
         self._foreign: list[Foreign] = []
 
     def add(self, account: Account, rules: OrderRules | None) -> None:
-        account.venue.is_halted, account.venue.last_rank = bool(self.state.halt), self.ids.last
-        account.venue.is_behind = self.state.is_behind
+        account.venue.last_rank = self.ids.last
         self.accounts |= dict.fromkeys(account.names, account)
         self.each_account.append(account)
         if rules:
             self.rules[account.name] = rules
+        self._pass_on_halts()
 
     # A start
 
@@ -102,7 +110,10 @@ class OrderManager:
             for slot in () if is_age_known else list(account.slots.values()):
                 account.record(slot, recovery.on_unknown_age(slot.order), now)
         renamed = {name: one.name for name, one in self.accounts.items() if name != one.name}
-        self.state = replace(self.state, inherited=inherited, renamed=renamed)
+        halts = {renamed.get(name, name): one for name, one in self.state.session_halts.items()}
+        self.state = replace(self.state, inherited=inherited, renamed=renamed, session_halts=halts)
+        if not is_age_known:
+            self.timers.run_out()
 
     def mind_old_leader(self, now: Instant) -> None:
         """It may be frozen with a committed order in hand, and a connection that still works."""
@@ -147,22 +158,25 @@ class OrderManager:
         """The order under this key, and whether this call created it."""
         if key in self.by_key or self._history.number_of_key(key):
             order = self._slot(key)[1].order
-            if (submitted := order.chain[0].params) and submitted.same_as(body):
-                return order, False
-            raise KeyConflict(
-                f"key {key} names an order with other terms; a new order needs a new key"
-            )
+            if differing := differences(order.chain[0].params or order.params, body):
+                raise KeyConflict(
+                    f"key {key} names an order that differs in {', '.join(differing)}; a new order "
+                    "needs a new key"
+                )
+            return order, False
         account = self._open_account(body.session, now)
         placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked, who)
         if body.expire_time and body.expire_time.timestamp() <= now.utc:
             raise InvalidRequest("expire_time: give a time in the future")
         order = create(self._last_order + 1, placed, now)
         if account.risk:
-            account.risk.check_new(order.params)
+            account.risk.check_new(order.params, now)
         if account.queued >= QUEUED_MAX:
             raise Overloaded(f"{QUEUED_MAX} orders already wait for {account.name}; try later")
         self._last_order += 1
         account.place(order, placed)
+        if body.label:
+            self.timers.mind_order(body.label, now)
         return order, True
 
     def adopt(
@@ -173,13 +187,16 @@ class OrderManager:
         if key in self.by_key or self._history.number_of_key(key):
             if (order := self.find(key)).named(found.cl_ord_id) and order.session in account.names:
                 return order, False
-            raise KeyConflict(f"key {key} names another order; use a new key")
+            field = "cl_ord_id" if order.session in account.names else "session"
+            raise KeyConflict(f"key {key} names an order that differs in {field}; use a new key")
         self._refuse_if_ours(account, found)
         placed = e.Placed(
             key, found.params, self.rules[account.name].defaults_for(found.params), now, who
         )
         self._last_order += 1
         account.adopt(order := create(self._last_order, placed, now), placed, found, now)
+        if found.params.label:
+            self.timers.mind_order(found.params.label, now)
         rest = {name: one for name, one in self.state.forgotten.items() if name != found.cl_ord_id}
         self.state = replace(self.state, forgotten=rest)
         return order, True
@@ -201,18 +218,19 @@ class OrderManager:
         account, slot = self._slot(key)
         order = slot.order
         if earlier := self._earlier_replace(account, order, change.key):
-            if earlier != change:
+            if differing := differences(earlier, change):
                 raise KeyConflict(
-                    f"replace key {change.key} was used with other terms; use a new key"
+                    f"key {change.key} names a replace that differs in {', '.join(differing)}; "
+                    "use a new key"
                 )
             return order
         if account.name not in self.rules:
             raise WrongState(f"session {account.name} is no longer in the configuration")
-        self._refuse_if_halted()
+        self.refuse_if_halted(account)
         callers.check_replace(order, change, self.rules[account.name], account.venue.facts)
         self._open_account(account.name, now)
         if account.risk:
-            account.risk.check_replace(order, change)
+            account.risk.check_replace(order, change, now)
         account.record(slot, callers.replace(order, change, asked, who), now)
         return order
 
@@ -244,8 +262,18 @@ class OrderManager:
             account.mind_set_position(slot, booked, late_fills.Dated(now.utc), now)
         return slot.order
 
-    def halt(self, reason: str, now: Instant) -> None:
-        self._set_halt(self.state.halt or Halt(now.utc, reason))
+    def halt(self, reason: str, now: Instant, session: str | None = None) -> None:
+        if session is None:
+            self._set_halt(self.state.halt or Halt(now.utc, reason))
+            return
+        halts = {session: Halt(now.utc, reason)} | self.state.session_halts
+        self.state = replace(self.state, session_halts=halts)
+        self._pass_on_halts()
+
+    def resume_session(self, session: str) -> None:
+        halts = {name: one for name, one in self.state.session_halts.items() if name != session}
+        self.state = replace(self.state, session_halts=halts)
+        self._pass_on_halts()
 
     def resume(self, accept_forgotten: bool, now: Instant) -> None:
         self.mind_signs(now)
@@ -285,10 +313,18 @@ class OrderManager:
                 rest = {name: v for name, v in self.state.inherited.items() if name != account.name}
                 self.state = replace(self.state, inherited=rest)
 
-    def end_turn(self) -> tuple[list[Change], list[Foreign]]:
+    def fire_timers(self, now: Instant) -> list[Firing]:
+        """Call before anything is sent, so that a queued order of such a label never leaves."""
+        firings = []
+        for label, seconds in self.timers.fire(now).items():
+            keys = self.cancel_all(Selection(labels=frozenset({label})), now, "the dead-man timer")
+            firings.append(Firing(label, seconds, len(keys)))
+        return firings
+
+    def end_turn(self, now: Instant) -> tuple[list[Change], list[Foreign]]:
         changes: list[Change] = []
         for account in self.each_account:
-            changes += account.end_turn()
+            changes += account.end_turn(now)
         foreign, self._foreign = self._foreign, []
         return changes, foreign
 
@@ -314,18 +350,28 @@ class OrderManager:
 
     def _set_halt(self, halt: Halt | None) -> None:
         self.state = replace(self.state, halt=halt)
+        self._pass_on_halts()
+
+    def _pass_on_halts(self) -> None:
         for account in self.each_account:
-            account.venue.is_halted = halt is not None
+            is_own = not account.names.isdisjoint(self.state.session_halts)
+            account.venue.is_halted = is_own or self.state.halt is not None
             account.venue.is_behind = self.state.is_behind
             account.review_all()
 
-    def _refuse_if_halted(self) -> None:
+    def refuse_if_halted(self, account: Account) -> None:
         if halt := self.state.halt:
             raise Halted(f"the gateway is halted: {halt.reason}. `fixsafe resume` ends that")
+        if halt := self.state.session_halts.get(account.name):
+            raise Halted(
+                f"session {account.name} is halted: {halt.reason}. "
+                f"`fixsafe resume --session {account.name}` ends that"
+            )
 
     def _open_account(self, session: str | None, now: Instant) -> Account:
-        self._refuse_if_halted()
         account = self._account_for(session)
+        if account.venue.is_halted:
+            self.refuse_if_halted(account)
         if reason := account.why_closed(now):
             raise SessionClosed(f"session {account.name} is {reason}")
         return account

@@ -75,12 +75,6 @@ class OrderParams(_Body, frozen=True):
     tags: Tags = ()
     label: str | None = None  # the strategy; it is never sent
 
-    def same_as(self, other: "OrderParams") -> bool:
-        """Equal by value. The order of tags matters only once a tag repeats, as in a group."""
-        if len(dict(self.tags)) < len(self.tags):
-            return self == other
-        return sorted(self.tags) == sorted(other.tags) and replace(self, tags=other.tags) == other
-
     def amended(
         self, qty: Decimal | None, price: Decimal | None, stop_price: Decimal | None
     ) -> "OrderParams":
@@ -149,6 +143,23 @@ class AdjustmentParams(_Body, frozen=True):
     suffix: str | None = None
     is_default_account: bool = False  # orders that name no account go to `account`
     label: str | None = None  # it changes that label's part, and the total by as much
+
+
+def differences(one: Struct, other: Struct) -> list[str]:
+    """The names of the fields in which two bodies differ."""
+    names = []
+    for name in one.__struct_fields__:
+        ours, theirs = getattr(one, name), getattr(other, name)
+        if isinstance(ours, Instrument) and theirs:
+            names += [f"{name}.{inner}" for inner in differences(ours, theirs)]
+        elif ours != theirs and not (name == "tags" and _are_same_tags(ours, theirs)):
+            names.append(name)
+    return names
+
+
+def _are_same_tags(one: Tags, other: Tags) -> bool:
+    """Their order matters only once a tag repeats, as in a group."""
+    return len(dict(one)) == len(one) and sorted(one) == sorted(other)
 
 
 # What callers see

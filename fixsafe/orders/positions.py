@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 from math import inf
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
+from fixsafe.orders.activity import Activity, Traded
 from fixsafe.orders.fills import Booked, add_fees
 from fixsafe.orders.holding import Family, Holding, completed, family_of, holding_of, likeness
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, OrderParams
@@ -29,10 +30,16 @@ class Move(Struct, frozen=True, array_like=True, gc=False):
     is_adjustment: bool = False
     is_default_account: bool = False  # orders that name no account go to this one
     label: str | None = None  # with `is_set`, it is that label's part that is set
+    traded: Traded | None = None  # unless it is an adjustment
 
 
 def move_between(
-    before: Booked, after: Booked, params: OrderParams, session: str, placed_at: float = 0.0
+    before: Booked,
+    after: Booked,
+    params: OrderParams,
+    session: str,
+    traded: Traded,
+    placed_at: float = 0.0,
 ) -> Move:
     is_buy = params.side == "buy"
     return Move(
@@ -44,12 +51,30 @@ def move_between(
         add_fees(after.fees, before.fees, -1),
         revises_from=placed_at if after.revisions != before.revisions else None,
         label=params.label,
+        traded=traded,
     )
 
 
-def move_of(order: OrderRecord, before: Booked) -> Move:
-    move = move_between(before, order.booked, order.params, order.session, order.created_at)
+def move_of(order: OrderRecord, before: Booked, day: int, utc: float) -> Move:
+    """`day` is when the venue day began."""
+    after = order.booked
+    value = EXACT.subtract(after.turnover[0], before.turnover[0])
+    unpriced = EXACT.subtract(after.turnover[1], before.turnover[1])
+    if order.created_at < day:  # what it takes back may be of an earlier day, and frees nothing
+        value, unpriced = max(value, ZERO), max(unpriced, ZERO)
+    traded = Traded(day, (value, unpriced), order.number, _last_fill(order, utc))
+    move = move_between(before, after, order.params, order.session, traded, order.created_at)
     return replace(move, is_default_account=True) if order.is_default_account else move
+
+
+def _last_fill(order: OrderRecord, utc: float) -> tuple[float, Decimal] | None:
+    """A time in the future would keep it the last. Venues write 0 for a price that they lack."""
+    are_standing = order.fills.known_qty <= order.filled_qty  # or a bust has not said which it took
+    for lot in reversed(order.fills.lots) if are_standing else ():
+        if lot.qty and lot.price:
+            return min(lot.at, utc), lot.price
+    price = order.avg_price if order.filled_qty else None
+    return (min(order.fills.totals.moved_at or order.created_at, utc), price) if price else None
 
 
 class Balance(Struct, frozen=True, array_like=True, gc=False):
@@ -99,6 +124,7 @@ class PositionRecord(Struct, array_like=True, gc=False):
     traded_as: tuple[Holding, ...] = ()  # how its orders have described it
     is_in_default_account: bool = False
     labels: dict[str, Balance] = {}  # each label's part of `balance`
+    activity: Activity = field(default_factory=Activity)
 
     def part(self, label: str | None) -> Balance:
         """With no label, the whole."""
@@ -110,6 +136,8 @@ class PositionRecord(Struct, array_like=True, gc=False):
         return max(one.set_at for one in (self.balance, *self.labels.values()))
 
     def add(self, move: Move, at: float) -> None:
+        if move.traded:
+            self.activity.add(move.traded, move.label, at)
         if move.label:
             part = self.labels[move.label] = self.part(move.label).after(move, at)
             if move.is_set:  # the whole only gains the difference, at a cost known if that is all
@@ -123,6 +151,12 @@ class PositionRecord(Struct, array_like=True, gc=False):
         self.balance = _joined(self.balance, former.balance)
         for label, part in former.labels.items():
             self.labels[label] = _joined(self.part(label), part)
+        self.activity.take_over(former.activity)
+
+    def copy(self) -> "PositionRecord":
+        copy = replace(self, labels=dict(self.labels), activity=Activity())
+        copy.activity.take_over(self.activity)
+        return copy
 
 
 _FLAT = Balance()
@@ -158,6 +192,17 @@ class Positions:
             return self.traded[holding]
         fitting = self.fitting(Move(holding, ZERO, True, is_default_account=is_default_account))
         return fitting[0] if len(fitting) == 1 else None
+
+    def last_price(self, holding: Holding) -> Decimal | None:
+        """Of the instrument's latest fill that stands, in any account."""
+        accounts = self._places.get((holding.session, family_of(holding)), {})
+        fills = [
+            fill
+            for record in (self.records[place] for some in accounts.values() for place in some)
+            if any(likeness(one, holding, is_loose=False) for one in record.traded_as)
+            for fill in record.activity.last_fills[-1:]
+        ]
+        return max(fills, key=lambda fill: (fill[0], fill[2]))[1] if fills else None
 
     def enter(self, move: Move) -> int:
         """The place of its position, which takes the fields that it adds."""
@@ -214,8 +259,7 @@ class Positions:
             found = (self._places.get((one, family), {}) for family in {*families} for one in names)
             places = (place for accounts in found for some in accounts.values() for place in some)
             records = [records[place] for place in sorted(places)]
-        own = (one for one in records if one.holding.session == name)
-        copy = Positions([replace(one, labels=dict(one.labels)) for one in own])
+        copy = Positions([one.copy() for one in records if one.holding.session == name])
         for old in (one for one in records if one.holding.session in names - {name}):
             holding = replace(old.holding, session=name)
             place = copy.enter(Move(holding, ZERO, True, is_adjustment=not old.traded_as))

@@ -96,6 +96,8 @@ class Code(StrEnum):
     RESOLVED = auto()
     LAPSED = auto()
     CANCEL_REJECTED = auto()
+    REPLACE_REJECTED = auto()
+    REPLACE_NOT_MADE = auto()
     PENDING_NEW = auto()
 
     # Why a working order needs confirming, and why it is in doubt

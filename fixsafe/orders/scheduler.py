@@ -44,13 +44,19 @@ class Throttle:
     """A tenth of the allowance may go at once. The rest is paced, so a cancel never waits long."""
 
     def __init__(self, rates: Rates) -> None:
-        self.free_at = -inf
+        self._paid_until: list[float] = []
+        self.set_rates(rates)
+
+    def set_rates(self, rates: Rates) -> None:
+        """What was spent still counts, against the rate in the same place."""
         self._paces = []  # the interval between messages, and how far a burst may get ahead
         for messages, seconds in rates:
             burst = max(1, messages // 10)
             interval = seconds * _JITTER / (messages - burst + 1)
             self._paces.append((interval, (burst - 1) * interval))
-        self._paid_until = [-inf] * len(rates)
+        self._paid_until = (self._paid_until + [-inf] * len(rates))[: len(rates)]
+        paid = zip(self._paid_until, self._paces, strict=True)
+        self.free_at = max((until - credit for until, (_, credit) in paid), default=-inf)
 
     def spend(self, now: float) -> None:
         for place, (interval, credit) in enumerate(self._paces):
@@ -96,7 +102,7 @@ def _cost_by_age(costs: Costs, order: OrderRecord, now: float) -> tuple[int, flo
 class Scheduler:
     """Most urgent first, then oldest first. An attempt in doubt holds back later orders."""
 
-    def __init__(self, venue: VenueState, rate: int | None) -> None:
+    def __init__(self, venue: VenueState) -> None:
         facts = venue.facts
         self._venue = venue
         self._queues: list[list[tuple[int, int, Slot]]] = [[] for _ in range(NOTHING)]
@@ -106,12 +112,18 @@ class Scheduler:
         self._holders: dict[str, set[int]] = {}  # by lane: the orders that block it
         self._held: dict[str, list[Slot]] = {}
         self._asking: set[int] = set()  # the orders with a status request in flight
-        self._all = Throttle((*facts.rate_limits, (rate, 1.0)) if rate else facts.rate_limits)
+        self._all = Throttle(())
         self._orders = Throttle(facts.order_limits)
         self._counter = RateCounter(venue) if facts.counter_max else None
-        self.is_limited = bool(rate or facts.rate_limits or facts.order_limits or self._counter)
         self._over_counter: list[Slot] = []
         self._limited_until = inf
+        self.set_rate(None)
+
+    def set_rate(self, rate: int | None) -> None:
+        """The session's own, on top of the venue's."""
+        facts = self._venue.facts
+        self._all.set_rates((*facts.rate_limits, (rate, 1.0)) if rate else facts.rate_limits)
+        self.is_limited = bool(rate or facts.rate_limits or facts.order_limits or self._counter)
 
     def update(self, slot: Slot, wake_at: float, holds: tuple[int, ...]) -> None:
         """Call after each review."""

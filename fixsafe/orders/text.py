@@ -9,6 +9,7 @@ from fixsafe.orders.sightings import ALIAS, COPY, shown_id
 from fixsafe.orders.state import (
     Absent,
     CancelFailed,
+    CancelStands,
     Final,
     Finding,
     InDoubt,
@@ -102,6 +103,8 @@ _TEXTS = {
     Code.RESOLVED: "resolved by a person: {0}",
     Code.LAPSED: "{0}; no report on it was missed",
     Code.CANCEL_REJECTED: "the venue rejected the cancel {0}: {1}",
+    Code.REPLACE_REJECTED: "the venue rejected the replace {0}: {1}",
+    Code.REPLACE_NOT_MADE: "the replace {0} was not made: {1}",
     Code.PENDING_NEW: "the venue has the order, but has not yet accepted it",
     Code.NUMBERS_RESET: "a reset of the sequence numbers may have lost reports",
     Code.NUMBERS_SKIPPED: "the venue skipped its messages {0:.0f} to {1:.0f}",
@@ -203,10 +206,15 @@ def reason_of(order: OrderRecord) -> tuple[Code, str] | None:
         if (current := order.current) and (doubt := doubt_of(order, current)):
             lead = "a replace is in doubt: " if current.kind == "replace" else ""
             return doubt[0], lead + doubt[1]
-    why = None
-    if type(state) is Final:
+    why, last = None, order.chain[-1]
+    if type(state) is Final and state.why:
         why = state.why
-    elif type(cancel) is CancelFailed:
+    elif (
+        last.change and last.outcome not in (None, "accepted") and type(cancel) is not CancelStands
+    ):
+        code = Code.REPLACE_REJECTED if last.outcome == "rejected" else Code.REPLACE_NOT_MADE
+        why = because(code, last.change.key, last.why or last.outcome)
+    elif type(cancel) is CancelFailed and type(state) is not Final:
         why = cancel.why
     elif type(state) is Working and state.is_pending_new:
         why = because(Code.PENDING_NEW)

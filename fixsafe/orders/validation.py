@@ -24,10 +24,10 @@ from fixsafe.orders.model import (
 
 TEXT_LENGTH_MAX = 1024
 TAGS_MAX, ID_LENGTH_MAX = 256, 64
-MAX_AGE_MAX = 86_400
+MAX_AGE_MAX = DEADMAN_SECONDS_MAX = 86_400
 YEAR_MAX = 3000
 
-_KEY = re.compile(r"[A-Za-z0-9._:-]{1,128}")
+_KEY = re.compile(r"[A-Za-z0-9._:/-]{1,128}")
 _TAG = re.compile(r"[1-9][0-9]{0,8}")
 _EXPIRY = re.compile(r"[0-9]{4}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])?")
 _BOUNDED = re.compile(rf"-?[0-9]{{1,{DIGITS_MAX}}}(?:\.[0-9]{{1,{DIGITS_MAX}}})?")
@@ -46,13 +46,13 @@ Body = TypeVar("Body", OrderParams, Amendment, Resolution, Instrument, Adjustmen
 
 def check_key(key: object) -> str:
     if not isinstance(key, str) or not _KEY.fullmatch(key):
-        raise InvalidRequest("key: use 1 to 128 letters, digits and . _ : -")
+        raise InvalidRequest("key: use 1 to 128 letters, digits and . _ : / -")
     return key
 
 
 def check_label(label: object) -> str:
     if not isinstance(label, str) or not _KEY.fullmatch(label):
-        raise InvalidRequest("label: use 1 to 128 letters, digits and . _ : -")
+        raise InvalidRequest("label: use 1 to 128 letters, digits and . _ : / -")
     return label
 
 
@@ -98,6 +98,12 @@ def parse_adjustment(fields: object) -> AdjustmentParams:
     if (params.qty is None) == (params.set is None):
         raise InvalidRequest("qty: give either qty, which is added, or set, the new position")
     return params
+
+
+def parse_deadman_seconds(value: object) -> float:
+    if not 0 <= (seconds := _parse_number("seconds", value)) <= DEADMAN_SECONDS_MAX:
+        raise InvalidRequest(f"seconds: give a number up to {DEADMAN_SECONDS_MAX}, or 0 to disarm")
+    return float(seconds)
 
 
 def check_id(name: str, text: object) -> str | None:

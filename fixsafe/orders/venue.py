@@ -61,9 +61,12 @@ class VenueFacts(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Calendar(Protocol):
-    """All times are UTC. Each method but the first gives the next such time, or infinity."""
+    """All times are UTC. Each method but the first two gives the next such time, or infinity."""
 
     def why_closed(self, utc: float) -> str | None: ...
+
+    def last_roll(self, utc: float) -> int:
+        """When the venue day began."""
 
     def next_forgetting(self, utc: float) -> float:
         """When the venue may forget its IDs and its closed orders."""

@@ -190,7 +190,9 @@ class Adjustment(_View, frozen=True):
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign", "halt", "cluster", "adjustment", "message"]
+    type: Literal[
+        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman"
+    ]
     session: str | None
     text: str
     alert: bool
@@ -202,12 +204,22 @@ class Event(_View, frozen=True):
     report: ForeignReport | None = None
     adjustment: Adjustment | None = None
     message: FixMessage | None = None
+    label: str | None = None
 
 
 class HaltState(_View, frozen=True):
     halted: bool
     since: datetime | None
     reason: str | None
+    session: str | None = None  # if the fields above are about that one
+    sessions: "tuple[HaltState, ...]" = ()  # those with a halt of their own
+
+
+class Deadman(_View, frozen=True):
+    label: str
+    seconds: float
+    fires_at: datetime | None
+    has_fired: bool  # since the call before, so the label's orders were canceled
 
 
 class SessionInfo(_View, frozen=True):
@@ -217,6 +229,7 @@ class SessionInfo(_View, frozen=True):
     next_in: int
     reason: str | None
     drop_copy_of: str | None = None  # if so, it takes no orders
+    halted: bool = False  # by its own halt or the gateway's
 
 
 class ClusterInfo(_View, frozen=True):

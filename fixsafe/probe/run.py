@@ -54,7 +54,8 @@ async def probe(
     Each of `signals` ends the cases, but not the clean-up.
     """
     with closing(Store(config.data_dir)) as store:
-        if store.reader.summary.live or store.reader.summary.manager.halt or store.is_behind:
+        summary = store.reader.summary
+        if summary.live or summary.manager.halt or summary.manager.session_halts or store.is_behind:
             raise WrongState(
                 "the gateway is halted or has unfinished orders; end that first, or probe with a "
                 "configuration and a data_dir of its own"
@@ -80,7 +81,7 @@ async def _run_cases(
     assert isinstance(account, ProbeAccount)
     await _log_on(driver, session.name)
     if account.risk:
-        account.risk.check_new(options.params(plan.rules, options.fill_price))
+        account.risk.check_new(options.params(plan.rules, options.fill_price), driver.clock.now())
     is_fix = isinstance(session, FixConfig)
     can_ask = not isinstance(session, FixConfig) or bool(
         session.lookup or session.profile.messages.status

@@ -167,7 +167,7 @@ class Route(ABC):
     def info(self) -> SessionInfo:
         numbers = self.record.sequence.numbers
         rest = numbers.next_out, numbers.next_in, self.reason, self.plan.config.drop_copy_of
-        return SessionInfo(self._name, self.state, *rest)
+        return SessionInfo(self._name, self.state, *rest, self.is_halted)
 
     def disconnected(self, reason: str, now: Instant) -> None:
         """The link was lost, or could not be made."""

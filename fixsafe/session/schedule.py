@@ -42,6 +42,7 @@ class Schedule:
     day_rolls: Sequence[Weekly] = ()
     announce_reset: bool = False
     _known: Phase = field(default=Phase(True, inf, inf), compare=False)  # asked for on every order
+    _day: tuple[int, float] = field(default=(0, 0), compare=False)  # and this on every fill
 
     def phase(self, utc: float) -> Phase:
         if not self._known.since <= utc < self._known.until:
@@ -60,10 +61,15 @@ class Schedule:
         return _next(self.reset, utc)
 
     def last_reset(self, utc: float) -> float:
-        starts = (span.start for weekly in self.reset for span in weekly.near(utc))
-        return max((start for start in starts if start <= utc), default=-inf)
+        return _last(self.reset, utc)
 
     # What the orders core asks; see its `Calendar`.
+
+    def last_roll(self, utc: float) -> int:
+        if not self._day[0] <= utc < self._day[1]:
+            began = _last(self.day_rolls, utc) if self.day_rolls else utc // DAY * DAY
+            self._day = int(began), self._next_roll(utc)
+        return self._day[0]
 
     def next_forgetting(self, utc: float) -> float:
         return min(self._next_roll(utc), self.next_reset(utc))
@@ -99,6 +105,11 @@ class Schedule:
 
 def _covers(spans: Sequence[Weekly], utc: float) -> bool:
     return any(span.start <= utc < span.end for weekly in spans for span in weekly.near(utc))
+
+
+def _last(moments: Sequence[Weekly], utc: float) -> float:
+    starts = (span.start for weekly in moments for span in weekly.near(utc))
+    return max((start for start in starts if start <= utc), default=-inf)
 
 
 def _next(moments: Sequence[Weekly], utc: float) -> float:

@@ -13,6 +13,7 @@ from zlib import crc32
 from msgspec import Struct, msgpack
 
 from fixsafe.orders import events as e
+from fixsafe.orders.deadman import Timer
 from fixsafe.orders.manager import ManagerState
 from fixsafe.orders.model import FINAL, Status
 from fixsafe.orders.positions import PositionRecord, Positions
@@ -31,6 +32,7 @@ from fixsafe.store.records import (
     MessagesEntry,
     OrderEntry,
     SentEntry,
+    TimerEntry,
     TurnEntry,
     encode,
 )
@@ -73,6 +75,7 @@ class Summary(Struct, array_like=True):
     dismissed: set[int] = set()  # later ones
     leader: Leadership | None = None
     days: list[tuple[int, int]] = []  # each UTC day with orders, and the last order before it
+    timers: dict[str, Timer] = {}  # by label
 
     @property
     def undismissed(self) -> int:
@@ -120,6 +123,10 @@ class Index:
             self.add_orders(position, [entry])
         elif isinstance(entry, ManagerEntry):
             summary.manager = entry.state
+        elif isinstance(entry, TimerEntry):
+            summary.timers.pop(entry.label, None)
+            if entry.timer:
+                summary.timers[entry.label] = entry.timer
         elif isinstance(entry, DismissalEntry):
             if entry.count:
                 summary.dismissed_to = max(summary.dismissed_to, (entry.alert, entry.count))

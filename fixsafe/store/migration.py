@@ -17,6 +17,7 @@ from msgspec import Struct, msgpack
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import state as s
+from fixsafe.orders.activity import Traded
 from fixsafe.orders.fills import Booked, Execution, Totals
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import (
@@ -35,6 +36,7 @@ from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.views import SessionState
 from fixsafe.session import SeqNums
 from fixsafe.session.seqnums import Sequence
+from fixsafe.session.times import DAY
 from fixsafe.store import records as new
 from fixsafe.store.index import build_store
 from fixsafe.store.narration import other_event
@@ -318,14 +320,20 @@ class _Converter:
             is_live,
             is_in_doubt,
             events,
-            self._move(order),
+            self._move(order, old.at),
         )
 
-    def _move(self, order: _OldOrder) -> Move | None:
+    def _move(self, order: _OldOrder, at: float) -> Move | None:
         qty, price = order.filled_qty, order.avg_price
         after = Booked(qty, ZERO, qty) if price is None else Booked(qty, EXACT.multiply(qty, price))
         before, self._booked[order.number] = self._booked.get(order.number, Booked()), after
-        return None if after == before else move_between(before, after, order.terms, order.session)
+        if after == before:
+            return None
+        value = EXACT.subtract(after.value.copy_abs(), before.value.copy_abs())
+        turnover = max(value, ZERO), max(EXACT.subtract(after.unpriced, before.unpriced), ZERO)
+        last_fill = (at, price) if qty and price else None
+        traded = Traded(int(at // DAY * DAY), turnover, order.number, last_fill)
+        return move_between(before, after, order.terms, order.session, traded)
 
     def _request(self, order: _OldOrder, old: _OldRequest) -> e.ImportedRequest:
         session = self._sessions.get(order.session)

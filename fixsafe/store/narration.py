@@ -30,6 +30,7 @@ from fixsafe.store.records import (
     AdjustmentEntry,
     ClusterEntry,
     EventEntry,
+    FiringEntry,
     ForeignEntry,
     HaltEntry,
     OrderEntry,
@@ -150,7 +151,15 @@ def other_event(entry: EventEntry) -> Event:
             return Event(entry.event, at, "cluster", None, entry.text, entry.alert)
         case HaltEntry(halt=halt):
             words = f"halted: {halt.reason}" if halt else "resumed"
-            return Event(entry.event, at, "halt", None, words, bool(halt), halted=bool(halt))
+            return Event(
+                entry.event, at, "halt", entry.session, words, bool(halt), halted=bool(halt)
+            )
+        case FiringEntry(firing=one):
+            words = (
+                f"the dead-man timer of {one.label} got no call for {one.seconds:g} s; "
+                f"cancels asked for: {one.canceling}"
+            )
+            return Event(entry.event, at, "deadman", None, words, entry.alert, label=one.label)
 
 
 def _view_foreign(entry: ForeignEntry) -> ForeignReport:

@@ -13,6 +13,7 @@ from lz4 import block
 from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
+from fixsafe.orders.deadman import Firing, Timer
 from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
@@ -121,6 +122,7 @@ class ForeignEntry(_Entry, tag=3):
 class HaltEntry(_Entry, tag=4):
     event: int
     halt: Halt | None  # None: resumed
+    session: str | None = None  # if it is that one's own
 
 
 class ManagerEntry(_Entry, tag=5):
@@ -179,10 +181,29 @@ class SentEntry(_Entry, tag=13):
     request_id: str | None
 
 
+class TimerEntry(_Entry, tag=14):
+    """A label's dead-man timer, as it now stands."""
+
+    label: str
+    timer: Timer | None
+
+
+class FiringEntry(_Entry, tag=15):
+    event: int
+    firing: Firing
+    alert: bool = True
+
+
 EventEntry = (
-    SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry | ReceivedEntry
+    SessionEntry
+    | ForeignEntry
+    | HaltEntry
+    | ClusterEntry
+    | AdjustmentEntry
+    | ReceivedEntry
+    | FiringEntry
 )
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry | SentEntry
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | SentEntry | TimerEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode

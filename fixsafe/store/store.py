@@ -17,7 +17,6 @@ from msgspec import Struct
 from fixsafe.errors import StoreBusy, StoreError
 from fixsafe.orders.events import QUIET
 from fixsafe.orders.live import Change
-from fixsafe.orders.positions import move_of
 from fixsafe.orders.state import OrderRecord
 from fixsafe.store.files import explained, lock_archive, lock_data_dir, reserve_reader_table, sync
 from fixsafe.store.index import Index
@@ -151,9 +150,8 @@ class Store:
                 order.is_live,
                 order.is_in_doubt,
                 change.events,
+                change.move,
             )
-            if order.booked is not change.booked_before and order.booked != change.booked_before:
-                entry.move = move_of(order, change.booked_before)
             order.saved_at = position
             order.entries += 1
             if order.entries >= CHECKPOINT_AFTER:

@@ -313,7 +313,7 @@ def test_adjustments_limits_and_the_journal_agree_on_the_positions(make_rig, see
                 assert (done.account, done.instrument, done.net_qty) in shown
 
     def state():
-        exposure = rig.manager.accounts["broker"].risk._exposure
+        exposure = rig.manager.accounts["broker"].risk._whole.exposure.sums
         return nets(rig), {name: qty for name, qty in exposure.items() if qty}
 
     before = state()

@@ -133,7 +133,19 @@ def test_an_order_over_a_lowered_limit_can_still_shrink(rig):
 
 
 @pytest.mark.parametrize(
-    "limits", [{"order_qty": -1}, {"position": "NaN"}, {"rate": 0}, {"qty": 1}]
+    "limits",
+    [
+        {"order_qty": -1},
+        {"position": "NaN"},
+        {"rate": 0},
+        {"qty": 1},
+        {"price_band": 5},
+        {"accounts": []},
+        {"daily_notional": -1},
+        {"labels": {"a b": {}}},
+        {"labels": {"a": {"rate": 1}}},
+        {"symbols": {"A": {"market_price": 0}}},
+    ],
 )
 def test_a_wrong_limit_is_named(make_rig, limits):
     with pytest.raises(ConfigError, match=f"limits.*{next(iter(limits))}"):
