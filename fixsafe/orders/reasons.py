@@ -135,6 +135,7 @@ class Code(StrEnum):
     FILLS_EXCEED_TOTAL = auto()
     TOTAL_TOO_LOW = auto()
     FILLS_REVISED = auto()
+    LEG_REVISED = auto()
     RENEWAL_UNEXPLAINED = auto()
     RENEWAL_INFERRED = auto()
     EXEC_ID_REUSED = auto()

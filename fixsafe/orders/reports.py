@@ -149,6 +149,9 @@ def on_leg(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
         qty = ZERO if report.exec_type is ExecType.BUST else report.last_qty or known.lot.qty
         lot = known.lot._replace(qty=qty, price=report.last_price or known.lot.price)
         yield e.LegFilled(replace(known, lot=lot), report.evidence)
+        if lot != known.lot:
+            sizes = plain(known.lot.qty), plain(qty)
+            yield e.Noted(ALERT, because(Code.LEG_REVISED, report.exec_type.value, *sizes))
 
 
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:

@@ -140,6 +140,7 @@ _TEXTS = {
     Code.TOTAL_TOO_LOW: "the venue shows only {0} filled: its report is old, or a bust was missed. "
     f"{_CHECK_FILLS}",
     Code.FILLS_REVISED: f"a {{0}} revised the fills, from {{1}} to {{2}} in all. {_CHECK_FILLS}",
+    Code.LEG_REVISED: f"a {{0}} revised a leg's fill, from {{1}} to {{2}}. {_CHECK_FILLS}",
     Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}. "
     f"{_CHECK_FILLS}",
     Code.RENEWAL_INFERRED: "the venue seems to have renewed the order, and to count its fills "

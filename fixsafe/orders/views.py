@@ -32,6 +32,10 @@ Level = Literal["step", "recovery", "alert"]
 Until = Literal["ack", "done"]
 LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_placed", "dropped"]
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
+Topic = Literal[  # of an alert. Those on the first line have an all-clear.
+    "session", "logon", "stopped", "lookup", "cancel", "doubt", "halt", "standby", "postgres",
+    "fills", "order", "foreign", "venue", "cluster",
+]  # fmt: skip
 
 BRIEF_CHAIN = 5
 
@@ -198,6 +202,8 @@ class Event(_View, frozen=True):
     halted: bool | None = None
     report: ForeignReport | None = None
     adjustment: Adjustment | None = None
+    topic: Topic | None = None  # on an alert and on its all-clear, as is `over`
+    over: bool | None = None
 
 
 class HaltState(_View, frozen=True):
