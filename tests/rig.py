@@ -5,12 +5,14 @@ Messages are written as in the standard's matrices: `rig.says("35=8|11=X|150=0|3
 
 import json
 from datetime import UTC, datetime
+from math import inf
 
 from fixsafe.config.loading import load_config
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
 from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
+from fixsafe.monitoring.watch import Watch
 from fixsafe.orders import validation
 from fixsafe.orders.views import view_order
 from fixsafe.store.store import Store
@@ -69,6 +71,7 @@ def run_turn(engine, now):
 
 class Rig:
     has_bug = False  # the gateway outlives its own failures, so each turn is searched for one
+    down_after = inf
 
     def __init__(self, folder, utc=NOON, **settings):
         self.folder = folder
@@ -103,6 +106,8 @@ class Rig:
         self.engine = Engine(self.store, check_config(self.config), clock, self.now)
         self.engine.transports = self.make_transports()
         self.route, self.manager = next(iter(self.engine.routes.values())), self.engine.manager
+        watched = self.store.reader.summary, self.engine.routes, self.manager
+        self.engine.watch = Watch(*watched, lambda: self.down_after)
         self.wants_link = self.linked = False
         self.turn()
 
@@ -190,6 +195,10 @@ class Rig:
 
     def alerts(self):
         return [event.text for event in self.store.reader.events(0) if event.alert]
+
+    def pages(self):
+        """The topic of each alert and all-clear, and whether it is the all-clear."""
+        return [(event.topic, event.over) for event in self.store.reader.events(0) if event.topic]
 
     # The venue
 

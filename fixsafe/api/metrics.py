@@ -97,7 +97,7 @@ class Scrape(Collector):
         yield CounterMetricFamily("fixsafe_alerts", "Events that need a person", alerts.count)
         waiting = GaugeMetricFamily("fixsafe_alerts_undelivered", "Alerts that wait", labels=["to"])
         failures = CounterMetricFamily("fixsafe_alert_failures", "Failed deliveries", labels=["to"])
-        for courier in alerts.couriers:
+        for courier in alerts.couriers.values():
             waiting.add_metric([courier.name], courier.undelivered)
             failures.add_metric([courier.name], courier.failures)
         yield from (waiting, failures)

@@ -10,8 +10,8 @@ class StandbyWatch:
         self._known: set[str] = set()  # the URLs of those that have been seen alive
         self._troubles: dict[str, str] = {}  # by URL; "" stands for all
 
-    def check(self, cluster: Cluster, now: float) -> list[str]:
-        """Alerts. A standby lags if it lacks what was committed a whole lease ago."""
+    def check(self, cluster: Cluster, now: float) -> list[tuple[str, bool]]:
+        """Alerts, and whether each is over. One lags if it lacks what was committed a lease ago."""
         others = [peer for peer in cluster.peers if peer.name != self._own_name]
         alive = {peer.url: peer for peer in others if peer.silent_for <= self._lease}
         self._known |= alive.keys()
@@ -25,7 +25,8 @@ class StandbyWatch:
         before, self._troubles = self._troubles, troubles
         begun = (_trouble(url, what) for url, what in troubles.items() if before.get(url) != what)
         ended = (f"{_standby(url)} keeps up" for url in before.keys() - troubles.keys())
-        return [*begun, *(ended if alive.keys() - troubles.keys() else ())]
+        all_clears = [(text, True) for text in ended if alive.keys() - troubles.keys()]
+        return [(text, False) for text in begun] + all_clears
 
 
 def _standby(url: str) -> str:

@@ -53,6 +53,7 @@ class AlertSettings(_Section, frozen=True):
     webhook: str | None = None
     command: list[str] | None = None
     timeout: Seconds = 10.0
+    down_after: Seconds = 30.0
 
 
 class ClusterSettings(_Section, frozen=True):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from math import inf
@@ -19,6 +19,7 @@ from fixsafe.instant import Instant
 from fixsafe.monitoring.alerts import Alerts
 from fixsafe.monitoring.logbook import log_turn
 from fixsafe.monitoring.metrics import Metrics
+from fixsafe.monitoring.watch import Watch
 from fixsafe.orders import views
 from fixsafe.orders.account import Account
 from fixsafe.routes.route import Happening, Plan
@@ -52,7 +53,7 @@ class Driver:
         self,
         store: Store,
         plans: list[Plan],
-        alerts: Alerts,
+        alerts: Alerts | None,
         account_type: type[Account] = Account,
         cluster: tuple[Member, Takeover] | None = None,
     ) -> None:
@@ -61,7 +62,7 @@ class Driver:
         takeover = cluster[1] if cluster else None
         self._sharing: asyncio.Task[None] | None = None
         self.clock = Clock.of_machine(store.reader.last_turn(), takeover and takeover.idle_for)
-        self.metrics, self.alerts = Metrics(store.reader), alerts
+        self.metrics, self._alerts = Metrics(store.reader), alerts
         self.engine = Engine(store, plans, self.clock, self.clock.now(), account_type, takeover)
         for name, route in self.engine.routes.items():
             transport = make_transport(route, self.submit, self.clock.now, self._may_speak)
@@ -77,6 +78,10 @@ class Driver:
         self._turn_is_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
+        if alerts:
+            watched = store.view.index.summary, self.engine.routes, self.engine.manager
+            self.engine.watch = Watch(*watched, lambda: alerts.settings.down_after)
+            alerts.lead(self.note)
         self._turn()
 
     def check_running(self) -> None:
@@ -260,7 +265,8 @@ class Driver:
                 self._append_seconds += (batch.seconds - self._append_seconds) / 4
             self._notify(turn)
             self.metrics.count(turn.changes, batch.seconds, turn.now)
-            self.alerts.collect(batch)
+            if self._alerts:
+                self._alerts.collect(self._store.view.index.summary)
         else:
             self._store.refresh()
         self._set_timer(turn.now)
@@ -302,12 +308,16 @@ def _time_out(waiter: Waiter) -> None:
         waiter.set_result(None)
 
 
-async def log_out(driver: Driver) -> None:
+async def log_out(driver: Driver, last: Callable[[], Awaitable[None]] | None = None) -> None:
+    """What `last` notes is still committed."""
     routes = driver.engine.routes.values()
     try:
-        with suppress(Unavailable):
+        with suppress(Unavailable, Overloaded):
             for route in routes:
                 driver.submit(route.leave)
             await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
+            if last:
+                await last()
+                await driver.call(lambda _: None, lambda _: None)
     finally:
         driver.stop()

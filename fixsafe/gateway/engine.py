@@ -16,6 +16,7 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.routing import make_route
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
+from fixsafe.monitoring.watch import Watch
 from fixsafe.orders.account import Account
 from fixsafe.orders.live import Change
 from fixsafe.orders.protocol import OrderFlow
@@ -64,6 +65,7 @@ class Engine:
         self.transports: dict[str, Transport] = {}  # the owner adds one for each route
         self.happenings: list[Happening] = []  # for the next turn
         self.calls: list[PendingCall] = []  # likewise
+        self.watch: Watch | None = None  # the owner sets it, if anyone is to be alerted
         self._state = state = GatewayState(store, plans, clock, account_type)
         self.manager, self.notes = state.manager, state.notes
         if store.is_behind:
@@ -122,6 +124,8 @@ class Engine:
             account.review_unsent(now)
         for run in self.store.log.entries:
             records[run.session] = self.routes[run.session].record
+        if self.watch:
+            entries += self.watch.check(outputs, now)
         changes, batch = self._state.end_turn(entries, now)
         self.calls = []
         return Turn(now, calls, results, changes, outputs, batch)

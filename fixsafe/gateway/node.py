@@ -29,7 +29,7 @@ from fixsafe.monitoring.alerts import Alerts
 from fixsafe.monitoring.sinks import make_sinks
 from fixsafe.orders.views import ClusterInfo
 from fixsafe.routes.route import Plan
-from fixsafe.store.records import ClusterEntry
+from fixsafe.store.records import AlertEntry, ClusterEntry
 from fixsafe.store.store import Store
 from fixsafe.store.tables import DATA_FILE
 
@@ -49,7 +49,7 @@ class Node:
 
     def __init__(self, config: Config, plans: list[Plan], store: Store) -> None:
         self.config, self.store, self._plans = config, store, plans
-        self.alerts = Alerts(store.reader, make_sinks(config), config.alerts.timeout)
+        self.alerts = Alerts(store.reader, config.alerts, make_sinks(config))
         self._driver: Driver | None = None
 
     @property
@@ -83,7 +83,7 @@ class Node:
         try:
             yield
         finally:
-            await log_out(driver)
+            await log_out(driver, self.alerts.close)
 
 
 class ClusterNode(Node):
@@ -191,7 +191,7 @@ class ClusterNode(Node):
             driver = await self._lead(await self._member.follow())
             has_lost_lease = isinstance(driver.failure, NotLeader)
             if has_lost_lease:
-                self.alerts.announce(f"{driver.failure}; its connections are closed")
+                self.alerts.announce("cluster", f"{driver.failure}; its connections are closed")
             else:
                 await self._member.resign()
             if not self._stays or (driver.failure and not has_lost_lease):
@@ -223,8 +223,8 @@ class ClusterNode(Node):
             while True:
                 await asyncio.sleep(min(self._lease / 4, RENEWAL_SECONDS_MAX))
                 cluster, utc = await member.renew(), time.time()
-                for text in standbys.check(cluster, time.monotonic()):
-                    driver.note(ClusterEntry(utc, 0, text, alert=True))
+                for text, is_over in standbys.check(cluster, time.monotonic()):
+                    driver.note(AlertEntry(utc, 0, "standby", is_over, text, text))
                 if (current := member.leadership(cluster.server)) != leadership:
                     text = "PostgreSQL's server or its replication has changed"
                     driver.note(ClusterEntry(utc, 0, text, True, leadership := current))
@@ -249,9 +249,12 @@ class ClusterNode(Node):
     def on_outage(self, cause: str | None) -> None:
         self.is_connected = cause is None
         if cause is None:
-            self.alerts.announce(f"the node at {self._url} reaches PostgreSQL again")
+            self.alerts.announce(
+                "postgres", f"the node at {self._url} reaches PostgreSQL again", is_over=True
+            )
         else:
             self.alerts.announce(
+                "postgres",
                 f"the node at {self._url} cannot reach PostgreSQL, and without it sends nothing, "
                 "not even a cancel",
                 cause,
@@ -279,7 +282,7 @@ async def open_node(config: Config, token: str | None = None) -> AsyncIterator[N
             held.callback(asyncio.create_task(_fence(journal, store)).cancel)
         else:
             node = ClusterNode(config, plans, store, journal, token)
-        await held.enter_async_context(node.alerts.delivering())
+        held.push_async_callback(node.alerts.close)
         await held.enter_async_context(node.running())
         yield node
 

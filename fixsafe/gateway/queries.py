@@ -116,7 +116,7 @@ class AlertPage(Struct):
 class Queries:
     def __init__(self, store: Store, driver: Driver) -> None:
         self._store, self._driver = store, driver
-        self.metrics, self.alerts = driver.metrics, driver.alerts
+        self.metrics = driver.metrics
         self.event_readers = asyncio.Lock()
 
     @property

@@ -9,6 +9,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
 from fixsafe.orders.live import Change
 from fixsafe.orders.manager import OrderManager
+from fixsafe.orders.model import ADJUSTMENTS
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.risk import Limits, PreTradeRisk
 from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
@@ -136,10 +137,10 @@ class GatewayState:
         self.notes.clear()
         changes, foreign = manager.end_turn()
         for one in foreign:
-            is_fill = bool(one.report.last_qty) and not one.report.is_resent
-            others.append(
-                ForeignEntry(now.utc, 0, one.session, one.report, one.is_forgotten, is_fill)
-            )
+            report = one.report  # a bust need not state a quantity
+            is_trade = bool(report.last_qty) or report.exec_type in ADJUSTMENTS
+            alert = is_trade and not report.is_resent
+            others.append(ForeignEntry(now.utc, 0, one.session, report, one.is_forgotten, alert))
         if manager.state is not self._saved and manager.state != self._saved:
             if manager.state.halt != self._saved.halt:
                 others.append(HaltEntry(now.utc, 0, manager.state.halt))

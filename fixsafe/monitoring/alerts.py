@@ -1,163 +1,202 @@
-"""Passes on the events that need a person. A turn only adds to a bounded batch."""
+"""Passes alerts and all-clears on. They wait in the store, which also has each sink's place."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 
+from fixsafe.config.settings import AlertSettings
+from fixsafe.errors import StoreError
 from fixsafe.monitoring.sinks import Sink, Undelivered
-from fixsafe.orders.events import ALERT
-from fixsafe.orders.views import Event, to_json
+from fixsafe.orders.views import Event, Topic, to_json
+from fixsafe.store.alerting import QUOTED_MAX, LatestAlerts
+from fixsafe.store.index import Summary
 from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
-from fixsafe.store.records import ClusterEntry, ForeignEntry, HaltEntry, SessionEntry
-from fixsafe.store.store import Batch
+from fixsafe.store.records import AlertEntry, DeliveryEntry, Entry
 
-QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
 PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
 PAUSE_SECONDS_MAX = 60.0
 PARTING_SECONDS = 2.0
 _NAMED_IN_TEXT_MAX = 3
-_MAY_ALERT = (SessionEntry, HaltEntry, ClusterEntry, ForeignEntry)
 
 log = logging.getLogger("fixsafe.alerts")
 
 
-@dataclass
-class Delivery:
-    """Orders are kept apart, so that a storm of them cannot crowd out a stopped session."""
-
-    count: int = 0
-    orders: list[Event] = field(default_factory=list)
-    others: list[Event] = field(default_factory=list)
-
-    def plus(self, later: "Delivery") -> "Delivery":
-        return Delivery(
-            self.count + later.count,
-            (self.orders + later.orders)[:QUOTED_MAX],
-            (self.others + later.others)[-QUOTED_MAX:],
-        )
-
-    def as_json(self) -> bytes:
-        events = self.others + self.orders
-        # Chat services read markup in `text`, so it holds nothing that a venue wrote.
-        named = [_headline(event) for event in events[:_NAMED_IN_TEXT_MAX]]
-        if self.count > len(named):
-            named.append(f"and {self.count - len(named):,} more")
-        body = {"text": f"fixsafe: {'; '.join(named)}", "count": self.count, "alerts": events}
-        return to_json(body) + b"\n"
-
-
 class Courier:
-    """Delivers to one sink, one batch at a time, until it succeeds."""
+    """Delivers to one sink all that is new to it, until it succeeds."""
 
-    def __init__(self, sink: Sink, timeout: float) -> None:
-        self.name = sink.name
-        self.failures = 0
-        self._sink, self._timeout = sink, timeout
-        self._waiting, self._sending = Delivery(), Delivery()
-        self._has_work, self._closing = asyncio.Event(), asyncio.Event()
+    def __init__(self, alerts: "Alerts", sink: Sink, delivered: int, announced: int) -> None:
+        self.name, self.sink, self.failures = sink.name, sink, 0
+        self.delivered, self.announced = delivered, announced  # how many of each it is past
+        self.hurry = asyncio.Event()  # ends a pause
+        self.task: asyncio.Task[None] | None = None
+        self._alerts = alerts
 
     @property
     def undelivered(self) -> int:
-        return self._waiting.count + self._sending.count
+        alerts = self._alerts
+        # While this node stands by, the leader may deliver what it had left.
+        self.delivered = max(self.delivered, alerts.reader.summary.delivered.get(self.name, 0))
+        return max(alerts.latest.count - self.delivered, 0) + alerts.announced - self.announced
 
-    def add(self, delivery: Delivery) -> None:
-        self._waiting = self._waiting.plus(delivery)
-        self._has_work.set()
+    def wake(self) -> None:
+        if not (self._alerts.is_closed or (self.task and not self.task.done())):
+            self.task = asyncio.create_task(self._run())
 
-    def close(self) -> None:
-        """`run` ends after one more try."""
-        self._closing.set()
-        self._has_work.set()
-
-    async def run(self) -> None:
+    async def _run(self) -> None:
         pause = 0.0
-        while True:
-            await self._has_work.wait()
-            is_last = self._closing.is_set()
-            self._sending, self._waiting = self._sending.plus(self._waiting), Delivery()
-            self._has_work.clear()
-            if self._sending.count and not await self._deliver():
-                pause = min(max(2 * pause, PAUSE_SECONDS), PAUSE_SECONDS_MAX)
-                self._has_work.set()
-            else:
-                pause, self._sending = 0.0, Delivery()
+        while self.undelivered:
+            is_last = self._alerts.is_closed
+            has_failed = not await self._deliver()
             if is_last:
                 return
+            pause = min(max(2 * pause, PAUSE_SECONDS), PAUSE_SECONDS_MAX) if has_failed else 0.0
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), pause or PAUSE_SECONDS)
+                await asyncio.wait_for(self.hurry.wait(), pause or PAUSE_SECONDS)
+            self.hurry.clear()
 
     async def _deliver(self) -> bool:
+        alerts, timeout = self._alerts, self._alerts.settings.timeout
+        after = max(alerts.latest.count, self.delivered), alerts.announced
         try:
-            async with asyncio.timeout(self._timeout):
-                await self._sink.deliver(self._sending.as_json())
-        except (Undelivered, TimeoutError) as error:
+            body = _body(alerts.quoted(self.delivered, self.announced), self.undelivered)
+            async with asyncio.timeout(timeout):
+                await self.sink.deliver(body)
+        except (Undelivered, TimeoutError, StoreError) as error:
             self.failures += 1
-            cause = str(error) or f"no answer within {self._timeout:g} s"
+            cause = str(error) or f"no answer within {timeout:g} s"
             log.warning(
                 "alerts.%s failed (%s); alerts waiting: %d", self.name, cause, self.undelivered
             )
             return False
+        self.delivered, self.announced = after
+        alerts.record()
         return True
 
 
 class Alerts:
-    def __init__(self, reader: Reader, sinks: list[Sink], timeout: float) -> None:
-        self.count = 0
-        self.couriers = [Courier(sink, timeout) for sink in sinks]
-        self._reader = reader
+    def __init__(self, reader: Reader, settings: AlertSettings, sinks: list[Sink]) -> None:
+        self.reader, self.settings, self.is_closed = reader, settings, False
+        self.count = 0  # raised in this run
+        self.latest = LatestAlerts()  # as of this node's last commit: a standby adds none
+        self.announced = 0
+        self.couriers = {sink.name: Courier(self, sink, 0, 0) for sink in sinks}
+        self._announcements: deque[AlertEntry] = deque(maxlen=QUOTED_MAX)
+        self._note: Callable[[DeliveryEntry], None] | None = None
+        self._recorded: dict[str, int] = {}
+        self._counted = 0  # of the store's alerts
 
-    def collect(self, batch: Batch) -> None:
+    def lead(self, note: Callable[[DeliveryEntry], None]) -> None:
+        """Call before a driver's first turn. What the last one left undelivered leaves now."""
+        summary = self.reader.summary
+        self._note, self._recorded = note, summary.delivered
+        self.latest, self._counted = summary.latest, summary.alerts
+        gone = (at for name, at in summary.delivered.items() if name not in self.couriers)
+        start = min(gone, default=self.latest.count)  # a new sink gets only what a former one left
+        for name, courier in self.couriers.items():
+            courier.delivered = max(courier.delivered, summary.delivered.get(name, start))
+        self.record()
+        self._wake()
+
+    def reconfigure(self, settings: AlertSettings, sinks: list[Sink]) -> None:
+        """Take new settings and sinks in place. What is undelivered is tried again at once."""
+        self.settings, names = settings, {sink.name for sink in sinks}
+        gone = [self.couriers.pop(name) for name in self.couriers.keys() - names]
+        places = ((one.delivered, one.announced) for one in gone)
+        start = min(places, default=(self.latest.count, self.announced))
+        for task in filter(None, (one.task for one in gone)):
+            task.cancel()
+        for sink in sinks:
+            courier = self.couriers.setdefault(sink.name, Courier(self, sink, *start))
+            courier.sink = sink
+            if courier.undelivered:
+                courier.hurry.set()
+        self.record()
+        self._wake()
+
+    def collect(self, committed: Summary) -> None:
         """Call after each commit."""
-        if batch.level < ALERT and len(batch.others) == 1:
-            return
-        positions = [
-            at for at, entry in enumerate(batch.orders, batch.orders_from) if entry.level == ALERT
-        ]
-        events = [other_event(entry) for entry in batch.others if isinstance(entry, _MAY_ALERT)]
-        others = [event for event in events if event.alert]
-        if not (count := len(positions) + len(others)):
-            return
-        self.count += count
-        with self._reader.snapshot() as store:
-            orders = [self._reader.event_at(store, at) for at in positions[:QUOTED_MAX]]
-        for courier in self.couriers:
-            courier.add(Delivery(count, orders, others))
+        if committed.latest is not self.latest:
+            self.count += committed.alerts - self._counted
+            self.latest, self._counted = committed.latest, committed.alerts
+            self._wake()
 
-    def announce(self, text: str, cause: str = "") -> None:
+    def announce(self, topic: Topic, text: str, cause: str = "", is_over: bool = False) -> None:
         """An alert that needs no commit. It is no event of the stream, so its `id` is 0."""
         log.warning("%s", f"{text} ({cause})" if cause else text)
-        event = other_event(ClusterEntry(time.time(), 0, text, alert=True))
-        self.count += 1
-        for courier in self.couriers:
-            courier.add(Delivery(1, [], [event]))
+        self._announcements.append(AlertEntry(time.time(), 0, topic, is_over, text, text))
+        self.announced += 1
+        self.count += not is_over
+        self._wake()
 
-    @asynccontextmanager
-    async def delivering(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(courier.run()) for courier in self.couriers]
-        try:
-            yield
-        finally:
-            for courier in self.couriers:
-                courier.close()
-            if tasks:
+    async def close(self) -> None:
+        """Each sink gets one more try."""
+        if self.is_closed:
+            return
+        self.is_closed = True
+        for courier in self.couriers.values():
+            courier.hurry.set()
+        if tasks := [courier.task for courier in self.couriers.values() if courier.task]:
+            try:
                 await asyncio.wait(tasks, timeout=PARTING_SECONDS)
+            finally:
                 for task in tasks:
                     task.cancel()
-                await asyncio.wait(tasks)
-            for courier in self.couriers:
-                if lost := courier.undelivered:
-                    log.warning("alerts.%s: stopping with %d undelivered", courier.name, lost)
+            await asyncio.wait(tasks)
+        for courier in self.couriers.values():
+            if left := courier.undelivered:
+                log.warning("alerts.%s: stopping with %d undelivered", courier.name, left)
+
+    def _wake(self) -> None:
+        for courier in self.couriers.values():
+            courier.wake()
+
+    # For the couriers
+
+    def quoted(self, delivered: int, announced: int) -> list[tuple[Entry, Event]]:
+        """The latest of those that came after so many."""
+        with self.reader.snapshot() as store:
+            others, orders = (
+                [
+                    (store.entry(at), self.reader.event_at(store, at))
+                    for n, at in some
+                    if n > delivered
+                ]
+                for some in (self.latest.others, self.latest.orders)
+            )
+        if new := self.announced - announced:
+            others += [(one, other_event(one)) for one in list(self._announcements)[-new:]]
+        return others[-QUOTED_MAX:] + orders
+
+    def record(self) -> None:
+        delivered = {name: courier.delivered for name, courier in self.couriers.items()}
+        if self._note and delivered != self._recorded:
+            self._recorded = delivered
+            self._note(DeliveryEntry(time.time(), delivered))
 
 
-def _headline(event: Event) -> str:
+def _body(quoted: list[tuple[Entry, Event]], count: int) -> bytes:
+    events = [event for _, event in quoted]
+    alerts_first = sorted(range(len(events)), key=lambda index: not events[index].alert)
+    # Chat services read markup in `text`, so it holds nothing that a venue wrote.
+    named = [_headline(*quoted[index]) for index in sorted(alerts_first[:_NAMED_IN_TEXT_MAX])]
+    if count > len(named):
+        named.append(f"and {count - len(named):,} more")
+    body = {"text": f"fixsafe: {'; '.join(named)}", "count": count, "alerts": events}
+    return to_json(body) + b"\n"
+
+
+def _headline(entry: Entry, event: Event) -> str:
+    if isinstance(entry, AlertEntry):
+        return entry.headline
     if event.order:
-        return f"order {event.key} ({event.order.status}) needs a look"
+        what = "has a busted or corrected fill" if event.topic == "fills" else "needs a look"
+        return f"order {event.key} ({event.order.status}) {what}"
     if event.type == "foreign":
-        return f"session {event.session} has a fill on an order that fixsafe did not send"
-    if event.type == "cluster":
-        return event.text
-    return "trading is halted" if event.halted else f"session {event.session} is {event.state}"
+        return f"session {event.session} has a trade on an order that fixsafe did not send"
+    if event.type == "halt":
+        return "trading is halted" if event.halted else "trading has resumed"
+    return event.text if event.type == "cluster" else f"session {event.session} needs a look"

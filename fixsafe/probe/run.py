@@ -9,7 +9,6 @@ from fixsafe.config.settings import Config, FixConfig
 from fixsafe.errors import InvalidRequest, NotFound, Unavailable, WrongState
 from fixsafe.gateway.driver import Driver, log_out
 from fixsafe.gateway.routing import make_plan
-from fixsafe.monitoring.alerts import Alerts
 from fixsafe.probe.cases import Cases, ProbeOptions
 from fixsafe.probe.client import ProbeAccount, ProbeClient
 from fixsafe.probe.conclusions import conclude
@@ -59,9 +58,7 @@ async def probe(
                 "the gateway is halted or has unfinished orders; end that first, or probe with a "
                 "configuration and a data_dir of its own"
             )
-        driver = Driver(
-            store, [plan], Alerts(store.reader, [], config.alerts.timeout), ProbeAccount
-        )
+        driver = Driver(store, [plan], None, ProbeAccount)
         try:
             return await _run_cases(driver, plan, options, say, signals)
         finally:

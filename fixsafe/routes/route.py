@@ -14,7 +14,7 @@ from fixsafe.errors import StoreError, WrongState
 from fixsafe.instant import Instant, back_off
 from fixsafe.orders import protocol as p
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.views import SessionInfo, SessionState
+from fixsafe.orders.views import SessionInfo, SessionState, Topic
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.records import MessageLog, SessionEntry, SessionRecord
 from fixsafe.venues.rest.calls import Call
@@ -57,6 +57,7 @@ class Output(Struct):
 
     entries: list[SessionEntry] = []
     notices: list[str] = []
+    troubles: list[tuple[Topic, str]] = []  # a person must be told now, unless they have been
     data: list[bytes] = []
     calls: list[Call] = []
     stale_at: Instant | None = None  # when the first order in `data` passes its max_age
@@ -95,7 +96,7 @@ class Route(ABC):
         self._schedule_due = self._reset_at = inf
         self._resting: tuple[SessionState, str] | None = None  # why it does not connect
         self._is_logging_out = False  # on purpose
-        self._is_leaving = False  # and will not come back
+        self.is_leaving = False  # and will not come back
         numbered_at = self.record.sequence.numbered_at
         self._count_resets_from(now.utc if numbered_at is None else numbered_at)
         if self.record.stopped:
@@ -161,6 +162,15 @@ class Route(ABC):
         """It has a link, or is making one."""
         return self.state in _LINKED
 
+    @property
+    def is_resting(self) -> bool:
+        """It is closed, or a person has logged it out."""
+        return self._resting is not None
+
+    @property
+    def is_lookup_down(self) -> bool:
+        return False
+
     def info(self) -> SessionInfo:
         numbers = self.record.sequence.numbers
         rest = numbers.next_out, numbers.next_in, self.reason, self.plan.config.drop_copy_of
@@ -218,7 +228,7 @@ class Route(ABC):
 
     def leave(self, now: Instant) -> None:
         """Log out, and do not come back."""
-        self._is_leaving, self._connect_at = True, inf
+        self.is_leaving, self._connect_at = True, inf
         self._log_out("the gateway is stopping", now)
 
     # The schedule
@@ -279,7 +289,7 @@ class Route(ABC):
 
     def _start_over(self, reason: str, now: Instant) -> None:
         self._resting, self._failures, self._host = None, 0, 0
-        self._connect_at = inf if self._is_leaving else now.monotonic
+        self._connect_at = inf if self.is_leaving else now.monotonic
         self._enter("disconnected", reason, now)
 
     def _log_out(self, reason: str, now: Instant) -> None:
@@ -297,10 +307,11 @@ class Route(ABC):
         self.record.stopped, self.record.stop_outlasts_reset = reason, outlasts_reset
         self._connect_at, self._resting = inf, None
         self._enter("stopped", reason, now)
+        self._output.troubles.append(("stopped", reason))
 
     def _enter(self, state: SessionState, reason: str | None, now: Instant) -> None:
         self.state, self.reason = state, reason
-        self._record_event(f"{state}: {reason}" if reason else state, now, state == "stopped")
+        self._record_event(f"{state}: {reason}" if reason else state, now)
 
     def _record_event(self, text: str, now: Instant, alert: bool = False) -> None:
         """Any entry also has the session's record saved."""

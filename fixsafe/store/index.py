@@ -16,14 +16,18 @@ from fixsafe.orders.manager import ManagerState
 from fixsafe.orders.model import FINAL, Status
 from fixsafe.orders.positions import PositionRecord, Positions
 from fixsafe.orders.state import Final
+from fixsafe.orders.views import Topic
+from fixsafe.store.alerting import LatestAlerts, topic_of
 from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
     AdjustmentEntry,
+    AlertEntry,
     ClusterEntry,
+    DeliveryEntry,
     DismissalEntry,
     Entry,
+    EventEntry,
     ForeignEntry,
-    HaltEntry,
     Leadership,
     ManagerEntry,
     MessagesEntry,
@@ -69,6 +73,9 @@ class Summary(Struct, array_like=True):
     dismissed_to: tuple[int, int] = (0, 0)  # all up to this event, and how many those are
     dismissed: set[int] = set()  # later ones
     leader: Leadership | None = None
+    raised: set[tuple[Topic, str, int]] = set()  # not yet over; with the session, and an order or 0
+    latest: LatestAlerts = LatestAlerts()
+    delivered: dict[str, int] = {}  # by sink, of `latest.count`
 
     @property
     def undismissed(self) -> int:
@@ -121,6 +128,8 @@ class Index:
                 summary.dismissed_to = max(summary.dismissed_to, (entry.alert, entry.count))
             floor = summary.dismissed_to[0]
             summary.dismissed = {one for one in (*summary.dismissed, entry.alert) if one > floor}
+        elif isinstance(entry, DeliveryEntry):
+            summary.delivered = entry.delivered
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
             if isinstance(entry, ClusterEntry):
@@ -130,9 +139,22 @@ class Index:
             elif isinstance(entry, AdjustmentEntry):
                 self.keys[adjustment_key(entry.key)] = position
                 self.positions.add(entry.move, entry.at)
-            if entry.halt if isinstance(entry, HaltEntry) else getattr(entry, "alert", False):
-                self.alerts[entry.event] = position
-                summary.alerts += 1
+            self._add_alert(position, entry)
+
+    def _add_alert(self, position: int, entry: OrderEntry | EventEntry) -> None:
+        summary, (topic, is_over) = self.summary, topic_of(entry)
+        if topic is None:
+            return
+        order = entry.number if isinstance(entry, OrderEntry) else getattr(entry, "order", 0)
+        session = getattr(entry, "session", None) or ""
+        is_repeat = topic == "cancel" and not is_over and (topic, session, order) in summary.raised
+        if not is_repeat:  # a cancel that has waited goes on to fail
+            summary.latest = summary.latest.plus(position, bool(order))
+        if not is_over:
+            self.alerts[entry.event] = position
+            summary.alerts += 1
+        if session and (isinstance(entry, AlertEntry) or topic in ("doubt", "cancel")):
+            (summary.raised.discard if is_over else summary.raised.add)((topic, session, order))
 
     def add_orders(self, first: int, entries: list[OrderEntry]) -> None:
         """Entries in a row, from this position on."""
@@ -147,13 +169,13 @@ class Index:
                 live.pop(number, None)
             if entry.is_in_doubt:
                 doubts.setdefault(number, entry.at)
-            elif doubts:
-                doubts.pop(number, None)
+            elif doubts and number in doubts:
+                del doubts[number]
+                summary.raised.discard(("doubt", entry.session, number))  # even with no all-clear
             if entry.move:
                 self.positions.add(entry.move, entry.at)
             if entry.level == e.ALERT:
-                self.alerts[entry.event] = position
-                summary.alerts += 1
+                self._add_alert(position, entry)
             for event in entry.events:
                 if type(event) is e.Reported:
                     self._add_order_id(event.order_id, number)

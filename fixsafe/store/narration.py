@@ -1,7 +1,7 @@
 """Journal entries as what people and programs read: an order's story, and the stream of events."""
 
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,8 +25,10 @@ from fixsafe.orders.views import (
     view_summary,
     view_trade,
 )
+from fixsafe.store.alerting import topic_of
 from fixsafe.store.records import (
     AdjustmentEntry,
+    AlertEntry,
     ClusterEntry,
     EventEntry,
     ForeignEntry,
@@ -107,7 +109,7 @@ def _inferred_trades(before: Lot | None, after: Lot | None, utc: float) -> list[
 
 
 def order_event(entry: OrderEntry, told: Told) -> Event:
-    return Event(
+    event = Event(
         entry.event,
         moment(entry.at),
         "order",
@@ -118,11 +120,29 @@ def order_event(entry: OrderEntry, told: Told) -> Event:
         order=view_summary(told.order),
         trades=told.trades,
     )
+    return _with_topic(event, entry) if event.alert else event
+
+
+def order_alert(entry: AlertEntry, order: OrderRecord) -> Event:
+    summary = view_summary(order)
+    return replace(other_event(entry), type="order", key=order.key, order=summary, trades=[])
 
 
 def other_event(entry: EventEntry) -> Event:
+    return _with_topic(_plain_event(entry), entry)
+
+
+def _with_topic(event: Event, entry: OrderEntry | EventEntry) -> Event:
+    topic, is_over = topic_of(entry)
+    return replace(event, topic=topic, over=is_over) if topic else event
+
+
+def _plain_event(entry: EventEntry) -> Event:
     at = moment(entry.at)
     match entry:
+        case AlertEntry(session=name, text=words, over=is_over):
+            kind: Literal["session", "cluster"] = "session" if name else "cluster"
+            return Event(entry.event, at, kind, name, words, not is_over, state=entry.state)
         case SessionEntry():
             words, alert = entry.text, entry.alert
             return Event(entry.event, at, "session", entry.session, words, alert, state=entry.state)

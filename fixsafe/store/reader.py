@@ -20,8 +20,9 @@ from fixsafe.orders.state import OrderRecord, Request
 from fixsafe.store.files import explained, scratch
 from fixsafe.store.index import Index, Summary
 from fixsafe.store.migration import migrate
-from fixsafe.store.narration import order_event, other_event, tell_entry
+from fixsafe.store.narration import order_alert, order_event, other_event, tell_entry
 from fixsafe.store.records import (
+    AlertEntry,
     Entry,
     EventEntry,
     MessagesEntry,
@@ -254,6 +255,11 @@ class Reader:
             event = order_event(entry, told)
             if entry.is_live:
                 self._orders[position] = told.order
+        elif isinstance(entry, AlertEntry) and entry.order:
+            entries = store.entries_back_from(store.head(entry.order)[0])
+            order = store.order_at(next(at for at, _ in entries if at < position))
+            assert order is not None
+            event = order_alert(entry, order)
         elif isinstance(entry, EventEntry):
             event = other_event(entry)
         else:

@@ -17,7 +17,7 @@ from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
 from fixsafe.orders.positions import Move
-from fixsafe.orders.views import SessionState
+from fixsafe.orders.views import SessionState, Topic
 from fixsafe.session.seqnums import Sequence
 
 FORMAT = 2
@@ -157,8 +157,25 @@ class AdjustmentEntry(_Entry, tag=9):
     net: Decimal  # the position after it
 
 
-EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry
+class AlertEntry(_Entry, tag=10):
+    """A trouble that lasts has begun, or is over."""
+
+    event: int
+    topic: Topic
+    over: bool
+    headline: str  # it holds nothing that a venue wrote
+    text: str
+    session: str | None = None  # None: it is about the cluster
+    state: SessionState | None = None
+    order: int = 0  # its number
+
+
+class DeliveryEntry(_Entry, tag=11):
+    delivered: dict[str, int]  # by sink: how many of the store's alerts and all-clears it is past
+
+
+EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry | AlertEntry
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode

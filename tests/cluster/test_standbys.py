@@ -10,7 +10,9 @@ def said(watch, now, position, **peers):
     """Each peer is its position, and for how long it has been silent."""
     nodes = [Peer(f"{url}#1", url, *state) for url, state in peers.items()]
     cluster = SimpleNamespace(position=position, peers=[Peer("me#1", "me", 0), *nodes])
-    return [text.partition(",")[0] for text in watch.check(cluster, now)]
+    alerts = watch.check(cluster, now)
+    assert all(is_over == text.endswith("keeps up") for text, is_over in alerts)
+    return [text.partition(",")[0] for text, _ in alerts]
 
 
 def test_a_standby_that_lags_is_reported_once_and_again_when_it_keeps_up():

@@ -54,6 +54,15 @@ def test_a_lost_machine_loses_no_key(desk):
     assert desk.a.run("store", "verify").returncode == 0
 
 
+def test_the_next_leader_delivers_the_alerts_that_were_left(desk):
+    (desk.a.folder / "alerts").mkdir()  # so its command fails
+    desk.start().halt("for lunch")
+    desk.a.logs("alerts.command failed")
+    assert "for lunch" not in desk.b.read("alerts")
+    desk.a.kill()
+    desk.b.alerts("for lunch")
+
+
 @pytest.mark.parametrize(("fault", "attempts"), [("no-reply", 1), ("silent", 2)])
 def test_the_next_leader_settles_what_was_unanswered(desk, fault, attempts):
     client = desk.start("--fault", fault, "--nth", "2")

@@ -9,8 +9,10 @@ from aiohttp import web
 
 from fixsafe import ConfigError, Gateway
 from fixsafe.config.loading import load_config
+from fixsafe.gateway.node import open_node
 from fixsafe.gateway.routing import check_config
 from fixsafe.monitoring import alerts
+from fixsafe.monitoring.sinks import make_sinks
 from tests.api.stack import RESTING, until
 from tests.installed import free_port, write_config
 
@@ -90,7 +92,7 @@ async def test_a_storm_is_summed_up_and_hides_no_halt(hook, tmp_path):
         await gateway.halt("<!channel>")
         await until(lambda: hook.bodies)
     [body] = hook.bodies
-    assert (body["count"], len(body["alerts"])) == (10_001, alerts.QUOTED_MAX + 1)
+    assert (body["count"], len(body["alerts"])) == (10_001, 21)
     assert body["text"].startswith("fixsafe: trading is halted; order ")
     assert body["text"].endswith("and 9,998 more") and "channel" not in body["text"]
 
@@ -114,9 +116,64 @@ async def test_a_hung_command_holds_up_no_order_and_is_ended(stack, tmp_path, ca
         await until((tmp_path / "pid").exists)
         await gateway.place("k", **RESTING)
         assert (await gateway.wait("k", "ack")).status == "open"
-    assert "stopping with 1 undelivered" in caplog.text
+    assert "stopping with 2 undelivered" in caplog.text
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def texts(hook):
+    return [event["text"] for body in hook.bodies for event in body["alerts"]]
+
+
+async def halt_in_a_run(path, reason):
+    async with Gateway.open(path) as gateway:
+        await gateway.resume()
+        await gateway.halt(reason)
+
+
+async def test_a_new_sink_gets_no_history_and_a_restart_repeats_nothing(hook, tmp_path):
+    await halt_in_a_run(configure(tmp_path, {}), "before there was a sink")
+    await halt_in_a_run(configure(tmp_path, {"webhook": "env:HOOK"}), "1")
+    await halt_in_a_run(configure(tmp_path, {"webhook": "env:HOOK"}), "2")
+    await halt_in_a_run(configure(tmp_path, {}), "while it was taken out")
+    await halt_in_a_run(configure(tmp_path, {"webhook": "env:HOOK"}), "3")
+    assert texts(hook) == [text for n in "123" for text in ("resumed", f"halted: {n}")]
+
+
+async def test_each_sink_has_its_own_place(hook, tmp_path):
+    path = configure(tmp_path, {"webhook": "env:HOOK", "command": ["sh", "-c", "cat >> kept"]})
+    hook.statuses += [503] * 1000
+    await halt_in_a_run(path, "1")
+    hook.statuses.clear()
+    async with Gateway.open(path):
+        await until(lambda: hook.bodies)
+    assert [json.loads((tmp_path / "kept").read_text())] == hook.bodies
+
+
+async def test_all_clears_push_no_alert_out_of_the_text(hook, tmp_path):
+    path = configure(tmp_path, {"webhook": "env:HOOK"})
+    hook.statuses += [503] * 1000
+    for reason in "123":
+        await halt_in_a_run(path, reason)
+    hook.statuses.clear()
+    async with Gateway.open(path):
+        await until(lambda: hook.bodies)
+    assert hook.bodies[0]["text"] == "fixsafe: " + "trading is halted; " * 3 + "and 2 more"
+
+
+@pytest.mark.parametrize("broken", [{"webhook": "env:DEAD"}, {"command": ["false"]}])
+async def test_new_settings_lose_nothing_that_waits(hook, tmp_path, monkeypatch, broken):
+    monkeypatch.setattr(alerts, "PAUSE_SECONDS", 600)
+    monkeypatch.setenv("DEAD", f"{os.environ['HOOK']}-none")
+    async with open_node(load_config(configure(tmp_path, broken))) as node:
+        node.alerts.announce("cluster", "it waits")
+        await node.driver.call(lambda now: node.driver.engine.manager.halt("too", now), bool)
+        await until(lambda: any(one.failures for one in node.alerts.couriers.values()))
+        config = load_config(configure(tmp_path, {"webhook": "env:HOOK", "down_after": 0.01}))
+        node.alerts.reconfigure(config.alerts, make_sinks(config))
+        await until(lambda: node.store.reader.summary.alerts == 2 and hook.bodies)
+    assert {"it waits", "halted: too"} < set(texts(hook)) and len(texts(hook)) == 3
+    assert "has not been ready for 0.01 s" in hook.bodies[-1]["text"]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +186,8 @@ async def test_a_hung_command_holds_up_no_order_and_is_ended(stack, tmp_path, ca
         {"command": "echo hello"},
         {"command": ["echo hello"]},
         {"command": []},
+        {"down_after": 0},
+        {"down_after": "30"},
     ],
 )
 def test_a_wrong_setting_is_named_and_no_url_is_quoted(tmp_path, table):

@@ -113,6 +113,14 @@ def test_leg_fills_are_kept_once_and_counted_nowhere(rig):
     assert (rig.order().filled_qty, position(rig).net_qty, len(trades(rig))) == (40, 40, 1)
 
 
+def test_a_busted_leg_fill_alerts_once(rig):
+    name = rig.working(symbol="SPREAD")
+    rig.report(name, "150=F|39=1|442=2|32=40|14=40|17=L1|55=NEAR|54=1|31=100")
+    for _ in range(2):
+        rig.report(name, "150=H|39=0|442=2|14=0|17=B1|19=L1|55=NEAR|54=1")
+    assert (rig.alert_codes(), rig.pages()) == (["leg_revised"], [("fills", False)])
+
+
 # Positions
 
 

@@ -135,10 +135,13 @@ class TestLookup:
         rig.wait(30)
         rig.place("other")
         assert (rig.status(), rig.status("other")) == ("in_doubt", "open")
-        assert sum(alert.startswith("the REST lookup is down") for alert in rig.alerts()) == 1
+        assert sum("has lost its lookup" in alert for alert in rig.alerts()) == 1
+        rig.restart(after=1)
+        rig.wait(20)
         credentials["secret"] = secret
         rig.wait(200)
         assert rig.status() == "filled" and len(rig.sent("D")) == 2
+        assert [over for topic, over in rig.pages() if topic == "lookup"] == [False, True]
 
     def lose_an_order(self, rig, **fields):
         rig.venue.faults.arm("unknown-outcome", acted=fields.pop("acted"))

@@ -41,7 +41,6 @@ class FixRoute(Route):
         )
         self._moved_at = -inf
         self._obstacle = ""  # why the last connection that logged on never got ready
-        self._has_alerted = False  # of that
 
     # The socket
 
@@ -97,9 +96,8 @@ class FixRoute(Route):
         """The link ended before the session got ready. If that repeats, someone must know."""
         if connection.last_resend_request:
             reason = f"{reason}. {logon.advise_on_gap(self.plan)}"
-        if reason == self._obstacle and not self._has_alerted:
-            self._record_event(f"the session cannot get ready: {reason}", now, alert=True)
-            self._has_alerted = True
+        if reason == self._obstacle:
+            self._output.troubles.append(("session", reason))
         self._obstacle = reason
         return reason
 
@@ -210,7 +208,7 @@ class FixRoute(Route):
             return
         self._orders.handle(p.RoundTrip(seq), now)
         if self.state == "recovering":
-            self._obstacle, self._has_alerted = "", False
+            self._obstacle = ""
             self._enter("ready", None, now)
             self._orders.handle(p.Ready(), now)
 
@@ -354,6 +352,8 @@ class FixRoute(Route):
     def _on_refusal(self, reason: str, answer: Message | None, now: Instant) -> None:
         advice, least, most = self._backoff.refused(answer, now.utc)
         self._retry(f"{reason}. {advice}", now, least, most)
+        if answer:  # a hang-up may be the network's
+            self._output.troubles.append(("logon", f"{reason}. {advice}"))
 
     def _on_close(self, close: fix.Close, connection: Connection, now: Instant) -> None:
         profile, reason = self.plan.config.profile, self.plan.redactor.scrub(close.reason)

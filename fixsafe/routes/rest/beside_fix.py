@@ -52,7 +52,8 @@ class LookupRoute(FixRoute):
         if calls.failure:
             self._calls, self._trouble = None, f"the REST lookup is down: {calls.failure}"
             self._open_at = now.monotonic + back_off(FIRST_PAUSE, self._lookup_failures, PAUSE_MAX)
-            self._record_event(self._trouble, now, alert=not self._lookup_failures)
+            self._record_event(self._trouble, now)
+            self._output.troubles.append(("lookup", calls.failure))
             self._lookup_failures += 1
             calls.abandon(self._trouble)
             self._pass_on(calls, now)
@@ -61,6 +62,10 @@ class LookupRoute(FixRoute):
             markets = self.plan.lookup.rules.markets
             markets |= {market.id: market for market in markets.values() if market.kind == "spot"}
             self._record_event("the REST lookup is ready", now)
+
+    @property
+    def is_lookup_down(self) -> bool:
+        return not (self._calls and self._calls.is_open)
 
     def log_on(self, outside_hours: bool, now: Instant) -> None:
         """It also ends the lookup's wait after a rate limit."""

@@ -37,6 +37,9 @@ class RestRoute(Route):
             calls.failure = f"{reply.summary}: {self._describe_failure(error)}"
             self._lose_reports(calls.failure, None, now)
         if calls.failure:
+            has_answered = reply.is_ok or reply.status in (400, 401, 403)
+            if call.method and has_answered and not calls.is_open:  # to the test of the credentials
+                self._output.troubles.append(("logon", calls.failure))
             self.disconnected(calls.failure, now)
 
     def log_on(self, outside_hours: bool, now: Instant) -> None:
