@@ -352,7 +352,7 @@ class FixRoute(Route):
     def _on_refusal(self, reason: str, answer: Message | None, now: Instant) -> None:
         advice, least, most = self._backoff.refused(answer, now.utc)
         self._retry(f"{reason}. {advice}", now, least, most)
-        if answer:  # a hang-up may be the network's
+        if answer and most == inf:  # a hang-up, or a refusal with a fixed pause, may pass by itself
             self._output.troubles.append(("logon", f"{reason}. {advice}"))
 
     def _on_close(self, close: fix.Close, connection: Connection, now: Instant) -> None:
