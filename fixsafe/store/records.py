@@ -176,8 +176,36 @@ class DeliveryEntry(_Entry, tag=11):
     delivered: dict[str, int]  # by sink: how many of the store's alerts and all-clears it is past
 
 
-EventEntry = SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry | AlertEntry
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry
+class ReceivedEntry(_Entry, tag=12):
+    """A venue's message that callers get. Unlike a `MessagesEntry`, it outlasts an archive."""
+
+    event: int
+    session: str
+    fields: list[tuple[int, bytes]]  # masked; text is UTF-8
+    key: str | None  # of the caller's message that it rejects
+
+
+class SentEntry(_Entry, tag=13):
+    """A caller's message, which leaves after this commit and never again."""
+
+    session: str
+    key: str
+    fields: list[tuple[int, bytes]]
+    epoch: int
+    seq: int
+    request_id: str | None
+
+
+EventEntry = (
+    SessionEntry
+    | ForeignEntry
+    | HaltEntry
+    | ClusterEntry
+    | AdjustmentEntry
+    | ReceivedEntry
+    | AlertEntry
+)
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry | SentEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
