@@ -18,7 +18,7 @@ from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
 from fixsafe.orders.positions import Move
-from fixsafe.orders.views import SessionState
+from fixsafe.orders.views import SessionState, Topic
 from fixsafe.session.seqnums import Sequence
 
 FORMAT = 2
@@ -161,6 +161,23 @@ class AdjustmentEntry(_Entry, tag=9):
     net: Decimal  # the position after it
 
 
+class AlertEntry(_Entry, tag=10):
+    """A trouble that lasts has begun, or is over."""
+
+    event: int
+    topic: Topic
+    over: bool
+    headline: str  # it holds nothing that a venue wrote
+    text: str
+    session: str | None = None  # None: it is about the cluster
+    state: SessionState | None = None
+    order: int = 0  # its number
+
+
+class DeliveryEntry(_Entry, tag=11):
+    delivered: dict[str, int]  # by sink: how many of the store's alerts and all-clears it is past
+
+
 class ReceivedEntry(_Entry, tag=12):
     """A venue's message that callers get. Unlike a `MessagesEntry`, it outlasts an archive."""
 
@@ -191,7 +208,6 @@ class TimerEntry(_Entry, tag=14):
 class FiringEntry(_Entry, tag=15):
     event: int
     firing: Firing
-    alert: bool = True
 
 
 EventEntry = (
@@ -201,9 +217,10 @@ EventEntry = (
     | ClusterEntry
     | AdjustmentEntry
     | ReceivedEntry
+    | AlertEntry
     | FiringEntry
 )
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry | SentEntry | TimerEntry
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry | SentEntry | TimerEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
