@@ -8,7 +8,7 @@ from math import inf
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fixsafe.orders.activity import Activity, Traded
+from fixsafe.orders.activity import Activity, LastFill, Traded
 from fixsafe.orders.fills import Booked, add_fees
 from fixsafe.orders.holding import Family, Holding, completed, family_of, holding_of, likeness
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, OrderParams
@@ -67,7 +67,7 @@ def move_of(order: OrderRecord, before: Booked, day: int, utc: float) -> Move:
     return replace(move, is_default_account=True) if order.is_default_account else move
 
 
-def _last_fill(order: OrderRecord, utc: float) -> tuple[float, Decimal] | None:
+def _last_fill(order: OrderRecord, utc: float) -> LastFill | None:
     """A time in the future would keep it the last. Venues write 0 for a price that they lack."""
     are_standing = order.fills.known_qty <= order.filled_qty  # or a bust has not said which it took
     for lot in reversed(order.fills.lots) if are_standing else ():
@@ -200,9 +200,9 @@ class Positions:
             fill
             for record in (self.records[place] for some in accounts.values() for place in some)
             if any(likeness(one, holding, is_loose=False) for one in record.traded_as)
-            for fill in record.activity.last_fills[-1:]
+            for fill in record.activity.last_fills.values()
         ]
-        return max(fills, key=lambda fill: (fill[0], fill[2]))[1] if fills else None
+        return max(reversed(fills), key=lambda fill: fill[0])[1] if fills else None
 
     def enter(self, move: Move) -> int:
         """The place of its position, which takes the fields that it adds."""

@@ -43,6 +43,7 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
+_KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
 
 
 class _Reading(Struct, gc=False):
@@ -76,7 +77,7 @@ def on_report(
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
         report = _read_fills(order, reading, venue, now)
-    if report.exec_type is not _UPDATE or len(order.chain) > 1:
+    if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:
         yield from _read_terms(order, reading, venue, now)
 
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
