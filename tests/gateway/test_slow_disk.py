@@ -198,7 +198,7 @@ async def test_the_map_grows_beside_readers(stack, disk, monkeypatch):
 
     await resting(stack, "old")
     await stack.stop()
-    monkeypatch.setattr("fixsafe.gateway.node.Store", partial(Store, map_bytes=1 << 16))
+    monkeypatch.setattr("fixsafe.gateway.offline.Store", partial(Store, map_bytes=1 << 16))
     monkeypatch.setattr("fixsafe.store.store.UNINDEXED_POSITIONS_MAX", 50)
     await stack.start()
     env = stack.gateway._driver.engine.store.view.tables.env
