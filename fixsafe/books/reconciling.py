@@ -1,7 +1,7 @@
 """Holding the store's fills against a file's, for the period that the file covers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
@@ -47,11 +47,13 @@ class Coverage:
     session: str | None = None
     account: str | None = None
     zone: tzinfo | None = None
+    former_names: Collection[str] = ()  # of `session`
 
     def has(self, session: str | None, account: str | None) -> bool:
         """What does not say whose it is may be anybody's."""
         is_other = self.account and account and spelling(account) != spelling(self.account)
-        return not is_other and (self.session is None or session in (None, self.session))
+        is_own = self.session is None or session in (None, self.session, *self.former_names)
+        return is_own and not is_other
 
 
 class BreakSide(Struct, gc=False):

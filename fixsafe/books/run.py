@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,9 @@ def reconcile_file(
     sessions = frozenset({*config.sessions, *reader.summary.sessions})
     if coverage.session not in (None, *sessions):
         raise InvalidRequest(f"--session: use one of {', '.join(sorted(sessions))}")
+    renamed = reader.summary.manager.renamed
+    former = [old for old, new in renamed.items() if new == coverage.session]
+    coverage = replace(coverage, former_names=former)
     in_doubt = [
         view_order(order)
         for order in reader.live_orders()

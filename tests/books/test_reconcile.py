@@ -346,3 +346,10 @@ def test_the_commands_for_orders_in_doubt_settle_them(tmp_path):
             ("filled", 100, 9.5),
         ]
         assert site.run("reconcile", "a file.csv").returncode == 0
+
+
+def test_a_renamed_session_has_its_earlier_fills(desk):
+    desk.fill("a", ("E1", 100, 10))
+    desk.rig.configure(name="new")
+    desk.rig.restart()
+    assert desk.brief("ExecID,Qty,Price\nE1,100,10\n", "--session", "new") == (1, [])

@@ -18,6 +18,7 @@ CHANGING_METHODS = {"append", "extend", "insert", "pop", "popitem", "remove", "c
 CHANGING_METHODS |= {"setdefault", "sort", "reverse", "record", "take"}
 # The source has no types here, so these are told from an order's parts by their names.
 OTHER_OBJECTS = {"self", "self.view", "self._output", "connection", "report", "reading", "news"}
+OTHER_OBJECTS |= {"refusal"}
 # The store's own notes in an order, and the rebuilding of what a checkpoint holds twice.
 OF_THE_STORE = {"order.saved_at", "order.entries", "order.outstanding"}
 

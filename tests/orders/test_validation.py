@@ -77,7 +77,7 @@ def test_a_missing_field_is_named_in_plain_words(parse, fields, message):
         parse(fields)
 
 
-@pytest.mark.parametrize("key", ["", "a" * 129, "a b", "a/b", "é", "a\n", 5, None])
+@pytest.mark.parametrize("key", ["", "a" * 129, "a b", "a%b", "é", "a\n", 5, None])
 def test_a_wrong_key(key):
     with pytest.raises(InvalidRequest, match="key"):
         check_key(key)

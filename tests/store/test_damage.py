@@ -90,7 +90,7 @@ def test_a_wrong_summary_is_named_and_rebuilt(traded, how):
     with meddling(traded) as (_, txn):
         summary = Index(stored := txn.get(SUMMARY)).summary
         if how == "a position":
-            summary.positions[next(iter(summary.positions))] = Balance()
+            summary.positions[0].balance = Balance()
         else:
             summary.sessions["other"] = summary.sessions["broker"]
         flipped = stored[:-1] + bytes([stored[-1] ^ 1])
