@@ -137,6 +137,7 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
         "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
         "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
         "account": _text("The account."),
+        "label": _text("The strategy. It is not sent to the venue."),
         "post_only": {"type": "boolean", "description": "It may only rest, never take."},
         "display_qty": _number("The quantity to show."),
         "max_age": _number("Seconds after which it must not be sent."),

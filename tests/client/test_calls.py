@@ -65,7 +65,7 @@ async def test_any_valid_key_works(stack, connect, key):
 async def test_errors_are_the_gateways_own(stack, connect):
     await stack.gateway.place("k", **RESTING)
     await stack.gateway.wait("k", "ack")
-    keys = ["", "a/b", "k?x", "k#", "%6b", "x" * 10**5, "\ud800", 7]
+    keys = ["", "a/b?c", "k?x", "k#", "%6b", "x" * 10**5, "\ud800", 7]
     prices = [float("nan"), Decimal("sNaN"), Decimal("1e999999999"), 10**5000, b"1", {1}]
     calls = [
         *((fixsafe.InvalidRequest, lambda to, k=k: to.place(k, **RESTING)) for k in keys),

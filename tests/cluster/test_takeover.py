@@ -171,3 +171,12 @@ def test_two_clusters_share_a_database(desk, shared_server):
     other.configure(sender_comp_id="OTHER")
     other.start(ready=True)
     assert other.client().place("k", **RESTING).created
+
+
+def test_the_next_leader_fires_a_deadman_timer(desk):
+    client = desk.start()
+    client.wait(client.place("quote", **RESTING, label="mm").key, "ack")
+    client.deadman("mm", LEASE)
+    desk.a.kill()
+    assert client.wait("quote", timeout=30).status == "canceled"
+    desk.b.alerts("the dead-man timer of mm")
