@@ -20,6 +20,7 @@ from fixsafe.books.tables import (
 from fixsafe.books.trades import ACCOUNT, SYMBOL, side_of
 from fixsafe.errors import InvalidRequest
 from fixsafe.gateway.adjustments import BATCH_MAX
+from fixsafe.orders.holding import UNIT_TYPES
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO
 from fixsafe.orders.views import to_json
 
@@ -50,7 +51,8 @@ _LAYOUT = TableLayout(
     rows_max=10 * BATCH_MAX + HEADER_ROW_MAX,
 )
 _RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
-_CONTRACTS = {"opt": "OPT", "fut": "FUT", "fop": "OOF", "oof": "OOF"}
+_CONTRACTS = {"fop|oof|fut.*opt|opt.*fut": "OOF", ".*opt": "OPT", ".*fut": "FUT"}
+_SHARES = re.compile(r"stk|stock|share|equit|common|ordinary|pref|fund|reit|[ag]dr|etp|etn")
 _CURRENCY = re.compile(r"[A-Z]{3}|USD[A-Z]")  # a sign, such as $, tells none apart
 _MONTH = re.compile(r"(20[0-9]{2})[-/]?(0[1-9]|1[0-2])")
 
@@ -148,13 +150,21 @@ def _held(table: BrokerTable) -> dict[str, Any]:
         "expiry": _expiry(table),
         "strike": _trimmed(strike) if strike or right else None,
         "put_or_call": _RIGHTS.get(right),
-        # Files have many words for shares, and any but the orders' would keep the two apart.
-        "security_type": _CONTRACTS.get(squeezed(table.text("security_type"))[:3]),
         "exchange": table.text("exchange"),
         "currency": currency if _CURRENCY.fullmatch(currency) else None,
     }
+    is_series = any(map(instrument.get, ("expiry", "strike", "put_or_call")))
+    instrument["security_type"] = _security_type(squeezed(table.text("security_type")), is_series)
     fields = {name: table.id(name) for name in ("symbol", "account", "session")}
     return _given({**fields, "instrument": _given(instrument) or None})
+
+
+def _security_type(word: str, is_series: bool) -> str | None:
+    """An option's row may have the word for its underlying."""
+    contract = next((code for words, code in _CONTRACTS.items() if re.match(words, word)), None)
+    if contract or is_series:
+        return contract
+    return word.upper() if word.upper() in UNIT_TYPES else "CS" if _SHARES.search(word) else None
 
 
 def _expiry(table: BrokerTable) -> str:

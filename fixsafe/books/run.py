@@ -27,7 +27,7 @@ def reconcile_file(
     sessions = frozenset({*config.sessions, *reader.summary.sessions})
     if coverage.session not in (None, *sessions):
         raise InvalidRequest(f"--session: use one of {', '.join(sorted(sessions))}")
-    renamed = reader.summary.manager.renamed
+    renamed = reader.summary.manager.naming.renamed
     former = [old for old, new in renamed.items() if new == coverage.session]
     coverage = replace(coverage, former_names=former)
     in_doubt = [

@@ -289,7 +289,7 @@ def list_orders(status: str | None, foreign: bool, last: int | None, **typed: An
 
 
 def _foreign(reader: "Reader", selection: Selection) -> Iterator[Event]:
-    selection, after = selection.under_all_names(reader.summary.manager.renamed), 0
+    selection, after = selection.under_all_names(reader.summary.manager.naming.renamed), 0
     while events := reader.foreign(after, _PAGE_SIZE):
         for event in events:
             assert event.session and event.report

@@ -71,6 +71,12 @@ def _adjustment_options(command: Command) -> Command:
         click.option("--note", required=True, help="Why. It is journaled."),
         click.option("--session", metavar="NAME", help="Needed if there are several."),
         click.option("--account", help="The account, if not the session's."),
+        click.option(
+            "--default-account",
+            "is_default_account",
+            is_flag=True,
+            help="Orders that name no account go to --account.",
+        ),
         click.option("--suffix", help="The SymbolSfx (65), if orders have one."),
         click.option("--label", help="Change this label's part, and the total by as much."),
         instrument_options,
@@ -135,34 +141,33 @@ def import_holdings(file: Path, session: str | None, account: str | None, **read
 
     holdings = read_holdings(file, conventions(**reading))
     done = _adjust(as_adjustments(file, holdings, load(), session, account))
-    if wants_json():
-        print_json({"adjustments": done})
-    else:
-        _print(done)
+    _print(done, {"adjustments": done})
 
 
 def _adjust_one(fields: dict[str, Any]) -> None:
     instrument = {name: fields.pop(name) for name in Instrument.__struct_fields__}
     fields["instrument"] = instrument if any(instrument.values()) else None
     done = _adjust([fields])
-    if wants_json():
-        print_json(done[0])
-    else:
-        _print(done)
+    _print(done, done[0])
 
 
 def _adjust(items: list[dict[str, Any]]) -> list[Adjustment]:
     from fixsafe.gateway import offline
 
-    done = in_store_or_gateway(
+    return in_store_or_gateway(
         lambda config: offline.adjust(config, items), lambda client: client.adjust_many(items)
     )
-    if not any(one.created for one in done):
-        note(f"This was done at {show(done[0].at)}, so nothing has changed now.")
-    return done
 
 
-def _print(done: list[Adjustment]) -> None:
+def _print(done: list[Adjustment], as_json: object) -> None:
+    """A repeat's figures are those of the first time, and would pass for the position."""
+    if is_repeat := not any(one.created for one in done):
+        when = f"This was done at {show(done[0].at)}, so nothing has changed now."
+        note(f"{when} `fixsafe positions` shows what is held.")
+    if wants_json():
+        print_json(as_json)
+    if is_repeat or wants_json():
+        return
     print_table(
         ("SESSION", "ACCOUNT", "SYMBOL", "CHANGE", "NET", "PRICE", "INSTRUMENT"),
         (

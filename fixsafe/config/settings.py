@@ -164,6 +164,10 @@ class SessionConfig:
         return self.settings.encoding if isinstance(self.settings, FixSettings) else "utf-8"
 
     @property
+    def account(self) -> str | None:
+        return self.settings.account if isinstance(self.settings, FixSettings) else None
+
+    @property
     def drop_copy_of(self) -> str | None:
         return self.settings.drop_copy_of if isinstance(self.settings, FixSettings) else None
 

@@ -1,6 +1,6 @@
 """Positions that a person sets: opening holdings, a trade by phone, a split, an expiry."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
@@ -9,7 +9,7 @@ from fixsafe.config.settings import Config
 from fixsafe.errors import InvalidRequest, KeyConflict
 from fixsafe.instant import Instant
 from fixsafe.orders import validation
-from fixsafe.orders.holding import Holding, family_of, holding_of
+from fixsafe.orders.holding import Holding, holding_of, likeness
 from fixsafe.orders.manager import OrderManager
 from fixsafe.orders.model import EXACT, ZERO, AdjustmentParams, OrderParams, differences
 from fixsafe.orders.positions import Move, PositionRecord, Positions
@@ -26,7 +26,7 @@ class Checked(NamedTuple):
     key: str
     params: AdjustmentParams
     move: Move  # without its amounts, which depend on the position
-    configured: Collection[str]  # the sessions' names
+    config: Config
 
 
 def check_items(config: Config, items: object) -> list[Checked]:
@@ -47,16 +47,15 @@ def check_items(config: Config, items: object) -> list[Checked]:
 
 def check(config: Config, key: object, fields: object) -> Checked:
     params = validation.parse_adjustment(fields)
-    session = config.session_for_orders(params.session)
-    default = getattr(session.settings, "account", None)
-    account = params.account or default
+    name, account = params.session, params.account
+    if name is None or name in config.sessions:  # or else the store may know it
+        session = config.session_for_orders(name)
+        name, account = session.name, account or session.account
     suffix = ((tags.SYMBOL_SFX, params.suffix),) if params.suffix else ()
     order = OrderParams(params.symbol, "buy", ZERO, account=account, instrument=params.instrument)
-    holding = holding_of(replace(order, tags=suffix), session.name)
-    is_default = account == default if default else params.is_default_account
-    move = Move(holding, ZERO, True, is_adjustment=True, is_default_account=is_default)
-    move = replace(move, label=params.label)
-    return Checked(validation.check_key(key), params, move, config.sessions)
+    holding = holding_of(replace(order, tags=suffix), name)
+    move = Move(holding, ZERO, True, is_adjustment=True, label=params.label)
+    return Checked(validation.check_key(key), params, move, config)
 
 
 def adjust(
@@ -68,65 +67,74 @@ def adjust(
 ) -> list[Adjustment]:
     """All or nothing. `notes` are the turn's entries so far, and get the new ones."""
     known = {one.key: one for one in notes if isinstance(one, AdjustmentEntry)}
-    moves = [move for account in manager.each_account for move in account.fills_of_turn(now)]
-    moves += (one.move for one in known.values())
-    held = _positions_after(moves, items, manager, store)
+    known |= {one.key: entry for one in items if (entry := store.adjustment(one.key))}
+    unknown = [one for one in items if one.key not in known]
+    holdings, naming, held = [one.move.holding for one in unknown], manager.state.naming, {}
+    for holding in (one.move.holding for one in unknown if one.params.is_default_account):
+        naming = naming.with_default(holding.session, holding.account)
+    for name in {naming.session(one.session) for one in holdings}:
+        _check_session(name, items[0].config, manager, store)
+        moves = manager.accounts[name].moves_of_turn(now) if name in manager.accounts else []
+        held[name] = store.positions.of_session(name, naming, moves, now.utc, holdings)
     new, answers, set_as = [], [], dict[tuple[str, int, str | None], Holding]()
     for key, params, given, _ in items:
-        entry = known.get(key) or store.adjustment(key)
-        if entry and entry.params != params:
+        if (entry := known.get(key)) and entry.params != params:
             differing = ", ".join(differences(entry.params, params))
             raise KeyConflict(
                 f"key {key} names an adjustment that differs in {differing}; use a new key"
             )
         if is_new := entry is None:
-            holding, positions = given.holding, held[given.holding.session]
+            holding, positions = given.holding, held[name := naming.session(given.holding.session)]
             place = _place_of(given, positions)
-            target = holding.session, place, params.label
-            if params.set is not None and set_as.setdefault(target, holding) != holding:
-                raise InvalidRequest(
-                    f"{holding.symbol} is listed twice, in ways that fit one position; list it "
-                    "once, or give both the fields that tell them apart"
-                )
+            if params.set is not None:
+                _refuse_if_held_across(positions.records[place].holding, params, positions)
+                if set_as.setdefault((name, place, params.label), holding) != holding:
+                    raise InvalidRequest(
+                        f"{holding.symbol} is listed twice, in ways that fit one position; list "
+                        "it once, or give both the fields that tell them apart"
+                    )
             move = _with_amounts(given, params, positions.records[place])
             net = positions.add(move, now.utc).part(params.label).net
             entry = known[key] = AdjustmentEntry(now.utc, 0, key, params, move, net)
             new.append(entry)
         assert entry
         answers.append(view_adjustment(entry, is_new))
+    if naming != manager.state.naming:
+        manager.name_sessions(naming, now)
     for account in manager.each_account:
-        account.adjusted(
-            [one.move for one in new if one.move.holding.session in account.names], now
-        )
+        account.adjusted([one.move for one in new if one.move.holding.session == account.name], now)
     notes += new
     return answers
 
 
-def _positions_after(
-    moves: list[Move], items: list[Checked], manager: OrderManager, store: Snapshot
-) -> dict[str, Positions]:
-    """By session, a copy of those that the items may mean."""
-    families, held = {family_of(one.move.holding) for one in items}, {}
-    for name, configured in {one.move.holding.session: one.configured for one in items}.items():
-        account = manager.accounts.get(name)
-        names = frozenset({name, *(account.names if account else ())})
-        names |= _former_names(name, configured, store)
-        held[name] = store.positions.of_session(name, names, families)
-        for move in (one for one in moves if one.holding.session in names):
-            held[name].add(replace(move, holding=replace(move.holding, session=name)), 0)
-    return held
+def _check_session(name: str, config: Config, manager: OrderManager, store: Snapshot) -> None:
+    removed = {one.holding.session for one in store.positions.records} - config.sessions.keys()
+    if name not in removed:
+        config.session_for_orders(name)
+        if removed and name not in manager.accounts:
+            raise InvalidRequest(
+                f"session {name} has never started, and may be {min(removed)} under a new name; "
+                "start the gateway once, which tells"
+            )
 
 
-def _former_names(name: str, configured: Collection[str], store: Snapshot) -> set[str]:
-    """While the gateway is down, no account knows them."""
-    venues = {
-        one: (record.identity, record.host) for one, record in store.session_records().items()
-    }
-    return {one for one in venues if one not in configured and venues[one] == venues.get(name)}
+def _refuse_if_held_across(
+    holding: Holding, params: AdjustmentParams, positions: Positions
+) -> None:
+    """The two may be in one account, and the set would then count the other twice."""
+    others = (positions.records[place] for place in positions.across(holding))
+    for one in others if holding.account or params.set else ():
+        if one.part(params.label).net and likeness(one.holding, holding, is_loose=True):
+            raise InvalidRequest(
+                f"{holding.symbol} would be held under no account and in "
+                f"{holding.account or one.holding.account}, which may be the same. Say where "
+                f"orders that name none go: set sessions.{holding.session}.account and restart, or "
+                "run `fixsafe positions adjust` with `--qty 0 --account NAME --default-account`"
+            )
 
 
 def _place_of(given: Move, positions: Positions) -> int:
-    if len(fitting := positions.fitting(given)) > 1:
+    if len(fitting := positions.fitting(given.holding, is_adjustment=True)) > 1:
         listed = "; ".join(_describe(positions.records[one].holding) for one in fitting[:10])
         raise InvalidRequest(
             f"{given.holding.symbol} fits several positions: {listed}. Give the fields that tell "

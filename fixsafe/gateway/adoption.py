@@ -21,7 +21,7 @@ def prepare(fields: dict[str, object], store: Snapshot) -> Adoption:
         raise InvalidRequest("cl_ord_id: give the order's ClOrdID at the venue, or its order_id")
     entries = _reports_on(cl_ord_id, order_id, fields.get("session"), store)
     reports = [entry.report for entry in entries]
-    is_default = "account" not in fields and any(one.account for one in reports)
+    names_account = "account" in fields
     if entries:
         latest = reports[-1]
         if latest.ord_status not in (*LIVE, OrdStatus.DONE_FOR_DAY):
@@ -39,8 +39,8 @@ def prepare(fields: dict[str, object], store: Snapshot) -> Adoption:
         )
     if not cl_ord_id:
         raise InvalidRequest("cl_ord_id: no report has it, and a cancel needs it; give it")
-    history = [(entry.report, entry.at) for entry in entries]
-    return Adoption(validation.parse_order(fields), cl_ord_id, order_id, history, is_default)
+    params, history = validation.parse_order(fields), [(one.report, one.at) for one in entries]
+    return Adoption(params, cl_ord_id, order_id, history, None if names_account else params.account)
 
 
 _AT_REST = (OrdStatus.WORKING, OrdStatus.PENDING_NEW, OrdStatus.DONE_FOR_DAY)

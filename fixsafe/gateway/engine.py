@@ -70,6 +70,7 @@ class Engine:
         self._state = state = GatewayState(store, plans, clock, account_type)
         self.manager, self.notes = state.manager, state.notes
         self.note_leadership = state.note_leadership
+        state.name_sessions([plan.config for plan in plans], now)
         if store.is_behind:
             state.declare_behind(because(Code.STORE_COPIED), now)
         self.routes: dict[str, Route] = {}

@@ -135,6 +135,7 @@ def resume(config: Config, accept_forgotten: bool, session: str | None = None) -
 def adjust(config: Config, items: list[dict[str, object]]) -> list[Adjustment]:
     checked = adjustments.check_items(config, items)
     with _editing_own(config) as (state, _, now):
+        state.name_sessions(config.sessions.values(), now)
         return adjustments.adjust(checked, state.manager, state.store.view, state.notes, now)
 
 

@@ -204,7 +204,7 @@ class Queries:
     async def blotter(self, wanted: OrderFilter, before: int | None, limit: int) -> Blotter:
         """Newest first. An order's exact key or ID finds it alone, however old it is."""
         check_limit(limit)
-        total, renamed = self.reader.summary.last_order, self.reader.summary.manager.renamed
+        total, renamed = self.reader.summary.last_order, self.reader.summary.manager.naming.renamed
         wanted = structs.replace(wanted, selection=wanted.selection.under_all_names(renamed))
         named = self.reader.named(wanted.search) if wanted.search and before is None else []
         with self.reader.snapshot() as store:

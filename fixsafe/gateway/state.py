@@ -1,13 +1,15 @@
 """All that a gateway holds in memory: loaded from the store, and saved to it turn by turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 
 from fixsafe.cluster.member import Takeover
+from fixsafe.config.settings import SessionConfig
 from fixsafe.errors import ConfigError
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
 from fixsafe.orders.account import Account
+from fixsafe.orders.holding import Naming
 from fixsafe.orders.live import Change
 from fixsafe.orders.manager import ManagerState, OrderManager
 from fixsafe.orders.model import ADJUSTMENTS
@@ -85,12 +87,22 @@ class GatewayState:
             for one in unclaimed
             if (self.records[one].identity, self.records[one].host) == place
         }
-        if own.identity not in ("", plan.identity):
-            return frozenset({name})
-        unclaimed -= former
-        records = (self.records[one] for one in (name, *former))
-        self.records[name] = max(records, key=lambda record: record.sequence.numbered_at or -inf)
-        return frozenset({name, *former})
+        names = {name, *former} if own.identity in ("", plan.identity) else {name}
+        renamed = self._saved.naming.renamed  # the numbers under those names are out of date
+        records = [self.records[one] for one in (name, *sorted(names)) if one not in renamed]
+        self.records[name] = max(records or [own], key=lambda one: one.sequence.numbered_at or -inf)
+        names |= {one for one in unclaimed if renamed.get(one) in names}
+        unclaimed -= names
+        return frozenset(names)
+
+    def name_sessions(self, sessions: Iterable[SessionConfig], now: Instant) -> None:
+        """A session keeps its former names, and its default account, whatever else changes."""
+        was, accounts = self.manager.state.naming, self.manager.accounts
+        renamed = {old: new for old, new in was.renamed.items() if old not in self.manager.rules}
+        renamed |= {old: one.name for old, one in accounts.items() if old != one.name}
+        known = {renamed.get(name, name): one for name, one in was.default_accounts.items()}
+        defaults = {one.name: one.account for one in sessions if one.account} | known
+        self.manager.name_sessions(Naming(renamed, defaults), now)
 
     def declare_behind(self, why: Reason, now: Instant) -> None:
         for record in self.records.values():
@@ -151,7 +163,7 @@ class GatewayState:
             others.sort(key=lambda entry: type(entry) is ReceivedEntry)
         if manager.state is not self._saved and manager.state != self._saved:
             others += _halt_entries(self._saved, manager.state, now)
-            others.append(ManagerEntry(now.utc, manager.state))
+            others.insert(0, ManagerEntry(now.utc, manager.state))  # adjustments go by its naming
         self._saved = manager.state
         if timers := manager.timers.changed:
             others += (TimerEntry(now.utc, label, timer) for label, timer in timers.items())
@@ -165,8 +177,8 @@ class GatewayState:
 
 def _halt_entries(before: ManagerState, after: ManagerState, now: Instant) -> list[HaltEntry]:
     was, halts = before.session_halts, after.session_halts
-    if after.renamed != before.renamed:  # a halt that has only followed its session is no news
-        was = {after.renamed.get(name, name): halt for name, halt in was.items()}
+    if after.naming.renamed != before.naming.renamed:  # one that follows its session is no news
+        was = {after.naming.session(name): halt for name, halt in was.items()}
     changed = (name for name in sorted({*was, *halts}) if was.get(name) != halts.get(name))
     entries = [HaltEntry(now.utc, 0, halts.get(name), name) for name in changed]
     return entries if after.halt == before.halt else [HaltEntry(now.utc, 0, after.halt), *entries]

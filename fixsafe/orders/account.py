@@ -22,14 +22,13 @@ from fixsafe.orders import (
 )
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.fills import Booked
-from fixsafe.orders.holding import family_of, folded, holding_of
+from fixsafe.orders.holding import folded, holding_of
 from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, ExecutionReport
 from fixsafe.orders.positions import Move, PositionRecord
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.scheduler import Slot
-from fixsafe.orders.state import Control, Envelope, OrderRecord
+from fixsafe.orders.state import Control, Envelope, OrderRecord, Unconfirmed
 
 _QUESTIONS = (p.ASK_IN_DOUBT, p.ASK_WORKING)
 
@@ -143,24 +142,26 @@ class Account(LiveOrders):
             self.foreign.append(report)
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
+        is_older = order.created_at < self.set_at or order.is_adopted
+        before = (order.booked, order.fills.known_qty) if is_older else None
         if self.has_drop_copy and not request:
             events = drop_copy.on_report(order, report, is_copy, self._copy_up_since, now)
             if not (news := self.record_for_result(slot, events, now)):
+                if before and before[0] != order.booked:  # it has brought a fee
+                    self.mind_set_position(slot, before, self._dated(order, report, now), now)
                 return
             report = news
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
-        booked = order.booked
         if request:
             reply = p.StatusReply(request, report)
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
         else:
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
-        if order.known_to < self.set_at:
-            dated = dated or late_fills.dated(report, now.utc, venue.link == "ready")
-            self.mind_set_position(slot, booked, dated, now)
         if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, drop_copy.give_way(order), now)
+        if before:
+            self.mind_set_position(slot, before, dated or self._dated(order, report, now), now)
         self.new_order_ids[order.order_id] = order.number
         if not is_our_id:
             self.new_ids[order.cl_ord_id] = order.number
@@ -186,18 +187,17 @@ class Account(LiveOrders):
     def adopt(self, order: OrderRecord, placed: e.Placed, found: p.Adoption, now: Instant) -> None:
         self.place(order, placed)
         slot = self.slots[order.number]
-        adopted = e.Adopted(found.cl_ord_id, found.order_id, found.is_default_account)
-        self.record(slot, [adopted], now)
+        self.record(slot, [e.Adopted(found.cl_ord_id, found.order_id)], now)
         self.new_ids[found.cl_ord_id] = self.new_order_ids[found.order_id] = order.number
         for report, heard_at in found.reports:
-            dated = late_fills.dated(report, heard_at, is_live=True)
+            dated = late_fills.dated(order, report, heard_at, True, self.venue.lead(now))
             if report.cum_qty or report.last_qty or report.exec_type in ADJUSTMENTS:
                 old = replace(report, at=report.at or heard_at, is_resent=True)
                 old = replace(old, cl_ord_id=found.cl_ord_id, orig_cl_ord_id=None)
                 is_copy = self.has_drop_copy and report.evidence.source is not None
                 self._on_report(old, None, now, is_copy, dated)
             elif report.cum_qty == 0:
-                self.record(slot, [e.FillsDated(max(order.known_to, dated.as_of))], now)
+                self.record(slot, [e.FillsDated(dated.as_of)], now)
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(
@@ -267,6 +267,7 @@ class Account(LiveOrders):
             case p.RoundTrip():
                 slots = [self.slots[number] for number in self._unflushed if number in self.slots]
                 self._unflushed.clear()
+                self._note_up_to_date(slots, now)
             case p.SeqNumTooLow():
                 self.is_too_low = True
             case p.OpenOutsideHours():
@@ -285,25 +286,41 @@ class Account(LiveOrders):
         if not symbols:
             return
         self.set_at = max(self.set_at, now.utc)
-        for slot in self.slots.values():
-            is_set = folded(slot.order.params.symbol) in symbols
-            if is_set and late_fills.is_up_to_date(slot.order, self.venue):
+        slots = [one for one in self.slots.values() if folded(one.order.params.symbol) in symbols]
+        if self.venue.facts.poll:
+            self._note_up_to_date(slots, now)
+        elif self.venue.link == "ready":  # it may only look so
+            self._unflushed.update(slot.order.number for slot in slots)
+
+    def _note_up_to_date(self, slots: list[Slot], now: Instant) -> None:
+        """From now on, a fill with no time counts as later than the set."""
+        for slot in slots if self.venue.link == "ready" else ():
+            order = slot.order
+            is_unsure = order.is_in_doubt or type(order.state) is Unconfirmed
+            if order.known_to < self.set_at and not (is_unsure or order.check or order.ask_at):
                 self.record(slot, [e.FillsDated(now.utc)], now)
 
+    def _dated(self, order: OrderRecord, report: ExecutionReport, now: Instant) -> late_fills.Dated:
+        venue = self.venue
+        return late_fills.dated(order, report, now.utc, venue.link == "ready", venue.lead(now))
+
     def mind_set_position(
-        self, slot: Slot, before: Booked, news: late_fills.Dated, now: Instant
+        self, slot: Slot, before: late_fills.Before, news: late_fills.Dated, now: Instant
     ) -> None:
-        order, holding = slot.order, holding_of(slot.order.params, self.name)
-        positions = self.history.positions.of_session(self.name, self.names, [family_of(holding)])
-        for move in self.adjustments:
-            positions.add(move, now.utc)
-        place = positions.place_of(holding, order.is_default_account)
+        order, lead = slot.order, self.venue.lead(now)
+        is_later = news.as_of > self.set_at and order.booked.qty != before[0].qty
+        is_same = before == (order.booked, order.fills.known_qty)
+        if order.known_to >= self.set_at and (is_later or is_same):
+            return
+        holding, stored = holding_of(order.params, self.name), self.history.positions
+        positions = stored.of_session(self.name, self.naming, self.adjustments, now.utc, [holding])
+        place = positions.place_of(holding)
         held = PositionRecord(holding) if place is None else positions.records[place]
         set_at = max(held.balance.set_at, held.part(order.params.label).set_at)
-        if order.known_to < set_at <= now.utc:
-            self.record(slot, late_fills.leave_out(order, before, news, set_at), now)
-        else:  # nothing of it can be in the position, so it need not be looked at again
-            self.record(slot, [e.FillsDated(max(self.set_at, order.known_to))], now)
+        if late_fills.began(order) < set_at <= now.utc:
+            self.record(slot, late_fills.leave_out(order, before, news, set_at, lead), now)
+        elif order.known_to < self.set_at:  # nothing of it can be in the position
+            self.record(slot, [e.FillsDated(self.set_at)], now)
 
     # What an input says of other orders
 

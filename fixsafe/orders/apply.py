@@ -99,8 +99,7 @@ def _adopted(order: OrderRecord, event: e.Adopted, now: Instant) -> None:
     _sent(order, e.Sent(0, event.cl_ord_id, 0, Envelope(0), 0, in_place=False), now)
     _acknowledge(order)
     _enter(order, _WORKING)
-    order.order_id, order.known_to = event.order_id, 0.0
-    order.is_default_account = event.is_default_account
+    order.order_id, order.known_to, order.is_adopted = event.order_id, 0.0, True
 
 
 # What leaves
@@ -195,7 +194,8 @@ def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> N
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
-    order.known_to = event.known_to
+    if event.known_to > order.known_to:
+        order.known_to, order.filled_by_then = event.known_to, order.filled_qty
     if event.left_out != NOTHING_BOOKED:
         order.left_out = event.left_out.plus(order.left_out or NOTHING_BOOKED)
         if order.resolution:

@@ -80,7 +80,6 @@ class Adopted(_Event, frozen=True, tag=28):
     level: ClassVar[int] = RECOVERY
     cl_ord_id: str
     order_id: str | None
-    is_default_account: bool = False
 
 
 # What leaves

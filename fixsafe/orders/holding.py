@@ -7,7 +7,7 @@ from fixsafe.orders.model import EXACT, Instrument, OrderParams, plain
 
 _SYMBOL_SFX, _CFI_CODE = 65, 461
 # SecurityTypes whose quantity is in units of the price: shares, funds and currencies.
-_UNIT_TYPES = frozenset({"CS", "PS", "ETF", "MF", "DR", "FOR", "FXSPOT", "CASH", "NONE", "DIGITAL"})
+UNIT_TYPES = frozenset({"CS", "PS", "ETF", "MF", "DR", "FOR", "FXSPOT", "CASH", "NONE", "DIGITAL"})
 _OPTION_TYPES = frozenset({"OPT", "OOF", "FOP"})
 _EXPIRING_TYPES = _OPTION_TYPES | {"FUT"}
 _NO_FIELDS = Instrument()
@@ -23,6 +23,25 @@ class Holding(Struct, frozen=True, array_like=True, gc=False):
     symbol: str
     instrument: Instrument | None
     suffix: str | None
+
+
+class Naming(Struct, frozen=True):
+    """What the journal says of the sessions. Each position is kept under these names."""
+
+    renamed: dict[str, str] = {}  # each session's name, by its former names
+    default_accounts: dict[str, str] = {}  # by session: where an order that names none goes
+
+    def session(self, name: str) -> str:
+        return self.renamed.get(name, name)
+
+    def with_default(self, session: str, account: str | None) -> "Naming":
+        new = {self.session(session): account} if account else {}
+        return Naming(self.renamed, self.default_accounts | new)
+
+    def resolved(self, holding: Holding) -> Holding:
+        session = self.session(holding.session)
+        account = holding.account or self.default_accounts.get(session)
+        return Holding(session, account, holding.symbol, holding.instrument, holding.suffix)
 
 
 def holding_of(params: OrderParams, session: str) -> Holding:
@@ -45,7 +64,7 @@ def describes_contract(one: Instrument | None) -> bool:
     if one is None:
         return False
     if one.security_type:
-        return one.security_type.upper() not in _UNIT_TYPES
+        return one.security_type.upper() not in UNIT_TYPES
     return bool(one.expiry or one.put_or_call or one.strike is not None)
 
 
@@ -81,9 +100,12 @@ def likeness(one: Holding, other: Holding, is_loose: bool) -> int:
     sides = one.instrument or _NO_FIELDS, other.instrument or _NO_FIELDS
     ours, theirs = map(_stated, sides)
     shared = ours.keys() & theirs.keys()
+    kinds = {describes_contract(side) for side in sides}
+    if is_loose and kinds == {False}:  # what a file calls a share, orders may call a fund
+        shared -= {"security_type"}
     if any(ours[name] != theirs[name] for name in shared):
         return 0
-    is_same_kind = describes_contract(sides[0]) == describes_contract(sides[1])
+    is_same_kind = len(kinds) == 1
     if is_same_kind and (one.symbol, sides[0].expiry) == (other.symbol, sides[1].expiry):
         return 2 + len(shared)
     # A future or an option with neither an expiry nor an ID has a symbol that no share has.

@@ -15,6 +15,7 @@ from fixsafe.orders import protocol as p
 from fixsafe.orders import recovery
 from fixsafe.orders.apply import apply
 from fixsafe.orders.fills import Booked
+from fixsafe.orders.holding import Naming
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.limits import Limits
 from fixsafe.orders.model import Amendment
@@ -80,6 +81,7 @@ class LiveOrders:
         self.adjustments: list[Move] = []  # likewise
         held = (one for one in self.history.positions.records if one.holding.session in self.names)
         self.set_at = max((one.set_at for one in held), default=0.0)  # any of its positions
+        self.naming = Naming()  # the manager keeps it up to date
         self.queued = 0
         self.limits = Limits()
         self.risk: PreTradeRisk | None = None
@@ -101,15 +103,15 @@ class LiveOrders:
         self._scheduler.set_rate(limits.rate)
         if limits == Limits(rate=limits.rate):
             return
-        held = self.history.positions.of_session(self.name, self.names)
+        moves = self.moves_of_turn(now)
+        held = self.history.positions.of_session(self.name, self.naming, moves, now.utc)
         self.risk = PreTradeRisk(self.name, limits, held, self.venue.calendar, self.contract_sizes)
-        for move in (*self.fills_of_turn(now), *self.adjustments):
-            self.risk.hold(move, now)
         for order in self.live_orders():
             self.risk.admit(order)
 
-    def fills_of_turn(self, now: Instant) -> list[Move]:
-        return list(filter(None, (self._move(change, now) for change in self.changes.values())))
+    def moves_of_turn(self, now: Instant) -> list[Move]:
+        fills = filter(None, (self._move(change, now) for change in self.changes.values()))
+        return [*fills, *self.adjustments]
 
     def _move(self, change: Change, now: Instant) -> Move | None:
         order, before = change.order, change.booked_before

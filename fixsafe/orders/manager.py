@@ -18,6 +18,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders.account import Account
 from fixsafe.orders.apply import create
 from fixsafe.orders.deadman import DeadmanTimers, Firing, Timer
+from fixsafe.orders.holding import Naming
 from fixsafe.orders.ids import ClOrdIds, counter_at, has_form
 from fixsafe.orders.live import Change, History
 from fixsafe.orders.model import Amendment, ExecutionReport, OrderParams, Resolution, differences
@@ -47,7 +48,7 @@ class ManagerState(Struct, frozen=True, array_like=True):
     known_to: int = 0  # an unknown ClOrdID of our form above this is an order that we forgot
     forgotten: dict[str, ExecutionReport] = {}  # the first such orders, until a person accepts them
     inherited: dict[str, tuple[int, ...]] = {}  # unacknowledged at a start, until the next logon
-    renamed: dict[str, str] = {}  # each session's name as of the last start, by its former names
+    naming: Naming = Naming()
     session_halts: dict[str, Halt] = {}  # apart from `halt`, which holds them all
 
 
@@ -95,6 +96,12 @@ class OrderManager:
         for order in orders:
             self.accounts[order.session].admit(order)
 
+    def name_sessions(self, naming: Naming, now: Instant) -> None:
+        self.state = replace(self.state, naming=naming)
+        for account in self.each_account:
+            account.naming = naming
+            account.set_limits(account.limits, now)
+
     def start(self, is_age_known: bool, now: Instant) -> None:
         """Take over what the last run left. Its answers, and its connections, are gone."""
         self._started_as_id, inherited = counter_at(now.utc), dict(self.state.inherited)
@@ -109,9 +116,9 @@ class OrderManager:
                 self._inherited.update(unsure)
             for slot in () if is_age_known else list(account.slots.values()):
                 account.record(slot, recovery.on_unknown_age(slot.order), now)
-        renamed = {name: one.name for name, one in self.accounts.items() if name != one.name}
-        halts = {renamed.get(name, name): one for name, one in self.state.session_halts.items()}
-        self.state = replace(self.state, inherited=inherited, renamed=renamed, session_halts=halts)
+        current = self.state.naming.session
+        halts = {current(name): one for name, one in self.state.session_halts.items()}
+        self.state = replace(self.state, inherited=inherited, session_halts=halts)
         if not is_age_known:
             self.timers.run_out()
 
@@ -194,7 +201,13 @@ class OrderManager:
             key, found.params, self.rules[account.name].defaults_for(found.params), now, who
         )
         self._last_order += 1
+        alerts, named = [], found.venues_account
+        is_first = account.name not in account.naming.default_accounts
+        if named and is_first and not self._history.positions.has_account(account.name, named):
+            self.name_sessions(account.naming.with_default(account.name, named), now)
+            alerts.append(e.Noted(e.ALERT, because(Code.DEFAULT_ACCOUNT, named)))
         account.adopt(order := create(self._last_order, placed, now), placed, found, now)
+        account.record(account.slots[order.number], alerts, now)
         if found.params.label:
             self.timers.mind_order(found.params.label, now)
         rest = {name: one for name, one in self.state.forgotten.items() if name != found.cl_ord_id}
@@ -242,7 +255,7 @@ class OrderManager:
     def cancel_all(self, selection: Selection, now: Instant, who: str | None = None) -> list[str]:
         """The keys of the orders that it asks to cancel."""
         selection.check_sessions(self.accounts)
-        selection = selection.under_all_names(self.state.renamed)
+        selection = selection.under_all_names(self.state.naming.renamed)
         keys = [
             order.key
             for account in self.each_account
@@ -256,10 +269,9 @@ class OrderManager:
         self, key: str, verdict: Resolution, now: Instant, who: str | None = None
     ) -> OrderRecord:
         account, slot = self._slot(key)
-        booked = slot.order.booked
+        before = slot.order.booked, slot.order.fills.known_qty
         account.record(slot, callers.resolve(slot.order, verdict, who), now)
-        if slot.order.known_to < account.set_at and slot.order.booked != booked:
-            account.mind_set_position(slot, booked, late_fills.Dated(now.utc), now)
+        account.mind_set_position(slot, before, late_fills.Dated(now.utc), now)
         return slot.order
 
     def halt(self, reason: str, now: Instant, session: str | None = None) -> None:

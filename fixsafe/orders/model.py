@@ -141,7 +141,7 @@ class AdjustmentParams(_Body, frozen=True):
     account: str | None = None
     instrument: Instrument | None = None
     suffix: str | None = None
-    is_default_account: bool = False  # orders that name no account go to `account`
+    is_default_account: bool = False  # it makes `account` its session's default
     label: str | None = None  # it changes that label's part, and the total by as much
 
 
@@ -286,6 +286,7 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     account: str | None = None
     instrument: Instrument | None = None
     suffix: str | None = None
+    sent_at: float | None = None  # a trade's OrigSendingTime (122), or else its SendingTime (52)
 
     @property
     def is_repeat(self) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import chain
 from math import inf
 
 from msgspec import Struct, field
@@ -10,7 +11,15 @@ from msgspec.structs import replace
 
 from fixsafe.orders.activity import Activity, LastFill, Traded
 from fixsafe.orders.fills import Booked, add_fees
-from fixsafe.orders.holding import Family, Holding, completed, family_of, holding_of, likeness
+from fixsafe.orders.holding import (
+    Family,
+    Holding,
+    Naming,
+    completed,
+    family_of,
+    holding_of,
+    likeness,
+)
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, OrderParams
 from fixsafe.orders.state import OrderRecord
 
@@ -28,7 +37,6 @@ class Move(Struct, frozen=True, array_like=True, gc=False):
     sets_cost: bool = False  # `value` is that of the whole position
     revises_from: float | None = None  # it changes a fill of an order that was placed then
     is_adjustment: bool = False
-    is_default_account: bool = False  # orders that name no account go to this one
     label: str | None = None  # with `is_set`, it is that label's part that is set
     traded: Traded | None = None  # unless it is an adjustment
 
@@ -63,8 +71,7 @@ def move_of(order: OrderRecord, before: Booked, day: int, utc: float) -> Move:
     if order.created_at < day:  # what it takes back may be of an earlier day, and frees nothing
         value, unpriced = max(value, ZERO), max(unpriced, ZERO)
     traded = Traded(day, (value, unpriced), order.number, _last_fill(order, utc))
-    move = move_between(before, after, order.params, order.session, traded, order.created_at)
-    return replace(move, is_default_account=True) if order.is_default_account else move
+    return move_between(before, after, order.params, order.session, traded, order.created_at)
 
 
 def _last_fill(order: OrderRecord, utc: float) -> LastFill | None:
@@ -122,7 +129,7 @@ class PositionRecord(Struct, array_like=True, gc=False):
     holding: Holding  # with every field that any of its moves has stated
     balance: Balance = Balance()
     traded_as: tuple[Holding, ...] = ()  # how its orders have described it
-    is_in_default_account: bool = False
+    imported_at: float = 0.0
     labels: dict[str, Balance] = {}  # each label's part of `balance`
     activity: Activity = field(default_factory=Activity)
 
@@ -147,7 +154,10 @@ class PositionRecord(Struct, array_like=True, gc=False):
         self.balance = self.balance.after(move, at)
 
     def take_over(self, former: "PositionRecord") -> None:
-        """The quantities of the same position under its session's former name."""
+        """It has turned out to be the same position."""
+        self.holding = completed(self.holding, former.holding)
+        self.traded_as += former.traded_as
+        self.imported_at = max(self.imported_at, former.imported_at)
         self.balance = _joined(self.balance, former.balance)
         for label, part in former.labels.items():
             self.labels[label] = _joined(self.part(label), part)
@@ -163,42 +173,66 @@ _FLAT = Balance()
 
 
 def _joined(one: Balance, other: Balance) -> Balance:
-    return Balance(EXACT.add(one.net, other.net), set_at=max(one.set_at, other.set_at))
+    """The cost of two depends on the order of their moves, which nothing here can tell."""
+    net, held = EXACT.add(one.net, other.net), one if one.net else other
+    cost = (ZERO, net.copy_abs()) if one.net and other.net else (held.cost, held.unpriced)
+    times = max(one.set_at, other.set_at), max(one.reduced_at, other.reduced_at)
+    return Balance(net, *cost, add_fees(one.fees, other.fees), *times)
 
 
 class Positions:
     """A move goes to the one position that it does not contradict, or else begins its own.
 
     Orders that describe a holding alike stay with one position, so a bust finds its fill's.
-    A position's place in `records` never changes.
+    Only `rename` changes a position's place in `records`.
     """
 
-    def __init__(self, records: list[PositionRecord]) -> None:
-        self.records = records
+    def __init__(self, records: list[PositionRecord], naming: Naming) -> None:
+        self.records, self.naming = records, naming
+        self._index()
+
+    def _index(self) -> None:
         self.traded: dict[Holding, int] = {}
-        self._places: dict[tuple[str, Family], dict[str | None, list[int]]] = defaultdict(dict)
-        for place, record in enumerate(records):
+        self._places: dict[Family, dict[tuple[str, str | None], list[int]]] = defaultdict(dict)
+        for place, record in enumerate(self.records):
             self.traded |= dict.fromkeys(record.traded_as, place)
             self._of_account(record.holding).append(place)
+
+    def rename(self, naming: Naming) -> None:
+        """A position whose session or account gets another name joins any that fits it there."""
+        if naming == self.naming:
+            return
+        self.naming, resolved = naming, naming.resolved
+        moving = [one for one in self.records if resolved(one.holding) != one.holding]
+        self.records[:] = [one for one in self.records if resolved(one.holding) == one.holding]
+        self._index()
+        for one in moving:
+            one.holding, one.traded_as = resolved(one.holding), tuple(map(resolved, one.traded_as))
+            places = self._of_account(one.holding)
+            if len(fitting := self._likest(one.holding, not one.traded_as, places)) == 1:
+                self.records[fitting[0]].take_over(one)
+            else:
+                places.append(len(self.records))
+                self.records.append(one)
+        self._index()
 
     def add(self, move: Move, at: float) -> PositionRecord:
         record = self.records[self.enter(move)]
         record.add(move, at)
         return record
 
-    def place_of(self, holding: Holding, is_default_account: bool = False) -> int | None:
+    def place_of(self, holding: Holding) -> int | None:
         """Of the position that an order's fills would go to, if there is one yet."""
         if holding in self.traded:
             return self.traded[holding]
-        fitting = self.fitting(Move(holding, ZERO, True, is_default_account=is_default_account))
+        fitting = self.fitting(holding, is_adjustment=False)
         return fitting[0] if len(fitting) == 1 else None
 
     def last_price(self, holding: Holding) -> Decimal | None:
         """Of the instrument's latest fill that stands, in any account."""
-        accounts = self._places.get((holding.session, family_of(holding)), {})
         fills = [
             fill
-            for record in (self.records[place] for some in accounts.values() for place in some)
+            for record in map(self.records.__getitem__, self._in_any_account(holding))
             if any(likeness(one, holding, is_loose=False) for one in record.traded_as)
             for fill in record.activity.last_fills.values()
         ]
@@ -206,10 +240,10 @@ class Positions:
 
     def enter(self, move: Move) -> int:
         """The place of its position, which takes the fields that it adds."""
-        given = move.holding
-        if not move.is_adjustment and (place := self.traded.get(given)) is not None:
+        if not move.is_adjustment and (place := self.traded.get(move.holding)) is not None:
             return place
-        if len(fitting := self.fitting(move)) == 1:
+        given = self.naming.resolved(move.holding)
+        if len(fitting := self.fitting(given, move.is_adjustment)) == 1:
             record = self.records[place := fitting[0]]
             self._of_account(record.holding).remove(place)
         else:
@@ -220,59 +254,65 @@ class Positions:
         else:  # the first order's spelling is the one to show
             record.holding = completed(given, record.holding)
         if not move.is_adjustment:
-            record.traded_as += (given,)
-            self.traded[given] = place
-        record.is_in_default_account |= move.is_default_account
+            record.traded_as += () if given in self.traded else (given,)
+            self.traded[given] = self.traded[move.holding] = place
         self._of_account(record.holding).append(place)
         return place
 
-    def fitting(self, move: Move) -> list[int]:
+    def fitting(self, holding: Holding, is_adjustment: bool) -> list[int]:
         """The places of the positions that fit it best."""
-        given = move.holding
-        accounts = self._places.get((given.session, family_of(given)), {})
-        if own := self._likest(move, accounts.get(given.account, ())):
+        given = self.naming.resolved(holding)
+        if not is_adjustment and given in self.traded:
+            return [self.traded[given]]
+        if not (accounts := self._places.get(family_of(given))):
+            return []
+        own = self._likest(given, is_adjustment, accounts.get((given.session, given.account), ()))
+        if own or is_adjustment == bool(given.account):
             return own
-        others = [accounts.get(None, [])] if given.account else accounts.values()
-        places = (place for some in others for place in some)
-        return self._likest(move, (one for one in places if _may_be_one(self.records[one], move)))
+        # With no default account, what a person gives without one means the orders' account.
+        others = self.across(given)
+        places = (one for one in others if bool(self.records[one].traded_as) == is_adjustment)
+        return self._likest(given, is_adjustment, places)
 
-    def _likest(self, move: Move, places: Iterable[int]) -> list[int]:
+    def across(self, holding: Holding) -> list[int]:
+        """Its family's places under no account; or if it has none itself, under any."""
+        if holding.account:
+            return self._of_account(replace(holding, account=None))
+        return [one for one in self._in_any_account(holding) if self.records[one].holding.account]
+
+    def has_account(self, session: str, account: str) -> bool:
+        """If so, it was named on purpose, and is no guess at the default one."""
+        held = (one.holding for one in self.records)
+        return any((one.session, one.account) == (session, account) for one in held)
+
+    def _likest(self, holding: Holding, is_loose: bool, places: Iterable[int]) -> list[int]:
         scores = {}
         for place in places:
             record = self.records[place]
-            if record.holding == move.holding:
+            if record.holding == holding:
                 return [place]
-            is_loose = move.is_adjustment or not record.traded_as
-            scores[place] = likeness(record.holding, move.holding, is_loose)
+            scores[place] = likeness(record.holding, holding, is_loose or not record.traded_as)
         best = max(scores.values(), default=0)
         return [place for place, score in scores.items() if best and score == best]
 
     def _of_account(self, holding: Holding) -> list[int]:
-        return self._places[holding.session, family_of(holding)].setdefault(holding.account, [])
+        return self._places[family_of(holding)].setdefault((holding.session, holding.account), [])
+
+    def _in_any_account(self, holding: Holding) -> list[int]:
+        lists = self._places.get(family_of(holding), {}).items()
+        return [one for (session, _), some in lists if session == holding.session for one in some]
 
     def of_session(
-        self, name: str, names: frozenset[str], families: Iterable[Family] | None = None
+        self, name: str, naming: Naming, moves: list[Move], at: float, only: Iterable[Holding] = ()
     ) -> "Positions":
-        """A copy, in which the quantities under a session's former `names` are under its `name`."""
+        """A copy, after a turn with this naming and these moves; perhaps `only` some families."""
         records = self.records
-        if families is not None:
-            found = (self._places.get((one, family), {}) for family in {*families} for one in names)
-            places = (place for accounts in found for some in accounts.values() for place in some)
-            records = [records[place] for place in sorted(places)]
-        copy = Positions([one.copy() for one in records if one.holding.session == name])
-        for old in (one for one in records if one.holding.session in names - {name}):
-            holding = replace(old.holding, session=name)
-            place = copy.enter(Move(holding, ZERO, True, is_adjustment=not old.traded_as))
-            copy.records[place].take_over(old)
+        if families := {*map(family_of, only)}:
+            lists = (some for one in families for some in self._places.get(one, {}).values())
+            records = [records[place] for place in sorted(chain.from_iterable(lists))]
+        own = [one.copy() for one in records if naming.session(one.holding.session) == name]
+        copy = Positions(own, self.naming)
+        copy.rename(naming)
+        for move in moves:
+            copy.add(move, at)
         return copy
-
-
-def _may_be_one(record: PositionRecord, move: Move) -> bool:
-    """Only one of the two names an account.
-
-    An adjustment that names none means the orders' account. An order that names none means the
-    venue's default, which need not be the one that another order names.
-    """
-    if move.holding.account is None:
-        return record.is_in_default_account or (move.is_adjustment and bool(record.traded_as))
-    return move.is_default_account or not (move.is_adjustment or record.traded_as)

@@ -155,7 +155,7 @@ class Adoption(Struct):
     cl_ord_id: str
     order_id: str | None
     reports: list[tuple[ExecutionReport, float]]  # the foreign ones, and when each came
-    is_default_account: bool  # only the venue names it, as it may on an order that names none
+    venues_account: str | None  # if only the venue names one, as it may on an order that names none
 
 
 # Answers to a status request

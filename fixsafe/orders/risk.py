@@ -5,8 +5,6 @@ from decimal import Decimal
 from functools import reduce
 from math import inf
 
-from msgspec.structs import replace
-
 from fixsafe.errors import OverLimit
 from fixsafe.instant import Instant
 from fixsafe.orders.allowance import Allowance
@@ -62,8 +60,6 @@ class PreTradeRisk:
 
     def hold(self, move: Move, now: Instant) -> None:
         """Add a fill or an adjustment. A new description may bring working orders together."""
-        if move.holding.session != self._session:  # a former name
-            move = replace(move, holding=replace(move.holding, session=self._session))
         is_new = move.is_adjustment or move.holding not in self._positions.traded
         for one in self._all if is_new else ():
             one.exposure.count_family(family_of(move.holding), counts=False)

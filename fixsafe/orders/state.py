@@ -250,7 +250,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     chain: tuple[Request, ...]  # the first, the latest, and any that may still matter
     outstanding: tuple[Request, ...]  # those without an outcome, oldest first
     fills: Fills
-    known_to: float  # UTC; what had filled by then is in `fills`
+    known_to: float  # UTC; what had filled by then is in `fills`, unless a fill's time denies it
     status: Status = Status.QUEUED  # what callers see; it follows from the rest
     cl_ord_id: str | None = None  # the last that the venue accepted, or else the first
     order_id: str | None = None
@@ -266,7 +266,8 @@ class OrderRecord(Struct, array_like=True, gc=False):
     booked: Booked = NOTHING_BOOKED
     left_out: Booked | None = None  # of `booked`, as its position was set with this in it
     left_out_of_verdict: Booked = NOTHING_BOOKED  # the part of it that only `resolution` shows
-    is_default_account: bool = False  # orders that name no account may share its position
+    filled_by_then: Decimal = ZERO  # at `known_to`
+    is_adopted: bool = False
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
     saved_at: int = 0  # the journal position of its last entry

@@ -160,6 +160,8 @@ _TEXTS = {
     Code.MAY_BE_IN_POSITION: "fills of {0} {1} may be from before the position was set, so they "
     "were not added to it. Check it with the venue, and if it lacks them, run `fixsafe positions "
     "adjust` with `--qty {0}`",
+    Code.DEFAULT_ACCOUNT: "its account, {0}, is now the session's default, and has what was held "
+    "under none. If orders that name none go to another, see `fixsafe positions set --help`",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",
     Code.CANCELS_FAIL: "{0:g} cancels have failed (the last: {1}), and fixsafe goes on trying. "
     "If it cannot wait, cancel the order at the venue",

@@ -117,10 +117,14 @@ class VenueState:
     def speaks_for(self, attempt: Attempt) -> bool:
         return attempt.envelope.endpoint in self.endpoints
 
+    def lead(self, now: Instant) -> float:
+        """How far its clock is ahead of ours."""
+        return 0.0 if self.clock_offset is None else now.monotonic + self.clock_offset - now.utc
+
     def is_same_day(self, then: Instant, now: Instant) -> bool:
         """It forgets nothing within `settle` of that span, by our clock or its own."""
         elapsed, margin = now.monotonic - then.monotonic, self.policy.settle
-        its_utc = now.utc if self.clock_offset is None else now.monotonic + self.clock_offset
+        its_utc = now.utc + self.lead(now)
         readings = now.utc, then.utc + elapsed, its_utc  # they differ if a clock is off or was set
         earliest, latest = min(readings) - elapsed - margin, max(readings) + margin
         return self.calendar.next_forgetting(earliest) > latest

@@ -22,6 +22,7 @@ from fixsafe.orders.views import Topic
 from fixsafe.session.times import DAY
 from fixsafe.store.alerting import LatestAlerts, topic_of
 from fixsafe.store.records import (
+    IMPORT_KEY,
     ORDERS_PER_ROW_MAX,
     AdjustmentEntry,
     AlertEntry,
@@ -93,7 +94,7 @@ class Index:
     def __init__(self, stored: bytes | None = None) -> None:
         data = stored and verified(0, stored, "the indexes' summary")
         self.summary = msgpack.decode(data, type=Summary) if data else Summary()
-        self.positions = Positions(self.summary.positions)
+        self.positions = Positions(self.summary.positions, self.summary.manager.naming)
         self.forget_tail()
 
     def forget_tail(self) -> None:
@@ -130,6 +131,7 @@ class Index:
             self.add_orders(position, [entry])
         elif isinstance(entry, ManagerEntry):
             summary.manager = entry.state
+            self.positions.rename(entry.state.naming)
         elif isinstance(entry, TimerEntry):
             summary.timers.pop(entry.label, None)
             if entry.timer:
@@ -154,7 +156,9 @@ class Index:
                 self.foreign[entry.event] = position
             elif isinstance(entry, AdjustmentEntry):
                 self.keys[adjustment_key(entry.key)] = position
-                self.positions.add(entry.move, entry.at)
+                held = self.positions.add(entry.move, entry.at)
+                if entry.key.startswith(IMPORT_KEY):
+                    held.imported_at = entry.at
             self._add_alert(position, entry)
 
     def _add_alert(self, position: int, entry: OrderEntry | EventEntry) -> None:

@@ -425,9 +425,10 @@ def _in_doubt(
     """What may have filled: by position, by label if some are selected, and by buying or not."""
     doubtful: dict[tuple[Holding, str | None, bool], Decimal] = defaultdict(Decimal)
     for order in map(store.order, store.index.summary.doubts):
-        holding, params = holding_of(order.params, order.session), order.params
+        params = order.params
+        holding = store.positions.naming.resolved(holding_of(params, order.session))
         if order.status is Status.IN_DOUBT and selection.has_label(params.label):
-            if (place := store.positions.place_of(holding, order.is_default_account)) is not None:
+            if (place := store.positions.place_of(holding)) is not None:
                 holding = store.positions.records[place].holding
             qty = max([params.qty, *(one.params.qty for one in order.outstanding if one.params)])
             key = holding, params.label if selection.labels else None, params.side == "buy"

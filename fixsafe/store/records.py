@@ -26,6 +26,7 @@ MESSAGES_PER_ENTRY_MAX, ORDERS_PER_ROW_MAX = 512, 32
 _COMPRESSED, _COMPRESSED_FROM = b"z", 1024  # an LZ4 block follows; no row begins so
 
 Direction = Literal["in", "out"]
+IMPORT_KEY = "import-"  # so begin the keys of the adjustments that a holdings file makes
 DROP_COPY_OF = "drop copy of "  # and a session's name: what a drop copy records as its `host`
 
 

@@ -51,7 +51,7 @@ from fixsafe.store.tables import (
 )
 
 # Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
-CHECKPOINT_VERSION = b"\x05"
+CHECKPOINT_VERSION = b"\x06"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
 
@@ -160,7 +160,7 @@ class Snapshot:
         if selection.sessions:
             adjusted = (one.holding.session for one in summary.positions)  # before its first start
             selection.check_sessions(sorted({*summary.sessions, *adjusted}))
-        return selection.under_all_names(summary.manager.renamed)
+        return selection.under_all_names(summary.manager.naming.renamed)
 
     def older_than(self, since: datetime | None) -> int:
         """A number up to which all orders are older, even if the clock was ever set back."""

@@ -151,7 +151,8 @@ def _read_execution(report: ExecutionReport, message: Message) -> None:
     last_qty, at = get(tags.LAST_QTY), parse_utc(get(tags.TRANSACT_TIME, ""))
     report.last_qty = _quantity(last_qty, "LastQty (32)") if last_qty else None
     report.last_price = read_number(get(tags.LAST_PX, ""))
-    report.ref_exec_id = _venue_id(get(tags.EXEC_REF_ID, ""))
+    report.ref_exec_id = _venue_id(ref) if (ref := get(tags.EXEC_REF_ID)) else None
+    report.sent_at = parse_utc(get(tags.ORIG_SENDING_TIME) or get(tags.SENDING_TIME, ""))
     report.at = at if at and 0 < at < _LATEST_TIME else None
     if report.exec_type is not ExecType.TRADE:
         return

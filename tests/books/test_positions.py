@@ -5,8 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fixsafe.books import importing
+from fixsafe.books.holdings import read_holdings
+from fixsafe.books.tables import Conventions
 from fixsafe.config.loading import load_config
-from fixsafe.gateway import offline
+from fixsafe.errors import InvalidRequest
+from fixsafe.gateway import adjustments, offline
 from tests.installed import Installation
 from tests.rig import Rig
 
@@ -30,7 +33,8 @@ def test_a_day_of_changes(site):
     assert site.run("positions", "import", file).returncode == 0
     sale = ["positions", "adjust", "phone", "--symbol", "AAPL", "--qty", "-30", "--note", "phoned"]
     assert site.run(*sale).returncode == 0
-    assert "nothing has changed" in site.run(*sale).stderr
+    repeat = site.run(*sale)
+    assert "nothing has changed" in repeat.stderr and not repeat.stdout
     assert site.run(*sale, "--price", "1").returncode == 2
     site.run(
         *[
@@ -152,6 +156,98 @@ def test_an_import_goes_to_the_contract_that_fits(tmp_path, columns, row, expect
     (file := tmp_path / "holdings.csv").write_text(f"Symbol,Qty,{columns}\nAMD,7,{row}\n")
     site.run("positions", "import", file)
     assert nets(site) == expected
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path, utc=datetime.now(UTC).timestamp())
+    rig.connect()
+    yield rig
+    rig.store.close()
+
+
+def load(rig, text, name="holdings.csv", account=None):
+    """Whether it changed anything. With no text, the file stays as it was saved."""
+    file = rig.folder / name
+    rig.wait(1)
+    if text:
+        file.write_text(text.replace(" ", "\n"))
+        os.utime(file, (rig.now.utc,) * 2)
+    rig.store.close()
+    try:
+        holdings = read_holdings(file, Conventions())
+        rows = importing.as_adjustments(file, holdings, rig.config, None, account)
+    finally:
+        rig.restart(after=1)
+        rig.connect()
+    items = adjustments.check_items(rig.config, rows)
+    done = adjustments.adjust(items, rig.manager, rig.store.view, rig.engine.notes, rig.now)
+    rig.turn()
+    return all(one.created for one in done)
+
+
+def buy(rig, key, qty, **fields):
+    name = rig.working(key, qty=str(qty), **{"symbol": "A"} | fields)
+    rig.report(name, f"150=F|39=2|14={qty}|32={qty}|31=10")
+
+
+def rows(rig):
+    return [(one.account, one.symbol, one.net_qty) for one in rig.store.reader.positions()]
+
+
+@pytest.mark.parametrize(
+    ("settings", "account"), [({"name": "new"}, None), ({"account": "U1"}, "U1"), ({}, None)]
+)
+def test_a_file_stays_imported_under_new_names(rig, settings, account):
+    assert load(rig, "Symbol,Qty A,900")
+    buy(rig, "k", 50)
+    rig.configure(**settings)
+    rig.restart()
+    assert not load(rig, None, account=account)
+    assert rows(rig) == [(account, "A", 950)]
+
+
+def test_the_same_holdings_may_be_of_two_accounts(rig):
+    done = [load(rig, "Symbol,Qty A,900", account=one) for one in ("U1", "U2", "U1", "U2")]
+    assert (done, rows(rig)) == ([True, True, False, False], [("U1", "A", 900), ("U2", "A", 900)])
+
+
+def test_an_import_is_undone_only_by_a_file_that_is_saved_anew(rig):
+    assert load(rig, "Symbol,Qty A,100") and load(rig, "Symbol,Qty A,200", "wrong.csv")
+    with pytest.raises(InvalidRequest, match="save it anew"):
+        load(rig, None)
+    assert load(rig, "Symbol,Qty A,100")
+    buy(rig, "k", 5)
+    assert not load(rig, "Symbol,Qty A,100") and rows(rig) == [(None, "A", 105)]
+
+
+def test_a_files_only_account_becomes_the_default_once(rig):
+    buy(rig, "before", 600, symbol="B")
+    load(rig, "Account,Symbol,Qty U1,A,900")
+    load(rig, "Account,Symbol,Qty U2,A,100 U2,B,300")
+    buy(rig, "after", 10)
+    assert rows(rig) == [("U1", "A", 910), ("U1", "B", 600), ("U2", "A", 100), ("U2", "B", 300)]
+
+
+def test_an_account_that_orders_name_is_not_taken_for_the_default(rig):
+    buy(rig, "main", 600, symbol="B")
+    buy(rig, "sub", 5, account="U2")
+    load(rig, "Account,Symbol,Qty U2,A,100")
+    assert rows(rig) == [(None, "B", 600), ("U2", "A", 100)]
+
+
+@pytest.mark.parametrize(
+    ("word", "is_future"),
+    [
+        *((word, False) for word in ("CS", "STK", "Equity", "Common_Stock", "ETF", "ADR")),
+        *((word, True) for word in ("", "Futures", "Equity_Index_Future")),
+    ],
+)
+def test_what_a_file_calls_a_share_is_no_future(rig, word, is_future):
+    load(rig, f"Symbol,Qty,SecType A,900,{word}")
+    buy(rig, "future", 5, instrument={"security_type": "FUT"})
+    buy(rig, "share", 20, instrument={"security_type": "CS"})
+    assert [net for _, _, net in rows(rig)] == ([905, 20] if is_future else [920, 5])
 
 
 def test_a_configuration_named_too_early_is_not_ignored(tmp_path):

@@ -219,6 +219,7 @@ def of(**instrument):
 
 USD, CAD = of(currency="USD"), of(currency="CAD")
 ISIN = of(security_id="US0378331005", security_id_source="4")
+DEFAULT = {"account": "A"}
 PUT = {"expiry": "20300621", "strike": "150", "put_or_call": "put"}
 
 
@@ -239,6 +240,7 @@ def nets(rig):
         (USD, {}),
         (of(currency="usd"), of(currency="USD", security_type="CS")),
         (ISIN, USD),
+        (of(security_type="CS"), of(security_type="ETF")),
         ({"symbol": "aapl"}, {}),
         ({"account": "A", "is_default_account": True}, {}),
         (of(**PUT), of(**PUT, security_type="OPT", exchange="XCBO", currency="USD")),
@@ -280,7 +282,8 @@ def test_a_holding_and_its_orders_are_one_position(make_rig, held, ordered, is_s
         (of(expiry="20300620"), of(expiry="20300621")),
         ({"suffix": "A"}, {}),
         (ISIN, of(security_id="OTHER", security_id_source="4")),
-        ({"account": "B"}, {}),
+        ({"account": "B"}, {"account": "A"}),
+        (of(security_type="CS"), of(security_type="FUT")),
         ({"account": "B", "is_default_account": True}, {"account": "A"}),
     ],
 )
@@ -319,14 +322,25 @@ def test_adjustments_limits_and_the_journal_agree_on_the_positions(make_rig, see
                 done, held = adjust(rig, key, **fields), rig.store.reader.positions()
                 shown = [(one.account, one.instrument, one.net_qty) for one in held]
                 assert (done.account, done.instrument, done.net_qty) in shown
+        if draw.random() < 0.15:
+            rig.configure(name=f"s{key}", limits={"position": 10**6}, **draw.choice([{}, DEFAULT]))
+            total = sum(nets(rig))
+            rig.restart()
+            rig.connect()
+            assert sum(nets(rig)) == total
 
     def state():
-        exposure = rig.manager.accounts["broker"].risk._whole.exposure.sums
+        exposure = rig.manager.each_account[0].risk._whole.exposure.sums
         return nets(rig), {name: qty for name, qty in exposure.items() if qty}
 
     before = state()
     rig.restart()
     assert state() == before
+    for number, row in enumerate(rig.store.reader.positions()):  # each can be addressed
+        fields = {"account": row.account, "instrument": row.instrument}
+        if row.net_qty:
+            assert adjust(rig, f"z{number}", qty=-row.net_qty, **fields).net_qty == 0
+    assert not any(nets(rig))
 
 
 def test_a_default_account_that_is_set_later_finds_the_holding(rig):
@@ -373,18 +387,144 @@ def test_an_order_in_doubt_is_shown_with_its_position(rig):
     assert (position(rig).net_qty, position(rig).in_doubt_qty) == (100, 50)
 
 
-@pytest.mark.parametrize("is_up", [True, False])
-def test_a_set_counts_what_a_session_holds_under_its_former_name(rig, is_up):
-    trade(rig, "k", "buy", "100", "10", **USD)
-    rig.configure(name="renamed")
+# A session's names and its default account
+
+
+def rows(rig):
+    nets(rig)
+    return [(one.session, one.account, one.net_qty) for one in rig.store.reader.positions()]
+
+
+def reconfigure(rig, **settings):
+    rig.configure(**settings)
     rig.restart()
-    if is_up:
-        adjust(rig, set="150")
-    else:
-        rig.store.close()
-        offline.adjust(rig.config, [{"key": "a", "symbol": "AAPL", "set": "150", "note": "x"}])
+    rig.connect()
+
+
+def adjust_offline(rig, **fields):
+    rig.store.close()
+    try:
+        offline.adjust(rig.config, [{"key": "off", "symbol": "AAPL", "note": "x", **fields}])
+    finally:
         rig.restart()
-    assert sum(nets(rig)) == 150
+
+
+def test_the_default_account_holds_for_every_symbol(rig):
+    trade(rig, "before", "buy", "600", "10")
+    adjust(rig, "named", symbol="IBM", set="9", account="A", is_default_account=True)
+    adjust(rig, "phone", qty="-100", account="A")
+    trade(rig, "after", "buy", "7", "10", symbol="NEW")
+    assert rows(rig) == [("broker", "A", 500), ("broker", "A", 9), ("broker", "A", 7)]
+    assert adjust(rig, "split", set="1000", account="A").qty == 500
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_a_configured_account_takes_over_what_was_held_under_none(make_rig, is_up):
+    rig = make_rig()
+    adjust(rig, "open", set="900", account="A")
+    name = trade(rig, "k", "sell", "400", "10", label="mm")
+    rig.configure(limits={"position": 600}, **DEFAULT)
+    if is_up:
+        rig.restart()
+        adjust(rig, set="550")
+    else:
+        adjust_offline(rig, set="550")
+    rig.wait(1), rig.connect()
+    assert rows(rig) == [("broker", "A", 550)]
+    assert rig.store.reader.summary.positions[0].labels["mm"].net == -400
+    rig.place("fits", qty="50")
+    with pytest.raises(OverLimit):
+        rig.place("over", qty="1")
+    rig.report(name, "150=H|39=4|17=B|19=k|14=0")
+    assert rows(rig) == [("broker", "A", 950)]
+
+
+def test_limits_count_two_rows_as_one_once_they_are_joined(make_rig):
+    rig = make_rig(limits={"position": 100})
+    adjust(rig, "a", qty="100", account="A")
+    trade(rig, "k", "sell", "60", "10")
+    adjust(rig, "b", qty="0", account="A", is_default_account=True)
+    rig.place("fits", qty="60")
+    with pytest.raises(OverLimit):
+        rig.place("over", qty="1")
+
+
+def test_another_configured_account_leaves_the_first_its_orders(rig):
+    name = rig.working()
+    reconfigure(rig, **DEFAULT)
+    reconfigure(rig, account="B")
+    rig.report(name, FILL)
+    trade(rig, "b", "buy", "5", "10")
+    assert rows(rig) == [("broker", "A", 40), ("broker", "B", 5)]
+
+
+def test_a_person_may_name_another_default_account_and_a_repeat_does_not(rig):
+    for key in "ABA":
+        adjust(rig, key, qty="0", account=key, is_default_account=True)
+    trade(rig, "k", "buy", "5", "10")
+    assert rows(rig) == [("broker", "A", 0), ("broker", "B", 5)]
+
+
+def test_a_set_is_refused_while_two_rows_may_be_of_one_account(rig):
+    adjust(rig, "open", set="900", account="A")
+    trade(rig, "k", "sell", "400", "10")
+    for fields in (DEFAULT, {}):
+        with pytest.raises(InvalidRequest, match=r"under no account and in A.*broker\.account"):
+            adjust(rig, set="500", **fields)
+    adjust(rig, "clear", set="0")
+    adjust(rig, set="500", **DEFAULT)
+    assert rows(rig) == [("broker", None, 0), ("broker", "A", 500)]
+
+
+def test_a_refused_batch_names_no_default_account(rig):
+    trade(rig, "k", "buy", "5", "10")
+    row = {"symbol": "IBM", "set": "1", "note": "x", "account": "A", "is_default_account": True}
+    twice = [row | {"key": "a"}, row | {"key": "b", "symbol": "ibm"}]
+    items = adjustments.check_items(rig.config, twice)
+    with pytest.raises(InvalidRequest, match="twice"):
+        adjustments.adjust(items, rig.manager, rig.store.view, rig.engine.notes, rig.now)
+    rig.turn()
+    assert rows(rig) == [("broker", None, 5)]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"name": "new"}],
+        [{"name": "other"}, {"name": "new"}],
+        [{"name": "new"}, {"name": "broker"}, {"name": "new"}],
+        [{"name": "new"}, {"name": "new", "host": "localhost"}],
+    ],
+)
+def test_a_renamed_session_has_one_row(rig, steps):
+    adjust(rig, "open", set="900", price="8", account="A", is_default_account=True)
+    name = rig.working(side="sell")
+    for settings in steps:
+        reconfigure(rig, **settings)
+    rig.report(name, FILL)
+    trade(rig, "later", "sell", "60", "10")
+    assert (rows(rig), position(rig).avg_cost) == ([("new", "A", 800)], 8)
+    assert adjust(rig, "former", qty="1", session="broker").net_qty == 801
+    adjust_offline(rig, set="0")
+    assert rows(rig) == [("new", "A", 0)]
+
+
+def test_only_a_start_tells_whether_a_session_was_renamed(rig):
+    trade(rig, "k", "buy", "100", "10")
+    rig.configure(name="new")
+    with pytest.raises(InvalidRequest, match="may be broker under a new name"):
+        adjust_offline(rig, set="150")
+    assert rows(rig) == [("new", None, 100)]
+
+
+def test_a_removed_sessions_position_can_be_set(rig):
+    trade(rig, "k", "buy", "100", "10")
+    rig.configure(name="other", target_comp_id="OTHERS")
+    rig.restart()
+    adjust(rig, set="0", session="broker")
+    with pytest.raises(InvalidRequest, match="use one of other"):
+        adjust(rig, "typo", set="0", session="brokr")
+    assert rows(rig) == [("broker", None, 0)]
 
 
 # Foreign orders
@@ -512,6 +652,7 @@ def test_an_account_that_only_the_venue_names_is_the_default_one(rig, given, exp
     adopt(rig, cl_ord_id="QF-1", **given)
     rig.report("QF-1", f"150=F|39=1|17=E2|32=5|31=301|14=25|1=U1|{THEIRS}")
     assert (nets(rig), rig.order().account) == (expected, "U1")
+    assert ("default_account" in rig.alert_codes()) == (not given)
 
 
 def test_a_set_and_an_adoption_in_one_turn(rig):
@@ -553,6 +694,8 @@ def test_an_order_that_was_followed_at_a_set_adds_all_that_comes_later(rig, is_q
     rig.drop() if is_queued else rig.working()
     rig.place()
     rig.wait(1), adjust(rig, set="100"), rig.wait(1)
+    if not is_queued:
+        rig.sync()
     rig.restart()
     rig.connect()
     local_time = format_utc(rig.now.utc - 5 * 3600)
@@ -560,9 +703,102 @@ def test_an_order_that_was_followed_at_a_set_adds_all_that_comes_later(rig, is_q
     assert (nets(rig), rig.alerts()) == ([130], [])
 
 
+HOUR = 3600
+
+
+def fill_as_of(rig, name, ago, fields="", zone=0, first_sent_ago=None):
+    """A report that the venue makes by its own clock, now or again."""
+    clock = rig.now.utc + rig.their_lead
+    time = "" if ago is None else f"|60={format_utc(clock - ago + zone)}"
+    again = "" if first_sent_ago is None else f"43=Y|122={format_utc(clock - first_sent_ago)}|"
+    rig.says(f"35=8|{again}11={name}|{fields or FILL}{time}")
+
+
+@pytest.mark.parametrize(
+    ("lead", "zone"), [(0, 0), (-20, 0), (20, 0), (0, -5 * HOUR), (-20, 9 * HOUR), (0, 5.5 * HOUR)]
+)
+@pytest.mark.parametrize("age", [10, 24 * HOUR])
+@pytest.mark.parametrize(
+    ("ago", "first_sent_ago", "is_in_set"),
+    [(3, 3, True), (None, 3, True), (3, None, True), (0, None, False), (None, None, False)],
+)
+def test_a_fill_is_dated_also_on_a_link_that_looks_well(
+    rig, lead, zone, age, ago, first_sent_ago, is_in_set
+):
+    rig.their_lead = lead
+    rig.wait(0.125), rig.reconnect()
+    name = rig.working(tif="gtc")
+    rig.set_clock(age), rig.reconnect(), rig.wait(1)  # it has worked that long
+    adjust(rig, set="540"), rig.wait(0.01), rig.sync()
+    fill_as_of(rig, name, ago, zone=zone, first_sent_ago=first_sent_ago)
+    assert (nets(rig), left_out(rig)) == (([540], ["40"]) if is_in_set else ([580], []))
+
+
+def test_a_report_that_was_held_up_on_its_way_is_dated_by_its_sending_time(rig):
+    name = rig.working()
+    rig.wait(10), adjust(rig, set="540"), rig.wait(1)
+    rig.their_lead = -5
+    rig.report(name, FILL)
+    assert (nets(rig), left_out(rig)) == ([540], ["40"])
+
+
+@pytest.mark.parametrize("digits", [17, 21])
+def test_a_time_in_whole_seconds_or_from_before_the_order_loses_no_fill(rig, digits):
+    name = rig.working()
+    rig.wait(1.5), adjust(rig, set="500"), rig.wait(0.375)
+    at = rig.now.utc if digits == 17 else rig.now.utc - 4
+    rig.report(name, f"{FILL}|60={format_utc(at)[:digits]}")
+    assert (nets(rig), rig.alerts()) == ([540], [])
+
+
+@pytest.mark.parametrize("is_link_alive", [True, False])
+def test_a_fill_with_no_time_is_later_only_if_the_link_outlived_the_set(rig, is_link_alive):
+    name = rig.working()
+    rig.wait(3), adjust(rig, set="540"), rig.wait(1)
+    if is_link_alive:
+        rig.sync()
+    rig.reconnect()
+    rig.report(name, "150=I|39=1|14=40|6=10")
+    assert (nets(rig), left_out(rig)) == (([580], []) if is_link_alive else ([540], ["40"]))
+
+
+def test_a_total_that_was_taken_for_later_is_put_right_by_its_fills(rig):
+    name = rig.working()
+    rig.report(name, "150=I|39=1|14=10|6=10")
+    rig.wait(9), adjust(rig, set="540"), rig.wait(1), rig.sync()
+    rig.report(name, "150=I|39=1|14=45|6=10")
+    assert nets(rig) == [575]
+    for _ in range(2):
+        for exec_id, ago, qty, total in (("A", 9, 10, 10), ("B", 4, 30, 40), ("C", 0, 5, 45)):
+            fill_as_of(rig, name, ago, f"150=F|39=1|17={exec_id}|32={qty}|31=10|14={total}")
+    assert (nets(rig), left_out(rig)) == ([545], ["30"])
+
+
+@pytest.mark.parametrize("has_later_fill", [False, True])
+@pytest.mark.parametrize(("is_set_between", "net"), [(True, "1"), (False, "1.999")])
+def test_a_coin_fee_that_comes_late_goes_with_its_fill(rig, has_later_fill, is_set_between, net):
+    name = rig.working(symbol="ETH/USD", qty="3")
+    steps = [
+        lambda: adjust(rig, symbol="ETH/USD", set="1"),
+        lambda: rig.report(name, "150=I|39=1|14=1|6=10"),
+    ]
+    for step in reversed(steps) if is_set_between else steps:
+        rig.wait(2), step()
+        if rig.take("1"):
+            rig.sync()
+    rig.wait(2)
+    if has_later_fill:
+        rig.report(name, "150=I|39=1|14=2|6=10")
+    fill = "150=F|39=1|17=E|55=ETH/USD|32=1|31=10|14=1|12=0.001|13=3|479=ETH"
+    fill_as_of(rig, name, 4 if is_set_between else 2, fill)
+    assert (nets(rig), left_out(rig)) == ([D(net) + has_later_fill], [])
+    assert position(rig).fees[0].amount == D("0.001")
+
+
 def test_a_clock_that_is_set_back_after_a_set_loses_no_fill(rig):
     adjust(rig, set="100")
     rig.set_clock(-60)
+    rig.their_lead = 60
     name = rig.working()
     rig.wait(61)
     rig.report(name, "150=F|39=1|32=10|31=10|14=30")

@@ -9,6 +9,7 @@ from fixsafe.config.loading import load_config
 from fixsafe.errors import InvalidRequest
 from fixsafe.wire.message import encode, parse
 from fixsafe.wire.timestamps import format_utc
+from tests.orders.test_books import adjust
 from tests.rig import Rig, Wire
 from tools.simulation.world import simulate
 
@@ -230,6 +231,18 @@ def test_a_trade_capture_that_differs_is_not_booked(rig, fields, alerts):
     rig.copies(f"35=AE|571=R|{fields}|552=1|54=1|11={name}")
     rig.wait(60)
     assert (rig.fills(), rig.alert_codes()) == ([("A", 30, Decimal("9.123456"))], alerts)
+
+
+@pytest.mark.parametrize("is_copy_first", [True, False])
+def test_a_coin_fee_that_the_other_side_brings_after_a_set_is_in_it_already(rig, is_copy_first):
+    name = rig.working(symbol="ETH/USD", qty="1")
+    first, second = (rig.copies, rig.says) if is_copy_first else (rig.says, rig.copies)
+    fill = f"35=8|11={name}|150=F|39=2|55=ETH/USD|32=1|31=10|14=1"
+    first(f"{fill}|17=A")
+    rig.wait(1), adjust(rig, symbol="ETH/USD", set="0.999"), rig.wait(1)
+    second(f"{fill}|17=B|12=0.001|13=3|479=ETH")
+    (position,) = rig.store.reader.positions()
+    assert (position.net_qty, position.fees[0].amount) == (Decimal("0.999"), Decimal("0.001"))
 
 
 def test_the_sessions_price_and_fees_replace_the_copys(rig):

@@ -6,8 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from fixsafe.config.profiles import load_profile
+from fixsafe.instant import Instant
 from fixsafe.venues.rest.calls import Market
 from fixsafe.venues.rest.rows import read_fill_details
+from tests.orders.test_books import adjust, left_out, nets
 from tests.venues.test_fees import ON_BINANCE, fees_of
 
 SPOT = Market("ETH/USDT", "ETHUSDT", frozenset(), "spot", None, None, D(1), "ETH", "USDT")
@@ -52,6 +54,18 @@ def test_each_fill_has_its_own_fee(make, name, fees, held):
     assert [fill.liquidity for fill in fills] == ["maker", "maker", "taker", "taker"]
     assert balance.net == D(held)
     assert sum(fee.amount for fee in balance.fees) == sum(D(amount) for amount, _ in fees)
+
+
+@pytest.mark.parametrize(("is_earlier", "net", "told"), [(True, "5", 1), (False, "5.999", 0)])
+def test_a_fill_that_the_next_poll_shows_after_a_set(make, is_earlier, net, told):
+    rig = make("binance-spot", mock={"fee_rate": "0.002"})
+    rig.place(qty="4")
+    rig.reaches("open"), rig.wait(10.5)
+    filled_at = Instant(rig.now.monotonic, rig.now.utc + (-5 if is_earlier else 0.1))
+    adjust(rig, symbol=rig.order().symbol, set="5")
+    rig.venue.fill(filled_at, rig.venue.orders[0], 1)
+    rig.reaches("partially_filled"), rig.wait(10)
+    assert (nets(rig), len(left_out(rig))) == ([D(net)], told)
 
 
 def test_alpaca_lists_no_fee_with_a_fill(make):
