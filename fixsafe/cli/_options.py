@@ -130,11 +130,13 @@ def load() -> "Config":
 
 
 def connect(config: "Config", retry_for: float = RETRY_SECONDS) -> "Client":
-    from fixsafe.client.clients import Client
+    from fixsafe.cli._link import CommandClient
 
     if config.cluster:  # time for a takeover, or else only to be told the leader
         retry_for += config.cluster.lease if retry_for else _REDIRECT_SECONDS
-    return Client.from_config(config, retry_for=retry_for)
+    client = CommandClient.from_config(config, retry_for=retry_for)
+    client._link.data_dir = config.data_dir
+    return client
 
 
 def read_store(config: "Config") -> AbstractContextManager["Reader"]:

@@ -17,6 +17,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.gateway import adjustments, adoption, expectations
+from fixsafe.gateway.control import taking_commands
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
 from fixsafe.gateway.node import open_node
 from fixsafe.gateway.offline import view_halt
@@ -81,7 +82,9 @@ class Gateway:
             config = load_config(config)
         async with open_node(config) as node:
             driver = await node.leading()
-            yield cls(config, Queries(node.store, driver), driver)
+            gateway = cls(config, Queries(node.store, driver), driver)
+            async with taking_commands(gateway):
+                yield gateway
 
     async def stopped(self) -> None:
         """Waits until the gateway ends, and raises the cause if it failed."""
