@@ -7,6 +7,7 @@ from fixsafe.errors import (
     ClusterError,
     ConfigError,
     FixsafeError,
+    Forbidden,
     Halted,
     InvalidRequest,
     KeyConflict,
@@ -26,6 +27,7 @@ from fixsafe.errors import (
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import AsyncClient, Client
+    from fixsafe.config.tokens import TokenInfo
     from fixsafe.gateway.gateway import Gateway
     from fixsafe.keywords import (
         AdjustmentFields,
@@ -66,6 +68,7 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
+    "TokenInfo": "fixsafe.config.tokens",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields"), "fixsafe.keywords"),
     **dict.fromkeys(
@@ -87,6 +90,7 @@ __all__ = [
     "Fee",
     "Fill",
     "FixsafeError",
+    "Forbidden",
     "ForeignReport",
     "Gateway",
     "HaltState",
@@ -114,6 +118,7 @@ __all__ = [
     "Step",
     "StoreBusy",
     "StoreError",
+    "TokenInfo",
     "TooLarge",
     "Trade",
     "Unauthorized",

@@ -50,7 +50,7 @@ class Unauthorized(FixsafeError):
 
 
 class Forbidden(FixsafeError):
-    """The request came from another web site."""
+    """The token may not do this, or the request came from another web site."""
 
     code = "forbidden"
     status = 403

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from aiohttp import web
 
@@ -59,16 +59,19 @@ def explain(request: web.Request, error: Exception) -> web.Response:
     return response
 
 
-async def stream(request: web.Request, events: AsyncIterator[Event]) -> web.StreamResponse:
-    """Ends when the reader leaves or stalls, or the gateway stops. The reader then resumes."""
+async def stream(
+    request: web.Request, events: AsyncIterator[Event], while_valid: AbstractContextManager[None]
+) -> web.StreamResponse:
+    """Ends when the reader leaves or stalls, its token changes, or the gateway stops."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     await response.prepare(request)
     keep_alive = asyncio.create_task(_keep_alive(response))
     try:
-        async for event in events:
-            async with asyncio.timeout(STALL_SECONDS_MAX):
-                await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))
-    except (TimeoutError, ConnectionError, Unavailable):
+        with while_valid:
+            async for event in events:
+                async with asyncio.timeout(STALL_SECONDS_MAX):
+                    await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))
+    except (TimeoutError, ConnectionError, Unavailable, Unauthorized):
         pass
     finally:
         keep_alive.cancel()

@@ -1,6 +1,7 @@
 """The HTTP API. Each operation is declared once, for the router and the OpenAPI description."""
 
 import asyncio
+import logging
 from functools import lru_cache, partial
 from typing import Any, Literal
 
@@ -15,7 +16,15 @@ from fixsafe.api.guard import guard
 from fixsafe.api.metrics import CONTENT_TYPE, Scrape
 from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
 from fixsafe.api.reading import BODY_BYTES_MAX, HttpCall, Served, read_query, read_whole
-from fixsafe.errors import FixsafeError, InvalidRequest, Overloaded, WaitTimeout
+from fixsafe.config.tokens import Token, TokenInfo
+from fixsafe.errors import (
+    FixsafeError,
+    Forbidden,
+    InvalidRequest,
+    Overloaded,
+    Unauthorized,
+    WaitTimeout,
+)
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import AlertPage, Blotter, Doubts, OrderFilter
 from fixsafe.keywords import AdoptFields
@@ -42,6 +51,7 @@ _SEARCH = {
 }
 _PAGING_BACK = {"before": int, "limit": int}
 _ECHO_LENGTH_MAX = 256
+_ANYONE = Token("anyone", "", "read")  # where no token is needed
 
 # These only describe. The gateway checks an order's fields itself.
 _Tags = dict[str, str] | list[tuple[int, str]]
@@ -60,9 +70,11 @@ _Message: Any = json_object(
     "Message", time=str, sender=str, target=str, is_request=bool, title=str, summary=str, raw=str
 )
 
+log = logging.getLogger("fixsafe.api")
 
-def make_app(served: Served, token: str) -> web.Application:
-    guarded = guard(token, served.node.config.api.is_loopback)
+
+def make_app(served: Served) -> web.Application:
+    guarded = guard(served.tokens, served.node.config.api.is_loopback)
     app = web.Application(middlewares=[guarded], client_max_size=BODY_BYTES_MAX)
     for one in OPERATIONS:
         method, path = one.route.split()
@@ -75,12 +87,22 @@ def make_app(served: Served, token: str) -> web.Application:
 
 def _handler(operation: Operation, served: Served) -> Handler:
     is_strict = " /v1/" in operation.route  # a probe or a link may add a query of its own
-    needs_leader = is_strict and operation.route != "GET /v1/cluster"
+    needs_leader = is_strict and operation.route not in ("GET /v1/cluster", "GET /v1/token")
+    is_logged = operation.role == "admin" or operation.route == "POST /v1/halt"
     options = operation.options.__struct_fields__ if operation.options else ()
     query_of = lru_cache(maxsize=16)(partial(read_query, operation.query))
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        call = HttpCall(request, served)
+        token = served.tokens.of_request(request) if operation.role else _ANYONE
+        if refusal := operation.refusal(token):
+            raise Forbidden(refusal)
+        if not operation.paced:
+            return await run(HttpCall(request, served, token))
+        async with listener.turn_to_read():
+            return await run(HttpCall(request, served, token))
+
+    async def run(call: HttpCall) -> web.StreamResponse:
+        request = call.request
         if needs_leader:  # for reads too: a stale 404 would invite a second order
             _ = call.gateway
         if is_strict:
@@ -89,36 +111,34 @@ def _handler(operation: Operation, served: Served) -> Handler:
         if request.method == "POST" and not operation.body:
             await call.read_options(options)
         result = await operation.run(call)
+        if is_logged:
+            log.info("%s %s, by %s", request.method, request.rel_url.raw_path, call.token.name)
         if isinstance(result, web.StreamResponse):
             return result
         return answer(result, operation.statuses[0])
 
-    async def handle_in_turn(request: web.Request) -> web.StreamResponse:
-        async with listener.turn_to_read():
-            return await handle(request)
-
-    return handle_in_turn if operation.paced else handle
+    return handle
 
 
-@Operation("GET /", "text/html")
+@Operation("GET /", "text/html", role=None)
 async def console(call: HttpCall) -> object:
     """The console's page"""
     return await serve_file(call.request)
 
 
-@Operation("GET /openapi.json", dict[str, Any])
+@Operation("GET /openapi.json", dict[str, Any], role=None)
 async def describe(call: HttpCall) -> object:
     """This description"""
     return description()
 
 
-@Operation("GET /healthz", _Health)
+@Operation("GET /healthz", _Health, role=None)
 async def health(call: HttpCall) -> object:
     """The API is up"""
     return {"status": "ok"}
 
 
-@Operation("GET /readyz", _Health)
+@Operation("GET /readyz", _Health, role=None)
 async def readiness(call: HttpCall) -> object:
     """503 unless each session that takes orders is ready or closed"""
     sessions = await call.gateway.sessions()
@@ -127,14 +147,14 @@ async def readiness(call: HttpCall) -> object:
     return answer(error_body("not_ready", "a session is not ready; see /v1/sessions"), 503)
 
 
-@Operation("GET /metrics", "text/plain", paced=True)
+@Operation("GET /metrics", "text/plain", paced=True, role="read")
 async def metrics(call: HttpCall) -> object:
     """Prometheus metrics"""
     body = Scrape(call.node).render()
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
-@Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder)
+@Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder, role="trade")
 async def place(call: HttpCall) -> object:
     """Place an order once"""
     fields = await call.fields()
@@ -142,7 +162,7 @@ async def place(call: HttpCall) -> object:
     return answer(await _held(call, order), 201 if order.created else 200)
 
 
-@Operation("POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder])
+@Operation("POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder], role="trade")
 async def place_many(call: HttpCall) -> object:
     """Place up to 1,000 orders; each item of the answer is an order, or an error with its key"""
     if not isinstance(bodies := await call.json(), list):
@@ -151,7 +171,7 @@ async def place_many(call: HttpCall) -> object:
     return [_batch_item(body, result) for body, result in zip(bodies, results, strict=True)]
 
 
-@Operation(f"GET {_ORDER}", Order, query=_HOLD)
+@Operation(f"GET {_ORDER}", Order, query=_HOLD, role="read")
 async def get(call: HttpCall) -> object:
     """An order"""
     return await _held(call, await call.gateway.get(call.key))
@@ -162,46 +182,51 @@ async def get(call: HttpCall) -> object:
     views.OrderPage,
     query={"status": Status, "session": str, "limit": int, "after": str},
     paced=True,
+    role="read",
 )
 async def page(call: HttpCall) -> object:
     """Orders, oldest first"""
     return await call.gateway.page(**call.query)
 
 
-@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment)
+@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment, role="trade")
 async def replace(call: HttpCall) -> object:
     """Ask for terms"""
     fields = await call.fields()
     return await _held(call, await _gateway_as_asked(call).replace(call.key, **fields))
 
 
-@Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD)
+@Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD, role="trade")
 async def cancel(call: HttpCall) -> object:
     """Ask for a cancel"""
     return await _held(call, await call.gateway.cancel(call.key))
 
 
-@Operation(f"POST {_ORDER}/resolve", Order, body=_Verdict)
+@Operation(f"POST {_ORDER}/resolve", Order, body=_Verdict, role="admin")
 async def resolve(call: HttpCall) -> object:
     """Settle a doubt by hand"""
     return await call.gateway.resolve(call.key, **await call.fields())
 
 
-@Operation(f"POST {_ORDER}/adopt", Order, (201, 200), body=_Adoption)
+@Operation(f"POST {_ORDER}/adopt", Order, (201, 200), body=_Adoption, role="admin")
 async def adopt(call: HttpCall) -> object:
     """Take a foreign working order under this key"""
     order = await call.gateway.adopt(call.key, **await call.fields())
     return answer(structs.replace(order, created=False), 201 if order.created else 200)
 
 
-@Operation("PUT /v1/adjustments/{key}", views.Adjustment, (201, 200), body=AdjustmentParams)
+@Operation(
+    "PUT /v1/adjustments/{key}", views.Adjustment, (201, 200), body=AdjustmentParams, role="admin"
+)
 async def adjust(call: HttpCall) -> object:
     """Add to a position, or set it, once"""
     done = await call.gateway.adjust(call.key, **await call.fields())
     return answer(structs.replace(done, created=False), 201 if done.created else 200)
 
 
-@Operation("POST /v1/adjustments", list[views.Adjustment], body=list[_KeyedAdjustment])
+@Operation(
+    "POST /v1/adjustments", list[views.Adjustment], body=list[_KeyedAdjustment], role="admin"
+)
 async def adjust_many(call: HttpCall) -> object:
     """Make up to 10,000 adjustments: all of them, or none"""
     if not isinstance(items := await call.json(), list):
@@ -209,19 +234,26 @@ async def adjust_many(call: HttpCall) -> object:
     return await call.gateway.adjust_many(items)
 
 
-@Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]))
+@Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]), role="read")
 async def chain(call: HttpCall) -> object:
     """Every replace and cancel of an order"""
     return {"chain": await call.gateway.chain(call.key)}
 
 
-@Operation(f"GET {_ORDER}/story", json_object("Story", steps=list[views.Step]), paced=True)
+@Operation(
+    f"GET {_ORDER}/story", json_object("Story", steps=list[views.Step]), paced=True, role="read"
+)
 async def story(call: HttpCall) -> object:
     """Each decision on an order, with its evidence"""
     return {"steps": await call.gateway.story(call.key)}
 
 
-@Operation(f"GET {_ORDER}/timeline", json_object("Timeline", messages=list[_Message]), paced=True)
+@Operation(
+    f"GET {_ORDER}/timeline",
+    json_object("Timeline", messages=list[_Message]),
+    paced=True,
+    role="read",
+)
 async def timeline(call: HttpCall) -> object:
     """An order's FIX messages, masked and decoded"""
     messages = await call.gateway.queries.messages(call.key)
@@ -229,7 +261,7 @@ async def timeline(call: HttpCall) -> object:
     return {"messages": await asyncio.to_thread(timeline_steps, messages, encodings)}
 
 
-@Operation("GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True)
+@Operation("GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True, role="read")
 async def blotter(call: HttpCall) -> object:
     """Orders, newest first, with search"""
     query = call.query
@@ -239,7 +271,7 @@ async def blotter(call: HttpCall) -> object:
     return await call.gateway.queries.blotter(wanted, before, limit)
 
 
-@Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True)
+@Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True, role="read")
 async def alerts(call: HttpCall) -> object:
     """The alerts that nobody has dismissed, newest first"""
     return await call.gateway.queries.undismissed(**call.query)
@@ -249,6 +281,7 @@ async def alerts(call: HttpCall) -> object:
     "POST /v1/alerts/dismiss",
     json_object("AlertsLeft", total=int),
     options=defstruct("Dismissal", [("id", int), ("and_older", bool, False)]),
+    role="admin",
 )
 async def dismiss(call: HttpCall) -> object:
     """Dismiss an alert for everyone"""
@@ -256,31 +289,39 @@ async def dismiss(call: HttpCall) -> object:
     return {"total": await call.gateway.queries.dismiss(alert, **call.options)}
 
 
-@Operation("GET /v1/doubts", Doubts, paced=True)
+@Operation("GET /v1/doubts", Doubts, paced=True, role="read")
 async def doubts(call: HttpCall) -> object:
     """The oldest doubts, with their evidence"""
     return call.gateway.queries.doubts()
 
 
-@Operation("GET /v1/cluster", views.ClusterInfo)
+@Operation("GET /v1/token", TokenInfo, role="read", confines=True)
+async def token_info(call: HttpCall) -> object:
+    """What the caller's token may do"""
+    token = call.token
+    may = [one.run.__name__ for one in OPERATIONS if one.role and not one.refusal(token)]
+    return TokenInfo(token.name, token.role, token.sessions, token.labels, may)
+
+
+@Operation("GET /v1/cluster", views.ClusterInfo, role="read", confines=True)
 async def cluster(call: HttpCall) -> object:
     """This node's role"""
     return call.node.info
 
 
-@Operation("POST /v1/cluster/handover", views.ClusterInfo)
+@Operation("POST /v1/cluster/handover", views.ClusterInfo, role="admin")
 async def handover(call: HttpCall) -> object:
     """Log out, and let a standby take over"""
     return await call.node.hand_over()
 
 
-@Operation("GET /v1/halt", HaltState)
+@Operation("GET /v1/halt", HaltState, role="read")
 async def halt_state(call: HttpCall) -> object:
     """Whether trading is halted"""
     return await call.gateway.halt_state()
 
 
-@Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str))
+@Operation("POST /v1/halt", HaltState, options=json_options("Halt", reason=str), role="trade")
 async def halt(call: HttpCall) -> object:
     """Stop new orders, replaces and resends"""
     return await call.gateway.halt(**call.options)
@@ -290,6 +331,7 @@ async def halt(call: HttpCall) -> object:
     "POST /v1/resume",
     HaltState,
     options=json_options("Resume", accept_forgotten=bool, expect=dict[str, Any]),
+    role="admin",
 )
 async def resume(call: HttpCall) -> object:
     """End a halt"""
@@ -301,20 +343,21 @@ async def resume(call: HttpCall) -> object:
     json_object("Canceling", canceling=list[str]),
     (202,),
     options=json_options("CancelAll", session=str, symbol=str),
+    role="trade",
 )
 async def cancel_all(call: HttpCall) -> object:
     """Ask to cancel every unfinished order that matches"""
     return {"canceling": await call.gateway.cancel_all(**call.options)}
 
 
-@Operation("GET /v1/events", "text/event-stream", query={"after": int})
+@Operation("GET /v1/events", "text/event-stream", query={"after": int}, role="read")
 async def events(call: HttpCall) -> object:
     """Each `data` is an Event"""
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
     if last_seen := call.request.headers.get("Last-Event-ID"):
         call.query["after"] = read_whole("Last-Event-ID", last_seen)
     with listener.holding("waiting"):
-        return await stream(call.request, call.gateway.events(**call.query))
+        return await stream(call.request, call.gateway.events(**call.query), call.while_valid())
 
 
 @Operation(
@@ -322,26 +365,30 @@ async def events(call: HttpCall) -> object:
     _Events,
     query={"after": int, "limit": int},
     paced=True,
+    role="read",
 )
 async def foreign(call: HttpCall) -> object:
     """Reports on orders that fixsafe did not send"""
     return {"events": await call.gateway.foreign(**call.query)}
 
 
-@Operation("GET /v1/foreign/latest", _Events, query={"limit": int}, paced=True)
+@Operation("GET /v1/foreign/latest", _Events, query={"limit": int}, paced=True, role="read")
 async def latest_foreign(call: HttpCall) -> object:
     """The latest foreign reports, newest first"""
     return {"events": call.gateway.queries.latest_foreign(**call.query)}
 
 
-@Operation("GET /v1/adjustments", _Events, query={"limit": int}, paced=True)
+@Operation("GET /v1/adjustments", _Events, query={"limit": int}, paced=True, role="read")
 async def latest_adjustments(call: HttpCall) -> object:
     """The latest adjustments, newest first"""
     return {"events": await call.gateway.queries.latest_adjustments(**call.query)}
 
 
 @Operation(
-    "GET /v1/positions", json_object("Positions", positions=list[views.Position]), paced=True
+    "GET /v1/positions",
+    json_object("Positions", positions=list[views.Position]),
+    paced=True,
+    role="read",
 )
 async def positions(call: HttpCall) -> object:
     """What is held, at what cost, and what is in doubt"""
@@ -351,6 +398,7 @@ async def positions(call: HttpCall) -> object:
 @Operation(
     "GET /v1/sessions",
     json_object("Sessions", sessions=list[SessionInfo], halted=bool, last_event=int, alerts=int),
+    role="read",
 )
 async def sessions(call: HttpCall) -> object:
     """Each session's state"""
@@ -366,31 +414,37 @@ async def sessions(call: HttpCall) -> object:
     f"POST {_SESSION}/set-seq",
     SessionInfo,
     options=json_options("SetSeq", next_in=int, next_out=int),
+    role="admin",
 )
 async def set_seq(call: HttpCall) -> object:
     """Set sequence numbers, and reconnect"""
     return await call.gateway.set_seq(call.session, **call.options)
 
 
-@Operation(f"POST {_SESSION}/reset", SessionInfo)
+@Operation(f"POST {_SESSION}/reset", SessionInfo, role="admin")
 async def reset(call: HttpCall) -> object:
     """Start both numbers at 1"""
     return await call.gateway.reset(call.session)
 
 
-@Operation(f"POST {_SESSION}/logon", SessionInfo, options=json_options("Logon", outside_hours=bool))
+@Operation(
+    f"POST {_SESSION}/logon",
+    SessionInfo,
+    options=json_options("Logon", outside_hours=bool),
+    role="admin",
+)
 async def logon(call: HttpCall) -> object:
     """End a logout, or try a stopped session once more"""
     return await call.gateway.logon(call.session, **call.options)
 
 
-@Operation(f"POST {_SESSION}/logout", SessionInfo)
+@Operation(f"POST {_SESSION}/logout", SessionInfo, role="admin")
 async def logout(call: HttpCall) -> object:
     """Log out, and stay down"""
     return await call.gateway.logout(call.session)
 
 
-@Operation(f"POST {_SESSION}/test-request", views.Heartbeat)
+@Operation(f"POST {_SESSION}/test-request", views.Heartbeat, role="admin")
 async def test_request(call: HttpCall) -> object:
     """Ask for a Heartbeat"""
     return await call.gateway.test_request(call.session)
@@ -400,6 +454,7 @@ async def test_request(call: HttpCall) -> object:
     f"POST {_SESSION}/resend-request",
     SessionInfo,
     options=defstruct("ResendRequest", [("begin", int), ("end", int, 0)]),
+    role="admin",
 )
 async def resend_request(call: HttpCall) -> object:
     """Ask the venue for its messages again"""
@@ -414,12 +469,12 @@ async def _held(call: HttpCall, order: Order) -> Order:
     """The order, once it has got as far as the caller waits for, or the time is up."""
     if (hold := call.hold) and hold.seconds and not order.reached(hold.until):
         try:
-            with listener.holding("waiting"):
+            with listener.holding("waiting"), call.while_valid():
                 order = await call.gateway.wait(order.key, hold.until, hold.seconds)
         except WaitTimeout:
             order = await call.gateway.get(order.key)
-        except Overloaded:
-            if call.request.method == "GET":  # a write has been stored, and 429 would deny that
+        except (Overloaded, Unauthorized):
+            if call.request.method == "GET":  # a write has been stored, and these would deny that
                 raise
     # Without `created`, a repeat's body equals the first answer's. The status tells them apart.
     return structs.replace(order, created=False)

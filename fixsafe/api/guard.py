@@ -1,33 +1,85 @@
-"""Who may call: only with the token, and never another web site."""
+"""Who may call: only with a token, and never another web site."""
 
+import asyncio
 import hmac
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from fixsafe.api.answers import explain
 from fixsafe.api.listener import current_connection
-from fixsafe.errors import Forbidden, Unauthorized
+from fixsafe.config.tokens import Token
+from fixsafe.errors import Forbidden, Unauthorized, Unavailable
 
 # Names that nobody can register in the public DNS, and so point at this machine.
 _OWN_HOST = re.compile(r"(?i)(\[[0-9a-f:.]+\]|[0-9.]+|[\w-]*|[\w.-]+\.localhost)(:[0-9]+)?")
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "Via")
 
 
-def needs_token(path: str) -> bool:
-    return path.startswith(("/v1", "/metrics"))
+class Tokens:
+    """Those that are valid now."""
+
+    def __init__(self, tokens: Iterable[Token]) -> None:
+        self._valid = tuple(tokens)
+        self._waiting: dict[asyncio.Task[Any], Token] = {}
+
+    def replace(self, tokens: Iterable[Token]) -> None:
+        """Also ends the waits and event streams of each token that is gone or has changed."""
+        self._valid = tuple(tokens)
+        for task, token in self._waiting.items():
+            if token not in self._valid and not task.cancelling():
+                task.cancel()
+
+    def of_request(self, request: web.Request) -> Token:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and given.isascii():
+            for token in self._valid:
+                if hmac.compare_digest(given.strip(), token.secret):
+                    return token
+        raise Unauthorized(
+            "the token is missing or wrong; send `Authorization: Bearer TOKEN` with the secret of "
+            "one of api.tokens, the gateway's FIXSAFE_TOKEN, or else the content of `token` in its "
+            "data directory"
+        )
+
+    def check(self, token: Token) -> None:
+        """For a request that has taken a while, since its token was looked at."""
+        if token in self._valid:
+            return
+        if any(one.secret == token.secret for one in self._valid):
+            raise Unavailable("what this token may do has just changed; repeat the request")
+        raise Unauthorized("this token has been revoked; use another")
+
+    @contextmanager
+    def while_valid(self, token: Token) -> Iterator[None]:
+        """The block ends with the error of `check`, as soon as there is one."""
+        self.check(token)
+        task = asyncio.current_task()
+        assert task
+        self._waiting[task] = token
+        try:
+            yield
+        except asyncio.CancelledError:
+            if token not in self._valid and not task.uncancel():
+                self.check(token)
+            raise
+        finally:
+            del self._waiting[task]
 
 
-def guard(token: str, on_loopback: bool) -> Middleware:
+def guard(tokens: Tokens, on_loopback: bool) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = current_connection()
         connection.begin(request)
         try:
             _check_origin(request, on_loopback)
-            if needs_token(request.path):
-                _authorize(request, token)
+            if request.match_info.http_exception and request.path.startswith(("/v1", "/metrics")):
+                tokens.of_request(request)  # an operation asks for itself, but this is none
             return await handler(request)
         except Exception as error:
             if request.writer.output_size and request.method == "GET":
@@ -37,16 +89,6 @@ def guard(token: str, on_loopback: bool) -> Middleware:
             connection.finish()
 
     return guarded
-
-
-def _authorize(request: web.Request, token: str) -> None:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = given.isascii() and hmac.compare_digest(given.strip(), token)
-    if scheme.lower() != "bearer" or not matches:
-        raise Unauthorized(
-            "the token is missing or wrong; send `Authorization: Bearer TOKEN` with the "
-            "gateway's FIXSAFE_TOKEN, or else the content of `token` in its data directory"
-        )
 
 
 def _check_origin(request: web.Request, on_loopback: bool) -> None:

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
-from fixsafe.api.guard import needs_token
 from fixsafe.api.reading import HttpCall
+from fixsafe.config.settings import Role
+from fixsafe.config.tokens import Token
 
 OPERATIONS: list["Operation"] = []  # those of app.py
+_RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
 @dataclass
@@ -27,10 +29,26 @@ class Operation:
     body: Any = None  # of one that the function reads
     options: Any = None  # or of one that is read for it, which may hold no other fields
     paced: bool = False  # a read that grows with the store
+    _: KW_ONLY
+    role: Role | None  # the least that it needs. None: it needs no token.
+    confines: bool = False  # it keeps a confined token to its own; the others refuse one
 
     def __call__(self, run: Callable[[HttpCall], Awaitable[object]]) -> None:
         self.run = run
         OPERATIONS.append(self)
+
+    def refusal(self, token: Token) -> str | None:
+        if self.role and _RANKS[token.role] < _RANKS[self.role]:
+            return (
+                f"this needs the role {self.role}, and the token {token.name} has the role "
+                f"{token.role}; use another token"
+            )
+        if self.role and not self.confines and token.is_confined:
+            return (
+                f"this is about the whole gateway, and the token {token.name} is confined; use one "
+                f"with the role {self.role}, and without sessions and labels"
+            )
+        return None
 
 
 def json_object(title: str, /, **fields: Any) -> type:
@@ -93,7 +111,7 @@ def _operation(
     described: dict[str, object] = {
         "operationId": one.run.__name__,
         "summary": one.run.__doc__,
-        "security": [{"token": []}] if needs_token(path) else [],
+        "security": [{"token": [one.role]}] if one.role else [],
         "parameters": in_path + in_query,
         "responses": answers,
     }

@@ -4,12 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from fixsafe.api.guard import Tokens
+from fixsafe.config.tokens import Token
 from fixsafe.errors import InvalidRequest, TooLarge
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
@@ -36,10 +39,10 @@ class Hold(NamedTuple):
 
 
 class Served:
-    """A node, and the `Gateway` of its present term."""
+    """A node, the `Gateway` of its present term, and who may call it."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, tokens: Tokens) -> None:
+        self.node, self.tokens = node, tokens
         self._term: tuple[Driver, Gateway] | None = None
 
     @property
@@ -54,8 +57,9 @@ class Served:
 class HttpCall:
     """A request, and the gateway that it is for."""
 
-    def __init__(self, request: web.Request, served: Served) -> None:
+    def __init__(self, request: web.Request, served: Served, token: Token) -> None:
         self.request, self.node, self._served = request, served.node, served
+        self.token = token
         self.query: dict[str, Any] = {}  # the parameters that have a value
         self.hold: Hold | None = None
         self.options: dict[str, Any] = {}
@@ -64,8 +68,11 @@ class HttpCall:
     @property
     def gateway(self) -> Gateway:
         """Of one term, for the whole call."""
-        gateway = self._gateway = self._gateway or self._served.gateway
+        gateway = self._gateway = self._gateway or self._served.gateway.asked_by(self.token.name)
         return gateway
+
+    def while_valid(self) -> AbstractContextManager[None]:
+        return self._served.tokens.while_valid(self.token)
 
     @property
     def key(self) -> str:
@@ -100,11 +107,13 @@ class HttpCall:
         if (self.request.content_length or 0) > BODY_BYTES_MAX:
             raise TooLarge(too_large)
         try:
-            return _parse(await self.request.read())
+            body = await self.request.read()
         except web.HTTPRequestEntityTooLarge:
             raise TooLarge(too_large) from None
         except web.RequestPayloadError:
             raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
+        self._served.tokens.check(self.token)
+        return _parse(body)
 
 
 def read_query(known: Mapping[str, Any], text: str) -> tuple[dict[str, Any], Hold | None]:

@@ -11,11 +11,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
+from fixsafe.api.guard import Tokens
 from fixsafe.api.listener import CONNECTIONS_MAX, Listener
 from fixsafe.api.reading import Served
-from fixsafe.config.secrets import ensure_token, read_token
+from fixsafe.config.secrets import create_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tls import server_context
+from fixsafe.config.tokens import default_token, read_tokens
 from fixsafe.errors import AddressUnavailable, ConfigError
 from fixsafe.gateway.node import open_node
 
@@ -28,16 +30,18 @@ log = logging.getLogger("fixsafe.api")
 @asynccontextmanager
 async def serve(config: Config) -> AsyncIterator[Served]:
     """The port comes first, so that no logon or order leaves a gateway that nobody can reach."""
-    token = read_token(config)
+    tokens = read_tokens(config)
     tls = server_context(config)
     async with AsyncExitStack() as http:
         spare_files = _SPARE_FILES + _FILES_PER_SESSION * len(config.sessions)
         listener = Listener(http.enter_context(_listen(config)), spare_files)
         # The gateway closes before the server, which ends every waiter and event stream.
-        async with open_node(config, token) as node:
-            served = Served(node)
+        async with open_node(config, tokens) as node:
+            if len(tokens) == len(config.tokens):  # the first start
+                tokens.insert(0, default_token(create_token(config)))
+            served = Served(node, Tokens(tokens))
             runner = web.AppRunner(
-                make_app(served, ensure_token(config)),
+                make_app(served),
                 access_log=None,
                 logger=_protocol_log(),
                 auto_decompress=False,

@@ -22,14 +22,14 @@ def check() -> None:
     Example:
       fixsafe check fixsafe.toml
     """
-    from fixsafe.config.secrets import read_token
     from fixsafe.config.tls import server_context
+    from fixsafe.config.tokens import read_tokens
     from fixsafe.gateway.routing import check_config
 
     config = load()
     plans = check_config(config)
     server_context(config)
-    read_token(config)
+    read_tokens(config)
     cluster = _describe_cluster(config)
     sessions = [_describe(plan) for plan in plans]
     if wants_json():

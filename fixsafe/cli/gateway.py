@@ -10,6 +10,10 @@ from fixsafe.cli._options import RETRY_SECONDS, config_argument, config_option, 
 from fixsafe.cli._output import fail, note
 from fixsafe.errors import AddressUnavailable, ConfigError, StoreBusy, StoreUnwritable
 
+_token_option = click.option(
+    "--token", "token_name", metavar="NAME", help="Use this one of api.tokens, not the default."
+)
+
 
 @click.command()
 @config_argument
@@ -40,8 +44,9 @@ def run(log_format: str) -> None:
 
 
 @click.command()
+@_token_option
 @config_option
-def console() -> None:
+def console(token_name: str | None) -> None:
     """Print a link that opens the console, signed in.
 
     The token is in the link's fragment, which a browser sends to no server.
@@ -51,11 +56,13 @@ def console() -> None:
       fixsafe console
     """
     from fixsafe.config.secrets import read_token
+    from fixsafe.config.tokens import secret_of
 
     config = load()
-    if (token := read_token(config)) is None:
+    token = read_token(config) if token_name is None else secret_of(config, token_name)
+    if token is None:
         fail("there is no token yet; start the gateway with `fixsafe run`", 1)
-    note("Whoever has this link can trade. Keep it to yourself.")
+    note("Whoever has this link can do all that its token may. Keep it to yourself.")
     click.echo(f"{config.api.url}/#token={quote(token, safe='')}")
 
 
@@ -63,11 +70,12 @@ def console() -> None:
 @click.option(
     "--allow-orders", is_flag=True, help="Let the model place, replace and cancel orders."
 )
+@_token_option
 @config_option
-def mcp(allow_orders: bool) -> None:
+def mcp(allow_orders: bool, token_name: str | None) -> None:
     """Serve a running gateway to a model, over MCP on standard input and output.
 
-    It is read-only unless you allow orders.
+    It is read-only unless you allow orders, and the token may trade.
 
     \b
     Example:
@@ -83,5 +91,5 @@ def mcp(allow_orders: bool) -> None:
     from fixsafe.client.clients import AsyncClient
     from fixsafe.client.mcp_server import serve
 
-    client = AsyncClient.from_config(load(), retry_for=RETRY_SECONDS)
+    client = AsyncClient.from_config(load(), token_name=token_name, retry_for=RETRY_SECONDS)
     asyncio.run(serve(client, allow_orders))

@@ -19,6 +19,7 @@ from fixsafe.client.link import (
     encodable,
     is_crowded,
 )
+from fixsafe.config.tokens import TokenInfo
 from fixsafe.errors import FixsafeError, InvalidRequest, WaitTimeout
 from fixsafe.keywords import (
     AdjustmentFields,
@@ -106,6 +107,10 @@ class ClientCalls:
     async def handover(self) -> ClusterInfo:
         """Have a cluster's leader log out, and a standby take over."""
         return await self._link.ask(ClusterInfo, "POST", "cluster/handover", repeatable=False)
+
+    async def token_info(self) -> TokenInfo:
+        """This client's token: its name, its role, what it is confined to, and what it may do."""
+        return await self._link.ask(TokenInfo, "GET", "token")
 
     async def halt_state(self) -> HaltState:
         """Whether the gateway is halted, since when and why."""

@@ -17,6 +17,7 @@ from fixsafe.config.secrets import read_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tables import user_path
 from fixsafe.config.tls import pinned_context, trusting_context
+from fixsafe.config.tokens import secret_of
 from fixsafe.errors import FixsafeError
 from fixsafe.orders.views import Event
 
@@ -53,12 +54,16 @@ class _Base:
         cls,
         path: str | Path | Config = "fixsafe.toml",
         *,
+        token_name: str | None = None,
         timeout: float = _TIMEOUT_SECONDS,
         retry_for: float = _RETRY_SECONDS,
     ) -> Self:
-        """A client for the gateway that runs this configuration, or is about to."""
+        """A client for the gateway that runs this configuration, or is about to.
+
+        It uses the default token, unless `token_name` picks one of `api.tokens`.
+        """
         config = path if isinstance(path, Config) else load_config(path)
-        token = partial(read_token, config)
+        token = partial(read_token, config) if token_name is None else secret_of(config, token_name)
         client = cls(config.api.url, token, timeout=timeout, retry_for=retry_for)
         client._link.find_leader = partial(_ask_postgres, config) if config.cluster else None
         if config.api.cert_file:
@@ -105,6 +110,7 @@ class Client(_Base):
     halt = _blocking(ClientCalls.halt)
     resume = _blocking(ClientCalls.resume)
     handover = _blocking(ClientCalls.handover)
+    token_info = _blocking(ClientCalls.token_info)
     halt_state = _blocking(ClientCalls.halt_state)
     resolve = _blocking(ClientCalls.resolve)
     adopt = _blocking(ClientCalls.adopt)

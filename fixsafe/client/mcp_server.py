@@ -5,6 +5,7 @@ It uses the SDK's low-level server, since the other one drops arguments that it 
 
 import json
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 
 from mcp import types
@@ -13,6 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from fixsafe.client.clients import AsyncClient
 from fixsafe.client.mcp_tools import TOOLS, Json, Tool
+from fixsafe.config.tokens import TokenInfo
 from fixsafe.errors import FixsafeError, InvalidRequest
 from fixsafe.orders.views import to_json
 
@@ -27,7 +29,11 @@ async def serve(client: AsyncClient, allow_orders: bool) -> None:
     tools = {name: tool for name, tool in TOOLS.items() if allow_orders or not tool.trades}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_declare(name, tool) for name, tool in tools.items()])
+        token = None
+        with suppress(FixsafeError):  # a host may ask only once, and the gateway checks each call
+            token = await client.token_info()
+        offered = (name for name in tools if not token or tools[name].operation in token.may)
+        return types.ListToolsResult(tools=[_declare(name, tools[name], token) for name in offered])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
@@ -49,13 +55,17 @@ async def serve(client: AsyncClient, allow_orders: bool) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-def _declare(name: str, tool: Tool) -> types.Tool:
+def _declare(name: str, tool: Tool, token: TokenInfo | None) -> types.Tool:
+    arguments = dict(tool.arguments)
+    for argument, own in (("session", token.sessions), ("label", token.labels)) if token else ():
+        if own and argument in arguments:
+            arguments[argument] = arguments[argument] | {"enum": list(own)}
     return types.Tool(
         name=name,
         description=tool.description,
         input_schema={
             "type": "object",
-            "properties": tool.arguments,
+            "properties": arguments,
             "required": list(tool.required),
             "additionalProperties": False,
         },

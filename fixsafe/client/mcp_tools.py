@@ -39,6 +39,7 @@ TOOLS: dict[str, "Tool"] = {}
 class Tool:
     """Decorates a function, whose name is the tool's."""
 
+    operation: str  # of the HTTP API, which the token must be allowed
     description: str
     arguments: dict[str, Json] = field(default_factory=dict)
     required: tuple[str, ...] = ()
@@ -90,6 +91,7 @@ _PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop
 
 
 @Tool(
+    "page",
     "List orders, oldest first.",
     {
         "status": _text("Only orders with this status.", *Status),
@@ -105,6 +107,7 @@ async def list_orders(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
+    "get",
     "Get one order, with its fills and their fees. Do not add `legs` to its fills.",
     {"key": _ORDER_KEY},
     ("key",),
@@ -113,17 +116,23 @@ async def get_order(client: AsyncClient, given: Json) -> Json:
     return _describe(await client.get(given["key"]))
 
 
-@Tool("List the net quantity, that in doubt, the average cost and the fees, by symbol.")
+@Tool(
+    "positions", "List the net quantity, that in doubt, the average cost and the fees, by symbol."
+)
 async def list_positions(client: AsyncClient, _: Json) -> Json:
     return {"positions": await client.positions()}
 
 
-@Tool("List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.")
+@Tool(
+    "sessions",
+    "List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.",
+)
 async def list_sessions(client: AsyncClient, _: Json) -> Json:
     return {"sessions": await client.sessions(), "halt": await client.halt_state()}
 
 
 @Tool(
+    "place",
     "Place a real order, once. The same key and arguments return the same order for ever, so "
     "after any failure repeat the call with the same key. A new key is a new order.",
     {
@@ -165,6 +174,7 @@ async def place_order(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
+    "replace",
     "Change an order's quantity or price, once for each key.",
     {
         "order_key": _ORDER_KEY,
@@ -180,6 +190,6 @@ async def replace_order(client: AsyncClient, given: Json) -> Json:
     return await _outcome(client, order_key, client.replace(order_key, **given))
 
 
-@Tool("Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), trades=True)
+@Tool("cancel", "Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), trades=True)
 async def cancel_order(client: AsyncClient, given: Json) -> Json:
     return await _outcome(client, given["key"], client.cancel(given["key"]))

@@ -1,8 +1,9 @@
 """From a configuration to a node's place in its cluster."""
 
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import astuple
 from hashlib import scrypt
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from fixsafe.cluster.journal import Agreement, Unreachable
 from fixsafe.config.secrets import read_secret
 from fixsafe.config.settings import ClusterSettings, Config
+from fixsafe.config.tokens import Token
 from fixsafe.errors import ClusterError, ConfigError
 from fixsafe.routes.route import Plan
 
@@ -47,11 +49,14 @@ def own_url(config: Config) -> str:
     return api.url
 
 
-def agreement_of(config: Config, plans: list[Plan], token: str | None) -> Agreement:
+def agreement_of(config: Config, plans: list[Plan], tokens: Sequence[Token]) -> Agreement:
     sessions = ", ".join(sorted(map(_describe, plans)))
     salt = f"fixsafe {settings_of(config).name}".encode()
-    digest = scrypt(token.encode(), salt=salt, n=1 << 12, r=8, p=1).hex() if token else ""
-    return Agreement(sessions, digest)
+    if not tokens:
+        return Agreement(sessions, "")
+    default, *named = tokens
+    text = "\n".join([default.secret, *(repr(astuple(one)) for one in named)])
+    return Agreement(sessions, scrypt(text.encode(), salt=salt, n=1 << 12, r=8, p=1).hex())
 
 
 def _describe(plan: Plan) -> str:

@@ -22,10 +22,11 @@ from fixsafe.config.settings import (
     RestSettings,
     SessionConfig,
     SessionSettings,
+    TokenSettings,
 )
 from fixsafe.config.tables import convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
-from fixsafe.orders.validation import check_text, parse_tags
+from fixsafe.orders.validation import check_label, check_text, parse_tags
 from fixsafe.orders.venue import VenueFacts
 from fixsafe.session.schedule import Schedule
 from fixsafe.venues.profile import Profile
@@ -53,10 +54,11 @@ def load_config(path: str | Path) -> Config:
         _check_file(file)
         sessions = _sessions(file.sessions, path.parent)
         _check_distinct(sessions)
+        tokens = {name: _token(name, table, sessions) for name, table in file.api.tokens.items()}
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
     data_dir = user_path(path.parent, file.data_dir)
-    return Config(path, data_dir, file.api, sessions, file.alerts, file.cluster)
+    return Config(path, data_dir, file.api, sessions, file.alerts, tokens, file.cluster)
 
 
 def _check_file(file: FileSettings) -> None:
@@ -73,6 +75,32 @@ def _check_file(file: FileSettings) -> None:
         raise ConfigError("cluster.name: use up to 64 letters, digits, _ and -")
     if file.cluster and file.cluster.url is not None and not _URL.fullmatch(file.cluster.url):
         raise ConfigError('cluster.url: write it like "https://gateway-1.example.com:8471"')
+
+
+def _token(name: str, table: object, sessions: dict[str, SessionConfig]) -> TokenSettings:
+    prefix = f"api.tokens.{name}"
+    if not _SESSION_NAME.fullmatch(name):
+        raise ConfigError(f"{prefix}: name a token with up to 64 letters, digits, _ and -")
+    if not isinstance(table, dict):
+        raise ConfigError(f"{prefix}: put a token's secret and role in a table, [api.tokens.NAME]")
+    token = convert(table, TokenSettings, prefix)
+    for key, names in (("sessions", token.sessions), ("labels", token.labels)):
+        if names == ():
+            raise ConfigError(f"{prefix}.{key}: name at least one, or leave the key out for all")
+        if names and token.role == "admin":
+            raise ConfigError(
+                f"{prefix}.{key}: an admin acts on the whole gateway; remove the key, or make "
+                'the role "trade"'
+            )
+    trading = [one.name for one in sessions.values() if not one.drop_copy_of]
+    if not set(token.sessions or ()) <= set(trading):
+        raise ConfigError(f"{prefix}.sessions: choose among {', '.join(trading)}")
+    try:
+        for label in token.labels or ():
+            check_label(label)
+    except InvalidRequest as error:
+        raise ConfigError(f"{prefix}.labels: {str(error).removeprefix('label: ')}") from None
+    return token
 
 
 def _sessions(tables: dict[str, Any], folder: Path) -> dict[str, SessionConfig]:

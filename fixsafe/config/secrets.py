@@ -1,4 +1,4 @@
-"""Secrets, which the configuration only points at, and the API's token. No message quotes one."""
+"""Secrets, which the configuration only points at, and the default token. None is ever quoted."""
 
 import os
 import re
@@ -68,10 +68,8 @@ def read_token(config: Config) -> str | None:
     return check_token(read_secret(f"file:{path}", "the token", config.data_dir), str(path))
 
 
-def ensure_token(config: Config) -> str:
+def create_token(config: Config) -> str:
     """Only for the process that holds the store, so that there is never a second writer."""
-    if token := read_token(config):
-        return token
     token, path = token_urlsafe(32), config.data_dir / "token"
     try:
         descriptor, draft = tempfile.mkstemp(prefix=".token-", dir=path.parent)  # mode 0600

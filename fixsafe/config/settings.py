@@ -15,9 +15,18 @@ from fixsafe.session.schedule import Schedule, ScheduleTable
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
 
+Role = Literal["read", "trade", "admin"]  # each may do all that those before it may
+
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
+
+
+class TokenSettings(_Section, frozen=True):
+    secret: str
+    role: Role
+    sessions: tuple[str, ...] | None = None
+    labels: tuple[str, ...] | None = None
 
 
 class ApiSettings(_Section, frozen=True):
@@ -25,6 +34,7 @@ class ApiSettings(_Section, frozen=True):
     cert_file: str | None = None
     key_file: str | None = None
     allow_clear_text: bool = False  # beyond loopback
+    tokens: dict[str, Any] = {}  # as written; `Config.tokens` has them checked
 
     @property
     def host(self) -> str:
@@ -198,6 +208,7 @@ class Config:
     api: ApiSettings
     sessions: dict[str, SessionConfig]
     alerts: AlertSettings
+    tokens: dict[str, TokenSettings]
     cluster: ClusterSettings | None = None
 
     def session_for_orders(self, name: str | None) -> SessionConfig:

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import (
     AsyncExitStack,
     aclosing,
@@ -20,6 +20,7 @@ from fixsafe.cluster.journal import Cluster, Refused, Unreachable
 from fixsafe.cluster.member import Member, Takeover, describe_change
 from fixsafe.cluster.standbys import StandbyWatch
 from fixsafe.config.settings import Config
+from fixsafe.config.tokens import Token
 from fixsafe.errors import ClusterError, ConfigError, NotLeader, Unavailable, WrongState
 from fixsafe.gateway import offline
 from fixsafe.gateway.driver import Driver, log_out
@@ -94,13 +95,13 @@ class ClusterNode(Node):
         plans: list[Plan],
         store: Store,
         journal: "Postgres",
-        token: str | None,
+        tokens: Sequence[Token],
     ) -> None:
-        """Without a `token` it serves no API, and ends with its first term."""
+        """Without `tokens` it serves no API, and ends with its first term."""
         super().__init__(config, plans, store)
         settings, self._url = setup.settings_of(config), setup.own_url(config)
-        self._lease, self._stays = settings.lease, token is not None
-        agreement = setup.agreement_of(config, plans, token)
+        self._lease, self._stays = settings.lease, bool(tokens)
+        agreement = setup.agreement_of(config, plans, tokens)
         self._member = Member(
             store, journal, self, settings.name, self._url, self._lease, agreement
         )
@@ -274,8 +275,8 @@ class ClusterNode(Node):
 
 
 @asynccontextmanager
-async def open_node(config: Config, token: str | None = None) -> AsyncIterator[Node]:
-    """`token` is that of the API which it serves."""
+async def open_node(config: Config, tokens: Sequence[Token] = ()) -> AsyncIterator[Node]:
+    """`tokens` are those of the API which it serves."""
     plans = check_config(config)
     async with AsyncExitStack() as held:
         journal = None
@@ -289,7 +290,7 @@ async def open_node(config: Config, token: str | None = None) -> AsyncIterator[N
             node = Node(config, plans, store)
             held.callback(asyncio.create_task(_fence(journal, store)).cancel)
         else:
-            node = ClusterNode(config, plans, store, journal, token)
+            node = ClusterNode(config, plans, store, journal, tokens)
         await held.enter_async_context(node.alerts.delivering())
         await held.enter_async_context(node.running())
         yield node

@@ -1,6 +1,7 @@
 """The simulator, a gateway and its HTTP server in the test's own event loop, on real sockets."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
@@ -14,6 +15,10 @@ from tests.installed import PATIENCE, free_port, write_config
 # The simulator's market is at 100.
 RESTING = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "99"}
 FILLING = RESTING | {"price": "101"}
+
+
+def bearer(name):
+    return {"Authorization": f"Bearer secret-of-{name}"}
 
 
 async def until(condition):
@@ -32,6 +37,19 @@ class Stack:
     def configure(self, **settings):
         path = write_config(self._folder, self.sim.port, self._api_port, **settings)
         self.config = load_config(path)
+
+    def add_tokens(self, **tables):
+        """For the next start. Each one's secret is `secret-of-NAME`."""
+        with self.config.path.open("a") as file:
+            for name, table in tables.items():
+                (self._folder / f"{name}.token").write_text(f"secret-of-{name}\n")
+                file.write(f'[api.tokens.{name}]\nsecret = "file:{name}.token"\n')
+                file.writelines(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+        self.config = load_config(self.config.path)
+
+    async def ask(self, name, route, body=None, **options):
+        """A request with a named token."""
+        return await self.http.request(*route.split(), json=body, headers=bearer(name), **options)
 
     async def start(self):
         self.served = await self._running.enter_async_context(serve(self.config))
@@ -71,9 +89,10 @@ class Stack:
 
 
 @asynccontextmanager
-async def running(folder):
+async def running(folder, **tokens):
     async with Server(Venue(Rules())) as sim:
         stack = Stack(folder, sim)
+        stack.add_tokens(**tokens)
         try:
             await stack.start()
             yield stack

@@ -12,7 +12,7 @@ from tests.api.stack import FILLING, RESTING
 async def test_the_description_has_each_route_and_no_other(stack):
     routes = {
         (route.method.lower(), route.resource.canonical)
-        for route in make_app(stack.served, "token").router.routes()
+        for route in make_app(stack.served).router.routes()
         if route.method != "HEAD" and route.resource.canonical not in console.FILES.keys() - {"/"}
     }
     answer = await stack.http.get("/openapi.json")

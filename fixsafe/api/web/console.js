@@ -19,6 +19,7 @@ const LATEST_MAX = 20;
 const FIRST_ALERTS = 5;
 const WORKING_COUNTED_MAX = 200;
 const MANY_DOUBTS = 200; // each adds to the work for positions
+const TOKEN_CHECK_MS = 3000; // a reload may change what it may do
 const CANCELING = "fixsafe-cancel-all"; // in session storage, so that its report outlasts a reload
 
 const byId = (id) => document.getElementById(id);
@@ -32,6 +33,8 @@ const view = {
   heardAt: null, // by the wall clock, which also runs while a phone sleeps
   isLost: false,
   node: null, // its role in a cluster
+  token: null, // what it may do
+  tokenChecked: { given: null, at: 0 },
   sessions: null, // as last drawn
   halt: null, // likewise
   alerts: 0,
@@ -120,6 +123,7 @@ class Panel {
 
 const actions = {
   ...asking,
+  may: (operation) => Boolean(view.token?.may.includes(operation)),
   open(order) {
     view.details = { order };
     byId("details").replaceChildren(...drawing.drawOrder(view.details, actions));
@@ -198,7 +202,9 @@ const panels = {
     redraw(place, ...(data.total ? drawing.drawDoubts(data, actions) : []));
   }),
   halt: new Panel("the halt", "halted", () => get("halt"), (halt, { place }) => steadily(place, () => {
-    [view.halt, byId("resume").hidden, byId("halt").hidden] = [halt, !halt.halted, halt.halted];
+    view.halt = halt;
+    byId("resume").hidden = !(halt.halted && actions.may("resume"));
+    byId("halt").hidden = halt.halted || !actions.may("halt");
     patch(place, halt.halted ? [drawing.drawHalt(halt)] : []);
   })),
   positions: new Panel("positions", "positions", () => get("positions"), (data, { place }) => {
@@ -286,13 +292,31 @@ function showSessions(sessions) {
   redraw(byId("sessions"), drawing.drawSessions(sessions));
 }
 
-// Nothing is kept from its last term, since another node may have changed all of it.
-function showStandby(askedAt) {
-  Object.assign(view, { version: null, heardAt: askedAt, isLost: false, sessions: null, alerts: 0, doubts: 0 });
+function clearPage() {
+  Object.assign(view, { version: null, sessions: null, alerts: 0, doubts: 0 });
   byId("order").close();
   if (!byId("ask").querySelector(".problem")?.textContent) byId("ask").close(); // a failure must be read
   for (const panel of Object.values(panels)) panel.clear();
   byId("total").textContent = byId("blotter-note").textContent = "";
+}
+
+// Nothing is kept that another token could see or do.
+async function checkToken(given, now) {
+  if (given === view.tokenChecked.given && Math.abs(now - view.tokenChecked.at) < TOKEN_CHECK_MS) return;
+  const told = await get("token");
+  view.tokenChecked = { given, at: now };
+  if (JSON.stringify(told) === JSON.stringify(view.token)) return;
+  if (view.token) clearPage();
+  view.token = told;
+  byId("cancel-all").hidden = !actions.may("cancel_all");
+  byId("halt").hidden = !actions.may("halt");
+  setText(byId("signed-in"), drawing.describeToken(told));
+}
+
+// Nothing is kept from its last term, since another node may have changed all of it.
+function showStandby(askedAt) {
+  clearPage();
+  Object.assign(view, { heardAt: askedAt, isLost: false });
   patch(byId("standby"), drawing.drawStandby(view.node));
   showSignIn(false);
 }
@@ -309,6 +333,7 @@ async function poll() {
   const given = token.get(), askedAt = Date.now();
   if (!given) return showSignIn(true);
   try {
+    await checkToken(given, askedAt);
     if (view.isLost || !isAlone()) view.node = await get("cluster");
     document.body.classList.toggle("standby", isStandby());
     await (isStandby() ? showStandby(askedAt) : showLeader(askedAt));

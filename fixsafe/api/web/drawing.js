@@ -78,8 +78,8 @@ function buttons(order, actions) {
   const isInDoubt = order.status === "in_doubt" || replaceIsInDoubt(order);
   const mayCancel = (!FINAL.includes(order.status) || order.replace) && order.pending !== "cancel";
   return element("span", "buttons",
-    isInDoubt || order.resolution ? button(isInDoubt ? "Resolve" : "Correct", "", () => actions.resolve(order)) : "",
-    mayCancel ? button("Cancel", "", () => actions.cancel(order)) : "",
+    (isInDoubt || order.resolution) && actions.may("resolve") ? button(isInDoubt ? "Resolve" : "Correct", "", () => actions.resolve(order)) : "",
+    mayCancel && actions.may("cancel") ? button("Cancel", "", () => actions.cancel(order)) : "",
   );
 }
 
@@ -114,10 +114,10 @@ export function drawAlerts({ alerts, total }, turn, actions) {
     const dismiss = button("Dismiss", "unasked", () => actions.dismiss(alert));
     const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
-    tools.append(dismiss);
+    if (actions.may("dismiss")) tools.append(dismiss);
     return keyed(alert.id, element("article", "", element("div", "", headline(...about), text), tools));
   });
-  return [headline(title, element("span", "buttons", total > 1 ? dismissAll : "")), ...cards, pager(turn, " alerts")].filter(Boolean);
+  return [headline(title, element("span", "buttons", total > 1 && actions.may("dismiss") ? dismissAll : "")), ...cards, pager(turn, " alerts")].filter(Boolean);
 }
 
 // What a Cancel all has left. Those with no cancel under way come first.
@@ -154,6 +154,10 @@ export function drawDoubts({ doubts, total }, actions) {
 }
 
 export const drawHalt = ({ since, reason }) => element("details", "", element("summary", "", `Halted since ${when(since)}: `, prose(reason)));
+
+const named = (noun, names) => names && `the ${noun}${names.length > 1 ? "s" : ""} ${joined(names)}`;
+export const confines = ({ sessions, labels }) => joined([named("session", sessions), named("label", labels)], " and ");
+export const describeToken = (token) => `Signed in as ${token.name}, with the role ${token.role}${confines(token) && `, for ${confines(token)} alone`}.`;
 
 export function drawStandby({ leader, behind }) {
   const title = element("h2", "", "This node stands by");
