@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         OrderFields,
         ReplaceFields,
         ResolveFields,
+        SelectionFields,
     )
     from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
@@ -70,7 +71,7 @@ _HOMES = {
     "Gateway": "fixsafe.gateway.gateway",
     "TokenInfo": "fixsafe.config.tokens",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
-    **dict.fromkeys(("AdjustmentFields", "AdoptFields"), "fixsafe.keywords"),
+    **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
     **dict.fromkeys(
         ("InstrumentFields", "OrderFields", "ReplaceFields", "ResolveFields"), "fixsafe.keywords"
     ),
@@ -112,6 +113,7 @@ __all__ = [
     "Position",
     "ReplaceFields",
     "ResolveFields",
+    "SelectionFields",
     "SessionClosed",
     "SessionInfo",
     "Status",
