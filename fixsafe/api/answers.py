@@ -60,7 +60,10 @@ def explain(request: web.Request, error: Exception) -> web.Response:
 
 
 async def stream(
-    request: web.Request, events: AsyncIterator[Event], while_valid: AbstractContextManager[None]
+    request: web.Request,
+    events: AsyncIterator[Event],
+    after: int,
+    while_valid: AbstractContextManager[None],
 ) -> web.StreamResponse:
     """Ends when the reader leaves or stalls, its token changes, or the gateway stops."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
@@ -69,8 +72,12 @@ async def stream(
     try:
         with while_valid:
             async for event in events:
+                text = b"id: %d\ndata: %b\n\n" % (event.id, to_json(event))
+                if skipped := event.id - after - 1:  # a confined reader can tell these from a loss
+                    text = b": skipped %d\n\n%b" % (skipped, text)
+                after = event.id
                 async with asyncio.timeout(STALL_SECONDS_MAX):
-                    await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))
+                    await response.write(text)
     except (TimeoutError, ConnectionError, Unavailable, Unauthorized):
         pass
     finally:

@@ -154,7 +154,7 @@ async def metrics(call: HttpCall) -> object:
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
-@Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder, role="trade")
+@Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder, role="trade", confines=True)
 async def place(call: HttpCall) -> object:
     """Place an order once"""
     fields = await call.fields()
@@ -162,7 +162,9 @@ async def place(call: HttpCall) -> object:
     return answer(await _held(call, order), 201 if order.created else 200)
 
 
-@Operation("POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder], role="trade")
+@Operation(
+    "POST /v1/orders", list[dict[str, Any]], body=list[_KeyedOrder], role="trade", confines=True
+)
 async def place_many(call: HttpCall) -> object:
     """Place up to 1,000 orders; each item of the answer is an order, or an error with its key"""
     if not isinstance(bodies := await call.json(), list):
@@ -171,7 +173,7 @@ async def place_many(call: HttpCall) -> object:
     return [_batch_item(body, result) for body, result in zip(bodies, results, strict=True)]
 
 
-@Operation(f"GET {_ORDER}", Order, query=_HOLD, role="read")
+@Operation(f"GET {_ORDER}", Order, query=_HOLD, role="read", confines=True)
 async def get(call: HttpCall) -> object:
     """An order"""
     return await _held(call, await call.gateway.get(call.key))
@@ -183,20 +185,21 @@ async def get(call: HttpCall) -> object:
     query={"status": Status, **_SELECTION, "limit": int, "after": str},
     paced=True,
     role="read",
+    confines=True,
 )
 async def page(call: HttpCall) -> object:
     """Orders, oldest first"""
     return await call.gateway.page(**call.query)
 
 
-@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment, role="trade")
+@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment, role="trade", confines=True)
 async def replace(call: HttpCall) -> object:
     """Ask for terms"""
     fields = await call.fields()
     return await _held(call, await _gateway_as_asked(call).replace(call.key, **fields))
 
 
-@Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD, role="trade")
+@Operation(f"POST {_ORDER}/cancel", Order, (202,), _HOLD, role="trade", confines=True)
 async def cancel(call: HttpCall) -> object:
     """Ask for a cancel"""
     return await _held(call, await call.gateway.cancel(call.key))
@@ -234,14 +237,23 @@ async def adjust_many(call: HttpCall) -> object:
     return await call.gateway.adjust_many(items)
 
 
-@Operation(f"GET {_ORDER}/chain", json_object("Chain", chain=list[views.ChainLink]), role="read")
+@Operation(
+    f"GET {_ORDER}/chain",
+    json_object("Chain", chain=list[views.ChainLink]),
+    role="read",
+    confines=True,
+)
 async def chain(call: HttpCall) -> object:
     """Every replace and cancel of an order"""
     return {"chain": await call.gateway.chain(call.key)}
 
 
 @Operation(
-    f"GET {_ORDER}/story", json_object("Story", steps=list[views.Step]), paced=True, role="read"
+    f"GET {_ORDER}/story",
+    json_object("Story", steps=list[views.Step]),
+    paced=True,
+    role="read",
+    confines=True,
 )
 async def story(call: HttpCall) -> object:
     """Each decision on an order, with its evidence"""
@@ -253,6 +265,7 @@ async def story(call: HttpCall) -> object:
     json_object("Timeline", messages=list[_Message]),
     paced=True,
     role="read",
+    confines=True,
 )
 async def timeline(call: HttpCall) -> object:
     """An order's FIX messages, masked and decoded"""
@@ -261,7 +274,9 @@ async def timeline(call: HttpCall) -> object:
     return {"messages": await asyncio.to_thread(timeline_steps, messages, encodings)}
 
 
-@Operation("GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True, role="read")
+@Operation(
+    "GET /v1/blotter", Blotter, query=_SEARCH | _PAGING_BACK, paced=True, role="read", confines=True
+)
 async def blotter(call: HttpCall) -> object:
     """Orders, newest first, with search"""
     query = call.query
@@ -273,7 +288,7 @@ async def blotter(call: HttpCall) -> object:
     return await call.gateway.queries.blotter(wanted, before, limit)
 
 
-@Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True, role="read")
+@Operation("GET /v1/alerts", AlertPage, query=_PAGING_BACK, paced=True, role="read", confines=True)
 async def alerts(call: HttpCall) -> object:
     """The alerts that nobody has dismissed, newest first"""
     return await call.gateway.queries.undismissed(**call.query)
@@ -291,7 +306,7 @@ async def dismiss(call: HttpCall) -> object:
     return {"total": await call.gateway.queries.dismiss(alert, **call.options)}
 
 
-@Operation("GET /v1/doubts", Doubts, paced=True, role="read")
+@Operation("GET /v1/doubts", Doubts, paced=True, role="read", confines=True)
 async def doubts(call: HttpCall) -> object:
     """The oldest doubts, with their evidence"""
     return call.gateway.queries.doubts()
@@ -317,7 +332,7 @@ async def handover(call: HttpCall) -> object:
     return await call.node.hand_over()
 
 
-@Operation("GET /v1/halt", HaltState, role="read")
+@Operation("GET /v1/halt", HaltState, role="read", confines=True)
 async def halt_state(call: HttpCall) -> object:
     """Whether trading is halted"""
     return await call.gateway.halt_state()
@@ -346,20 +361,22 @@ async def resume(call: HttpCall) -> object:
     (202,),
     options=json_options("CancelAll", **_SELECTION),
     role="trade",
+    confines=True,
 )
 async def cancel_all(call: HttpCall) -> object:
     """Ask to cancel every unfinished order that matches"""
     return {"canceling": await call.gateway.cancel_all(**call.options)}
 
 
-@Operation("GET /v1/events", "text/event-stream", query={"after": int}, role="read")
+@Operation("GET /v1/events", "text/event-stream", query={"after": int}, role="read", confines=True)
 async def events(call: HttpCall) -> object:
     """Each `data` is an Event"""
     # A browser that reconnects repeats its first URL, so the header is the newer of the two.
     if last_seen := call.request.headers.get("Last-Event-ID"):
         call.query["after"] = read_whole("Last-Event-ID", last_seen)
+    after = call.query.get("after", 0)
     with listener.holding("waiting"):
-        return await stream(call.request, call.gateway.events(**call.query), call.while_valid())
+        return await stream(call.request, call.gateway.events(after), after, call.while_valid())
 
 
 @Operation(
@@ -368,19 +385,24 @@ async def events(call: HttpCall) -> object:
     query={"after": int, "limit": int},
     paced=True,
     role="read",
+    confines=True,
 )
 async def foreign(call: HttpCall) -> object:
     """Reports on orders that fixsafe did not send"""
     return {"events": await call.gateway.foreign(**call.query)}
 
 
-@Operation("GET /v1/foreign/latest", _Events, query={"limit": int}, paced=True, role="read")
+@Operation(
+    "GET /v1/foreign/latest", _Events, query={"limit": int}, paced=True, role="read", confines=True
+)
 async def latest_foreign(call: HttpCall) -> object:
     """The latest foreign reports, newest first"""
     return {"events": call.gateway.queries.latest_foreign(**call.query)}
 
 
-@Operation("GET /v1/adjustments", _Events, query={"limit": int}, paced=True, role="read")
+@Operation(
+    "GET /v1/adjustments", _Events, query={"limit": int}, paced=True, role="read", confines=True
+)
 async def latest_adjustments(call: HttpCall) -> object:
     """The latest adjustments, newest first"""
     return {"events": await call.gateway.queries.latest_adjustments(**call.query)}
@@ -392,6 +414,7 @@ async def latest_adjustments(call: HttpCall) -> object:
     query=dict.fromkeys(PositionSelectionFields.__annotations__, str),
     paced=True,
     role="read",
+    confines=True,
 )
 async def positions(call: HttpCall) -> object:
     """What is held, at what cost, and what is in doubt"""
@@ -402,6 +425,7 @@ async def positions(call: HttpCall) -> object:
     "GET /v1/sessions",
     json_object("Sessions", sessions=list[SessionInfo], halted=bool, last_event=int, alerts=int),
     role="read",
+    confines=True,
 )
 async def sessions(call: HttpCall) -> object:
     """Each session's state"""
@@ -409,7 +433,7 @@ async def sessions(call: HttpCall) -> object:
         "sessions": await call.gateway.sessions(),
         "halted": (await call.gateway.halt_state()).halted,
         "last_event": call.gateway.queries.last_event,
-        "alerts": call.gateway.queries.reader.summary.undismissed,
+        "alerts": await call.gateway.queries.alert_count(),
     }
 
 

@@ -14,6 +14,7 @@ from aiohttp import web
 from fixsafe.api.guard import Tokens
 from fixsafe.config.tokens import Token
 from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.gateway.confined import ConfinedGateway, ConfinedQueries
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.node import Node
@@ -39,11 +40,12 @@ class Hold(NamedTuple):
 
 
 class Served:
-    """A node, the `Gateway` of its present term, and who may call it."""
+    """A node, who may call it, and the `Gateway` of its present term."""
 
     def __init__(self, node: Node, tokens: Tokens) -> None:
         self.node, self.tokens = node, tokens
         self._term: tuple[Driver, Gateway] | None = None
+        self._confined: dict[Token, Gateway] = {}
 
     @property
     def gateway(self) -> Gateway:
@@ -51,7 +53,17 @@ class Served:
         node, driver = self.node, self.node.driver
         if self._term is None or self._term[0] is not driver:
             self._term = driver, Gateway(node.config, Queries(node.store, driver), driver)
+            self._confined.clear()
         return self._term[1]
+
+    def gateway_for(self, token: Token) -> Gateway:
+        gateway, node = self.gateway, self.node
+        if token.is_confined:
+            if token not in self._confined:
+                queries = ConfinedQueries(node.store, node.driver, token)
+                self._confined[token] = ConfinedGateway(node.config, queries, node.driver)
+            gateway = self._confined[token]
+        return gateway.asked_by(token.name)
 
 
 class HttpCall:
@@ -68,7 +80,7 @@ class HttpCall:
     @property
     def gateway(self) -> Gateway:
         """Of one term, for the whole call."""
-        gateway = self._gateway = self._gateway or self._served.gateway.asked_by(self.token.name)
+        gateway = self._gateway = self._gateway or self._served.gateway_for(self.token)
         return gateway
 
     def while_valid(self) -> AbstractContextManager[None]:

@@ -283,7 +283,9 @@ class Feed:
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         self._outage = None
         for line in lines:
-            if line.startswith(b"data:"):
+            if line.startswith(b": skipped "):  # events that this token may not see
+                self._after += int(line.split()[2])
+            elif line.startswith(b"data:"):
                 event = decode(line.removeprefix(b"data:"), Event)
                 if event.id != self._after + 1:
                     raise FixsafeError(

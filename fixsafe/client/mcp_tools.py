@@ -9,6 +9,7 @@ import msgspec
 
 from fixsafe.client.clients import AsyncClient
 from fixsafe.errors import Unavailable, WaitTimeout
+from fixsafe.keywords import PositionSelectionFields
 from fixsafe.orders.model import Instrument, OrderType, Side, Status, TimeInForce
 from fixsafe.orders.views import Order
 
@@ -87,15 +88,20 @@ async def _outcome(client: AsyncClient, key: str, call: Awaitable[Order]) -> Jso
 
 
 _ORDER_KEY = _text("The key under which the order was placed.")
+_SELECTION = {
+    name: _text(f"Only those of this {name}.") for name in PositionSelectionFields.__annotations__
+}
 _PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop price.")}
 
 
 @Tool(
     "page",
-    "List orders, oldest first.",
+    "List orders, oldest first. There may be more as long as `next` is not null.",
     {
         "status": _text("Only orders with this status.", *Status),
-        "session": _text("Only this session's orders."),
+        **_SELECTION,
+        "since": _text("Only those placed from this UTC date on, or a time with its zone."),
+        "until": _text("Only those placed before it."),
         "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "description": "Default: 20."},
         "after": _text("The `next` of the page before."),
     },
@@ -117,10 +123,12 @@ async def get_order(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
-    "positions", "List the net quantity, that in doubt, the average cost and the fees, by symbol."
+    "positions",
+    "List the net quantity, that in doubt, the average cost and the fees, by symbol.",
+    _SELECTION,
 )
-async def list_positions(client: AsyncClient, _: Json) -> Json:
-    return {"positions": await client.positions()}
+async def list_positions(client: AsyncClient, given: Json) -> Json:
+    return {"positions": await client.positions(**given)}
 
 
 @Tool(
@@ -146,6 +154,7 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
         "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
         "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
         "account": _text("The account."),
+        "label": _text("The strategy's name. It is not sent to the venue."),
         "post_only": {"type": "boolean", "description": "It may only rest, never take."},
         "display_qty": _number("The quantity to show."),
         "max_age": _number("Seconds after which it must not be sent."),

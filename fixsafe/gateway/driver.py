@@ -68,6 +68,7 @@ class Driver:
             self.engine.transports[name] = transport
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
+        self.event_readers = asyncio.Lock()
         self.appending: Appending | None = None
         self._waiters: dict[str, dict[Waiter, views.Until]] = {}  # by key
         self._store = store

@@ -124,7 +124,7 @@ class Gateway:
     async def _place(self, key: str, fields: OrderFields, asked: Instant) -> Order:
         key, params = validation.check_key(key), validation.parse_order(fields)
         return await self._driver.call(
-            lambda now: self._manager.place(key, params, asked, now, self._who), _view_placed
+            lambda now: self._place_in_turn(key, params, asked, now), _view_placed
         )
 
     async def _place_many(
@@ -140,9 +140,7 @@ class Gateway:
             for item in parsed:
                 try:
                     results.append(
-                        self._manager.place(*item, asked, now, self._who)
-                        if isinstance(item, tuple)
-                        else item
+                        self._place_in_turn(*item, asked, now) if isinstance(item, tuple) else item
                     )
                 except FixsafeError as refusal:
                     results.append(refusal)
@@ -153,15 +151,20 @@ class Gateway:
 
         return await self._driver.call(place_each, view_each)
 
+    def _place_in_turn(
+        self, key: str, params: OrderParams, asked: Instant, now: Instant
+    ) -> _Placed:
+        return self._manager.place(key, params, asked, now, self._who)
+
     async def _replace(self, order_key: str, fields: ReplaceFields, asked: Instant) -> Order:
         order_key, change = validation.check_key(order_key), validation.parse_amendment(fields)
         return await self._change(
-            partial(self._manager.replace, order_key, change, asked, who=self._who)
+            order_key, partial(self._manager.replace, order_key, change, asked, who=self._who)
         )
 
     async def cancel(self, key: str) -> Order:
         validation.check_key(key)
-        return await self._change(partial(self._manager.cancel, key, who=self._who))
+        return await self._change(key, partial(self._manager.cancel, key, who=self._who))
 
     async def resolve(
         self, key: str, /, *, expect: object = None, **fields: Unpack[ResolveFields]
@@ -176,7 +179,7 @@ class Gateway:
             expectations.check_order(self._manager.find(key), expect)
             return self._manager.resolve(key, verdict, now, self._who)
 
-        return await self._change(resolve_as_seen)
+        return await self._change(key, resolve_as_seen)
 
     async def adopt(self, key: str, /, **fields: Unpack[AdoptFields]) -> Order:
         """Take a working order that this store did not send under a key, by its `cl_ord_id`."""
@@ -284,7 +287,7 @@ class Gateway:
     async def _events(self, after: int) -> AsyncIterator[Event]:
         while True:
             # One reader to a pass of the loop, or many would hold up orders and cancels.
-            async with self.queries.event_readers:
+            async with self._driver.event_readers:
                 await asyncio.sleep(0)
             for event in self.queries.reader.events(after, _EVENTS_AT_ONCE):
                 after = event.id
@@ -357,7 +360,8 @@ class Gateway:
             lambda now: route.renumber(change, now), lambda _: route.info()
         )
 
-    def _change(self, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
+    def _change(self, key: str, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
+        """Every change to an order passes here, so that a confined gateway can check its key."""
         return self._driver.call(act, partial(view_order, is_brief=True))
 
     def _switch(self, act: Callable[[Instant], None]) -> "asyncio.Future[HaltState]":
@@ -371,9 +375,7 @@ class Gateway:
         self._driver.check_running()
         if not self._driver.appending:
             return self._manager.find(validation.check_key(key))
-        if order := self.queries.reader.by_key(validation.check_key(key)):
-            return order
-        raise NotFound(f"no order has the key {key}")
+        return self.queries.find(key)
 
 
 def _view_placed(placed: _Placed) -> Order:

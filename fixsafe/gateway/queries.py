@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice, takewhile
 
@@ -84,7 +84,7 @@ class OrderFilter(Struct):
 class Blotter(Struct):
     orders: list[OrderRow]
     next: int | None  # pass it as `before`; a page may be short, or empty, and still have one
-    total: int  # of all orders, matching or not
+    total: int | None  # of all orders, matching or not; a confined token is not told
 
 
 class DoubtView(Struct):
@@ -116,7 +116,6 @@ class Queries:
     def __init__(self, store: Store, driver: Driver) -> None:
         self._store, self._driver = store, driver
         self.metrics, self.alerts = driver.metrics, driver.alerts
-        self.event_readers = asyncio.Lock()
 
     @property
     def reader(self) -> Reader:
@@ -126,6 +125,11 @@ class Queries:
     @property
     def last_event(self) -> int:
         return self._store.view.index.summary.last_event
+
+    def find(self, key: str) -> OrderRecord:
+        if order := self.reader.by_key(validation.check_key(key)):
+            return order
+        raise NotFound(f"no order has the key {key}")
 
     def unfinished(self) -> dict[str, int]:
         """How many orders, by session."""
@@ -138,9 +142,8 @@ class Queries:
         """Newest first."""
         check_limit(limit)
         newest = self.last_event if before is None else min(before - 1, self.last_event)
-        with self.reader.snapshot() as store:
-            numbers, alerts = list(islice(store.undismissed(newest), limit + 1)), []
-            total = store.index.summary.undismissed
+        numbers, alerts = await self._alert_numbers(newest, limit + 1), []
+        total = await self.alert_count()
         for number in numbers[:limit]:
             (event,) = self.reader.events(number - 1, 1)
             order = self.reader.by_key(event.key) if event.key else None
@@ -148,6 +151,13 @@ class Queries:
             alerts.append(AlertView(number, event.at, event.session, event.text, row))
             await asyncio.sleep(0)
         return AlertPage(alerts, alerts[-1].id if len(numbers) > limit else None, total)
+
+    async def alert_count(self) -> int:
+        return self.reader.summary.undismissed
+
+    async def _alert_numbers(self, newest: int, count: int) -> list[int]:
+        with self.reader.snapshot() as store:
+            return list(islice(store.undismissed(newest), count))
 
     async def dismiss(self, alert: int, and_older: bool = False) -> int:
         """For everyone, and for good. Returns how many are left."""
@@ -169,13 +179,16 @@ class Queries:
 
     def doubts(self) -> Doubts:
         with self.reader.snapshot() as store:
-            since, oldest = store.index.summary.doubts, []
+            since, oldest = self._doubts_since(store), []
             for number in heapq.nsmallest(DOUBTS_SHOWN_MAX, since, key=since.__getitem__):
                 order = store.order(number)
                 latest = list(islice(store.entries_back_from(order.saved_at), _ENTRIES_BACK_MAX))
                 steps = self.reader.steps_of(latest[::-1])[-_STEPS_SHOWN_MAX:]
                 oldest.append(DoubtView(_row(order), moment(since[number]), steps))
         return Doubts(oldest, len(since))
+
+    def _doubts_since(self, store: Snapshot) -> Mapping[int, float]:
+        return store.index.summary.doubts
 
     def latest_foreign(self, limit: int = 100) -> list[Event]:
         """Newest first."""

@@ -1,7 +1,7 @@
 // Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
 
 import { show } from "./dialogs.js";
-import { button, counted, filled, prose, replaceIsInDoubt, size, subject, terms, when } from "./drawing.js";
+import { button, confines, counted, filled, prose, replaceIsInDoubt, size, subject, terms, when } from "./drawing.js";
 import { Refusal, orderPath, post } from "./link.js";
 
 const VERDICTS = {
@@ -127,10 +127,10 @@ export function resume(halt) {
 }
 
 // `report` is told how many cancels were asked for.
-export function cancelAll(report) {
+export function cancelAll(token, report) {
   ask({
     title: "Cancel all orders?",
-    text: "This asks to cancel every unfinished order, on every session, whatever the filters show. Halt first to keep new ones out.",
+    text: `This asks to cancel every unfinished order, ${confines(token) ? `of ${confines(token)}` : "on every session"}, whatever the filters show. Halt first to keep new ones out.`,
     verb: "Cancel every order",
     send: async () => report((await post("cancel-all")).canceling.length),
   });

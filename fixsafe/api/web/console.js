@@ -213,10 +213,10 @@ const panels = {
   blotter: new Panel("orders", "blotter", loadBlotter, (page, panel) => {
     const orders = panel.keep(page.orders, page.former, (order) => order.number);
     view.lastOrder = page.total;
-    setText(byId("total"), page.total.toLocaleString("en"));
-    setText(byId("blotter-note"), page.orders.length ? "" : page.total ? "No order matches." : "There is no order yet.");
+    setText(byId("total"), page.total?.toLocaleString("en") ?? "");
+    setText(byId("blotter-note"), page.orders.length ? "" : page.total !== 0 ? "No order matches." : "There is no order yet.");
     redraw(panel.place, ...drawing.drawBlotter({ ...page, orders }, panel.turns(page.next), actions));
-  }, () => Object.values(filters()).some(Boolean)),
+  }, () => Object.values(filters()).some(Boolean) || Boolean(drawing.confines(view.token))),
   foreign: new Panel("foreign reports", "foreign", () => get("foreign/latest", { limit: LATEST_MAX }), ({ events }, { place }) => {
     redraw(place, ...(events.length ? drawing.drawForeign(events) : []));
   }),
@@ -376,7 +376,7 @@ function listen() {
   });
   on("halt", "click", asking.halt);
   on("resume", "click", () => asking.resume(view.halt));
-  on("cancel-all", "click", () => asking.cancelAll(reportCanceling));
+  on("cancel-all", "click", () => asking.cancelAll(view.token, reportCanceling));
   on("close", "click", () => byId("order").close());
   on("filters", "submit", (event) => event.preventDefault());
   on("filters", "input", () => {

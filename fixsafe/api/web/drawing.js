@@ -7,6 +7,7 @@ const FILLS_MAX = 100;
 const WORKING_MAX = 10;
 const FEW_DOUBTS = 3; // the oldest show their reason
 const LONG_LIFE = 50; // messages or steps
+const LABEL = ["Label", "name label", (one) => one.label]; // a column that is left out while it is empty
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const today = () => new Date().toISOString().slice(0, 10);
@@ -48,7 +49,8 @@ export function button(label, className, act) {
 }
 
 // Each column is [heading, class, what to show for a row]. On a narrow screen, a row is a card.
-function table(columns, rows, idOf) {
+function table(wanted, rows, idOf) {
+  const columns = wanted.filter((column) => column !== LABEL || rows.some((row) => row.label));
   const head = element("tr", "", ...columns.map(([heading, kind]) => element("th", kind, heading)));
   const cells = (row) => columns.map(([, kind, show]) => element("td", kind, ...[show(row) ?? ""].flat()));
   const body = rows.map((row) => keyed(idOf(row), element("tr", "", ...cells(row))));
@@ -128,7 +130,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
   const left = `${count} still working${orders.some((order) => order.status === "in_doubt") ? " or in doubt" : ""}`;
   const title = element("h2", orders.length ? "alert" : "filled", `Cancel all: ${orders.length ? left : "no order is working"}`);
   const cards = shown.map((order) => {
-    const reason = order.reason ?? (order.number > asked.lastOrder ? "It was placed afterwards." : "");
+    const reason = order.reason ?? (order.number > (asked.lastOrder ?? Infinity) ? "It was placed afterwards." : "");
     const about = element("div", "", headline(...orderLine(order, actions)), paragraph(reason));
     return keyed(order.number, element("article", "", about, buttons(order, actions)));
   });
@@ -143,7 +145,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
 export function drawDoubts({ doubts, total }, actions) {
   const title = element("h2", "", `${counted(total, "order")} in doubt `, muted("Do not place one again under a new key."));
   const cards = doubts.map(({ order, since, evidence }, index) => {
-    const place = muted(`on ${where(order)}, since ${when(since)}`);
+    const place = muted(`on ${joined([where(order), order.label && `label ${order.label}`])}, since ${when(since)}`);
     const reason = paragraph(index < FEW_DOUBTS ? order.reason : "");
     const proof = element("details", "", element("summary", "", "Evidence"), story(evidence));
     const about = headline(key(order, actions), element("strong", "", terms(order)), place);
@@ -197,11 +199,12 @@ export function drawPositions(positions) {
   const drawn = table([
     ["Symbol", "name", symbol],
     ["Session", "name muted", where],
+    LABEL,
     ["Net", "number net", (one) => amount(one.net_qty)],
     ["Avg cost", "number cost", (one) => one.avg_cost && shortened(one.avg_cost)],
     ["Fees", "name fees muted", (one) => fees(one.fees)],
     ["In doubt", "number doubtful", doubts],
-  ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)}`);
+  ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)} ${one.label}`);
   const rest = positions.length - POSITIONS_MAX;
   return [drawn, muted(rest > 0 ? prose(`And ${rest} more: see \`fixsafe positions\`.`) : "")];
 }
@@ -211,6 +214,7 @@ export function drawBlotter({ orders, next }, turn, actions) {
     ["Time", "time muted", (order) => when(order.created_at)],
     ["Key", "name keyed", (order) => key(order, actions)],
     ["Session", "name session", where],
+    LABEL,
     ["Side", "side", (order) => element("span", `toned ${order.side}`, order.side)],
     ["Symbol", "name symbol", symbol],
     ["Qty", "number qty", (order) => amount(order.qty)],
@@ -221,7 +225,7 @@ export function drawBlotter({ orders, next }, turn, actions) {
     ["ClOrdID", "id muted", (order) => order.cl_ord_id],
     ["", "actions", (order) => buttons(order, actions)],
   ], orders, (order) => order.number);
-  const note = Object.assign(element("td", "prose muted", "From an older page, kept while you look:"), { colSpan: 12 });
+  const note = Object.assign(element("td", "prose muted", "From an older page, kept while you look:"), { colSpan: drawn.rows[0].cells.length });
   drawn.tBodies[0].rows[orders.findIndex((order) => order.number < next)]?.before(element("tr", "gap", note));
   return [drawn, pager(turn)].filter(Boolean);
 }
@@ -247,6 +251,7 @@ export function drawAdjustments(events) {
     ["Key", "name", (one) => one.key],
     ["Session", "name muted", where],
     ["Symbol", "name", symbol],
+    LABEL,
     ["Change", "number change", (one) => amount(one.qty)],
     ["Price", "number at", (one) => one.price],
     ["Net after", "number net", (one) => amount(one.net_qty)],
@@ -280,7 +285,7 @@ function drawMessages(messages, steps) {
 export function drawOrder({ order, fills, legs, steps, messages }, actions) {
   const until = order.expire_time && `until ${when(new Date(order.expire_time).toISOString())}`;
   const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.display_qty && `showing ${amount(order.display_qty)}`];
-  const names = { session: order.session, account: order.account, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
+  const names = { session: order.session, account: order.account, label: order.label, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
   return [
     headline(element("h2", "", order.key), status(order), buttons(order, actions)),
     element("p", "", element("strong", "", terms(order)), `, ${joined([...manner, filled(order)])}`),
