@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         ResolveFields,
         SelectionFields,
     )
+    from fixsafe.messages import OutboundMessage
     from fixsafe.orders.model import Fee, Instrument, Status
     from fixsafe.orders.views import (
         Adjustment,
@@ -69,6 +70,7 @@ _HOMES = {
     "AsyncClient": "fixsafe.client.clients",
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
+    "OutboundMessage": "fixsafe.messages",
     "TokenInfo": "fixsafe.config.tokens",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
@@ -108,6 +110,7 @@ __all__ = [
     "OrderFields",
     "OrderPage",
     "OrderSummary",
+    "OutboundMessage",
     "OverLimit",
     "Overloaded",
     "Position",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, get_args
@@ -13,6 +13,7 @@ import msgspec
 from fixsafe.api.reading import HttpCall
 from fixsafe.config.settings import Role
 from fixsafe.config.tokens import Token
+from fixsafe.messages import Pairs
 
 OPERATIONS: list["Operation"] = []  # those of app.py
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
@@ -32,6 +33,7 @@ class Operation:
     _: KW_ONLY
     role: Role | None  # the least that it needs. None: it needs no token.
     confines: bool = False  # it keeps a confined token to its own; the others refuse one
+    is_session_wide: bool = False  # so a token that has only labels has no part in it
 
     def __call__(self, run: Callable[[HttpCall], Awaitable[object]]) -> None:
         self.run = run
@@ -47,6 +49,11 @@ class Operation:
             return (
                 f"this is about the whole gateway, and the token {token.name} is confined; use one "
                 f"with the role {self.role}, and without sessions and labels"
+            )
+        if self.is_session_wide and token.labels and not token.sessions:
+            return (
+                f"this is about a whole session, and the token {token.name} has labels but no "
+                "session of its own; give it `sessions`, or use another token"
             )
         return None
 
@@ -65,13 +72,13 @@ _Error = json_object("Error", error=str, message=str)
 
 @cache
 def description() -> dict[str, Any]:
-    kinds: list[Any] = [_Error]
+    kinds: list[Any] = [_Error, Pairs]
     for one in OPERATIONS:
         kinds += (one.answer, one.body, one.options, *one.query.values())
     kinds = [kind for kind in kinds if kind and not isinstance(kind, str)]
-    found, components = msgspec.json.schema_components(
-        kinds, ref_template="#/components/schemas/{name}"
-    )
+    describe = partial(msgspec.json.schema_components, ref_template="#/components/schemas/{name}")
+    (pairs,), _ = describe([Pairs])
+    found, components = describe(kinds, schema_hook=lambda _: pairs)  # only for FixMessage
     schemas = dict(zip(kinds, found, strict=True))
     paths: dict[str, dict[str, object]] = {}
     for one in OPERATIONS:

@@ -15,6 +15,7 @@ from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import Blotter, OrderFilter, Queries
 from fixsafe.instant import Instant
+from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.selection import Selection
 from fixsafe.orders.state import OrderRecord
@@ -42,6 +43,8 @@ class ConfinedQueries(Queries):
             return False
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
+        if event.type == "message" and self.own.sessions:
+            return True
         # The state of the gateway and of its sessions bears on every label's orders.
         return event.type in ("session", "halt", "cluster") or not self.own.labels
 
@@ -133,6 +136,11 @@ class ConfinedGateway(Gateway):
 
     async def sessions(self) -> list[SessionInfo]:
         return [one for one in await super().sessions() if self.queries.own.has_session(one.name)]
+
+    async def send_message(
+        self, key: str, message: MessageFields, *, session: str | None = None
+    ) -> OutboundMessage:
+        return await super().send_message(key, message, session=self._own("session", session))
 
     def _find(self, key: str) -> OrderRecord:
         return self.queries.check_own(super()._find(key))
