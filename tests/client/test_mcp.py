@@ -97,3 +97,22 @@ async def test_every_schema_is_one_that_any_host_takes(stack):
         jsonschema.validate(order, placing)
         assert (await call(client, "place_order", **order))["status"] == "open"
     assert [one.message.get(100) for one in stack.venue.received][-1] == "XNAS"
+
+
+async def test_it_offers_only_what_its_token_may_do(stack):
+    await stack.stop()
+    stack.add_tokens(watch={"role": "read"}, bot={"role": "trade", "labels": ["model"]})
+    await stack.start()
+    await stack.gateway.place("theirs", **FILLING)
+    async with model(stack, "--allow-orders", "--token", "watch") as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == READING
+        assert (await call(client, "place_order", key="k", **FILLING))["error"] == "forbidden"
+        assert (await call(client, "list_orders", label="model"))["orders"] == []
+    async with model(stack, "--allow-orders", "--token", "bot") as client:
+        schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        assert schemas["place_order"]["properties"]["label"]["enum"] == ["model"]
+        assert (await call(client, "place_order", key="k", **FILLING))["label"] == "model"
+        assert [one["key"] for one in (await call(client, "list_orders"))["orders"]] == ["k"]
+        await stack.gateway.wait("k")
+        [held] = (await call(client, "list_positions", label="model"))["positions"]
+        assert held["net_qty"] == "100"

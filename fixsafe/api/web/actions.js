@@ -106,11 +106,12 @@ export function resolve(order) {
   });
 }
 
-export function halt() {
+export function halt(token, sessions) {
+  const choices = Object.fromEntries(sessions.map((name) => [name, name]));
   ask({
-    title: "Halt trading?",
-    text: "No order, replace or resend leaves until you resume. Working orders stay at the venue, and cancels work.",
-    fields: [field("Reason, if any", "reason")],
+    title: token.sessions ? `Halt trading on ${token.sessions.join(", ")}?` : "Halt trading?",
+    text: "No order, replace or resend leaves until it is resumed. Working orders stay at the venue, and cancels work.",
+    fields: [field("Reason, if any", "reason"), ...(sessions.length > 1 ? [field("Only this session, if any", "session", { choices })] : [])],
     verb: "Halt trading",
     send: (given) => post("halt", given),
   });
@@ -118,11 +119,11 @@ export function halt() {
 
 export function resume(halt) {
   ask({
-    title: "Resume trading?",
-    text: [`Halted since ${when(halt.since)}: ${halt.reason}`, "New orders will be taken and sent again."],
+    title: halt.session ? `Resume trading on ${halt.session}?` : "Resume trading?",
+    text: [`Halted since ${when(halt.since)}: ${halt.reason}`, "New orders will be taken and sent again, unless another halt holds them."],
     verb: "Resume trading",
     tone: "primary",
-    send: () => post("resume", { expect: halt }),
+    send: () => post("resume", { session: halt.session, expect: halt }),
   });
 }
 

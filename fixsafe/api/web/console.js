@@ -205,7 +205,7 @@ const panels = {
     view.halt = halt;
     byId("resume").hidden = !(halt.halted && actions.may("resume"));
     byId("halt").hidden = halt.halted || !actions.may("halt");
-    patch(place, halt.halted ? [drawing.drawHalt(halt)] : []);
+    patch(place, drawing.drawHalts(halt, actions));
   })),
   positions: new Panel("positions", "positions", () => get("positions"), (data, { place }) => {
     redraw(place, ...drawing.drawPositions(data.positions));
@@ -374,7 +374,7 @@ function listen() {
     panels.alerts.turnTo([""]);
     goTo(byId("alerts"));
   });
-  on("halt", "click", asking.halt);
+  on("halt", "click", () => asking.halt(view.token, [...byId("session").options].slice(1).map(({ value }) => value)));
   on("resume", "click", () => asking.resume(view.halt));
   on("cancel-all", "click", () => asking.cancelAll(view.token, reportCanceling));
   on("close", "click", () => byId("order").close());

@@ -105,8 +105,8 @@ function pager(turn, noun = "") {
 const headline = (...parts) => element("div", "headline", ...parts);
 const orderLine = (order, actions) => [key(order, actions), element("strong", "", terms(order)), status(order)];
 
-// An alert about no order or session is a halt's, or else the cluster's.
-export const subject = ({ text }) => (text.startsWith("halted: ") ? "Trading" : "Cluster");
+// An alert about no order or session is a halt's or a dead-man timer's, or else the cluster's.
+export const subject = ({ text }) => (/^(halted: |the dead-man timer)/.test(text) ? "Trading" : "Cluster");
 
 export function drawAlerts({ alerts, total }, turn, actions) {
   const dismissAll = button(turn.newer ? "Dismiss these and older" : "Dismiss all", "", () => actions.dismissAll(alerts, turn.newer ? null : total));
@@ -155,7 +155,14 @@ export function drawDoubts({ doubts, total }, actions) {
   return [title, ...cards, ...(total > doubts.length ? [headline(muted(`These are the oldest ${doubts.length}.`), rest)] : [])];
 }
 
-export const drawHalt = ({ since, reason }) => element("details", "", element("summary", "", `Halted since ${when(since)}: `, prose(reason)));
+// The gateway's, whose Resume is in the top bar, and each session's own.
+export function drawHalts(halt, actions) {
+  return [...(halt.halted ? [halt] : []), ...(halt.sessions ?? [])].map((one) => {
+    const summary = element("summary", "", `${one.session ? `Session ${one.session} is halted` : "Halted"} since ${when(one.since)}: `, prose(one.reason));
+    const resume = one.session && actions.may("resume") ? button(`Resume ${one.session}`, "", () => actions.resume(one)) : "";
+    return keyed(one.session ?? "", element("div", "", element("details", "", summary), resume));
+  });
+}
 
 const named = (noun, names) => names && `the ${noun}${names.length > 1 ? "s" : ""} ${joined(names)}`;
 export const confines = ({ sessions, labels }) => joined([named("session", sessions), named("label", labels)], " and ");
@@ -185,7 +192,7 @@ export function drawStandby({ leader, behind }) {
 export function drawSessions(sessions) {
   return table([
     ["Session", "name", (one) => [element("strong", "", one.name), ...(one.drop_copy_of ? [muted(` drop copy of ${one.drop_copy_of}`)] : [])]],
-    ["State", "state", (one) => badge(one.state)],
+    ["State", "state", (one) => element("span", "badges", badge(one.state), one.halted ? badge("halted", "pending") : "")],
     ["Next out", "number next-out", (one) => String(one.next_out)],
     ["Next in", "number next-in", (one) => String(one.next_in)],
     ["Reason", "prose muted", (one) => one.reason && prose(one.reason)],
