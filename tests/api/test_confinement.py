@@ -14,10 +14,12 @@ from tests.installed import free_port
 from tests.promises.venue import Venue
 
 TOKENS = {
+    "watcher": {"role": "read"},
     "by_label": {"role": "trade", "labels": ["mine"]},
     "by_session": {"role": "trade", "sessions": ["broker"]},
     "by_both": {"role": "trade", "sessions": ["broker"], "labels": ["mine"]},
     "by_two": {"role": "trade", "labels": ["mine", "also"]},
+    "everywhere": {"role": "trade", "sessions": ["broker", "far"], "labels": ["mine"]},
 }
 MINE = RESTING | {"session": "broker", "label": "mine"}
 THEIRS = {  # for each token, the nearest that is not its own
@@ -208,3 +210,43 @@ async def test_messages_go_only_to_its_own_session(desk):
         answer = await desk.ask(name, "PUT /v1/messages/m", news | {"session": session})
         assert answer.status_code == status, answer.text
     assert answer.json()["session"] == "broker"
+
+
+async def test_a_halt_stops_only_its_own_sessions(desk):
+    async def halted():
+        return [one.name for one in await desk.gateway.sessions() if one.halted]
+
+    for name, body in [
+        ("by_label", None),
+        ("by_label", {"session": "far"}),
+        ("by_both", {"session": "far"}),
+    ]:
+        assert (await desk.ask(name, "POST /v1/halt", body)).status_code == 403
+    assert await halted() == []
+    assert (await desk.ask("by_both", "POST /v1/halt")).json()["halted"]
+    assert await halted() == ["broker"]
+    await desk.gateway.halt("THEIRS", session="far")
+    for route in ("POST /v1/halt", "GET /v1/halt", "GET /v1/alerts"):
+        text = (await desk.ask("by_both", route)).text
+        assert "broker" in text and "THEIRS" not in text, route
+
+    await desk.gateway.resume(session="broker")
+    await desk.gateway.resume(session="far")
+    await desk.ask("everywhere", "POST /v1/halt")
+    assert await halted() == ["broker", "far"] and not (await desk.gateway.halt_state()).halted
+
+
+async def test_a_dead_man_timer_cancels_only_its_own(desk):
+    await rest(desk, "THEIRS", THEIRS["by_label"])
+    await rest(desk, "own", MINE)
+    for name, label in [("by_label", "THEIRS"), ("by_session", "mine"), ("by_both", "mine")]:
+        answer = await desk.ask(name, "POST /v1/deadman", {"label": label, "seconds": 1})
+        assert answer.status_code == 403, name
+    assert (await desk.ask("everywhere", "POST /v1/deadman", {"seconds": 9})).status_code == 200
+    await desk.ask("by_label", "POST /v1/deadman", {"seconds": 1})
+    assert (await desk.gateway.wait("own")).status == "canceled"
+    assert (await desk.gateway.get("THEIRS")).status == "open"
+    await desk.gateway.deadman("THEIRS", 1)
+    await desk.gateway.wait("THEIRS")
+    for name, count in (("by_label", 1), ("by_session", 0)):
+        assert len((await desk.ask(name, "GET /v1/alerts")).json()["alerts"]) == count
