@@ -63,6 +63,7 @@ async def stream(
     request: web.Request,
     events: AsyncIterator[Event],
     after: int,
+    is_from_now: bool,
     while_valid: AbstractContextManager[None],
 ) -> web.StreamResponse:
     """Ends when the reader leaves or stalls, its token changes, or the gateway stops."""
@@ -70,6 +71,8 @@ async def stream(
     await response.prepare(request)
     keep_alive = asyncio.create_task(_keep_alive(response))
     try:
+        if is_from_now:  # it is no event, but a reader that reconnects resumes from it
+            await response.write(b"id: %d\n\n" % after)
         with while_valid:
             async for event in events:
                 text = b"id: %d\ndata: %b\n\n" % (event.id, to_json(event))

@@ -49,6 +49,12 @@ class Scrape(Collector):
             for state in get_args(SessionState):
                 states.add_metric([session.name, state], state == session.state)
         yield states
+        halts = GaugeMetricFamily(
+            "fixsafe_session_halted", "1 under its own halt or the gateway's", labels=["session"]
+        )
+        for session in self._sessions:
+            halts.add_metric([session.name], session.halted)
+        yield halts
         yield from self._orders()
         yield from self._latencies()
 
@@ -97,7 +103,7 @@ class Scrape(Collector):
         yield CounterMetricFamily("fixsafe_alerts", "Events that need a person", alerts.count)
         waiting = GaugeMetricFamily("fixsafe_alerts_undelivered", "Alerts that wait", labels=["to"])
         failures = CounterMetricFamily("fixsafe_alert_failures", "Failed deliveries", labels=["to"])
-        for courier in alerts.couriers:
+        for courier in alerts.couriers.values():
             waiting.add_metric([courier.name], courier.undelivered)
             failures.add_metric([courier.name], courier.failures)
         yield from (waiting, failures)

@@ -6,6 +6,7 @@ Only what the API marks with `confines` is kept within those bounds. It refuses 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -15,11 +16,21 @@ from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.queries import Blotter, OrderFilter, Queries
 from fixsafe.instant import Instant
+from fixsafe.keywords import Number
 from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.selection import Selection
 from fixsafe.orders.state import OrderRecord
-from fixsafe.orders.views import ChainLink, Event, LoggedMessage, Order, SessionInfo, Step
+from fixsafe.orders.views import (
+    ChainLink,
+    Deadman,
+    Event,
+    HaltState,
+    LoggedMessage,
+    Order,
+    SessionInfo,
+    Step,
+)
 from fixsafe.store.reader import PAGE_MAX, check_limit
 from fixsafe.store.records import rest_id
 from fixsafe.store.snapshot import Snapshot
@@ -35,6 +46,8 @@ class ConfinedQueries(Queries):
         super().__init__(store, driver)
         own = Selection().within(token.sessions, token.labels)
         self.token, self.own = token, own.under_all_names(driver.engine.manager.state.renamed)
+        # A dead-man timer cancels its label's orders on every session.
+        self.has_timers = all(map(self.own.has_session, driver.engine.manager.rules))
         self._sees_alert: dict[int, bool] = {}  # by its event's number
         self._alerts: tuple[object, list[int]] = None, []  # as of these counts of all alerts
 
@@ -43,6 +56,8 @@ class ConfinedQueries(Queries):
             return False
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
+        if event.type == "deadman":
+            return self.has_timers and self.own.has_label(event.label)
         if event.type == "message" and self.own.sessions:
             return True
         # The state of the gateway and of its sessions bears on every label's orders.
@@ -116,13 +131,35 @@ class ConfinedGateway(Gateway):
                 raise self._not_its_own(name)
         return selection
 
+    async def deadman(self, label: str, seconds: Number) -> Deadman:
+        if not self.queries.has_timers:
+            raise Forbidden(
+                "a dead-man timer cancels on every session, and the token "
+                f"{self.queries.token.name} lacks some; use one that has only `labels`"
+            )
+        return await super().deadman(self._own("label", label or None) or label, seconds)
+
+    async def halt(self, reason: str | None = None, *, session: str | None = None) -> HaltState:
+        """Never the gateway's halt, which would also stop sessions that are added later."""
+        names = self._choices("session") if session is None else [self._own("session", session)]
+        halt = super().halt
+        first, *_ = await asyncio.gather(*(halt(reason, session=name) for name in names))
+        return self._own_halts(first)
+
+    async def halt_state(self) -> HaltState:
+        return self._own_halts(await super().halt_state())
+
+    def _own_halts(self, state: HaltState) -> HaltState:
+        own = (one for one in state.sessions if self.queries.own.has_session(one.session or ""))
+        return replace(state, sessions=tuple(own))
+
     async def story(self, key: str) -> list[Step]:
         return await super().story(self._find(key).key)
 
     async def chain(self, key: str) -> list[ChainLink]:
         return await super().chain(self._find(key).key)
 
-    def events(self, after: int = 0) -> AsyncIterator[Event]:
+    def events(self, after: int | Literal["now"] = 0) -> AsyncIterator[Event]:
         return (event async for event in super().events(after) if self.queries.sees(event))
 
     async def foreign(self, after: int = 0, limit: int = 100) -> list[Event]:

@@ -16,13 +16,15 @@ from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.routing import make_route
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
+from fixsafe.monitoring.watch import Watch
 from fixsafe.orders.account import Account
+from fixsafe.orders.deadman import DeadmanTimers
 from fixsafe.orders.live import Change
 from fixsafe.orders.protocol import OrderFlow
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
-from fixsafe.store.records import OtherEntry
+from fixsafe.store.records import FiringEntry, OtherEntry
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import SIGNS, Damaged
 
@@ -64,6 +66,7 @@ class Engine:
         self.transports: dict[str, Transport] = {}  # the owner adds one for each route
         self.happenings: list[Happening] = []  # for the next turn
         self.calls: list[PendingCall] = []  # likewise
+        self.watch: Watch | None = None  # the owner sets it, if anyone is to be alerted
         self._state = state = GatewayState(store, plans, clock, account_type)
         self.manager, self.notes = state.manager, state.notes
         self.note_leadership = state.note_leadership
@@ -76,9 +79,12 @@ class Engine:
             orders: OrderFlow = self.manager.accounts[plan.config.drop_copy_of or name]
             if plan.config.drop_copy_of:
                 orders = DropCopyFlow(name, orders, plan.config.schedule)
+            else:
+                self.manager.accounts[name].set_limits(plan.config.settings.limits, now)
             context = RouteContext(state.records[name], orders, store.log, store.view)
             self.routes[name] = make_route(plan, context, now)
-        self._timed: list[Account | Route] = [*self.manager.each_account, *self.routes.values()]
+        self._timed: list[Account | Route | DeadmanTimers] = [self.manager.timers]
+        self._timed += [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
@@ -109,6 +115,8 @@ class Engine:
                 results.append(refusal)
 
         entries: list[OtherEntry] = []
+        for firing in manager.fire_timers(now):
+            entries.append(FiringEntry(now.utc, 0, firing))
         outputs: dict[str, Output] = {}
         records = self._state.unsaved
         for account in manager.each_account:
@@ -125,6 +133,8 @@ class Engine:
             account.review_unsent(now)
         for run in self.store.log.entries:
             records[run.session] = self.routes[run.session].record
+        if self.watch:
+            entries += self.watch.check(outputs, now)
         changes, batch = self._state.end_turn(entries, now)
         self.calls = []
         return Turn(now, calls, results, changes, outputs, batch)

@@ -115,7 +115,7 @@ class AlertPage(Struct):
 class Queries:
     def __init__(self, store: Store, driver: Driver) -> None:
         self._store, self._driver = store, driver
-        self.metrics, self.alerts = driver.metrics, driver.alerts
+        self.metrics = driver.metrics
 
     @property
     def reader(self) -> Reader:

@@ -96,6 +96,8 @@ class Code(StrEnum):
     RESOLVED = auto()
     LAPSED = auto()
     CANCEL_REJECTED = auto()
+    REPLACE_REJECTED = auto()
+    REPLACE_NOT_MADE = auto()
     PENDING_NEW = auto()
 
     # Why a working order needs confirming, and why it is in doubt
@@ -135,6 +137,7 @@ class Code(StrEnum):
     FILLS_EXCEED_TOTAL = auto()
     TOTAL_TOO_LOW = auto()
     FILLS_REVISED = auto()
+    LEG_REVISED = auto()
     RENEWAL_UNEXPLAINED = auto()
     RENEWAL_INFERRED = auto()
     EXEC_ID_REUSED = auto()

@@ -34,6 +34,10 @@ Level = Literal["step", "recovery", "alert"]
 Until = Literal["ack", "done"]
 LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_placed", "dropped"]
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
+Topic = Literal[  # of an alert. Those on the first line have an all-clear.
+    "session", "logon", "stopped", "lookup", "cancel", "doubt", "halt", "standby", "postgres",
+    "fills", "order", "foreign", "venue", "cluster", "deadman",
+]  # fmt: skip
 
 BRIEF_CHAIN = 5
 
@@ -190,7 +194,9 @@ class Adjustment(_View, frozen=True):
 class Event(_View, frozen=True):
     id: int
     at: datetime
-    type: Literal["order", "session", "foreign", "halt", "cluster", "adjustment", "message"]
+    type: Literal[
+        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman"
+    ]
     session: str | None
     text: str
     alert: bool
@@ -202,12 +208,24 @@ class Event(_View, frozen=True):
     report: ForeignReport | None = None
     adjustment: Adjustment | None = None
     message: FixMessage | None = None
+    topic: Topic | None = None  # on an alert and on its all-clear, as is `over`
+    over: bool | None = None
+    label: str | None = None
 
 
 class HaltState(_View, frozen=True):
     halted: bool
     since: datetime | None
     reason: str | None
+    session: str | None = None  # if the fields above are about that one
+    sessions: "tuple[HaltState, ...]" = ()  # those with a halt of their own
+
+
+class Deadman(_View, frozen=True):
+    label: str
+    seconds: float
+    fires_at: datetime | None
+    has_fired: bool  # since the call before, so the label's orders were canceled
 
 
 class SessionInfo(_View, frozen=True):
@@ -217,6 +235,7 @@ class SessionInfo(_View, frozen=True):
     next_in: int
     reason: str | None
     drop_copy_of: str | None = None  # if so, it takes no orders
+    halted: bool = False  # by its own halt or the gateway's
 
 
 class ClusterInfo(_View, frozen=True):

@@ -13,11 +13,12 @@ from lz4 import block
 from msgspec import Raw, Struct, field, msgpack
 
 from fixsafe.instant import Instant
+from fixsafe.orders.deadman import Firing, Timer
 from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
 from fixsafe.orders.positions import Move
-from fixsafe.orders.views import SessionState
+from fixsafe.orders.views import SessionState, Topic
 from fixsafe.session.seqnums import Sequence
 
 FORMAT = 2
@@ -121,6 +122,7 @@ class ForeignEntry(_Entry, tag=3):
 class HaltEntry(_Entry, tag=4):
     event: int
     halt: Halt | None  # None: resumed
+    session: str | None = None  # if it is that one's own
 
 
 class ManagerEntry(_Entry, tag=5):
@@ -159,6 +161,23 @@ class AdjustmentEntry(_Entry, tag=9):
     net: Decimal  # the position after it
 
 
+class AlertEntry(_Entry, tag=10):
+    """A trouble that lasts has begun, or is over."""
+
+    event: int
+    topic: Topic
+    over: bool
+    headline: str  # it holds nothing that a venue wrote
+    text: str
+    session: str | None = None  # None: it is about the cluster
+    state: SessionState | None = None
+    order: int = 0  # its number
+
+
+class DeliveryEntry(_Entry, tag=11):
+    delivered: dict[str, int]  # by sink: how many of the store's alerts and all-clears it is past
+
+
 class ReceivedEntry(_Entry, tag=12):
     """A venue's message that callers get. Unlike a `MessagesEntry`, it outlasts an archive."""
 
@@ -179,10 +198,29 @@ class SentEntry(_Entry, tag=13):
     request_id: str | None
 
 
+class TimerEntry(_Entry, tag=14):
+    """A label's dead-man timer, as it now stands."""
+
+    label: str
+    timer: Timer | None
+
+
+class FiringEntry(_Entry, tag=15):
+    event: int
+    firing: Firing
+
+
 EventEntry = (
-    SessionEntry | ForeignEntry | HaltEntry | ClusterEntry | AdjustmentEntry | ReceivedEntry
+    SessionEntry
+    | ForeignEntry
+    | HaltEntry
+    | ClusterEntry
+    | AdjustmentEntry
+    | ReceivedEntry
+    | AlertEntry
+    | FiringEntry
 )
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry | SentEntry
+OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry | SentEntry | TimerEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode

@@ -27,6 +27,7 @@ TRADING = {
     "POST /v1/orders/{key}/cancel",
     "POST /v1/cancel-all",
     "POST /v1/halt",
+    "POST /v1/deadman",
     "PUT /v1/messages/{key}",
 }
 

@@ -76,6 +76,10 @@ def test_trading_day(terminal, site, running):
     assert re.search(r"AAPL +200 +0 +0 +171.2", screen) and "no break" in screen
 
 
+def test_guards(terminal, running):
+    assert "Session broker is halted" in terminal.follow("docs/guards.md")
+
+
 def test_python(terminal, running):
     assert terminal.follow("docs/python.md") == "filled 100 100.25\n"
 

@@ -60,6 +60,8 @@ async def test_commands_reach_an_embedded_gateway(tmp_path, depth):
             assert "the command line" in [step.who for step in await gateway.story("k")]
             assert (await run("resume")).exit_code == 0
             assert (await gateway.place("refused", **RESTING)).created
+            assert (await run("halt", "--session", "broker")).exit_code == 0
+            assert [one.session for one in (await gateway.halt_state()).sessions] == ["broker"]
             refused = await run("session", "reset", "broker")
             assert refused.exit_code == 1 and "Gateway.open" in refused.output
     assert not (folder / "data/control.sock").exists()
