@@ -31,7 +31,6 @@ async def test_each_token_gets_its_own_orders_and_buttons(page, desk):
     await expect(page.locator(f"{ROWS} .label")).to_have_text(["mine", "mine"])
     await page.get_by_label("Label", exact=True).fill("")
     await expect(page.locator(ROWS)).to_have_count(4)
-    await page.screenshot(path="/tmp/roles_admin.png", full_page=True)
 
     assert await offered(page, desk, "secret-of-watcher", "watcher") == set()
     assert await offered(page, desk, "secret-of-by_label", "by_label") == trading - {"Halt"}
@@ -41,11 +40,13 @@ async def test_each_token_gets_its_own_orders_and_buttons(page, desk):
     await expect(page.locator("#details")).to_contain_text("NewOrderSingle")
     assert "THEIRS" not in await page.content()
     await press(page, "Close")
+    await page.get_by_label("Label", exact=True).fill("mi")
+    await expect(page.locator("#blotter-note")).to_have_text("No order matches.")
+    await page.get_by_label("Label", exact=True).fill("")
     await page.set_viewport_size(PHONE)
 
     await offered(page, desk, desk.token, "the default token")
     assert await page.evaluate(CUT_TEXT) == []
-    await page.screenshot(path="/tmp/roles_phone.png", full_page=True)
     await press(page, "Halt")
     await page.get_by_label("Only this session").select_option("far")
     await press(page, "Halt trading")

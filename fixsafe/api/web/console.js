@@ -165,6 +165,9 @@ async function loadCanceling() {
 // The gateway searches a few thousand orders at a time.
 async function loadBlotter(panel, isWanted) {
   const query = filters(), orders = [];
+  if (query.label && !(byId("label").validity.valid && (view.token.labels?.includes(query.label.trim()) ?? true))) {
+    return { orders, former: [], next: null, total: view.lastOrder }; // the gateway would refuse it
+  }
   let page = { next: panel.pages.at(-1) };
   do {
     page = await get("blotter", { ...query, before: page.next, limit: PAGE_SIZE - orders.length });
