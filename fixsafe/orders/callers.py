@@ -28,7 +28,7 @@ def check_replace(
         raise WrongState(f"order {order.key} is being canceled; place a new order instead")
     for name in ("price", "stop_price"):
         if getattr(change, name) is not None and getattr(params, name) is None:
-            raise InvalidRequest(f"{name}: a {params.type} order has none")
+            raise InvalidRequest(f"{name}: a {params.names[1]} order has none")
     rules.check_replace(params.amended(change.qty, change.price, change.stop_price))
     if facts.replace_only_reduces:
         qty = min(

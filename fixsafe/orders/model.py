@@ -55,17 +55,30 @@ class Instrument(_Body, frozen=True):
     put_or_call: Literal["put", "call"] | None = None
 
 
+class OwnNames(Struct, frozen=True, array_like=True, gc=False):
+    """Those of an order's side, type and time in force that only its profile knows."""
+
+    side: str | None
+    type: str | None
+    tif: str | None
+    values: Tags  # by which they go to the venue, whatever becomes of the profile
+
+
 class OrderParams(_Body, frozen=True):
-    """An order's body: as submitted, or with the defaults filled in."""
+    """An order's body: as submitted, or with the defaults filled in.
+
+    As submitted, `side`, `type` and `tif` may be a profile's own names. Once it is completed they
+    are the standard ones that those are like, so no rule needs to know any other.
+    """
 
     symbol: str
-    side: Side
+    side: str
     qty: Decimal
     session: str | None = None
-    type: OrderType | None = None
+    type: str | None = None
     price: Decimal | None = None
     stop_price: Decimal | None = None
-    tif: TimeInForce | None = None
+    tif: str | None = None
     expire_time: datetime | None = None
     account: str | None = None
     post_only: bool = False
@@ -74,6 +87,13 @@ class OrderParams(_Body, frozen=True):
     max_age: float | None = None
     tags: Tags = ()
     label: str | None = None  # the strategy; it is never sent
+    own: OwnNames | None = None  # no caller gives it
+
+    @property
+    def names(self) -> tuple[str, str | None, str | None]:
+        """The side, type and time in force, as the caller knows them."""
+        own = self.own or _NO_OWN_NAMES
+        return own.side or self.side, own.type or self.type, own.tif or self.tif
 
     def amended(
         self, qty: Decimal | None, price: Decimal | None, stop_price: Decimal | None
@@ -87,7 +107,7 @@ class OrderParams(_Body, frozen=True):
         )
 
     def completed(self, defaults: "Defaults") -> "OrderParams":
-        return replace(
+        params = replace(
             self,
             session=defaults.session,
             type=defaults.type,
@@ -96,17 +116,23 @@ class OrderParams(_Body, frozen=True):
             max_age=self.max_age or defaults.max_age,
             tags=self.tags if defaults.tags is None else defaults.tags,
         )
+        return replace(params, side=defaults.side, own=defaults.own) if defaults.own else params
+
+
+_NO_OWN_NAMES = OwnNames(None, None, None, ())
 
 
 class Defaults(Struct, frozen=True, array_like=True, gc=False):
     """What the session adds to an order as submitted."""
 
     session: str
-    type: OrderType | None
-    tif: TimeInForce | None
+    type: str | None
+    tif: str | None
     max_age: float | None
     account: str | None = None
     tags: Tags | None = None  # the order's own together with the session's, if that has any
+    own: OwnNames | None = None
+    side: str = ""  # only with `own`
 
 
 class Amendment(_Body, frozen=True):
@@ -281,8 +307,9 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     details: FillDetails | None = None
     sighting: Sighting | None = None
     aliases: tuple[str, ...] = ()  # a 35=AE's other IDs for its trade
-    type: OrderType | None = None  # these five are read only for an order that is not ours
-    tif: TimeInForce | None = None
+    type: str | None = None  # these six are read only for an order that is not ours
+    tif: str | None = None
+    own_side: str | None = None  # the profile's name, where that is no standard one
     account: str | None = None
     instrument: Instrument | None = None
     suffix: str | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -18,6 +18,7 @@ from fixsafe.orders.model import (
     OrderParams,
     Resolution,
     Tags,
+    TimeInForce,
     plain,
     read_number,
 )
@@ -34,7 +35,8 @@ _BOUNDED = re.compile(rf"-?[0-9]{{1,{DIGITS_MAX}}}(?:\.[0-9]{{1,{DIGITS_MAX}}})?
 _NUMBERS = frozenset(
     {"qty", "price", "stop_price", "display_qty", "strike", "filled_qty", "avg_price", "set"}
 )
-_PRICES_OF = {
+_STANDARD_TIFS = frozenset({None, *get_args(TimeInForce)})
+PRICES_OF = {
     "market": (),
     "limit": ("price",),
     "stop": ("stop_price",),
@@ -69,14 +71,19 @@ def parse_order(fields: object) -> OrderParams:
     params = _parse(fields, OrderParams)
     if params.qty <= ZERO:
         raise InvalidRequest("qty: give a number above 0")
-    _check_prices(params)
-    if params.expire_time or params.tif == "gtd":
-        _check_expire_time(params)
+    check_needs(params)
     if params.display_qty is not None and not 0 <= params.display_qty <= params.qty:
         raise InvalidRequest("display_qty: give a number from 0 to qty")
     if params.max_age is not None and not 0 < params.max_age <= MAX_AGE_MAX:
         raise InvalidRequest(f"max_age: give seconds, above 0 and up to {MAX_AGE_MAX}")
     return params
+
+
+def check_needs(params: OrderParams) -> None:
+    """What its type and tif need. For a profile's own names, once it is known what they are."""
+    _check_prices(params)
+    if params.tif == "gtd" or (params.expire_time and params.tif in _STANDARD_TIFS):
+        _check_expire_time(params)
 
 
 def parse_amendment(fields: object) -> Amendment:
@@ -133,9 +140,14 @@ def _parse_tag(pair: object, name: str) -> tuple[int, str]:
     raise InvalidRequest(f"{name}: each entry needs a tag number above 0, and a value")
 
 
+def fields_of(body: type[msgspec.Struct]) -> list[str]:
+    """Those that a caller may give."""
+    return [name for name in body.__struct_fields__ if name != "own"]
+
+
 def _parse(fields: object, body: type[Body]) -> Body:
     if type(fields) is not dict and not isinstance(fields, Mapping):
-        raise InvalidRequest(f"give an object with the fields {', '.join(body.__struct_fields__)}")
+        raise InvalidRequest(f"give an object with the fields {', '.join(fields_of(body))}")
     cleaned = {
         name: _clean_text(body, name, value) if type(value) is str else _clean(body, name, value)
         for name, value in fields.items()
@@ -148,8 +160,8 @@ def _parse(fields: object, body: type[Body]) -> Body:
 
 
 def _clean(body: type[msgspec.Struct], name: str, value: object) -> Any:
-    if name not in body.__struct_fields__:
-        known = ", ".join(body.__struct_fields__)
+    if name not in body.__struct_fields__ or name == "own":
+        known = ", ".join(fields_of(body))
         raise InvalidRequest(f"unknown field {str(name)[:64]!r}; the fields are {known}")
     if name in _NUMBERS:
         return _parse_number(name, value)
@@ -221,11 +233,13 @@ def _check_prices(params: OrderParams) -> None:
         if params.price is None:
             raise InvalidRequest('price: give one, or set type to "market" or "stop"')
         return
+    if (prices := PRICES_OF.get(params.type)) is None:
+        return
     for name in ("price", "stop_price"):
-        needed = name in _PRICES_OF[params.type]
+        needed = name in prices
         if needed != (getattr(params, name) is not None):
             problem = "needs one" if needed else "has none; remove it, or change the type"
-            raise InvalidRequest(f"{name}: a {params.type} order {problem}")
+            raise InvalidRequest(f"{name}: a {params.names[1]} order {problem}")
     if params.post_only and params.price is None:
         raise InvalidRequest("post_only: it needs an order with a price")
 

@@ -22,8 +22,8 @@ class Valuation:
         market_price = self._assumed_price(params.symbol, params.instrument)
         if params.price is None and not market_price:
             return (
-                f"that of a {params.type} order cannot be known; give a limit price, or set "
-                f"{self._key('market_price', params.symbol)}"
+                f"that of a {params.names[1]} order cannot be known; give a limit price, or "
+                f"set {self._key('market_price', params.symbol)}"
             )
         price = highest_price(params)
         if params.price is None or params.side != "buy":

@@ -20,11 +20,8 @@ from fixsafe.orders.model import (
     Fee,
     FillDetails,
     Instrument,
-    OrderType,
-    Side,
     Status,
     Tags,
-    TimeInForce,
     plain,
 )
 from fixsafe.orders.sightings import shown_id
@@ -86,16 +83,24 @@ class ChainLink(_View, frozen=True):
     stop_price: Decimal | None
 
 
+class StandardNames(_View, frozen=True):
+    """What an order is, if it was placed under names of its profile's own."""
+
+    side: str
+    type: str | None
+    tif: str | None
+
+
 class OrderSummary(_View, frozen=True):
     key: str
     session: str
     symbol: str
-    side: Side
-    type: OrderType | None
+    side: str
+    type: str | None
     qty: Decimal
     price: Decimal | None
     stop_price: Decimal | None
-    tif: TimeInForce | None
+    tif: str | None
     expire_time: datetime | None
     account: str | None
     post_only: bool
@@ -113,6 +118,7 @@ class OrderSummary(_View, frozen=True):
     reason: str | None
     reason_code: str | None
     label: str | None
+    like: StandardNames | None
 
     def reached(self, until: Until) -> bool:
         return reached(self, until)
@@ -300,16 +306,19 @@ def view_order(
     if is_brief and len(links) > BRIEF_CHAIN:
         links = (links[0], *links[1 - BRIEF_CHAIN :])
     code, reason = text.reason_of(order) or (None, None)
+    side, kind, tif, like = params.side, params.type, params.tif, None
+    if params.own:
+        like, (side, kind, tif) = StandardNames(side, kind, tif), params.names
     return Order(
         order.key,
         order.session,
         params.symbol,
-        params.side,
-        params.type,
+        side,
+        kind,
         params.qty,
         params.price,
         params.stop_price,
-        params.tif,
+        tif,
         params.expire_time,
         params.account,
         params.post_only,
@@ -327,6 +336,7 @@ def view_order(
         reason,
         code and code.value,
         params.label,
+        like,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
         created,
