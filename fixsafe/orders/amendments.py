@@ -127,6 +127,14 @@ def take_terms(
     return False
 
 
+def is_hidden(order: OrderRecord, request: Request) -> bool:
+    """It is a replace of `display_qty` or `tags` alone, so a report's terms say nothing of it."""
+    held, wanted = order.params, request.params
+    if request.kind != "replace" or wanted is None or wanted == held:
+        return False
+    return (wanted.qty, wanted.price, wanted.stop_price) == (held.qty, held.price, held.stop_price)
+
+
 def _as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
     # Venues write 0 for a value that they do not report.
     return params.amended(report.qty or None, report.price or None, report.stop_price or None)
@@ -150,6 +158,9 @@ def _confirms(
         return False
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
+    if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
+        is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id) and not report.is_resent
+        return is_fresh and _as_reported(wanted, report) == wanted
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
     # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
     qty = report.qty

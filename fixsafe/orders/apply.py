@@ -127,7 +127,7 @@ def _begin_amendment(order: OrderRecord, index: int, now: Instant) -> Request:
         return request
     request, order.check = order.request(index), None
     if change := request.change:
-        request.params = order.params.amended(change.qty, change.price, change.stop_price)
+        request.params = order.params.changed_by(change)
     return request
 
 
@@ -278,6 +278,9 @@ def _settled(order: OrderRecord, event: e.Settled, now: Instant) -> None:
     request = order.request(event.request)
     if request.kind != "cancel" and request.outcome is None and request.doubt:
         order.check = None
+    if event.outcome == "accepted" and request.change and (sent := request.params):
+        # No report shows these. `Amended` follows with the terms that one does.
+        order.params = replace(order.params, display_qty=sent.display_qty, tags=sent.tags)
     _close(order, request, event.outcome, event.why)
 
 

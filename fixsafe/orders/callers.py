@@ -6,16 +6,17 @@ from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.events import QUIET, STEP
-from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status
+from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status, merge_tags
 from fixsafe.orders.protocol import OrderRules
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import CancelStands, Final, OrderRecord, Outcome, Queued, Request, Working
+from fixsafe.orders.validation import TAGS_MAX, check_display_qty
 from fixsafe.orders.venue import VenueFacts
 
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
 _CANCELS_APART = 1.0  # a caller who asks again ends the pause after a reject, but no sooner
-_CHANGEABLE = ("qty", "price", "stop_price")
+_CHANGEABLE = ("qty", "price", "stop_price", "display_qty")
 
 
 def check_replace(
@@ -29,7 +30,9 @@ def check_replace(
     for name in ("price", "stop_price"):
         if getattr(change, name) is not None and getattr(params, name) is None:
             raise InvalidRequest(f"{name}: a {params.names[1]} order has none")
-    rules.check_replace(params.amended(change.qty, change.price, change.stop_price))
+    rules.check_replace(params.changed_by(change))
+    if change.tags or change.display_qty is not None:
+        _check_display_and_tags(order, change, rules)
     if facts.replace_only_reduces:
         qty = min(
             [params.qty, *(r.change.qty for r in order.outstanding if r.change and r.change.qty)]
@@ -42,6 +45,19 @@ def check_replace(
             )
 
 
+def _check_display_and_tags(order: OrderRecord, change: Amendment, rules: OrderRules) -> None:
+    """The replaces before it may take effect, or not."""
+    latest = order.params
+    rules.check_change(latest, change)
+    for earlier in filter(None, (request.change for request in order.outstanding)):
+        rules.check_change(latest := latest.changed_by(earlier), change)
+    wanted = latest.changed_by(change)
+    if change.display_qty is not None:
+        check_display_qty(wanted)
+    if len(wanted.tags) > max(TAGS_MAX, len(latest.tags)):
+        raise InvalidRequest(f"tags: the order would have over {TAGS_MAX}; add fewer")
+
+
 def replace(order: OrderRecord, change: Amendment, asked: Instant, who: str | None) -> Events:
     """One that still waits merges into this one, so that the newest terms never queue up."""
     merged = None
@@ -49,6 +65,8 @@ def replace(order: OrderRecord, change: Amendment, asked: Instant, who: str | No
         if waiting.change and not waiting.attempts:
             values = {name: getattr(waiting.change, name) for name in _CHANGEABLE}
             kept = {n: v for n, v in values.items() if v is not None and getattr(change, n) is None}
+            if (tags := merge_tags(waiting.change.tags, change.tags)) != change.tags:
+                kept["tags"] = tags
             if kept:  # they must not outlive their own max_age
                 merged, asked = structs.replace(change, **kept), min(asked, waiting.requested_at)
             yield e.Settled(QUIET, waiting.index, "dropped", because(Code.MERGED, change.key))

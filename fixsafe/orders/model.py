@@ -106,6 +106,12 @@ class OrderParams(_Body, frozen=True):
             stop_price=self.stop_price if None in (stop_price, self.stop_price) else stop_price,
         )
 
+    def changed_by(self, change: "Amendment") -> "OrderParams":
+        params = self.amended(change.qty, change.price, change.stop_price)
+        if change.display_qty is not None:
+            params = replace(params, display_qty=change.display_qty)
+        return replace(params, tags=merge_tags(self.tags, change.tags)) if change.tags else params
+
     def completed(self, defaults: "Defaults") -> "OrderParams":
         params = replace(
             self,
@@ -142,6 +148,8 @@ class Amendment(_Body, frozen=True):
     qty: Decimal | None = None
     price: Decimal | None = None
     stop_price: Decimal | None = None
+    display_qty: Decimal | None = None
+    tags: Tags = ()  # the order's others stay
 
 
 class Resolution(_Body, frozen=True):
@@ -181,6 +189,14 @@ def differences(one: Struct, other: Struct) -> list[str]:
         elif ours != theirs and not (name == "tags" and _are_same_tags(ours, theirs)):
             names.append(name)
     return names
+
+
+def merge_tags(old: Tags, new: Tags) -> Tags:
+    """Values change in place. With a tag that is new or repeats, all of `new` comes last."""
+    given = dict(new)
+    if sorted(tag for tag, _ in old if tag in given) == sorted(given) and len(given) == len(new):
+        return tuple((tag, given.get(tag, value)) for tag, value in old)
+    return tuple(pair for pair in old if pair[0] not in given) + new
 
 
 def _are_same_tags(one: Tags, other: Tags) -> bool:

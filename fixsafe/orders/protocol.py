@@ -8,7 +8,7 @@ from typing import Final, NamedTuple, Protocol
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.model import Defaults, ExecutionReport, OrderParams
+from fixsafe.orders.model import Amendment, Defaults, ExecutionReport, OrderParams
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.state import Envelope, OrderRecord
 
@@ -334,9 +334,12 @@ class OrderFlow(Protocol):
 
 
 class OrderRules(Protocol):
-    """What a venue can express. Both methods raise `InvalidRequest`."""
+    """What a venue can express. Each method raises `InvalidRequest`."""
 
     def defaults_for(self, params: OrderParams) -> Defaults:
         """Check a new order, and say what the session adds to it."""
 
     def check_replace(self, params: OrderParams) -> None: ...
+
+    def check_change(self, params: OrderParams, change: Amendment) -> None:
+        """Whether a replace can give an order on these terms that `display_qty` and `tags`."""

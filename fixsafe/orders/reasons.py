@@ -116,6 +116,7 @@ class Code(StrEnum):
     ADOPTED = auto()
     UNCONFIRMED = auto()
     NO_LONGER_KNOWN = auto()
+    CHANGE_NOT_SHOWN = auto()
     NEVER_SHOWN = auto()
     MAY_HAVE_FILLED = auto()
     REPLACE_UNANSWERED = auto()

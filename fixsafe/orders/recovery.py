@@ -11,7 +11,7 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant, back_off
-from fixsafe.orders import drop_copy, lookups
+from fixsafe.orders import amendments, drop_copy, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
@@ -232,9 +232,10 @@ def _why_missing(
     settle, check = venue.policy.settle, order.check
     if not venue.answers_about(order):
         return because(Code.NO_TRACE, settle) if now.monotonic >= _quiet_at(latest, venue) else None
-    if check and request.kind == "replace" and check.twice(order.cl_ord_id) is Finding.UNCHANGED:
-        return because(Code.OLD_TERMS_TWICE, settle)
     is_missing = lookups.missing_trails(order, request, venue)
+    if check and request.kind == "replace" and check.twice(order.cl_ord_id) is Finding.UNCHANGED:
+        is_shown = is_missing or not amendments.is_hidden(order, request)
+        return because(Code.OLD_TERMS_TWICE, settle) if is_shown else None
     return because(Code.NOT_FOUND_TWICE, settle) if is_missing else None
 
 
@@ -310,6 +311,9 @@ def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
         return trail.detail  # that ended one attempt, and another is left
     if request.in_place and check.twice(order.cl_ord_id) is Finding.MISSING:
         return because(Code.NO_LONGER_KNOWN)  # and the replace has no ID to be asked about
+    is_unchanged = trail and trail.finding is Finding.UNCHANGED and trail.confirmed_after
+    if is_unchanged and amendments.is_hidden(order, request):
+        return because(Code.CHANGE_NOT_SHOWN)
     if check.silences >= SILENCES_BEFORE_ALERT:
         return because(Code.NO_ANSWERS)
     if trail and trail.confirmed_after is None and trail.lag_ends > trail.counts_from:

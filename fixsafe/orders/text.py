@@ -123,6 +123,8 @@ _TEXTS = {
     Code.ADOPTED: "it was adopted",
     Code.UNCONFIRMED: "{0}, and no report says where the order stands",
     Code.NO_LONGER_KNOWN: "the venue acknowledged the order, but no longer knows it",
+    Code.CHANGE_NOT_SHOWN: "the venue has the order, but its status replies cannot show whether "
+    "display_qty or tags have changed",
     Code.NEVER_SHOWN: "a person said that the order is open, but the venue does not know it",
     Code.MAY_HAVE_FILLED: "{0}, but it may have filled unseen: {1}",
     Code.REPLACE_UNANSWERED: "a replace got no answer",
@@ -259,7 +261,9 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             return "stored", "stored"
         case e.ReplaceRequested(change):
             given = {"qty": change.qty, "price": change.price, "stop price": change.stop_price}
-            words = ", ".join(f"{name} {v:f}" for name, v in given.items() if v is not None)
+            given["display qty"] = change.display_qty
+            parts = [f"{name} {v:f}" for name, v in given.items() if v is not None]
+            words = ", ".join([*parts, *(f"{tag}={value}" for tag, value in change.tags)])
             return "replace_requested", f"replace {change.key} was asked for: {words}"
         case e.CancelRequested():
             return Code.CANCEL_REQUESTED, "a cancel was asked for"

@@ -72,8 +72,8 @@ def parse_order(fields: object) -> OrderParams:
     if params.qty <= ZERO:
         raise InvalidRequest("qty: give a number above 0")
     check_needs(params)
-    if params.display_qty is not None and not 0 <= params.display_qty <= params.qty:
-        raise InvalidRequest("display_qty: give a number from 0 to qty")
+    if params.display_qty is not None:
+        check_display_qty(params)
     if params.max_age is not None and not 0 < params.max_age <= MAX_AGE_MAX:
         raise InvalidRequest(f"max_age: give seconds, above 0 and up to {MAX_AGE_MAX}")
     return params
@@ -86,11 +86,16 @@ def check_needs(params: OrderParams) -> None:
         _check_expire_time(params)
 
 
+def check_display_qty(params: OrderParams) -> None:
+    if not ZERO <= (params.display_qty or ZERO) <= params.qty:
+        raise InvalidRequest(f"display_qty: give a number from 0 to qty, {params.qty:f}")
+
+
 def parse_amendment(fields: object) -> Amendment:
     change = _parse(fields, Amendment)
     check_key(change.key)
     if change == Amendment(change.key):
-        raise InvalidRequest("a replace needs qty, price or stop_price")
+        raise InvalidRequest("a replace needs qty, price, stop_price, display_qty or tags")
     if change.qty is not None and change.qty <= ZERO:
         raise InvalidRequest("qty: give a number above 0")
     return change

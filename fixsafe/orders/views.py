@@ -81,6 +81,8 @@ class ChainLink(_View, frozen=True):
     qty: Decimal | None
     price: Decimal | None
     stop_price: Decimal | None
+    display_qty: Decimal | None = None
+    tags: Tags = ()
 
 
 class StandardNames(_View, frozen=True):
@@ -366,6 +368,8 @@ def view_link(order: OrderRecord, request: Request) -> ChainLink:
         asked.qty,
         asked.price,
         asked.stop_price,
+        asked.display_qty,
+        asked.tags,
     )
 
 
