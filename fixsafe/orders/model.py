@@ -87,6 +87,7 @@ class OrderParams(_Body, frozen=True):
     max_age: float | None = None
     tags: Tags = ()
     label: str | None = None  # the strategy; it is never sent
+    reduce_only: bool = False
     own: OwnNames | None = None  # no caller gives it
 
     @property

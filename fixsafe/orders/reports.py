@@ -42,6 +42,7 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
+_FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
 
@@ -332,7 +333,7 @@ def _take_status(
         said = because(Code.VENUE_SAID, report.text or report.ord_status.value)
         yield from recovery.suspect(order, said, now)
     elif end and (not ended or end is Status.FILLED or (may_reopen and ended is Status.FILLED)):
-        yield from _end(order, report, end)
+        yield from _end(order, report, end, now)
     elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
         if report.last_qty:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
@@ -340,19 +341,25 @@ def _take_status(
             yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
 
 
-def _end(order: OrderRecord, report: ExecutionReport, end: Status) -> Events:
+def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant) -> Events:
     """It is quiet, as the story's line for `Reported` says it all."""
     filled, qty = order.fills.cum_qty, order.params.qty
     if end is Status.CANCELED:
         named = order.named(report.cl_ord_id)
         if cancel := named if named and named.kind == "cancel" else order.open_cancel:
             yield e.Settled(QUIET, cancel.index, "accepted")
-    if end is Status.FILLED and filled < qty and order.end is not Status.FILLED:
+    is_short = end is Status.FILLED and filled < qty and order.end is not Status.FILLED
+    may_be_cut = is_short and order.params.reduce_only  # down to the position that it closed
+    if may_be_cut and report.qty == filled:
+        yield e.Amended(order.cl_ord_id, filled, None, None)
+    elif is_short:
         yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
     is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
     text = report.text or (report.ord_status.value if is_done else None)
     why = because(Code.TEXT, text) if text else None
     yield e.Ended(QUIET, _FILLED if end is Status.FILLED else Final(end, why, "venue"))
+    if may_be_cut and report.qty != filled:
+        yield from lookups.plan(order, now.monotonic + _FILLS_LISTED_WITHIN)
 
 
 _FILLED = Final(Status.FILLED, None, "venue")

@@ -120,6 +120,7 @@ class OrderSummary(_View, frozen=True):
     reason: str | None
     reason_code: str | None
     label: str | None
+    reduce_only: bool
     like: StandardNames | None
 
     def reached(self, until: Until) -> bool:
@@ -338,6 +339,7 @@ def view_order(
         reason,
         code and code.value,
         params.label,
+        params.reduce_only,
         like,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
