@@ -37,8 +37,8 @@ def check_replace(
         qty = min(
             [params.qty, *(r.change.qty for r in order.outstanding if r.change and r.change.qty)]
         )
-        same_prices = params.amended(None, change.price, change.stop_price) == params
-        if not (same_prices and change.qty and change.qty < qty):
+        is_otherwise_same = params.changed_by(structs.replace(change, qty=None)) == params
+        if not (is_otherwise_same and change.qty and change.qty < qty):
             raise InvalidRequest(
                 f"this venue's replace can only lower qty, now {qty:f}; for any other change, "
                 "cancel the order, wait until it is final, and place a new one"

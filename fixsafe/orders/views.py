@@ -119,9 +119,9 @@ class OrderSummary(_View, frozen=True):
     avg_price: Decimal | None
     reason: str | None
     reason_code: str | None
-    label: str | None
     reduce_only: bool
     like: StandardNames | None
+    label: str | None
 
     def reached(self, until: Until) -> bool:
         return reached(self, until)
@@ -338,9 +338,9 @@ def view_order(
         order.avg_price if order.filled_qty else None,
         reason,
         code and code.value,
-        params.label,
         params.reduce_only,
         like,
+        params.label,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
         created,
