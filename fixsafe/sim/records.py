@@ -20,7 +20,10 @@ Number = Decimal | int | str
 class Side(StrEnum):
     BUY = "buy"
     SELL = "sell"
+    BUY_MINUS = "buy_minus"
+    SELL_PLUS = "sell_plus"
     SELL_SHORT = "sell_short"
+    SELL_SHORT_EXEMPT = "sell_short_exempt"
 
 
 class State(StrEnum):
@@ -36,16 +39,24 @@ class Terms(Struct, frozen=True):
     symbol: str
     side: Side
     qty: Decimal
-    type: str  # market, limit, stop or stop_limit
-    tif: str  # day, gtc, opg, ioc, fok, gtd or cls
+    type: str  # as `requests.TYPES` and `TIFS` name them
+    tif: str
     price: Decimal | None = None
     stop_price: Decimal | None = None
     account: str | None = None
+    exec_inst: str | None = None  # of a pegged order
+    reduce_only: bool = False
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.side in (Side.BUY, Side.BUY_MINUS) else -1
+
+    def triggers(self, market: Decimal) -> bool:
+        return self.stop_price is None or self.sign * (market - self.stop_price) >= 0
 
     def crosses(self, market: Decimal) -> bool:
-        sign = 1 if self.side is Side.BUY else -1
-        triggered = self.stop_price is None or sign * (market - self.stop_price) >= 0
-        return triggered and (self.price is None or sign * (self.price - market) >= 0)
+        is_within = self.price is None or self.sign * (self.price - market) >= 0
+        return is_within and self.triggers(market)
 
 
 class SimFill(Struct, frozen=True):

@@ -165,6 +165,7 @@ def _order_fields(order: SimOrder) -> Fields:
         tags.PRICE: plain(terms.price),
         tags.STOP_PX: plain(terms.stop_price),
         tags.TIME_IN_FORCE: _TIME_IN_FORCE[terms.tif],
+        tags.EXEC_INST: terms.exec_inst,
         tags.LEAVES_QTY: plain(order.leaves_qty),
         tags.CUM_QTY: plain(order.filled_qty),
         tags.AVG_PX: plain(order.avg_price),

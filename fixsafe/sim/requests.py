@@ -13,9 +13,12 @@ from fixsafe.wire.message import Message
 
 T = TypeVar("T")
 
-SIDES = {"1": Side.BUY, "2": Side.SELL, "5": Side.SELL_SHORT}
-TYPES = {"1": "market", "2": "limit", "3": "stop", "4": "stop_limit"}
+SIDES = dict(zip("123456", Side, strict=True))
+TYPES = {"1": "market", "2": "limit", "3": "stop", "4": "stop_limit", "P": "pegged"}
+TYPES |= {"5": "market_on_close", "B": "limit_on_close"}
 TIFS = {"0": "day", "1": "gtc", "2": "opg", "3": "ioc", "4": "fok", "6": "gtd", "7": "cls"}
+TIFS["5"] = "gtx"
+_PEG_PRICE_TYPE = 1094
 
 DIGITS_MAX = 28  # what Decimal's default context holds
 _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
@@ -107,7 +110,11 @@ def read_request(
 
 def _read_terms(values: Mapping[int, str], symbol: str, side: Side) -> Terms:
     order_type = _choice(values, tags.ORD_TYPE, TYPES)
-    has_price, has_stop = order_type.endswith("limit"), order_type.startswith("stop")
+    is_pegged, has_stop = order_type == "pegged", order_type.startswith("stop")
+    has_price = "limit" in order_type or (is_pegged and tags.PRICE in values)
+    says_to_what = _PEG_PRICE_TYPE in values or {*"LMOPRTW"} & {*values.get(tags.EXEC_INST, "")}
+    if is_pegged and not says_to_what:
+        raise BusinessReject(CONDITIONAL_FIELD_MISSING, "A pegged order needs its peg in tag 18")
     return Terms(
         symbol=symbol,
         side=side,
@@ -117,6 +124,7 @@ def _read_terms(values: Mapping[int, str], symbol: str, side: Side) -> Terms:
         price=number(values, tags.PRICE) if has_price else None,
         stop_price=number(values, tags.STOP_PX) if has_stop else None,
         account=values.get(tags.ACCOUNT) or None,
+        exec_inst=values.get(tags.EXEC_INST) if is_pegged else None,
     )
 
 

@@ -7,7 +7,17 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from fixsafe.sim.book import ClientOrders
-from fixsafe.sim.records import ZERO, ExecReport, OrderRequest, Side, SimOrder, State, Terms
+from fixsafe.sim.records import (
+    ZERO,
+    ExecReport,
+    Number,
+    OrderRequest,
+    Reply,
+    Side,
+    SimOrder,
+    State,
+    Terms,
+)
 from fixsafe.sim.rules import Rules
 
 
@@ -37,6 +47,9 @@ class AccountOrders(ClientOrders):
         self.open_ids: dict[str, None] = {}  # a set that keeps its order
         self.listed_as: dict[str, str] = {}  # by OrderID, where that is not the latest ClOrdID
         self.replaced_by: dict[str, str] = {}  # by OrderID, where a replace makes a new order
+        self.triggered: set[str] = set()  # the OrderIDs of stops
+        self.cut_from: dict[str, Decimal] = {}  # the first quantity of a reduce-only order
+        self._reducing: dict[str, None] = {}
         self._changed: dict[str, SimOrder] = {}
 
     @property
@@ -73,12 +86,58 @@ class AccountOrders(ClientOrders):
             self._order_ids[client_id] = order.order_id
         return self._save(now, order)
 
-    def amend(self, now: float, order: SimOrder, qty: Decimal, price: Decimal | None) -> SimOrder:
+    def amend(self, now: float, order: SimOrder, qty: Decimal, **prices: Decimal) -> SimOrder:
         """Change the terms and keep both IDs. `qty` is the new total."""
-        terms = replace(order.terms, qty=max(qty, order.filled_qty), price=price)
+        terms = replace(order.terms, qty=max(qty, order.filled_qty), **prices)
         self._save(now, replace(order, terms=terms))
         self._match(now, order.order_id)
         return self.orders[order.order_id]
+
+    def move_price(self, now: float, price: Decimal) -> None:
+        self.reference_price = price
+        for order_id in list(self.open_ids):
+            self._match(now, order_id)
+
+    def is_waiting(self, order: SimOrder) -> bool:
+        """It is a stop that has not triggered."""
+        has_begun = order.fills or order.order_id in self.triggered
+        return order.terms.stop_price is not None and not has_begun
+
+    def closable(self, terms: Terms) -> Decimal:
+        return max(ZERO, -terms.sign * self.position)
+
+    def fill(
+        self,
+        now: float,
+        order: SimOrder,
+        qty: Number | None = None,
+        price: Number | None = None,
+        is_maker: bool = True,
+    ) -> list[ExecReport]:
+        reports = super().fill(now, order, qty, price, is_maker)
+        for order_id in list(self._reducing):
+            self._cut(now, self.orders[order_id])
+        return reports
+
+    def _match(self, now: float, order_id: str) -> list[Reply]:
+        order = self.orders[order_id]
+        if order.terms.stop_price is not None and order.terms.triggers(self.reference_price):
+            self.triggered.add(order_id)
+        if order.terms.reduce_only:
+            self._reducing[order_id] = None
+            self._cut(now, order)
+        return super()._match(now, order_id)
+
+    def _cut(self, now: float, order: SimOrder) -> None:
+        """No more of a reduce-only order works than would close the position."""
+        if not order.is_open or self.is_waiting(order):
+            del self._reducing[order.order_id]
+        elif not (closable := self.closable(order.terms)):
+            self.cancel(now, order, "There is no position left to reduce")
+        elif closable < order.leaves_qty:
+            self.cut_from.setdefault(order.order_id, order.terms.qty)
+            terms = replace(order.terms, qty=order.filled_qty + closable)
+            self._save(now, replace(order, terms=terms))
 
     def rename(self, now: float, order: SimOrder, client_id: str) -> SimOrder:
         self._order_ids[client_id], self._used_at[client_id] = order.order_id, now

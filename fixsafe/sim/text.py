@@ -23,7 +23,8 @@ def _name(msg_type: str) -> str:
 def describe_terms(terms: Terms) -> str:
     price = "market" if terms.price is None else f"{terms.price:f}"
     stop = "" if terms.stop_price is None else f", stop {terms.stop_price:f}"
-    return f"{terms.side} {terms.qty:f} {terms.symbol} at {price}{stop}"
+    kind = f", {terms.type}" if terms.type.endswith(("pegged", "close")) else ""
+    return f"{terms.side} {terms.qty:f} {terms.symbol} at {price}{stop}{kind}"
 
 
 def describe_fault(fault: FixFault, message: Message) -> str:

@@ -11,6 +11,7 @@ from decimal import ROUND_DOWN, Decimal
 from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from fixsafe.sim.records import ZERO, Side, SimOrder, State, Terms
 from fixsafe.sim.rest.messages import CallKind, MockReply, MockRequest, Received
@@ -24,7 +25,7 @@ Unique = Literal["never", "open", "remembered"]
 # The errors that all venues have. "not_open": a cancel's or an amend's order is unknown, or over.
 Cause = (
     Literal["bad_key", "bad_request", "bad_id", "expired", "duplicate", "no_funds", "would_cross"]
-    | Literal["not_found", "not_open", "rate_limit", "outcome_unknown"]
+    | Literal["not_found", "not_open", "not_reducing", "rate_limit", "outcome_unknown"]
 )
 Error = tuple[int, int | str, str]  # HTTP status, the venue's code, its text
 
@@ -139,6 +140,10 @@ class RestApi(ABC):
         kind = "market" if limit is None else "limit"
         return Terms(market, Side(side.lower()), stepped(qty, self.amount_step), kind, tif, limit)
 
+    def of_perpetual(self, terms: Terms, reduce_only: object, stop_price: object = None) -> Terms:
+        stop = None if stop_price is None else stepped(stop_price, self.price_tick)
+        return replace(terms, stop_price=stop, reduce_only=reduce_only in (True, "true"))
+
     def qty_for(self, cost: object) -> Decimal:
         """What an order for an amount of the quote currency buys."""
         qty = stepped(cost, Decimal("1e-12")) / self.book.reference_price
@@ -160,6 +165,8 @@ class RestApi(ABC):
 
     def place(self, now: float, client_id: str | None, terms: Terms, post_only: bool) -> SimOrder:
         self.check_id(now, client_id)
+        if terms.reduce_only and terms.stop_price is None and not self.book.closable(terms):
+            raise ApiError("not_reducing")
         lacks_funds, self.rejects_due = self.rejects_due > 0, max(0, self.rejects_due - 1)
         crosses = post_only and terms.crosses(self.book.reference_price)
         if crosses and not lacks_funds and "would_cross" not in self.errors:
@@ -175,14 +182,19 @@ class RestApi(ABC):
         self.book.cancel(call.now, order, "Canceled on request")
         return self.book.orders[order.order_id]
 
-    def amend(self, call: ApiCall, qty: str, price: str, order: SimOrder | None = None) -> SimOrder:
+    def amend(
+        self, call: ApiCall, qty: str, price: str, order: SimOrder | None = None, stop: str = ""
+    ) -> SimOrder:
         """By the arguments with these names. What is not given stays as it is."""
         order = order or self.working(call)
         total = stepped(call.args.get(qty, order.terms.qty), self.amount_step)
-        if order.terms.price is None:
-            raise ApiError
-        limit = stepped(call.args.get(price, order.terms.price), self.price_tick)
-        return self.book.amend(call.now, order, total, limit)
+        prices = {}
+        for name, argument in (("price", price), ("stop_price", stop)):
+            if argument in call.args:
+                if getattr(order.terms, name) is None:
+                    raise ApiError
+                prices[name] = stepped(call.args[argument], self.price_tick)
+        return self.book.amend(call.now, order, total, **prices)
 
     def search(
         self, call: ApiCall, order_id: object = None, client_id: object = None

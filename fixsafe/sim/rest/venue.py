@@ -186,6 +186,10 @@ class RestVenue:
         """By default all that is open, at the order's limit or else the reference price."""
         self.book.fill(now.utc, self.order(which), qty, price)
 
+    def move_price(self, now: Instant, price: Number) -> None:
+        """Stops trigger, and orders fill, as the new reference price reaches them."""
+        self.book.move_price(now.utc, Decimal(price))
+
     def cancel(self, now: Instant, which: SimOrder | str) -> None:
         self.book.cancel(now.utc, self.order(which), "Canceled by the venue")
 

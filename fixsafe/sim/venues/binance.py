@@ -323,7 +323,7 @@ class BinanceSpot(RealVenue):
             if self.book.is_taken(now, request.cl_ord_id):
                 return _decline(request, -2038, _DUPLICATE[1])
             order = self.book.rename(now, order, request.cl_ord_id)
-        order = self.book.amend(now, order, qty, order.terms.price)
+        order = self.book.amend(now, order, qty)
         return ExecReport(SimExecType.REPLACED, self.new_id("E"), order, request)
 
     def _cancel_then_place(

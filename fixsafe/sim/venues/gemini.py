@@ -30,7 +30,7 @@ class Gemini(RealVenue):
     lacks = frozenset()
     logon_form = MessageForm((98, 108), values={108: "30", 9001: "[YN]"})
     forms: Mapping[str, MessageForm] = {
-        "D": MessageForm((11, 38, 40, 54, 55)),
+        "D": MessageForm((11, 38, 40, 54, 55), values={40: "[1-4]", 54: "[12]"}),
         "F": MessageForm((11, 41)),
     }
     _last_received = 0

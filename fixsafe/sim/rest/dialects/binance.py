@@ -271,6 +271,7 @@ class BinanceUsdmApi(BinanceApi):
     errors: ClassVar = ERRORS | {
         "bad_id": (400, -4015, "Client order id is not valid."),
         "duplicate": (400, -4116, "ClientOrderId is duplicated."),
+        "not_reducing": (400, -2022, "ReduceOnly Order is rejected."),
         "no_funds": (400, -2019, "Margin is insufficient."),
         "would_cross": (400, -5022, "The Post Only order could not be executed as maker."),
     }
@@ -325,8 +326,9 @@ class BinanceUsdmApi(BinanceApi):
         }
 
     def _create(self, call: ApiCall) -> Json:
-        client_id = call.args.get("newClientOrderId")
-        return self.show(self.place(call.now, client_id, *self.read_terms(call.args)))
+        terms, post_only = self.read_terms(call.args)
+        terms = self.of_perpetual(terms, call.args.get("reduceOnly"))
+        return self.show(self.place(call.now, call.args.get("newClientOrderId"), terms, post_only))
 
     def _look_up(self, call: ApiCall) -> Json:
         order = self.one(call)

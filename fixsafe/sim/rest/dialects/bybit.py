@@ -24,6 +24,7 @@ class BybitApi(RestApi):
         "expired": (200, 10002, "The request time exceeds the time window range."),
         "duplicate": (200, 110072, "OrderLinkedID is duplicate"),
         "no_funds": (200, 110007, "Available balance is insufficient"),
+        "not_reducing": (200, 110017, "Reduce-only rule not satisfied"),
         "not_open": (200, 110001, "Order does not exist"),
         "rate_limit": (200, 10006, "Too many visits!"),
         "outcome_unknown": (200, 10000, "Server Timeout"),
@@ -40,7 +41,7 @@ class BybitApi(RestApi):
             "POST /v5/order/cancel": ("cancel", lambda call: _ok(_ids(self.cancel(call)))),
             "POST /v5/order/amend": (
                 "amend",
-                lambda call: _ok(_ids(self.amend(call, "qty", "price"))),
+                lambda call: _ok(_ids(self.amend(call, "qty", "price", stop="triggerPrice"))),
             ),
             "GET /v5/order/realtime": ("lookup", self._realtime),
             "GET /v5/order/history": ("lookup", self._history),
@@ -81,13 +82,20 @@ class BybitApi(RestApi):
 
     def _create(self, call: ApiCall) -> Json:
         args = call.args
-        if args["category"] != "linear" or "triggerPrice" in args:
+        if args["category"] != "linear":
             raise ApiError
         price = args["price"] if args["orderType"] == "Limit" else None
         tif = args.get("timeInForce", "GTC").lower()
         terms = self.terms(
             args["symbol"], args["side"], args["qty"], price, tif.replace("postonly", "gtc")
         )
+        terms = self.of_perpetual(terms, args.get("reduceOnly"), args.get("triggerPrice"))
+        if terms.stop_price is not None:
+            if args["triggerDirection"] != (1 if terms.sign > 0 else 2):
+                raise ApiError((200, 10001, "The simulator has no take-profit orders"))
+            if terms.triggers(self.book.reference_price):
+                code = 110092 if terms.sign > 0 else 110093
+                raise ApiError((200, code, "The price has passed the trigger price already"))
         return _ok(_ids(self.place(call.now, args.get("orderLinkId"), terms, tif == "postonly")))
 
     def _realtime(self, call: ApiCall) -> Json:
@@ -155,6 +163,11 @@ class BybitApi(RestApi):
             "isMaker": trade.is_maker,
         }
 
+    def status(self, order: SimOrder) -> str:
+        if self.book.is_waiting(order):
+            return "Untriggered" if order.is_open else "Deactivated"
+        return super().status(order)
+
     def show(self, order: SimOrder) -> Json:
         return _ids(order) | {
             "symbol": self.market,
@@ -163,6 +176,8 @@ class BybitApi(RestApi):
             "timeInForce": order.terms.tif.upper(),
             "qty": order.terms.qty,
             "price": order.terms.price or ZERO,
+            "triggerPrice": order.terms.stop_price or ZERO,
+            "reduceOnly": order.terms.reduce_only,
             "avgPrice": order.avg_price if order.fills else "",
             "cumExecQty": order.filled_qty,
             "cumExecValue": order.filled_value,

@@ -41,6 +41,7 @@ class HyperliquidApi(RestApi):
             _OF_ONE_ORDER,
             "Post only order would have immediately matched, bbo was 100. asset=0",
         ),
+        "not_reducing": (200, _OF_ONE_ORDER, "Reduce only order would increase position. asset=0"),
         "not_open": (
             200,
             _OF_ONE_ORDER,
@@ -103,12 +104,16 @@ class HyperliquidApi(RestApi):
 
     def _create(self, call: ApiCall) -> Json:
         (fields,) = call.args["action"]["orders"]
-        return self._place(call.now, fields, fields["t"]["limit"]["tif"] == "Alo")
+        return self._place(call.now, fields, fields["t"].get("limit") == {"tif": "Alo"})
 
     def _terms(self, fields: Json) -> Terms:
         market, side = self.market if fields["a"] == 0 else "", "buy" if fields["b"] else "sell"
-        tif = _TIFS[fields["t"]["limit"]["tif"]]
-        return self.terms(market, side, fields["s"], fields["p"], tif)
+        trigger = fields["t"].get("trigger")
+        if trigger and (trigger["isMarket"] or trigger["tpsl"] != "sl"):
+            raise ApiError((200, _OF_ONE_ORDER, "The simulator has only stop limit orders"))
+        tif = "gtc" if trigger else _TIFS[fields["t"]["limit"]["tif"]]
+        terms = self.terms(market, side, fields["s"], fields["p"], tif)
+        return self.of_perpetual(terms, fields["r"], trigger and trigger["triggerPx"])
 
     def _place(self, now: float, fields: Json, post_only: bool) -> Json:
         order = self.place(now, fields.get("c"), self._terms(fields), post_only)
@@ -156,7 +161,7 @@ class HyperliquidApi(RestApi):
             if order.order_id == str(order_id) or order.cl_ord_id == client_id:
                 shown = self.show(order)
                 if order.is_open:  # it is as old as the status
-                    shown["order"]["sz"] = order.terms.qty
+                    shown["order"]["sz"] = shown["order"]["origSz"]
                 return {"status": "order", "order": shown}
         return {"status": "unknownOid"}
 
@@ -202,17 +207,26 @@ class HyperliquidApi(RestApi):
             "time": millis(call.now),
         }
 
+    def status(self, order: SimOrder) -> str:
+        is_triggered = order.is_open and order.order_id in self.book.triggered
+        return "triggered" if is_triggered else super().status(order)
+
     def show(self, order: SimOrder) -> Json:
+        """How it shows a cut in a reduce-only order is not stated. Here it looks like a fill."""
+        is_waiting = self.book.is_waiting(order)
         fields = {
             "coin": self.market,
             "side": _side(order.terms.side),
             "limitPx": order.terms.price,
             "sz": order.terms.qty - order.filled_qty,
-            "origSz": order.terms.qty,
+            "origSz": self.book.cut_from.get(order.order_id, order.terms.qty),
             "oid": int(order.order_id),
             "cloid": order.cl_ord_id or None,
             "timestamp": millis(order.arrived_at),
-            "orderType": "Limit",
+            "orderType": "Stop Limit" if order.terms.stop_price else "Limit",
+            "isTrigger": is_waiting,
+            "triggerPx": order.terms.stop_price if is_waiting else ZERO,
+            "reduceOnly": order.terms.reduce_only,
             "tif": order.terms.tif.title(),
         }
         status = self.status(order)

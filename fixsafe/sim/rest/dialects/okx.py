@@ -28,6 +28,7 @@ class OkxApi(RestApi):
         "expired": (200, "50036", "expTime can't be earlier than the current system time."),
         "duplicate": (200, "51016", "Duplicated clOrdId."),
         "no_funds": (200, "51008", "Order failed. Insufficient USDT balance in account."),
+        "not_reducing": (200, "51169", "You don't have any positions in this direction to reduce."),
         "not_found": (200, "51603", "Order does not exist"),
         "not_open": (
             200,
@@ -104,6 +105,7 @@ class OkxApi(RestApi):
         qty = self.qty_for(args["sz"]) if (kind, unit) == ("market", "quote_ccy") else args["sz"]
         price = None if kind == "market" else args["px"]
         terms = self.terms(args["instId"], args["side"], qty, price, _TIFS[kind])
+        terms = self.of_perpetual(terms, args.get("reduceOnly"))
         return _accepted(self.place(call.now, args.get("clOrdId"), terms, kind == "post_only"))
 
     def _amend(self, call: ApiCall) -> Json:
