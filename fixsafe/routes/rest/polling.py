@@ -95,6 +95,9 @@ class Poller:
         self._end_poll(self._calls.now)
         return []
 
+    def _is_unsure(self, one: _Polled) -> bool:
+        return self._rules.profile.total_is_unsure(one.order.params)
+
     def _is_due(self, one: _Polled) -> bool:
         return self._calls.now.monotonic >= one.look_up_at and not one.order.is_finished
 
@@ -122,7 +125,8 @@ class Poller:
                 unseen.append(one)
                 continue
             one.misses, one.look_up_at = 0, -inf
-            if report and _lacks_fills(one, report) and len(unexplained) < FILL_READS_PER_LIST:
+            has_room = len(unexplained) < FILL_READS_PER_LIST or self._is_unsure(one)
+            if report and _lacks_fills(one, report) and has_room:
                 unexplained.append((one, report))
             else:
                 self._tell(one, report)
@@ -160,8 +164,17 @@ class Poller:
         report = read_order(self._paths, *row, name)
         is_due = any(at <= self._calls.now.monotonic for at in order.ask_at)
         is_awaited = is_due or order.outstanding or order.cancel or order.check or order.resolution
-        shown = report.ord_status, report.cum_qty, report.qty, report.price
-        told = *shown, order.state, order.cancel, order.questions, order.chain[-1].index, is_due
+        shown = report.ord_status, report.cum_qty, report.qty, report.price, report.stop_price
+        period = self._is_unsure(one) and self._calls.now.monotonic // PAUSE_MAX  # to count anew
+        told = (
+            *shown,
+            period,
+            order.state,
+            order.cancel,
+            order.questions,
+            order.chain[-1].index,
+            is_due,
+        )
         if one.told == told or not (is_awaited or _differs(order, report)):
             return None
         one.told = told
@@ -175,10 +188,16 @@ class Poller:
         since = one.shown_at if one.shown_at and is_complete else order.created_at
         try:
             lookup = Lookup(self._rules, order.params.symbol, order.cl_ord_id or "")
-        except InvalidRequest:
-            self._tell(one, report)
+            if self._is_unsure(one):
+                fills = yield from lookup.count_fills(report, order.created_at)
+            else:
+                fills = yield from lookup.fills(report, since)
+        except (InvalidRequest, UnreadableReply):
+            if self._is_unsure(one):
+                one.told = None
+            else:
+                self._tell(one, report)
             return
-        fills = yield from lookup.fills(report, since)
         self._tell(one, report)
         self._calls.inputs.append(fills)
 
@@ -186,7 +205,7 @@ class Poller:
         one.shown_at = self._calls.now.utc
         if report and report.ord_status in LIVE and _sent(one.order) != one.sent:
             # A replace or a cancel may have overtaken the read, so only its total still holds.
-            report.qty = report.price = one.told = None
+            report.qty = report.price = report.stop_price = one.told = None
             report = report if (report.cum_qty or ZERO) > one.order.fills.cum_qty else None
         if report:
             self._calls.inputs.append(report)
@@ -207,5 +226,6 @@ def _differs(order: OrderRecord, report: ExecutionReport) -> bool:
         or report.ord_status
         is not (OrdStatus.PENDING_NEW if state.is_pending_new else OrdStatus.WORKING)
         or (report.cum_qty or ZERO) > order.fills.cum_qty
-        or params.amended(report.qty or None, report.price or None, None) != params
+        or params.amended(report.qty or None, report.price or None, report.stop_price or None)
+        != params
     )

@@ -6,13 +6,22 @@ Each reader is a generator: it yields a call, is sent the reply, and returns wha
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from decimal import Decimal
+from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.fills import add_fees
-from fixsafe.orders.model import LIVE, ZERO, ExecType, ExecutionReport, FillDetails, OrdStatus
+from fixsafe.orders.model import (
+    EXACT,
+    LIVE,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    FillDetails,
+    OrdStatus,
+)
 from fixsafe.orders.reasons import Evidence
 from fixsafe.venues.rest.calls import Call, Reply, iso, millis, text_at, valid_id
 from fixsafe.venues.rest.profile import ReadMethod
@@ -65,6 +74,11 @@ class Lookup:
                 return [answer]
             report = read_order(self._profile.paths.order, *found, request.cl_ord_id)
             self._refuse_namesake(request, found, report)
+            if self._profile.total_is_unsure(request.params):
+                if fills_since is not None:
+                    fills = yield from self.count_fills(report, fills_since)
+                    return [p.StatusReply(request, report), fills]
+                report.cum_qty = None
         except UnreadableReply as trouble:
             return [p.StatusFailed(request, str(trouble))]
         may_have_fills = report.cum_qty or self._calls.lookup_hides_fills
@@ -125,6 +139,22 @@ class Lookup:
 
     def fills(self, report: ExecutionReport, since: float | None) -> Steps[p.ListedFills]:
         """They may be fewer than the report's total, or more. The core counts each once."""
+        with suppress(UnreadableReply):
+            return (yield from self._fills(report, since))
+        return p.ListedFills([])  # the core asks again until they add up
+
+    def count_fills(self, report: ExecutionReport, since: float) -> Steps[p.ListedFills]:
+        """All of the order's, which then make the report's total. Raises `UnreadableReply`."""
+        fills = yield from self._fills(report, since)
+        sizes = {one.exec_id: one.last_qty or ZERO for one in fills.reports}  # pages overlap
+        report.cum_qty = reduce(EXACT.add, sizes.values(), ZERO)
+        if report.ord_status is OrdStatus.FILLED and not report.cum_qty:
+            raise UnreadableReply("the order has filled, but none of its fills is listed yet")
+        for one in fills.reports:
+            one.cum_qty = one.cum_qty and report.cum_qty
+        return fills
+
+    def _fills(self, report: ExecutionReport, since: float | None) -> Steps[p.ListedFills]:
         values = _since(since, LIST_MARGIN) | {"order_id": report.order_id}
         paths, listed = self._profile.paths.fill, dict[str, Decimal]()
 
@@ -133,12 +163,9 @@ class Lookup:
                 listed[text_at(row, paths.id)] = read_fill(paths, row).qty
             return not self._calls.fills.oldest_first and sum(listed.values()) == report.cum_qty
 
-        try:
-            rows, _ = yield from self._rows(self._calls.fills, values, completes)
-            own = [row for row in rows if text_at(row.fields, paths.order_id) == report.order_id]
-            fills = sorted(((read_fill(paths, row.fields), row) for row in own), key=lambda x: x[0])
-        except UnreadableReply:
-            fills = []  # the core asks again until they add up
+        rows, _ = yield from self._rows(self._calls.fills, values, completes)
+        own = [row for row in rows if text_at(row.fields, paths.order_id) == report.order_id]
+        fills = sorted(((read_fill(paths, row.fields), row) for row in own), key=lambda x: x[0])
         total = report.cum_qty if report.ord_status is OrdStatus.FILLED else None
         return p.ListedFills(
             [

@@ -5,11 +5,11 @@ the whole, `*` a table's first value and `-1` a list's last. In a call, `{name}`
 """
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from fixsafe.orders.model import OrdStatus, Side, TimeInForce
+from fixsafe.orders.model import OrderParams, OrdStatus, Side, TimeInForce
 from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 
@@ -39,12 +39,23 @@ class Ccxt(_RestTable, frozen=True):
     without: tuple[str, ...] = ()  # its methods that must do nothing
 
 
+class Extra(_RestTable, frozen=True):
+    """What one kind of order adds to `calls.place`."""
+
+    params: dict[str, Any]
+    carries: Annotated[dict[str, str], Meta(min_length=1)]  # as ccxt may drop it without a word
+
+
 class RestOrders(_RestTable, frozen=True):
     """How terms are spelled. A choice that is left out is one that the venue cannot express."""
 
     kinds: dict[MarketKind, str]  # the venue's word for each; swaps are linear
-    tifs: dict[TimeInForce, dict[str, Any]]  # ccxt's params for a limit order; `gtc` is the default
+    tifs: dict[str, dict[str, Any]]  # ccxt's params for a limit order; `gtc` is the default
     post_only: dict[str, Any] | None = None
+    reduce_only: Extra | None = None  # for perpetuals, as are `stops`
+    stops: dict[
+        Literal["buy", "sell"], Extra
+    ] = {}  # only if `calls.lookup` and `calls.poll` see such orders
     market_sides: tuple[Side, ...] = ("buy", "sell")
     market_params: dict[MarketKind, dict[str, Any]] = {}  # ccxt's params for a market order
     # In place of a tick: a price's significant digits, and its decimals with the quantity's.
@@ -112,6 +123,7 @@ class OrderPaths(_RestTable, frozen=True):
     qty: str
     price: str
     order_id: str
+    stop_price: str | None = None
     filled: str | None = None
     left: str | None = None  # if the venue does not say what has filled
     avg_price: str | None = None
@@ -182,6 +194,10 @@ class RestProfile(_RestTable, frozen=True):
     defaults: dict[str, Any] = {}
     schedule: ScheduleTable = ScheduleTable()
 
+    def total_is_unsure(self, params: OrderParams) -> bool:
+        """What is left of a reduce-only order may also shrink with its position, by no fill."""
+        return params.reduce_only and self.paths.order.left is not None
+
     def __post_init__(self) -> None:
         answers, calls, paths = self.answers, self.calls, self.paths
         errors = (*answers.not_found, *answers.duplicate, *answers.order_gone, *answers.refusals)
@@ -196,6 +212,8 @@ class RestProfile(_RestTable, frozen=True):
                 raise ValueError(f"{expression!r} is no regular expression: {error}") from None
         if "{id}" not in calls.place.carries.values():
             raise ValueError('calls.place.carries: say which field holds "{id}"')
+        if not self.orders.tifs.keys() <= set(standard := get_args(TimeInForce)):
+            raise ValueError(f"orders.tifs: use only {', '.join(standard)}")
         if "gtc" not in self.orders.tifs:
             raise ValueError("orders.tifs: add gtc")
         if calls.position and not paths.position:

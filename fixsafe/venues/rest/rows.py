@@ -69,6 +69,7 @@ def read_order(paths: OrderPaths, row: Any, reply: Reply, cl_ord_id: str) -> Exe
         order_id=order_id,
         qty=qty,
         price=number_at(row, paths.price),
+        stop_price=number_at(row, paths.stop_price),
         cum_qty=filled,
         avg_price=average or None,
     )

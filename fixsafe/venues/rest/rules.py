@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Any
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import EXACT, Defaults, OrderParams, plain
+from fixsafe.orders.model import EXACT, Amendment, Defaults, OrderParams, plain
 from fixsafe.venues.rest.calls import Market
 from fixsafe.venues.rest.profile import RestProfile
 
-_FIX_ONLY = ("stop_price", "expire_time", "account", "display_qty", "instrument", "tags")
+_PRICES = ("price", "stop_price")
+_FIX_ONLY = ("expire_time", "account", "display_qty", "instrument", "tags")
 
 
 @dataclass
@@ -23,35 +24,60 @@ class RestRules:
     markets: dict[str, Market] = field(default_factory=dict)  # empty until the first link
 
     def defaults_for(self, params: OrderParams) -> Defaults:
-        spelling, is_market = self.profile.orders, params.type == "market"
+        spelling, is_stop = self.profile.orders, params.stop_price is not None
+        kind, is_market = (
+            params.type or ("stop_limit" if is_stop else "limit"),
+            params.price is None,
+        )
         for name in _FIX_ONLY:
             if getattr(params, name) not in (None, ()):
                 raise InvalidRequest(f"{name}: a REST session cannot send this; leave it out")
-        if params.side == "sell_short":
+        if params.side not in ("buy", "sell"):
             raise InvalidRequest("side: this venue takes only buy, sell")
-        if is_market and params.side not in spelling.market_sides:
-            raise InvalidRequest(
-                f"type: this venue has no market {params.side} of a given quantity; "
-                'give a price, with tif "ioc"'
-            )
-        tifs = ["ioc"] if is_market else ["gtc"] if params.post_only else list(spelling.tifs)
+        self._check_type(kind, params.side)
+        if params.reduce_only and not spelling.reduce_only:
+            raise InvalidRequest("reduce_only: this venue cannot express it; leave it out")
+        rests = is_stop or (params.post_only and not is_market)
+        tifs = ["gtc"] if rests else ["ioc"] if is_market else list(spelling.tifs)
         if params.tif not in (None, *tifs):
             raise InvalidRequest(f"tif: for such an order this venue takes only {', '.join(tifs)}")
-        if params.post_only and (is_market or spelling.post_only is None):
+        if params.post_only and (is_market or is_stop or spelling.post_only is None):
             raise InvalidRequest("post_only: this venue cannot express it for such an order")
         self._check_numbers(params)
-        tif = params.tif or ("ioc" if is_market else "gtc")
-        return Defaults(self.session, params.type or "limit", tif, self.max_age)
+        tif = params.tif or ("ioc" if kind == "market" else "gtc")
+        return Defaults(self.session, kind, tif, self.max_age)
+
+    def types(self, side: str) -> list[str]:
+        spelling = self.profile.orders
+        has_market, has_stops = side in spelling.market_sides, side in spelling.stops
+        offered = {"market": has_market, "limit": True, "stop": has_market and has_stops}
+        return [name for name, has in (offered | {"stop_limit": has_stops}).items() if has]
+
+    def _check_type(self, kind: str, side: str) -> None:
+        if kind in (types := self.types(side)):
+            return
+        if kind == "market":
+            raise InvalidRequest(
+                f"type: this venue has no market {side} of a given quantity; "
+                'give a price, with tif "ioc"'
+            )
+        name = "stop_price" if kind.startswith("stop") and "stop_limit" not in types else "type"
+        raise InvalidRequest(f"{name}: this session takes only the types {', '.join(types)}")
 
     def check_replace(self, params: OrderParams) -> None:
-        if not self.profile.calls.replace:
+        if not (method := self.profile.calls.replace):
             raise InvalidRequest(
                 f"this venue has no replace in one step: {self.profile.orders.no_replace}. "
                 "Cancel, wait until the order is final, then place a new order"
             )
-        if (params.type, params.tif) != ("limit", "gtc"):
+        is_stop = params.stop_price is not None and method.takes("stop_price")
+        if (params.type, params.tif) != ("limit", "gtc") and not is_stop:
             raise InvalidRequest("this venue replaces only gtc limit orders")
         self._check_numbers(params)
+
+    def check_change(self, params: OrderParams, change: Amendment) -> None:
+        name = "tags" if change.tags else "display_qty"
+        raise InvalidRequest(f"{name}: a REST session cannot send this; leave it out")
 
     def market(self, symbol: str) -> Market:
         if market := self.markets.get(symbol):
@@ -72,18 +98,23 @@ class RestRules:
             "has_vault": self.has_vault,
         }
 
-    def check_steps(self, params: OrderParams) -> None:
+    def check_market(self, params: OrderParams) -> None:
         """ccxt would round without a word."""
-        market, price = self.market(params.symbol), params.price
+        market = self.market(params.symbol)
+        for name in ("stop_price", "reduce_only"):
+            if getattr(params, name) and market.kind != "swap":
+                raise InvalidRequest(f"{name}: this venue takes it only for a perpetual")
         _check_step("qty", params.qty, market.qty_step)
-        if price is not None:
-            _check_step("price", price, self._price_step(market, price))
+        for name in _PRICES:
+            if (price := getattr(params, name)) is not None:
+                _check_step(name, price, self._price_step(market, price))
 
     def _check_numbers(self, params: OrderParams) -> None:
-        if params.price is not None and params.price <= 0:
-            raise InvalidRequest("price: give a number above 0")
+        for name in _PRICES:
+            if (price := getattr(params, name)) is not None and price <= 0:
+                raise InvalidRequest(f"{name}: give a number above 0")
         if self.markets:  # else the order waits, and is checked before it leaves
-            self.check_steps(params)
+            self.check_market(params)
 
     def _price_step(self, market: Market, price: Decimal) -> Decimal | None:
         if not (rule := self.profile.orders.price_digits) or not market.qty_step:

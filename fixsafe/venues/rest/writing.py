@@ -4,10 +4,10 @@ from msgspec import structs
 
 from fixsafe.errors import InvalidRequest
 from fixsafe.orders import protocol as p
-from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus, plain
+from fixsafe.orders.model import ExecType, ExecutionReport, OrderParams, OrdStatus, plain
 from fixsafe.orders.reasons import Code, because
 from fixsafe.venues.rest.calls import Call, Reply, pick, text_at, valid_id
-from fixsafe.venues.rest.profile import RestProfile, WriteMethod
+from fixsafe.venues.rest.profile import Extra, RestProfile, WriteMethod
 from fixsafe.venues.rest.rows import UnreadableReply, read_order
 from fixsafe.venues.rest.rules import RestRules
 
@@ -24,29 +24,42 @@ def write_call(rules: RestRules, command: p.OrderCommand) -> Call:
         "id": command.orig_cl_ord_id or command.cl_ord_id,
         "request_id": command.cl_ord_id,
         "order_id": order_id,
-        "type": params.type,
+        "type": "market" if params.price is None else "limit",  # of a stop, once it triggers
         "side": params.side,
         "qty": plain(params.qty),
         "price": None if params.price is None else plain(params.price),
+        "stop_price": None if params.stop_price is None else plain(params.stop_price),
         "post_only": params.post_only or None,
     }
     if command.stale_at is None:
         return Call(method, values, command.cl_ord_id)
-    rules.check_steps(params)
+    rules.check_market(params)
     if isinstance(command, p.NewOrder):
-        spelling = profile.orders
-        extra = spelling.post_only if params.post_only else spelling.tifs.get(params.tif or "gtc")
-        if params.type == "market":
-            extra = spelling.market_params.get(rules.market(params.symbol).kind, {})
-        if extra is None:
-            raise InvalidRequest("the session's profile no longer has its tif or post_only")
-        method = structs.replace(method, params=method.params | extra)
+        method = _place(rules, params)
     if (lifetime := profile.venue.request_expiry) is None:
         return Call(method, values, command.cl_ord_id, command.stale_at)
     # The core counts the expiry from the attempt, so a request that is held up gets no later one.
     began = command.sent
     leave_by = min(command.stale_at, began.plus(lifetime / 2))
     return Call(method, values, command.cl_ord_id, leave_by, began.utc + lifetime)
+
+
+def _place(rules: RestRules, params: OrderParams) -> WriteMethod:
+    spelling, method = rules.profile.orders, rules.profile.calls.place
+    manner = spelling.post_only if params.post_only else spelling.tifs.get(params.tif or "gtc")
+    if params.price is None:
+        manner = spelling.market_params.get(rules.market(params.symbol).kind, {})
+    extras = [None if manner is None else Extra(manner, {})]
+    if params.reduce_only:
+        extras.append(spelling.reduce_only)
+    if params.stop_price is not None:
+        extras.append(spelling.stops.get("buy" if params.side == "buy" else "sell"))
+    for extra in extras:
+        if extra is None:
+            raise InvalidRequest("the session's profile no longer has this kind of order")
+        added = {"params": method.params | extra.params, "carries": method.carries | extra.carries}
+        method = structs.replace(method, **added)
+    return method
 
 
 def read_reply(profile: RestProfile, command: p.OrderCommand, reply: Reply) -> p.Input:

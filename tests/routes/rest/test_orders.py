@@ -275,7 +275,7 @@ def test_okx_may_not_shrink_a_market_order_or_count_it_in_money(make, setting, m
 def test_filled_below_the_quantity_raises_an_alert(make):
     rig = make("okx")
     rig.place()
-    rig.venue.book.amend(rig.now.utc, rig.venue.orders[0], Decimal(1), Decimal(101))
+    rig.venue.book.amend(rig.now.utc, rig.venue.orders[0], Decimal(1), price=Decimal(101))
     order = rig.reaches("filled")
     assert (order.qty, order.filled_qty, "underfilled" in rig.codes()) == (2, 1, True)
 
