@@ -54,6 +54,7 @@ if TYPE_CHECKING:
         OrderSummary,
         Position,
         SessionInfo,
+        StandardNames,
         Step,
         Trade,
     )
@@ -117,6 +118,7 @@ __all__ = [
     "SelectionFields",
     "SessionClosed",
     "SessionInfo",
+    "StandardNames",
     "Status",
     "Step",
     "StoreBusy",

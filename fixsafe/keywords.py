@@ -8,6 +8,7 @@ from typing import Literal, Required, TypedDict
 from fixsafe.orders.model import Instrument, OrderType, Side, TimeInForce
 
 Number = str | int | float | Decimal
+GivenTags = Mapping[int, Number] | Mapping[str, Number] | Sequence[Sequence[Number]]
 
 
 class InstrumentFields(TypedDict, total=False):
@@ -23,21 +24,22 @@ class InstrumentFields(TypedDict, total=False):
 
 class OrderFields(TypedDict, total=False):
     symbol: Required[str]
-    side: Required[Side]
+    side: Required[Side | str]  # here and below, a profile may have names of its own
     qty: Required[Number]
     session: str | None
-    type: OrderType | None
+    type: OrderType | str | None
     price: Number | None
     stop_price: Number | None
-    tif: TimeInForce | None
+    tif: TimeInForce | str | None
     expire_time: datetime | str | None
     account: str | None
     post_only: bool | None
     display_qty: Number | None
     instrument: Instrument | InstrumentFields | None
     max_age: Number | None
-    tags: Mapping[int, Number] | Mapping[str, Number] | Sequence[Sequence[Number]] | None
+    tags: GivenTags | None
     label: str | None
+    reduce_only: bool | None
 
 
 class ReplaceFields(TypedDict, total=False):
@@ -45,6 +47,8 @@ class ReplaceFields(TypedDict, total=False):
     qty: Number | None
     price: Number | None
     stop_price: Number | None
+    display_qty: Number | None
+    tags: GivenTags | None
 
 
 class ResolveFields(TypedDict, total=False):
@@ -75,12 +79,12 @@ class AdoptFields(TypedDict, total=False):
     order_id: str | None
     session: str | None
     symbol: str | None  # these only where no foreign report has them
-    side: Side | None
+    side: Side | str | None
     qty: Number | None
-    type: OrderType | None
+    type: OrderType | str | None
     price: Number | None
     stop_price: Number | None
-    tif: TimeInForce | None
+    tif: TimeInForce | str | None
     account: str | None
     instrument: Instrument | InstrumentFields | None
     label: str | None

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from msgspec import defstruct, structs
+from msgspec import Struct, defstruct, structs
 
 from fixsafe.api import listener
 from fixsafe.api.answers import answer, error_body, stream
@@ -29,6 +29,7 @@ from fixsafe.orders.model import (
     Resolution,
     Status,
 )
+from fixsafe.orders.validation import fields_of
 from fixsafe.orders.views import HaltState, Order, SessionInfo
 
 _ORDER = "/v1/orders/{key}"
@@ -45,7 +46,18 @@ _PAGING_BACK = {"before": int, "limit": int}
 
 # These only describe. The gateway checks an order's fields itself.
 _Tags = dict[str, str] | list[tuple[int, str]]
-_NewOrder = defstruct("NewOrder", [("tags", _Tags, {})], bases=(OrderParams,))
+
+
+def _as_given(title: str, body: type[Struct]) -> Any:
+    given = (one for one in structs.fields(body) if one.name in fields_of(body))
+    fields: list[Any] = [
+        (one.name, _Tags, {}) if one.name == "tags" else (one.name, one.type, one.default)
+        for one in given
+    ]
+    return defstruct(title, fields, forbid_unknown_fields=True)
+
+
+_NewOrder, _Replace = _as_given("NewOrder", OrderParams), _as_given("Amendment", Amendment)
 _KeyedOrder: Any = defstruct("KeyedOrder", [("key", str)], bases=(_NewOrder,), kw_only=True)
 _KeyedAdjustment: Any = defstruct(
     "KeyedAdjustment", [("key", str)], bases=(AdjustmentParams,), kw_only=True
@@ -181,7 +193,7 @@ async def page(call: HttpCall) -> object:
     return await call.gateway.page(**call.query)
 
 
-@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, Amendment)
+@Operation(f"POST {_ORDER}/replace", Order, (202,), _HOLD, _Replace)
 async def replace(call: HttpCall) -> object:
     """Ask for terms"""
     fields = await call.fields()

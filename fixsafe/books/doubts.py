@@ -44,7 +44,8 @@ def propose(orders: list[Order], result: Reconciliation) -> list[ProposedResolut
     found = []
     for order in orders:
         own, caution = rows[order.key], None
-        alike = unnamed[spelling(order.symbol), order.side.removesuffix("_short"), order.qty]
+        side = (order.like or order).side.removesuffix("_short")
+        alike = unnamed[spelling(order.symbol), side, order.qty]
         if not own and (fit := next((one for one in alike if _fits(order, one)), None)):
             alike.remove(fit)
             own, caution = [fit], f"Row {fit.row} fits it by its terms alone; ask the broker."
@@ -60,7 +61,7 @@ def _fits(order: Order, row: BookedFill) -> bool:
         return False
     if order.price is None or row.price is None:
         return True
-    return row.price <= order.price if order.side == "buy" else row.price >= order.price
+    return row.price <= order.price if row.side == "buy" else row.price >= order.price
 
 
 def _proposal(
@@ -102,7 +103,7 @@ def _proposal(
         status = "filled"
     elif report and report.ord_status in _ENDINGS:
         status = _ENDINGS[report.ord_status]
-    elif order.tif in IMMEDIATE:
+    elif (order.like or order).tif in IMMEDIATE:
         status = "canceled"
     else:
         status = "open"

@@ -271,7 +271,7 @@ class Reconciliation:
 def _booked(order: Order, fill: Fill) -> BookedFill:
     one = BookedFill(
         shared(order.symbol),
-        "buy" if order.side == "buy" else "sell",
+        "buy" if (order.like or order).side == "buy" else "sell",
         shared_number(fill.qty),
         fill.price and shared_number(fill.price),
         fill.at.timestamp(),

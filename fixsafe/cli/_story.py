@@ -172,7 +172,8 @@ def _section(title: str, headings: tuple[str, ...], rows: Iterable[tuple[object,
 
 
 def _chain_row(link: ChainLink) -> tuple[object, ...]:
-    asked = _pairs([("qty", link.qty), ("price", link.price), ("stop_price", link.stop_price)])
+    names = ("qty", "price", "stop_price", "display_qty")
+    asked = _pairs([*((name, getattr(link, name)) for name in names), *link.tags])
     return (
         link.kind,
         link.key,
@@ -188,11 +189,12 @@ def _chain_row(link: ChainLink) -> tuple[object, ...]:
 def _terms(order: Order) -> str:
     parts = [
         f"{order.side} {show(order.qty)} {show(order.symbol)}",
-        order.type == "market" and "market",
+        order.type not in ("limit", "stop", "stop_limit") and order.type,
         order.stop_price is not None and f"stop {show(order.stop_price)}",
         order.price is not None and f"limit {show(order.price)}",
-        f"gtd {show(order.expire_time)}" if order.expire_time else order.tif,
+        f"{order.tif} {show(order.expire_time)}" if order.expire_time else order.tif,
         order.post_only and "post only",
+        order.reduce_only and "reduce only",
         order.display_qty is not None and f"showing {show(order.display_qty)}",
     ]
     return ", ".join(part for part in parts if part)

@@ -58,6 +58,16 @@ def _wait_options(command: Command) -> Command:
     return wait(timeout(command))
 
 
+_tag_option = click.option(
+    "--tag",
+    "tags",
+    type=tag_and_value,
+    metavar="TAG=VALUE",
+    multiple=True,
+    help="A further FIX field. May be repeated.",
+)
+
+
 @click.group()
 def order() -> None:
     """Place, change and look at orders.
@@ -84,16 +94,10 @@ def order() -> None:
 @click.option("--account", help="The account, if not the session's.")
 @click.option("--label", help="The strategy. It is not sent to the venue.")
 @click.option("--post-only", is_flag=True, help="Never take liquidity.")
+@click.option("--reduce-only", is_flag=True, help="Only ever shrink the position.")
 @click.option("--display-qty", metavar="NUMBER", help="The quantity to show.")
 @click.option("--max-age", metavar="SECONDS", help="Never send it later than this.")
-@click.option(
-    "--tag",
-    "tags",
-    type=tag_and_value,
-    metavar="TAG=VALUE",
-    multiple=True,
-    help="A further FIX field. May be repeated.",
-)
+@_tag_option
 @instrument_options
 @_wait_options
 @common_options
@@ -101,7 +105,8 @@ def new(key: str, wait: Until | None, timeout: float, **fields: Any) -> None:
     """Place an order, once, under a KEY that you choose.
 
     The same KEY never places a second order, so the command is safe to repeat. It exits with 1 if
-    the order was rejected or not placed.
+    the order was rejected or not placed. The session's profile may add sides, types and times in
+    force, such as sell_short_exempt, peg_mid and gtx.
 
     \b
     Example:
@@ -123,12 +128,14 @@ def new(key: str, wait: Until | None, timeout: float, **fields: Any) -> None:
 @click.option("--qty", metavar="NUMBER", help="The new total quantity, fills included.")
 @click.option("--price", metavar="NUMBER", help="The new limit price.")
 @click.option("--stop-price", metavar="NUMBER", help="The new stop price.")
+@click.option("--display-qty", metavar="NUMBER", help="The new quantity to show.")
+@_tag_option
 @_wait_options
 @common_options
 def replace(order_key: str, wait: Until | None, timeout: float, **change: Any) -> None:
-    """Change an order's quantity or price.
+    """Change an order's quantity, prices or tags.
 
-    It exits with 1 if the change is known not to have been made.
+    What you leave out stays as it is. It exits with 1 if the change is known not to have been made.
 
     \b
     Example:

@@ -55,6 +55,11 @@ def _text(description: str, *choices: str) -> Json:
     )
 
 
+def _choice(description: str, standard: object) -> Json:
+    names = ", ".join(get_args(standard))
+    return _text(f"{description} One of {names}, or a name that the session's profile adds.")
+
+
 def _number(description: str) -> Json:
     """Several hosts refuse a tool whose argument has two types."""
     return _text(f'{description} A number, written as in "1.25".')
@@ -86,6 +91,11 @@ async def _outcome(client: AsyncClient, key: str, call: Awaitable[Order]) -> Jso
 
 
 _ORDER_KEY = _text("The key under which the order was placed.")
+_TAGS = {
+    "type": "array",
+    "description": 'Further FIX fields, as [tag, value] pairs: [["100", "XNAS"]].',
+    "items": {"type": "array", "items": {"type": "string"}},
+}
 _PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop price.")}
 
 
@@ -129,15 +139,16 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
     {
         "key": _text("Your name for this intent: 1 to 128 letters, digits and . _ : / -"),
         "symbol": _text("As the venue writes it."),
-        "side": _text("The side.", *get_args(Side)),
+        "side": _choice("The side.", Side),
         "qty": _number("The quantity."),
-        "type": _text("Needed unless price is given.", *get_args(OrderType)),
+        "type": _choice("Needed unless price is given.", OrderType),
         **_PRICES,
         "session": _text("Needed if several take orders."),
-        "tif": _text("The time in force; by default the venue's.", *get_args(TimeInForce)),
+        "tif": _choice("The time in force; by default the venue's.", TimeInForce),
         "expire_time": _text("For gtd, as in 2030-01-31T21:00:00Z."),
         "account": _text("The account."),
         "post_only": {"type": "boolean", "description": "It may only rest, never take."},
+        "reduce_only": {"type": "boolean", "description": "It may only shrink a position."},
         "display_qty": _number("The quantity to show."),
         "max_age": _number("Seconds after which it must not be sent."),
         "instrument": {
@@ -150,11 +161,7 @@ async def list_sessions(client: AsyncClient, _: Json) -> Json:
             },
             "additionalProperties": False,
         },
-        "tags": {
-            "type": "array",
-            "description": 'Further FIX fields, as [tag, value] pairs: [["100", "XNAS"]].',
-            "items": {"type": "array", "items": {"type": "string"}},
-        },
+        "tags": _TAGS,
     },
     ("key", "symbol", "side", "qty"),
     trades=True,
@@ -165,12 +172,14 @@ async def place_order(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
-    "Change an order's quantity or price, once for each key.",
+    "Change an order's quantity, prices or tags, once for each key.",
     {
         "order_key": _ORDER_KEY,
         "key": _text("Your name for this change. Repeat it after a failure."),
         "qty": _number("The new total, fills included."),
         **_PRICES,
+        "display_qty": _number("The new quantity to show."),
+        "tags": _TAGS,
     },
     ("order_key", "key"),
     trades=True,

@@ -76,6 +76,8 @@ def _reports_on(
 def _terms(reports: list[ExecutionReport], given: dict[str, object]) -> dict[str, object]:
     names = ("symbol", "side", "qty", "price", "stop_price", "type", "tif", "account", "instrument")
     terms = {name: value for one in reports for name in names if (value := getattr(one, name))}
+    if own_side := reports[-1].own_side:
+        terms["side"] = own_side
     if suffix := reports[-1].suffix:
         terms["tags"] = [(tags.SYMBOL_SFX, suffix)]
     if terms.get("tif") == "gtd":

@@ -16,7 +16,7 @@ from fixsafe.replay.ordering import arrival
 from fixsafe.replay.sessions import Flow, LoggedSession
 from fixsafe.replay.spool import LogEntry
 from fixsafe.replay.tracked import TrackedOrder, amount, is_another_day
-from fixsafe.venues.reading import SIDES
+from fixsafe.venues.choices import SIDES
 from fixsafe.wire import tags
 
 PATIENCE_SECONDS = 5.0  # the gateway's default ack_timeout

@@ -8,9 +8,21 @@ from typing import TypeVar
 from msgspec import structs
 
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import ZERO, Defaults, Instrument, OrderParams, Tags, plain
+from fixsafe.orders.model import (
+    ZERO,
+    Amendment,
+    Defaults,
+    Instrument,
+    OrderParams,
+    OwnNames,
+    Tags,
+    merge_tags,
+    plain,
+)
 from fixsafe.orders.protocol import CancelRequest, NewOrder, OrderCommand, StatusRequest
+from fixsafe.orders.validation import check_needs
 from fixsafe.orders.venue import RecoveryPolicy
+from fixsafe.venues.choices import Choices, OwnChoice, value_of
 from fixsafe.venues.profile import Profile
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary, Layout
@@ -21,6 +33,8 @@ from fixsafe.wire.timestamps import format_utc
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
 _REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
 _ESSENTIAL_TAGS = frozenset({11, 38, 40, 41, 54, 55})  # of an order or a replace
+_INSTRUMENT_TAGS = frozenset({tags.SYMBOL_SFX, 461})  # and whatever a dictionary has in 35=H
+_NO_PARTY_IDS, _SECONDARY_CL_ORD_ID = 453, 526
 _PROSE_TAGS = frozenset({58, 354, 355})
 _TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
@@ -45,6 +59,8 @@ _TAGS_OF_FIELD = {
 _FIELD_OF_TAG = {tag: name for name, owned in _TAGS_OF_FIELD.items() for tag in owned}
 
 
+_FLAGS = ("post_only", "reduce_only")  # each is a value of ExecInst
+_ANEW = "cancel the order, and place a new one"
 _SHAPES_MAX = 1024
 _NEEDS_SIGN = "give a number above 0, or for spreads set venue.signed_prices = true"
 
@@ -86,23 +102,46 @@ class Dialect:
             params.account or self.account,
             self._with_session_tags(params.tags) if self.order_tags else None,
         )
-        self._check_spelling(params.completed(defaults), self.profile.messages.new)
+        completed = params.completed(defaults := self._with_own_names(params, defaults))
+        if completed.own:
+            check_needs(completed)
+        self._check_spelling(completed, self.profile.messages.new)
         return defaults
 
-    def _check_spelling(self, params: OrderParams, layout: list[int]) -> None:
+    @property
+    def choices(self) -> dict[str, Choices]:
         spelling = self.profile.orders
+        return {"side": spelling.sides, "type": spelling.types, "tif": spelling.tifs}
+
+    def _with_own_names(self, params: OrderParams, defaults: Defaults) -> Defaults:
+        """Each gives way to the standard name that it is like, and adds its tags."""
+        given = {"side": params.side, "type": defaults.type or "", "tif": defaults.tif or ""}
+        chosen = {term: self.choices[term].get(name) for term, name in given.items()}
+        owns = {term: one for term, one in chosen.items() if isinstance(one, OwnChoice)}
+        if not owns:
+            return defaults
+        values = {_TAGS_OF_FIELD[term][0]: one.value for term, one in owns.items()}
+        if exec_inst := _joined(*(one.tags.get(tags.EXEC_INST) for one in owns.values())):
+            values[tags.EXEC_INST] = exec_inst
+        fixed = {tag: text for one in owns.values() for tag, text in one.tags.items()}
+        extras = tuple(pair for pair in fixed.items() if pair[0] != tags.EXEC_INST)
+        side, kind, tif = (name if term in owns else None for term, name in given.items())
+        return structs.replace(
+            defaults,
+            **given | {term: one.standard_for(params) for term, one in owns.items()},
+            tags=self._with_session_tags(merge_tags(extras, params.tags)),
+            own=OwnNames(side, kind, tif, tuple(values.items())),
+        )
+
+    def _check_spelling(self, params: OrderParams, layout: list[int]) -> None:
         for name in ("symbol", "account", "instrument"):
             _check_encodable(name, str(getattr(params, name)), self.encoding)
         check_text_fields(params.tags, "tags", self.encoding)
-        for name, value, choices in (
-            ("side", params.side, spelling.sides),
-            ("type", params.type, spelling.types),
-            ("tif", params.tif, spelling.tifs),
-        ):
-            if value not in choices:
+        for name, choices in self.choices.items():
+            if not (getattr(params.own, name, None) or getattr(params, name) in choices):
                 raise InvalidRequest(f"{name}: this venue takes only {', '.join(choices)}")
-        if params.tif != spelling.default_tif and not self._has_tif(params):
-            kind = "post_only" if params.post_only else params.type
+        if params.names[2] != self.profile.orders.default_tif and not self._has_tif(params):
+            kind = "post_only" if params.post_only else params.names[1]
             raise InvalidRequest(f"tif: this venue takes none on a {kind} order; leave it out")
         self._check_expressible(params, layout)
 
@@ -110,13 +149,59 @@ class Dialect:
         if not self.profile.messages.replace:
             raise InvalidRequest("this venue has no replace; cancel, then place a new order")
         types = self.profile.orders.replaceable
-        if types is not None and params.type not in types:
+        if types is not None and not _is_among(params, types):
             raise InvalidRequest(
                 f"this venue replaces only {', '.join(types)} orders; cancel, then place a new one"
             )
         self._check_prices(params)
         if not self.profile.messages.replace_keeps:
             self._check_spelling(params, self.profile.messages.replace)
+
+    def check_change(self, params: OrderParams, change: Amendment) -> None:
+        messages, wanted = self.profile.messages, params.changed_by(change)
+        self.check_tags(change.tags, "tags")
+        check_text_fields(wanted.tags, "tags", self.encoding)
+        self._check_exec_inst(wanted)
+        self._check_whole_groups(params.tags, change.tags)
+        shows_part = not set(_TAGS_OF_FIELD["display_qty"]).isdisjoint(messages.replace)
+        if wanted.display_qty != params.display_qty and not shows_part:
+            raise InvalidRequest(f"display_qty: this venue's replace cannot carry it; {_ANEW}")
+        fixed = self._fixed_tags() if change.tags else set()
+        for tag, _ in change.tags:
+            if _values_of(tag, wanted.tags) == _values_of(tag, params.tags):
+                continue
+            if tag in fixed:
+                raise InvalidRequest(
+                    f"tags.{tag}: it says what the order is in, or which way it goes; {_ANEW}"
+                )
+            if tag in dict(self.replace_tags):
+                raise InvalidRequest(f"tags.{tag}: the session's replace_tags set it; remove it")
+            if messages.replace_keeps and tag not in messages.replace:
+                raise InvalidRequest(f"tags.{tag}: this venue's replace cannot carry it; {_ANEW}")
+
+    def _fixed_tags(self) -> set[int]:
+        """A status request names the instrument in full, and little else but the parties."""
+        status = self.dictionary.layout("H") or Layout()
+        parties = {_NO_PARTY_IDS, *_tags_in(status.tags.get(_NO_PARTY_IDS))}
+        named = _tags_in(status) - parties - {_SECONDARY_CL_ORD_ID}
+        return named | _INSTRUMENT_TAGS | set(self.dictionary.header_tags)
+
+    def _groups(self) -> dict[int, set[int]]:
+        """The members of each group of a new order, by its count's tag."""
+        layout = self.dictionary.layout("D") or Layout()
+        return {count: _tags_in(entry) for count, entry in layout.tags.items() if entry}
+
+    def _check_whole_groups(self, held: Tags, given: Tags) -> None:
+        """Tags that repeat are of a group, even if the dictionary does not have it."""
+        groups = [{count, *members} for count, members in self._groups().items()]
+        times, named = Counter(tag for tag, _ in held), dict(given).keys()
+        groups.append({tag for tag in times if times[tag] > 1}.difference(*groups))
+        for group in groups:
+            if named & group and (missing := times.keys() & group - named):
+                raise InvalidRequest(
+                    f"tags.{min(named & group)}: the order has its group; give the whole group, "
+                    f"with {', '.join(map(str, sorted(missing)))}"
+                )
 
     def check_tags(self, extras: Tags, name: str) -> None:
         for tag, _ in extras:
@@ -155,7 +240,7 @@ class Dialect:
         self.check_replace(params)
         values[tags.VALID_UNTIL_TIME] = deadline
         if messages.replace_keeps:
-            values |= dict(params.tags)
+            values |= dict(_with_exec_inst(params, params.tags))
             body = self._compose(params, messages.replace, values, self.replace_tags)
         else:
             extras = _overridden(params.tags, self.replace_tags)
@@ -186,7 +271,7 @@ class Dialect:
     ) -> str:
         """An order's own header tags come first: all about that order must take the same way."""
         in_header = self.dictionary.header_tags
-        route = _overridden(params.tags, extras)
+        route = _overridden(params.tags, extras := _with_exec_inst(params, extras))
         head = [f"{tag}={text}{SOH}" for tag, text in route if tag in in_header]
         tail = [f"{tag}={text}{SOH}" for tag, text in extras if tag not in in_header]
         values = values | dict.fromkeys(dict(extras))
@@ -215,8 +300,7 @@ class Dialect:
 
     def _with_session_tags(self, extras: Tags) -> Tags:
         """An order's own tag takes the place of the session's, and its own group of the whole."""
-        own, layout = dict(extras), self.dictionary.layout("D") or Layout()
-        groups = {count: _tags_in(entry) for count, entry in layout.tags.items() if entry}
+        own, groups = dict(extras), self._groups()
         replaced = {tag for count in groups.keys() & own.keys() for tag in (count, *groups[count])}
         kept = tuple(pair for pair in self.order_tags if pair[0] not in replaced)
         times, own_times = Counter(tag for tag, _ in kept), Counter(tag for tag, _ in extras)
@@ -231,16 +315,18 @@ class Dialect:
 
     def _spell(self, params: OrderParams) -> dict[int, str | None]:
         spelling = self.profile.orders
+        own = dict(params.own.values) if params.own else {}
         values: dict[int, str | None] = {
             **spelling.constants,
             tags.ACCOUNT: params.account,
             tags.SYMBOL: params.symbol,
-            tags.SIDE: spelling.sides.get(params.side),
+            tags.SIDE: own.get(tags.SIDE) or value_of(spelling.sides, params.side),
             tags.ORDER_QTY: plain(params.qty),
-            tags.ORD_TYPE: params.type and spelling.types.get(params.type),
+            tags.ORD_TYPE: own.get(tags.ORD_TYPE) or value_of(spelling.types, params.type),
         }
         if params.tif and self._has_tif(params):
-            values[tags.TIME_IN_FORCE] = spelling.tifs.get(params.tif)
+            standard = value_of(spelling.tifs, params.tif)
+            values[tags.TIME_IN_FORCE] = own.get(tags.TIME_IN_FORCE) or standard
         if lifetime := self.profile.venue.request_expiry:
             values[tags.RECV_WINDOW] = str(round(lifetime * 1000))
         if params.price is not None:
@@ -252,9 +338,10 @@ class Dialect:
         if params.expire_time:
             time = format_utc(params.expire_time.timestamp())
             values[tags.EXPIRE_TIME] = time.partition(".")[0] if spelling.whole_seconds else time
-        if params.post_only:
-            standing = values.get(tags.EXEC_INST)
-            values[tags.EXEC_INST] = " ".join(filter(None, (standing, spelling.post_only)))
+        if own or params.post_only or params.reduce_only:
+            flags = (getattr(spelling, name) for name in _FLAGS if getattr(params, name))
+            standing = values.get(tags.EXEC_INST), own.get(tags.EXEC_INST)
+            values[tags.EXEC_INST] = _joined(*standing, *flags)
         if params.display_qty is not None:
             values[tags.MAX_FLOOR] = values[tags.DISPLAY_QTY] = plain(params.display_qty)
         if params.instrument:
@@ -263,7 +350,8 @@ class Dialect:
 
     def _has_tif(self, params: OrderParams) -> bool:
         without = self.profile.orders.without_tif
-        return params.type not in without and not (params.post_only and "post_only" in without)
+        is_exempt = without and _is_among(params, without)
+        return not (is_exempt or (params.post_only and "post_only" in without))
 
     def _check_prices(self, params: OrderParams) -> None:
         if self.profile.venue.signed_prices:
@@ -273,19 +361,31 @@ class Dialect:
         if params.stop_price is not None and params.stop_price <= ZERO:
             raise InvalidRequest(f"stop_price: {_NEEDS_SIGN}")
 
+    def _check_exec_inst(self, params: OrderParams) -> None:
+        for name in _FLAGS:
+            if getattr(params, name) and tags.EXEC_INST in dict(params.tags):
+                raise InvalidRequest(
+                    f"tags.{tags.EXEC_INST}: {name} sets it too; use one of the two"
+                )
+
     def _check_expressible(self, params: OrderParams, layout: list[int]) -> None:
-        if params.post_only and not (self.profile.orders.post_only and tags.EXEC_INST in layout):
-            raise InvalidRequest("post_only: this venue cannot express it; leave it out")
-        if params.post_only and tags.EXEC_INST in dict(params.tags):
-            raise InvalidRequest(
-                f"tags.{tags.EXEC_INST}: post_only sets it too; use one of the two"
-            )
+        for name in _FLAGS:
+            can_be_said = getattr(self.profile.orders, name) and tags.EXEC_INST in layout
+            if getattr(params, name) and not can_be_said:
+                raise InvalidRequest(f"{name}: this venue cannot express it; leave it out")
+        self._check_exec_inst(params)
+        for tag, _ in params.own.values if params.own else ():
+            if tag not in layout and (tag != tags.TIME_IN_FORCE or self._has_tif(params)):
+                raise InvalidRequest(
+                    f"{_FIELD_OF_TAG.get(tag, 'type')}: it needs tag {tag}, which this venue's "
+                    "message lacks; choose another"
+                )
         names = [
             name
             for name in ("price", "stop_price", "expire_time", "account", "display_qty")
             if getattr(params, name) is not None
         ]
-        if params.tif != self.profile.orders.default_tif:
+        if params.names[2] != self.profile.orders.default_tif:
             names.append("tif")
         if instrument := params.instrument:
             given = structs.asdict(instrument).items()
@@ -309,11 +409,34 @@ def _shape(params: OrderParams) -> object:
         params.price is None,
         params.stop_price is None,
         params.post_only,
+        params.reduce_only,
+        params.own,
         params.tags,
         params.expire_time and params.expire_time.isoformat(),
         params.display_qty is not None and str(params.display_qty),
         params.instrument and repr(params.instrument),
     )
+
+
+def _is_among(params: OrderParams, types: list[str]) -> bool:
+    """By its own name, or by the one that it is like."""
+    return params.type in types or params.names[1] in types
+
+
+def _joined(*instructions: str | None) -> str:
+    """ExecInst holds several values."""
+    return " ".join(dict.fromkeys(" ".join(filter(None, instructions)).split()))
+
+
+def _with_exec_inst(params: OrderParams, extras: Tags) -> Tags:
+    """A tag adds to the ExecInst of an own name. In its place, it would undo a peg."""
+    if not (own := params.own and dict(params.own.values).get(tags.EXEC_INST)):
+        return extras
+    return tuple((t, _joined(own, text) if t == tags.EXEC_INST else text) for t, text in extras)
+
+
+def _values_of(tag: int, fields: Tags) -> list[str]:
+    return [text for one, text in fields if one == tag]
 
 
 def _keep(cache: dict[object, Kept], shape: object, value: Kept) -> Kept:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from fixsafe.orders.model import OrderType, Side, TimeInForce
+from fixsafe.orders.model import OrderType, TimeInForce
 from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 from fixsafe.session.settings import Numbering
+from fixsafe.venues.choices import Choices, check_choices
 from fixsafe.venues.signers import SignerName
 
 # Tag to regular expression. A message fits if every value matches in full; a missing tag is "".
@@ -69,16 +70,33 @@ class Logon(_Table, frozen=True):
 class Orders(_Table, frozen=True):
     """How terms are spelled. A choice that is left out is one that the venue cannot express."""
 
-    sides: dict[Side, str]
-    types: dict[OrderType, str]
-    tifs: dict[TimeInForce, str]
-    default_tif: TimeInForce
+    sides: Choices
+    types: Choices
+    tifs: Choices
+    default_tif: str
     post_only: str | None = None  # the value of ExecInst
+    reduce_only: str | None = None  # likewise
     constants: dict[int, str] = {}  # an order's own tags may override these
     stop_constants: dict[int, str] = {}  # on orders with a stop price
-    without_tif: list[OrderType | Literal["post_only"]] = []  # these carry no TimeInForce
+    without_tif: list[str] = []  # these types, or "post_only", carry no TimeInForce
     whole_seconds: bool = False  # in ExpireTime
-    replaceable: list[OrderType] | None = None  # None: every type
+    replaceable: list[str] | None = None  # None: every type
+
+    def __post_init__(self) -> None:
+        for key in ("sides", "types", "tifs"):
+            check_choices(key, getattr(self, key))
+        types = dict.fromkeys((*get_args(OrderType), *self.types))
+        for key, names, known in (
+            (
+                "default_tif",
+                [self.default_tif],
+                dict.fromkeys((*get_args(TimeInForce), *self.tifs)),
+            ),
+            ("without_tif", self.without_tif, [*types, "post_only"]),
+            ("replaceable", self.replaceable or [], types),
+        ):
+            if wrong := [name for name in names if name not in known]:
+                raise ValueError(f"{key}: use one of {', '.join(known)}, not {wrong[0]!r}")
 
 
 class Messages(_Table, frozen=True):

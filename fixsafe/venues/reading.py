@@ -14,6 +14,7 @@ from fixsafe.orders.model import (
     read_number,
 )
 from fixsafe.orders.reasons import Evidence
+from fixsafe.venues.choices import SIDES
 from fixsafe.venues.profile import Answers, fits
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
@@ -53,7 +54,6 @@ _STATUSES = dict.fromkeys("01579D", OrdStatus.WORKING) | {
 }
 _ENDINGS = frozenset("34C")
 _SAY_MORE_THAN_STATUS = _ENDINGS | {"6", "E"}  # values of ExecType
-SIDES = {"1": "buy", "2": "sell", "5": "sell_short"}
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
 NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
 _TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})

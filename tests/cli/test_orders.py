@@ -34,6 +34,18 @@ async def test_new_is_safe_to_repeat(stack, cli):
     assert len(stack.venue.orders) == 1
 
 
+async def test_a_profiles_own_names_and_a_replace_of_tags(stack, cli):
+    own = "--symbol AAPL --side sell_short_exempt --qty 100 --type peg_mid --price 101 --tif gtx"
+    placed = await cli(f"order new k {own} --wait ack")
+    assert "k: sell_short_exempt 100 AAPL, peg_mid, limit 101, gtx" in placed.stdout
+    changed = await cli("order replace k --key r --display-qty 5 --tag 211=0.01 --wait ack --json")
+    order = json.loads(changed.stdout)
+    assert (order["display_qty"], order["tags"]) == ("5", [[211, "0.01"]])
+    typo = await cli(f"order new other {BUY} --price 101 --tif gtz")
+    assert typo.exit_code == 2 and "cls, gtx" in typo.stderr
+    assert [one.terms.exec_inst for one in stack.venue.orders] == ["M"]
+
+
 async def test_new_takes_every_field(cli):
     result = await cli(
         f"order new k {BUY} --type stop_limit --price 99 --stop-price 98 --tif gtd --json "

@@ -17,12 +17,13 @@ RIGHT = [
     'place("k", symbol="A", side="buy", qty=1, tags={"100": "X"}, instrument=Instrument())',
     'place("k", symbol="A", side="buy", qty=1, tags=[(453, 1), [448, "DESK"]])',
     'place_many([{**order, "key": "k"}])',
-    'replace("k", key="r", price="2")',
+    'place("k", symbol="A", side="sell_short_exempt", qty=1, type="peg_mid", tif="gtx")',
+    'replace("k", key="r", price="2", display_qty=5, tags={100: "X"})',
     'resolve("k", status="filled", note="the desk", avg_price=1.5)',
 ]
 WRONG = {
     'place("k", symbl="A", side="buy", qty=1)': 'keyword argument "symbl"',
-    'place("k", symbol="A", side="by", qty=1)': "Literal['by']",
+    'place("k", symbol="A", side=1, qty=1)': 'Argument "side"',
     'place("k", symbol="A", side="buy")': 'Missing named argument "qty"',
     'place("k", symbol="A", side="buy", qty=1, instrument={"strik": 5})': '"instrument"',
     'replace("k", key="r", pricee="2")': 'keyword argument "pricee"',

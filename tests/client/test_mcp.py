@@ -36,6 +36,20 @@ async def test_it_is_read_only_unless_orders_are_allowed(stack):
     assert len(stack.venue.orders) == 1
 
 
+async def test_a_model_can_use_a_profiles_own_names_and_change_tags(stack):
+    given = RESTING | {"key": "k", "side": "buy_minus", "type": "peg_mid", "tif": "gtx"}
+    change = {"order_key": "k", "key": "r", "display_qty": "5", "tags": [["100", "XNAS"]]}
+    async with model(stack, "--allow-orders") as client:
+        schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        for tool, arguments in (("place_order", given), ("replace_order", change)):
+            jsonschema.validate(arguments, schemas[tool])
+            order = await call(client, tool, **arguments)
+    assert (order["status"], order["type"], order["tags"]) == ("open", "peg_mid", [[100, "XNAS"]])
+    assert order["like"] == {"side": "buy", "type": "limit", "tif": "day"}
+    terms = stack.venue.orders[0].terms
+    assert (terms.side, terms.type, terms.tif) == ("buy_minus", "pegged", "gtx")
+
+
 async def test_a_model_that_repeats_itself_makes_one_order(stack):
     async with model(stack, "--allow-orders") as client:
         for tool in (await client.list_tools()).tools:

@@ -27,6 +27,7 @@ def body(message):
             {40: "2", 44: "10", 59: "6", 126: "20300306-00:00:00", 1138: "9"},
         ),
         ("kraken-derivatives", {"post_only": True}, {40: "2", 44: "10", 59: "1", 18: "s P"}),
+        ("kraken-derivatives", {"reduce_only": True}, {40: "2", 44: "10", 59: "1", 18: "s E"}),
         ("binance-spot", {"post_only": True}, {25000: "5000", 40: "2", 44: "10", 18: "6"}),
         ("binance-spot", {"type": "market", "price": None}, {25000: "5000", 40: "1"}),
         (
@@ -55,6 +56,10 @@ def test_how_an_order_is_spelled(played, profile, fields, tags):
     [
         ("kraken-spot", {"tif": "day"}),
         ("kraken-spot", {"account": "A"}),
+        ("kraken-spot", {"reduce_only": True}),
+        ("kraken-spot", {"type": "peg_mid"}),
+        ("binance-spot", {"type": "peg_mid"}),
+        ("gemini", {"side": "sell_short_exempt"}),
         ("kraken-derivatives", {"tif": "fok"}),
         ("binance-spot", {"tif": "ioc", "post_only": True}),
         ("coinbase-exchange", {"display_qty": "1"}),

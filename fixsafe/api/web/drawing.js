@@ -35,7 +35,8 @@ function contract({ instrument, suffix, tags }) {
   return joined([suffix ?? tags?.find(([tag]) => tag === SYMBOL_SFX)?.[1], ...Object.values(instrument ?? {})], " ");
 }
 
-const prices = ({ price, stop_price }) => joined([price ?? "market", stop_price && `stop ${stop_price}`]);
+const ownType = ({ type, like }) => like && like.type !== type && type;
+const prices = (one) => joined([ownType(one), one.price ?? (!ownType(one) && "market"), one.stop_price && `stop ${one.stop_price}`]);
 export const size = (terms) => `${amount(terms.qty)} at ${prices(terms)}`;
 export const terms = (order) => `${order.side} ${amount(order.qty)} ${joined([order.symbol, contract(order)], " ")} at ${prices(order)}`;
 export const filled = (order) => `filled ${amount(order.filled_qty)}${order.avg_price ? ` at ${order.avg_price}` : ""}`;
@@ -86,7 +87,10 @@ function buttons(order, actions) {
 function replaceTerms(order) {
   const asked = order.replace;
   if (!asked?.cl_ord_id) return "";
-  return element("p", "", replaceIsInDoubt(order) ? "The replace in doubt asks for " : "A replace asks for ", element("strong", "", size(asked)), ".");
+  const newTags = (asked.tags ?? []).filter(([tag, value]) => !order.tags.some((held) => held[0] === tag && held[1] === value));
+  const shown = asked.display_qty && asked.display_qty !== order.display_qty && `showing ${amount(asked.display_qty)}`;
+  const wanted = joined([size({ ...order, ...asked }), shown, ...newTags.map((pair) => pair.join("="))]);
+  return element("p", "", replaceIsInDoubt(order) ? "The replace in doubt asks for " : "A replace asks for ", element("strong", "", wanted), ".");
 }
 
 function story(steps) {
@@ -207,7 +211,7 @@ export function drawBlotter({ orders, next }, turn, actions) {
     ["Time", "time muted", (order) => when(order.created_at)],
     ["Key", "name keyed", (order) => key(order, actions)],
     ["Session", "name session", where],
-    ["Side", "side", (order) => element("span", `toned ${order.side}`, order.side)],
+    ["Side", "side", (order) => element("span", `toned ${(order.like ?? order).side}`, order.side)],
     ["Symbol", "name symbol", symbol],
     ["Qty", "number qty", (order) => amount(order.qty)],
     ["Price", "number price", prices],
@@ -275,7 +279,7 @@ function drawMessages(messages, steps) {
 // All but `order` are missing until they have been loaded.
 export function drawOrder({ order, fills, legs, steps, messages }, actions) {
   const until = order.expire_time && `until ${when(new Date(order.expire_time).toISOString())}`;
-  const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.display_qty && `showing ${amount(order.display_qty)}`];
+  const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.reduce_only && "reduce only", order.display_qty && `showing ${amount(order.display_qty)}`];
   const names = { session: order.session, account: order.account, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
   return [
     headline(element("h2", "", order.key), status(order), buttons(order, actions)),

@@ -1,7 +1,7 @@
 """Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -13,6 +13,7 @@ from fixsafe.orders.text import cite
 from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
+from fixsafe.venues.choices import name_in
 from fixsafe.venues.fills import read_details
 from fixsafe.venues.profile import Profile, fits
 from fixsafe.venues.reading import Meaning
@@ -32,8 +33,10 @@ class Correlator:
         self.answer_types = frozenset({"8", "9", "j", "3", messages.replace_refusal_type})
         self._amendment_types = ("F", messages.replace_type)
         self._profile, self._answers = profile, profile.answers
-        self._types = {code: name for name, code in profile.orders.types.items()}
-        self._tifs = {code: name for name, code in profile.orders.tifs.items()}
+        self._sides, self._types, self._tifs = (
+            {value: name for name, value in choices.items() if isinstance(value, str)}
+            for choices in (profile.orders.sides, profile.orders.types, profile.orders.tifs)
+        )
         self._sequence, self._orders = sequence, orders
         self._epoch = sequence.numbers.epoch
         self._attempts: dict[int, tuple[str, int]] = {}  # by MsgSeqNum, until they are answered
@@ -136,10 +139,21 @@ class Correlator:
             get = message.values.get
             report.type = self._types.get(get(tags.ORD_TYPE, ""))
             report.tif = self._tifs.get(get(tags.TIME_IN_FORCE, ""))
+            if not (report.type and report.tif and get(tags.SIDE) in self._sides):
+                self._read_own_names(report, message.values)
             report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
             report.suffix = get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
             report.instrument = reading.read_contract(message)
         return report
+
+    def _read_own_names(self, report: ExecutionReport, values: Mapping[int, str]) -> None:
+        spelling = self._profile.orders
+        if tags.SIDE in values and values[tags.SIDE] not in self._sides:
+            report.own_side = name_in(spelling.sides, tags.SIDE, values)
+        if tags.ORD_TYPE in values and not report.type:
+            report.type = name_in(spelling.types, tags.ORD_TYPE, values)
+        if tags.TIME_IN_FORCE in values and not report.tif:
+            report.tif = name_in(spelling.tifs, tags.TIME_IN_FORCE, values)
 
     def was_counted_before(self, message: Message) -> bool:
         """A person has set our number back, and the venue replays what we have acted on."""

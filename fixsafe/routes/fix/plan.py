@@ -92,6 +92,10 @@ def make_fix_plan(config: FixConfig) -> FixPlan:
     try:
         for name, extras in {"order_tags": config.order_tags, **config.request_tags}.items():
             dialect.check_tags(extras, config.key(name))
+        for term, choices in dialect.choices.items():
+            for name, one in choices.items():
+                own_tags = () if isinstance(one, str) else tuple(one.tags.items())
+                dialect.check_tags(own_tags, f"{config.key('profile')}: orders.{term}s.{name}.tags")
         check_text_fields(config.header_tags, config.key("header_tags"), own.encoding)
     except InvalidRequest as error:
         raise ConfigError(str(error)) from None

@@ -77,6 +77,7 @@ def _rows(order: Order, kind: str) -> list[Row]:
     if kind == "orders":
         return [asdict(order)]
     shared = {name: getattr(order, name) for name in (*_ORDER, "label")}
+    shared["side"] = (order.like or order).side  # whoever adds fills up has no profile
     if kind == "legs":
         return [
             _of_fill(leg) | shared | {"leg_symbol": leg.symbol, "leg_side": leg.side}

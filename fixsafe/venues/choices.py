@@ -1,0 +1,79 @@
+"""A profile's sides, types and times in force: the standard ones, and its own that are like one."""
+
+import re
+from collections.abc import Mapping
+from typing import get_args
+
+from msgspec import Struct
+
+from fixsafe.orders.model import OrderParams, OrderType, Side, TimeInForce
+from fixsafe.orders.validation import PRICES_OF
+from fixsafe.wire import tags
+
+# Side (54), by what each value does to a position.
+SIDES = {"1": "buy", "2": "sell", "3": "buy", "4": "sell", "5": "sell_short", "6": "sell_short"}
+_STANDARD = {"sides": get_args(Side), "types": get_args(OrderType), "tifs": get_args(TimeInForce)}
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
+
+
+class OwnChoice(Struct, frozen=True, forbid_unknown_fields=True):
+    value: str
+    like: str | list[str]  # a type may be like several, which differ in their prices
+    tags: dict[int, str] = {}
+
+    @property
+    def likes(self) -> list[str]:
+        return [self.like] if isinstance(self.like, str) else self.like
+
+    def standard_for(self, params: OrderParams) -> str:
+        given = tuple(name for name in ("price", "stop_price") if getattr(params, name) is not None)
+        return next((like for like in self.likes if PRICES_OF.get(like) == given), self.likes[0])
+
+    def is_shown_by(self, tag: int, values: Mapping[int, str]) -> bool:
+        """A report need not echo the other tags, but ExecInst alone tells one peg from another."""
+        wanted = set(self.tags.get(tags.EXEC_INST, "").split())
+        has_them = wanted <= set(values.get(tags.EXEC_INST, "").split())
+        return values.get(tag) == self.value and has_them
+
+
+Choices = dict[str, str | OwnChoice]
+
+
+def check_choices(key: str, choices: Choices) -> None:
+    """Raises `ValueError`."""
+    standard = _STANDARD[key]
+    listed = ", ".join(standard)
+    for name, choice in choices.items():
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"{key}: write {name!r} with up to 32 letters, digits, _ and -")
+        if isinstance(choice, str):
+            if name not in standard:
+                raise ValueError(
+                    f"{key}.{name}: use one of {listed}; or say which of them it is like, as in "
+                    f'{name} = {{ value = "{choice}", like = "..." }}'
+                )
+            continue
+        if name in standard:
+            raise ValueError(f"{key}.{name}: give a standard name only its value, or rename it")
+        likes = choice.likes
+        if not (likes and set(likes) <= set(standard)) or (len(likes) > 1 and key != "types"):
+            raise ValueError(f"{key}.{name}.like: use one of {listed}")
+        if not all(
+            text.strip() and text.isprintable() for text in (choice.value, *choice.tags.values())
+        ):
+            raise ValueError(f"{key}.{name}: give printable text for its value and its tags")
+        usual = SIDES.get(choice.value) if key == "sides" else None
+        if usual and (usual == "buy") != (likes == ["buy"]):
+            raise ValueError(f"{key}.{name}.like: in FIX, 54={choice.value} is like {usual}")
+
+
+def value_of(choices: Choices, name: str | None) -> str | None:
+    """Of a standard name. An order carries those of its own names itself."""
+    choice = choices.get(name or "")
+    return choice if isinstance(choice, str) else None
+
+
+def name_in(choices: Choices, tag: int, values: Mapping[int, str]) -> str | None:
+    """The own name of what a report has in this tag."""
+    owns = ((name, one) for name, one in choices.items() if isinstance(one, OwnChoice))
+    return next((name for name, one in owns if one.is_shown_by(tag, values)), None)
