@@ -7,6 +7,7 @@ from fixsafe.config.profiles import built_in_profiles, load_profile
 from fixsafe.orders.venue import VenueFacts
 from fixsafe.venues.profile import Profile
 from fixsafe.venues.rest.profile import RestProfile
+from fixsafe.venues.rest.rules import RestRules
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "venues.md"
 
@@ -23,6 +24,16 @@ column says what follows if it finds nothing. An absent order is resent under th
 `max_age`, and is otherwise `not_placed`. See [recovery](recovery.md) and [REST venues](rest.md).
 
 | Profile | ID format | A repeated ID | Lookup | Blind spot | After a timeout |
+| --- | --- | --- | --- | --- | --- |
+"""
+
+ORDERS = """
+## Orders
+
+What a profile lacks is a 422. The names in italics are [its own](profiles.md#names-of-your-own).
+Over REST, [stops and `reduce_only`](rest.md#stops-and-reduce-only-orders) are for perpetuals.
+
+| Profile | Sides | Types | Times in force | Flags | A replace changes |
 | --- | --- | --- | --- | --- | --- |
 """
 
@@ -101,9 +112,38 @@ def row(name: str) -> str:
     return f"| {' | '.join(cells)} | {after_a_timeout(profile)} |\n"
 
 
+def replaced(profile: Profile | RestProfile) -> list[str]:
+    if isinstance(profile, RestProfile):
+        method = profile.calls.replace
+        return [name for name in ("qty", "price", "stop_price") if method and method.takes(name)]
+    if profile.venue.replace_only_reduces:
+        return ["qty, downward"]
+    tags = {"qty": {38}, "price": {44}, "stop_price": {99}, "display_qty": {111, 1138}}
+    layout = profile.messages.replace
+    names = [name for name in tags if tags[name].intersection(layout)]
+    return names + ["tags"] * bool(layout and not profile.messages.replace_keeps)
+
+
+def orders_row(name: str) -> str:
+    profile = load_profile(name, Path())
+    orders = profile.orders
+    if isinstance(profile, RestProfile):
+        buys, sells = map(RestRules(name, profile, 0).types, ("buy", "sell"))
+        types = [kind if kind in buys else f"{kind} (sells)" for kind in sells]
+        choices = [["buy", "sell"], types, list(orders.tifs)]
+    else:
+        choices = [
+            [one if isinstance(value, str) else f"*{one}*" for one, value in table.items()]
+            for table in (profile.orders.sides, profile.orders.types, profile.orders.tifs)
+        ]
+    flags = [flag for flag in ("post_only", "reduce_only") if getattr(orders, flag)]
+    cells = (", ".join(names) or "None" for names in (*choices, flags, replaced(profile)))
+    return f"| `{name}` | {' | '.join(cells)} |\n"
+
+
 def table() -> str:
     names = sorted(built_in_profiles(), key=lambda name: (name.endswith("-rest"), name))
-    return INTRODUCTION + "".join(map(row, names))
+    return INTRODUCTION + "".join(map(row, names)) + ORDERS + "".join(map(orders_row, names))
 
 
 if __name__ == "__main__":
