@@ -81,7 +81,17 @@ def parse_order(fields: object) -> OrderParams:
 
 def check_needs(params: OrderParams) -> None:
     """What its type and tif need. For a profile's own names, once it is known what they are."""
-    _check_prices(params)
+    if params.type is None:
+        if params.price is None:
+            raise InvalidRequest('price: give one, or set type to "market" or "stop"')
+    elif params.type in PRICES_OF:
+        for name in ("price", "stop_price"):
+            needed = name in PRICES_OF[params.type]
+            if needed != (getattr(params, name) is not None):
+                problem = "needs one" if needed else "has none; remove it, or change the type"
+                raise InvalidRequest(f"{name}: a {params.names[1]} order {problem}")
+        if params.post_only and params.price is None:
+            raise InvalidRequest("post_only: it needs an order with a price")
     if params.tif == "gtd" or (params.expire_time and params.tif in _STANDARD_TIFS):
         _check_expire_time(params)
 
@@ -231,22 +241,6 @@ def _check_expire_time(params: OrderParams) -> None:
         raise InvalidRequest("expire_time: add a time zone, as in 2030-01-31T21:00:00Z")
     if params.expire_time.year >= YEAR_MAX:
         raise InvalidRequest(f'expire_time: give a time before {YEAR_MAX}, or use tif "gtc"')
-
-
-def _check_prices(params: OrderParams) -> None:
-    if params.type is None:
-        if params.price is None:
-            raise InvalidRequest('price: give one, or set type to "market" or "stop"')
-        return
-    if (prices := PRICES_OF.get(params.type)) is None:
-        return
-    for name in ("price", "stop_price"):
-        needed = name in prices
-        if needed != (getattr(params, name) is not None):
-            problem = "needs one" if needed else "has none; remove it, or change the type"
-            raise InvalidRequest(f"{name}: a {params.names[1]} order {problem}")
-    if params.post_only and params.price is None:
-        raise InvalidRequest("post_only: it needs an order with a price")
 
 
 def check_halt_reason(reason: object) -> str:
