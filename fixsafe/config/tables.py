@@ -56,7 +56,7 @@ def _explain(complaint: str, table: type[msgspec.Struct], prefix: str) -> str:
         return f"{key} is not a known key; the keys here are {', '.join(names)}"
     if names and (wrong := re.fullmatch(r"Invalid enum value (.*)", problem, re.DOTALL)):
         problem = f"use one of {', '.join(map(repr, names))}, not {wrong[1]}"
-    return f"{'.'.join(path)}: {problem}"
+    return f"{'.'.join(path)}: {problem}" if path else problem
 
 
 def _names_at(kind: Any, steps: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """A profile's sides, types and times in force: the standard ones, and its own that are like one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from msgspec import Struct
@@ -39,32 +39,32 @@ class OwnChoice(Struct, frozen=True, forbid_unknown_fields=True):
 Choices = dict[str, str | OwnChoice]
 
 
+def check_name(key: str, name: str, known: Sequence[str], otherwise: str = "") -> None:
+    """It raises `ValueError`, as does `check_choices`."""
+    if name not in known:
+        listed = ", ".join(map(repr, dict.fromkeys(known)))
+        raise ValueError(f"orders.{key}: use one of {listed}{otherwise}, not {name!r}")
+
+
 def check_choices(key: str, choices: Choices) -> None:
-    """Raises `ValueError`."""
     standard = _STANDARD[key]
-    listed = ", ".join(standard)
     for name, choice in choices.items():
-        if not _NAME.fullmatch(name):
-            raise ValueError(f"{key}: write {name!r} with up to 32 letters, digits, _ and -")
         if isinstance(choice, str):
-            if name not in standard:
-                raise ValueError(
-                    f"{key}.{name}: use one of {listed}; or say which of them it is like, as in "
-                    f'{name} = {{ value = "{choice}", like = "..." }}'
-                )
+            check_name(key, name, standard, ", or a table with its value and what it is like")
             continue
-        if name in standard:
-            raise ValueError(f"{key}.{name}: give a standard name only its value, or rename it")
-        likes = choice.likes
-        if not (likes and set(likes) <= set(standard)) or (len(likes) > 1 and key != "types"):
-            raise ValueError(f"{key}.{name}.like: use one of {listed}")
-        if not all(
-            text.strip() and text.isprintable() for text in (choice.value, *choice.tags.values())
-        ):
-            raise ValueError(f"{key}.{name}: give printable text for its value and its tags")
+        place, likes = f"orders.{key}.{name}", choice.likes
+        if name in standard or not _NAME.fullmatch(name):
+            raise ValueError(f"{place}: choose a new name, of up to 32 letters, digits, _ and -")
+        if not likes or (len(likes) > 1 and key != "types"):
+            raise ValueError(f"{place}.like: give one name")
+        for like in likes:
+            check_name(f"{key}.{name}.like", like, standard)
+        texts = choice.value, *choice.tags.values()
+        if not all(text.strip() and text.isprintable() for text in texts):
+            raise ValueError(f"{place}: give printable text for its value and its tags")
         usual = SIDES.get(choice.value) if key == "sides" else None
         if usual and (usual == "buy") != (likes == ["buy"]):
-            raise ValueError(f"{key}.{name}.like: in FIX, 54={choice.value} is like {usual}")
+            raise ValueError(f"{place}.like: in FIX, 54={choice.value} is like {usual}")
 
 
 def value_of(choices: Choices, name: str | None) -> str | None:

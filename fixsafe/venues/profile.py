@@ -10,7 +10,7 @@ from fixsafe.orders.model import OrderType, TimeInForce
 from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 from fixsafe.session.settings import Numbering
-from fixsafe.venues.choices import Choices, check_choices
+from fixsafe.venues.choices import Choices, check_choices, check_name
 from fixsafe.venues.signers import SignerName
 
 # Tag to regular expression. A message fits if every value matches in full; a missing tag is "".
@@ -82,21 +82,15 @@ class Orders(_Table, frozen=True):
     whole_seconds: bool = False  # in ExpireTime
     replaceable: list[str] | None = None  # None: every type
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for key in ("sides", "types", "tifs"):
             check_choices(key, getattr(self, key))
-        types = dict.fromkeys((*get_args(OrderType), *self.types))
-        for key, names, known in (
-            (
-                "default_tif",
-                [self.default_tif],
-                dict.fromkeys((*get_args(TimeInForce), *self.tifs)),
-            ),
-            ("without_tif", self.without_tif, [*types, "post_only"]),
-            ("replaceable", self.replaceable or [], types),
-        ):
-            if wrong := [name for name in names if name not in known]:
-                raise ValueError(f"{key}: use one of {', '.join(known)}, not {wrong[0]!r}")
+        types = (*get_args(OrderType), *self.types)
+        check_name("default_tif", self.default_tif, (*get_args(TimeInForce), *self.tifs))
+        for place, name in enumerate(self.without_tif):
+            check_name(f"without_tif[{place}]", name, (*types, "post_only"))
+        for place, name in enumerate(self.replaceable or ()):
+            check_name(f"replaceable[{place}]", name, types)
 
 
 class Messages(_Table, frozen=True):
@@ -169,6 +163,9 @@ class Profile(_Table, frozen=True):
     rest_hosts: dict[str, str] = {}  # by FIX host, where the session's own key serves for that
     schedule: ScheduleTable = ScheduleTable()
     defaults: dict[str, Any] = {}  # for a session's keys, such as `host`
+
+    def __post_init__(self) -> None:
+        self.orders.check()
 
 
 def fits(patterns: list[Pattern], values: Mapping[int, str]) -> bool:

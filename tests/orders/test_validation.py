@@ -26,7 +26,7 @@ def test_a_bad_number_is_named(name, number):
         ({"quantity": "1"}, "quantity"),
         ({"qty": None}, "qty"),
         ({"qty": "0"}, "qty"),
-        ({"side": "BUY"}, "side: use one of buy, sell, sell_short"),
+        ({"side": 1}, "side: Expected `str`"),
         ({"symbol": "A\x0138=9"}, "symbol"),
         ({"symbol": ""}, "symbol"),
         ({"symbol": 7}, "symbol"),
@@ -66,7 +66,7 @@ def test_a_wrong_field_is_named(fields, name):
     ("parse", "fields", "message"),
     [
         (parse_order, ORDER | {"qty": None}, "qty: give one; it is required"),
-        (parse_order, ORDER | {"side": None}, "side: use one of buy, sell, sell_short"),
+        (parse_order, ORDER | {"side": None}, "side: give one; it is required"),
         (parse_amendment, {"price": "1"}, "key: give one; it is required"),
         (parse_resolution, {"status": "open"}, "note: give one; it is required"),
         (parse_resolution, {"status": "open", "note": " "}, "note: give 1 to .* not all blank"),

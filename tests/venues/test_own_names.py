@@ -160,17 +160,17 @@ def test_a_foreign_order_is_adopted_under_the_names_that_it_shows(rig):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ('sides = { exempt = "6" }', "sides.exempt: .* say which of them it is like"),
+        ('sides = { exempt = "6" }', "orders.sides: .* what it is like, not 'exempt'"),
         ('sides = { exempt = { value = "6", like = "buy" } }', "54=6 is like sell_short"),
-        ('sides = { a = { value = "Z", like = ["buy", "sell"] } }', "sides.a.like: use one of"),
-        ('sides = { buy = { value = "Z", like = "sell" } }', "sides.buy: give a standard name"),
-        ('types = { peg = { value = "P", like = "limt" } }', "like: use one of market, limit"),
+        ('sides = { a = { value = "Z", like = ["buy", "sell"] } }', "sides.a.like: give one"),
+        ('sides = { buy = { value = "Z", like = "sell" } }', "sides.buy: choose a new name"),
+        ('types = { peg = { value = "P", like = "limt" } }', "like: use one of 'market'"),
         ('types = { peg = { value = "P" } }', "like is missing"),
         ('types = { "a b" = { value = "P", like = "limit" } }', "letters, digits"),
         ('types = { peg = { value = "P\\u0001", like = "limit" } }', "printable"),
         ('types = { a = { value = "P", like = "limit", tags = { 44 = "1" } } }', "tags.44: set"),
         ('default_tif = "gtz"', "default_tif: use one of .*gtx"),
-        ('replaceable = ["peg"]', "replaceable: use one of .*peg_mid"),
+        ('replaceable = ["peg"]', ".0.: use one of .*peg_mid"),
     ],
 )
 def test_a_wrong_profile_is_refused(tmp_path, line, words):

@@ -1,7 +1,7 @@
 """Matches a FIX venue's answers to the attempts and the status requests that they belong to."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -136,24 +136,21 @@ class Correlator:
             trade = report.last_qty, report.last_price
             report.details = read_details(message, *trade, self._profile.fills)
         if report.cl_ord_id not in self._seqs:  # it may be an order that someone will adopt
-            get = message.values.get
-            report.type = self._types.get(get(tags.ORD_TYPE, ""))
-            report.tif = self._tifs.get(get(tags.TIME_IN_FORCE, ""))
-            if not (report.type and report.tif and get(tags.SIDE) in self._sides):
-                self._read_own_names(report, message.values)
+            get, own = message.values.get, self._profile.orders
+            if get(tags.SIDE) not in self._sides:
+                report.own_side = name_in(own.sides, tags.SIDE, message.values)
+            if kind := get(tags.ORD_TYPE):
+                report.type = self._types.get(kind) or name_in(
+                    own.types, tags.ORD_TYPE, message.values
+                )
+            if tif := get(tags.TIME_IN_FORCE):
+                report.tif = self._tifs.get(tif) or name_in(
+                    own.tifs, tags.TIME_IN_FORCE, message.values
+                )
             report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
             report.suffix = get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
             report.instrument = reading.read_contract(message)
         return report
-
-    def _read_own_names(self, report: ExecutionReport, values: Mapping[int, str]) -> None:
-        spelling = self._profile.orders
-        if tags.SIDE in values and values[tags.SIDE] not in self._sides:
-            report.own_side = name_in(spelling.sides, tags.SIDE, values)
-        if tags.ORD_TYPE in values and not report.type:
-            report.type = name_in(spelling.types, tags.ORD_TYPE, values)
-        if tags.TIME_IN_FORCE in values and not report.tif:
-            report.tif = name_in(spelling.tifs, tags.TIME_IN_FORCE, values)
 
     def was_counted_before(self, message: Message) -> bool:
         """A person has set our number back, and the venue replays what we have acted on."""

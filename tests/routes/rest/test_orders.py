@@ -69,7 +69,7 @@ def test_what_cannot_be_sent_exactly_is_a_422(rig):
         ({"qty": "0.5009"}, "qty: this market takes multiples of 0.001"),
         ({"price": "100.066"}, "price: this market takes multiples of"),
         ({"symbol": "BTC-USD"}, "did you mean BTC/USD"),
-        ({"type": "stop_limit", "stop_price": "90"}, "stop_price"),
+        ({"type": "stop_limit", "stop_price": "90.0001"}, "stop_price"),
         ({"tif": "day"}, "tif"),
         ({"side": "sell_short"}, "side"),
         ({"tags": {"100": "X"}}, "tags"),
@@ -223,7 +223,9 @@ def test_a_replace_that_takes_effect_at_a_rounded_price(make, name, fault, monke
     rig = make(name)
     rig.place()
     amend = rig.venue.book.amend
-    monkeypatch.setattr(rig.venue.book, "amend", lambda *given: amend(*given[:3], Decimal("98.5")))
+    monkeypatch.setattr(
+        rig.venue.book, "amend", lambda *given, price: amend(*given, price=Decimal("98.5"))
+    )
     if fault:
         rig.venue.arm(fault, on="amend")
     rig.replace(qty="20", price="98.4")
