@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, force_setattr, replace
 from simplefix import FixMessage
 
 from fixsafe.messages import to_pairs
@@ -309,19 +309,16 @@ def view_order(
     if is_brief and len(links) > BRIEF_CHAIN:
         links = (links[0], *links[1 - BRIEF_CHAIN :])
     code, reason = text.reason_of(order) or (None, None)
-    side, kind, tif, like = params.side, params.type, params.tif, None
-    if params.own:
-        like, (side, kind, tif) = StandardNames(side, kind, tif), params.names
-    return Order(
+    view = Order(  # with over 30 arguments, Python would first build a list of them
         order.key,
         order.session,
         params.symbol,
-        side,
-        kind,
+        params.side,
+        params.type,
         params.qty,
         params.price,
         params.stop_price,
-        tif,
+        params.tif,
         params.expire_time,
         params.account,
         params.post_only,
@@ -339,13 +336,20 @@ def view_order(
         reason,
         code and code.value,
         params.reduce_only,
-        like,
+        None,
         params.label,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
-        created,
-        _view_legs(order) if order.legs else (),
     )
+    if created:
+        force_setattr(view, "created", True)
+    if order.legs:
+        force_setattr(view, "legs", _view_legs(order))
+    if params.own:
+        side, kind, tif = params.names
+        like = StandardNames(params.side, params.type, params.tif)
+        return replace(view, side=side, type=kind, tif=tif, like=like)
+    return view
 
 
 def view_link(order: OrderRecord, request: Request) -> ChainLink:
