@@ -56,6 +56,7 @@ if TYPE_CHECKING:
         OrderSummary,
         Position,
         SessionInfo,
+        StandardNames,
         Step,
         Trade,
     )
@@ -121,6 +122,7 @@ __all__ = [
     "SelectionFields",
     "SessionClosed",
     "SessionInfo",
+    "StandardNames",
     "Status",
     "Step",
     "StoreBusy",

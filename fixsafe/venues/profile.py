@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from fixsafe.orders.model import OrderType, Side, TimeInForce
+from fixsafe.orders.model import OrderType, TimeInForce
 from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
 from fixsafe.session.settings import Numbering
+from fixsafe.venues.choices import Choices, check_choices, check_name
 from fixsafe.venues.signers import SignerName
 
 # Tag to regular expression. A message fits if every value matches in full; a missing tag is "".
@@ -69,16 +70,27 @@ class Logon(_Table, frozen=True):
 class Orders(_Table, frozen=True):
     """How terms are spelled. A choice that is left out is one that the venue cannot express."""
 
-    sides: dict[Side, str]
-    types: dict[OrderType, str]
-    tifs: dict[TimeInForce, str]
-    default_tif: TimeInForce
+    sides: Choices
+    types: Choices
+    tifs: Choices
+    default_tif: str
     post_only: str | None = None  # the value of ExecInst
+    reduce_only: str | None = None  # likewise
     constants: dict[int, str] = {}  # an order's own tags may override these
     stop_constants: dict[int, str] = {}  # on orders with a stop price
-    without_tif: list[OrderType | Literal["post_only"]] = []  # these carry no TimeInForce
+    without_tif: list[str] = []  # these types, or "post_only", carry no TimeInForce
     whole_seconds: bool = False  # in ExpireTime
-    replaceable: list[OrderType] | None = None  # None: every type
+    replaceable: list[str] | None = None  # None: every type
+
+    def check(self) -> None:
+        for key in ("sides", "types", "tifs"):
+            check_choices(key, getattr(self, key))
+        types = (*get_args(OrderType), *self.types)
+        check_name("default_tif", self.default_tif, (*get_args(TimeInForce), *self.tifs))
+        for place, name in enumerate(self.without_tif):
+            check_name(f"without_tif[{place}]", name, (*types, "post_only"))
+        for place, name in enumerate(self.replaceable or ()):
+            check_name(f"replaceable[{place}]", name, types)
 
 
 class Messages(_Table, frozen=True):
@@ -151,6 +163,9 @@ class Profile(_Table, frozen=True):
     rest_hosts: dict[str, str] = {}  # by FIX host, where the session's own key serves for that
     schedule: ScheduleTable = ScheduleTable()
     defaults: dict[str, Any] = {}  # for a session's keys, such as `host`
+
+    def __post_init__(self) -> None:
+        self.orders.check()
 
 
 def fits(patterns: list[Pattern], values: Mapping[int, str]) -> bool:
