@@ -46,8 +46,6 @@ class ConfinedQueries(Queries):
         super().__init__(store, driver)
         own = Selection().within(token.sessions, token.labels)
         self.token, self.own = token, own.under_all_names(driver.engine.manager.state.renamed)
-        # A dead-man timer cancels its label's orders on every session.
-        self.has_timers = all(map(self.own.has_session, driver.engine.manager.rules))
         self._sees_alert: dict[int, bool] = {}  # by its event's number
         self._alerts: tuple[object, list[int]] = None, []  # as of these counts of all alerts
 
@@ -57,7 +55,7 @@ class ConfinedQueries(Queries):
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
         if event.type == "deadman":
-            return self.has_timers and self.own.has_label(event.label)
+            return self.own.has_label(event.label) and bool(event.session or self.own.labels)
         if event.type == "message" and self.own.sessions:
             return True
         # The state of the gateway and of its sessions bears on every label's orders.
@@ -132,12 +130,8 @@ class ConfinedGateway(Gateway):
         return selection
 
     async def deadman(self, label: str, seconds: Number) -> Deadman:
-        if not self.queries.has_timers:
-            raise Forbidden(
-                "a dead-man timer cancels on every session, and the token "
-                f"{self.queries.token.name} lacks some; use one that has only `labels`"
-            )
-        return await super().deadman(self._own("label", label or None) or label, seconds)
+        own = self._own("label", label or None) or label
+        return await self._arm(own, seconds, self._choices("session") or [None])
 
     async def halt(self, reason: str | None = None, *, session: str | None = None) -> HaltState:
         """Never the gateway's halt, which would also stop sessions that are added later."""

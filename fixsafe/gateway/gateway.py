@@ -34,6 +34,7 @@ from fixsafe.keywords import (
 )
 from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders import validation
+from fixsafe.orders.deadman import timer_name
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.selection import Selection, parse_selection
 from fixsafe.orders.state import OrderRecord
@@ -225,11 +226,15 @@ class Gateway:
 
     async def deadman(self, label: str, seconds: Number) -> Deadman:
         """Unless it is called again in time, the label's orders are canceled. 0 disarms it."""
+        return await self._arm(label, seconds, [None])
+
+    async def _arm(self, label: str, seconds: Number, sessions: Iterable[str | None]) -> Deadman:
         label, period = validation.check_label(label), validation.parse_deadman_seconds(seconds)
+        names = [timer_name(label, session) for session in sessions]
 
         def arm(now: Instant) -> Deadman:
-            has_fired = self._manager.timers.arm(label, period, now)
-            return Deadman(label, period, moment(now.utc + period) if period else None, has_fired)
+            fired = [self._manager.timers.arm(name, period, now) for name in names]
+            return Deadman(label, period, moment(now.utc + period) if period else None, any(fired))
 
         return await self._driver.call(arm, lambda timer: timer)
 

@@ -23,6 +23,12 @@ class Firing(Struct, frozen=True, array_like=True, gc=False):
     label: str
     seconds: float
     canceling: int  # orders
+    session: str | None = None  # None: on all
+
+
+def timer_name(label: str, session: str | None) -> str:
+    """A caller who has only some sessions gets a timer for each. No label has a blank."""
+    return f"{label} {session}" if session else label
 
 
 class DeadmanTimers:
@@ -35,47 +41,48 @@ class DeadmanTimers:
     def deadline(self) -> float:
         return self._next.monotonic
 
-    def arm(self, label: str, seconds: float, now: Instant) -> bool:
+    def arm(self, name: str, seconds: float, now: Instant) -> bool:
         """0 seconds disarm it. Returns whether it has fired since the last call."""
-        was = self._timers.get(label)
+        was = self._timers.get(name)
         if seconds and not was and len(self._timers) >= TIMERS_MAX:
-            if not (fired := [name for name, one in self._timers.items() if not one.since]):
+            if not (fired := [other for other, one in self._timers.items() if not one.since]):
                 raise OverLimit(f"{TIMERS_MAX} timers are running; disarm one, with 0 seconds")
             self._put(fired[0], None)
         if seconds or was:
-            self._put(label, Timer(seconds, now) if seconds else None)
+            self._put(name, Timer(seconds, now) if seconds else None)
         return bool(was and was.has_fired)
 
-    def mind_order(self, label: str, now: Instant) -> None:
+    def mind_order(self, label: str, session: str, now: Instant) -> None:
         """A strategy that had only stalled, or whose last order came late, is still guarded."""
-        if (timer := self._timers.get(label)) and not timer.since:
-            self._put(label, replace(timer, since=now))
+        for name in (label, timer_name(label, session)) if self._timers else ():
+            if (timer := self._timers.get(name)) and not timer.since:
+                self._put(name, replace(timer, since=now))
 
     def run_out(self) -> None:
         """For a start after which nothing tells how long the gateway was down."""
-        for label, timer in self._timers.items():
-            self._timers[label] = replace(timer, since=timer.since and _LONG_AGO)
+        for name, timer in self._timers.items():
+            self._timers[name] = replace(timer, since=timer.since and _LONG_AGO)
 
     def fire(self, now: Instant) -> dict[str, float]:
-        """The labels whose time is up, with their seconds."""
+        """The names of those whose time is up, with their seconds."""
         if now.monotonic < self._next.monotonic and now.utc < self._next.utc:
             return {}
         left = {
-            label: one.seconds - now.since(one.since)
-            for label, one in self._timers.items()
+            name: one.seconds - now.since(one.since)
+            for name, one in self._timers.items()
             if one.since
         }
-        due = {label: self._timers[label].seconds for label in left if left[label] <= _SLACK}
-        for label, seconds in due.items():
-            self._put(label, Timer(seconds, None, has_fired=True))
-        self._next = now.plus(min((left[label] for label in left.keys() - due), default=inf))
+        due = {name: self._timers[name].seconds for name in left if left[name] <= _SLACK}
+        for name, seconds in due.items():
+            self._put(name, Timer(seconds, None, has_fired=True))
+        self._next = now.plus(min((left[name] for name in left.keys() - due), default=inf))
         return due
 
-    def _put(self, label: str, timer: Timer | None) -> None:
-        self._timers.pop(label, None)  # so that those that fired first come first
-        self.changed[label] = timer
+    def _put(self, name: str, timer: Timer | None) -> None:
+        self._timers.pop(name, None)  # so that those that fired first come first
+        self.changed[name] = timer
         if timer:
-            self._timers[label] = timer
+            self._timers[name] = timer
         if timer and timer.since:
             due = timer.since.plus(timer.seconds)
             self._next = Instant(min(due.monotonic, self.deadline), min(due.utc, self._next.utc))

@@ -176,7 +176,7 @@ class OrderManager:
         self._last_order += 1
         account.place(order, placed)
         if body.label:
-            self.timers.mind_order(body.label, now)
+            self.timers.mind_order(body.label, account.name, now)
         return order, True
 
     def adopt(
@@ -196,7 +196,7 @@ class OrderManager:
         self._last_order += 1
         account.adopt(order := create(self._last_order, placed, now), placed, found, now)
         if found.params.label:
-            self.timers.mind_order(found.params.label, now)
+            self.timers.mind_order(found.params.label, account.name, now)
         rest = {name: one for name, one in self.state.forgotten.items() if name != found.cl_ord_id}
         self.state = replace(self.state, forgotten=rest)
         return order, True
@@ -316,9 +316,11 @@ class OrderManager:
     def fire_timers(self, now: Instant) -> list[Firing]:
         """Call before anything is sent, so that a queued order of such a label never leaves."""
         firings = []
-        for label, seconds in self.timers.fire(now).items():
-            keys = self.cancel_all(Selection(labels=frozenset({label})), now, "the dead-man timer")
-            firings.append(Firing(label, seconds, len(keys)))
+        for name, seconds in self.timers.fire(now).items():
+            label, _, session = name.partition(" ")
+            own = Selection(frozenset({session}) if session else None, frozenset({label}))
+            keys = self.cancel_all(own, now, "the dead-man timer")
+            firings.append(Firing(label, seconds, len(keys), session or None))
         return firings
 
     def end_turn(self, now: Instant) -> tuple[list[Change], list[Foreign]]:

@@ -179,7 +179,7 @@ def _plain_event(entry: EventEntry) -> Event:
                 f"the dead-man timer of {one.label} got no call for {one.seconds:g} s; "
                 f"cancels asked for: {one.canceling}"
             )
-            return Event(entry.event, at, "deadman", None, words, True, label=one.label)
+            return Event(entry.event, at, "deadman", one.session, words, True, label=one.label)
 
 
 def _view_foreign(entry: ForeignEntry) -> ForeignReport:

@@ -239,9 +239,8 @@ async def test_a_halt_stops_only_its_own_sessions(desk):
 async def test_a_dead_man_timer_cancels_only_its_own(desk):
     await rest(desk, "THEIRS", THEIRS["by_label"])
     await rest(desk, "own", MINE)
-    for name, label in [("by_label", "THEIRS"), ("by_session", "mine"), ("by_both", "mine")]:
-        answer = await desk.ask(name, "POST /v1/deadman", {"label": label, "seconds": 1})
-        assert answer.status_code == 403, name
+    answer = await desk.ask("by_label", "POST /v1/deadman", {"label": "THEIRS", "seconds": 1})
+    assert answer.status_code == 403
     assert (await desk.ask("everywhere", "POST /v1/deadman", {"seconds": 9})).status_code == 200
     await desk.ask("by_label", "POST /v1/deadman", {"seconds": 1})
     assert (await desk.gateway.wait("own")).status == "canceled"
@@ -250,3 +249,13 @@ async def test_a_dead_man_timer_cancels_only_its_own(desk):
     await desk.gateway.wait("THEIRS")
     for name, count in (("by_label", 1), ("by_session", 0)):
         assert len((await desk.ask(name, "GET /v1/alerts")).json()["alerts"]) == count
+
+
+async def test_a_token_with_sessions_has_timers_for_those_alone(desk):
+    await rest(desk, "THEIRS", THEIRS["by_session"])
+    await rest(desk, "own", MINE)
+    await desk.ask("by_both", "POST /v1/deadman", {"seconds": 0.1})
+    assert (await desk.gateway.wait("own")).status == "canceled"
+    assert (await desk.gateway.get("THEIRS")).status == "open"
+    (alert,) = (await desk.ask("by_session", "GET /v1/alerts")).json()["alerts"]
+    assert alert["session"] == "broker"
