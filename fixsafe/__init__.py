@@ -7,6 +7,7 @@ from fixsafe.errors import (
     ClusterError,
     ConfigError,
     FixsafeError,
+    Forbidden,
     Halted,
     InvalidRequest,
     KeyConflict,
@@ -26,6 +27,7 @@ from fixsafe.errors import (
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import AsyncClient, Client
+    from fixsafe.config.tokens import TokenInfo
     from fixsafe.gateway.gateway import Gateway
     from fixsafe.keywords import (
         AdjustmentFields,
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
         OrderSummary,
         Position,
         SessionInfo,
+        StandardNames,
         Step,
         Trade,
     )
@@ -70,6 +73,7 @@ _HOMES = {
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
     "OutboundMessage": "fixsafe.messages",
+    "TokenInfo": "fixsafe.config.tokens",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
     **dict.fromkeys(
@@ -92,6 +96,7 @@ __all__ = [
     "Fee",
     "Fill",
     "FixsafeError",
+    "Forbidden",
     "ForeignReport",
     "Gateway",
     "HaltState",
@@ -117,10 +122,12 @@ __all__ = [
     "SelectionFields",
     "SessionClosed",
     "SessionInfo",
+    "StandardNames",
     "Status",
     "Step",
     "StoreBusy",
     "StoreError",
+    "TokenInfo",
     "TooLarge",
     "Trade",
     "Unauthorized",

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from aiohttp import web
 
@@ -60,19 +60,28 @@ def explain(request: web.Request, error: Exception) -> web.Response:
 
 
 async def stream(
-    request: web.Request, events: AsyncIterator[Event], start: int | None
+    request: web.Request,
+    events: AsyncIterator[Event],
+    after: int,
+    is_from_now: bool,
+    while_valid: AbstractContextManager[None],
 ) -> web.StreamResponse:
-    """Ends when the reader leaves or stalls, or the gateway stops. The reader then resumes."""
+    """Ends when the reader leaves or stalls, its token changes, or the gateway stops."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     await response.prepare(request)
     keep_alive = asyncio.create_task(_keep_alive(response))
     try:
-        if start is not None:  # it is no event, but a reader that reconnects resumes from it
-            await response.write(b"id: %d\n\n" % start)
-        async for event in events:
-            async with asyncio.timeout(STALL_SECONDS_MAX):
-                await response.write(b"id: %d\ndata: %b\n\n" % (event.id, to_json(event)))
-    except (TimeoutError, ConnectionError, Unavailable):
+        if is_from_now:  # it is no event, but a reader that reconnects resumes from it
+            await response.write(b"id: %d\n\n" % after)
+        with while_valid:
+            async for event in events:
+                text = b"id: %d\ndata: %b\n\n" % (event.id, to_json(event))
+                if skipped := event.id - after - 1:  # a confined reader can tell these from a loss
+                    text = b": skipped %d\n\n%b" % (skipped, text)
+                after = event.id
+                async with asyncio.timeout(STALL_SECONDS_MAX):
+                    await response.write(text)
+    except (TimeoutError, ConnectionError, Unavailable, Unauthorized):
         pass
     finally:
         keep_alive.cancel()

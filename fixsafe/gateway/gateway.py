@@ -17,6 +17,7 @@ from fixsafe.errors import (
     WrongState,
 )
 from fixsafe.gateway import adjustments, adoption, expectations, halts, sending
+from fixsafe.gateway.control import taking_commands
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
 from fixsafe.gateway.node import open_node
 from fixsafe.gateway.queries import Queries
@@ -33,6 +34,7 @@ from fixsafe.keywords import (
 )
 from fixsafe.messages import MessageFields, OutboundMessage
 from fixsafe.orders import validation
+from fixsafe.orders.deadman import timer_name
 from fixsafe.orders.model import OrderParams
 from fixsafe.orders.selection import Selection, parse_selection
 from fixsafe.orders.state import OrderRecord
@@ -88,7 +90,9 @@ class Gateway:
             config = load_config(config)
         async with open_node(config) as node:
             driver = await node.leading()
-            yield cls(config, Queries(node.store, driver), driver)
+            gateway = cls(config, Queries(node.store, driver), driver)
+            async with taking_commands(gateway):
+                yield gateway
 
     async def stopped(self) -> None:
         """Waits until the gateway ends, and raises the cause if it failed."""
@@ -126,7 +130,7 @@ class Gateway:
     async def _place(self, key: str, fields: OrderFields, asked: Instant) -> Order:
         key, params = validation.check_key(key), validation.parse_order(fields)
         return await self._driver.call(
-            lambda now: self._manager.place(key, params, asked, now, self._who), _view_placed
+            lambda now: self._place_in_turn(key, params, asked, now), _view_placed
         )
 
     async def _place_many(
@@ -144,7 +148,7 @@ class Gateway:
                     results.append(item)
                     continue
                 try:
-                    results.append(self._manager.place(*item, asked, now, self._who))
+                    results.append(self._place_in_turn(*item, asked, now))
                 except FixsafeError as refusal:
                     refusal.key = item[0]
                     results.append(refusal)
@@ -155,15 +159,20 @@ class Gateway:
 
         return await self._driver.call(place_each, view_each)
 
+    def _place_in_turn(
+        self, key: str, params: OrderParams, asked: Instant, now: Instant
+    ) -> _Placed:
+        return self._manager.place(key, params, asked, now, self._who)
+
     async def _replace(self, order_key: str, fields: ReplaceFields, asked: Instant) -> Order:
         order_key, change = validation.check_key(order_key), validation.parse_amendment(fields)
         return await self._change(
-            partial(self._manager.replace, order_key, change, asked, who=self._who)
+            order_key, partial(self._manager.replace, order_key, change, asked, who=self._who)
         )
 
     async def cancel(self, key: str) -> Order:
         validation.check_key(key)
-        return await self._change(partial(self._manager.cancel, key, who=self._who))
+        return await self._change(key, partial(self._manager.cancel, key, who=self._who))
 
     async def resolve(
         self, key: str, /, *, expect: object = None, **fields: Unpack[ResolveFields]
@@ -178,7 +187,7 @@ class Gateway:
             expectations.check_order(self._manager.find(key), expect)
             return self._manager.resolve(key, verdict, now, self._who)
 
-        return await self._change(resolve_as_seen)
+        return await self._change(key, resolve_as_seen)
 
     async def adopt(self, key: str, /, **fields: Unpack[AdoptFields]) -> Order:
         """Take a working order that this store did not send under a key, by its `cl_ord_id`."""
@@ -217,11 +226,15 @@ class Gateway:
 
     async def deadman(self, label: str, seconds: Number) -> Deadman:
         """Unless it is called again in time, the label's orders are canceled. 0 disarms it."""
+        return await self._arm(label, seconds, [None])
+
+    async def _arm(self, label: str, seconds: Number, sessions: Iterable[str | None]) -> Deadman:
         label, period = validation.check_label(label), validation.parse_deadman_seconds(seconds)
+        names = [timer_name(label, session) for session in sessions]
 
         def arm(now: Instant) -> Deadman:
-            has_fired = self._manager.timers.arm(label, period, now)
-            return Deadman(label, period, moment(now.utc + period) if period else None, has_fired)
+            fired = [self._manager.timers.arm(name, period, now) for name in names]
+            return Deadman(label, period, moment(now.utc + period) if period else None, any(fired))
 
         return await self._driver.call(arm, lambda timer: timer)
 
@@ -305,7 +318,7 @@ class Gateway:
     async def _events(self, after: int) -> AsyncIterator[Event]:
         while True:
             # One reader to a pass of the loop, or many would hold up orders and cancels.
-            async with self.queries.event_readers:
+            async with self._driver.event_readers:
                 await asyncio.sleep(0)
             for event in self.queries.reader.events(after, _EVENTS_AT_ONCE):
                 after = event.id
@@ -386,7 +399,8 @@ class Gateway:
             lambda now: route.renumber(change, now), lambda _: route.info()
         )
 
-    def _change(self, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
+    def _change(self, key: str, act: Callable[[Instant], OrderRecord]) -> "asyncio.Future[Order]":
+        """Every change to an order passes here, so that a confined gateway can check its key."""
         return self._driver.call(act, partial(view_order, is_brief=True))
 
     def _switch(
@@ -402,9 +416,7 @@ class Gateway:
         self._driver.check_running()
         if not self._driver.appending:
             return self._manager.find(validation.check_key(key))
-        if order := self.queries.reader.by_key(validation.check_key(key)):
-            return order
-        raise NotFound(f"no order has the key {key}")
+        return self.queries.find(key)
 
 
 def _view_placed(placed: _Placed) -> Order:

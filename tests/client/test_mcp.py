@@ -36,6 +36,20 @@ async def test_it_is_read_only_unless_orders_are_allowed(stack):
     assert len(stack.venue.orders) == 1
 
 
+async def test_a_model_can_use_a_profiles_own_names_and_change_tags(stack):
+    given = RESTING | {"key": "k", "side": "buy_minus", "type": "peg_mid", "tif": "gtx"}
+    change = {"order_key": "k", "key": "r", "display_qty": "5", "tags": [["100", "XNAS"]]}
+    async with model(stack, "--allow-orders") as client:
+        schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        for tool, arguments in (("place_order", given), ("replace_order", change)):
+            jsonschema.validate(arguments, schemas[tool])
+            order = await call(client, tool, **arguments)
+    assert (order["status"], order["type"], order["tags"]) == ("open", "peg_mid", [[100, "XNAS"]])
+    assert order["like"] == {"side": "buy", "type": "limit", "tif": "day"}
+    terms = stack.venue.orders[0].terms
+    assert (terms.side, terms.type, terms.tif) == ("buy_minus", "pegged", "gtx")
+
+
 async def test_a_model_that_repeats_itself_makes_one_order(stack):
     async with model(stack, "--allow-orders") as client:
         for tool in (await client.list_tools()).tools:
@@ -97,3 +111,22 @@ async def test_every_schema_is_one_that_any_host_takes(stack):
         jsonschema.validate(order, placing)
         assert (await call(client, "place_order", **order))["status"] == "open"
     assert [one.message.get(100) for one in stack.venue.received][-1] == "XNAS"
+
+
+async def test_it_offers_only_what_its_token_may_do(stack):
+    await stack.stop()
+    stack.add_tokens(watch={"role": "read"}, bot={"role": "trade", "labels": ["model"]})
+    await stack.start()
+    await stack.gateway.place("theirs", **FILLING)
+    async with model(stack, "--allow-orders", "--token", "watch") as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == READING
+        assert (await call(client, "place_order", key="k", **FILLING))["error"] == "forbidden"
+        assert (await call(client, "list_orders", label="model"))["orders"] == []
+    async with model(stack, "--allow-orders", "--token", "bot") as client:
+        schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+        assert schemas["place_order"]["properties"]["label"]["enum"] == ["model"]
+        assert (await call(client, "place_order", key="k", **FILLING))["label"] == "model"
+        assert [one["key"] for one in (await call(client, "list_orders"))["orders"]] == ["k"]
+        await stack.gateway.wait("k")
+        [held] = (await call(client, "list_positions", label="model"))["positions"]
+        assert held["net_qty"] == "100"

@@ -7,6 +7,7 @@ const FILLS_MAX = 100;
 const WORKING_MAX = 10;
 const FEW_DOUBTS = 3; // the oldest show their reason
 const LONG_LIFE = 50; // messages or steps
+const LABEL = ["Label", "name label", (one) => one.label]; // a column that is left out while it is empty
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const today = () => new Date().toISOString().slice(0, 10);
@@ -35,7 +36,8 @@ function contract({ instrument, suffix, tags }) {
   return joined([suffix ?? tags?.find(([tag]) => tag === SYMBOL_SFX)?.[1], ...Object.values(instrument ?? {})], " ");
 }
 
-const prices = ({ price, stop_price }) => joined([price ?? "market", stop_price && `stop ${stop_price}`]);
+const ownType = ({ type, like }) => like && like.type !== type && type;
+const prices = (one) => joined([ownType(one), one.price ?? (!ownType(one) && "market"), one.stop_price && `stop ${one.stop_price}`]);
 export const size = (terms) => `${amount(terms.qty)} at ${prices(terms)}`;
 export const terms = (order) => `${order.side} ${amount(order.qty)} ${joined([order.symbol, contract(order)], " ")} at ${prices(order)}`;
 export const filled = (order) => `filled ${amount(order.filled_qty)}${order.avg_price ? ` at ${order.avg_price}` : ""}`;
@@ -48,7 +50,8 @@ export function button(label, className, act) {
 }
 
 // Each column is [heading, class, what to show for a row]. On a narrow screen, a row is a card.
-function table(columns, rows, idOf) {
+function table(wanted, rows, idOf) {
+  const columns = wanted.filter((column) => column !== LABEL || rows.some((row) => row.label));
   const head = element("tr", "", ...columns.map(([heading, kind]) => element("th", kind, heading)));
   const cells = (row) => columns.map(([, kind, show]) => element("td", kind, ...[show(row) ?? ""].flat()));
   const body = rows.map((row) => keyed(idOf(row), element("tr", "", ...cells(row))));
@@ -78,15 +81,18 @@ function buttons(order, actions) {
   const isInDoubt = order.status === "in_doubt" || replaceIsInDoubt(order);
   const mayCancel = (!FINAL.includes(order.status) || order.replace) && order.pending !== "cancel";
   return element("span", "buttons",
-    isInDoubt || order.resolution ? button(isInDoubt ? "Resolve" : "Correct", "", () => actions.resolve(order)) : "",
-    mayCancel ? button("Cancel", "", () => actions.cancel(order)) : "",
+    (isInDoubt || order.resolution) && actions.may("resolve") ? button(isInDoubt ? "Resolve" : "Correct", "", () => actions.resolve(order)) : "",
+    mayCancel && actions.may("cancel") ? button("Cancel", "", () => actions.cancel(order)) : "",
   );
 }
 
 function replaceTerms(order) {
   const asked = order.replace;
   if (!asked?.cl_ord_id) return "";
-  return element("p", "", replaceIsInDoubt(order) ? "The replace in doubt asks for " : "A replace asks for ", element("strong", "", size(asked)), ".");
+  const newTags = (asked.tags ?? []).filter(([tag, value]) => !order.tags.some((held) => held[0] === tag && held[1] === value));
+  const shown = asked.display_qty && asked.display_qty !== order.display_qty && `showing ${amount(asked.display_qty)}`;
+  const wanted = joined([size({ ...order, ...asked }), shown, ...newTags.map((pair) => pair.join("="))]);
+  return element("p", "", replaceIsInDoubt(order) ? "The replace in doubt asks for " : "A replace asks for ", element("strong", "", wanted), ".");
 }
 
 function story(steps) {
@@ -103,8 +109,8 @@ function pager(turn, noun = "") {
 const headline = (...parts) => element("div", "headline", ...parts);
 const orderLine = (order, actions) => [key(order, actions), element("strong", "", terms(order)), status(order)];
 
-// An alert about no order or session is a halt's, or else the cluster's.
-export const subject = ({ text }) => (text.startsWith("halted: ") ? "Trading" : "Cluster");
+// An alert about no order or session is a halt's or a dead-man timer's, or else the cluster's.
+export const subject = ({ text }) => (/^(halted: |the dead-man timer)/.test(text) ? "Trading" : "Cluster");
 
 export function drawAlerts({ alerts, total }, turn, actions) {
   const dismissAll = button(turn.newer ? "Dismiss these and older" : "Dismiss all", "", () => actions.dismissAll(alerts, turn.newer ? null : total));
@@ -114,10 +120,10 @@ export function drawAlerts({ alerts, total }, turn, actions) {
     const dismiss = button("Dismiss", "unasked", () => actions.dismiss(alert));
     const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
-    tools.append(dismiss);
+    if (actions.may("dismiss")) tools.append(dismiss);
     return keyed(alert.id, element("article", "", element("div", "", headline(...about), text), tools));
   });
-  return [headline(title, element("span", "buttons", total > 1 ? dismissAll : "")), ...cards, pager(turn, " alerts")].filter(Boolean);
+  return [headline(title, element("span", "buttons", total > 1 && actions.may("dismiss") ? dismissAll : "")), ...cards, pager(turn, " alerts")].filter(Boolean);
 }
 
 // What a Cancel all has left. Those with no cancel under way come first.
@@ -128,7 +134,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
   const left = `${count} still working${orders.some((order) => order.status === "in_doubt") ? " or in doubt" : ""}`;
   const title = element("h2", orders.length ? "alert" : "filled", `Cancel all: ${orders.length ? left : "no order is working"}`);
   const cards = shown.map((order) => {
-    const reason = order.reason ?? (order.number > asked.lastOrder ? "It was placed afterwards." : "");
+    const reason = order.reason ?? (order.number > (asked.lastOrder ?? Infinity) ? "It was placed afterwards." : "");
     const about = element("div", "", headline(...orderLine(order, actions)), paragraph(reason));
     return keyed(order.number, element("article", "", about, buttons(order, actions)));
   });
@@ -143,7 +149,7 @@ export function drawCanceling({ asked, orders, next }, actions) {
 export function drawDoubts({ doubts, total }, actions) {
   const title = element("h2", "", `${counted(total, "order")} in doubt `, muted("Do not place one again under a new key."));
   const cards = doubts.map(({ order, since, evidence }, index) => {
-    const place = muted(`on ${where(order)}, since ${when(since)}`);
+    const place = muted(`on ${joined([where(order), order.label && `label ${order.label}`])}, since ${when(since)}`);
     const reason = paragraph(index < FEW_DOUBTS ? order.reason : "");
     const proof = element("details", "", element("summary", "", "Evidence"), story(evidence));
     const about = headline(key(order, actions), element("strong", "", terms(order)), place);
@@ -153,7 +159,18 @@ export function drawDoubts({ doubts, total }, actions) {
   return [title, ...cards, ...(total > doubts.length ? [headline(muted(`These are the oldest ${doubts.length}.`), rest)] : [])];
 }
 
-export const drawHalt = ({ since, reason }) => element("details", "", element("summary", "", `Halted since ${when(since)}: `, prose(reason)));
+// The gateway's, whose Resume is in the top bar, and each session's own.
+export function drawHalts(halt, actions) {
+  return [...(halt.halted ? [halt] : []), ...(halt.sessions ?? [])].map((one) => {
+    const summary = element("summary", "", `${one.session ? `Session ${one.session} is halted` : "Halted"} since ${when(one.since)}: `, prose(one.reason));
+    const resume = one.session && actions.may("resume") ? button(`Resume ${one.session}`, "", () => actions.resume(one)) : "";
+    return keyed(one.session ?? "", element("div", "", element("details", "", summary), resume));
+  });
+}
+
+const named = (noun, names) => names && `the ${noun}${names.length > 1 ? "s" : ""} ${joined(names)}`;
+export const confines = ({ sessions, labels }) => joined([named("session", sessions), named("label", labels)], " and ");
+export const describeToken = (token) => `Signed in as ${token.name}, with the role ${token.role}${confines(token) && `, for ${confines(token)} alone`}.`;
 
 export function drawStandby({ leader, behind }) {
   const title = element("h2", "", "This node stands by");
@@ -179,7 +196,7 @@ export function drawStandby({ leader, behind }) {
 export function drawSessions(sessions) {
   return table([
     ["Session", "name", (one) => [element("strong", "", one.name), ...(one.drop_copy_of ? [muted(` drop copy of ${one.drop_copy_of}`)] : [])]],
-    ["State", "state", (one) => badge(one.state)],
+    ["State", "state", (one) => element("span", "badges", badge(one.state), one.halted ? badge("halted", "pending") : "")],
     ["Next out", "number next-out", (one) => String(one.next_out)],
     ["Next in", "number next-in", (one) => String(one.next_in)],
     ["Reason", "prose muted", (one) => one.reason && prose(one.reason)],
@@ -193,11 +210,12 @@ export function drawPositions(positions) {
   const drawn = table([
     ["Symbol", "name", symbol],
     ["Session", "name muted", where],
+    LABEL,
     ["Net", "number net", (one) => amount(one.net_qty)],
     ["Avg cost", "number cost", (one) => one.avg_cost && shortened(one.avg_cost)],
     ["Fees", "name fees muted", (one) => fees(one.fees)],
     ["In doubt", "number doubtful", doubts],
-  ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)}`);
+  ], [...positions].sort((one, other) => doubts(other).length - doubts(one).length).slice(0, POSITIONS_MAX), (one) => `${where(one)} ${one.symbol} ${contract(one)} ${one.label}`);
   const rest = positions.length - POSITIONS_MAX;
   return [drawn, muted(rest > 0 ? prose(`And ${rest} more: see \`fixsafe positions\`.`) : "")];
 }
@@ -207,7 +225,8 @@ export function drawBlotter({ orders, next }, turn, actions) {
     ["Time", "time muted", (order) => when(order.created_at)],
     ["Key", "name keyed", (order) => key(order, actions)],
     ["Session", "name session", where],
-    ["Side", "side", (order) => element("span", `toned ${order.side}`, order.side)],
+    LABEL,
+    ["Side", "side", (order) => element("span", `toned ${(order.like ?? order).side}`, order.side)],
     ["Symbol", "name symbol", symbol],
     ["Qty", "number qty", (order) => amount(order.qty)],
     ["Price", "number price", prices],
@@ -217,7 +236,7 @@ export function drawBlotter({ orders, next }, turn, actions) {
     ["ClOrdID", "id muted", (order) => order.cl_ord_id],
     ["", "actions", (order) => buttons(order, actions)],
   ], orders, (order) => order.number);
-  const note = Object.assign(element("td", "prose muted", "From an older page, kept while you look:"), { colSpan: 12 });
+  const note = Object.assign(element("td", "prose muted", "From an older page, kept while you look:"), { colSpan: drawn.rows[0].cells.length });
   drawn.tBodies[0].rows[orders.findIndex((order) => order.number < next)]?.before(element("tr", "gap", note));
   return [drawn, pager(turn)].filter(Boolean);
 }
@@ -243,6 +262,7 @@ export function drawAdjustments(events) {
     ["Key", "name", (one) => one.key],
     ["Session", "name muted", where],
     ["Symbol", "name", symbol],
+    LABEL,
     ["Change", "number change", (one) => amount(one.qty)],
     ["Price", "number at", (one) => one.price],
     ["Net after", "number net", (one) => amount(one.net_qty)],
@@ -275,8 +295,8 @@ function drawMessages(messages, steps) {
 // All but `order` are missing until they have been loaded.
 export function drawOrder({ order, fills, legs, steps, messages }, actions) {
   const until = order.expire_time && `until ${when(new Date(order.expire_time).toISOString())}`;
-  const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.display_qty && `showing ${amount(order.display_qty)}`];
-  const names = { session: order.session, account: order.account, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
+  const manner = [joined([order.tif, until], " "), order.post_only && "post only", order.reduce_only && "reduce only", order.display_qty && `showing ${amount(order.display_qty)}`];
+  const names = { session: order.session, account: order.account, label: order.label, ClOrdID: order.cl_ord_id, OrderID: order.order_id };
   return [
     headline(element("h2", "", order.key), status(order), buttons(order, actions)),
     element("p", "", element("strong", "", terms(order)), `, ${joined([...manner, filled(order)])}`),
