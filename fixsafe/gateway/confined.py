@@ -45,7 +45,10 @@ class ConfinedQueries(Queries):
     def __init__(self, store: Store, driver: Driver, token: Token) -> None:
         super().__init__(store, driver)
         own = Selection().within(token.sessions, token.labels)
-        self.token, self.own = token, own.under_all_names(driver.engine.manager.state.renamed)
+        self.token, self.own = (
+            token,
+            own.under_all_names(driver.engine.manager.state.naming.renamed),
+        )
         self._sees_alert: dict[int, bool] = {}  # by its event's number
         self._alerts: tuple[object, list[int]] = None, []  # as of these counts of all alerts
 

@@ -5,6 +5,7 @@ Any order from before the set may have some: a link can be dead, or a report lat
 
 from collections.abc import Iterator
 from decimal import Decimal
+from math import inf
 
 from msgspec import Struct
 
@@ -26,6 +27,7 @@ class Dated(Struct, frozen=True):
     heard_at: float
     as_of: float = 0.0  # unknown
     report: ExecutionReport | None = None  # or else it is a person's verdict
+    impossible: float = inf  # the report's own time, if that is from before its order
 
 
 def dated(
@@ -34,15 +36,17 @@ def dated(
     """`lead` is how far the venue's clock is ahead of ours."""
     sent = min(_ours(report.sent_at, lead), heard_at) if report.sent_at else heard_at
     is_live = is_live and not report.is_resent
-    as_of = sent if is_live else 0.0
+    as_of, impossible = sent if is_live else 0.0, inf
     if report.at and report.exec_type is not ExecType.STATUS:  # venues differ in a reply's 60
         at = _ours(report.at, lead)
-        # Some venues write TransactTime (60) in local time. A time that cannot be is no time.
+        # Some venues write TransactTime (60) in local time.
         in_zone = at + (sent - at + _ZONE_SLACK) // _ZONE_STEP * _ZONE_STEP
         times = [in_zone] if sent - in_zone < _ZONE_SLACK else [at, in_zone] if is_live else [at]
         earliest, latest = began(order) - _PROMPT, sent + _ZONE_SLACK
         as_of = next((min(one, sent) for one in times if earliest <= one <= latest), as_of)
-    return Dated(heard_at, heard_at if is_live and heard_at - as_of < _PROMPT else as_of, report)
+        impossible = max(times) if max(times) < earliest else inf
+    is_prompt = is_live and heard_at - as_of < _PROMPT
+    return Dated(heard_at, heard_at if is_prompt else as_of, report, impossible)
 
 
 def _ours(time: float, lead: float) -> float:
@@ -83,6 +87,8 @@ def leave_out(
     if part.qty and news.heard_at > set_at:
         net = plain(part.net(order.params.side == "buy"))
         yield e.Noted(e.ALERT, because(Code.MAY_BE_IN_POSITION, net, order.params.symbol))
+    elif added.qty and news.impossible < set_at:
+        yield e.Noted(e.ALERT, because(Code.IMPOSSIBLE_TIME))
 
 
 def _not_its_own(added: Booked, report: ExecutionReport) -> Booked:

@@ -148,6 +148,7 @@ class Code(StrEnum):
     ONLY_ON_COPY = auto()
     COPY_REVISES_UNKNOWN = auto()
     MAY_BE_IN_POSITION = auto()
+    IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()
     OTHER_SIDE = auto()
     CANCELS_FAIL = auto()

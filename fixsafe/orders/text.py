@@ -162,6 +162,8 @@ _TEXTS = {
     Code.MAY_BE_IN_POSITION: "fills of {0} {1} may be from before the position was set, so they "
     "were not added to it. Check it with the venue, and if it lacks them, run `fixsafe positions "
     "adjust` with `--qty {0}`",
+    Code.IMPOSSIBLE_TIME: "its time is from before the order, so it was taken for later than the "
+    "setting of its position, and added. Check the position with the venue",
     Code.DEFAULT_ACCOUNT: "its account, {0}, is now the session's default, and has what was held "
     "under none. If orders that name none go to another, see `fixsafe positions set --help`",
     Code.OTHER_SIDE: "a report names this order but the other side: not booked",

@@ -742,13 +742,13 @@ def test_a_report_that_was_held_up_on_its_way_is_dated_by_its_sending_time(rig):
     assert (nets(rig), left_out(rig)) == ([540], ["40"])
 
 
-@pytest.mark.parametrize("digits", [17, 21])
-def test_a_time_in_whole_seconds_or_from_before_the_order_loses_no_fill(rig, digits):
+@pytest.mark.parametrize(("digits", "alerts"), [(17, []), (21, ["impossible_time"])])
+def test_a_time_in_whole_seconds_or_from_before_the_order_loses_no_fill(rig, digits, alerts):
     name = rig.working()
     rig.wait(1.5), adjust(rig, set="500"), rig.wait(0.375)
     at = rig.now.utc if digits == 17 else rig.now.utc - 4
     rig.report(name, f"{FILL}|60={format_utc(at)[:digits]}")
-    assert (nets(rig), rig.alerts()) == ([540], [])
+    assert (nets(rig), rig.alert_codes()) == ([540], alerts)
 
 
 @pytest.mark.parametrize("is_link_alive", [True, False])
