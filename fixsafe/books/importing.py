@@ -65,13 +65,15 @@ def _mark_defaults(holdings: Rows, config: Config, positions: Positions) -> None
         only, *others = {one["account"] for one in rows}
         has_default = config.sessions[name].account or name in positions.naming.default_accounts
         if only and not (others or has_default or positions.has_account(name, only)):
-            rows[0]["is_default_account"] = True
+            for one in rows:
+                one["is_default_account"] = True
 
 
 def with_keys(holdings: Rows, day: date, number: int = 1) -> Rows:
     """For the day's `number`-th import of these, however the file is named, sorted or saved."""
-    keys = _keys(day, _digest(holdings), number)
-    return [{"key": key, **one} for key, one in zip(keys, holdings, strict=False)]
+    names = [to_json(dict(sorted(one.items()))) for one in holdings]
+    keys = dict(zip(sorted(names), _keys(day, _digest(holdings), number), strict=False))
+    return [{"key": keys[name], **one} for name, one in zip(names, holdings, strict=True)]
 
 
 def _keys(day: date, digest: str, number: int) -> Iterator[str]:
