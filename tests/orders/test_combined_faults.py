@@ -218,3 +218,37 @@ def test_a_lost_replace_that_cannot_be_resent_holds_back_no_question(make_rig):
     rig.cancel("a")
     rig.lose_last("G")
     assert rig.sent("H")
+
+
+def test_a_heartbeat_that_was_due_anyway_does_not_show_that_an_order_has_arrived(make_rig):
+    """The venue echoes no TestReqID, and all that we send is held up on the way."""
+    rig = make_rig(ready=False, heartbeat=30)
+    rig.log_on()
+    rig.says("35=0")
+    rig.wait(6)
+    rig.says("35=0")
+    rig.place()
+    for _ in range(3):
+        rig.wait(30)
+        rig.says("35=0")
+    assert rig.status() == "in_doubt" and "order resolve" not in rig.order().reason
+    for _ in range(4):
+        rig.wait(30)
+        rig.says("35=0")
+    assert "order resolve" in rig.order().reason
+
+
+def test_a_heartbeat_without_an_id_answers_only_the_oldest_test_request(make_rig):
+    rig = make_rig(ready=False)
+    rig.log_on()
+    rig.says("35=0")
+    rig.wait(6)
+    rig.place("early")
+    rig.wait(12)  # two TestRequests follow it
+    rig.says("35=0")
+    rig.place("late")
+    rig.wait(6)
+    rig.says("35=0")
+    rig.wait(60)
+    assert "order resolve" in rig.order("early").reason
+    assert "order resolve" not in rig.order("late").reason

@@ -13,6 +13,8 @@ from fixsafe.routes.fix.plan import FixPlan
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import Garbled, Message
 
+TESTS_BEFORE_ANY_HEARTBEAT = 6  # they take 31 times `ack_timeout`
+
 
 class SessionLayer(Protocol):
     """What the route needs of an engine. `fix.Session` says what each does."""
@@ -62,8 +64,8 @@ class ManualTest:
 class RoundTrips:
     """A Heartbeat that answers a TestRequest shows that the venue has read all before it.
 
-    Where a venue does not echo TestReqID (112), the next Heartbeat counts. That is learnt anew on
-    each connection, by waiting `timeout` for an echo.
+    Where a venue does not echo TestReqID (112), its Heartbeats are counted. That is learnt anew
+    on each connection, by waiting `timeout` for an echo.
     """
 
     def __init__(self, timeout: float) -> None:
@@ -71,6 +73,7 @@ class RoundTrips:
         self.send_at = -inf  # the earliest time for another
         self.echoes: bool | None = None
         self._timeout = timeout
+        self._on_their_way: deque[int] = deque()  # those that no Heartbeat has followed
         self._followed = 0  # the latest that a Heartbeat without its ID has followed
 
     def sent(self, seq: int, now: float) -> None:
@@ -88,11 +91,21 @@ class RoundTrips:
         self.unanswered, self.send_at, self._followed = [], -inf, 0
         return seq
 
-    def heartbeat_without_id(self) -> int | None:
-        if self.echoes or not self.unanswered:
+    def left(self, seq: int) -> None:
+        """Any TestRequest: the session layer's and a person's get their Heartbeats too."""
+        if not self.echoes:
+            self._on_their_way.append(seq)
+
+    def heartbeat_without_id(self, is_due: bool = False) -> int | None:
+        """It answers the oldest at best. One that `is_due` anyway counts only if no others come."""
+        if is_due and len(self.unanswered) < TESTS_BEFORE_ANY_HEARTBEAT:
             return None
-        self._followed = self.unanswered[-1]
-        return self.answered(self._followed) if self.echoes is False else None
+        if self.echoes or not self._on_their_way:
+            return None
+        if (seq := self._on_their_way.popleft()) not in self.unanswered:
+            return None
+        self._followed = seq
+        return self.answered(seq) if self.echoes is False else None
 
     def give_up_on_echo(self, now: float) -> int | None:
         if self.echoes or not self._followed or now < self.send_at:
@@ -110,6 +123,7 @@ class Connection:
     logon_reply: Message | None = None
     correlator: Correlator | None = None  # from the logon on
     logged_on_at: float = inf
+    heard_at: float = inf  # the last read before this one
     was_used: bool = False
     has_gap_fill: bool = False  # the bytes being read hold one for messages that we never saw
     is_moving: bool = False  # maintenance is near: leave once no answer is awaited

@@ -87,6 +87,7 @@ class FixRoute(Route):
                 if message.type != "8" and connection.correlator:
                     self._mind_admin(message, expected, connection, now)
             self._drain(now)
+        connection.heard_at = now.monotonic
         if connection.has_gap_fill:  # once for each read, as a long resend may hold thousands
             connection.has_gap_fill = False
             self._orders.handle(p.GapFilled(), now)
@@ -290,7 +291,9 @@ class FixRoute(Route):
             why = because(Code.NUMBERS_SKIPPED, expected, next_in - 1)
             self._orders.handle(p.ReportsLost(why), now)
         elif message.type == "0" and in_sequence and not get(tags.TEST_REQ_ID):
-            self._on_round_trip(connection.round_trips.heartbeat_without_id(), now)
+            silence, interval = now.monotonic - connection.heard_at, self.plan.settings.heartbeat
+            is_due = self.state == "ready" and silence > 0.9 * interval
+            self._on_round_trip(connection.round_trips.heartbeat_without_id(is_due), now)
         elif message.type in ("3", "j") and connection.session.gap_open:
             is_ours = ref_seq is not None and ref_seq == connection.last_resend_request
             answers = self.plan.config.profile.answers
@@ -323,6 +326,7 @@ class FixRoute(Route):
         output.ends_with_logout = msg_type == "5"
         if msg_type == "1":
             connection.last_test = event.seq
+            connection.round_trips.left(event.seq)
         elif msg_type == "2":
             connection.last_resend_request = event.seq
 
