@@ -7,6 +7,7 @@ from fixsafe.errors import (
     ClusterError,
     ConfigError,
     FixsafeError,
+    Forbidden,
     Halted,
     InvalidRequest,
     KeyConflict,
@@ -26,6 +27,7 @@ from fixsafe.errors import (
 
 if TYPE_CHECKING:
     from fixsafe.client.clients import AsyncClient, Client
+    from fixsafe.config.tokens import TokenInfo
     from fixsafe.gateway.gateway import Gateway
     from fixsafe.keywords import (
         AdjustmentFields,
@@ -70,6 +72,7 @@ _HOMES = {
     "Client": "fixsafe.client.clients",
     "Gateway": "fixsafe.gateway.gateway",
     "OutboundMessage": "fixsafe.messages",
+    "TokenInfo": "fixsafe.config.tokens",
     **dict.fromkeys(("Fee", "Instrument", "Status"), "fixsafe.orders.model"),
     **dict.fromkeys(("AdjustmentFields", "AdoptFields", "SelectionFields"), "fixsafe.keywords"),
     **dict.fromkeys(
@@ -92,6 +95,7 @@ __all__ = [
     "Fee",
     "Fill",
     "FixsafeError",
+    "Forbidden",
     "ForeignReport",
     "Gateway",
     "HaltState",
@@ -121,6 +125,7 @@ __all__ = [
     "Step",
     "StoreBusy",
     "StoreError",
+    "TokenInfo",
     "TooLarge",
     "Trade",
     "Unauthorized",

@@ -4,13 +4,17 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
+from fixsafe.api.guard import Tokens
+from fixsafe.config.tokens import Token
 from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.gateway.confined import ConfinedGateway, ConfinedQueries
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
 from fixsafe.gateway.node import Node
@@ -36,11 +40,12 @@ class Hold(NamedTuple):
 
 
 class Served:
-    """A node, and the `Gateway` of its present term."""
+    """A node, who may call it, and the `Gateway` of its present term."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, tokens: Tokens) -> None:
+        self.node, self.tokens = node, tokens
         self._term: tuple[Driver, Gateway] | None = None
+        self._confined: dict[Token, Gateway] = {}
 
     @property
     def gateway(self) -> Gateway:
@@ -48,14 +53,25 @@ class Served:
         node, driver = self.node, self.node.driver
         if self._term is None or self._term[0] is not driver:
             self._term = driver, Gateway(node.config, Queries(node.store, driver), driver)
+            self._confined.clear()
         return self._term[1]
+
+    def gateway_for(self, token: Token) -> Gateway:
+        gateway, node = self.gateway, self.node
+        if token.is_confined:
+            if token not in self._confined:
+                queries = ConfinedQueries(node.store, node.driver, token)
+                self._confined[token] = ConfinedGateway(node.config, queries, node.driver)
+            gateway = self._confined[token]
+        return gateway.asked_by(token.name)
 
 
 class HttpCall:
     """A request, and the gateway that it is for."""
 
-    def __init__(self, request: web.Request, served: Served) -> None:
+    def __init__(self, request: web.Request, served: Served, token: Token) -> None:
         self.request, self.node, self._served = request, served.node, served
+        self.token = token
         self.query: dict[str, Any] = {}  # the parameters that have a value
         self.hold: Hold | None = None
         self.options: dict[str, Any] = {}
@@ -64,8 +80,11 @@ class HttpCall:
     @property
     def gateway(self) -> Gateway:
         """Of one term, for the whole call."""
-        gateway = self._gateway = self._gateway or self._served.gateway
+        gateway = self._gateway = self._gateway or self._served.gateway_for(self.token)
         return gateway
+
+    def while_valid(self) -> AbstractContextManager[None]:
+        return self._served.tokens.while_valid(self.token)
 
     @property
     def key(self) -> str:
@@ -100,11 +119,13 @@ class HttpCall:
         if (self.request.content_length or 0) > BODY_BYTES_MAX:
             raise TooLarge(too_large)
         try:
-            return _parse(await self.request.read())
+            body = await self.request.read()
         except web.HTTPRequestEntityTooLarge:
             raise TooLarge(too_large) from None
         except web.RequestPayloadError:
             raise InvalidRequest("the body's HTTP framing is broken; send it again") from None
+        self._served.tokens.check(self.token)
+        return _parse(body)
 
 
 def read_query(known: Mapping[str, Any], text: str) -> tuple[dict[str, Any], Hold | None]:

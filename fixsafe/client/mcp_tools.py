@@ -9,6 +9,7 @@ import msgspec
 
 from fixsafe.client.clients import AsyncClient
 from fixsafe.errors import Unavailable, WaitTimeout
+from fixsafe.keywords import PositionSelectionFields
 from fixsafe.orders.model import Instrument, OrderType, Side, Status, TimeInForce
 from fixsafe.orders.views import Order
 
@@ -39,6 +40,7 @@ TOOLS: dict[str, "Tool"] = {}
 class Tool:
     """Decorates a function, whose name is the tool's."""
 
+    operation: str  # of the HTTP API, which the token must be allowed
     description: str
     arguments: dict[str, Json] = field(default_factory=dict)
     required: tuple[str, ...] = ()
@@ -86,14 +88,20 @@ async def _outcome(client: AsyncClient, key: str, call: Awaitable[Order]) -> Jso
 
 
 _ORDER_KEY = _text("The key under which the order was placed.")
+_SELECTION = {
+    name: _text(f"Only those of this {name}.") for name in PositionSelectionFields.__annotations__
+}
 _PRICES = {"price": _number("The limit price."), "stop_price": _number("The stop price.")}
 
 
 @Tool(
-    "List orders, oldest first.",
+    "page",
+    "List orders, oldest first. There may be more as long as `next` is not null.",
     {
         "status": _text("Only orders with this status.", *Status),
-        "session": _text("Only this session's orders."),
+        **_SELECTION,
+        "since": _text("Only those placed from this UTC date on, or a time with its zone."),
+        "until": _text("Only those placed before it."),
         "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "description": "Default: 20."},
         "after": _text("The `next` of the page before."),
     },
@@ -105,6 +113,7 @@ async def list_orders(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
+    "get",
     "Get one order, with its fills and their fees. Do not add `legs` to its fills.",
     {"key": _ORDER_KEY},
     ("key",),
@@ -113,17 +122,25 @@ async def get_order(client: AsyncClient, given: Json) -> Json:
     return _describe(await client.get(given["key"]))
 
 
-@Tool("List the net quantity, that in doubt, the average cost and the fees, by symbol.")
-async def list_positions(client: AsyncClient, _: Json) -> Json:
-    return {"positions": await client.positions()}
+@Tool(
+    "positions",
+    "List the net quantity, that in doubt, the average cost and the fees, by symbol.",
+    _SELECTION,
+)
+async def list_positions(client: AsyncClient, given: Json) -> Json:
+    return {"positions": await client.positions(**given)}
 
 
-@Tool("List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.")
+@Tool(
+    "sessions",
+    "List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.",
+)
 async def list_sessions(client: AsyncClient, _: Json) -> Json:
     return {"sessions": await client.sessions(), "halt": await client.halt_state()}
 
 
 @Tool(
+    "place",
     "Place a real order, once. The same key and arguments return the same order for ever, so "
     "after any failure repeat the call with the same key. A new key is a new order.",
     {
@@ -166,6 +183,7 @@ async def place_order(client: AsyncClient, given: Json) -> Json:
 
 
 @Tool(
+    "replace",
     "Change an order's quantity or price, once for each key.",
     {
         "order_key": _ORDER_KEY,
@@ -181,6 +199,6 @@ async def replace_order(client: AsyncClient, given: Json) -> Json:
     return await _outcome(client, order_key, client.replace(order_key, **given))
 
 
-@Tool("Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), trades=True)
+@Tool("cancel", "Cancel an order. Safe to repeat.", {"key": _ORDER_KEY}, ("key",), trades=True)
 async def cancel_order(client: AsyncClient, given: Json) -> Json:
     return await _outcome(client, given["key"], client.cancel(given["key"]))

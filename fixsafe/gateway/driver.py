@@ -70,6 +70,7 @@ class Driver:
             self.engine.transports[name] = transport
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
+        self.event_readers = asyncio.Lock()
         self.appending: Appending | None = None
         self.message_senders: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by session
         self._waiters: dict[str, dict[Waiter, views.Until]] = {}  # by key

@@ -1,7 +1,7 @@
 // Whatever changes something. Each asks first if it can affect an order, and says so if the outcome is unknown.
 
 import { show } from "./dialogs.js";
-import { button, counted, filled, prose, replaceIsInDoubt, size, subject, terms, when } from "./drawing.js";
+import { button, confines, counted, filled, prose, replaceIsInDoubt, size, subject, terms, when } from "./drawing.js";
 import { Refusal, orderPath, post } from "./link.js";
 
 const VERDICTS = {
@@ -106,11 +106,12 @@ export function resolve(order) {
   });
 }
 
-export function halt() {
+export function halt(token, sessions) {
+  const choices = Object.fromEntries(sessions.map((name) => [name, name]));
   ask({
-    title: "Halt trading?",
-    text: "No order, replace or resend leaves until you resume. Working orders stay at the venue, and cancels work.",
-    fields: [field("Reason, if any", "reason")],
+    title: token.sessions ? `Halt trading on ${token.sessions.join(", ")}?` : "Halt trading?",
+    text: "No order, replace or resend leaves until it is resumed. Working orders stay at the venue, and cancels work.",
+    fields: [field("Reason, if any", "reason"), ...(sessions.length > 1 ? [field("Only this session, if any", "session", { choices })] : [])],
     verb: "Halt trading",
     send: (given) => post("halt", given),
   });
@@ -118,19 +119,19 @@ export function halt() {
 
 export function resume(halt) {
   ask({
-    title: "Resume trading?",
-    text: [`Halted since ${when(halt.since)}: ${halt.reason}`, "New orders will be taken and sent again."],
+    title: halt.session ? `Resume trading on ${halt.session}?` : "Resume trading?",
+    text: [`Halted since ${when(halt.since)}: ${halt.reason}`, "New orders will be taken and sent again, unless another halt holds them."],
     verb: "Resume trading",
     tone: "primary",
-    send: () => post("resume", { expect: halt }),
+    send: () => post("resume", { session: halt.session, expect: halt }),
   });
 }
 
 // `report` is told how many cancels were asked for.
-export function cancelAll(report) {
+export function cancelAll(token, report) {
   ask({
     title: "Cancel all orders?",
-    text: "This asks to cancel every unfinished order, on every session, whatever the filters show. Halt first to keep new ones out.",
+    text: `This asks to cancel every unfinished order, ${confines(token) ? `of ${confines(token)}` : "on every session"}, whatever the filters show. Halt first to keep new ones out.`,
     verb: "Cancel every order",
     send: async () => report((await post("cancel-all")).canceling.length),
   });
