@@ -23,7 +23,7 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.risk import PreTradeRisk
 from fixsafe.orders.scheduler import Scheduler, Slot
 from fixsafe.orders.state import NOTHING_BOOKED, Final, OrderRecord, OrderState, Queued
-from fixsafe.orders.venue import VenueState
+from fixsafe.orders.venue import Calendar, VenueState
 
 _HOLDS = (p.HOLD_ORDERS, p.HOLD_QUESTIONS)
 _Result = TypeVar("_Result")
@@ -107,6 +107,21 @@ class LiveOrders:
             self.risk.hold(move, now)
         for order in self.live_orders():
             self.risk.admit(order)
+
+    def withhold_over_limits(self, now: Instant) -> None:
+        """Call after `set_limits`. What they would refuse is neither sent nor sent again."""
+        for order, request, text in (
+            self.risk.breaches(self.live_orders(), now) if self.risk else ()
+        ):
+            slot, why = self.slots[order.number], because(Code.OVER_LIMIT, text)
+            if not request.attempts:
+                self.record(slot, recovery.give_up(order, request, why), now)
+            elif not request.no_resend:
+                self.record(slot, [e.ResendBarred(request.index, why)], now)
+
+    def set_calendar(self, calendar: Calendar) -> None:
+        """Call `set_limits` next."""
+        self.venue.calendar, self._day_ends = calendar, -inf
 
     def fills_of_turn(self, now: Instant) -> list[Move]:
         return list(filter(None, (self._move(change, now) for change in self.changes.values())))

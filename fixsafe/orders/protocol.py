@@ -11,6 +11,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders.model import Defaults, ExecutionReport, OrderParams
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.state import Envelope, OrderRecord
+from fixsafe.orders.venue import Calendar
 
 # What an order needs sent next, most urgent first.
 CANCEL: Final = 0
@@ -311,6 +312,8 @@ class OrderFlow(Protocol):
         """The next thing to send, which is then taken to have left in this envelope."""
 
     def handle(self, news: Input, now: Instant) -> None: ...
+
+    def set_calendar(self, calendar: Calendar) -> None: ...
 
     def why_closed(self, now: Instant) -> str | None: ...
 

@@ -51,6 +51,7 @@ class Code(StrEnum):
     LOOKUP_SEES_ALL = auto()
     PROVEN_UNREAD = auto()
     NEVER_LEFT = auto()
+    OVER_LIMIT = auto()
 
     # Why an attempt stays in doubt
     LOOKUP_MAY_LAG = auto()

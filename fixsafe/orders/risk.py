@@ -1,6 +1,6 @@
 """Keeps count of a session's orders and fills, and checks each request against its limits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import reduce
 from math import inf
@@ -14,9 +14,9 @@ from fixsafe.orders.exposure import Stake
 from fixsafe.orders.fills import Booked
 from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.limits import OTHER_LABELS, Limits
-from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams
+from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Status
 from fixsafe.orders.positions import Move, Positions, move_of
-from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.state import Final, OrderRecord, Request
 from fixsafe.orders.valuation import Valuation, highest_price
 from fixsafe.orders.venue import Calendar
 
@@ -191,6 +191,25 @@ class PreTradeRisk:
             return str(error)
         return None
 
+    def breaches(
+        self, orders: Iterable[OrderRecord], now: Instant
+    ) -> Iterator[tuple[OrderRecord, Request, str]]:
+        """Checks each unanswered order and replace as if it were asked for now, oldest first."""
+        asked = [(order, r) for order in orders for r in order.outstanding if r.kind != "cancel"]
+        asked.sort(key=lambda one: (not one[1].attempts, one[0].number))
+        for order, request in reversed(asked):
+            self._count_working(_before(order, request))
+        for order, request in asked:
+            self._count_working(before := _before(order, request))
+            try:
+                if request.change and not request.outcome:  # its order may just have been withheld
+                    self.check_replace(before, request.change, now)
+                elif not request.outcome:
+                    self.check_new(order.params, now)
+            except OverLimit as error:
+                yield order, request, str(error)
+            self._count_working(order)
+
     def _check_label(self, label: str | None) -> None:
         """A label that is left out or misspelt must not slip past its limits."""
         if not self._labels or label in self._labels:
@@ -207,6 +226,13 @@ class PreTradeRisk:
                     f'label: "{label}" would miss the limits of "{one}"; spell it so, or add the '
                     f'table {self._path}.labels."{label}"'
                 )
+
+
+def _before(order: OrderRecord, request: Request) -> OrderRecord:
+    """A copy for counting, without this request and those after it."""
+    earlier = tuple(one for one in order.outstanding if one.index < request.index)
+    state = order.state if request.change else Final(Status.NOT_PLACED, None, "fixsafe")
+    return replace(order, outstanding=earlier, state=state)
 
 
 def _left(params: OrderParams, order: OrderRecord) -> Decimal:

@@ -61,6 +61,7 @@ _TEXTS = {
     Code.LOOKUP_SEES_ALL: "{0}, by a lookup that also sees closed orders",
     Code.PROVEN_UNREAD: "{0}, and {1}",
     Code.NEVER_LEFT: "it never left: {0}",
+    Code.OVER_LIMIT: "the limits were changed, and it does not pass them: {0}",
     Code.LOOKUP_MAY_LAG: "the venue's lookup may lag, so the verdict comes by {0}",
     Code.LOOKUP_BLIND: "{0}, but neither was the filled order {1}, so the lookup is blind or is of "
     "another account",

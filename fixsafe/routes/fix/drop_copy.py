@@ -6,14 +6,14 @@ from fixsafe.instant import Instant
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecutionReport
 from fixsafe.orders.state import Envelope, OrderRecord
-from fixsafe.session.schedule import Schedule
+from fixsafe.orders.venue import Calendar
 
 
 class DropCopyFlow:
     is_halted = needs_round_trip = False
 
-    def __init__(self, name: str, account: p.OrderFlow, schedule: Schedule) -> None:
-        self._name, self._account, self._schedule = name, account, schedule
+    def __init__(self, name: str, account: p.OrderFlow, calendar: Calendar) -> None:
+        self._name, self._account, self._calendar = name, account, calendar
         self._open_until = self._up_since = 0.0
 
     def pull(self, envelope: Envelope, now: Instant, least_urgent: int = 0) -> None:
@@ -33,8 +33,11 @@ class DropCopyFlow:
         """A TradeCaptureReport (35=AE) may have both sides of a trade."""
         self._account.handle(p.Copied(sides, self._name, self._up_since), now)
 
+    def set_calendar(self, calendar: Calendar) -> None:
+        self._calendar = calendar
+
     def why_closed(self, now: Instant) -> str | None:
-        return None if now.utc < self._open_until else self._schedule.why_closed(now.utc)
+        return None if now.utc < self._open_until else self._calendar.why_closed(now.utc)
 
     def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         return self._account.has_open_question(cl_ord_id, order_id)
