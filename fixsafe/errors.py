@@ -15,6 +15,7 @@ class ConfigError(FixsafeError):
     """The configuration, or a file that it names, is wrong."""
 
     code = "bad_config"
+    status = 422
 
 
 class AddressUnavailable(ConfigError):

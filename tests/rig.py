@@ -14,7 +14,8 @@ from fixsafe.gateway.routing import check_config
 from fixsafe.instant import Instant
 from fixsafe.monitoring.watch import Watch
 from fixsafe.orders import validation
-from fixsafe.orders.views import view_order
+from fixsafe.orders.views import Reload, view_order
+from fixsafe.store.records import ReloadEntry
 from fixsafe.store.store import Store
 from fixsafe.wire.message import encode, parse
 from fixsafe.wire.timestamps import format_utc
@@ -113,6 +114,13 @@ class Rig:
         watched = self.store.reader.summary, self.engine.routes, self.manager
         self.engine.watch = Watch(*watched, lambda: self.down_after)
         self.wants_link = self.linked = False
+        self.turn()
+
+    def reload(self, **settings):
+        """Only for limits and the schedule."""
+        self.configure(**settings)
+        entry = ReloadEntry(0, 0, None, Reload({}, []), ())
+        self.engine.reload(check_config(self.config), entry, self.now)
         self.turn()
 
     def make_transports(self):

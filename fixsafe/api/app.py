@@ -51,6 +51,7 @@ _SEARCH = {
     **_SELECTION,
 }
 _PAGING_BACK = {"before": int, "limit": int}
+_ON_STANDBY = ("GET /v1/cluster", "GET /v1/token", "POST /v1/reload")
 _ANYONE = Token("anyone", "", "read")  # where no token is needed
 
 # These only describe. The gateway checks an order's fields itself.
@@ -100,7 +101,7 @@ def _key_pattern(is_last: bool) -> str:
 
 def _handler(operation: Operation, served: Served) -> Handler:
     is_strict = " /v1/" in operation.route  # a probe or a link may add a query of its own
-    needs_leader = is_strict and operation.route not in ("GET /v1/cluster", "GET /v1/token")
+    needs_leader = is_strict and operation.route not in _ON_STANDBY
     is_logged = operation.role == "admin" or operation.route == "POST /v1/halt"
     options = operation.options.__struct_fields__ if operation.options else ()
     query_of = lru_cache(maxsize=16)(partial(read_query, operation.query))
@@ -343,6 +344,16 @@ async def cluster(call: HttpCall) -> object:
 async def handover(call: HttpCall) -> object:
     """Log out, and let a standby take over"""
     return await call.node.hand_over()
+
+
+@Operation(
+    "POST /v1/reload", views.Reload, options=json_options("ReloadCall", standby=bool), role="admin"
+)
+async def reload(call: HttpCall) -> object:
+    """Apply the file's limits, tokens, alerts and schedules"""
+    if type(standby := call.options.get("standby", False)) is not bool:
+        raise InvalidRequest("standby: give true or false")
+    return await (call.node.reload(call.token.name, True) if standby else call.gateway.reload())
 
 
 @Operation("GET /v1/halt", HaltState, role="read", confines=True)

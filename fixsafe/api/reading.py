@@ -42,8 +42,9 @@ class Hold(NamedTuple):
 class Served:
     """A node, who may call it, and the `Gateway` of its present term."""
 
-    def __init__(self, node: Node, tokens: Tokens) -> None:
-        self.node, self.tokens = node, tokens
+    def __init__(self, node: Node) -> None:
+        self.node, self.tokens = node, Tokens(node.in_force.tokens)
+        node.on_tokens = self.tokens.replace
         self._term: tuple[Driver, Gateway] | None = None
         self._confined: dict[Token, Gateway] = {}
 
@@ -52,7 +53,7 @@ class Served:
         """Raises `NotLeader` on a standby."""
         node, driver = self.node, self.node.driver
         if self._term is None or self._term[0] is not driver:
-            self._term = driver, Gateway(node.config, Queries(node.store, driver), driver)
+            self._term = driver, Gateway(node, Queries(node.store, driver), driver)
             self._confined.clear()
         return self._term[1]
 
@@ -61,7 +62,7 @@ class Served:
         if token.is_confined:
             if token not in self._confined:
                 queries = ConfinedQueries(node.store, node.driver, token)
-                self._confined[token] = ConfinedGateway(node.config, queries, node.driver)
+                self._confined[token] = ConfinedGateway(node, queries, node.driver)
             gateway = self._confined[token]
         return gateway.asked_by(token.name)
 

@@ -6,12 +6,12 @@ import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from fixsafe.api.app import make_app
-from fixsafe.api.guard import Tokens
 from fixsafe.api.listener import CONNECTIONS_MAX, Listener
 from fixsafe.api.reading import Served
 from fixsafe.config.secrets import create_token
@@ -38,8 +38,9 @@ async def serve(config: Config) -> AsyncIterator[Served]:
         # The gateway closes before the server, which ends every waiter and event stream.
         async with open_node(config, tokens) as node:
             if len(tokens) == len(config.tokens):  # the first start
-                tokens.insert(0, default_token(create_token(config)))
-            served = Served(node, Tokens(tokens))
+                tokens = [default_token(create_token(config)), *tokens]
+                node.in_force = replace(node.in_force, tokens=tokens)
+            served = Served(node)
             runner = web.AppRunner(
                 make_app(served),
                 access_log=None,

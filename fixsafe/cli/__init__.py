@@ -19,7 +19,7 @@ _MODULES = {
     **{name: name for name in ("check", "decode", "log", "probe", "reconcile", "replay", "sim")},
     **{name: name for name in ("cluster", "order", "positions", "session", "store")},  # groups
     **dict.fromkeys(("init", "demo"), "starting"),
-    **dict.fromkeys(("run", "console", "mcp"), "gateway"),
+    **dict.fromkeys(("run", "reload", "console", "mcp"), "gateway"),
     **dict.fromkeys(("halt", "resume", "cancel-all", "deadman"), "trading"),
 }
 _NEGATIVE_RESULTS = (

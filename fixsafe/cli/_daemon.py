@@ -37,24 +37,24 @@ def _allow_open_files(wanted: int) -> None:
 
 async def _serve_until_stopped(config: Config) -> BaseException | None:
     """What fails at the start is raised. What fails later is returned."""
-    signalled, loop = asyncio.Event(), asyncio.get_running_loop()
+    signalled, hung_up, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         loop.add_signal_handler(number, signalled.set)
-    for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+    loop.add_signal_handler(signal.SIGHUP, hung_up.set)
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
         if not callable(signal.getsignal(number)):  # a debugger or profiler may have taken it
-            text = f"{number.name} is ignored; a new configuration needs a restart"
-            loop.add_signal_handler(number, log.info, text)
+            loop.add_signal_handler(number, log.info, f"{number.name} is ignored")
     async with serve(config) as served:
         gc.freeze()  # all that was imported stays, so no collection need visit it
         systemd.notify("READY=1")
         watchdog = asyncio.create_task(systemd.feed_watchdog(served.node.show_life))
         failed = asyncio.create_task(served.node.stopped())
         progress = asyncio.create_task(_show_catching_up(served.node))
+        reloading = asyncio.create_task(_reload_on_signal(served.node, hung_up))
         asked = asyncio.create_task(signalled.wait())
         await asyncio.wait((failed, asked), return_when=asyncio.FIRST_COMPLETED)
-        asked.cancel()
-        watchdog.cancel()
-        progress.cancel()
+        for task in (asked, watchdog, progress, reloading):
+            task.cancel()
         systemd.notify("STOPPING=1")
         if not failed.done():
             log.info("logging out")
@@ -62,6 +62,19 @@ async def _serve_until_stopped(config: Config) -> BaseException | None:
         return failed.exception()
     failed.cancel()
     return None
+
+
+async def _reload_on_signal(node: Node, hung_up: asyncio.Event) -> None:
+    """A signal that comes during the start, or during a reload, leads to one more."""
+    while await hung_up.wait():
+        hung_up.clear()
+        try:
+            await node.reload("SIGHUP", may_stand_by=True)
+        except FixsafeError as error:
+            node.alert_failed_reload(str(error))
+        except Exception:  # or no later signal would be heard
+            log.exception("SIGHUP: a bug")
+            node.alert_failed_reload("fixsafe hit a bug, and its log has the details")
 
 
 async def _show_catching_up(node: Node) -> None:

@@ -1,4 +1,4 @@
-"""`fixsafe run`, and two ways in to the running gateway: `console` and `mcp`."""
+"""`fixsafe run` and `reload`, and two ways in to the running gateway: `console` and `mcp`."""
 
 import signal
 from importlib.util import find_spec
@@ -6,9 +6,23 @@ from urllib.parse import quote
 
 import click
 
-from fixsafe.cli._options import RETRY_SECONDS, config_argument, config_option, load
-from fixsafe.cli._output import fail, note
-from fixsafe.errors import AddressUnavailable, ConfigError, StoreBusy, StoreUnwritable
+from fixsafe.cli._options import (
+    RETRY_SECONDS,
+    common_options,
+    config_argument,
+    config_option,
+    connect,
+    load,
+)
+from fixsafe.cli._output import fail, note, print_result
+from fixsafe.errors import (
+    AddressUnavailable,
+    ConfigError,
+    StoreBusy,
+    StoreUnwritable,
+    Unauthorized,
+    Unavailable,
+)
 
 _token_option = click.option(
     "--token", "token_name", metavar="NAME", help="Use this one of api.tokens, not the default."
@@ -28,7 +42,7 @@ def run(log_format: str) -> None:
     """Run the gateway with its HTTP API and console.
 
     It logs to stderr. SIGTERM or Ctrl-C logs out and exits with 0; orders stay at the venue.
-    SIGHUP is ignored.
+    SIGHUP reloads the configuration.
 
     \b
     Example:
@@ -41,6 +55,39 @@ def run(log_format: str) -> None:
         run_daemon(load(), as_json=log_format == "json")
     except (AddressUnavailable, StoreBusy, StoreUnwritable) as error:
         fail(error, 1)  # it may pass, and after status 2 systemd would not try again
+
+
+@click.command()
+@config_argument
+@common_options
+def reload() -> None:
+    """Apply changed limits, tokens, alerts and schedules, with no logout.
+
+    Other changes are named, and wait for a restart. If the file is wrong, nothing changes, and it
+    exits with 1. In a cluster, run it on each node.
+
+    \b
+    Example:
+      fixsafe reload
+    """
+    try:
+        with connect(load()) as client:
+            client._link.find_leader = None  # the leader has a file of its own
+            done = client.reload(standby=True)
+    except ConfigError as error:
+        fail(f"nothing was reloaded: {error}", 1)
+    except (Unauthorized, Unavailable) as error:
+        fail(
+            f"{str(error).rstrip('.')}. If you have changed the default token, send the gateway "
+            "SIGHUP instead. A new api.listen or data_dir needs a restart",
+            1,
+        )
+    lines = [f"  {key}: {a or 'unset'} -> {b or 'unset'}" for key, (a, b) in done.changed.items()]
+    lines.insert(0, "Reloaded. These have changed:" if lines else "Reloaded. Nothing has changed.")
+    if done.needs_restart:
+        lines += ["These were NOT applied, and need a restart:"]
+        lines += [f"  {key}" for key in done.needs_restart]
+    print_result(done, *lines)
 
 
 @click.command()

@@ -44,6 +44,7 @@ from fixsafe.orders.views import (
     Order,
     OrderPage,
     Position,
+    Reload,
     SessionInfo,
     Step,
     Until,
@@ -120,6 +121,10 @@ class ClientCalls:
     async def handover(self) -> ClusterInfo:
         """Have a cluster's leader log out, and a standby take over."""
         return await self._link.ask(ClusterInfo, "POST", "cluster/handover", repeatable=False)
+
+    async def reload(self, *, standby: bool = False) -> Reload:
+        """Have the leader read its file again; with `standby`, whichever node answers."""
+        return await self._link.ask(Reload, "POST", "reload", body={"standby": standby})
 
     async def token_info(self) -> TokenInfo:
         """This client's token: its name, its role, what it is confined to, and what it may do."""

@@ -111,6 +111,7 @@ class Client(_Base):
     halt = _blocking(ClientCalls.halt)
     resume = _blocking(ClientCalls.resume)
     handover = _blocking(ClientCalls.handover)
+    reload = _blocking(ClientCalls.reload)
     token_info = _blocking(ClientCalls.token_info)
     halt_state = _blocking(ClientCalls.halt_state)
     resolve = _blocking(ClientCalls.resolve)

@@ -47,6 +47,15 @@ class Agreement(Struct, frozen=True):
 
     sessions: str  # their names and counterparties
     tokens: str  # a digest, or empty for a node that serves no API
+    digests: tuple[
+        str, ...
+    ] = ()  # of what a reload changes; a node may differ in these for a while
+
+
+def differences(ours: tuple[str, ...], theirs: tuple[str, ...]) -> str:
+    """In words, by two nodes' `digests`. What either lacks does not count."""
+    kinds = zip(("limits", "schedules", "tokens"), ours, theirs, strict=False)
+    return " and ".join(kind for kind, one, other in kinds if one and other and one != other)
 
 
 class Peer(Struct, frozen=True):
@@ -57,6 +66,7 @@ class Peer(Struct, frozen=True):
     position: int
     silent_for: float = 0.0
     seen_at: float = 0.0
+    digests: tuple[str, ...] = ()
 
 
 class Backend(Struct, frozen=True):
@@ -128,8 +138,11 @@ class SharedJournal(Protocol):
     ) -> Cluster | None:
         """Take the lease, if it is free or `holder`'s own, and nothing has changed since `seen`."""
 
-    async def renew(self, holder: str) -> Cluster | None:
-        """A commit that is waited for, so all before it are safe. None if the lease is gone."""
+    async def renew(self, holder: str, tokens: str) -> Cluster | None:
+        """A commit that is waited for, so all before it are safe. None if the lease is gone.
+
+        Unless `tokens` is empty, it becomes that of the cluster's `Agreement`.
+        """
 
     async def append(
         self, holder: str, after: int, turns: list[SharedTurn], prepared_at: float | None

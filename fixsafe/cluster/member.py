@@ -70,6 +70,7 @@ class Takeover(NamedTuple):
     idle_for: float | None  # since the journal's last turn, if PostgreSQL's clock can tell
     is_orderly: bool  # the last leader is known to have closed its connections
     may_be_behind: bool  # PostgreSQL may have lost turns that no running node has
+    digests: tuple[str, ...]  # of this node's configuration
 
 
 def check_format(cluster: Cluster, name: str) -> None:
@@ -120,7 +121,7 @@ class Member:
         self.name = f"{url}#{store.identity:x}"
         self._store, self._journal, self._around = store, journal, surroundings
         self._cluster_name, self._url, self._lease = cluster_name, url, lease
-        self._agreement = agreement
+        self.agreement = agreement
         self._outdated: Agreement | None = None  # the cluster's, if this node is to replace it
         self._holder = token_hex(16)
         self._renewed: Instant | None = None  # when we sent the last renewal that succeeded
@@ -139,8 +140,12 @@ class Member:
         return self._lease * _LEASE_SHARE - self._around.now().since(renewed) if renewed else 0.0
 
     @property
+    def digests(self) -> tuple[str, ...]:
+        return self.agreement.digests if self.agreement else ()
+
+    @property
     def _me(self) -> Peer:
-        return Peer(self.name, self._url, self._store.position)
+        return Peer(self.name, self._url, self._store.position, digests=self.digests)
 
     # Standing by
 
@@ -176,7 +181,7 @@ class Member:
                 f"cluster.name: this node has a store of another cluster, named {own.name}. Use "
                 f"that name; or to start a new cluster from it, first run `fixsafe cluster leave`"
             )
-        cluster = await self._journal.read(self._me if self.cluster and self._agreement else None)
+        cluster = await self._journal.read(self._me if self.cluster and self.agreement else None)
         while cluster is None or await self._replace_if_keyless(cluster):
             if cluster is None:
                 await self._found()
@@ -192,12 +197,12 @@ class Member:
 
     async def _found(self) -> None:
         """Also if PostgreSQL loses it as we watch. At a start, the database may be wrong."""
-        if self._has_joined and not (self.cluster and self._agreement):
+        if self._has_joined and not (self.cluster and self.agreement):
             raise NoCluster(
                 f"cluster.postgres: this database has no cluster {self._cluster_name}, of which "
                 f"this node is part. {_CHECK_DATABASE}"
             )
-        agreement = self._agreement or Agreement("", "")
+        agreement = self.agreement or Agreement("", "")
         await self._journal.create(self._own_cluster_id(), agreement, self._store.position)
 
     def _own_cluster_id(self) -> str:
@@ -212,7 +217,7 @@ class Member:
 
     async def _replace_if_keyless(self, cluster: Cluster) -> bool:
         """An empty node came first, and has taken no order. True if it is worth looking again."""
-        own, ours = self._membership, self._agreement
+        own, ours = self._membership, self.agreement
         if self._has_joined or (own and own.cluster == cluster.id) or cluster.is_fenced:
             return False
         if cluster.format != FORMAT or cluster.floor > cluster.position:
@@ -231,7 +236,7 @@ class Member:
         return True
 
     def _has_keys_for(self, cluster: Cluster) -> bool:
-        ours = self._agreement
+        ours = self.agreement
         return bool(ours and ours.sessions == cluster.agreement.sessions and self._store.has_keys)
 
     @property
@@ -285,21 +290,25 @@ class Member:
 
     def _check_agreement(self, cluster: Cluster) -> None:
         """One node may bring a new configuration, while all others are stopped."""
-        ours, theirs = self._agreement, cluster.agreement
+        ours, theirs = self.agreement, cluster.agreement
         others = [one for one in cluster.peers if one.name != self.name]
         is_alone = cluster.expires_in <= 0 and all(one.silent_for > self._lease for one in others)
         if is_alone and self._store.position and not self.cluster:
             self._outdated = theirs
         if ours is None or theirs == self._outdated or not theirs.sessions:
             return
-        advice = f"Give all nodes the same. To change them, stop all nodes for {self._lease:g} s"
         if ours.sessions != theirs.sessions:
             raise ClusterError(
                 f"sessions: cluster {self._cluster_name} has {theirs.sessions}, and this node has "
-                f"{ours.sessions}. {advice}"
+                f"{ours.sessions}. Give all nodes the same. To change them, stop all nodes for "
+                f"{self._lease:g} s"
             )
-        if ours.tokens and theirs.tokens not in ("", ours.tokens):
-            raise ClusterError(f"this node's API tokens differ from the cluster's. {advice}")
+        # A node that runs already may differ, as a reload reaches one after the other.
+        if ours.tokens and theirs.tokens not in ("", ours.tokens) and not self.cluster:
+            raise ClusterError(
+                "this node's API tokens differ from the cluster's. Give all nodes the same. To "
+                "change them, first run `fixsafe reload` on the leader"
+            )
 
     def _is_url_taken(self, cluster: Cluster) -> bool:
         is_held = cluster.expires_in > 0 and cluster.holder != self._holder
@@ -310,7 +319,7 @@ class Member:
         is_taken = self._is_url_taken(cluster)
         is_renewed = self.cluster and cluster.expires_at > self.cluster.expires_at
         self._renewals_as_us = self._renewals_as_us + bool(is_renewed) if is_taken else 0
-        if self._agreement and self._renewals_as_us > RENEWALS_AS_US_MAX:
+        if self.agreement and self._renewals_as_us > RENEWALS_AS_US_MAX:
             raise ClusterError(
                 f"cluster.url: another node leads as {self._url}; give each node its own address"
             )
@@ -348,7 +357,7 @@ class Member:
             return False
         if cluster.expires_in > 0 and cluster.holder != self._holder:
             return False
-        if self._losses.unheard and self._agreement and self._awaits_others(cluster, now):
+        if self._losses.unheard and self.agreement and self._awaits_others(cluster, now):
             return False
         if last is None or last.node == self.name:
             return True
@@ -371,7 +380,7 @@ class Member:
     async def _claim(self, seen: Cluster) -> Takeover | None:
         store, last = self._store, self._last_leader(seen)
         term = max(seen.term, last.term if last else 0) + 1
-        ours = self._agreement or seen.agreement
+        ours = self.agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
         sent = self._around.now()
         cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
@@ -381,7 +390,7 @@ class Member:
         self._take_reading(cluster, sent)
         is_lost_meanwhile = bool(last) and seen.is_intact and not cluster.is_intact
         may_be_behind = bool(self._losses.unheard) or is_lost_meanwhile
-        self._vouches = bool(self._agreement) or not may_be_behind
+        self._vouches = bool(self.agreement) or not may_be_behind
         if not await self._upload(cluster):
             self._renewed = None
             return None
@@ -391,9 +400,8 @@ class Member:
         has_same_clock = last and last.server == leadership.server
         is_timed = has_same_clock and cluster.position == store.position
         is_orderly = seen.holder in (None, self._holder)
-        return Takeover(
-            leadership, last, cluster.idle_for if is_timed else None, is_orderly, may_be_behind
-        )
+        idle_for = cluster.idle_for if is_timed else None
+        return Takeover(leadership, last, idle_for, is_orderly, may_be_behind, self.digests)
 
     async def _check_prefix(self, cluster: Cluster) -> None:
         """By rows, since an archive takes away what checksums cover. A fork begins with a term."""
@@ -414,7 +422,7 @@ class Member:
         server, last = cluster.server, self._last_leader(cluster)
         nodes = {self.name, *(peer.name for peer in cluster.peers if peer.url != self._url)}
         halt = cluster.halt_request
-        if not self._agreement:  # a command leaves both to the next leader
+        if not self.agreement:  # a command leaves both to the next leader
             nodes, halt = ({self.name, *last.nodes}, last.halt_request) if last else (nodes, "")
         on = *server.origin, server.is_synchronous
         return Leadership(
@@ -468,8 +476,8 @@ class Member:
 
     async def renew(self) -> Cluster:
         async def renewed() -> bool:
-            sent = self._around.now()
-            if not (cluster := await self._journal.renew(self._holder)):
+            sent, tokens = self._around.now(), self.agreement.tokens if self.agreement else ""
+            if not (cluster := await self._journal.renew(self._holder, tokens)):
                 raise self._step_down("PostgreSQL says that its lease is over")
             self._take_reading(cluster, sent)
             return True

@@ -67,6 +67,7 @@ CREATE TABLE IF NOT EXISTS fixsafe_nodes (
     name text NOT NULL,
     position bigint NOT NULL,
     seen_at timestamptz NOT NULL,
+    digests text[] NOT NULL,
     PRIMARY KEY (cluster, url)
 )
 """
@@ -99,7 +100,7 @@ _CLUSTER = """
     extract(epoch FROM clock_timestamp() - pg_postmaster_start_time())::float AS uptime,
     current_setting('synchronous_standby_names') <> '' AS is_synchronous,
     (SELECT coalesce(json_agg(peer ORDER BY url), '[]') FROM (
-        SELECT name, url, position, extract(epoch FROM seen_at) AS seen_at,
+        SELECT name, url, position, digests, extract(epoch FROM seen_at) AS seen_at,
             extract(epoch FROM clock_timestamp() - seen_at) AS silent_for
         FROM fixsafe_nodes WHERE cluster = c.name
     ) AS peer) AS peers
@@ -107,9 +108,11 @@ _CLUSTER = """
 _READ = f"SELECT {_CLUSTER} FROM fixsafe_clusters AS c WHERE name = %(name)s"
 _SIGN_AND_READ = f"""
 WITH sign AS (
-    INSERT INTO fixsafe_nodes VALUES (%(name)s, %(url)s, %(node)s, %(position)s, clock_timestamp())
+    INSERT INTO fixsafe_nodes
+    VALUES (%(name)s, %(url)s, %(node)s, %(position)s, clock_timestamp(), %(digests)s)
     ON CONFLICT (cluster, url) DO UPDATE
-    SET name = excluded.name, position = excluded.position, seen_at = excluded.seen_at
+    SET name = excluded.name, position = excluded.position, seen_at = excluded.seen_at,
+        digests = excluded.digests
 ) {_READ}
 """
 _CREATE = """
@@ -146,7 +149,10 @@ WHERE name = %(name)s AND id = %(id)s AND term = %(seen_term)s AND checksum = %(
 RETURNING {_CLUSTER}
 """
 _IS_OURS = "name = %(name)s AND holder = %(holder)s AND expires_at > clock_timestamp()"
-_RENEW = f"UPDATE fixsafe_clusters AS c SET {_NEW_EXPIRY} WHERE {_IS_OURS} RETURNING {_CLUSTER}"
+_RENEW = f"""
+UPDATE fixsafe_clusters AS c SET {_NEW_EXPIRY}, tokens = coalesce(nullif(%(tokens)s, ''), tokens)
+WHERE {_IS_OURS} RETURNING {_CLUSTER}
+"""
 _APPEND = f"""
 WITH fence AS (
     UPDATE fixsafe_clusters
@@ -209,8 +215,8 @@ class Postgres:
     async def read(self, me: Peer | None = None) -> Cluster | None:
         if me is None:
             return self._cluster(await self._run(_READ))
-        rows = await self._run(_SIGN_AND_READ, node=me.name, url=me.url, position=me.position)
-        return self._cluster(rows)
+        own = {"node": me.name, "url": me.url, "position": me.position, "digests": [*me.digests]}
+        return self._cluster(await self._run(_SIGN_AND_READ, **own))
 
     async def create(self, cluster_id: str, agreement: Agreement, floor: int) -> None:
         await self._run(_CREATE, id=cluster_id, format=FORMAT, floor=floor, **asdict(agreement))
@@ -235,8 +241,8 @@ class Postgres:
         ours = {"holder": holder, "url": me.url, "position": me.position, "term": term}
         return self._cluster(await self._run(_CLAIM, **was, **asdict(agreement), **ours))
 
-    async def renew(self, holder: str) -> Cluster | None:
-        return self._cluster(await self._run(_RENEW, holder=holder))
+    async def renew(self, holder: str, tokens: str) -> Cluster | None:
+        return self._cluster(await self._run(_RENEW, holder=holder, tokens=tokens))
 
     async def append(
         self, holder: str, after: int, turns: list[SharedTurn], prepared_at: float | None

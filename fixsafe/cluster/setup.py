@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fixsafe.cluster.journal import Agreement, Unreachable
+from fixsafe.config.changes import Values, digest
 from fixsafe.config.secrets import read_secret
 from fixsafe.config.settings import ClusterSettings, Config
 from fixsafe.config.tokens import Token
@@ -49,14 +50,18 @@ def own_url(config: Config) -> str:
     return api.url
 
 
-def agreement_of(config: Config, plans: list[Plan], tokens: Sequence[Token]) -> Agreement:
+def agreement_of(
+    config: Config, plans: list[Plan], tokens: Sequence[Token], values: Values
+) -> Agreement:
     sessions = ", ".join(sorted(map(_describe, plans)))
     salt = f"fixsafe {settings_of(config).name}".encode()
+    digests = digest(values, "limits"), digest(values, "schedule")
     if not tokens:
-        return Agreement(sessions, "")
+        return Agreement(sessions, "", digests)
     default, *named = tokens
     text = "\n".join([default.secret, *(repr(astuple(one)) for one in named)])
-    return Agreement(sessions, scrypt(text.encode(), salt=salt, n=1 << 12, r=8, p=1).hex())
+    of_tokens = scrypt(text.encode(), salt=salt, n=1 << 12, r=8, p=1).hex()
+    return Agreement(sessions, of_tokens, (*digests, of_tokens[:8]))  # these are journaled
 
 
 def _describe(plan: Plan) -> str:

@@ -25,10 +25,10 @@ def make_schedule(default: ScheduleTable, own: ScheduleTable, session_key: str) 
     times = _read(default, f"{session_key}.profile: schedule") | _read(own, key)
     announces = default.announce_reset if own.announce_reset is None else own.announce_reset
     schedule = Schedule(
-        times.get("hours", ()),
-        times.get("breaks", ()),
-        times.get("reset", ()),
-        times.get("day_rolls", ()),
+        times.get("hours", []),
+        times.get("breaks", []),
+        times.get("reset", []),
+        times.get("day_rolls", []),
         bool(announces),
     )
     if schedule.phase(_SOME_DAY).until == inf:

@@ -29,7 +29,10 @@ def read_secret(reference: str, key: str, folder: Path, may_be_pem: bool = False
         raise ConfigError(f"{key}: take the NUL character out of the name")
     if source == "env":
         if not (secret := os.environ.get(name)):
-            raise ConfigError(f"{key}: the environment variable {name} is not set; set it")
+            raise ConfigError(
+                f"{key}: the environment variable {name} is not set; set it before the start, or "
+                'write "file:PATH"'
+            )
     else:
         path = user_path(folder, name)
         try:
@@ -55,6 +58,8 @@ def check_token(token: str, source: str) -> str:
 def read_token(config: Config) -> str | None:
     """The variable's, or else the file's. None until a gateway has created that."""
     if token := os.environ.get(_TOKEN_VARIABLE):
+        if token.startswith("file:"):  # which a reload can change, unlike a variable
+            token = read_secret(token, _TOKEN_VARIABLE, config.path.parent)
         return check_token(token, _TOKEN_VARIABLE)
     if config.cluster:
         raise ConfigError(

@@ -56,6 +56,8 @@ class ConfinedQueries(Queries):
             return False
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
+        if event.type == "reload":  # it tells of every session, label and token
+            return False
         if event.type == "deadman":
             return self.has_timers and self.own.has_label(event.label)
         if event.type == "message" and self.own.sessions:

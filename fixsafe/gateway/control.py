@@ -77,11 +77,13 @@ async def _run(gateway: "Gateway", route: str, options: dict[str, Any]) -> objec
             return await gateway.resume(**options)
         case "POST /v1/cancel-all":
             return {"canceling": await gateway.cancel_all(**options)}
+        case "POST /v1/reload":
+            return await gateway.reload()
         case "GET /v1/halt":
             return await gateway.halt_state()
         case "GET /v1/sessions":
             return {"sessions": await gateway.sessions()}
     raise WrongState(
-        "a program runs this gateway with Gateway.open, where only halt, resume, cancel-all and "
-        "session list reach it. Do this in that program, or stop it first"
+        "a program runs this gateway with Gateway.open, where only halt, resume, cancel-all, "
+        "reload and session list reach it. Do this in that program, or stop it first"
     )

@@ -24,7 +24,7 @@ from fixsafe.orders.protocol import OrderFlow
 from fixsafe.orders.reasons import Code, because
 from fixsafe.routes.fix.drop_copy import DropCopyFlow
 from fixsafe.routes.route import Happening, Output, Plan, Route, RouteContext, Transport
-from fixsafe.store.records import FiringEntry, OtherEntry
+from fixsafe.store.records import FiringEntry, OtherEntry, ReloadEntry
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import SIGNS, Damaged
 
@@ -79,15 +79,32 @@ class Engine:
             orders: OrderFlow = self.manager.accounts[plan.config.drop_copy_of or name]
             if plan.config.drop_copy_of:
                 orders = DropCopyFlow(name, orders, plan.config.schedule)
-            else:
-                self.manager.accounts[name].set_limits(plan.config.settings.limits, now)
             context = RouteContext(state.records[name], orders, store.log, store.view)
             self.routes[name] = make_route(plan, context, now)
+            self._configure(plan, now)
         self._timed: list[Account | Route | DeadmanTimers] = [self.manager.timers]
         self._timed += [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
+
+    def _configure(self, plan: Plan, now: Instant) -> None:
+        config, route = plan.config, self.routes[plan.config.name]
+        route.plan = plan
+        route.set_schedule(self._state.mind_schedule(config, now), now)
+        if not config.drop_copy_of:
+            self.manager.accounts[config.name].set_limits(config.settings.limits, now)
+
+    def reload(self, plans: list[Plan], entry: ReloadEntry, now: Instant) -> None:
+        """The plans differ from those that run in their limits and schedules at most."""
+        entry.at = now.utc
+        self.notes.append(entry)
+        for plan in plans:
+            config, before = plan.config, self.routes[plan.config.name].plan.config
+            if config.settings != before.settings:
+                self._configure(plan, now)
+            if config.settings.limits != before.settings.limits and not config.drop_copy_of:
+                self.manager.accounts[config.name].withhold_over_limits(now)
 
     def route(self, session: str) -> Route:
         if session not in self.routes:

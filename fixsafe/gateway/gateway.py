@@ -19,7 +19,7 @@ from fixsafe.errors import (
 from fixsafe.gateway import adjustments, adoption, expectations, halts, sending
 from fixsafe.gateway.control import taking_commands
 from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
-from fixsafe.gateway.node import open_node
+from fixsafe.gateway.node import Node, open_node
 from fixsafe.gateway.queries import Queries
 from fixsafe.instant import Instant
 from fixsafe.keywords import (
@@ -47,6 +47,7 @@ from fixsafe.orders.views import (
     Order,
     OrderPage,
     Position,
+    Reload,
     SessionInfo,
     Step,
     Until,
@@ -71,15 +72,19 @@ class Gateway:
 
     def __init__(
         self,
-        config: Config,
+        node: Node,
         queries: Queries,
         driver: Driver,
         age: float = 0.0,
         who: str | None = None,
     ) -> None:
-        self.config, self.queries = config, queries
+        self._node, self.queries = node, queries
         self._driver, self._manager = driver, driver.engine.manager
         self._age, self._who = age, who
+
+    @property
+    def config(self) -> Config:
+        return self._node.config
 
     @classmethod
     @asynccontextmanager
@@ -89,7 +94,7 @@ class Gateway:
             config = load_config(config)
         async with open_node(config) as node:
             driver = await node.leading()
-            gateway = cls(config, Queries(node.store, driver), driver)
+            gateway = cls(node, Queries(node.store, driver), driver)
             async with taking_commands(gateway):
                 yield gateway
 
@@ -99,11 +104,11 @@ class Gateway:
 
     def asked_ago(self, seconds: float) -> Self:
         """For calls that a caller made earlier and is now repeating: `max_age` counts from then."""
-        return type(self)(self.config, self.queries, self._driver, seconds, self._who)
+        return type(self)(self._node, self.queries, self._driver, seconds, self._who)
 
     def asked_by(self, who: str) -> Self:
         """For calls on someone's behalf: each order's story names them."""
-        return type(self)(self.config, self.queries, self._driver, self._age, who)
+        return type(self)(self._node, self.queries, self._driver, self._age, who)
 
     def select(self, fields: Mapping[str, object]) -> Selection:
         """What every list, and `cancel_all`, makes of a caller's fields."""
@@ -252,6 +257,10 @@ class Gateway:
             halts.resume(self.config, self._manager, accept_forgotten, session, now)
 
         return await self._switch(resume_as_seen, session)
+
+    async def reload(self) -> Reload:
+        """Apply the file's limits, tokens, alerts and schedules. After `ConfigError`, none is."""
+        return await self._node.reload(self._who)
 
     async def halt_state(self) -> HaltState:
         return halts.view_halt(self.queries.reader.summary.manager)

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import (
     AsyncExitStack,
     aclosing,
@@ -16,7 +16,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fixsafe.cluster import setup
-from fixsafe.cluster.journal import Cluster, Refused, Unreachable
+from fixsafe.cluster.journal import Agreement, Cluster, Refused, Unreachable
 from fixsafe.cluster.member import Member, Takeover, describe_change
 from fixsafe.cluster.standbys import StandbyWatch
 from fixsafe.config.settings import Config
@@ -24,13 +24,12 @@ from fixsafe.config.tokens import Token
 from fixsafe.errors import ClusterError, ConfigError, NotLeader, Unavailable, WrongState
 from fixsafe.gateway import offline
 from fixsafe.gateway.driver import Driver, log_out
-from fixsafe.gateway.routing import check_config
+from fixsafe.gateway.reloading import InForce, read_again, read_first
 from fixsafe.instant import Instant
 from fixsafe.monitoring.alerts import Alerts
-from fixsafe.monitoring.sinks import make_sinks
-from fixsafe.orders.views import ClusterInfo
-from fixsafe.routes.route import Plan
-from fixsafe.store.records import AlertEntry, ClusterEntry, Leadership
+from fixsafe.orders.views import ClusterInfo, Reload
+from fixsafe.store.narration import tell_reload
+from fixsafe.store.records import AlertEntry, ClusterEntry, Leadership, ReloadEntry
 from fixsafe.store.store import Store
 
 if TYPE_CHECKING:
@@ -47,10 +46,16 @@ log = logging.getLogger("fixsafe")
 class Node:
     """A gateway that runs alone: it leads from its start to its end."""
 
-    def __init__(self, config: Config, plans: list[Plan], store: Store) -> None:
-        self.config, self.store, self._plans = config, store, plans
-        self.alerts = Alerts(store.reader, config.alerts, make_sinks(config))
+    def __init__(self, in_force: InForce, store: Store) -> None:
+        self.in_force, self.store = in_force, store
+        self.alerts = Alerts(store.reader, self.config.alerts, in_force.sinks)
+        self.on_tokens: Callable[[Sequence[Token]], object] = bool  # after each reload
         self._driver: Driver | None = None
+        self._reloading = asyncio.Lock()
+
+    @property
+    def config(self) -> Config:
+        return self.in_force.config
 
     @property
     def driver(self) -> Driver:
@@ -75,9 +80,42 @@ class Node:
     async def hand_over(self) -> ClusterInfo:
         raise WrongState("this gateway runs alone, so there is nobody to hand over to")
 
+    async def reload(self, who: str | None, may_stand_by: bool = False) -> Reload:
+        """A caller who leaves must not part the journaled step from the rest."""
+        return await asyncio.shield(self._reload(who, may_stand_by))
+
+    async def _reload(self, who: str | None, may_stand_by: bool) -> Reload:
+        async with self._reloading:
+            new, done = await asyncio.to_thread(read_again, self.in_force)
+            agreement = await asyncio.to_thread(self._agreement_of, new)
+            if may_stand_by and self.info.role == "standby":
+                log.warning("%s", tell_reload(done, who))
+            else:
+                entry = ReloadEntry(0, 0, who, done, agreement.digests)
+                await self.driver.call(partial(self.driver.engine.reload, new.plans, entry), bool)
+            self.in_force = new
+            self.alerts.reconfigure(new.config.alerts, new.sinks)
+            self.on_tokens(new.tokens)
+            await self._agree(agreement)
+            return done
+
+    def _agreement_of(self, in_force: InForce) -> Agreement:
+        return Agreement("", "")
+
+    async def _agree(self, agreement: Agreement) -> None:
+        """A node that runs alone has nobody to tell."""
+
+    def alert_failed_reload(self, cause: str) -> None:
+        headline = "a reload has failed, so the configuration is as it was"
+        if self.info.role == "standby":
+            self.alerts.announce("reload", f"on a standby, {headline}: {cause}")
+        else:
+            text = f"{headline}: {cause}"
+            self.driver.note(AlertEntry(time.time(), 0, "reload", False, headline, text))
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        driver = self._driver = Driver(self.store, self._plans, self.alerts)
+        driver = self._driver = Driver(self.store, self.in_force.plans, self.alerts)
         if driver.failure:
             raise driver.failure
         try:
@@ -89,19 +127,12 @@ class Node:
 class ClusterNode(Node):
     """It is its `Member`'s surroundings."""
 
-    def __init__(
-        self,
-        config: Config,
-        plans: list[Plan],
-        store: Store,
-        journal: "Postgres",
-        tokens: Sequence[Token],
-    ) -> None:
-        """Without `tokens` it serves no API, and ends with its first term."""
-        super().__init__(config, plans, store)
-        settings, self._url = setup.settings_of(config), setup.own_url(config)
-        self._lease, self._stays = settings.lease, bool(tokens)
-        agreement = setup.agreement_of(config, plans, tokens)
+    def __init__(self, in_force: InForce, store: Store, journal: "Postgres") -> None:
+        """Without tokens it serves no API, and ends with its first term."""
+        super().__init__(in_force, store)
+        settings, self._url = setup.settings_of(self.config), setup.own_url(self.config)
+        self._lease, self._stays = settings.lease, bool(in_force.tokens)
+        agreement = self._agreement_of(in_force)
         self._member = Member(
             store, journal, self, settings.name, self._url, self._lease, agreement
         )
@@ -165,6 +196,15 @@ class ClusterNode(Node):
                     await asyncio.sleep(0.02)
         return self.info
 
+    def _agreement_of(self, in_force: InForce) -> Agreement:
+        return setup.agreement_of(in_force.config, in_force.plans, in_force.tokens, in_force.values)
+
+    async def _agree(self, agreement: Agreement) -> None:
+        self._member.agreement = agreement
+        if self._leads:  # so that a node which starts right now can have the new tokens
+            with suppress(Unavailable, ClusterError):
+                await self._member.renew()
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
@@ -202,7 +242,7 @@ class ClusterNode(Node):
     async def _lead(self, takeover: Takeover) -> Driver:
         """Returns once the driver has stopped."""
         shared = self._member, takeover
-        driver = self._driver = Driver(self.store, self._plans, self.alerts, cluster=shared)
+        driver = self._driver = Driver(self.store, self.in_force.plans, self.alerts, cluster=shared)
         self._is_handing_over, self._leadership = False, takeover.leadership
         self._changed.set()
         renewing = asyncio.create_task(self._keep_lease(driver))
@@ -222,7 +262,10 @@ class ClusterNode(Node):
         try:
             while True:
                 await asyncio.sleep(min(self._lease / 4, RENEWAL_SECONDS_MAX))
-                for text, is_over in standbys.check(await self._renew(driver), time.monotonic()):
+                cluster = await self._renew(driver)
+                for text, is_over in standbys.check(
+                    cluster, time.monotonic(), self._member.digests
+                ):
                     driver.note(AlertEntry(time.time(), 0, "standby", is_over, text, text))
         except Exception as error:
             driver.stop(error)
@@ -280,7 +323,7 @@ class ClusterNode(Node):
 @asynccontextmanager
 async def open_node(config: Config, tokens: Sequence[Token] = ()) -> AsyncIterator[Node]:
     """`tokens` are those of the API which it serves."""
-    plans = check_config(config)
+    in_force = read_first(config, tokens)
     async with AsyncExitStack() as held:
         journal = None
         if config.cluster:
@@ -288,12 +331,12 @@ async def open_node(config: Config, tokens: Sequence[Token] = ()) -> AsyncIterat
         store = held.enter_context(offline.open_store(config))
         held.enter_context(_rare_collections())
         if journal is None:
-            node = Node(config, plans, store)
+            node = Node(in_force, store)
         elif offline.has_left(store, config):
-            node = Node(config, plans, store)
+            node = Node(in_force, store)
             held.callback(asyncio.create_task(_fence(journal, store)).cancel)
         else:
-            node = ClusterNode(config, plans, store, journal, tokens)
+            node = ClusterNode(in_force, store, journal)
         held.push_async_callback(node.alerts.close)
         await held.enter_async_context(node.running())
         yield node

@@ -1,9 +1,14 @@
 """All that a gateway holds in memory: loaded from the store, and saved to it turn by turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from math import inf
 
+from fixsafe.cluster.journal import differences
 from fixsafe.cluster.member import Takeover
+from fixsafe.config.schedules import make_schedule
+from fixsafe.config.settings import SessionConfig
 from fixsafe.errors import ConfigError
 from fixsafe.gateway.clock import Clock
 from fixsafe.instant import Instant
@@ -15,11 +20,13 @@ from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.venue import RecoveryPolicy, VenueFacts, VenueState
 from fixsafe.routes.route import Plan
 from fixsafe.session.schedule import Schedule
+from fixsafe.session.times import DAY
 from fixsafe.store.records import (
     DROP_COPY_OF,
     ClusterEntry,
     ForeignEntry,
     HaltEntry,
+    KeptSchedule,
     Leadership,
     ManagerEntry,
     OtherEntry,
@@ -29,6 +36,8 @@ from fixsafe.store.records import (
     TurnEntry,
 )
 from fixsafe.store.store import Batch, Store
+
+FORMER_SCHEDULES_KEPT = 15 * DAY  # any schedule repeats itself within a week
 
 
 class GatewayState:
@@ -44,6 +53,7 @@ class GatewayState:
         self.records = store.view.session_records()
         self.unsaved: dict[str, SessionRecord] = {}
         self.notes: list[OtherEntry] = []  # for the next commit
+        self._schedules: dict[str, list[KeptSchedule]] = {}  # likewise
         shared = self.manager.ids, store.view, self.manager.by_key
         unclaimed = self.records.keys() - {plan.config.name for plan in plans}
         for plan in plans:
@@ -109,7 +119,11 @@ class GatewayState:
         is_alert = before is not None and not takeover.is_orderly
         if before and is_alert:
             text += f": it has taken over, as the lease of {before.url} ran out"
-        self.note_leadership(before, ClusterEntry(now.utc, 0, text, is_alert, leader), now)
+        if other := differences(takeover.digests, self.store.view.index.summary.digests):
+            text += f". It has other {other} than the last leader; if that is not meant, mend its "
+            text, is_alert = f"{text}configuration and run `fixsafe reload` there", True
+        entry = ClusterEntry(now.utc, 0, text, is_alert, leader, takeover.digests)
+        self.note_leadership(before, entry, now)
 
     def note_leadership(self, before: Leadership | None, entry: ClusterEntry, now: Instant) -> None:
         """A halt is journaled together with its request, so that it is carried out once."""
@@ -133,6 +147,24 @@ class GatewayState:
         copied = plan.config.drop_copy_of
         host = DROP_COPY_OF + copied if copied else plan.addresses[0].host
         record.identity, record.host = plan.identity, host
+
+    def mind_schedule(self, config: SessionConfig, now: Instant) -> Schedule:
+        """The session's schedule, with those that it has replaced by a reload or a restart."""
+        name, known = config.name, self.store.view.index.summary.schedules
+        names = (name,) if config.drop_copy_of else self.manager.accounts[name].names
+        lists = (known[one] for one in names if one in known)
+        kept = max(lists, key=lambda some: some[-1].since, default=[])
+        own = KeptSchedule(now.utc, config.profile.schedule, config.settings.schedule)
+        if not kept or (kept[-1].default, kept[-1].own) != (own.default, own.own):
+            oldest = now.utc - FORMER_SCHEDULES_KEPT
+            kept = [*(one for one, later in pairwise([*kept, own]) if later.since > oldest), own]
+        if kept != known.get(name):
+            self._schedules[name] = kept
+        formers = [
+            (make_schedule(one.default, one.own, f"sessions.{name}"), later.since)
+            for one, later in pairwise(kept)
+        ]
+        return replace(config.schedule, formers=formers)
 
     def end_turn(
         self, entries: Sequence[OtherEntry], now: Instant
@@ -158,8 +190,9 @@ class GatewayState:
             timers.clear()
         if not (changes or others or records):
             return changes, None
+        schedules, self._schedules = self._schedules, {}
         clocks = now.monotonic, self._clock.boot, now.monotonic - self._clock.offset
-        turn = TurnEntry(now.utc, *clocks, manager.ids.last, records)
+        turn = TurnEntry(now.utc, *clocks, manager.ids.last, records, schedules)
         return changes, self.store.prepare(changes, others, turn)
 
 

@@ -36,7 +36,7 @@ LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
 Topic = Literal[  # of an alert. Those on the first line have an all-clear.
     "session", "logon", "stopped", "lookup", "cancel", "doubt", "halt", "standby", "postgres",
-    "fills", "order", "foreign", "venue", "cluster", "deadman",
+    "fills", "order", "foreign", "venue", "cluster", "deadman", "reload",
 ]  # fmt: skip
 
 BRIEF_CHAIN = 5
@@ -191,12 +191,18 @@ class Adjustment(_View, frozen=True):
     label: str | None = None  # if so, `net_qty` is its part
 
 
+class Reload(_View, frozen=True):
+    changed: dict[str, tuple[str | None, str | None]]  # by key: before and after; None is unset
+    needs_restart: list[str]  # the keys that differ too, and were not applied
+
+
 class Event(_View, frozen=True):
     id: int
     at: datetime
     type: Literal[
-        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman"
-    ]
+        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman",
+        "reload",
+    ]  # fmt: skip
     session: str | None
     text: str
     alert: bool
@@ -211,6 +217,8 @@ class Event(_View, frozen=True):
     topic: Topic | None = None  # on an alert and on its all-clear, as is `over`
     over: bool | None = None
     label: str | None = None
+    reload: Reload | None = None
+    who: str | None = None
 
 
 class HaltState(_View, frozen=True):

@@ -15,6 +15,7 @@ from fixsafe.instant import Instant, back_off
 from fixsafe.orders import protocol as p
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.views import SessionInfo, SessionState, Topic
+from fixsafe.session.schedule import Schedule
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.records import MessageLog, OtherEntry, SessionEntry, SessionRecord
 from fixsafe.store.snapshot import Snapshot
@@ -100,8 +101,6 @@ class Route(ABC):
         self._resting: tuple[SessionState, str] | None = None  # why it does not connect
         self._is_logging_out = False  # on purpose
         self.is_leaving = False  # and will not come back
-        numbered_at = self.record.sequence.numbered_at
-        self._count_resets_from(now.utc if numbered_at is None else numbered_at)
         if self.record.stopped:
             self._stop(self.record.stopped, now, self.record.stop_outlasts_reset)
 
@@ -235,6 +234,16 @@ class Route(ABC):
         self._log_out("the gateway is stopping", now)
 
     # The schedule
+
+    def set_schedule(self, schedule: Schedule, now: Instant) -> None:
+        """Call before the first turn too."""
+        if self._schedule.why_closed(now.utc) and not self._orders.why_closed(now):
+            phase = schedule.phase(now.utc)  # a person holds it open, until it opens by this one
+            self._orders.handle(p.OpenOutsideHours(-inf if phase.is_open else phase.until), now)
+        self._schedule = schedule
+        self._orders.set_calendar(schedule)
+        numbered_at = self.record.sequence.numbered_at
+        self._count_resets_from(now.utc if numbered_at is None else numbered_at)
 
     def _follow_schedule(self, now: Instant) -> None:
         """Runs in every turn and keeps no timer, so the wall clock may step as it likes."""

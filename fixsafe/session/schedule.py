@@ -1,6 +1,6 @@
 """When a session is open, when its numbers start again, and when its venue's day ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
@@ -41,6 +41,8 @@ class Schedule:
     reset: Sequence[Weekly] = ()
     day_rolls: Sequence[Weekly] = ()
     announce_reset: bool = False
+    # Those that it has replaced, oldest first, each with its end. The past counts as they agree.
+    formers: Sequence[tuple["Schedule", float]] = field(default=(), compare=False)
     _known: Phase = field(default=Phase(True, inf, inf), compare=False)  # asked for on every order
     _day: tuple[int, float] = field(default=(0, 0), compare=False)  # and this on every fill
 
@@ -57,8 +59,13 @@ class Schedule:
         day = DAY_NAMES[opening.weekday()].title()
         return f"outside its hours; it opens on {day} at {opening.isoformat()} ({zone.key})"
 
+    def stays_closed(self, since: float, until: float) -> bool:
+        spans = ((one, min(until, end)) for one, end in self.formers if end > since)
+        phases = ((one.phase(since), end) for one, end in (*spans, (self, until)))
+        return all(not phase.is_open and end <= phase.until for phase, end in phases)
+
     def next_reset(self, utc: float) -> float:
-        return _next(self.reset, utc)
+        return self._agreed(lambda one, at: _next(one.reset, at), utc)
 
     def last_reset(self, utc: float) -> float:
         return _last(self.reset, utc)
@@ -72,12 +79,25 @@ class Schedule:
         return self._day[0]
 
     def next_forgetting(self, utc: float) -> float:
-        return min(self._next_roll(utc), self.next_reset(utc))
+        """A change of these times counts too, as nobody can say which of them the venue kept."""
+        times = self.reset, self.day_rolls
+        changes = (t for one, t in self.formers if t > utc and (one.reset, one.day_rolls) != times)
+        return min(self._next_roll(utc), _next(self.reset, utc), *changes)
 
     def day_may_end(self, utc: float) -> float:
-        return min(self._next_roll(utc), self._last_close(utc))
+        return self._agreed(lambda one, at: min(one._next_roll(at), one._last_close(at)), utc)
 
     def day_has_ended(self, utc: float) -> float:
+        return self._agreed(Schedule._day_ends, utc)
+
+    def _agreed(self, find_next: Callable[["Schedule", float], float], utc: float) -> float:
+        """What had not come when a schedule was replaced comes no earlier than that."""
+        for former, end in self.formers:
+            if utc < end < find_next(former, utc):
+                utc = end
+        return find_next(self, utc)
+
+    def _day_ends(self, utc: float) -> float:
         return self._next_roll(utc) if self.day_rolls else self._last_close(utc)
 
     def _next_roll(self, utc: float) -> float:

@@ -109,8 +109,7 @@ class Sequence(Struct, array_like=True):
         left = self.left_cleanly_at
         if left is None or self.unbroken_epoch != self.numbers.epoch - 1:
             return
-        away = schedule.phase(left + EDGE_SECONDS)
-        if utc <= left or (not away.is_open and utc <= away.until + EDGE_SECONDS):
+        if utc <= left or schedule.stays_closed(left + EDGE_SECONDS, utc - EDGE_SECONDS):
             self.unbroken_epoch = self.numbers.epoch
 
     def log_on(self, logon_seq: int, trades_through_resets: bool) -> bool:

@@ -31,10 +31,12 @@ from fixsafe.store.records import (
     Entry,
     EventEntry,
     ForeignEntry,
+    KeptSchedule,
     Leadership,
     ManagerEntry,
     MessagesEntry,
     OrderEntry,
+    ReloadEntry,
     SentEntry,
     TimerEntry,
     TurnEntry,
@@ -83,6 +85,8 @@ class Summary(Struct, array_like=True):
     delivered: dict[str, int] = {}  # by sink, of `latest.count`
     days: list[tuple[int, int]] = []  # each UTC day with orders, and the last order before it
     timers: dict[str, Timer] = {}  # by label
+    schedules: dict[str, list[KeptSchedule]] = {}  # by session
+    digests: tuple[str, ...] = ()  # of the last leader's configuration
 
     @property
     def undismissed(self) -> int:
@@ -126,6 +130,7 @@ class Index:
         if isinstance(entry, TurnEntry):
             for name, record in entry.sessions.items():
                 summary.sessions[name] = encode(record)
+            summary.schedules |= entry.schedules
         elif isinstance(entry, OrderEntry):
             self.add_orders(position, [entry])
         elif isinstance(entry, ManagerEntry):
@@ -148,6 +153,8 @@ class Index:
                 self.keys[request_id_key(entry.session, entry.request_id)] = position
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
+            if isinstance(entry, ClusterEntry | ReloadEntry):
+                summary.digests = entry.digests or summary.digests
             if isinstance(entry, ClusterEntry):
                 summary.leader = entry.leadership or summary.leader
             elif isinstance(entry, ForeignEntry):

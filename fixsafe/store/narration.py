@@ -19,6 +19,7 @@ from fixsafe.orders.views import (
     Event,
     ForeignReport,
     Level,
+    Reload,
     Step,
     Trade,
     inferred_fill,
@@ -37,10 +38,12 @@ from fixsafe.store.records import (
     HaltEntry,
     OrderEntry,
     ReceivedEntry,
+    ReloadEntry,
     SessionEntry,
 )
 from fixsafe.store.snapshot import replay
 
+_CHANGES_TOLD_MAX = 20
 _KINDS = {ExecType.TRADE: "fill", ExecType.BUST: "bust", ExecType.CORRECTION: "correction"}
 _LEVELS: dict[int, Level] = {e.STEP: "step", e.RECOVERY: "recovery", e.ALERT: "alert"}
 
@@ -143,6 +146,8 @@ def _with_topic(event: Event, entry: OrderEntry | EventEntry) -> Event:
 def _plain_event(entry: EventEntry) -> Event:
     at = moment(entry.at)
     match entry:
+        case AlertEntry(topic="reload"):
+            return Event(entry.event, at, "reload", None, entry.text, True)
         case AlertEntry(session=name, text=words, over=is_over):
             kind: Literal["session", "cluster"] = "session" if name else "cluster"
             return Event(entry.event, at, kind, name, words, not is_over, state=entry.state)
@@ -180,6 +185,18 @@ def _plain_event(entry: EventEntry) -> Event:
                 f"cancels asked for: {one.canceling}"
             )
             return Event(entry.event, at, "deadman", None, words, True, label=one.label)
+        case ReloadEntry(who=who, reload=done):
+            words = tell_reload(done, who)
+            return Event(entry.event, at, "reload", None, words, False, reload=done, who=who)
+
+
+def tell_reload(done: Reload, who: str | None) -> str:
+    told = [f"{key} from {a or 'unset'} to {b or 'unset'}" for key, (a, b) in done.changed.items()]
+    if (more := len(told) - _CHANGES_TOLD_MAX) > 0:
+        told[_CHANGES_TOLD_MAX:] = [f"and {more:,} more"]
+    words = f"reloaded{f' by {who}' if who else ''}: {'; '.join(told) or 'nothing changed'}"
+    restart = ", ".join(done.needs_restart)
+    return f"{words}. Not applied, until a restart: {restart}" if restart else words
 
 
 def _view_foreign(entry: ForeignEntry) -> ForeignReport:

@@ -18,7 +18,8 @@ from fixsafe.orders.events import OrderEvent
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
 from fixsafe.orders.positions import Move
-from fixsafe.orders.views import SessionState, Topic
+from fixsafe.orders.views import Reload, SessionState, Topic
+from fixsafe.session.schedule import ScheduleTable
 from fixsafe.session.seqnums import Sequence
 
 FORMAT = 2
@@ -40,6 +41,12 @@ class SessionRecord(Struct, array_like=True):
     logged_out: bool = False  # by a person
     verified_lookup: str = ""  # the credentials under which the lookup has found an order of ours
     banned_until: float = 0.0  # UTC; a REST venue has told us to make no call before then
+
+
+class KeptSchedule(Struct, frozen=True, array_like=True):
+    since: float  # UTC
+    default: ScheduleTable  # the profile's
+    own: ScheduleTable
 
 
 class Membership(Struct, frozen=True, array_like=True):
@@ -137,6 +144,7 @@ class TurnEntry(_Entry, tag=6):
     uptime: float  # its monotonic clock, which means something only within that boot
     last_id: int
     sessions: dict[str, SessionRecord]  # those that changed
+    schedules: dict[str, list[KeptSchedule]] = {}  # likewise; a session's present one is last
 
 
 class DismissalEntry(_Entry, tag=7):
@@ -151,6 +159,7 @@ class ClusterEntry(_Entry, tag=8):
     text: str
     alert: bool
     leadership: Leadership | None = None  # if it has changed
+    digests: tuple[str, ...] = ()  # of a new leader's configuration
 
 
 class AdjustmentEntry(_Entry, tag=9):
@@ -210,6 +219,13 @@ class FiringEntry(_Entry, tag=15):
     firing: Firing
 
 
+class ReloadEntry(_Entry, tag=16):
+    event: int
+    who: str | None
+    reload: Reload
+    digests: tuple[str, ...]  # in a cluster, of the configuration that it leads to
+
+
 EventEntry = (
     SessionEntry
     | ForeignEntry
@@ -219,6 +235,7 @@ EventEntry = (
     | ReceivedEntry
     | AlertEntry
     | FiringEntry
+    | ReloadEntry
 )
 OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry | SentEntry | TimerEntry
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry

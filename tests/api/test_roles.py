@@ -159,5 +159,5 @@ def test_nodes_agree_only_if_all_about_their_tokens_is_the_same(tmp_path):
     changes = {"name": "x", "secret": "x", "role": "read", "sessions": ("x",), "labels": ("x",)}
     others = [replace(bot, **{name: value}) for name, value in changes.items()]
     nodes = [[default], [default, bot], [default, replace(bot)], *([default, t] for t in others)]
-    digests = [agreement_of(config, [], tokens).tokens for tokens in nodes]
+    digests = [agreement_of(config, [], tokens, {}).tokens for tokens in nodes]
     assert digests[1] == digests[2] and len(set(digests)) == len(nodes) - 1

@@ -210,7 +210,7 @@ def test_a_standby_must_agree_on_which_session_only_listens(tmp_path, monkeypatc
     def agreement(tables):
         site.configure(tables=f'{tables}[cluster]\nname = "desk"\npostgres = "env:PG"\n')
         config = load_config(site.config)
-        return agreement_of(config, check_config(config), None)
+        return agreement_of(config, check_config(config), None, {})
 
     monkeypatch.setenv("PG", "host=127.0.0.1")
     site, copy = Site(tmp_path), DROP_COPY.format(port=free_port())

@@ -29,6 +29,18 @@ def test_trailing_a_busy_leader_is_no_lag():
     assert not any(said(watch, now, 1000 * now, b=(1000 * (now - 5), 0)) for now in range(5, 60))
 
 
+def test_a_reload_has_a_lease_to_reach_a_standby():
+    def check(now, *digests):
+        peers = [Peer("b#1", "b", 0, digests=digests)]
+        return watch.check(SimpleNamespace(position=0, peers=peers), now, ("l", "s", "t"))
+
+    watch = StandbyWatch("me#1", 10, 0)
+    assert check(10, "old", "s", "old") == []
+    [(text, is_over)] = check(20, "old", "s", "old")
+    assert "at b has other limits and tokens than the leader" in text and not is_over
+    assert check(30, "l", "s") == [("the standby at b keeps up", True)]  # it serves no API
+
+
 def test_each_standby_is_judged_by_itself():
     watch = StandbyWatch("me#1", 10, 0)
     assert said(watch, 10, 100, b=(100, 0), c=(50, 0)) == []

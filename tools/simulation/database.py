@@ -73,7 +73,7 @@ class Database:
         self._expires_at = self._timeline.time + self.lease
         return self.read()
 
-    def renew(self, holder):
+    def renew(self, holder, tokens=""):
         if not self.is_held_by(holder):
             return None
         self._expires_at = self._timeline.time + self.lease
