@@ -57,6 +57,7 @@ if TYPE_CHECKING:
         Position,
         Reload,
         SessionInfo,
+        StandardNames,
         Step,
         Trade,
     )
@@ -123,6 +124,7 @@ __all__ = [
     "SelectionFields",
     "SessionClosed",
     "SessionInfo",
+    "StandardNames",
     "Status",
     "Step",
     "StoreBusy",

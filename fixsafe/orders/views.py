@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, force_setattr, replace
 from simplefix import FixMessage
 
 from fixsafe.messages import to_pairs
@@ -20,11 +20,8 @@ from fixsafe.orders.model import (
     Fee,
     FillDetails,
     Instrument,
-    OrderType,
-    Side,
     Status,
     Tags,
-    TimeInForce,
     plain,
 )
 from fixsafe.orders.sightings import shown_id
@@ -84,18 +81,28 @@ class ChainLink(_View, frozen=True):
     qty: Decimal | None
     price: Decimal | None
     stop_price: Decimal | None
+    display_qty: Decimal | None = None
+    tags: Tags = ()
+
+
+class StandardNames(_View, frozen=True):
+    """What an order is, if it was placed under names of its profile's own."""
+
+    side: str
+    type: str | None
+    tif: str | None
 
 
 class OrderSummary(_View, frozen=True):
     key: str
     session: str
     symbol: str
-    side: Side
-    type: OrderType | None
+    side: str
+    type: str | None
     qty: Decimal
     price: Decimal | None
     stop_price: Decimal | None
-    tif: TimeInForce | None
+    tif: str | None
     expire_time: datetime | None
     account: str | None
     post_only: bool
@@ -112,6 +119,8 @@ class OrderSummary(_View, frozen=True):
     avg_price: Decimal | None
     reason: str | None
     reason_code: str | None
+    reduce_only: bool
+    like: StandardNames | None
     label: str | None
 
     def reached(self, until: Until) -> bool:
@@ -308,7 +317,7 @@ def view_order(
     if is_brief and len(links) > BRIEF_CHAIN:
         links = (links[0], *links[1 - BRIEF_CHAIN :])
     code, reason = text.reason_of(order) or (None, None)
-    return Order(
+    view = Order(  # with over 30 arguments, Python would first build a list of them
         order.key,
         order.session,
         params.symbol,
@@ -334,12 +343,21 @@ def view_order(
         order.avg_price if order.filled_qty else None,
         reason,
         code and code.value,
+        params.reduce_only,
+        None,
         params.label,
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
-        created,
-        _view_legs(order) if order.legs else (),
     )
+    if created:
+        force_setattr(view, "created", True)
+    if order.legs:
+        force_setattr(view, "legs", _view_legs(order))
+    if params.own:
+        side, kind, tif = params.names
+        like = StandardNames(params.side, params.type, params.tif)
+        return replace(view, side=side, type=kind, tif=tif, like=like)
+    return view
 
 
 def view_link(order: OrderRecord, request: Request) -> ChainLink:
@@ -364,6 +382,8 @@ def view_link(order: OrderRecord, request: Request) -> ChainLink:
         asked.qty,
         asked.price,
         asked.stop_price,
+        asked.display_qty,
+        asked.tags,
     )
 
 

@@ -13,6 +13,7 @@ from fixsafe.orders.text import cite
 from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
+from fixsafe.venues.choices import name_in
 from fixsafe.venues.fills import read_details
 from fixsafe.venues.profile import Profile, fits
 from fixsafe.venues.reading import Meaning
@@ -32,8 +33,10 @@ class Correlator:
         self.answer_types = frozenset({"8", "9", "j", "3", messages.replace_refusal_type})
         self._amendment_types = ("F", messages.replace_type)
         self._profile, self._answers = profile, profile.answers
-        self._types = {code: name for name, code in profile.orders.types.items()}
-        self._tifs = {code: name for name, code in profile.orders.tifs.items()}
+        self._sides, self._types, self._tifs = (
+            {value: name for name, value in choices.items() if isinstance(value, str)}
+            for choices in (profile.orders.sides, profile.orders.types, profile.orders.tifs)
+        )
         self._sequence, self._orders = sequence, orders
         self._epoch = sequence.numbers.epoch
         self._attempts: dict[int, tuple[str, int]] = {}  # by MsgSeqNum, until they are answered
@@ -133,9 +136,17 @@ class Correlator:
             trade = report.last_qty, report.last_price
             report.details = read_details(message, *trade, self._profile.fills)
         if report.cl_ord_id not in self._seqs:  # it may be an order that someone will adopt
-            get = message.values.get
-            report.type = self._types.get(get(tags.ORD_TYPE, ""))
-            report.tif = self._tifs.get(get(tags.TIME_IN_FORCE, ""))
+            get, own = message.values.get, self._profile.orders
+            if get(tags.SIDE) not in self._sides:
+                report.own_side = name_in(own.sides, tags.SIDE, message.values)
+            if kind := get(tags.ORD_TYPE):
+                report.type = self._types.get(kind) or name_in(
+                    own.types, tags.ORD_TYPE, message.values
+                )
+            if tif := get(tags.TIME_IN_FORCE):
+                report.tif = self._tifs.get(tif) or name_in(
+                    own.tifs, tags.TIME_IN_FORCE, message.values
+                )
             report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
             report.suffix = get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
             report.instrument = reading.read_contract(message)
