@@ -26,9 +26,11 @@ def test_tokens_and_limits_change_node_by_node(desk):
     configure(desk.a, 50, "rotated")
     desk.a.gateway.send_signal(signal.SIGHUP)
     desk.a.alerts("has other limits and tokens than the leader")
-    with fixsafe.Client(desk.b.url, TOKEN, retry_for=0) as standby:
-        with pytest.raises(fixsafe.Unavailable, match="stands by"):
-            standby.reload()
+    with (
+        fixsafe.Client(desk.b.url, TOKEN, retry_for=0) as standby,
+        pytest.raises(fixsafe.Unavailable, match="stands by"),
+    ):
+        standby.reload()
     desk.b.config.write_text("")
     desk.b.gateway.send_signal(signal.SIGHUP)
     desk.b.alerts("on a standby, a reload has failed")

@@ -60,6 +60,11 @@ async def test_commands_reach_an_embedded_gateway(tmp_path, depth):
             assert "the command line" in [step.who for step in await gateway.story("k")]
             assert (await run("resume")).exit_code == 0
             assert (await gateway.place("refused", **RESTING)).created
+            write_config(folder, sim.port, port, **{"limits.order_qty": 5})
+            assert "sessions.broker.limits.order_qty" in (await run("reload")).stdout
+            with pytest.raises(fixsafe.OverLimit):
+                await gateway.place("large", **RESTING)
+            assert await gateway.reload() == fixsafe.Reload({}, [])
             assert (await run("halt", "--session", "broker")).exit_code == 0
             assert [one.session for one in (await gateway.halt_state()).sessions] == ["broker"]
             refused = await run("session", "reset", "broker")

@@ -14,9 +14,10 @@ from tests.promises.harness import LIMIT
 
 QTY = "sessions.broker.limits.order_qty"
 PAGER = [sys.executable, "-c", "import sys; open('pages', 'a').write(sys.stdin.read())", "s3cret"]
+PAGING = f"command = {json.dumps(PAGER)}"
 
 
-def tables(qty=100, alerts=f"command = {json.dumps(PAGER)}", **roles):
+def tables(qty=100, alerts=PAGING, **roles):
     text = f"[sessions.broker.limits]\norder_qty = {qty}\n[alerts]\n{alerts}\n"
     for name, role in (roles or {"ann": "admin"}).items():
         text += f'[api.tokens.{name}]\nsecret = "file:{name}.token"\nrole = "{role}"\n'
@@ -111,7 +112,8 @@ def test_a_wrong_file_changes_nothing_and_after_sighup_someone_is_told(desk):
 
 
 def test_orders_go_on_while_a_file_is_read_and_a_caller_may_lock_itself_out(desk):
-    secret = desk.folder / "data" / "token"
+    secret, old = desk.folder / "data" / "token", desk.token
+    assert ask(desk, old).status_code == 200
     secret.unlink()
     with pytest.raises(fixsafe.ConfigError, match="token is missing"):
         desk.api.reload()
@@ -122,6 +124,4 @@ def test_orders_go_on_while_a_file_is_read_and_a_caller_may_lock_itself_out(desk
             desk.rest("meanwhile")
             slow.write("s3cret-default")
         assert list(reloading.result().changed) == ['api.tokens."the default token".secret']
-    with pytest.raises(fixsafe.Unauthorized):
-        desk.api.sessions()
-    assert ask(desk, "s3cret-default").status_code == 200
+    assert [ask(desk, one).status_code for one in (old, "s3cret-default")] == [401, 200]
