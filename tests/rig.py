@@ -119,7 +119,7 @@ class Rig:
     def reload(self, **settings):
         """Only for limits and the schedule."""
         self.configure(**settings)
-        entry = ReloadEntry(0, 0, None, Reload({}, []), ())
+        entry = ReloadEntry(self.now.utc, 0, None, Reload({}, []), ())
         self.engine.reload(check_config(self.config), entry, self.now)
         self.turn()
 

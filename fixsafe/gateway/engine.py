@@ -97,7 +97,6 @@ class Engine:
 
     def reload(self, plans: list[Plan], entry: ReloadEntry, now: Instant) -> None:
         """The plans differ from those that run in their limits and schedules at most."""
-        entry.at = now.utc
         self.notes.append(entry)
         for plan in plans:
             config, before = plan.config, self.routes[plan.config.name].plan.config

@@ -91,7 +91,7 @@ class Node:
             if may_stand_by and self.info.role == "standby":
                 log.warning("%s", tell_reload(done, who))
             else:
-                entry = ReloadEntry(0, 0, who, done, agreement.digests)
+                entry = ReloadEntry(time.time(), 0, who, done, agreement.digests)
                 await self.driver.call(partial(self.driver.engine.reload, new.plans, entry), bool)
             self.in_force = new
             self.alerts.reconfigure(new.config.alerts, new.sinks)

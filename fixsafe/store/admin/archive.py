@@ -152,6 +152,8 @@ def _take_out_step(opened: Tables, filed_to: int) -> bool:
             leaving.append(pack(last))
             if isinstance(entry, TurnEntry):
                 latest |= dict.fromkeys(entry.sessions, (last, data))
+                if entry.schedules:
+                    staying[last] = data
                 if last >= min(after + STEP_ENTRIES_MAX, filed_to):
                     staying[last] = data  # marks how far the journal is archived
                     break
