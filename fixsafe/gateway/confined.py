@@ -57,6 +57,8 @@ class ConfinedQueries(Queries):
             return False
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
+        if event.type == "reload":  # it tells of every session, label and token
+            return False
         if event.type == "deadman":
             return self.own.has_label(event.label) and bool(event.session or self.own.labels)
         if event.type == "message" and self.own.sessions:

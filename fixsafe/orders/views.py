@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple, force_setattr, replace
+from msgspec.structs import astuple, replace
 from simplefix import FixMessage
 
 from fixsafe.messages import to_pairs
@@ -33,7 +33,7 @@ LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
 Topic = Literal[  # of an alert. Those on the first line have an all-clear.
     "session", "logon", "stopped", "lookup", "cancel", "doubt", "halt", "standby", "postgres",
-    "fills", "order", "foreign", "venue", "cluster", "deadman",
+    "fills", "order", "foreign", "venue", "cluster", "deadman", "reload",
 ]  # fmt: skip
 
 BRIEF_CHAIN = 5
@@ -200,12 +200,18 @@ class Adjustment(_View, frozen=True):
     label: str | None = None  # if so, `net_qty` is its part
 
 
+class Reload(_View, frozen=True):
+    changed: dict[str, tuple[str | None, str | None]]  # by key: before and after; None is unset
+    needs_restart: list[str]  # the keys that differ too, and were not applied
+
+
 class Event(_View, frozen=True):
     id: int
     at: datetime
     type: Literal[
-        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman"
-    ]
+        "order", "session", "foreign", "halt", "cluster", "adjustment", "message", "deadman",
+        "reload",
+    ]  # fmt: skip
     session: str | None
     text: str
     alert: bool
@@ -220,6 +226,8 @@ class Event(_View, frozen=True):
     topic: Topic | None = None  # on an alert and on its all-clear, as is `over`
     over: bool | None = None
     label: str | None = None
+    reload: Reload | None = None
+    who: str | None = None
 
 
 class HaltState(_View, frozen=True):
@@ -341,10 +349,8 @@ def view_order(
         _view_fills(order) if (order.filled_qty or order.fills.lots) and with_details else [],
         list(map(view_link, repeat(order), links)) if with_details else [],
     )
-    if created:
-        force_setattr(view, "created", True)
-    if order.legs:
-        force_setattr(view, "legs", _view_legs(order))
+    if created or order.legs:
+        view = replace(view, created=created, legs=_view_legs(order) if order.legs else ())
     if params.own:
         side, kind, tif = params.names
         like = StandardNames(params.side, params.type, params.tif)
