@@ -5,6 +5,8 @@ from decimal import Decimal
 from functools import reduce
 from math import inf
 
+from msgspec.structs import replace
+
 from fixsafe.errors import OverLimit
 from fixsafe.instant import Instant
 from fixsafe.orders.allowance import Allowance
