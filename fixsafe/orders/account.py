@@ -363,6 +363,12 @@ class Account(LiveOrders):
             return any(slots)
         return any(slot and lookups.may_be_asked_about(slot.order, cl_ord_id) for slot in slots)
 
+    def was_asked_about(self, cl_ord_id: str | None) -> bool:
+        if not (slot := matching.by_cl_ord_id(self, cl_ord_id)):
+            return False
+        new = slot.order.chain[0]
+        return new.cl_ord_id == cl_ord_id and len(new.attempts) == 1 and slot.order.questions > 0
+
     def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
         if self.venue.is_behind or not (slot := matching.by_cl_ord_id(self, cl_ord_id)):
             return False

@@ -108,7 +108,9 @@ def on_report(
     elif order.outstanding or order.cancel or gap or type(before) is Unconfirmed:
         was_pending = type(before) is Unacknowledged or before == Working(is_pending_new=True)
         yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
-        if gap or type(before) is Unconfirmed:
+    if is_current and venue.facts.lag:
+        is_after_day_end = now.utc < venue.day_began + venue.facts.lag and order.params.tif == "day"
+        if gap or type(before) is Unconfirmed or is_after_day_end:
             yield from _ask_again_after_lag(order, report, venue, now)
     return is_current
 
@@ -167,7 +169,7 @@ def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Eve
 def _ask_again_after_lag(
     order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
 ) -> Events:
-    """A status reply may be from before a gap, or show terms that have changed again."""
+    """A status reply may be from before a gap or the day's end, or show terms of a moment ago."""
     if report.exec_type is ExecType.STATUS and not order.end and (lag := venue.lag(order)):
         yield from lookups.plan(order, now.monotonic + lag)
 

@@ -252,3 +252,26 @@ def test_a_heartbeat_without_an_id_answers_only_the_oldest_test_request(make_rig
     rig.wait(60)
     assert "order resolve" in rig.order("early").reason
     assert "order resolve" not in rig.order("late").reason
+
+
+def test_a_failed_status_request_that_is_replayed_does_not_reject_the_order(make_rig):
+    rig = make_rig()
+    cl_ord_id = rig.place()
+    rig.reconnect()
+    failed = "150=8|39=8|37=NONE|17=0|103=99|58=Request failed"
+    rig.report(cl_ord_id, failed)
+    rig.not_found(rig.sent("H")[-1])
+    rig.report(cl_ord_id, failed, resent=True)
+    assert rig.status() == "in_doubt"
+
+
+def test_a_lookup_that_lags_is_asked_again_about_an_order_whose_day_has_ended(make_rig):
+    rig = make_rig(
+        venue={"lookup": "all", "lag": 100}, schedule={"zone": "UTC", "day_rolls": "12:10"}
+    )
+    rig.working(tif="day")
+    rig.wait(611)
+    rig.answer(rig.take("H")[-1], "39=0|37=V-k|14=0|151=100")
+    rig.wait(101)
+    rig.answer(rig.take("H")[-1], "39=3|37=V-k|14=0|151=0")
+    assert rig.status() == "expired"
