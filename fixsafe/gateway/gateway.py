@@ -238,7 +238,10 @@ class Gateway:
         names = [timer_name(label, session) for session in sessions]
 
         def arm(now: Instant) -> Deadman:
-            fired = [self._manager.timers.arm(name, period, now) for name in names]
+            timers = self._manager.timers
+            # Whoever has every session can disarm what a token that is gone has left.
+            own = timers.names_of(label) if names == [label] and not period else names
+            fired = [timers.arm(name, period, now) for name in own]
             return Deadman(label, period, moment(now.utc + period) if period else None, any(fired))
 
         return await self._driver.call(arm, lambda timer: timer)

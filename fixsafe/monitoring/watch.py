@@ -20,7 +20,7 @@ CALM = 10  # times `down_after`: a link that has been up for so long starts with
 
 _OUTAGES: dict[Topic, str] = {
     "session": "cannot get ready",
-    "logon": "is refused its logon",
+    "logon": "has had its Logon refused",
     "stopped": "is stopped",
 }
 

@@ -1,15 +1,18 @@
 """One table of limits, a session's or a label's: how much of it is used, and each check."""
 
 from collections import Counter
+from collections.abc import Iterator
 from decimal import Decimal
 
 from fixsafe.errors import OverLimit
 from fixsafe.orders.exposure import DailyNotional, Exposure
 from fixsafe.orders.holding import Holding, folded
 from fixsafe.orders.limits import LabelLimits, Limits
-from fixsafe.orders.model import EXACT, OrderParams
+from fixsafe.orders.model import EXACT, OrderParams, Tags
 from fixsafe.orders.positions import Positions
 from fixsafe.orders.valuation import Valuation
+
+_ACCOUNT_ROLES = ("24", "38")  # customer account, position account
 
 
 class Allowance:
@@ -31,12 +34,14 @@ class Allowance:
                 f'add the table {self._path}.symbols."{symbol}"'
             )
 
-    def check_account(self, account: str | None) -> None:
-        if (allowed := self._table.accounts) and account not in allowed:
-            problem = f'"{account}" is not allowed' if account else "the order names no account"
-            raise OverLimit(
-                f"accounts: {problem}; give one of {', '.join(allowed)} ({self._path}.accounts)"
-            )
+    def check_accounts(self, params: OrderParams) -> None:
+        allowed = self._table.accounts or ()
+        for account in (params.account, *_accounts_in(params.tags)) if allowed else ():
+            if account not in allowed:
+                problem = f'"{account}" is not allowed' if account else "the order names no account"
+                raise OverLimit(
+                    f"accounts: {problem}; give one of {', '.join(allowed)} ({self._path}.accounts)"
+                )
 
     def check_open_orders(self, symbol: str) -> None:
         for name, bound in self._bounds("open_orders", symbol):
@@ -112,3 +117,15 @@ class Allowance:
 
     def _key(self, name: str, symbol: str | None) -> str:
         return f'{self._path}.symbols."{symbol}".{name}' if symbol else f"{self._path}.{name}"
+
+
+def _accounts_in(tags: Tags) -> Iterator[str]:
+    """Each AllocAccount (79), and each PartyID (448) whose PartyRole (452) is an account."""
+    party = ""
+    for tag, value in tags:
+        if tag == 79:
+            yield value
+        elif tag == 448:
+            party = value
+        elif tag == 452 and value in _ACCOUNT_ROLES:
+            yield party

@@ -52,6 +52,9 @@ class DeadmanTimers:
             self._put(name, Timer(seconds, now) if seconds else None)
         return bool(was and was.has_fired)
 
+    def names_of(self, label: str) -> list[str]:
+        return [name for name in self._timers if name.partition(" ")[0] == label]
+
     def mind_order(self, label: str, session: str, now: Instant) -> None:
         """A strategy that had only stalled, or whose last order came late, is still guarded."""
         for name in (label, timer_name(label, session)) if self._timers else ():

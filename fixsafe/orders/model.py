@@ -111,6 +111,8 @@ class OrderParams(_Body, frozen=True):
         params = self.amended(change.qty, change.price, change.stop_price)
         if change.display_qty is not None:
             params = replace(params, display_qty=change.display_qty)
+        elif params.display_qty and params.display_qty > params.qty:
+            params = replace(params, display_qty=params.qty)
         return replace(params, tags=merge_tags(self.tags, change.tags)) if change.tags else params
 
     def completed(self, defaults: "Defaults") -> "OrderParams":

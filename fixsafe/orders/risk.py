@@ -35,7 +35,7 @@ class PreTradeRisk:
         """`positions` is a copy, which gets each move as the store's will."""
         self._session, self._positions, self._calendar = session, positions, calendar
         self._path = path = f"sessions.{session}.limits"
-        self._valuation = valuation = Valuation(path, limits, contract_sizes)
+        self._valuation = valuation = Valuation(path, limits, contract_sizes, self._last_price)
         self._whole = Allowance(path, limits, positions, valuation)
         self._labels = {
             label: Allowance(f'{path}.labels."{label}"', table, positions, valuation)
@@ -53,6 +53,9 @@ class PreTradeRisk:
             for label, net in parts.items():
                 for one in self._allowances(label):
                     one.exposure.shift(place, record.holding, Stake(net))
+
+    def _last_price(self, params: OrderParams) -> Decimal | None:
+        return self._positions.last_price(holding_of(params, self._session))
 
     def _allowances(self, label: str | None) -> tuple[Allowance, ...]:
         own = self._labels.get(label or OTHER_LABELS) or self._labels.get(OTHER_LABELS)
@@ -137,7 +140,7 @@ class PreTradeRisk:
         holding = holding_of(params, self._session)
         for one in self._allowances(params.label):
             one.check_symbol(params.symbol)
-            one.check_account(params.account)
+            one.check_accounts(params)
             one.check_open_orders(params.symbol)
             one.check_price(params, holding)
             one.check_qty(params)
@@ -156,8 +159,8 @@ class PreTradeRisk:
         if wanted.qty > latest.qty:
             self._check_label(wanted.label)
         for one in self._allowances(wanted.label):
-            if wanted.qty > latest.qty:
-                one.check_account(wanted.account)
+            if wanted.qty > latest.qty or change.tags:
+                one.check_accounts(latest.changed_by(change))
             if _is_bolder(wanted, latest):
                 one.check_price(wanted, holding)
             if after.qty > order.params.qty:
@@ -169,7 +172,7 @@ class PreTradeRisk:
                 one.check_position(holding, after.side == "buy", added)
             if one.has_daily_bound:
                 worth, counted = self._worth(order, change), one.daily.of(order.number)
-                if isinstance(worth, Decimal) and worth > counted:
+                if isinstance(worth, Decimal) and worth > counted and worth != self._worth(order):
                     one.check_daily(after.symbol, EXACT.subtract(worth, counted))
                 elif isinstance(worth, str) and _is_bolder(wanted, latest):
                     one.check_daily(after.symbol, worth)
@@ -215,8 +218,8 @@ class PreTradeRisk:
         listed = [one for one in self._labels if one != OTHER_LABELS]
         if OTHER_LABELS not in self._labels:
             raise OverLimit(
-                f"label: the session has limits by label, so give one of {', '.join(listed)}; or "
-                f'to allow others and none, add the table {self._path}.labels."{OTHER_LABELS}"'
+                f"label: give one that has a table in {self._path}.labels; or to allow others and "
+                f'none, add the table {self._path}.labels."{OTHER_LABELS}"'
             )
         for one in listed:
             if folded(one) == folded(label or ""):

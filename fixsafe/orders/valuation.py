@@ -1,6 +1,6 @@
 """What an order or a day's fills are worth. Where that cannot be known, a text says what to set."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 from fixsafe.orders.activity import Turnover
@@ -12,9 +12,16 @@ _NO_TABLE = SymbolLimits()
 
 
 class Valuation:
-    def __init__(self, path: str, limits: Limits, contract_sizes: Mapping[str, Decimal]) -> None:
+    def __init__(
+        self,
+        path: str,
+        limits: Limits,
+        contract_sizes: Mapping[str, Decimal],
+        last_price: Callable[[OrderParams], Decimal | None],
+    ) -> None:
         """`path` names the table of `limits`. `contract_sizes` are as the venue lists them."""
         self._path, self._limits, self.contract_sizes = path, limits, contract_sizes
+        self._last_price = last_price
         self._spellings = {folded(symbol): table for symbol, table in limits.symbols.items()}
 
     def of_order(self, params: OrderParams, qty: Decimal) -> Decimal | str:
@@ -26,8 +33,8 @@ class Valuation:
                 f"set {self._key('market_price', params.symbol)}"
             )
         price = highest_price(params)
-        if params.price is None or params.side != "buy":
-            price = max(price, market_price)  # a seller's limit is only a floor
+        if params.price is None or params.side != "buy":  # a seller's limit is only a floor
+            price = max(price, market_price, (self._last_price(params) or ZERO).copy_abs())
         value = EXACT.multiply(qty, price)
         return self._multiplied(value, params.symbol, params.instrument, is_contract(params))
 

@@ -259,3 +259,11 @@ async def test_a_token_with_sessions_has_timers_for_those_alone(desk):
     assert (await desk.gateway.get("THEIRS")).status == "open"
     (alert,) = (await desk.ask("by_session", "GET /v1/alerts")).json()["alerts"]
     assert alert["session"] == "broker"
+
+
+async def test_a_token_with_every_session_disarms_the_others_timers(desk):
+    await desk.ask("by_both", "POST /v1/deadman", {"seconds": 60})
+    timers = desk.gateway._manager.timers
+    assert timers.names_of("mine")
+    await desk.gateway.deadman("mine", 0)
+    assert not timers.names_of("mine")

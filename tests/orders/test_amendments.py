@@ -392,3 +392,10 @@ class TestReplaceInDoubt:
         rig.resolve(status="open", replaced=True)
         rig.resolve(status="open", replaced=True)
         assert (rig.order().price, rig.order().cl_ord_id, rig.order().pending) == (11, y, None)
+
+
+def test_an_order_that_is_made_smaller_shows_no_more_than_it_is(make_rig):
+    rig = make_rig()
+    rig.working(display_qty="50")
+    rig.replace(qty="20")
+    assert [rig.sent("G")[-1].get(tag) for tag in (38, 111)] == ["20", "20"]

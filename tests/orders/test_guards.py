@@ -362,3 +362,21 @@ def test_limits_that_are_set_in_mid_turn_agree_with_the_orders(make_rig, seed):
         notional, qty = room()
         assert has_room(rig, notional)
         assert [allows(rig, label="mm", qty=qty + more) for more in (0, 1)] == [True, False]
+
+
+@pytest.mark.parametrize("limit", ["order_notional", "daily_notional"])
+def test_a_low_limit_does_not_make_a_sell_small(make_rig, limit):
+    rig = make_rig(limits={limit: 5000})
+    rig.report(rig.place("first", qty="1", price="100"), "150=F|39=2|37=V|32=1|31=100|14=1")
+    assert allows(rig, side="sell", qty="40", price="1")
+    assert not allows(rig, side="sell", qty="900", price="1")
+
+
+@pytest.mark.parametrize("tags", [{78: "1", 79: "A2"}, {453: "1", 448: "A2", 447: "D", 452: "24"}])
+def test_tags_name_no_account_that_is_not_allowed(make_rig, tags):
+    rig = make_rig(limits={"accounts": ["A1"]}, account="A1")
+    assert allows(rig, account="A1", tags={453: "1", 448: "ANN", 447: "D", 452: "12"})
+    assert not allows(rig, account="A1", tags=tags)
+    rig.working()
+    with pytest.raises(OverLimit, match="A2"):
+        rig.replace(tags=tags)

@@ -71,7 +71,7 @@ def test_a_refused_logon(site, venue, hook):
     site.stop()
     assert hook.pages() == [("logon", False), ("logon", True)]
     assert [body["text"] for body in hook.taken] == [
-        "fixsafe: session broker is refused its logon (no request waits)",
+        "fixsafe: session broker has had its Logon refused (no request waits)",
         "fixsafe: session broker is ready again",
     ]
 
