@@ -4,8 +4,11 @@ import difflib
 import os
 import re
 import tomllib
+from copy import deepcopy
 from enum import EnumType
+from functools import reduce
 from importlib.resources.abc import Traversable
+from operator import getitem
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -37,7 +40,23 @@ def convert(data: object, table: type[Table], prefix: str = "") -> Table:
     try:
         return msgspec.convert(data, table, str_keys=True)
     except msgspec.ValidationError as error:
-        raise ConfigError(_explain(str(error), table, prefix)) from None
+        raise ConfigError(_explain(_with_key(str(error), data, table), table, prefix)) from None
+
+
+def _with_key(complaint: str, data: Any, table: type[msgspec.Struct]) -> str:
+    """msgspec writes `[...]` for a symbol or a label, so try each alone."""
+    if located := re.search(r" - at `\$\.([\w.]+)\[\.\.\.\]", complaint):
+        data = deepcopy(data)
+        entries = reduce(getitem, located[1].split("."), data)
+        for key, value in list(entries.items()):
+            entries.clear()
+            entries[key] = value
+            try:
+                msgspec.convert(data, table, str_keys=True)
+            except msgspec.ValidationError as error:
+                if str(error) == complaint:
+                    return complaint.replace("[...]", f"[{key!r}]", 1)
+    return complaint
 
 
 def _explain(complaint: str, table: type[msgspec.Struct], prefix: str) -> str:

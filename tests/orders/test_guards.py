@@ -6,7 +6,7 @@ from decimal import Decimal as D
 import pytest
 
 from fixsafe.config.tables import convert
-from fixsafe.errors import OverLimit
+from fixsafe.errors import ConfigError, OverLimit
 from fixsafe.gateway import adjustments
 from fixsafe.orders.limits import Limits
 from fixsafe.orders.validation import parse_order
@@ -380,3 +380,8 @@ def test_tags_name_no_account_that_is_not_allowed(make_rig, tags):
     rig.working()
     with pytest.raises(OverLimit, match="A2"):
         rig.replace(tags=tags)
+
+
+def test_a_wrong_limit_is_named_with_its_label():
+    with pytest.raises(ConfigError, match=r"labels\['second'\]"):
+        convert({"labels": {"first": {"order_qty": 1}, "second": {"price_band": 5}}}, Limits)
