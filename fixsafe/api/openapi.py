@@ -15,7 +15,7 @@ from fixsafe.config.settings import Role
 from fixsafe.config.tokens import Token
 from fixsafe.messages import Pairs
 
-OPERATIONS: list["Operation"] = []  # those of app.py
+OPERATIONS: list["Operation"] = []  # those of operations.py
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
