@@ -12,30 +12,38 @@ from fixsafe.orders.model import (
     ZERO,
     Amendment,
     Defaults,
-    Instrument,
     OrderParams,
     OwnNames,
     Tags,
     merge_tags,
-    plain,
 )
 from fixsafe.orders.protocol import CancelRequest, NewOrder, OrderCommand, StatusRequest
 from fixsafe.orders.validation import check_needs
 from fixsafe.orders.venue import RecoveryPolicy
-from fixsafe.venues.choices import Choices, OwnChoice, value_of
+from fixsafe.venues.choices import Choices, OwnChoice
 from fixsafe.venues.profile import Profile
+from fixsafe.venues.writing import (
+    FLAGS,
+    compose,
+    compose_about,
+    has_tif,
+    is_among,
+    joined,
+    overridden,
+    spell,
+    tags_in,
+    with_exec_inst,
+)
 from fixsafe.wire import tags
 from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.masking import SECRET_TAGS
-from fixsafe.wire.message import SOH, STANDARD, DataFields
+from fixsafe.wire.message import STANDARD, DataFields
 from fixsafe.wire.timestamps import format_utc
 
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
 _REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
-_ESSENTIAL_TAGS = frozenset({11, 38, 40, 41, 54, 55})  # of an order or a replace
 _INSTRUMENT_TAGS = frozenset({tags.SYMBOL_SFX, 461})  # and whatever a dictionary has in 35=H
 _NO_PARTY_IDS, _SECONDARY_CL_ORD_ID = 453, 526
-_PROSE_TAGS = frozenset({58, 354, 355})
 _TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
     "side": (tags.SIDE,),
@@ -59,7 +67,6 @@ _TAGS_OF_FIELD = {
 _FIELD_OF_TAG = {tag: name for name, owned in _TAGS_OF_FIELD.items() for tag in owned}
 
 
-_FLAGS = ("post_only", "reduce_only")  # each is a value of ExecInst
 _ANEW = "cancel the order, and place a new one"
 _SHAPES_MAX = 1024
 _NEEDS_SIGN = "give a number above 0, or for spreads set venue.signed_prices = true"
@@ -121,7 +128,7 @@ class Dialect:
         if not owns:
             return defaults
         values = {_TAGS_OF_FIELD[term][0]: one.value for term, one in owns.items()}
-        if exec_inst := _joined(*(one.tags.get(tags.EXEC_INST) for one in owns.values())):
+        if exec_inst := joined(*(one.tags.get(tags.EXEC_INST) for one in owns.values())):
             values[tags.EXEC_INST] = exec_inst
         fixed = {tag: text for one in owns.values() for tag, text in one.tags.items()}
         extras = tuple(pair for pair in fixed.items() if pair[0] != tags.EXEC_INST)
@@ -140,7 +147,7 @@ class Dialect:
         for name, choices in self.choices.items():
             if not (getattr(params.own, name, None) or getattr(params, name) in choices):
                 raise InvalidRequest(f"{name}: this venue takes only {', '.join(choices)}")
-        if params.names[2] != self.profile.orders.default_tif and not self._has_tif(params):
+        if params.names[2] != self.profile.orders.default_tif and not has_tif(self.profile, params):
             kind = "post_only" if params.post_only else params.names[1]
             raise InvalidRequest(f"tif: this venue takes none on a {kind} order; leave it out")
         self._check_expressible(params, layout)
@@ -149,7 +156,7 @@ class Dialect:
         if not self.profile.messages.replace:
             raise InvalidRequest("this venue has no replace; cancel, then place a new order")
         types = self.profile.orders.replaceable
-        if types is not None and not _is_among(params, types):
+        if types is not None and not is_among(params, types):
             raise InvalidRequest(
                 f"this venue replaces only {', '.join(types)} orders; cancel, then place a new one"
             )
@@ -182,14 +189,14 @@ class Dialect:
     def _fixed_tags(self) -> set[int]:
         """A status request names the instrument in full, and little else but the parties."""
         status = self.dictionary.layout("H") or Layout()
-        parties = {_NO_PARTY_IDS, *_tags_in(status.tags.get(_NO_PARTY_IDS))}
-        named = _tags_in(status) - parties - {_SECONDARY_CL_ORD_ID}
+        parties = {_NO_PARTY_IDS, *tags_in(status.tags.get(_NO_PARTY_IDS))}
+        named = tags_in(status) - parties - {_SECONDARY_CL_ORD_ID}
         return named | _INSTRUMENT_TAGS | set(self.dictionary.header_tags)
 
     def _groups(self) -> dict[int, set[int]]:
         """The members of each group of a new order, by its count's tag."""
         layout = self.dictionary.layout("D") or Layout()
-        return {count: _tags_in(entry) for count, entry in layout.tags.items() if entry}
+        return {count: tags_in(entry) for count, entry in layout.tags.items() if entry}
 
     def _check_whole_groups(self, held: Tags, given: Tags) -> None:
         """Tags that repeat are of a group, even if the dictionary does not have it."""
@@ -227,7 +234,7 @@ class Dialect:
             return "D", template.format(
                 cl_ord_id, time, deadline, params.qty, params.price, params.stop_price
             )
-        values = self._spell(params) | {
+        values = spell(self.profile, params) | {
             tags.CL_ORD_ID: cl_ord_id,
             tags.ORIG_CL_ORD_ID: command.orig_cl_ord_id,
             tags.ORDER_ID: command.order_id,
@@ -236,15 +243,17 @@ class Dialect:
         if messages.order_id_alone and command.order_id:
             values[tags.ORIG_CL_ORD_ID] = None
         if isinstance(command, CancelRequest):
-            return "F", self._about(params, "F", messages.cancel, values, self.cancel_tags)
+            return "F", compose_about(
+                self.dictionary, params, "F", messages.cancel, values, self.cancel_tags
+            )
         self.check_replace(params)
         values[tags.VALID_UNTIL_TIME] = deadline
         if messages.replace_keeps:
-            values |= dict(_with_exec_inst(params, params.tags))
-            body = self._compose(params, messages.replace, values, self.replace_tags)
+            values |= dict(with_exec_inst(params, params.tags))
+            body = compose(self.dictionary, params, messages.replace, values, self.replace_tags)
         else:
-            extras = _overridden(params.tags, self.replace_tags)
-            body = self._compose(params, messages.replace, values, extras)
+            extras = overridden(params.tags, self.replace_tags)
+            body = compose(self.dictionary, params, messages.replace, values, extras)
         return messages.replace_type, body
 
     def _template(self, params: OrderParams) -> str:
@@ -260,43 +269,19 @@ class Dialect:
             tags.TRIGGER_PRICE: params.stop_price is not None and "5:f",
         }
         # No text holds a control character, so these two cannot be a caller's.
-        values = self._spell(params) | {
+        values = spell(self.profile, params) | {
             tag: f"\2{blank}\3" for tag, blank in blanks.items() if blank
         }
-        body = self._compose(params, self.profile.messages.new, values, params.tags)
+        body = compose(self.dictionary, params, self.profile.messages.new, values, params.tags)
         return body.translate(str.maketrans({"{": "{{", "}": "}}", "\2": "{", "\3": "}"}))
 
-    def _compose(
-        self, params: OrderParams, layout: list[int], values: dict[int, str | None], extras: Tags
-    ) -> str:
-        """An order's own header tags come first: all about that order must take the same way."""
-        in_header = self.dictionary.header_tags
-        route = _overridden(params.tags, extras := _with_exec_inst(params, extras))
-        head = [f"{tag}={text}{SOH}" for tag, text in route if tag in in_header]
-        tail = [f"{tag}={text}{SOH}" for tag, text in extras if tag not in in_header]
-        values = values | dict.fromkeys(dict(extras))
-        return "".join([*head, *(f"{t}={v}{SOH}" for t in layout if (v := values.get(t))), *tail])
-
-    def _about(
-        self,
-        params: OrderParams,
-        msg_type: str,
-        layout: list[int],
-        values: dict[int, str | None],
-        own: Tags,
-    ) -> str:
-        """A cancel or status request has the order's tags that FIX allows there, as Parties."""
-        allowed = _tags_in(self.dictionary.layout(msg_type)) - _PROSE_TAGS if params.tags else set()
-        identifying = tuple(pair for pair in params.tags if pair[0] in allowed)
-        return self._compose(params, layout, values, _overridden(identifying, own))
-
     def write_status_request(self, request: StatusRequest, question_id: str) -> str:
-        values = self._spell(request.params)
+        values = spell(self.profile, request.params)
         values[tags.CL_ORD_ID] = request.own_id or request.cl_ord_id
         values[tags.ORDER_ID] = request.order_id
         values[tags.ORD_STATUS_REQ_ID] = question_id
         layout = self.profile.messages.status
-        return self._about(request.params, "H", layout, values, self.status_tags)
+        return compose_about(self.dictionary, request.params, "H", layout, values, self.status_tags)
 
     def _with_session_tags(self, extras: Tags) -> Tags:
         """An order's own tag takes the place of the session's, and its own group of the whole."""
@@ -313,46 +298,6 @@ class Dialect:
         in_place = tuple((tag, own.get(tag, value)) for tag, value in kept)
         return in_place + tuple(pair for pair in extras if pair[0] not in times)
 
-    def _spell(self, params: OrderParams) -> dict[int, str | None]:
-        spelling = self.profile.orders
-        own = dict(params.own.values) if params.own else {}
-        values: dict[int, str | None] = {
-            **spelling.constants,
-            tags.ACCOUNT: params.account,
-            tags.SYMBOL: params.symbol,
-            tags.SIDE: own.get(tags.SIDE) or value_of(spelling.sides, params.side),
-            tags.ORDER_QTY: plain(params.qty),
-            tags.ORD_TYPE: own.get(tags.ORD_TYPE) or value_of(spelling.types, params.type),
-        }
-        if params.tif and self._has_tif(params):
-            standard = value_of(spelling.tifs, params.tif)
-            values[tags.TIME_IN_FORCE] = own.get(tags.TIME_IN_FORCE) or standard
-        if lifetime := self.profile.venue.request_expiry:
-            values[tags.RECV_WINDOW] = str(round(lifetime * 1000))
-        if params.price is not None:
-            values[tags.PRICE] = plain(params.price)
-        if params.stop_price is not None:
-            values[tags.STOP_PX] = values[tags.TRIGGER_PRICE] = plain(params.stop_price)
-            values[tags.TRIGGER_PRICE_DIRECTION] = "U" if params.side == "buy" else "D"
-            values |= spelling.stop_constants
-        if params.expire_time:
-            time = format_utc(params.expire_time.timestamp())
-            values[tags.EXPIRE_TIME] = time.partition(".")[0] if spelling.whole_seconds else time
-        if own or params.post_only or params.reduce_only:
-            flags = (getattr(spelling, name) for name in _FLAGS if getattr(params, name))
-            standing = values.get(tags.EXEC_INST), own.get(tags.EXEC_INST)
-            values[tags.EXEC_INST] = _joined(*standing, *flags)
-        if params.display_qty is not None:
-            values[tags.MAX_FLOOR] = values[tags.DISPLAY_QTY] = plain(params.display_qty)
-        if params.instrument:
-            values |= _spell_instrument(params.instrument)
-        return values
-
-    def _has_tif(self, params: OrderParams) -> bool:
-        without = self.profile.orders.without_tif
-        is_exempt = without and _is_among(params, without)
-        return not (is_exempt or (params.post_only and "post_only" in without))
-
     def _check_prices(self, params: OrderParams) -> None:
         if self.profile.venue.signed_prices:
             return
@@ -362,20 +307,20 @@ class Dialect:
             raise InvalidRequest(f"stop_price: {_NEEDS_SIGN}")
 
     def _check_exec_inst(self, params: OrderParams) -> None:
-        for name in _FLAGS:
+        for name in FLAGS:
             if getattr(params, name) and tags.EXEC_INST in dict(params.tags):
                 raise InvalidRequest(
                     f"tags.{tags.EXEC_INST}: {name} sets it too; use one of the two"
                 )
 
     def _check_expressible(self, params: OrderParams, layout: list[int]) -> None:
-        for name in _FLAGS:
+        for name in FLAGS:
             can_be_said = getattr(self.profile.orders, name) and tags.EXEC_INST in layout
             if getattr(params, name) and not can_be_said:
                 raise InvalidRequest(f"{name}: this venue cannot express it; leave it out")
         self._check_exec_inst(params)
         for tag, _ in params.own.values if params.own else ():
-            if tag not in layout and (tag != tags.TIME_IN_FORCE or self._has_tif(params)):
+            if tag not in layout and (tag != tags.TIME_IN_FORCE or has_tif(self.profile, params)):
                 raise InvalidRequest(
                     f"{_FIELD_OF_TAG.get(tag, 'type')}: it needs tag {tag}, which this venue's "
                     "message lacks; choose another"
@@ -418,23 +363,6 @@ def _shape(params: OrderParams) -> object:
     )
 
 
-def _is_among(params: OrderParams, types: list[str]) -> bool:
-    """By its own name, or by the one that it is like."""
-    return params.type in types or params.names[1] in types
-
-
-def _joined(*instructions: str | None) -> str:
-    """ExecInst holds several values."""
-    return " ".join(dict.fromkeys(" ".join(filter(None, instructions)).split()))
-
-
-def _with_exec_inst(params: OrderParams, extras: Tags) -> Tags:
-    """A tag adds to the ExecInst of an own name. In its place, it would undo a peg."""
-    if not (own := params.own and dict(params.own.values).get(tags.EXEC_INST)):
-        return extras
-    return tuple((t, _joined(own, text) if t == tags.EXEC_INST else text) for t, text in extras)
-
-
 def _values_of(tag: int, fields: Tags) -> list[str]:
     return [text for one, text in fields if one == tag]
 
@@ -444,28 +372,6 @@ def _keep(cache: dict[object, Kept], shape: object, value: Kept) -> Kept:
         cache.clear()
     cache[shape] = value
     return value
-
-
-def _overridden(fields: Tags, own: Tags) -> Tags:
-    given = dict(own)
-    return tuple(pair for pair in fields if pair[0] not in given) + own
-
-
-def _tags_in(layout: Layout | None) -> set[int]:
-    """With those of its groups."""
-    entries = layout.tags if layout else {}
-    return set(entries).union(*map(_tags_in, filter(None, entries.values())))
-
-
-def fit_to_dictionary(profile: Profile, dictionary: Dictionary) -> Profile:
-    """Leave out of each request what the venue's own dictionary does not have there."""
-    messages, fitted = profile.messages, {}
-    types = {"new": "D", "replace": messages.replace_type, "cancel": "F", "status": "H"}
-    for name, msg_type in types.items():
-        if allowed := _tags_in(dictionary.layout(msg_type)):
-            allowed |= _ESSENTIAL_TAGS if name in ("new", "replace") else {tags.CL_ORD_ID}
-            fitted[name] = [tag for tag in getattr(messages, name) if tag in allowed]
-    return structs.replace(profile, messages=structs.replace(messages, **fitted))
 
 
 def check_text_fields(
@@ -486,19 +392,3 @@ def _check_encodable(name: str, text: str, encoding: str) -> None:
         text.encode(encoding)
     except UnicodeError:
         raise InvalidRequest(f"{name}: it has a character that {encoding} lacks") from None
-
-
-def _spell_instrument(instrument: Instrument) -> dict[int, str | None]:
-    expiry = instrument.expiry or ""
-    return {
-        tags.SECURITY_ID: instrument.security_id,
-        tags.SECURITY_ID_SOURCE: instrument.security_id_source,
-        tags.SECURITY_TYPE: instrument.security_type,
-        tags.SECURITY_EXCHANGE: instrument.exchange,
-        tags.CURRENCY: instrument.currency,
-        tags.MATURITY_MONTH_YEAR: expiry[:6],
-        tags.MATURITY_DAY: expiry[6:].lstrip("0"),
-        tags.MATURITY_DATE: expiry[6:] and expiry,
-        tags.STRIKE_PRICE: None if instrument.strike is None else plain(instrument.strike),
-        tags.PUT_OR_CALL: {"put": "0", "call": "1", None: None}[instrument.put_or_call],
-    }

@@ -14,7 +14,8 @@ from fixsafe.routes.fix.credentials import introduce, refuse_owned
 from fixsafe.routes.fix.redactor import Redactor
 from fixsafe.routes.route import Plan
 from fixsafe.session import Role, Settings
-from fixsafe.venues.dialect import SESSION_TAGS, Dialect, check_text_fields, fit_to_dictionary
+from fixsafe.venues.dialect import SESSION_TAGS, Dialect, check_text_fields
+from fixsafe.venues.writing import fit_to_dictionary
 from fixsafe.wire import msg_types
 from fixsafe.wire.dictionary import Dictionary
 from fixsafe.wire.message import scan
