@@ -46,7 +46,7 @@ class Served:
         self.node, self.tokens = node, Tokens(node.in_force.tokens)
         node.on_tokens = self.tokens.replace
         self._term: tuple[Driver, Gateway] | None = None
-        self._confined: dict[Token, Gateway] = {}
+        self._of_token: dict[Token, Gateway] = {}
 
     @property
     def gateway(self) -> Gateway:
@@ -54,17 +54,17 @@ class Served:
         node, driver = self.node, self.node.driver
         if self._term is None or self._term[0] is not driver:
             self._term = driver, Gateway(node, Queries(node.store, driver), driver)
-            self._confined.clear()
+            self._of_token.clear()
         return self._term[1]
 
     def gateway_for(self, token: Token) -> Gateway:
         gateway, node = self.gateway, self.node
-        if token.is_confined:
-            if token not in self._confined:
+        if not (own := self._of_token.get(token)):
+            if token.is_confined:
                 queries = ConfinedQueries(node.store, node.driver, token)
-                self._confined[token] = ConfinedGateway(node, queries, node.driver)
-            gateway = self._confined[token]
-        return gateway.asked_by(token.name)
+                gateway = ConfinedGateway(node, queries, node.driver)
+            own = self._of_token[token] = gateway.asked_by(token.name)
+        return own
 
 
 class HttpCall:

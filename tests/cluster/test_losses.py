@@ -166,7 +166,11 @@ def test_a_leader_whose_lease_still_runs_needs_nobody(make_desk, server):
     assert_goes_on(desk, "lost")
 
 
-def test_nor_does_one_that_saw_the_server_crash_while_its_standby_was_down(desk, server):
+def test_nor_does_one_that_saw_the_server_crash_while_its_standby_was_down(make_desk, server):
+    desk = make_desk(server.dsn())
+    desk.configure(3 * SHORT_LEASE)  # it must see the crash within its lease, also under load
+    place(desk.start(), "kept")
+    desk.b.follows(desk.a)
     desk.b.kill()
     desk.a.alerts("is missing")
     server.crash()

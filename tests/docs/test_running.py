@@ -80,6 +80,10 @@ def test_guards(terminal, running):
     assert "Session broker is halted" in terminal.follow("docs/guards.md")
 
 
+def test_reload(terminal, running):
+    assert "Reloaded" in terminal.follow("docs/reload.md")
+
+
 def test_python(terminal, running):
     assert terminal.follow("docs/python.md") == "filled 100 100.25\n"
 
