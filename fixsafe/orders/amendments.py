@@ -120,7 +120,7 @@ def take_terms(
     has_shrunk = shows_terms and may_be_renewed and shown.qty < order.params.qty
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
         quantities = plain(shown.qty), plain(order.params.qty)
-        yield e.Noted(ALERT, because(Code.RENEWAL_UNEXPLAINED, *quantities))
+        yield e.FillsDisputed(ALERT, because(Code.RENEWAL_UNEXPLAINED, *quantities))
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))

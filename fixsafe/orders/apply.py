@@ -63,6 +63,8 @@ def apply(order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
 
 def _status_of(order: OrderRecord) -> Status:
     state = order.state
+    if order.dispute and not order.resolution:
+        return Status.IN_DOUBT
     if type(state) is Unacknowledged:
         new = order.chain[0]
         if len(new.attempts) != 1 or new.attempts[0].state is not _AWAITED:
@@ -91,6 +93,8 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
     verdict = order.resolution = event.resolution
     if verdict.order_id and not (order.order_id and order.is_acknowledged):
         order.order_id = verdict.order_id
+    if verdict.filled_qty in (None, order.fills.cum_qty):
+        order.dispute = None  # or else it is back if a report overturns the verdict
     order.check, order.confirmed_at = None, now
     _count_fills(order)
 
@@ -187,6 +191,10 @@ def _fill_paired(order: OrderRecord, event: e.FillPaired, now: Instant) -> None:
 def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> None:
     order.fills.restate(event.place, event.lot)
     _count_fills(order)
+
+
+def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) -> None:
+    order.dispute = event.why
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
@@ -464,4 +472,5 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FillRestated: _fill_restated,
     e.CopyCompared: _copy_compared,
     e.FillsDated: _fills_dated,
+    e.FillsDisputed: _fills_disputed,
 }

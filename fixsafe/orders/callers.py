@@ -137,6 +137,8 @@ def _check_verdict(
         raise InvalidRequest("replaced: no replace is in doubt")
     if said is None:
         return
+    if order.dispute:
+        return  # neither the known fills nor the quantity are sure
     if not filled <= said <= max(qty, filled):
         raise InvalidRequest(f"filled_qty: give a number from {filled:f} to {qty:f}")
     if verdict.status == "filled" and said < qty:

@@ -154,6 +154,13 @@ class FillRestated(_Event, frozen=True, tag=32):
     lot: Lot
 
 
+class FillsDisputed(_Event, frozen=True, tag=34):
+    """The venue's totals contradict its own earlier reports, or no longer do."""
+
+    level: int
+    why: Reason | None
+
+
 class CopyCompared(_Event, frozen=True, tag=31):
     level: ClassVar[int] = QUIET
 
@@ -371,4 +378,5 @@ OrderEvent = (
     | FillRestated
     | CopyCompared
     | FillsDated
+    | FillsDisputed
 )

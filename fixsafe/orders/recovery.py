@@ -515,7 +515,9 @@ def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     if type(state) is Unconfirmed and state.may_have_traded:
         yield from declare_in_doubt(order, because(Code.MAY_HAVE_FILLED, finding, state.why), now)
     elif order.is_in_doubt:
-        why = because(Code.MAY_HAVE_FILLED, finding, because(Code.REPLACE_UNANSWERED))
+        why = because(
+            Code.MAY_HAVE_FILLED, finding, order.dispute or because(Code.REPLACE_UNANSWERED)
+        )
         yield from declare_in_doubt(order, why, now)
     else:
         yield e.Ended(RECOVERY, Final(Status.EXPIRED, because(Code.LAPSED, finding), "fixsafe"))

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import amendments, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
@@ -45,6 +45,7 @@ from fixsafe.orders.venue import VenueState
 _FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
+_TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
 
 
 class _Reading(Struct, gc=False):
@@ -253,33 +254,51 @@ def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
 
 
 def _check_totals(
-    order: OrderRecord,
-    report: ExecutionReport,
-    totals_before: Totals,
-    before: Decimal,
-    is_outdated: bool,
-    now: Instant,
+    order: OrderRecord, report: ExecutionReport, totals_before: Totals, before: Decimal
 ) -> Events:
-    fills, qty, exec_type = order.fills, order.params.qty, report.exec_type
-    total, carried, shown, why = fills.cum_qty, fills.totals.carried, report.cum_qty, None
-    is_lower = shown is not None and shown < total and not (report.is_resent or is_outdated)
-    is_exceeded = fills.known_qty > total and not fills.sightings.only_copied
+    total, carried, exec_type = order.fills.cum_qty, order.fills.totals.carried, report.exec_type
     if report.is_repeat and total == before:
         return
     if exec_type in ADJUSTMENTS:
         why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
-    elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
-        why = because(Code.RENEWAL_INFERRED, plain(carried.qty))
-    elif total > max(before, qty, *_sizes_asked_for(order, report)):
-        why = because(Code.OVERFILLED, plain(qty))
-    elif exec_type is ExecType.TRADE and is_exceeded:
-        why = because(Code.FILLS_EXCEED_TOTAL, plain(EXACT.subtract(fills.known_qty, total)))
-    elif is_lower and (exec_type is ExecType.STATUS or exec_type in RESTATEMENTS):
-        why = because(Code.TOTAL_TOO_LOW, plain(shown or ZERO))
-    if why:
         yield e.Noted(ALERT, why)
-    if why and is_lower and exec_type in RESTATEMENTS:
-        yield from recovery.suspect(order, why, now)
+    elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
+        yield e.Noted(ALERT, because(Code.RENEWAL_INFERRED, plain(carried.qty)))
+    elif total > max(before, order.params.qty, *_sizes_asked_for(order, report)):
+        yield e.Noted(ALERT, because(Code.OVERFILLED, plain(order.params.qty)))
+
+
+def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: Instant) -> Events:
+    """A CumQty (14) below the known fills means a lost bust or a lost renewal, and hides which."""
+    report, fills, dispute = reading.report, order.fills, order.dispute
+    if why := _contradiction(order, reading):
+        if dispute is None:
+            yield e.FillsDisputed(ALERT, why)
+            yield from lookups.plan(order, now.monotonic)  # the report may only be old
+    elif dispute and dispute.code is not Code.RENEWAL_UNEXPLAINED:
+        is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
+        adds_up = fills.known_qty == fills.cum_qty or (
+            is_revised and fills.known_qty < fills.cum_qty
+        )
+        if adds_up and report.cum_qty == fills.cum_qty and not report.is_resent:
+            yield e.FillsDisputed(RECOVERY, None)
+
+
+def _contradiction(order: OrderRecord, reading: _Reading) -> Reason | None:
+    report, fills = reading.report, order.fills
+    if report.is_repeat:
+        return None
+    exec_type, shown, may_trail_copy = report.exec_type, report.cum_qty, fills.sightings.only_copied
+    if exec_type is ExecType.TRADE and fills.known_qty > fills.cum_qty and not may_trail_copy:
+        excess = EXACT.subtract(fills.known_qty, fills.cum_qty)
+        return because(Code.FILLS_EXCEED_TOTAL, plain(excess))
+    if report.is_resent or reading.is_outdated or report.evidence.source or shown is None:
+        return None
+    # In other reports, some venues write 0 whatever has filled.
+    may_be_renewed = exec_type is ExecType.REPLACED and order.params.tif in ("gtc", "gtd")
+    states_total = exec_type in _TOTALS or (may_be_renewed and not may_trail_copy)
+    is_lower = states_total and shown < fills.cum_qty
+    return because(Code.TOTAL_TOO_LOW, plain(shown)) if is_lower else None
 
 
 def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:
@@ -302,7 +321,8 @@ def _draw_status(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
-    yield from _check_totals(order, report, before, filled, is_outdated, now)
+    yield from _check_totals(order, report, before, filled)
+    yield from _mind_dispute(order, reading, before, now)
     if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
         yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
 

@@ -270,6 +270,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     is_adopted: bool = False
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
+    dispute: Reason | None = None  # why nobody knows how much has filled, whatever the state
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 
@@ -304,9 +305,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_live(self) -> bool:
         """It must stay in memory."""
-        return type(self.state) is not Final or bool(
-            self.outstanding or self.ask_at or self.check or self.copied_at is not None
-        )
+        if type(self.state) is not Final or self.status is _IN_DOUBT:
+            return True
+        return bool(self.outstanding or self.ask_at or self.check or self.copied_at is not None)
 
     @property
     def is_in_doubt(self) -> bool:
@@ -318,8 +319,10 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_unclear(self) -> bool:
         """True unless we know under which ID, and on which terms, the venue holds the order."""
-        current = self.current
-        return self.is_in_doubt or bool(current and (current.kind == "new" or current.attempts))
+        current, state = self.current, self.state
+        if type(state) is Unconfirmed and state.doubt:
+            return True
+        return bool(current and (current.kind == "new" or current.attempts))
 
     @property
     def current(self) -> Request | None:

@@ -142,13 +142,13 @@ _TEXTS = {
     Code.REPLACED_AFTER_ALL: "the replace {0} took effect after all",
     Code.OVERFILLED: f"the venue has filled more than the {{0}} ordered. {_CHECK_FILLS}",
     Code.UNDERFILLED: f"the venue calls the order filled with {{0}} of {{1}}. {_CHECK_FILLS}",
-    Code.FILLS_EXCEED_TOTAL: f"the fills exceed the venue's total by {{0}}. {_CHECK_FILLS}",
-    Code.TOTAL_TOO_LOW: "the venue shows only {0} filled: its report is old, or a bust was missed. "
-    f"{_CHECK_FILLS}",
+    Code.FILLS_EXCEED_TOTAL: "the fills exceed the venue's total by {0}",
+    Code.TOTAL_TOO_LOW: "the venue shows only {0} filled: its report is old, or that of a bust or "
+    "a renewal was lost",
     Code.FILLS_REVISED: f"a {{0}} revised the fills, from {{1}} to {{2}} in all. {_CHECK_FILLS}",
     Code.LEG_REVISED: f"a {{0}} revised a leg's fill, from {{1}} to {{2}}. {_CHECK_FILLS}",
-    Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}. "
-    f"{_CHECK_FILLS}",
+    Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}, so "
+    "it may have renewed it after fills that were never reported",
     Code.RENEWAL_INFERRED: "the venue seems to have renewed the order, and to count its fills "
     f"afresh, so the earlier {{0}} are added to them. {_CHECK_FILLS}",
     Code.EXEC_ID_REUSED: f"the venue gave a new fill the ExecID {{0}} again. {_CHECK_FILLS}",
@@ -214,6 +214,8 @@ def reason_of(order: OrderRecord) -> tuple[Code, str] | None:
         if (current := order.current) and (doubt := doubt_of(order, current)):
             lead = "a replace is in doubt: " if current.kind == "replace" else ""
             return doubt[0], lead + doubt[1]
+        if order.dispute:
+            return order.dispute.code, _disputed(order, order.dispute)
     why, last = None, order.chain[-1]
     if type(state) is Final and state.why:
         why = state.why
@@ -237,6 +239,11 @@ def doubt_of(order: OrderRecord, request: Request) -> tuple[Code, str] | None:
         return doubt.why.code, text
     text = text if why == doubt.why else f"{text}; {explain(why)}"
     return why.code, text if why.code is Code.LOOKUP_MAY_LAG else f"{text}. {_next_step(order)}"
+
+
+def _disputed(order: OrderRecord, why: Reason) -> str:
+    known = f"it is otherwise {order.end or 'open'}, with {order.filled_qty:f} filled"
+    return f"{explain(why)}; {known}. {_next_step(order)} with `--filled-qty`"
 
 
 def _next_step(order: OrderRecord) -> str:
@@ -330,6 +337,10 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             return why.code, f"the order is in doubt: {explain(why)}. {_next_step(order)}"
         case e.StateChanged(_, Unconfirmed(why)):
             return why.code, f"the order needs confirming: {explain(why)}"
+        case e.FillsDisputed(_, Reason() as why):
+            return why.code, f"the order is in doubt: {_disputed(order, why)}"
+        case e.FillsDisputed():
+            return "fills_agree", "the venue's total and its fills agree again"
         case e.Ended(_, Final(why=Reason() as why)):
             lead = "the order has expired: " if why.code is Code.LAPSED else ""
             return why.code, lead + explain(why)

@@ -51,7 +51,7 @@ from fixsafe.store.tables import (
 )
 
 # Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
-CHECKPOINT_VERSION = b"\x07"
+CHECKPOINT_VERSION = b"\x08"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
 

@@ -63,8 +63,9 @@ def test_a_status_reply_with_an_old_exec_id_is_read(rig):
 def test_nothing_moves_back(rig, filled):
     rig.report(filled, "150=0|39=0|14=0|151=100")
     rig.report(filled, "150=I|39=1|14=60|151=40")
-    assert (rig.status(), position(rig)) == ("filled", 100)
-    assert rig.alert_codes() == ["total_too_low"]
+    assert (rig.status(), position(rig)) == ("in_doubt", 100)
+    rig.answer(rig.take("H")[0], "39=2|14=100|151=0")
+    assert (rig.status(), rig.alert_codes()) == ("filled", ["total_too_low"])
 
 
 def test_an_old_id_does_not_come_back(rig):

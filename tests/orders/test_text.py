@@ -111,6 +111,7 @@ EVENTS = [
     e.MayHaveLeft(0, WHY),
     e.Ended(e.STEP, s.Final(Status.EXPIRED, WHY, "fixsafe")),
     e.Noted(e.STEP, WHY),
+    *(e.FillsDisputed(e.STEP, why) for why in (WHY, None)),
 ]
 
 

@@ -79,7 +79,8 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     if theirs:
         is_renamed = ours.cl_ord_id != theirs.cl_ord_id
-        return theirs.is_open and not (is_renamed or market.is_hidden(theirs))
+        is_unreadable = market.is_hidden(theirs) or market.may_hide_renewal(theirs)
+        return theirs.is_open and not (is_renamed or is_unreadable)
     if any(ours.cl_ord_id in refused.chain for refused in market.venue.refusals):
         return False
     is_one_place = {"changed host", "old copy"}.isdisjoint(scenario.faults)

@@ -135,10 +135,15 @@ class Market:
         return not scenario.loses_reports or (is_known and scenario.rules.fills != "parts")
 
     def _must_rest(self, order):
+        return self._may_lose_renewal(order) and not self.stored_orders[order.order_id][1].carried
+
+    def _may_lose_renewal(self, order):
         is_renewed = self.broker and order.order_id in self.broker.dialect.renewals
-        if not (is_renewed and self._scenario.loses_reports):
-            return False
-        return self.stored_orders[order.order_id][1].carried is None
+        return is_renewed and self._scenario.loses_reports
+
+    def may_hide_renewal(self, order):
+        """After a replace, its 14 and 38 are those of an order whose fills were busted."""
+        return self._may_lose_renewal(order) and len(order.chain) > 1
 
     def _revise_a_fill(self):
         """CumQty never falls without a report, so a bust that is lost cannot be made up for."""
