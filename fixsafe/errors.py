@@ -19,7 +19,7 @@ class ConfigError(FixsafeError):
 
 
 class AddressUnavailable(ConfigError):
-    """The API's port is in use, or its address is not up yet."""
+    """A port to listen on is in use, or its address is not up yet."""
 
 
 class StoreError(FixsafeError):

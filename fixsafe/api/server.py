@@ -1,7 +1,6 @@
 """A gateway together with its HTTP server."""
 
 import asyncio
-import errno
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -18,8 +17,9 @@ from fixsafe.config.secrets import create_token
 from fixsafe.config.settings import Config
 from fixsafe.config.tls import server_context
 from fixsafe.config.tokens import default_token, read_tokens
-from fixsafe.errors import AddressUnavailable, ConfigError
 from fixsafe.gateway.node import open_node
+from fixsafe.transport.acceptor import STRANGERS_MAX
+from fixsafe.transport.listening import listen
 
 _SPARE_FILES, _FILES_PER_SESSION = 64, 8
 _SHUTDOWN_SECONDS = 0.5
@@ -34,6 +34,7 @@ async def serve(config: Config) -> AsyncIterator[Served]:
     tls = server_context(config)
     async with AsyncExitStack() as http:
         spare_files = _SPARE_FILES + _FILES_PER_SESSION * len(config.sessions)
+        spare_files += (STRANGERS_MAX + _FILES_PER_SESSION) * len(config.clients)
         listener = Listener(http.enter_context(_listen(config)), spare_files)
         # The gateway closes before the server, which ends every waiter and event stream.
         async with open_node(config, tokens) as node:
@@ -62,25 +63,8 @@ async def serve(config: Config) -> AsyncIterator[Served]:
 
 
 def _listen(config: Config) -> socket.socket:
-    api = config.api
-    family = socket.AF_INET6 if ":" in api.host else socket.AF_INET
-    try:
-        return socket.create_server((api.host, api.port), family=family, backlog=CONNECTIONS_MAX)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise AddressUnavailable(
-                f"api.listen: {api.listen} is in use. If a gateway is already running on "
-                f"{config.data_dir}, stop it first; otherwise choose another port"
-            ) from None
-        if error.errno == errno.EADDRNOTAVAIL:
-            raise AddressUnavailable(
-                f"api.listen: {api.host} is not an address of this machine; bring its interface "
-                "up, or change it"
-            ) from None
-        problem = error.strerror
-    except TypeError:  # how the socket module refuses a malformed host name
-        problem = "not a host name"
-    raise ConfigError(f"api.listen: cannot listen on {api.listen} ({problem}); change it")
+    advice = f". If a gateway is already running on {config.data_dir}, stop it first; otherwise"
+    return listen(config.api, "api.listen", CONNECTIONS_MAX, advice)
 
 
 def _protocol_log() -> logging.Logger:

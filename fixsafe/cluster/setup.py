@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from fixsafe.cluster.journal import Agreement, Unreachable
 from fixsafe.config.changes import Values, digest
 from fixsafe.config.secrets import read_secret
-from fixsafe.config.settings import ClusterSettings, Config
+from fixsafe.config.settings import ClientConfig, ClusterSettings, Config
 from fixsafe.config.tokens import Token
 from fixsafe.errors import ClusterError, ConfigError
 from fixsafe.routes.route import Plan
@@ -53,7 +53,9 @@ def own_url(config: Config) -> str:
 def agreement_of(
     config: Config, plans: list[Plan], tokens: Sequence[Token], values: Values
 ) -> Agreement:
-    sessions = ", ".join(sorted(map(_describe, plans)))
+    sessions = ", ".join(
+        sorted([*map(_describe, plans), *map(_describe_client, config.clients.values())])
+    )
     salt = f"fixsafe {settings_of(config).name}".encode()
     digests = digest(values, "limits"), digest(values, "schedule")
     if not tokens:
@@ -67,6 +69,12 @@ def agreement_of(
 def _describe(plan: Plan) -> str:
     role = f", drop copy of {copied}" if (copied := plan.config.drop_copy_of) else ""
     return f"{plan.config.name} ({plan.identity}{role})"
+
+
+def _describe_client(client: ClientConfig) -> str:
+    own = client.settings
+    identity = f"{own.version}:{own.target_comp_id}->{own.sender_comp_id}"
+    return f"{client.name} ({identity}, client of {client.session})"
 
 
 async def try_thrice(statement: Callable[[], Awaitable[object]]) -> None:

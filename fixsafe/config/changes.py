@@ -28,6 +28,7 @@ def values_of(config: Config) -> Values:
         "api": to_builtins(config.api) | {"tokens": None},
         "alerts": to_builtins(config.alerts),
         "cluster": to_builtins(config.cluster),
+        "clients": {name: to_builtins(one.settings) for name, one in config.clients.items()},
         "sessions": {name: to_builtins(one.settings) for name, one in config.sessions.items()},
     }
     return {

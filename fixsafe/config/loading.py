@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from fixsafe.config.clients import read_clients
 from fixsafe.config.drop_copy import drop_copy_profile
 from fixsafe.config.profiles import environment_of, load_profile
 from fixsafe.config.schedules import make_schedule
@@ -24,7 +25,7 @@ from fixsafe.config.settings import (
     SessionSettings,
     TokenSettings,
 )
-from fixsafe.config.tables import convert, read_toml, user_path
+from fixsafe.config.tables import NAME, check_encoding, check_listen, convert, read_toml, user_path
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.validation import check_label, check_text, parse_tags
 from fixsafe.orders.venue import VenueFacts
@@ -34,8 +35,6 @@ from fixsafe.venues.rest.profile import RestProfile
 
 Settings = TypeVar("Settings", bound=SessionSettings)
 
-_SESSION_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
 _URL = re.compile(r"https?://(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9._-]+)(:[0-9]{1,5})?(/[\w./-]*)?")
 _HOST = re.compile(r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 
@@ -55,10 +54,11 @@ def load_config(path: str | Path) -> Config:
         sessions = _sessions(file.sessions, path.parent)
         _check_distinct(sessions)
         tokens = {name: _token(name, table, sessions) for name, table in file.api.tokens.items()}
+        clients = read_clients(file, sessions, path.parent)
     except (ConfigError, InvalidRequest) as error:
         raise ConfigError(f"{path}: {error}") from None
     data_dir = user_path(path.parent, file.data_dir)
-    return Config(path, data_dir, file.api, sessions, file.alerts, tokens, file.cluster)
+    return Config(path, data_dir, file.api, sessions, file.alerts, tokens, clients, file.cluster)
 
 
 def _check_file(file: FileSettings) -> None:
@@ -66,12 +66,10 @@ def _check_file(file: FileSettings) -> None:
     for key in ("cert_file", "key_file"):
         if (name := getattr(file.api, key)) is not None:
             check_text(f"api.{key}", name)
-    listen = _LISTEN.fullmatch(file.api.listen)
-    if not listen or not 0 < int(listen[2]) < 65_536:
-        raise ConfigError('api.listen: write it as HOST:PORT, such as "127.0.0.1:8471"')
+    check_listen("api.listen", file.api.listen)
     if not file.sessions:
         raise ConfigError("sessions: add a [sessions.NAME] table")
-    if file.cluster and not _SESSION_NAME.fullmatch(file.cluster.name):
+    if file.cluster and not NAME.fullmatch(file.cluster.name):
         raise ConfigError("cluster.name: use up to 64 letters, digits, _ and -")
     if file.cluster and file.cluster.url is not None and not _URL.fullmatch(file.cluster.url):
         raise ConfigError('cluster.url: write it like "https://gateway-1.example.com:8471"')
@@ -79,7 +77,7 @@ def _check_file(file: FileSettings) -> None:
 
 def _token(name: str, table: object, sessions: dict[str, SessionConfig]) -> TokenSettings:
     prefix = f"api.tokens.{name}"
-    if not _SESSION_NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise ConfigError(f"{prefix}: name a token with up to 64 letters, digits, _ and -")
     if not isinstance(table, dict):
         raise ConfigError(f"{prefix}: put a token's secret and role in a table, [api.tokens.NAME]")
@@ -124,7 +122,7 @@ def _session(
     name: str, table: object, folder: Path, copied: SessionConfig | None = None
 ) -> SessionConfig:
     prefix = f"sessions.{name}"
-    if not _SESSION_NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise ConfigError(f"{prefix}: name a session with up to 64 letters, digits, _ and -")
     if not isinstance(table, dict):
         raise ConfigError(f"{prefix}: put a session's keys in a table, [sessions.NAME]")
@@ -192,7 +190,7 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         if not _HOST.fullmatch(address.host):
             key = f"{prefix}.backup_hosts[{place - 1}]" if place else prefix
             raise ConfigError(f"{key}.host: give a host name or address alone, and the port apart")
-    _check_encoding(settings.encoding, f"{prefix}.encoding")
+    check_encoding(settings.encoding, f"{prefix}.encoding")
     if settings.tls_server_name and not _HOST.fullmatch(settings.tls_server_name):
         raise ConfigError(f"{prefix}.tls_server_name: give a host name alone, without a port")
     facts, lookup = profile.venue, _lookup(name, settings, profile, folder)
@@ -228,14 +226,6 @@ def _fix_session(name: str, table: dict[str, Any], profile: Profile, folder: Pat
         schedule=make_schedule(profile.schedule, settings.schedule, prefix),
         lookup=lookup,
     )
-
-
-def _check_encoding(name: str, key: str) -> None:
-    """Tags and separators are ASCII whatever the text is."""
-    with suppress(LookupError, UnicodeError):
-        if bytes(range(128)).decode(name) == bytes(range(128)).decode():
-            return
-    raise ConfigError(f'{key}: give one that extends ASCII, such as "utf-8", "latin-1" or "cp1252"')
 
 
 def _lookup(name: str, own: FixSettings, profile: Profile, folder: Path) -> LookupConfig | None:

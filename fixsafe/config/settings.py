@@ -1,7 +1,7 @@
 """Every key of the configuration, with its type and default."""
 
 from dataclasses import dataclass
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,12 +29,11 @@ class TokenSettings(_Section, frozen=True):
     labels: tuple[str, ...] | None = None
 
 
-class ApiSettings(_Section, frozen=True):
-    listen: str = "127.0.0.1:8471"
+class ListenSettings(_Section, frozen=True, kw_only=True):
+    listen: str
     cert_file: str | None = None
     key_file: str | None = None
     allow_clear_text: bool = False  # beyond loopback
-    tokens: dict[str, Any] = {}  # as written; `Config.tokens` has them checked
 
     @property
     def host(self) -> str:
@@ -45,18 +44,44 @@ class ApiSettings(_Section, frozen=True):
         return int(self.listen.rpartition(":")[2])
 
     @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+
+class ApiSettings(ListenSettings, frozen=True, kw_only=True):
+    listen: str = "127.0.0.1:8471"
+    tokens: dict[str, Any] = {}  # as written; `Config.tokens` has them checked
+
+    @property
     def url(self) -> str:
         """Where a client on this machine finds the API."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         host = f"[{host}]" if ":" in host else host
         return f"{'https' if self.cert_file else 'http'}://{host}:{self.port}"
 
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() == "localhost"
+
+class ClientSettings(ListenSettings, frozen=True, kw_only=True):
+    """A `[clients.NAME]` table: an order system that speaks FIX to the gateway."""
+
+    version: Literal["fix42", "fix44", "fix50sp2"]
+    sender_comp_id: str  # ours
+    target_comp_id: str
+    session: str | None = None
+    allow: tuple[str, ...] | None = None
+    password: str | None = None
+    ca_file: str | None = None
+    label: str | None = None
+    ids_restart: bool = False
+    reset_on_logon: bool = False
+    cancel_on_disconnect: bool = False
+    ignore_tags: tuple[int | str, ...] = ()
+    report_tags: tuple[int, ...] = ()
+    encoding: str = "utf-8"
+    clock_margin: Seconds = 120.0
+    schedule: ScheduleTable = ScheduleTable()
 
 
 class AlertSettings(_Section, frozen=True):
@@ -157,6 +182,7 @@ class FileSettings(_Section, frozen=True):
     api: ApiSettings = ApiSettings()
     alerts: AlertSettings = AlertSettings()
     cluster: ClusterSettings | None = None
+    clients: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -212,6 +238,19 @@ class LookupConfig(RestConfig):
 
 
 @dataclass(frozen=True)
+class ClientConfig:
+    name: str
+    folder: Path
+    settings: ClientSettings
+    session: str  # where its orders go
+    networks: tuple[IPv4Network | IPv6Network, ...]  # of `allow`
+    schedule: Schedule
+
+    def key(self, name: str) -> str:
+        return f"clients.{self.name}.{name}"
+
+
+@dataclass(frozen=True)
 class Config:
     path: Path
     data_dir: Path
@@ -219,6 +258,7 @@ class Config:
     sessions: dict[str, SessionConfig]
     alerts: AlertSettings
     tokens: dict[str, TokenSettings]
+    clients: dict[str, ClientConfig]
     cluster: ClusterSettings | None = None
 
     def session_for_orders(self, name: str | None) -> SessionConfig:

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import tomllib
+from contextlib import suppress
 from copy import deepcopy
 from enum import EnumType
 from functools import reduce
@@ -18,6 +19,23 @@ import msgspec
 from fixsafe.errors import ConfigError
 
 Table = TypeVar("Table", bound=msgspec.Struct)
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # of a session, a client, a token or a cluster
+_LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
+
+
+def check_listen(key: str, address: str) -> None:
+    listen = _LISTEN.fullmatch(address)
+    if not listen or not 0 < int(listen[2]) < 65_536:
+        raise ConfigError(f'{key}: write it as HOST:PORT, such as "127.0.0.1:8471"')
+
+
+def check_encoding(name: str, key: str) -> None:
+    """Tags and separators are ASCII whatever the text is."""
+    with suppress(LookupError, UnicodeError):
+        if bytes(range(128)).decode(name) == bytes(range(128)).decode():
+            return
+    raise ConfigError(f'{key}: give one that extends ASCII, such as "utf-8", "latin-1" or "cp1252"')
 
 
 def user_path(folder: Path, text: str) -> Path:

@@ -1,10 +1,10 @@
-"""TLS contexts: for a FIX session, and for both sides of the HTTP API."""
+"""TLS contexts: for a FIX session, for a FIX client, and for both sides of the HTTP API."""
 
 import re
 import ssl
 from pathlib import Path
 
-from fixsafe.config.settings import ApiSettings, Config, FixConfig, FixSettings
+from fixsafe.config.settings import ClientConfig, Config, FixConfig, FixSettings, ListenSettings
 from fixsafe.config.tables import user_path
 from fixsafe.errors import ConfigError
 
@@ -26,14 +26,37 @@ def tls_context(session: FixConfig) -> ssl.SSLContext | None:
 
 
 def server_context(config: Config) -> ssl.SSLContext | None:
-    if (api := config.api).cert_file or api.key_file:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        _load_own_certificate(context, api, config.path.parent, "api")
+    return _listening_context(config.api, config.path.parent, "api", "the token")
+
+
+def acceptor_context(client: ClientConfig) -> ssl.SSLContext | None:
+    """With `ca_file`, the client must show a certificate that is in it, or one so signed."""
+    settings = client.settings
+    context = _listening_context(settings, client.folder, f"clients.{client.name}", "its orders")
+    if not settings.ca_file:
         return context
-    if not (api.is_loopback or api.allow_clear_text):
+    if context is None:
+        raise ConfigError(f"{client.key('ca_file')}: it needs TLS; give cert_file too")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        context.load_verify_locations(user_path(client.folder, settings.ca_file))
+    except OSError as error:
+        raise ConfigError(f"{client.key('ca_file')}: give a PEM certificate ({error})") from None
+    return context
+
+
+def _listening_context(
+    settings: ListenSettings, folder: Path, table: str, secret: str
+) -> ssl.SSLContext | None:
+    if settings.cert_file or settings.key_file:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # it trusts none of the system's CAs
+        _load_own_certificate(context, settings, folder, table)
+        return context
+    if not (settings.is_loopback or settings.allow_clear_text):
         raise ConfigError(
-            f"api.listen: {api.listen} is beyond loopback, where the token would travel in "
-            "clear text. Set api.cert_file for TLS, or api.allow_clear_text = true"
+            f"{table}.listen: {settings.listen} is beyond loopback, where {secret} would travel in "
+            f"clear text. Set {table}.cert_file for TLS, or {table}.allow_clear_text = true"
         )
     return None
 
@@ -60,7 +83,7 @@ def trusting_context(ca_file: str | Path | None, key: str = "ca_file") -> ssl.SS
 
 
 def _load_own_certificate(
-    context: ssl.SSLContext, settings: ApiSettings | FixSettings, folder: Path, table: str
+    context: ssl.SSLContext, settings: ListenSettings | FixSettings, folder: Path, table: str
 ) -> None:
     key_file = user_path(folder, settings.key_file) if settings.key_file else None
     if not settings.cert_file:

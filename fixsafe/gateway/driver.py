@@ -4,13 +4,15 @@ import asyncio
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from math import inf
 from time import perf_counter
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from fixsafe.acceptor.plan import ClientPlan
+from fixsafe.acceptor.route import ClientRoute
 from fixsafe.cluster.member import Member, Takeover
 from fixsafe.errors import FixsafeError, NotLeader, Overloaded, Unavailable
 from fixsafe.gateway.clock import Clock
@@ -23,9 +25,10 @@ from fixsafe.monitoring.metrics import Metrics
 from fixsafe.monitoring.watch import Watch
 from fixsafe.orders import views
 from fixsafe.orders.account import Account
-from fixsafe.routes.route import Happening, Plan
+from fixsafe.routes.route import Happening, Plan, Route
 from fixsafe.store.records import OtherEntry
 from fixsafe.store.store import Batch, Store
+from fixsafe.transport.acceptor import ClientPort, ClientTransport, make_ports
 
 LOGOUT_SECONDS_MAX = 3.0
 CALLS_WAITING_MAX = 50_000
@@ -57,6 +60,7 @@ class Driver:
         alerts: Alerts | None,
         account_type: type[Account] = Account,
         cluster: tuple[Member, Takeover] | None = None,
+        clients: Sequence[ClientPlan] = (),
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._member = cluster[0] if cluster else None
@@ -64,7 +68,8 @@ class Driver:
         self._sharing: asyncio.Task[None] | None = None
         self.clock = Clock.of_machine(store.reader.last_turn(), takeover and takeover.idle_for)
         self.metrics, self._alerts = Metrics(store.reader), alerts
-        self.engine = Engine(store, plans, self.clock, self.clock.now(), account_type, takeover)
+        now = self.clock.now()
+        self.engine = Engine(store, plans, self.clock, now, account_type, takeover, clients)
         for name, route in self.engine.routes.items():
             transport = make_transport(route, self.submit, self.clock.now, self._may_speak)
             self.engine.transports[name] = transport
@@ -85,7 +90,21 @@ class Driver:
             watched = store.view.index.summary, self.engine.routes, self.engine.manager
             self.engine.watch = Watch(*watched, lambda: alerts.settings.down_after)
             alerts.lead(self.note)
+        self._ports = self._listen()
         self._turn()
+
+    def _listen(self) -> list[ClientPort]:
+        """Before the first turn, so that no order leaves a gateway that clients cannot reach."""
+        routes = self.engine.clients.routes.items()
+        links = {name: ClientTransport(one, self.submit, self._may_speak) for name, one in routes}
+        self.engine.transports |= links
+        ports = make_ports(links.values(), self.submit)
+        with ExitStack() as opened:
+            for port in ports:
+                opened.callback(port.close)
+                port.keep_opening() if self._member else port.open()
+            opened.pop_all()
+        return ports
 
     def check_running(self) -> None:
         if self._member and not self.ended.is_set():
@@ -117,9 +136,11 @@ class Driver:
         self.submit(lambda _: self.engine.notes.append(entry))
 
     def sessions(self) -> list[views.SessionInfo]:
+        """With the FIX clients, which have a `session`."""
         if self.appending:
             return self.appending.sessions
-        return [route.info() for route in self.engine.routes.values()]
+        sessions = [route.info() for route in self.engine.routes.values()]
+        return sessions + [route.info() for route in self.engine.clients.routes.values()]
 
     def submit(self, happening: Happening) -> None:
         self.engine.happenings.append(happening)
@@ -179,6 +200,8 @@ class Driver:
         self.ended.set()
         if self._timer:
             self._timer.cancel()
+        for port in self._ports:
+            port.close()
         for transport in self.engine.transports.values():
             transport.hang_up()
         if self._sharing:
@@ -313,12 +336,16 @@ def _time_out(waiter: Waiter) -> None:
 
 async def log_out(driver: Driver, last: Callable[[], Awaitable[None]] | None = None) -> None:
     """What `last` notes is still committed."""
-    routes = driver.engine.routes.values()
+
+    async def leave(routes: Collection[Route | ClientRoute]) -> None:
+        for route in routes:
+            driver.submit(route.leave)
+        await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
+
     try:
         with suppress(Unavailable, Overloaded):
-            for route in routes:
-                driver.submit(route.leave)
-            await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
+            await leave(driver.engine.clients.routes.values())  # first, for `cancel_on_disconnect`
+            await leave(driver.engine.routes.values())
             if last:
                 await last()
                 await driver.call(lambda _: None, lambda _: None)

@@ -4,12 +4,14 @@
 durable. Only `release` lets any of it be seen: by readers, by venues and by callers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, Protocol
 
 from msgspec import Struct
 
+from fixsafe.acceptor.clients import FixClients
+from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.cluster.member import Takeover
 from fixsafe.errors import FixsafeError, NotFound
 from fixsafe.gateway.clock import Clock
@@ -61,9 +63,10 @@ class Engine:
         now: Instant,
         account_type: type[Account] = Account,
         takeover: Takeover | None = None,
+        clients: Sequence[ClientPlan] = (),
     ) -> None:
         self.store = store
-        self.transports: dict[str, Transport] = {}  # the owner adds one for each route
+        self.transports: dict[str, Transport] = {}  # the owner adds one for each route and client
         self.happenings: list[Happening] = []  # for the next turn
         self.calls: list[PendingCall] = []  # likewise
         self.watch: Watch | None = None  # the owner sets it, if anyone is to be alerted
@@ -83,11 +86,16 @@ class Engine:
             context = RouteContext(state.records[name], orders, store.log, store.view)
             self.routes[name] = make_route(plan, context, now)
             self._configure(plan, now)
-        self._timed: list[Account | Route | DeadmanTimers] = [self.manager.timers]
+        self._timed: list[Account | Route | DeadmanTimers | FixClients] = [self.manager.timers]
         self._timed += [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
         self.manager.start(clock.is_age_known, now)
+        self.clients = FixClients(clients, state.clients, self.manager, store, now)
+        self._has_clients = bool(state.clients)
+        if self._has_clients:
+            self._timed.append(self.clients)
+            self.clients.start(now)
 
     def _configure(self, plan: Plan, now: Instant) -> None:
         config, route = plan.config, self.routes[plan.config.name]
@@ -130,6 +138,8 @@ class Engine:
                 results.append(act(now))
             except FixsafeError as refusal:
                 results.append(refusal)
+        if self._has_clients:
+            self.clients.read(now)
 
         entries: list[OtherEntry] = []
         for firing in manager.fire_timers(now):
@@ -149,7 +159,10 @@ class Engine:
         for account in manager.each_account:
             account.review_unsent(now)
         for run in self.store.log.entries:
-            records[run.session] = self.routes[run.session].record
+            if run.session in self.routes:
+                records[run.session] = self.routes[run.session].record
+        if self._has_clients:
+            entries += self.clients.finish(self.transports, outputs, now)
         if self.watch:
             entries += self.watch.check(outputs, now)
         changes, batch = self._state.end_turn(entries, now)

@@ -346,7 +346,12 @@ class Gateway:
 
     async def sessions(self) -> list[SessionInfo]:
         self._driver.check_running()
-        return self._driver.sessions()
+        return [one for one in self._driver.sessions() if one.session is None]
+
+    async def clients(self) -> list[SessionInfo]:
+        """The order systems that speak FIX to the gateway."""
+        self._driver.check_running()
+        return [one for one in self._driver.sessions() if one.session]
 
     async def set_seq(
         self, session: str, *, next_in: int | None = None, next_out: int | None = None

@@ -113,9 +113,13 @@ class Node:
             text = f"{headline}: {cause}"
             self.driver.note(AlertEntry(time.time(), 0, "reload", False, headline, text))
 
+    def _make_driver(self, cluster: tuple[Member, Takeover] | None) -> Driver:
+        plans, clients = self.in_force.plans, self.in_force.clients
+        return Driver(self.store, plans, self.alerts, cluster=cluster, clients=clients)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        driver = self._driver = Driver(self.store, self.in_force.plans, self.alerts)
+        driver = self._driver = self._make_driver(None)
         if driver.failure:
             raise driver.failure
         try:
@@ -241,8 +245,7 @@ class ClusterNode(Node):
 
     async def _lead(self, takeover: Takeover) -> Driver:
         """Returns once the driver has stopped."""
-        shared = self._member, takeover
-        driver = self._driver = Driver(self.store, self.in_force.plans, self.alerts, cluster=shared)
+        driver = self._driver = self._make_driver((self._member, takeover))
         self._is_handing_over, self._leadership = False, takeover.leadership
         self._changed.set()
         renewing = asyncio.create_task(self._keep_lease(driver))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.config import changes
 from fixsafe.config.loading import load_config
 from fixsafe.config.schedules import make_schedule
@@ -12,7 +13,7 @@ from fixsafe.config.settings import Config, SessionConfig
 from fixsafe.config.tls import server_context
 from fixsafe.config.tokens import Token, read_tokens
 from fixsafe.errors import ConfigError
-from fixsafe.gateway.routing import check_config
+from fixsafe.gateway.routing import check_clients, check_config
 from fixsafe.monitoring.sinks import Sink, make_sinks
 from fixsafe.orders.views import Reload
 from fixsafe.routes.route import Plan
@@ -24,6 +25,7 @@ class InForce:
 
     config: Config
     plans: list[Plan]
+    clients: list[ClientPlan]
     sinks: list[Sink]
     tokens: Sequence[Token]  # none, if it serves no API
     values: changes.Values = field(repr=False)
@@ -31,7 +33,8 @@ class InForce:
 
 def read_first(config: Config, tokens: Sequence[Token]) -> InForce:
     plans = check_config(config)
-    return InForce(config, plans, make_sinks(config), tokens, changes.values_of(config))
+    clients, sinks = check_clients(config, plans), make_sinks(config)
+    return InForce(config, plans, clients, sinks, tokens, changes.values_of(config))
 
 
 def read_again(old: InForce) -> tuple[InForce, Reload]:
@@ -52,7 +55,10 @@ def read_again(old: InForce) -> tuple[InForce, Reload]:
     values, needs_restart = dict(old.values), []
     for key in changes.differing(old.values, new.values):
         is_of_session = key[0] == "sessions"
-        if is_of_session and key[1] not in kept:  # added, removed, or of another kind
+        is_new_client = (
+            key[0] == "clients" and key[1] in config.clients.keys() ^ new.config.clients.keys()
+        )
+        if is_new_client or (is_of_session and key[1] not in kept):  # added, removed, or changed
             needs_restart.append(changes.spell(key[:2]))
         elif key[0] == "alerts" or (is_of_session and key[2] in ("limits", "schedule")):
             values.pop(key, None)
@@ -67,7 +73,7 @@ def read_again(old: InForce) -> tuple[InForce, Reload]:
     }
     plans = [replace(plan, config=sessions[plan.config.name]) for plan in old.plans]
     done = Reload(changed, list(dict.fromkeys(needs_restart)))
-    return InForce(config, plans, new.sinks, tokens, values), done
+    return InForce(config, plans, old.clients, new.sinks, tokens, values), done
 
 
 def _with_new_tables(old: SessionConfig, new: SessionConfig) -> SessionConfig:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fixsafe.acceptor.plan import ClientPlan, make_client_plan
 from fixsafe.cluster.setup import make_journal
 from fixsafe.config.settings import Config, FixConfig, RestConfig, SessionConfig
 from fixsafe.errors import ConfigError
@@ -20,12 +21,20 @@ from fixsafe.transport.tcp import TcpTransport
 
 
 def check_config(config: Config) -> list[Plan]:
-    """Everything that can be wrong at a start, except for the store."""
+    """Everything that can be wrong at a start, except for the store and `check_clients`."""
     try:
         make_sinks(config)
         if config.cluster:
             make_journal(config)
         return [make_plan(session) for session in config.sessions.values()]
+    except ConfigError as error:
+        raise ConfigError(f"{config.path}: {error}") from None
+
+
+def check_clients(config: Config, plans: list[Plan]) -> list[ClientPlan]:
+    sessions = {plan.config.name: plan for plan in plans}
+    try:
+        return [make_client_plan(one, sessions[one.session]) for one in config.clients.values()]
     except ConfigError as error:
         raise ConfigError(f"{config.path}: {error}") from None
 

@@ -24,6 +24,7 @@ from fixsafe.session.schedule import Schedule
 from fixsafe.session.times import DAY
 from fixsafe.store.records import (
     DROP_COPY_OF,
+    ClientRecord,
     ClusterEntry,
     ForeignEntry,
     HaltEntry,
@@ -35,6 +36,7 @@ from fixsafe.store.records import (
     SessionRecord,
     TimerEntry,
     TurnEntry,
+    encode,
 )
 from fixsafe.store.store import Batch, Store
 
@@ -52,6 +54,7 @@ class GatewayState:
             store.view, self._saved, last.last_id if last else 0, summary.last_order, summary.timers
         )
         self.records = store.view.session_records()
+        self.clients = store.view.client_records()
         self.unsaved: dict[str, SessionRecord] = {}
         self.notes: list[OtherEntry] = []  # for the next commit
         self._schedules: dict[str, list[KeptSchedule]] = {}  # likewise
@@ -199,12 +202,17 @@ class GatewayState:
         if timers := manager.timers.changed:
             others += (TimerEntry(now.utc, label, timer) for label, timer in timers.items())
             timers.clear()
-        if not (changes or others or records):
+        clients = self._changed_clients() if self.clients else {}
+        if not (changes or others or records or clients):
             return changes, None
         schedules, self._schedules = self._schedules, {}
         clocks = now.monotonic, self._clock.boot, now.monotonic - self._clock.offset
-        turn = TurnEntry(now.utc, *clocks, manager.ids.last, records, schedules)
+        turn = TurnEntry(now.utc, *clocks, manager.ids.last, records, schedules, clients)
         return changes, self.store.prepare(changes, others, turn)
+
+    def _changed_clients(self) -> dict[str, ClientRecord]:
+        stored = self.store.view.index.summary.clients
+        return {name: one for name, one in self.clients.items() if encode(one) != stored.get(name)}
 
 
 def _halt_entries(before: ManagerState, after: ManagerState, now: Instant) -> list[HaltEntry]:

@@ -350,6 +350,13 @@ def _overturned(order: OrderRecord, event: e.Overturned, now: Instant) -> None:
     _count_fills(order)
 
 
+def _relayed(order: OrderRecord, event: e.Relayed, now: Instant) -> None:
+    order.relay = event.relay
+    if event.trades:
+        order.relayed_trades = order.relayed_trades or {}
+        order.relayed_trades |= event.trades
+
+
 def _imported(order: OrderRecord, event: e.Imported, now: Instant) -> None:
     _trim_chain(order)  # first, so that a reader of the whole chain sees every request given here
     order.state, order.params, order.confirmed_at = event.state, event.params, now
@@ -465,6 +472,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.LookupsPlanned: _lookups_planned,
     e.Noted: _noted,
     e.Overturned: _overturned,
+    e.Relayed: _relayed,
     e.Imported: _imported,
     e.Adopted: _adopted,
     e.LegFilled: _leg_filled,

@@ -73,7 +73,7 @@ def replace(order: OrderRecord, change: Amendment, asked: Instant, who: str | No
     yield e.ReplaceRequested(change, asked, merged, who)
 
 
-def cancel(order: OrderRecord, now: Instant, who: str | None) -> Events:
+def cancel(order: OrderRecord, now: Instant, who: str | None, cancel_id: str | None) -> Events:
     match order.cancel:
         case CancelStands(rejected_at=float(at)) as stands if now.monotonic >= at + _CANCELS_APART:
             yield e.CancelChanged(structs.replace(stands, rejected_at=None, seen_open=True))
@@ -82,14 +82,14 @@ def cancel(order: OrderRecord, now: Instant, who: str | None) -> Events:
         return
     if type(order.state) is Queued:
         if who:
-            yield e.CancelRequested(who=who)
+            yield e.CancelRequested(cancel_id, who)
         yield e.Ended(STEP, Final(Status.CANCELED, because(Code.CANCELED_UNSENT), "fixsafe"))
         return
     if order.cl_ord_id is None and not order.end:
         raise WrongState(
             f"order {order.key} has no ClOrdID here; cancel it at the venue, then resolve it"
         )
-    yield e.CancelRequested(who=who)
+    yield e.CancelRequested(cancel_id, who)
     for request in order.outstanding:
         if not request.attempts:
             yield e.Settled(QUIET, request.index, "dropped", because(Code.CANCEL_REQUESTED))

@@ -21,6 +21,7 @@ from fixsafe.orders.model import (
     Sighting,
 )
 from fixsafe.orders.reasons import Evidence, Reason
+from fixsafe.orders.relay import Relay, RelayedTrade
 from fixsafe.orders.state import (
     AttemptState,
     CancelFailed,
@@ -307,6 +308,14 @@ class Overturned(_Event, frozen=True, tag=25):
     level: ClassVar[int] = QUIET
 
 
+class Relayed(_Event, frozen=True, tag=35):
+    """The order's FIX client is told of all that has happened so far."""
+
+    level: ClassVar[int] = QUIET
+    relay: Relay
+    trades: dict[int, RelayedTrade] | None = None  # those that are new, or have changed
+
+
 # An order as another store had it
 
 
@@ -379,4 +388,5 @@ OrderEvent = (
     | CopyCompared
     | FillsDated
     | FillsDisputed
+    | Relayed
 )

@@ -182,6 +182,10 @@ class LiveOrders:
             except StopIteration as end:
                 return cast(_Result, end.value)
 
+    def relay(self, order: OrderRecord, event: e.Relayed, now: Instant) -> None:
+        """For an order in memory. No rule looks at this event, so it needs no review."""
+        self._apply(order, event, now)
+
     def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         change = self.changes.get(order.number)
         if change is None:

@@ -247,9 +247,11 @@ class OrderManager:
         account.record(slot, callers.replace(order, change, asked, who), now)
         return order
 
-    def cancel(self, key: str, now: Instant, who: str | None = None) -> OrderRecord:
+    def cancel(
+        self, key: str, now: Instant, who: str | None = None, cancel_id: str | None = None
+    ) -> OrderRecord:
         account, slot = self._slot(key)
-        account.record(slot, callers.cancel(slot.order, now, who), now)
+        account.record(slot, callers.cancel(slot.order, now, who, cancel_id), now)
         return slot.order
 
     def cancel_all(self, selection: Selection, now: Instant, who: str | None = None) -> list[str]:

@@ -15,6 +15,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders.fills import Booked, Fills, Leg
 from fixsafe.orders.model import ZERO, Amendment, OrderParams, Resolution, Status
 from fixsafe.orders.reasons import Reason
+from fixsafe.orders.relay import Relay, RelayedTrade
 
 
 class _Value(Struct, frozen=True, array_like=True, gc=False):
@@ -271,6 +272,8 @@ class OrderRecord(Struct, array_like=True, gc=False):
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
     dispute: Reason | None = None  # why nobody knows how much has filled, whatever the state
+    relay: Relay | None = None  # if a FIX client placed it
+    relayed_trades: dict[int, RelayedTrade] | None = None
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 

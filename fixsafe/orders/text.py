@@ -277,8 +277,9 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             parts = [f"{name} {v:f}" for name, v in given.items() if v is not None]
             words = ", ".join([*parts, *(f"{tag}={value}" for tag, value in change.tags)])
             return "replace_requested", f"replace {change.key} was asked for: {words}"
-        case e.CancelRequested():
-            return Code.CANCEL_REQUESTED, "a cancel was asked for"
+        case e.CancelRequested(cancel_id):
+            what = f"cancel {cancel_id}" if cancel_id else "a cancel"
+            return Code.CANCEL_REQUESTED, f"{what} was asked for"
         case e.Resolved(verdict):
             return Code.RESOLVED, f"resolved by a person as {verdict.status}: {verdict.note}"
         case e.Sent():

@@ -194,6 +194,11 @@ def _clean(body: type[msgspec.Struct], name: str, value: object) -> Any:
 _clean_text = lru_cache(maxsize=4096)(_clean)  # symbols, sizes and prices repeat
 
 
+def parse_order_number(name: str, text: str) -> Decimal:
+    number: Decimal = _clean_text(OrderParams, name, text)
+    return number
+
+
 def explain(error: msgspec.ValidationError, body: type[msgspec.Struct]) -> str:
     """msgspec's complaint with the field's name first, and the choices where it has some."""
     problem, _, place = str(error).partition(" - at `$.")

@@ -33,7 +33,7 @@ LinkStatus = Literal["queued", "sent", "in_doubt", "accepted", "rejected", "not_
 SessionState = Literal["disconnected", "connecting", "recovering", "ready", "closed", "stopped"]
 Topic = Literal[  # of an alert. Those on the first line have an all-clear.
     "session", "logon", "stopped", "lookup", "cancel", "doubt", "halt", "standby", "postgres",
-    "fills", "order", "foreign", "venue", "cluster", "deadman", "reload",
+    "fills", "order", "foreign", "venue", "client", "cluster", "deadman", "reload",
 ]  # fmt: skip
 
 BRIEF_CHAIN = 5
@@ -253,6 +253,7 @@ class SessionInfo(_View, frozen=True):
     reason: str | None
     drop_copy_of: str | None = None  # if so, it takes no orders
     halted: bool = False  # by its own halt or the gateway's
+    session: str | None = None  # of a FIX client: where its orders go
 
 
 class ClusterInfo(_View, frozen=True):

@@ -4,8 +4,9 @@ simplefix builds the administrative messages. It is too slow for orders, whose b
 """
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import simplefix
 
@@ -34,8 +35,19 @@ class SentMessage(NamedTuple):
     body: str
 
 
+class SentMessages(Protocol):
+    """Application messages to replay, until the numbers are reset. None is kept for a venue."""
+
+    def record(self, sent: SentMessage) -> None: ...
+
+    def between(self, begin: int, end: int) -> Iterable[SentMessage]:
+        """Those numbered `begin` to `end`, both included."""
+
+    def clear(self) -> None: ...
+
+
 class MessageStore:
-    """Application messages to replay, until the numbers are reset. The gateway keeps none."""
+    """`SentMessages` in memory."""
 
     def __init__(self) -> None:
         self._sent: list[SentMessage] = []
@@ -47,7 +59,6 @@ class MessageStore:
         self._sent.append(sent)
 
     def between(self, begin: int, end: int) -> list[SentMessage]:
-        """Those numbered `begin` to `end`, both included."""
         first = bisect_left(self._sent, begin, key=_SEQ)
         return self._sent[first : bisect_left(self._sent, end + 1, key=_SEQ)]
 
@@ -57,13 +68,14 @@ class MessageStore:
 
 class Outbox:
     def __init__(
-        self, settings: Settings, numbers: SeqNums, history: MessageStore | None, now: Instant
+        self, settings: Settings, numbers: SeqNums, history: SentMessages | None, now: Instant
     ) -> None:
         self.settings = settings
         self.numbers = numbers
         self.version = VERSIONS[settings.begin_string]
         self.events: list[Event] = []
         self.sent_at = now.monotonic
+        self.owed: tuple[int, int] | None = None  # the rest of a long resend
         self._history = history
         self._begin_string = settings.begin_string.encode()
         self._sender = render([(tags.SENDER_COMP_ID, settings.sender_comp_id)])
@@ -77,6 +89,7 @@ class Outbox:
     def reset_numbers(self, *, asked: bool) -> None:
         self.numbers.next_in = self.numbers.next_out = 1
         self.numbers.epoch += 1
+        self.owed = None
         if self._history is not None:
             self._history.clear()
         self.events.append(NumbersReset(asked))
@@ -143,7 +156,18 @@ class Outbox:
     def serve_resend(self, begin: int, end: int, now: Instant) -> None:
         """Replay what the history holds from `begin` to `end`, and gap-fill the rest."""
         self.events.append(ResendAsked(begin, end, end + 1))
-        for sent in self._history.between(begin, end) if self._history is not None else ():
+        first, last = self.owed or (begin, end)
+        self.owed = min(first, begin), max(last, end)
+        self.resend_more(now)
+
+    def resend_more(self, now: Instant) -> None:
+        assert self.owed
+        (begin, end), self.owed = self.owed, None
+        kept = self._history.between(begin, end) if self._history is not None else ()
+        for count, sent in enumerate(kept):
+            if count == self.settings.resent_at_once:
+                self.owed = begin, end
+                return
             self._gap_fill(begin, sent.seq, now)
             self._resend(sent, now)
             begin = sent.seq + 1

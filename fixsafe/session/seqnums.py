@@ -89,6 +89,10 @@ class Sequence(Struct, array_like=True):
         """One side has lost count, so earlier numbers prove nothing."""
         self.numbers.epoch += 1
 
+    def reserve(self, count: int) -> None:
+        """For messages to a peer that is away. It finds the gap at its next logon."""
+        self.numbers.next_out += count
+
     def take_back_inbound(self, next_in: int) -> None:
         """The venue may not count what it says to a stranger. If it does, we fetch the gap."""
         self.numbers.next_in = next_in

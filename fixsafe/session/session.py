@@ -12,7 +12,7 @@ from fixsafe.session.events import Cause, Close, Delivered, Event
 from fixsafe.session.gap import REQUESTS_MAX, Gap, Held
 from fixsafe.session.logon import receive_first
 from fixsafe.session.logout import LINGER, read_logout, theirs_too_low, too_low_text
-from fixsafe.session.outbox import MessageStore, Outbox
+from fixsafe.session.outbox import Outbox, SentMessages
 from fixsafe.session.settings import Role, SeqNums, Settings
 from fixsafe.session.states import (
     Active,
@@ -44,7 +44,7 @@ class Session:
         now: Instant,
         *,
         reset: bool = False,
-        history: MessageStore | None = None,
+        history: SentMessages | None = None,
     ) -> None:
         self._settings = settings
         self._numbers = numbers
@@ -72,6 +72,15 @@ class Session:
         return isinstance(self._state, Established) and self._state.gap is not None
 
     @property
+    def is_resending(self) -> bool:
+        return self._out.owed is not None
+
+    @property
+    def holds_logout(self) -> bool:
+        """The peer has logged out, and waits for `confirm_logout`."""
+        return isinstance(self._state, Confirming) and self._state.gap is None
+
+    @property
     def deadline(self) -> float:
         """The monotonic time at which `tick` is next needed; infinite if never."""
         state = self._state
@@ -93,12 +102,21 @@ class Session:
         return self._out.send(msg_type, f"97=Y\x01{body}" if poss_resend else body, now)
 
     def test_request(self, test_id: str, now: Instant) -> int:
-        self._require_logon()
+        if not self.holds_logout:
+            self._require_logon()
         return self._out.test_request(test_id, now)
 
     def resend_request(self, begin: int, end: int, now: Instant) -> None:
         self._require_logon()
         self._out.resend_request(begin, end, now)
+
+    def resend_more(self, now: Instant) -> None:
+        if isinstance(self._state, Established):
+            self._out.resend_more(now)
+
+    def confirm_logout(self, now: Instant) -> None:
+        if isinstance(self._state, Confirming):
+            self._end("", self._state.close, now)
 
     def reject(
         self, message: Message, reason: int, tag: int | None, text: str, now: Instant
@@ -324,18 +342,21 @@ class Session:
     def _receive_logout(self, state: Established, message: Message, seq: int, now: Instant) -> None:
         summary = "we logged out" if isinstance(state, LoggingOut) else "the peer logged out"
         close = read_logout(message, self._numbers, Cause.LOGOUT, summary)
+        is_asked = isinstance(state, Active) and close.cause is Cause.LOGOUT
+        deadline = now.monotonic + self._settings.logout_timeout
         if seq == self._numbers.next_in:
             self._numbers.next_in += 1
+            if is_asked and self._settings.holds_logout:
+                self._state = Confirming(deadline, None, replace(close, linger=LINGER))
+                return
         elif (
             seq > self._numbers.next_in
-            and isinstance(state, Active)
-            and close.cause is Cause.LOGOUT
+            and is_asked
             and self._settings.fetch_before_logout
             and self._settings.numbering != "no-resend"
         ):
             self._out.notice(f"{close.reason}; fetching its missing messages first")
             self._hold(state, seq, None, now)
-            deadline = now.monotonic + self._settings.logout_timeout
             self._state = Confirming(deadline, state.gap, replace(close, linger=LINGER))
             return
         if not isinstance(state, LoggingOut):

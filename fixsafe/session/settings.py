@@ -44,6 +44,8 @@ class Settings:
     numbering: Numbering = "standard"  # for an initiator
     resend_batch: int | None = None  # the most that one ResendRequest may ask for
     encoding: str = "utf-8"
+    resent_at_once: int | None = None  # for the rest of a resend, the owner calls `resend_more`
+    holds_logout: bool = False  # the peer's is confirmed by `confirm_logout`, or after its timeout
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """The states of one connection. Each owns the data that exists only while it lasts.
 
     AwaitingLogon -> Active -> LoggingOut (we began) ----> Closed
-                            -> Confirming (the peer began, and we fetch a gap first) -> Closed
+                            -> Confirming (the peer began, and we are not yet done) -> Closed
 
 Any state can go straight to Closed.
 """

@@ -48,7 +48,7 @@ def topic_of(entry: OrderEntry | EventEntry) -> tuple[Topic | None, bool]:
         case OrderEntry(level=e.ALERT):
             return _topic_of_order(entry), False
         case SessionEntry(alert=True):
-            return "venue", False
+            return entry.topic, False
         case ForeignEntry(alert=True):
             return "foreign", False
         case ClusterEntry(alert=True):

@@ -26,6 +26,7 @@ from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
     AdjustmentEntry,
     AlertEntry,
+    ClientIdsEntry,
     ClusterEntry,
     DeliveryEntry,
     DismissalEntry,
@@ -38,6 +39,7 @@ from fixsafe.store.records import (
     MessagesEntry,
     OrderEntry,
     ReloadEntry,
+    ReportsEntry,
     SentEntry,
     TimerEntry,
     TurnEntry,
@@ -88,6 +90,7 @@ class Summary(Struct, array_like=True):
     timers: dict[str, Timer] = {}  # by label
     schedules: dict[str, list[KeptSchedule]] = {}  # by session
     digests: tuple[str, ...] = ()  # of the last leader's configuration
+    clients: dict[str, bytes] = {}  # as `sessions`
 
     @property
     def undismissed(self) -> int:
@@ -131,9 +134,16 @@ class Index:
         if isinstance(entry, TurnEntry):
             for name, record in entry.sessions.items():
                 summary.sessions[name] = encode(record)
+            for name, client in entry.clients.items():
+                summary.clients[name] = encode(client)
             summary.schedules |= entry.schedules
         elif isinstance(entry, OrderEntry):
             self.add_orders(position, [entry])
+        elif isinstance(entry, ReportsEntry):
+            self.keys[batch_key(entry.client, entry.batch)] = position
+        elif isinstance(entry, ClientIdsEntry):
+            for used in entry.ids:
+                self.keys[client_id_key(entry.client, used.name)] = position
         elif isinstance(entry, ManagerEntry):
             summary.manager = entry.state
             self.positions.rename(entry.state.naming)
@@ -315,6 +325,14 @@ def adjustment_key(key: str) -> str:
 
 def message_key(key: str) -> str:
     return f"message {key}"
+
+
+def batch_key(client: str, batch: int) -> str:
+    return f"reports {client} {batch}"
+
+
+def client_id_key(client: str, name: str) -> str:
+    return f"id {client} {name}"
 
 
 def seq_key(session: str, epoch: int, seq: int) -> str:

@@ -44,6 +44,35 @@ class SessionRecord(Struct, array_like=True):
     banned_until: float = 0.0  # UTC; a REST venue has told us to make no call before then
 
 
+class ClientRecord(Struct, array_like=True):
+    """What a FIX client keeps across restarts. Its reports are counted in batches, from 1."""
+
+    version: str = ""
+    identity: str = ""  # the comp IDs
+    sequence: Sequence = field(default_factory=Sequence)
+    logged_out: bool = False  # by a person
+    last_batch: int = 0
+    sent_to: int = 0  # up to this batch, each has its MsgSeqNums
+    read_to: int = 0  # a TestRequest has made the round trip behind this one
+    epoch: int = 0  # of the numbers, as the next two speak of it
+    first_sent: int = 1
+    reset_after: int = 0  # up to this batch, each goes with PossResend (97)
+    behind_until: float = 0.0  # UTC; of what it sent before then, the store may know nothing
+
+
+class ClientId(Struct, array_like=True, gc=False):
+    """A ClOrdID that a FIX client has used."""
+
+    name: str  # as it stands in a key
+    msg_type: str
+    at: float  # UTC
+    key: str | None  # of the order that it made or was about
+    terms: int = 0  # a digest, unless it made that order
+    refusal: str | None = None
+    use: int = 1  # with `ids_restart`, the same name comes again
+    previous: int = 0  # the position of the entry with its last use
+
+
 class KeptSchedule(Struct, frozen=True, array_like=True):
     since: float  # UTC
     default: ScheduleTable  # the profile's
@@ -117,6 +146,7 @@ class SessionEntry(_Entry, tag=2):
     state: SessionState
     text: str
     alert: bool
+    topic: Topic = "venue"  # of its alert; or "client", if `session` is a FIX client's name
 
 
 class ForeignEntry(_Entry, tag=3):
@@ -146,6 +176,7 @@ class TurnEntry(_Entry, tag=6):
     last_id: int
     sessions: dict[str, SessionRecord]  # those that changed
     schedules: dict[str, list[KeptSchedule]] = {}  # likewise; a session's present one is last
+    clients: dict[str, ClientRecord] = {}  # likewise
 
 
 class DismissalEntry(_Entry, tag=7):
@@ -227,6 +258,20 @@ class ReloadEntry(_Entry, tag=16):
     digests: tuple[str, ...]  # in a cluster, of the configuration that it leads to
 
 
+class ClientIdsEntry(_Entry, tag=17):
+    client: str
+    ids: list[ClientId]
+
+
+class ReportsEntry(_Entry, tag=18):
+    """A batch of reports for a FIX client. It is journaled again if it gets its numbers later."""
+
+    client: str
+    batch: int
+    seq: int  # the MsgSeqNum of the first, or 0
+    reports: list[tuple[str, str]]  # each one's MsgType and body
+
+
 EventEntry = (
     SessionEntry
     | ForeignEntry
@@ -238,7 +283,16 @@ EventEntry = (
     | FiringEntry
     | ReloadEntry
 )
-OtherEntry = EventEntry | ManagerEntry | DismissalEntry | DeliveryEntry | SentEntry | TimerEntry
+OtherEntry = (
+    EventEntry
+    | ManagerEntry
+    | DismissalEntry
+    | DeliveryEntry
+    | SentEntry
+    | TimerEntry
+    | ClientIdsEntry
+    | ReportsEntry
+)
 Entry = MessagesEntry | OrderEntry | OtherEntry | TurnEntry
 
 encode = msgpack.Encoder().encode
@@ -276,6 +330,14 @@ class MessageLog:
         self.position = position  # of the last message so far
         self.entries: list[MessagesEntry] = []
         self._run, self._run_ends = MessagesEntry(0, "", [], []), position
+
+    def find(self, position: int) -> bytes | None:
+        back = self.position - position
+        for run in reversed(self.entries):
+            if back < len(run.data):
+                return run.data[-1 - back]
+            back -= len(run.data)
+        return None
 
     def add(self, session: str, direction: Direction, data: bytes, utc: float) -> int:
         """Returns the message's position."""

@@ -32,7 +32,9 @@ from fixsafe.store.index import (
 )
 from fixsafe.store.records import (
     AdjustmentEntry,
+    ClientRecord,
     Entry,
+    MessagesEntry,
     OrderEntry,
     SentEntry,
     SessionRecord,
@@ -204,6 +206,17 @@ class Snapshot:
         stored = self.index.summary.sessions.items()
         return {name: msgpack.decode(record, type=SessionRecord) for name, record in stored}
 
+    def client_records(self) -> dict[str, ClientRecord]:
+        stored = self.index.summary.clients.items()
+        return {name: msgpack.decode(record, type=ClientRecord) for name, record in stored}
+
+    def message(self, position: int) -> bytes | None:
+        """None once it is archived."""
+        last, run = next(self.tables.entries(self.txn, position - 1), (0, None))
+        if isinstance(run, MessagesEntry) and last - position < len(run.data):
+            return run.data[position - last - 1]
+        return None
+
     # Loading them
 
     def entry(self, position: int) -> Entry:
@@ -231,6 +244,9 @@ class Snapshot:
         order = self.order_at(self.head(number)[0])
         assert order is not None
         return order
+
+    def last_changed(self, order: OrderRecord) -> float:
+        return self.order_entry(order.saved_at).at
 
     def order_at(self, position: int) -> OrderRecord | None:
         """As this entry left it. Only its own entries since its last checkpoint are read."""

@@ -44,7 +44,7 @@ SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
 _REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
 _INSTRUMENT_TAGS = frozenset({tags.SYMBOL_SFX, 461})  # and whatever a dictionary has in 35=H
 _NO_PARTY_IDS, _SECONDARY_CL_ORD_ID = 453, 526
-_TAGS_OF_FIELD = {
+TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
     "side": (tags.SIDE,),
     "type": (tags.ORD_TYPE,),
@@ -64,7 +64,7 @@ _TAGS_OF_FIELD = {
     "instrument.strike": (tags.STRIKE_PRICE,),
     "instrument.put_or_call": (tags.PUT_OR_CALL,),
 }
-_FIELD_OF_TAG = {tag: name for name, owned in _TAGS_OF_FIELD.items() for tag in owned}
+_FIELD_OF_TAG = {tag: name for name, owned in TAGS_OF_FIELD.items() for tag in owned}
 
 
 _ANEW = "cancel the order, and place a new one"
@@ -127,7 +127,7 @@ class Dialect:
         owns = {term: one for term, one in chosen.items() if isinstance(one, OwnChoice)}
         if not owns:
             return defaults
-        values = {_TAGS_OF_FIELD[term][0]: one.value for term, one in owns.items()}
+        values = {TAGS_OF_FIELD[term][0]: one.value for term, one in owns.items()}
         if exec_inst := joined(*(one.tags.get(tags.EXEC_INST) for one in owns.values())):
             values[tags.EXEC_INST] = exec_inst
         fixed = {tag: text for one in owns.values() for tag, text in one.tags.items()}
@@ -170,7 +170,7 @@ class Dialect:
         check_text_fields(wanted.tags, "tags", self.encoding)
         self._check_exec_inst(wanted)
         self._check_whole_groups(params.tags, change.tags)
-        shows_part = not set(_TAGS_OF_FIELD["display_qty"]).isdisjoint(messages.replace)
+        shows_part = not set(TAGS_OF_FIELD["display_qty"]).isdisjoint(messages.replace)
         if wanted.display_qty != params.display_qty and not shows_part:
             raise InvalidRequest(f"display_qty: this venue's replace cannot carry it; {_ANEW}")
         fixed = self._fixed_tags() if change.tags else set()
@@ -339,7 +339,7 @@ class Dialect:
             if names_day and tags.MATURITY_DATE not in layout and tags.MATURITY_DAY not in layout:
                 raise InvalidRequest("instrument.expiry: this venue takes no day; leave it out")
         for name in names:
-            if not any(tag in layout for tag in _TAGS_OF_FIELD[name]):
+            if not any(tag in layout for tag in TAGS_OF_FIELD[name]):
                 raise InvalidRequest(f"{name}: this venue cannot express it; leave it out")
 
 

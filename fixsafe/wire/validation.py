@@ -99,6 +99,25 @@ def validate(message: Message, dictionary: Dictionary) -> Fault | None:
     return None
 
 
+def group_fault(message: Message, dictionary: Dictionary) -> Fault | None:
+    """A count that is wrong, or an entry that begins wrongly. Unknown tags are let be."""
+    layout = dictionary.layout(message.type) or Layout()
+    for reason, tag in _check_members(nest(message, dictionary), layout):
+        if reason in (RejectReason.WRONG_GROUP_COUNT, RejectReason.GROUP_OUT_OF_ORDER):
+            return field_fault(reason, tag, dictionary.name(tag))
+    return None
+
+
+def value_fault(spec: FieldSpec, value: str) -> RejectReason | None:
+    if not value:
+        return RejectReason.EMPTY_VALUE
+    if spec.type in _FORMATS and _FORMATS[spec.type](value) is None:
+        return RejectReason.BAD_FORMAT
+    choices = value.split(" ") if spec.type.startswith("MULTIPLE") else [value]
+    is_listed = not spec.values or all(choice in spec.values for choice in choices)
+    return None if is_listed else RejectReason.VALUE_OUT_OF_RANGE
+
+
 def _check_order(
     nodes: list[NestedField], dictionary: Dictionary
 ) -> Iterator[tuple[RejectReason, int]]:
@@ -138,12 +157,5 @@ def _check_values(
     message: Message, fields: dict[int, FieldSpec]
 ) -> Iterator[tuple[RejectReason, int]]:
     for tag, value in message.fields:
-        spec = fields[tag]
-        if not value:
-            yield RejectReason.EMPTY_VALUE, tag
-        elif spec.type in _FORMATS and _FORMATS[spec.type](value) is None:
-            yield RejectReason.BAD_FORMAT, tag
-        elif spec.values and tag != tags.MSG_TYPE:
-            choices = value.split(" ") if spec.type.startswith("MULTIPLE") else [value]
-            if not all(choice in spec.values for choice in choices):
-                yield RejectReason.VALUE_OUT_OF_RANGE, tag
+        if tag != tags.MSG_TYPE and (reason := value_fault(fields[tag], value)) is not None:
+            yield reason, tag

@@ -151,7 +151,7 @@ def _take_out_step(opened: Tables, filed_to: int) -> bool:
             entry = decode_entry(last, data, last)
             leaving.append(pack(last))
             if isinstance(entry, TurnEntry):
-                latest |= dict.fromkeys(entry.sessions, (last, data))
+                latest |= dict.fromkeys((*entry.sessions, *entry.clients), (last, data))
                 if entry.schedules:
                     staying[last] = data
                 if last >= min(after + STEP_ENTRIES_MAX, filed_to):

@@ -1,0 +1,268 @@
+"""What a client hears of its orders: the difference between each order and its `Relay`.
+
+So it makes no difference which venue, which message or whose request has changed the order.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fixsafe.acceptor import writing as w
+from fixsafe.acceptor.passthrough import Passthrough
+from fixsafe.acceptor.trades import TradeNews, TradeUpdates
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders.manager import OrderManager
+from fixsafe.orders.model import LIVE, ExecType, OrdStatus, Status
+from fixsafe.orders.reasons import Evidence
+from fixsafe.orders.relay import OpenRequest, Relay
+from fixsafe.orders.sightings import shown_id
+from fixsafe.orders.state import CancelFailed, Final, OrderRecord, Unacknowledged, Working
+from fixsafe.orders.text import explain, reason_of
+from fixsafe.store.records import MessageLog
+from fixsafe.store.snapshot import Snapshot
+from fixsafe.wire import tags
+from fixsafe.wire.message import Field
+
+_SECONDARY_ORDER_ID, _SECONDARY_EXEC_ID = 198, 527
+_ENDS = {
+    Status.FILLED: w.FILLED,
+    Status.CANCELED: w.CANCELED,
+    Status.EXPIRED: w.EXPIRED,
+    Status.REJECTED: w.REJECTED,
+    Status.NOT_PLACED: w.REJECTED,
+}
+_INFERRED = "inferred from the venue's total; its price is corrected if the fills differ"
+_SENT, _IN_DOUBT, _FILLED = Status.SENT, Status.IN_DOUBT, Status.FILLED
+
+
+class Reporter(NamedTuple):
+    """One client's."""
+
+    writer: w.ReportWriter
+    passthrough: Passthrough
+    manager: OrderManager
+    log: MessageLog
+    store: Snapshot
+    venue_encoding: str
+    has_secondary_exec_id: bool
+
+    def begin(
+        self, order: OrderRecord, client: str, cl_ord_id: str, echo: str, now: Instant
+    ) -> None:
+        """Pending New: the order is on disk by the time that the client reads this."""
+        params, order_id = order.params, f"{order.created_at:.0f}-{order.number}"
+        terms = params.qty, params.price, params.stop_price
+        relay = Relay(client, cl_ord_id, order_id, echo, w.PENDING_NEW, *terms)
+        self.writer.report(relay, w.PENDING_NEW, now.utc)
+        self.manager.accounts[order.session].relay(order, e.Relayed(relay), now)
+
+    def add_request(self, order: OrderRecord, request: OpenRequest, now: Instant) -> None:
+        assert order.relay
+        relay = replace(order.relay, requests=(*order.relay.requests, request))
+        self.manager.accounts[order.session].relay(order, e.Relayed(relay), now)
+
+    def catch_up(self, order: OrderRecord, now: Instant) -> None:
+        """For an order in memory, at any point of a turn."""
+        before = order.relay
+        assert before
+        if order.status is _SENT and not before.requests and before.ord_status == w.PENDING_NEW:
+            return
+        account = self.manager.accounts[order.session]
+        change = account.changes.get(order.number)
+        update = _Update(self, order, replace(before), change.events if change else [], now)
+        if (event := update.make()).trades or event.relay != before:
+            account.relay(order, event, now)
+
+    def other_tags(self, evidence: Evidence | None) -> list[Field]:
+        if evidence is None or evidence.label != "8":
+            return []
+        raw = self.log.find(evidence.position) or self.store.message(evidence.position)
+        return self.passthrough.of_report(raw, self.venue_encoding) if raw else []
+
+
+class _Update:
+    def __init__(
+        self,
+        reporter: Reporter,
+        order: OrderRecord,
+        relay: Relay,
+        events: list[e.OrderEvent],
+        now: Instant,
+    ) -> None:
+        self._reporter, self._writer = reporter, reporter.writer
+        self._order, self._relay, self._utc = order, relay, now.utc
+        self._sources = dict(_sources(events))
+
+    def make(self) -> e.Relayed:
+        """In the order in which a venue would send them."""
+        order, relay, trades = self._order, self._relay, None
+        if relay.ord_status == w.PENDING_NEW and self._is_acknowledged():
+            relay.ord_status, relay.doubt = w.NEW, None
+            self._report(w.NEW, self._sources.get(OrdStatus.WORKING))
+        if relay.requests:
+            self._confirm_replaces()
+        params = order.params
+        if (relay.qty, relay.price, relay.stop_price) != (
+            params.qty,
+            params.price,
+            params.stop_price,
+        ):
+            self._take_terms()
+            self._restate()
+        if order.filled_qty or relay.cum_qty or order.fills.lots:
+            updates = TradeUpdates(order, relay, self._writer.new_exec_id)
+            for news in updates:
+                self._trade(news)
+            trades = updates.changed or None
+        self._mind_status()
+        if relay.requests:
+            relay.requests = tuple(one for one in relay.requests if not self._is_refused(one))
+        return e.Relayed(relay, trades)
+
+    def _is_acknowledged(self) -> bool:
+        order, state = self._order, self._order.state
+        if type(state) is Working:
+            return not state.is_pending_new or bool(order.filled_qty)
+        return order.is_accepted and _ENDS.get(order.status) != w.REJECTED
+
+    def _working_status(self) -> str:
+        """Of a report that does not itself end the order, unless by its last fill."""
+        order, relay = self._order, self._relay
+        if order.end is _FILLED:
+            if relay.cum_qty == order.filled_qty:
+                return w.FILLED
+        elif order.end and relay.ord_status in (w.CANCELED, w.EXPIRED):
+            return relay.ord_status
+        return w.PARTIALLY_FILLED if relay.cum_qty else w.NEW
+
+    def _report(
+        self, exec_type: str, source: e.Reported | None, more: str = "", words: str | None = None
+    ) -> None:
+        evidence, said = (source.evidence, source.text) if source else (None, None)
+        more += self._others(evidence, words or said, [])
+        self._writer.report(self._relay, exec_type, self._utc, more)
+
+    def _others(self, evidence: Evidence | None, words: str | None, own: list[Field]) -> str:
+        """Text, the venue's own IDs, and its other tags."""
+        writer, others = self._writer, self._reporter.other_tags(evidence)
+        if self._order.order_id:
+            own.append((_SECONDARY_ORDER_ID, self._order.order_id))
+        if others:
+            own = [field for field in own if field[0] not in dict(others)] + others
+        return writer.text(words) + writer.fields(own)
+
+    # Terms
+
+    def _take_terms(self) -> None:
+        relay, params = self._relay, self._order.params
+        relay.qty, relay.price, relay.stop_price = params.qty, params.price, params.stop_price
+
+    def _confirm_replaces(self) -> None:
+        relay = self._relay
+        for request in relay.requests:
+            if request.index and self._order.request(request.index).outcome == "accepted":
+                self._take_terms()
+                relay.ord_status = self._working_status()
+                self._confirm(request, w.REPLACED, self._sources.get(ExecType.REPLACED))
+
+    def _confirm(
+        self, request: OpenRequest, exec_type: str, source: e.Reported | None, words: str = ""
+    ) -> None:
+        relay = self._relay
+        relay.requests = tuple(one for one in relay.requests if one is not request)
+        relay.cl_ord_id = request.cl_ord_id
+        self._report(exec_type, source, f"41={request.orig_cl_ord_id}\x01", words)
+
+    def _restate(self) -> None:
+        """The venue, its desk or another of the gateway's callers has changed the order."""
+        source = self._sources.get(ExecType.RESTATED) or self._sources.get(ExecType.REPLACED)
+        self._report(w.RESTATED, source, "378=4\x01")  # ExecRestatementReason: broker option
+
+    # Fills
+
+    def _trade(self, news: TradeNews) -> None:
+        trade, lot, own = news.trade, news.lot, list[Field]()
+        self._relay.ord_status = self._working_status()
+        more = f"32={trade.qty:f}\x0131={trade.price:f}\x01"
+        evidence, words, at = None, None, self._utc
+        if news.ref_exec_id:
+            more += f"19={news.ref_exec_id}\x01"
+        elif lot is None:
+            words = _INFERRED
+        else:
+            at = lot.at or at
+            if source := self._sources.get(lot.exec_id or ""):
+                evidence, words = source.evidence, source.text
+            if not (evidence and evidence.label == "8"):
+                own = self._reporter.passthrough.of_fill(lot)
+            if self._reporter.has_secondary_exec_id:
+                own.append((_SECONDARY_EXEC_ID, shown_id(lot.exec_id) or ""))
+        more += self._others(evidence, words, own)
+        self._writer.report(self._relay, news.exec_type, at, more, trade.exec_id)
+
+    # Status
+
+    def _mind_status(self) -> None:
+        order, relay, state = self._order, self._relay, self._order.state
+        if type(state) is Final:
+            if relay.ord_status != _ENDS[state.status]:
+                relay.ord_status = _ENDS[state.status]
+                self._end(state)
+        elif relay.ord_status == w.PENDING_NEW or type(state) is Unacknowledged:
+            reason = reason_of(order) if order.status is _IN_DOUBT else None
+            if relay.ord_status != w.PENDING_NEW or (reason and reason[1] != relay.doubt):
+                relay.ord_status, relay.doubt = w.PENDING_NEW, reason and reason[1]
+                self._report(w.PENDING_NEW, None, words=relay.doubt and f"in doubt: {relay.doubt}")
+        elif relay.ord_status != (status := self._working_status()):
+            relay.ord_status = status
+            self._restate()
+
+    def _end(self, state: Final) -> None:
+        relay, source = self._relay, self._sources.get(OrdStatus.CANCELED)
+        words = explain(state.why) if state.why else ""
+        cancel = next((one for one in relay.requests if one.index is None), None)
+        if state.status is _FILLED:  # though no trade has said so
+            self._restate()
+        elif state.status is Status.CANCELED and cancel:
+            self._confirm(cancel, w.CANCELED, source, words)
+        elif state.status is Status.NOT_PLACED:
+            more = f"{tags.ORD_REJ_REASON}=0\x01"
+            self._report(w.REJECTED, None, more, f"the order never reached the venue: {words}")
+        elif state.status is Status.REJECTED:
+            more = self._others(state.why.evidence if state.why else None, words, [])
+            self._writer.report(relay, w.REJECTED, self._utc, more)
+        else:
+            self._report(relay.ord_status, source, words=words)
+
+    def _is_refused(self, request: OpenRequest) -> bool:
+        """If so, its 35=9 is written."""
+        order, cancel = self._order, self._order.cancel
+        if request.index:
+            link = order.request(request.index)
+            if link.outcome is None:
+                return False
+            words = explain(link.why) if link.why else f"the replace was {link.outcome}"
+        elif order.is_finished:
+            words = f"too late: the order is {order.end}".replace("_", " ")
+        elif type(cancel) is CancelFailed:
+            words = explain(cancel.why)
+        else:
+            return False
+        reason = w.TOO_LATE if order.end else w.BROKER_OPTION
+        self._writer.cancel_reject(self._relay, request, reason, words)
+        return True
+
+
+def _sources(events: list[e.OrderEvent]) -> Iterator[tuple[object, e.Reported]]:
+    """The venue's reports in this turn, by what each is about. Any end counts as canceled."""
+    for event in events:
+        if type(event) is not e.Reported:
+            continue
+        if event.exec_type is ExecType.TRADE:
+            yield event.execution and event.execution.exec_id, event
+        elif event.exec_type in (ExecType.REPLACED, ExecType.RESTATED):
+            yield event.exec_type, event
+        elif event.exec_type is ExecType.UPDATE:
+            yield event.ord_status if event.ord_status in LIVE else OrdStatus.CANCELED, event

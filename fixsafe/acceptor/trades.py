@@ -1,0 +1,120 @@
+"""The trades, corrections and busts that take a client from the fills it knows to the order's.
+
+After each of them, its trades add up to its CumQty (14). Fills that the client has had as an
+inferred trade are not sent again: they only correct that trade's price.
+"""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from fixsafe.acceptor.writing import BUST, CORRECTION, PRICES, TRADE
+from fixsafe.orders.fills import Lot
+from fixsafe.orders.model import EXACT, ZERO
+from fixsafe.orders.relay import Relay, RelayedTrade
+from fixsafe.orders.state import OrderRecord
+
+# The share by which two values may differ through our rounding, or through a venue's of AvgPx.
+_OUR_ROUNDING, _THEIR_ROUNDING = Decimal("1e-12"), Decimal("1e-4")
+
+
+class TradeNews(NamedTuple):
+    exec_type: str
+    trade: RelayedTrade  # a bust repeats the trade that it takes back
+    ref_exec_id: str | None
+    lot: Lot | None  # None: inferred
+
+
+class TradeUpdates:
+    def __init__(self, order: OrderRecord, relay: Relay, new_exec_id: Callable[[], str]) -> None:
+        self.changed: dict[int, RelayedTrade] = {}
+        self._order, self._relay, self._new_exec_id = order, relay, new_exec_id
+        self._before = order.relayed_trades or {}
+
+    def __iter__(self) -> Iterator[TradeNews]:
+        """`relay` has each one's totals by the time that it is yielded."""
+        relay, fills, total = self._relay, self._order.fills, self._order.filled_qty
+        if relay.revisions != fills.revisions:
+            relay.revisions = fills.revisions
+            yield from self._revisions()
+        first, relay.lots = relay.lots, len(fills.lots)
+        for place, lot in enumerate(fills.lots[first:], first):
+            if lot.qty and EXACT.add(relay.cum_qty, lot.qty) <= total:
+                price = self._likely_price() if lot.price is None else lot.price
+                yield self._tell(place, lot.qty, price, lot)
+        if relay.cum_qty < total:
+            yield self._infer(EXACT.subtract(total, relay.cum_qty))
+        elif relay.cum_qty > total:
+            yield from self._take_back(total)
+        if relay.inferred or fills.known_qty > total:
+            yield from self._correct_prices()
+
+    def _revisions(self) -> Iterator[TradeNews]:
+        for place, told in self._before.items():
+            if place >= 0:
+                lot = self._order.fills.lots[place]
+                price = told.price if lot.price is None else lot.price
+                if lot.qty != told.qty or (lot.qty and price != told.price):
+                    yield self._tell(place, lot.qty, price, lot)
+
+    def _infer(self, qty: Decimal) -> TradeNews:
+        price, value = self._likely_price(), self._value()
+        if value is not None:
+            own = PRICES.divide(EXACT.subtract(value, self._relay.value), qty)
+            price = own if own * price > 0 else price  # or else AvgPx is too coarse to tell
+        self._relay.inferred += 1
+        return self._tell(-self._relay.inferred, qty, price, None)
+
+    def _take_back(self, total: Decimal) -> Iterator[TradeNews]:
+        """Inferred trades give way first. After a reverse split, others have to."""
+        told = self._before | self.changed
+        for place in sorted(told, key=lambda place: (place >= 0, -abs(place))):
+            excess, trade = EXACT.subtract(self._relay.cum_qty, total), told[place]
+            if excess > 0 and trade.qty:
+                left = max(EXACT.subtract(trade.qty, excess), ZERO)
+                yield self._tell(place, left, trade.price, None)
+
+    def _correct_prices(self) -> Iterator[TradeNews]:
+        order, value = self._order, self._value()
+        is_exact = order.fills.known_qty == order.filled_qty
+        if value is None or not (is_exact or order.end or order.fills.totals.has_fallen):
+            return
+        missing = EXACT.subtract(value, self._relay.value)
+        if abs(missing) <= abs(value) * (_OUR_ROUNDING if is_exact else _THEIR_ROUNDING):
+            return
+        told = {place: one for place, one in (self._before | self.changed).items() if one.qty}
+        unsure = {place: one for place, one in told.items() if place < 0}
+        unsure = unsure or ({} if is_exact else told)
+        qty = ZERO
+        for trade in unsure.values():
+            qty, missing = EXACT.add(qty, trade.qty), EXACT.fma(trade.qty, trade.price, missing)
+        for place, trade in unsure.items():
+            yield self._tell(place, trade.qty, PRICES.divide(missing, qty), None)
+
+    def _value(self) -> Decimal | None:
+        """Of all that has filled."""
+        order = self._order
+        if order.fills.known_qty == order.filled_qty and order.fills.known_value is not None:
+            return order.fills.known_value
+        average = order.avg_price
+        return None if average is None else EXACT.multiply(average, order.filled_qty)
+
+    def _likely_price(self) -> Decimal:
+        """A trade cannot do without LastPx (31). A correction follows once it is known."""
+        return PRICES.plus(self._order.avg_price or self._order.params.price or ZERO)
+
+    def _tell(self, place: int, qty: Decimal, price: Decimal, lot: Lot | None) -> TradeNews:
+        relay, told = self._relay, self.changed.get(place) or self._before.get(place)
+        if told:
+            relay.cum_qty = EXACT.subtract(relay.cum_qty, told.qty)
+            relay.value = EXACT.fma(told.qty.copy_negate(), told.price, relay.value)
+        relay.cum_qty = EXACT.add(relay.cum_qty, qty)
+        relay.value = EXACT.fma(qty, price, relay.value)
+        # A store that was put back hears its fills again, and must give them the same ExecIDs.
+        exec_id = f"{relay.order_id}-{place + 1}" if lot and not told else self._new_exec_id()
+        trade = self.changed[place] = RelayedTrade(exec_id, qty, price)
+        if not (told and told.qty):
+            return TradeNews(TRADE, trade, None, lot)
+        if qty:
+            return TradeNews(CORRECTION, trade, told.exec_id, lot)
+        return TradeNews(BUST, RelayedTrade(exec_id, told.qty, told.price), told.exec_id, lot)

@@ -1,0 +1,46 @@
+"""What a FIX client has been told of its order, so that `acceptor/` can tell it the rest.
+
+The core only keeps it with the order. No rule reads it.
+"""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from fixsafe.orders.model import ZERO
+
+
+class OpenRequest(Struct, frozen=True, array_like=True, gc=False):
+    """A client's replace or cancel that has had no answer yet."""
+
+    cl_ord_id: str
+    orig_cl_ord_id: str
+    index: int | None  # in the order's chain; None for a cancel
+
+
+class RelayedTrade(Struct, frozen=True, array_like=True, gc=False):
+    """It is kept under its place in `Fills.lots`, or if it was inferred, under -1, -2 and so on."""
+
+    exec_id: str  # of its latest report, which the next correction names
+    qty: Decimal
+    price: Decimal
+
+
+class Relay(Struct, array_like=True, gc=False):
+    """Only a copy is ever changed."""
+
+    client: str
+    cl_ord_id: str  # the client's own, as its replaces have changed it
+    order_id: str
+    echo: str  # the fields that each report repeats, as the client wrote them
+    ord_status: str
+    qty: Decimal
+    price: Decimal | None
+    stop_price: Decimal | None
+    doubt: str | None = None  # the Text (58) of the last Pending New
+    requests: tuple[OpenRequest, ...] = ()
+    cum_qty: Decimal = ZERO  # of its trades, as are the rest
+    value: Decimal = ZERO
+    lots: int = 0  # of `Fills.lots`, so many have been looked at
+    revisions: int = 0  # as `Fills.revisions` was then
+    inferred: int = 0
