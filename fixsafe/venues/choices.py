@@ -12,14 +12,12 @@ from fixsafe.wire import tags
 
 # Side (54), by what each value does to a position.
 SIDES = {"1": "buy", "2": "sell", "3": "buy", "4": "sell", "5": "sell_short", "6": "sell_short"}
-_STANDARD = {"sides": get_args(Side), "types": get_args(OrderType), "tifs": get_args(TimeInForce)}
+STANDARD = {"sides": get_args(Side), "types": get_args(OrderType), "tifs": get_args(TimeInForce)}
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
 
 
-class OwnChoice(Struct, frozen=True, forbid_unknown_fields=True):
-    value: str
+class Likeness(Struct, frozen=True, forbid_unknown_fields=True):
     like: str | list[str]  # a type may be like several, which differ in their prices
-    tags: dict[int, str] = {}
 
     @property
     def likes(self) -> list[str]:
@@ -28,6 +26,21 @@ class OwnChoice(Struct, frozen=True, forbid_unknown_fields=True):
     def standard_for(self, params: OrderParams) -> str:
         given = tuple(name for name in ("price", "stop_price") if getattr(params, name) is not None)
         return next((like for like in self.likes if PRICES_OF.get(like) == given), self.likes[0])
+
+    def check(self, key: str, name: str, known: Sequence[str]) -> None:
+        """It raises `ValueError`. `known` are the names that it may be like."""
+        place = f"orders.{key}.{name}"
+        if name in STANDARD[key] or not _NAME.fullmatch(name):
+            raise ValueError(f"{place}: choose a new name, of up to 32 letters, digits, _ and -")
+        if not self.likes or (len(self.likes) > 1 and key != "types"):
+            raise ValueError(f"{place}.like: give one name")
+        for like in self.likes:
+            check_name(f"{key}.{name}.like", like, known)
+
+
+class OwnChoice(Likeness, frozen=True):
+    value: str
+    tags: dict[int, str] = {}
 
     def is_shown_by(self, tag: int, values: Mapping[int, str]) -> bool:
         """A report need not echo the other tags, but ExecInst alone tells one peg from another."""
@@ -47,18 +60,13 @@ def check_name(key: str, name: str, known: Sequence[str], otherwise: str = "") -
 
 
 def check_choices(key: str, choices: Choices) -> None:
-    standard = _STANDARD[key]
+    standard = STANDARD[key]
     for name, choice in choices.items():
         if isinstance(choice, str):
             check_name(key, name, standard, ", or a table with its value and what it is like")
             continue
         place, likes = f"orders.{key}.{name}", choice.likes
-        if name in standard or not _NAME.fullmatch(name):
-            raise ValueError(f"{place}: choose a new name, of up to 32 letters, digits, _ and -")
-        if not likes or (len(likes) > 1 and key != "types"):
-            raise ValueError(f"{place}.like: give one name")
-        for like in likes:
-            check_name(f"{key}.{name}.like", like, standard)
+        choice.check(key, name, standard)
         texts = choice.value, *choice.tags.values()
         if not all(text.strip() and text.isprintable() for text in texts):
             raise ValueError(f"{place}: give printable text for its value and its tags")

@@ -5,13 +5,14 @@ the whole, `*` a table's first value and `-1` a list's last. In a call, `{name}`
 """
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert, field
 
-from fixsafe.orders.model import OrderParams, OrdStatus, Side, TimeInForce
+from fixsafe.orders.model import OrderParams, OrdStatus, Side
 from fixsafe.orders.venue import Seconds, VenueFacts
 from fixsafe.session.schedule import ScheduleTable
+from fixsafe.venues.choices import STANDARD, Likeness
 
 # Regular expressions that must all match in full. `status` is the HTTP status; `code` and `text`
 # are the error's; any other key is a path into the body.
@@ -19,6 +20,8 @@ Pattern = dict[str, str]
 Credential = Literal["username", "password", "passphrase"]
 MarketKind = Literal["spot", "swap"]
 Count = Annotated[int, Meta(ge=1)]
+# ccxt's params that make an order conditional. Venues keep those where the lookup may not see them.
+_TRIGGER = re.compile(r"(trigger|stop|stopLoss|takeProfit)Price|trailing\w+")
 
 
 class _RestTable(Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,11 +49,21 @@ class Extra(_RestTable, frozen=True):
     carries: Annotated[dict[str, str], Meta(min_length=1)]  # as ccxt may drop it without a word
 
 
+class OwnExtra(Likeness, frozen=True):
+    """A side, type or time in force under the profile's own name."""
+
+    carries: Annotated[dict[str, str], Meta(min_length=1)]
+    params: dict[str, Any] = field(default_factory=dict)
+    value: str | None = None  # of a type: for "{type}"
+
+
 class RestOrders(_RestTable, frozen=True):
     """How terms are spelled. A choice that is left out is one that the venue cannot express."""
 
     kinds: dict[MarketKind, str]  # the venue's word for each; swaps are linear
     tifs: dict[str, dict[str, Any]]  # ccxt's params for a limit order; `gtc` is the default
+    sides: dict[str, OwnExtra] = {}  # beside the standard ones, as are `types`
+    types: dict[str, OwnExtra] = {}
     post_only: dict[str, Any] | None = None
     reduce_only: Extra | None = None  # for perpetuals, as are `stops`
     stops: dict[
@@ -61,6 +74,33 @@ class RestOrders(_RestTable, frozen=True):
     # In place of a tick: a price's significant digits, and its decimals with the quantity's.
     price_digits: tuple[int, int] | None = None
     no_replace: str = "its profile has none"
+
+    def own(self, key: str, name: str | None) -> OwnExtra | None:
+        """An own tif stands among the standard ones, whose tables are of another form."""
+        if name in STANDARD[key] or (table := getattr(self, key).get(name)) is None:
+            return None
+        try:
+            return convert(table, OwnExtra) if key == "tifs" else table
+        except ValidationError as error:
+            raise ValueError(f"orders.tifs.{name}: as a name of your own: {error}") from None
+
+    def check_own(self, place: "Method") -> None:
+        stops = ("stop", "stop_limit") if self.stops else ()
+        known = {"sides": ("buy", "sell"), "types": ("market", "limit", *stops)}
+        taken = {*place.params, *place.carries, "symbol", "side", "reduceOnly"}
+        tifs = {name: one for name in self.tifs if (one := self.own("tifs", name))}
+        for key, table in {"sides": self.sides, "types": self.types, "tifs": tifs}.items():
+            for name, one in table.items():
+                one.check(key, name, known.get(key, ("gtc", "day", "ioc", "fok")))
+                if one.value and key != "types":
+                    raise ValueError(f"orders.{key}.{name}.value: only a type has one; use params")
+                for param in taken.intersection({*one.params, *one.carries}):
+                    raise ValueError(f"orders.{key}.{name}: fixsafe sets {param} itself; remove it")
+                for param in filter(_TRIGGER.fullmatch, one.params):
+                    raise ValueError(
+                        f"orders.{key}.{name}: the lookup may not see an order with {param}. If it "
+                        "does, put that in orders.stops, and make this like a stop"
+                    )
 
 
 class Method(_RestTable, frozen=True, kw_only=True):
@@ -212,8 +252,7 @@ class RestProfile(_RestTable, frozen=True):
                 raise ValueError(f"{expression!r} is no regular expression: {error}") from None
         if "{id}" not in calls.place.carries.values():
             raise ValueError('calls.place.carries: say which field holds "{id}"')
-        if not self.orders.tifs.keys() <= set(standard := get_args(TimeInForce)):
-            raise ValueError(f"orders.tifs: use only {', '.join(standard)}")
+        self.orders.check_own(calls.place)
         if "gtc" not in self.orders.tifs:
             raise ValueError("orders.tifs: add gtc")
         if calls.position and not paths.position:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from msgspec import structs
+
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import EXACT, Amendment, Defaults, OrderParams, plain
+from fixsafe.orders.model import EXACT, Amendment, Defaults, OrderParams, OwnNames, plain
+from fixsafe.orders.validation import check_needs
+from fixsafe.venues.choices import STANDARD
 from fixsafe.venues.rest.calls import Market
-from fixsafe.venues.rest.profile import RestProfile
+from fixsafe.venues.rest.profile import OwnExtra, RestProfile
 
 _PRICES = ("price", "stop_price")
 _FIX_ONLY = ("expire_time", "account", "display_qty", "instrument", "tags")
@@ -24,6 +28,38 @@ class RestRules:
     markets: dict[str, Market] = field(default_factory=dict)  # empty until the first link
 
     def defaults_for(self, params: OrderParams) -> Defaults:
+        if not (owns := self.own_extras(params)):
+            return self._standard_defaults(params)
+        likes = {key.removesuffix("s"): one.standard_for(params) for key, one in owns.items()}
+        given = zip(STANDARD, params.names, strict=True)
+        side, kind, tif = (name if key in owns else None for key, name in given)
+        like = structs.replace(params, **likes, own=OwnNames(side, kind, tif, ()))
+        check_needs(like)
+        self._check_clashes(like, owns)
+        defaults = self._standard_defaults(like)
+        return structs.replace(defaults, own=like.own, side=like.side)
+
+    def own_extras(self, params: OrderParams) -> dict[str, OwnExtra]:
+        """For those of its names that are the profile's own, by their tables."""
+        names = zip(STANDARD, params.names, strict=True)
+        return {key: one for key, name in names if (one := self.profile.orders.own(key, name))}
+
+    def _check_clashes(self, params: OrderParams, owns: dict[str, OwnExtra]) -> None:
+        """One part of an order must not undo another. Only the default tif gives way."""
+        spelling, is_plain = self.profile.orders, params.tif in (None, "gtc") or "tifs" in owns
+        said = {} if is_plain else dict(spelling.tifs.get(params.tif or "", {}))
+        for key, one in owns.items():
+            # ccxt spells post_only as a type or a tif, which these would then overwrite.
+            if params.post_only and key != "sides":
+                raise InvalidRequest("post_only: a REST profile's own type or tif cannot have it")
+            for name, value in one.params.items():
+                if said.setdefault(name, value) != value:
+                    raise InvalidRequest(
+                        f"{key.removesuffix('s')}: it sets {name}, as does another of the order's "
+                        "side, type and tif; leave one out"
+                    )
+
+    def _standard_defaults(self, params: OrderParams) -> Defaults:
         spelling, is_stop = self.profile.orders, params.stop_price is not None
         kind, is_market = (
             params.type or ("stop_limit" if is_stop else "limit"),
@@ -33,13 +69,14 @@ class RestRules:
             if getattr(params, name) not in (None, ()):
                 raise InvalidRequest(f"{name}: a REST session cannot send this; leave it out")
         if params.side not in ("buy", "sell"):
-            raise InvalidRequest("side: this venue takes only buy, sell")
+            sides = ", ".join(["buy", "sell", *spelling.sides])
+            raise InvalidRequest(f"side: this venue takes only {sides}")
         self._check_type(kind, params.side)
         if params.reduce_only and not spelling.reduce_only:
             raise InvalidRequest("reduce_only: this venue cannot express it; leave it out")
         rests = is_stop or (params.post_only and not is_market)
         tifs = ["gtc"] if rests else ["ioc"] if is_market else list(spelling.tifs)
-        if params.tif not in (None, *tifs):
+        if params.names[2] not in (None, *tifs):
             raise InvalidRequest(f"tif: for such an order this venue takes only {', '.join(tifs)}")
         if params.post_only and (is_market or is_stop or spelling.post_only is None):
             raise InvalidRequest("post_only: this venue cannot express it for such an order")
@@ -62,6 +99,7 @@ class RestRules:
                 'give a price, with tif "ioc"'
             )
         name = "stop_price" if kind.startswith("stop") and "stop_limit" not in types else "type"
+        types += self.profile.orders.types
         raise InvalidRequest(f"{name}: this session takes only the types {', '.join(types)}")
 
     def check_replace(self, params: OrderParams) -> None:

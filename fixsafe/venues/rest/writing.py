@@ -6,6 +6,7 @@ from fixsafe.errors import InvalidRequest
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecType, ExecutionReport, OrderParams, OrdStatus, plain
 from fixsafe.orders.reasons import Code, because
+from fixsafe.venues.choices import STANDARD
 from fixsafe.venues.rest.calls import Call, Reply, pick, text_at, valid_id
 from fixsafe.venues.rest.profile import Extra, RestProfile, WriteMethod
 from fixsafe.venues.rest.rows import UnreadableReply, read_order
@@ -36,6 +37,8 @@ def write_call(rules: RestRules, command: p.OrderCommand) -> Call:
     rules.check_market(params)
     if isinstance(command, p.NewOrder):
         method = _place(rules, params)
+        if (own := profile.orders.own("types", params.names[1])) and own.value:
+            values["type"] = own.value
     if (lifetime := profile.venue.request_expiry) is None:
         return Call(method, values, command.cl_ord_id, command.stale_at)
     # The core counts the expiry from the attempt, so a request that is held up gets no later one.
@@ -46,7 +49,10 @@ def write_call(rules: RestRules, command: p.OrderCommand) -> Call:
 
 def _place(rules: RestRules, params: OrderParams) -> WriteMethod:
     spelling, method = rules.profile.orders, rules.profile.calls.place
+    owns = rules.own_extras(params)
     manner = spelling.post_only if params.post_only else spelling.tifs.get(params.tif or "gtc")
+    if "tifs" in owns:
+        manner = {}
     if params.price is None:
         manner = spelling.market_params.get(rules.market(params.symbol).kind, {})
     extras = [None if manner is None else Extra(manner, {})]
@@ -54,6 +60,11 @@ def _place(rules: RestRules, params: OrderParams) -> WriteMethod:
         extras.append(spelling.reduce_only)
     if params.stop_price is not None:
         extras.append(spelling.stops.get("buy" if params.side == "buy" else "sell"))
+    terms = zip(STANDARD, params.names, (params.side, params.type, params.tif), strict=True)
+    for key, name, like in terms:
+        if name != like:
+            own = owns.get(key)
+            extras.append(Extra(own.params, own.carries) if own and like in own.likes else None)
     for extra in extras:
         if extra is None:
             raise InvalidRequest("the session's profile no longer has this kind of order")
