@@ -143,6 +143,7 @@ class FixSettings(SessionSettings, frozen=True, kw_only=True):
     cancel_tags: Any = ()
     status_tags: Any = ()
     messages: tuple[str, ...] = ()
+    send_messages: tuple[str, ...] = ()
     drop_copy_of: str | None = None
     backup_hosts: tuple[Address, ...] = ()
 

@@ -81,3 +81,20 @@ def test_large_messages_are_read_a_few_at_a_time(make_rig):
     for _ in range(3):
         rig.says("35=y|146=3000" + "|55=A" * 3000)
     assert [len(rig.store.reader.events(after + seen)) for seen in (0, 2)] == [2, 1]
+
+
+def test_a_venues_own_type_is_sent_only_if_the_session_lists_it(tmp_path):
+    plan = plan_of(tmp_path, send_messages=["U1"])
+    assert check_outbound("m", {35: "U1", 5001: "x"}, plan).msg_type == "U1"
+    with pytest.raises(InvalidRequest, match=r"CU, U1.*send_messages"):
+        check_outbound("m", {35: "U2"}, plan)
+    for tag in (11, 37, 38, 41, 134):
+        with pytest.raises(InvalidRequest, match=f"message.{tag}: "):
+            check_outbound("m", {35: "U1", tag: "1"}, plan)
+
+
+@pytest.mark.parametrize("name", ["D", "q", "AB", "A", "U", "U9", "U1|35=D"])
+def test_only_types_that_fix_leaves_to_the_venue_can_be_listed_for_sending(tmp_path, name):
+    (tmp_path / "own.toml").write_text('extends = "fix44"\n[messages]\nreplace_type = "U9"\n')
+    with pytest.raises(ConfigError, match=r"sessions\.broker\.send_messages: "):
+        plan_of(tmp_path, profile="own.toml", send_messages=[name])

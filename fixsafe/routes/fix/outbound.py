@@ -45,6 +45,7 @@ SENDABLE = {
 }
 _OVERWRITTEN = frozenset({8, 9, 10, 34, 49, 52, 56})
 _ORDER_TAGS = frozenset({tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.ORDER_ID, tags.XML_DATA})
+_SIZE_TAGS = frozenset({38, 152, 516, 134, 135})  # of an order or a quote
 # An engine that does not know a data field, or a reader of the log, would take it for FIX.
 _LOOKS_LIKE_FIX = re.compile(r"\x01[0-9]+=|8=FIX")
 
@@ -68,7 +69,7 @@ class Offer:
 
 def sendable_types(plan: FixPlan) -> list[str]:
     owned = plan.order_types  # a profile may have its own
-    return [name for name in SENDABLE if name not in owned]
+    return [name for name in (*SENDABLE, *plan.config.settings.send_messages) if name not in owned]
 
 
 def check_outbound(key: str, message: object, plan: FixPlan) -> Outbound:
@@ -79,7 +80,7 @@ def check_outbound(key: str, message: object, plan: FixPlan) -> Outbound:
     if (msg_type := types[0]) not in allowed:
         raise InvalidRequest(
             "message.35: only types that cannot touch an order or the session may be sent; "
-            f"use one of {', '.join(allowed)}"
+            f"use one of {', '.join(allowed)}, or list a venue's own in send_messages"
         )
     fields = [field for field in given if field[0] != tags.MSG_TYPE]
     fields.sort(key=lambda field: field[0] not in plan.dictionary.header_tags)
@@ -87,7 +88,7 @@ def check_outbound(key: str, message: object, plan: FixPlan) -> Outbound:
     for tag, text in fields:
         if tag in owned:
             raise InvalidRequest(f"message.{tag}: fixsafe sets this tag itself; remove it")
-        if tag in _ORDER_TAGS:
+        if tag in _ORDER_TAGS or (tag in _SIZE_TAGS and msg_type not in SENDABLE):
             raise InvalidRequest(f"message.{tag}: it could name or hold an order; remove it")
         if _LOOKS_LIKE_FIX.search(f"{tag}={text}"):
             raise InvalidRequest(f"message.{tag}: the value holds FIX of its own; take that out")
@@ -103,7 +104,7 @@ def check_outbound(key: str, message: object, plan: FixPlan) -> Outbound:
             "Messages are stored, so take that out"
         )
     stored = plan.caller_fields(raw)[2:-1]
-    return Outbound(key, stored, msg_type, body, dict(fields).get(SENDABLE[msg_type]))
+    return Outbound(key, stored, msg_type, body, dict(fields).get(SENDABLE.get(msg_type, 0)))
 
 
 def _read_fields(message: object, plan: FixPlan) -> list[Field]:

@@ -135,6 +135,12 @@ def _check_messages(plan: FixPlan) -> None:
         if name.lower() in by_name or not re.fullmatch(r"[A-Za-z0-9]{1,16}", name):
             example = by_name.get(name.lower(), "B")
             raise ConfigError(f'{key}: give values of tag 35, such as "{example}", not {name!r}')
+    for name in plan.config.settings.send_messages:
+        if name in plan.order_types or not re.fullmatch(r"U[A-Za-z0-9]{1,15}", name):
+            raise ConfigError(
+                f"{plan.config.key('send_messages')}: list only the venue's own types, which begin "
+                f"with U, and none that touches an order; remove {name!r}"
+            )
 
 
 def _check_quickfix(config: FixConfig) -> None:
