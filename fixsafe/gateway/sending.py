@@ -61,7 +61,7 @@ def _offer(engine: Engine, route: FixRoute, message: Outbound, _now: Instant) ->
     engine.manager.refuse_if_halted(engine.manager.accounts[name])
     if not route.is_ready:
         raise WrongState(f"session {name} is not ready; `fixsafe session list` says why")
-    route.offer = Offer(message, engine.manager.accounts[name]._scheduler)
+    route.offer = Offer(message, engine.manager.accounts[name].rate_limits)
     return route.offer
 
 

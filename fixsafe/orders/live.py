@@ -97,6 +97,11 @@ class LiveOrders:
         self._day_ends = -inf  # UTC; no order's day ends before
         self._day_ends_at = inf
 
+    @property
+    def rate_limits(self) -> Scheduler:
+        """Other messages count against them too."""
+        return self._scheduler
+
     def set_limits(self, limits: Limits, now: Instant) -> None:
         """At any point of a turn. They count all that is committed, and the turn so far."""
         self.limits, self.risk = limits, None

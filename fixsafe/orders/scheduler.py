@@ -79,11 +79,14 @@ class RateCounter:
     def admit(self, order: OrderRecord, action: int, now: float) -> float:
         """Count the order's next request; or return the later time at which there is room."""
         facts = self._facts
-        costs = facts.cancel_costs if action == CANCEL else facts.replace_costs
-        cost, falls_at = 0, inf
-        if action == CANCEL or order.is_accepted:
-            cost, falls_at = _cost_by_age(costs, order, now)
-        cost, room = (cost, cost) if action == CANCEL else (1 + cost, self._reserve)
+        if action == CANCEL:
+            cost, falls_at = _cost_by_age(facts.cancel_costs, order, now)
+            room = cost
+        elif order.is_accepted:  # a replace
+            extra, falls_at = _cost_by_age(facts.replace_costs, order, now)
+            cost, room = 1 + extra, self._reserve
+        else:
+            cost, room, falls_at = 1, self._reserve, inf
         empty_at = max(now, self._empty_at.get(order.params.symbol, now))
         free_at = empty_at - max(self._ceiling - room, 0) / facts.counter_decay
         if free_at <= now:
