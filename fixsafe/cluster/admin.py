@@ -9,7 +9,7 @@ from fixsafe.cluster import setup
 from fixsafe.cluster.journal import Cluster, SharedTurn, Unreachable
 from fixsafe.cluster.member import check_format
 from fixsafe.config.settings import Config
-from fixsafe.errors import NotFound
+from fixsafe.errors import ClusterError, NotFound
 from fixsafe.store.reader import open_reader
 from fixsafe.store.records import MessagesEntry
 from fixsafe.store.tables import holds, last_number, membership_of
@@ -64,6 +64,7 @@ async def free_archived(config: Config) -> None:
     """Take out of PostgreSQL the messages that this node has archived. Checksums stay."""
     with open_reader(config.data_dir) as reader, reader.snapshot(with_indexes=False) as store:
         own, end = membership_of(store.txn), last_number(store.txn, store.tables.kept)
+        position = last_number(store.txn, store.tables.journal) or end
     if own is None or own.has_left:
         return
     patience = _AWAITED_LEASES * setup.settings_of(config).lease
@@ -73,6 +74,11 @@ async def free_archived(config: Config) -> None:
             if cluster is None or cluster.id != own.cluster:
                 return
             check_format(cluster, own.name)
+            if own.checksum not in (turn.checksum for turn in await journal.turns_from(position)):
+                raise ClusterError(
+                    "this node's messages are archived, but its journal is not the cluster's, so "
+                    "PostgreSQL keeps its messages. Start the node, which mends that or says how"
+                )
             awaited = (peer for peer in cluster.peers if peer.silent_for < patience)
             needed = (peer.position for peer in awaited if peer.url != leader_of(cluster))
             after, end = cluster.archived_to, min(end, cluster.position - 1, *needed)

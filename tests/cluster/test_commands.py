@@ -123,3 +123,14 @@ def test_a_halt_outlasts_the_lease_of_a_leader_that_has_died(desk):
     assert desk.a.run("halt").returncode == 0
     desk.a.start()
     assert desk.a.client().halt_state().halted
+
+
+def test_a_node_whose_journal_has_forked_takes_nothing_out_of_postgresql(desk, shared_server):
+    desk.a.start()
+    eventually(lambda: desk.a.info().get("role") == "leader")
+    desk.a.stop()
+    shared_server.sql("UPDATE fixsafe_journal SET checksum = 'x' WHERE cluster = %s", [desk.name])
+    done = desk.a.run("store", "archive", "--before", "0s", "old")
+    query = "SELECT count(*) FROM fixsafe_journal WHERE cluster = %s AND is_archived"
+    assert shared_server.sql(query, [desk.name])[0][0] == 0
+    assert done.returncode and "PostgreSQL keeps its messages" in done.stderr
