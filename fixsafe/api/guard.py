@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,8 +23,9 @@ _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "Via")
 class Tokens:
     """Those that are valid now."""
 
-    def __init__(self, tokens: Iterable[Token]) -> None:
-        self._valid = tuple(tokens)
+    def __init__(self, tokens: Iterable[Token], confirm: Callable[[Token | None], None]) -> None:
+        """`confirm` raises an error if a cluster knows better of a token, or of an unknown one."""
+        self._valid, self._confirm = tuple(tokens), confirm
         self._waiting: dict[asyncio.Task[Any], Token] = {}
 
     def replace(self, tokens: Iterable[Token]) -> None:
@@ -39,7 +40,9 @@ class Tokens:
         if scheme.lower() == "bearer" and given.isascii():
             for token in self._valid:
                 if hmac.compare_digest(given.strip(), token.secret):
+                    self._confirm(token)
                     return token
+            self._confirm(None)
         raise Unauthorized(
             "the token is missing or wrong; send `Authorization: Bearer TOKEN` with the secret of "
             "one of api.tokens, the gateway's FIXSAFE_TOKEN, or else the content of `token` in its "

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from fixsafe.api.guard import Tokens
 from fixsafe.config.tokens import Token
-from fixsafe.errors import InvalidRequest, TooLarge
+from fixsafe.errors import InvalidRequest, TooLarge, Unauthorized
 from fixsafe.gateway.confined import ConfinedGateway, ConfinedQueries
 from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.gateway import Gateway
@@ -43,7 +43,7 @@ class Served:
     """A node, who may call it, and the `Gateway` of its present term."""
 
     def __init__(self, node: Node) -> None:
-        self.node, self.tokens = node, Tokens(node.in_force.tokens)
+        self.node, self.tokens = node, Tokens(node.in_force.tokens, self._confirm)
         node.on_tokens = self.tokens.replace
         self._term: tuple[Driver, Gateway] | None = None
         self._of_token: dict[Token, Gateway] = {}
@@ -56,6 +56,19 @@ class Served:
             self._term = driver, Gateway(node, Queries(node.store, driver), driver)
             self._of_token.clear()
         return self._term[1]
+
+    def _confirm(self, token: Token | None) -> None:
+        if token is None:
+            self.node.check_knows_tokens()
+            return
+        is_revoked, is_changed = self.node.revocations.of(token)
+        if is_changed and not is_revoked:
+            _ = self.node.driver  # a standby sends the caller on to the leader, which knows it
+        if is_revoked or is_changed:
+            raise Unauthorized(
+                "the cluster has revoked or changed this token, and this node's configuration "
+                "still has it; use another, or mend that and reload it"
+            )
 
     def gateway_for(self, token: Token) -> Gateway:
         gateway, node = self.gateway, self.node

@@ -71,6 +71,7 @@ class Takeover(NamedTuple):
     is_orderly: bool  # the last leader is known to have closed its connections
     may_be_behind: bool  # PostgreSQL may have lost turns that no running node has
     digests: tuple[str, ...]  # of this node's configuration
+    revoked: tuple[str, ...] = ()  # fingerprints of the tokens that it dropped as a standby
 
 
 def check_format(cluster: Cluster, name: str) -> None:

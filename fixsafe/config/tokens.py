@@ -1,6 +1,8 @@
 """The API's tokens: the default one, and those that the configuration names."""
 
 from dataclasses import dataclass, field
+from hashlib import blake2b, scrypt
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,6 +24,19 @@ class Token:
     @property
     def is_confined(self) -> bool:
         return bool(self.sessions or self.labels)
+
+
+class Fingerprint(NamedTuple):
+    """All that a journal has of a token."""
+
+    secret: str
+    rights: str  # the secret together with what it may do
+
+
+def fingerprint(token: Token, cluster: str) -> Fingerprint:
+    salt, rights = f"fixsafe {cluster}".encode(), (token.role, token.sessions, token.labels)
+    key = scrypt(token.secret.encode(), salt=salt, n=1 << 12, r=8, p=1)
+    return Fingerprint(key[:8].hex(), blake2b(key + repr(rights).encode()).hexdigest()[:16])
 
 
 class TokenInfo(Struct, frozen=True):

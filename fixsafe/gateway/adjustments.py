@@ -64,6 +64,7 @@ def adjust(
     store: Snapshot,
     notes: list[OtherEntry],
     now: Instant,
+    who: str | None = None,
 ) -> list[Adjustment]:
     """All or nothing. `notes` are the turn's entries so far, and get the new ones."""
     known = {one.key: one for one in notes if isinstance(one, AdjustmentEntry)}
@@ -95,7 +96,7 @@ def adjust(
                     )
             move = _with_amounts(given, params, positions.records[place])
             net = positions.add(move, now.utc).part(params.label).net
-            entry = known[key] = AdjustmentEntry(now.utc, 0, key, params, move, net)
+            entry = known[key] = AdjustmentEntry(now.utc, 0, key, params, move, net, who)
             new.append(entry)
         assert entry
         answers.append(view_adjustment(entry, is_new))

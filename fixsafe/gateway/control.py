@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fixsafe.gateway.gateway import Gateway
 
 SOCKET_FILE = "control.sock"
+COMMAND_LINE = "the command line"  # as who asked, where no token is needed
 _ADDRESS_BYTES_MAX = 103  # on macOS; Linux takes 107
 
 log = logging.getLogger("fixsafe")
@@ -50,7 +51,7 @@ async def taking_commands(gateway: "Gateway") -> AsyncIterator[None]:
                 sock.bind(address)
             held.callback(path.unlink, missing_ok=True)
             path.chmod(0o600)  # nobody can connect before it listens
-            serve = partial(_serve, gateway.asked_by("the command line"))
+            serve = partial(_serve, gateway.asked_by(COMMAND_LINE))
             held.enter_context(closing(await asyncio.start_unix_server(serve, sock=sock)))
         except OSError as error:  # as on a file system that has no sockets
             log.warning("`fixsafe halt` cannot reach this gateway: %s: %s", path, error.strerror)

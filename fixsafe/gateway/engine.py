@@ -68,7 +68,7 @@ class Engine:
         self.calls: list[PendingCall] = []  # likewise
         self.watch: Watch | None = None  # the owner sets it, if anyone is to be alerted
         self._state = state = GatewayState(store, plans, clock, account_type)
-        self.manager, self.notes = state.manager, state.notes
+        self.manager, self.notes, self.halted_by = state.manager, state.notes, state.halted_by
         self.note_leadership = state.note_leadership
         state.name_sessions([plan.config for plan in plans], now)
         if store.is_behind:

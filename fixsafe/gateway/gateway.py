@@ -222,7 +222,7 @@ class Gateway:
     def _adjust(self, items: list[adjustments.Checked]) -> "asyncio.Future[list[Adjustment]]":
         engine = self._driver.engine
         act = partial(adjustments.adjust, items, engine.manager, engine.store.view, engine.notes)
-        return self._driver.call(act, list)
+        return self._driver.call(partial(act, who=self._who), list)
 
     async def cancel_all(self, **fields: Unpack[SelectionFields]) -> list[str]:
         """Asks to cancel every unfinished order that matches, and returns their keys."""
@@ -418,7 +418,13 @@ class Gateway:
     def _switch(
         self, act: Callable[[Instant], None], session: str | None
     ) -> "asyncio.Future[HaltState]":
-        return self._driver.call(act, lambda _: halts.view_halt(self._manager.state, session))
+        def switch(now: Instant) -> None:
+            before = self._manager.state
+            act(now)
+            if self._manager.state != before:
+                self._driver.engine.halted_by[session] = self._who
+
+        return self._driver.call(switch, lambda _: halts.view_halt(self._manager.state, session))
 
     def _asked(self) -> Instant:
         now = self._driver.clock.now()

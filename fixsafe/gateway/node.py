@@ -16,7 +16,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fixsafe.cluster import setup
-from fixsafe.cluster.journal import Agreement, Cluster, Refused, Unreachable
+from fixsafe.cluster.journal import Agreement, Cluster, Refused, Unreachable, differences
 from fixsafe.cluster.member import Member, Takeover, describe_change
 from fixsafe.cluster.standbys import StandbyWatch
 from fixsafe.config.settings import Config
@@ -25,6 +25,7 @@ from fixsafe.errors import ClusterError, ConfigError, NotLeader, Unavailable, Wr
 from fixsafe.gateway import offline
 from fixsafe.gateway.driver import Driver, log_out
 from fixsafe.gateway.reloading import InForce, read_again, read_first
+from fixsafe.gateway.revocations import Revocations
 from fixsafe.instant import Instant
 from fixsafe.monitoring.alerts import Alerts
 from fixsafe.orders.views import ClusterInfo, Reload
@@ -48,8 +49,9 @@ class Node:
 
     def __init__(self, in_force: InForce, store: Store) -> None:
         self.in_force, self.store = in_force, store
-        self.alerts = Alerts(store.reader, self.config.alerts, in_force.sinks)
+        self.alerts = Alerts(store.reader, self.config.data_dir, self.config.alerts, in_force.sinks)
         self.on_tokens: Callable[[Sequence[Token]], object] = bool  # after each reload
+        self.revocations = Revocations(store, in_force.fingerprints)
         self._driver: Driver | None = None
         self._reloading = asyncio.Lock()
 
@@ -91,13 +93,18 @@ class Node:
             if may_stand_by and self.info.role == "standby":
                 log.warning("%s", tell_reload(done, who))
             else:
-                entry = ReloadEntry(time.time(), 0, who, done, agreement.digests)
+                tokens = self.revocations.changes(new.fingerprints)
+                entry = ReloadEntry(time.time(), 0, who, done, agreement.digests, *tokens)
                 await self.driver.call(partial(self.driver.engine.reload, new.plans, entry), bool)
             self.in_force = new
+            self.revocations.reloaded(new.fingerprints)
             self.alerts.reconfigure(new.config.alerts, new.sinks)
             self.on_tokens(new.tokens)
             await self._agree(agreement)
             return done
+
+    def check_knows_tokens(self) -> None:
+        """Raises `NotLeader` if a token that this node does not know may yet be valid."""
 
     def _agreement_of(self, in_force: InForce) -> Agreement:
         return Agreement("", "")
@@ -196,6 +203,14 @@ class ClusterNode(Node):
                     await asyncio.sleep(0.02)
         return self.info
 
+    def check_knows_tokens(self) -> None:
+        if not self._leads and "tokens" in self._differences:
+            raise NotLeader("this node stands by, with other tokens than the leader's", None)
+
+    @property
+    def _differences(self) -> str:
+        return differences(self._member.digests, self.store.view.index.summary.digests)
+
     def _agreement_of(self, in_force: InForce) -> Agreement:
         return setup.agreement_of(in_force.config, in_force.plans, in_force.tokens, in_force.values)
 
@@ -209,6 +224,8 @@ class ClusterNode(Node):
     async def running(self) -> AsyncIterator[None]:
         try:
             await setup.try_thrice(self._member.look)
+            if self.alerts.is_announced("postgres"):  # by the last run
+                self.on_outage(None)
         except Unreachable as error:
             if isinstance(error, Refused) or not self.store.membership:
                 raise setup.out_of_reach(error) from None
@@ -229,7 +246,7 @@ class ClusterNode(Node):
     async def _take_turns(self) -> None:
         while True:
             log.info("standing by in cluster %s", setup.settings_of(self.config).name)
-            driver = await self._lead(await self._member.follow())
+            driver = await self._lead(await self._up_to_date(await self._member.follow()))
             has_lost_lease = isinstance(driver.failure, NotLeader)
             if has_lost_lease:
                 self.alerts.announce("cluster", f"{driver.failure}; its connections are closed")
@@ -238,6 +255,15 @@ class ClusterNode(Node):
             if not self._stays or (driver.failure and not has_lost_lease):
                 return await driver.stopped()
             self.store.reload()
+
+    async def _up_to_date(self, takeover: Takeover) -> Takeover:
+        """This node may have missed a reload, and its file may have what the last leader had."""
+        if self._differences:
+            try:
+                await self.reload("a takeover", may_stand_by=True)
+            except ConfigError as error:
+                self.alert_failed_reload(str(error))
+        return takeover._replace(digests=self._member.digests, revoked=self.revocations.hand_in())
 
     async def _lead(self, takeover: Takeover) -> Driver:
         """Returns once the driver has stopped."""

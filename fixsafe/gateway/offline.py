@@ -16,6 +16,7 @@ from fixsafe.config.settings import Config
 from fixsafe.errors import NotFound, StoreError, WrongState
 from fixsafe.gateway import adjustments, halts
 from fixsafe.gateway.clock import Clock
+from fixsafe.gateway.control import COMMAND_LINE
 from fixsafe.gateway.state import GatewayState
 from fixsafe.instant import Instant
 from fixsafe.orders.manager import ManagerState
@@ -123,12 +124,14 @@ def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
 def halt(config: Config, reason: str | None, session: str | None = None) -> HaltState:
     with _editing_own(config) as (state, _, now):
         halts.halt(config, state.manager, reason, session, now)
+        state.halted_by[session] = COMMAND_LINE
     return halts.view_halt(state.manager.state, session)
 
 
 def resume(config: Config, accept_forgotten: bool, session: str | None = None) -> HaltState:
     with _editing_own(config) as (state, _, now):
         halts.resume(config, state.manager, accept_forgotten, session, now)
+        state.halted_by[session] = COMMAND_LINE
     return halts.view_halt(state.manager.state, session)
 
 
@@ -136,7 +139,8 @@ def adjust(config: Config, items: list[dict[str, object]]) -> list[Adjustment]:
     checked = adjustments.check_items(config, items)
     with _editing_own(config) as (state, _, now):
         state.name_sessions(config.sessions.values(), now)
-        return adjustments.adjust(checked, state.manager, state.store.view, state.notes, now)
+        view = state.store.view
+        return adjustments.adjust(checked, state.manager, view, state.notes, now, COMMAND_LINE)
 
 
 def restore(backup: Path, data_dir: Path) -> Restored:

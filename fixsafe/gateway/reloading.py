@@ -10,7 +10,7 @@ from fixsafe.config.loading import load_config
 from fixsafe.config.schedules import make_schedule
 from fixsafe.config.settings import Config, SessionConfig
 from fixsafe.config.tls import server_context
-from fixsafe.config.tokens import Token, read_tokens
+from fixsafe.config.tokens import Fingerprint, Token, fingerprint, read_tokens
 from fixsafe.errors import ConfigError
 from fixsafe.gateway.routing import check_config
 from fixsafe.monitoring.sinks import Sink, make_sinks
@@ -27,6 +27,12 @@ class InForce:
     sinks: list[Sink]
     tokens: Sequence[Token]  # none, if it serves no API
     values: changes.Values = field(repr=False)
+    fingerprints: dict[Token, Fingerprint] = field(init=False)  # only in a cluster
+
+    def __post_init__(self) -> None:
+        cluster = self.config.cluster
+        made = {one: fingerprint(one, cluster.name) for one in self.tokens} if cluster else {}
+        object.__setattr__(self, "fingerprints", made)
 
 
 def read_first(config: Config, tokens: Sequence[Token]) -> InForce:

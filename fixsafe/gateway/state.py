@@ -39,6 +39,10 @@ from fixsafe.store.records import (
 from fixsafe.store.store import Batch, Store
 
 FORMER_SCHEDULES_KEPT = 15 * DAY  # any schedule repeats itself within a week
+_OLD_LIMITS = (
+    "the node at {} leads with limits that a reload had replaced; mend its configuration, and run "
+    "`fixsafe reload` and `fixsafe resume`"
+)
 
 
 class GatewayState:
@@ -54,6 +58,7 @@ class GatewayState:
         self.records = store.view.session_records()
         self.unsaved: dict[str, SessionRecord] = {}
         self.notes: list[OtherEntry] = []  # for the next commit
+        self.halted_by: dict[str | None, str | None] = {}  # or resumed, by session; likewise
         self._schedules: dict[str, list[KeptSchedule]] = {}  # likewise
         shared = self.manager.ids, store.view, self.manager.by_key
         unclaimed = self.records.keys() - {plan.config.name for plan in plans}
@@ -130,10 +135,13 @@ class GatewayState:
         is_alert = before is not None and not takeover.is_orderly
         if before and is_alert:
             text += f": it has taken over, as the lease of {before.url} ran out"
-        if other := differences(takeover.digests, self.store.view.index.summary.digests):
+        summary = self.store.view.index.summary
+        if other := differences(takeover.digests, summary.digests):
             text += f". It has other {other} than the last leader; if that is not meant, mend its "
             text, is_alert = f"{text}configuration and run `fixsafe reload` there", True
-        entry = ClusterEntry(now.utc, 0, text, is_alert, leader, takeover.digests)
+        if "limits" in other and takeover.digests[0] in summary.former_limits:
+            self.manager.halt(_OLD_LIMITS.format(leader.url), now)
+        entry = ClusterEntry(now.utc, 0, text, is_alert, leader, takeover.digests, takeover.revoked)
         self.note_leadership(before, entry, now)
 
     def note_leadership(self, before: Leadership | None, entry: ClusterEntry, now: Instant) -> None:
@@ -193,9 +201,10 @@ class GatewayState:
         if entries:  # a message never comes ahead of a report that the venue sent before it
             others.sort(key=lambda entry: type(entry) is ReceivedEntry)
         if manager.state is not self._saved and manager.state != self._saved:
-            others += _halt_entries(self._saved, manager.state, now)
+            others += _halt_entries(self._saved, manager.state, self.halted_by, now)
             others.insert(0, ManagerEntry(now.utc, manager.state))  # adjustments go by its naming
         self._saved = manager.state
+        self.halted_by.clear()
         if timers := manager.timers.changed:
             others += (TimerEntry(now.utc, label, timer) for label, timer in timers.items())
             timers.clear()
@@ -207,10 +216,13 @@ class GatewayState:
         return changes, self.store.prepare(changes, others, turn)
 
 
-def _halt_entries(before: ManagerState, after: ManagerState, now: Instant) -> list[HaltEntry]:
+def _halt_entries(
+    before: ManagerState, after: ManagerState, by: dict[str | None, str | None], now: Instant
+) -> list[HaltEntry]:
     was, halts = before.session_halts, after.session_halts
     if after.naming.renamed != before.naming.renamed:  # one that follows its session is no news
         was = {after.naming.session(name): halt for name, halt in was.items()}
     changed = (name for name in sorted({*was, *halts}) if was.get(name) != halts.get(name))
-    entries = [HaltEntry(now.utc, 0, halts.get(name), name) for name in changed]
-    return entries if after.halt == before.halt else [HaltEntry(now.utc, 0, after.halt), *entries]
+    entries = [HaltEntry(now.utc, 0, halts.get(name), name, by.get(name)) for name in changed]
+    whole = HaltEntry(now.utc, 0, after.halt, None, by.get(None))
+    return entries if after.halt == before.halt else [whole, *entries]

@@ -6,12 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+
+from msgspec import DecodeError, Struct, msgpack
 
 from fixsafe.config.settings import AlertSettings
 from fixsafe.errors import StoreError
 from fixsafe.monitoring.sinks import Sink, Undelivered
 from fixsafe.orders.views import Event, Topic, to_json
 from fixsafe.store.alerting import QUOTED_MAX, LatestAlerts
+from fixsafe.store.files import write_whole
 from fixsafe.store.index import Summary
 from fixsafe.store.narration import other_event
 from fixsafe.store.reader import Reader
@@ -20,9 +24,18 @@ from fixsafe.store.records import AlertEntry, DeliveryEntry, Entry
 PAUSE_SECONDS = 5.0  # between deliveries; doubled after each failure
 PAUSE_SECONDS_MAX = 60.0
 PARTING_SECONDS = 2.0
+ANNOUNCEMENTS_FILE = "alerts.msgpack"
 _NAMED_IN_TEXT_MAX = 3
 
 log = logging.getLogger("fixsafe.alerts")
+
+
+class Announcements(Struct):
+    """The alerts that need no commit. They wait in a file of this node's own."""
+
+    latest: list[AlertEntry] = []
+    total: int = 0
+    delivered: dict[str, int] = {}  # by sink, of the total
 
 
 class Courier:
@@ -78,16 +91,26 @@ class Courier:
 
 
 class Alerts:
-    def __init__(self, reader: Reader, settings: AlertSettings, sinks: list[Sink]) -> None:
+    def __init__(
+        self, reader: Reader, data_dir: Path, settings: AlertSettings, sinks: list[Sink]
+    ) -> None:
         self.reader, self.settings, self.is_closed = reader, settings, False
         self.count = 0  # raised in this run
         self.latest = LatestAlerts()  # as of this node's last commit: a standby adds none
-        self.announced = 0
-        self.couriers = {sink.name: Courier(self, sink, 0, 0) for sink in sinks}
-        self._announcements: deque[AlertEntry] = deque(maxlen=QUOTED_MAX)
+        self._file = data_dir / ANNOUNCEMENTS_FILE
+        kept = _read_announcements(self._file)
+        self.announced, self._announcements = kept.total, deque(kept.latest, QUOTED_MAX)
+        gone = kept.delivered.keys() - {sink.name for sink in sinks}
+        start = min((kept.delivered[name] for name in gone), default=kept.total)
+        self.couriers = {
+            sink.name: Courier(self, sink, 0, kept.delivered.get(sink.name, start))
+            for sink in sinks
+        }
+        self._kept = self._places
         self._note: Callable[[DeliveryEntry], None] | None = None
         self._recorded: dict[str, int] = {}
         self._counted = 0  # of the store's alerts
+        self._wake()
 
     def lead(self, note: Callable[[DeliveryEntry], None]) -> None:
         """Call before a driver's first turn. What the last one left undelivered leaves now."""
@@ -130,7 +153,26 @@ class Alerts:
         self._announcements.append(AlertEntry(time.time(), 0, topic, is_over, text, text))
         self.announced += 1
         self.count += not is_over
+        self._keep_announcements()
         self._wake()
+
+    def is_announced(self, topic: Topic) -> bool:
+        """And not yet over, whether in this run or an earlier one."""
+        latest = (one for one in reversed(self._announcements) if one.topic == topic)
+        return next((not one.over for one in latest), False)
+
+    @property
+    def _places(self) -> tuple[int, dict[str, int]]:
+        return self.announced, {name: one.announced for name, one in self.couriers.items()}
+
+    def _keep_announcements(self) -> None:
+        if self.announced and self.couriers and self._kept != self._places:
+            self._kept = self._places
+            data = msgpack.encode(Announcements(list(self._announcements), *self._kept))
+            try:
+                write_whole(self._file, data)
+            except OSError as error:
+                log.warning("a crash would lose alerts: %s: %s", self._file, error.strerror)
 
     async def close(self) -> None:
         """Each sink gets one more try."""
@@ -172,10 +214,20 @@ class Alerts:
         return others[-QUOTED_MAX:] + orders
 
     def record(self) -> None:
+        self._keep_announcements()
         delivered = {name: courier.delivered for name, courier in self.couriers.items()}
         if self._note and delivered != self._recorded:
             self._recorded = delivered
             self._note(DeliveryEntry(time.time(), delivered))
+
+
+def _read_announcements(file: Path) -> Announcements:
+    try:
+        return msgpack.decode(file.read_bytes(), type=Announcements)
+    except (OSError, DecodeError, UnicodeError) as error:
+        if not isinstance(error, FileNotFoundError):
+            log.warning("any alerts that waited in %s are lost: %s", file, error)
+        return Announcements()
 
 
 def _body(quoted: list[tuple[Entry, Event]], count: int) -> bytes:

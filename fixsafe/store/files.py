@@ -66,6 +66,16 @@ def create_private(file: Path) -> int:
     return os.open(file, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)
 
 
+def write_whole(file: Path, data: bytes) -> None:
+    """A crash leaves the old content or the new."""
+    draft = file.with_name(f".{file.name}.partial")
+    with os.fdopen(create_private(draft), "wb") as stream:
+        stream.write(data)
+    sync(draft)
+    draft.replace(file)
+    sync(file.parent)
+
+
 @contextmanager
 def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A private folder that goes away again. By default it is in TMPDIR."""

@@ -60,6 +60,7 @@ from fixsafe.store.tables import (
 
 ENTRIES_BUILT_AT_ONCE = 50_000
 _ORDER_ID_BYTES_MAX = 128
+_FORMER_LIMITS_MAX = 1000
 
 Head = tuple[int, str, str]  # the position of an order's latest entry, its status and its session
 _decode_head = msgpack.Decoder(Head).decode
@@ -88,6 +89,8 @@ class Summary(Struct, array_like=True):
     timers: dict[str, Timer] = {}  # by label
     schedules: dict[str, list[KeptSchedule]] = {}  # by session
     digests: tuple[str, ...] = ()  # of the last leader's configuration
+    former_limits: tuple[str, ...] = ()  # digests of the latest that a reload has replaced
+    revoked: set[str] = set()  # fingerprints of tokens
 
     @property
     def undismissed(self) -> int:
@@ -156,7 +159,7 @@ class Index:
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
             if isinstance(entry, ClusterEntry | ReloadEntry):
-                summary.digests = entry.digests or summary.digests
+                self._add_configuration(entry)
             if isinstance(entry, ClusterEntry):
                 summary.leader = entry.leadership or summary.leader
             elif isinstance(entry, ForeignEntry):
@@ -167,6 +170,15 @@ class Index:
                 if entry.key.startswith(IMPORT_KEY):
                     held.imported_at = entry.at
             self._add_alert(position, entry)
+
+    def _add_configuration(self, entry: ClusterEntry | ReloadEntry) -> None:
+        summary, limits = self.summary, self.summary.digests[:1]
+        summary.digests = entry.digests or summary.digests
+        summary.revoked = summary.revoked.union(entry.revoked)
+        if isinstance(entry, ReloadEntry):
+            summary.revoked.difference_update(entry.restored)
+            if limits != summary.digests[:1]:
+                summary.former_limits = (*summary.former_limits, *limits)[-_FORMER_LIMITS_MAX:]
 
     def _add_alert(self, position: int, entry: OrderEntry | EventEntry) -> None:
         summary, (topic, is_over) = self.summary, topic_of(entry)

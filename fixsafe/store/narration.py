@@ -135,7 +135,8 @@ def order_alert(entry: AlertEntry, order: OrderRecord) -> Event:
 
 
 def other_event(entry: EventEntry) -> Event:
-    return _with_topic(_plain_event(entry), entry)
+    event = _with_topic(_plain_event(entry), entry)
+    return replace(event, who=who) if (who := getattr(entry, "who", None)) else event
 
 
 def _with_topic(event: Event, entry: OrderEntry | EventEntry) -> Event:
@@ -187,7 +188,7 @@ def _plain_event(entry: EventEntry) -> Event:
             return Event(entry.event, at, "deadman", one.session, words, True, label=one.label)
         case ReloadEntry(who=who, reload=done):
             words = tell_reload(done, who)
-            return Event(entry.event, at, "reload", None, words, False, reload=done, who=who)
+            return Event(entry.event, at, "reload", None, words, False, reload=done)
 
 
 def tell_reload(done: Reload, who: str | None) -> str:

@@ -131,6 +131,7 @@ class HaltEntry(_Entry, tag=4):
     event: int
     halt: Halt | None  # None: resumed
     session: str | None = None  # if it is that one's own
+    who: str | None = None
 
 
 class ManagerEntry(_Entry, tag=5):
@@ -161,6 +162,7 @@ class ClusterEntry(_Entry, tag=8):
     alert: bool
     leadership: Leadership | None = None  # if it has changed
     digests: tuple[str, ...] = ()  # of a new leader's configuration
+    revoked: tuple[str, ...] = ()  # fingerprints of tokens
 
 
 class AdjustmentEntry(_Entry, tag=9):
@@ -169,6 +171,7 @@ class AdjustmentEntry(_Entry, tag=9):
     params: AdjustmentParams
     move: Move
     net: Decimal  # the position after it
+    who: str | None = None
 
 
 class AlertEntry(_Entry, tag=10):
@@ -225,6 +228,8 @@ class ReloadEntry(_Entry, tag=16):
     who: str | None
     reload: Reload
     digests: tuple[str, ...]  # in a cluster, of the configuration that it leads to
+    revoked: tuple[str, ...] = ()  # in a cluster, fingerprints of tokens
+    restored: tuple[str, ...] = ()
 
 
 EventEntry = (

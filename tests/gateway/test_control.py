@@ -11,8 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 import fixsafe
+from fixsafe import Gateway
 from fixsafe.cli import main
 from fixsafe.cli._options import connect
+from fixsafe.config.loading import load_config
+from fixsafe.gateway import offline
 from fixsafe.sim import Rules, Server, Venue
 from tests.api.stack import RESTING
 from tests.installed import Installation, free_port, write_config
@@ -96,3 +99,24 @@ async def test_a_blocked_program_confirms_nothing_and_halts_once_it_runs(tmp_pat
             with pytest.raises(fixsafe.Unavailable, match="event loop is blocked"):
                 client.halt()
         assert (await anext(one async for one in gateway.events() if one.type == "halt")).halted
+
+
+async def test_events_say_who_halted_resumed_and_adjusted(tmp_path):
+    path = write_config(tmp_path, free_port(), free_port())
+    await asyncio.to_thread(offline.halt, load_config(path), "first")
+    async with Gateway.open(path) as gateway:
+        ann, bob = gateway.asked_by("ann"), gateway.asked_by("bob")
+        await ann.resume()
+        await asyncio.gather(ann.halt(session="broker"), bob.halt(), ann.halt())
+        await bob.adjust("a", symbol="AAPL", qty="1", note="By phone")
+        await gateway.resume()
+        events = gateway.queries.reader.events(0)
+    told = [(one.halted, one.session, one.who) for one in events if one.type != "session"]
+    assert told == [
+        (True, None, "the command line"),
+        (False, None, "ann"),
+        (True, None, "bob"),
+        (True, "broker", "ann"),
+        (None, "broker", "bob"),
+        (False, None, None),
+    ]

@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 import os
+import shutil
 import sys
 
 import pytest
@@ -194,3 +195,27 @@ def test_a_wrong_setting_is_named_and_no_url_is_quoted(tmp_path, table):
     with pytest.raises(ConfigError, match=f"alerts.{next(iter(table))}") as refusal:
         check_config(load_config(configure(tmp_path, table)))
     assert SECRET not in str(refusal.value)
+
+
+async def test_an_alert_that_needs_no_commit_outlasts_a_crash(hook, tmp_path):
+    (crashed := tmp_path / "crashed").mkdir()
+    async with open_node(load_config(configure(tmp_path, {"command": ["false"]}))) as node:
+        node.alerts.announce("postgres", "it is down")
+        shutil.copy(tmp_path / "data" / alerts.ANNOUNCEMENTS_FILE, crashed)  # as a kill leaves it
+    shutil.copy(crashed / alerts.ANNOUNCEMENTS_FILE, tmp_path / "data")
+    config = load_config(configure(tmp_path, {"webhook": "env:HOOK"}))
+    for _ in range(2):
+        async with open_node(config) as node:
+            await until(lambda: not node.alerts.couriers["webhook"].undelivered)
+    assert texts(hook) == ["it is down"]
+
+
+async def test_a_damaged_or_unwritable_file_of_alerts_stops_nothing(hook, tmp_path):
+    config = load_config(configure(tmp_path, {"webhook": "env:HOOK"}))
+    config.data_dir.mkdir()
+    (file := config.data_dir / alerts.ANNOUNCEMENTS_FILE).write_text("junk")
+    async with open_node(config) as node:
+        file.unlink()
+        file.mkdir()
+        node.alerts.announce("postgres", "it is down")
+        await until(lambda: texts(hook) == ["it is down"])
