@@ -134,3 +134,20 @@ def test_a_node_whose_journal_has_forked_takes_nothing_out_of_postgresql(desk, s
     query = "SELECT count(*) FROM fixsafe_journal WHERE cluster = %s AND is_archived"
     assert shared_server.sql(query, [desk.name])[0][0] == 0
     assert done.returncode and "PostgreSQL keeps its messages" in done.stderr
+
+
+def test_an_outage_that_a_killed_node_could_not_report_is_reported_with_its_end(desk):
+    node, dsn = desk.a, desk.a.env["FIXSAFE_PG"]
+    node.start()
+    eventually(lambda: node.info().get("role") == "leader")
+    node.stop()
+    (sink := node.folder / "alerts").unlink(missing_ok=True)
+    sink.mkdir()  # so the command fails
+    node.env["FIXSAFE_PG"] = f"host=127.0.0.1 port={free_port()}"
+    node.start()
+    node.logs("alerts.command failed")
+    node.kill()
+    sink.rmdir()
+    node.env["FIXSAFE_PG"] = dsn
+    node.start()
+    assert node.alerts("cannot reach PostgreSQL") and node.alerts("reaches PostgreSQL again")

@@ -91,7 +91,9 @@ def test_settings_are_valid(page, tmp_path, monkeypatch):
         settings = tomllib.loads(block.content)
         if "extends" in settings:
             (tmp_path / "own.toml").write_text(block.content)
-            settings = merged(STARTER, {"sessions": {"broker": {"profile": "own.toml"}}})
+            start = base if settings["extends"].endswith("-rest") else STARTER
+            own = {name: {"profile": "own.toml"} for name in start["sessions"]}
+            settings = merged(start, {"sessions": own})
         elif "drop_copy_of" in block.content and "broker" not in settings["sessions"]:
             settings = merged(STARTER, settings)
         elif any("profile" in session for session in settings.get("sessions", {}).values()):

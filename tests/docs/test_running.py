@@ -72,7 +72,7 @@ def test_messages(terminal, running, site):
 def test_trading_day(terminal, site, running):
     shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
     screen = terminal.follow("docs/trading-day.md")
-    assert "IBM: 300 of 300\nORCL: 90 of 90\n" in screen
+    assert "IBM: 300 of 300\nAAPL: 90 of 90\n" in screen
     assert re.search(r"AAPL +200 +0 +0 +171.2", screen) and "no break" in screen
 
 
