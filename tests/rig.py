@@ -10,7 +10,7 @@ from math import inf
 from fixsafe.config.loading import load_config
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine
-from fixsafe.gateway.routing import check_config
+from fixsafe.gateway.routing import check_clients, check_config
 from fixsafe.instant import Instant
 from fixsafe.monitoring.watch import Watch
 from fixsafe.orders import validation
@@ -108,7 +108,9 @@ class Rig:
         utc, uptime = self.now.utc + after, self.now.monotonic - self._offset + max(after, 0)
         clock = Clock(self.store.reader.last_turn(), utc, uptime, self.boot)
         self.now, self._offset = Instant(uptime + clock.offset, utc), clock.offset
-        self.engine = Engine(self.store, check_config(self.config), clock, self.now)
+        plans = check_config(self.config)
+        clients = check_clients(self.config, plans)
+        self.engine = Engine(self.store, plans, clock, self.now, clients=clients)
         self.engine.transports = self.make_transports()
         self.route, self.manager = next(iter(self.engine.routes.values())), self.engine.manager
         watched = self.store.reader.summary, self.engine.routes, self.manager

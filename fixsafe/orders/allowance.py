@@ -53,9 +53,9 @@ class Allowance:
         if bounds := self._bounds("order_qty", params.symbol):
             self._check("order_qty", *bounds[-1], params.qty, "the quantity is")
 
-    def check_notional(self, params: OrderParams, rests_at: Decimal | None = None) -> None:
+    def check_notional(self, params: OrderParams) -> None:
         if bounds := self._bounds("order_notional", params.symbol):
-            notional = self._valuation.of_order(params, params.qty, rests_at)
+            notional = self._valuation.of_order(params, params.qty)
             self._check("order_notional", *bounds[-1], notional, "the notional is")
 
     def check_position(self, holding: Holding, buys: bool, added: Decimal) -> None:

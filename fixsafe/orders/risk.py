@@ -127,8 +127,7 @@ class PreTradeRisk:
         """The most that its unfilled part may be worth, whichever replaces take effect."""
         worst = ZERO
         for params in _possible_terms(order, *changes):
-            worth = self._valuation.of_order(params, _left(params, order), _rests_at(order))
-            if isinstance(worth, str):
+            if isinstance(worth := self._valuation.of_order(params, _left(params, order)), str):
                 return worth
             worst = max(worst, worth)
         return worst
@@ -167,7 +166,7 @@ class PreTradeRisk:
             if after.qty > order.params.qty:
                 one.check_qty(after)
             if after.qty > order.params.qty or highest_price(after) > highest_price(order.params):
-                one.check_notional(after, _rests_at(order))
+                one.check_notional(after)
             if after.qty > before.qty:
                 added = EXACT.subtract(after.qty, before.qty)
                 one.check_position(holding, after.side == "buy", added)
@@ -187,7 +186,7 @@ class PreTradeRisk:
         try:
             for one in self._allowances(largest.label):
                 if self._valuation.contract_sizes.get(largest.symbol, 1) > 1:
-                    one.check_notional(largest, _rests_at(order))
+                    one.check_notional(largest)
                 one.check_daily(largest.symbol, ZERO)
         except OverLimit as error:
             return str(error)
@@ -235,10 +234,6 @@ def _before(order: OrderRecord, request: Request) -> OrderRecord:
     earlier = tuple(one for one in order.outstanding if one.index < request.index)
     state = order.state if request.change else Final(Status.NOT_PLACED, None, "fixsafe")
     return replace(order, outstanding=earlier, state=state)
-
-
-def _rests_at(order: OrderRecord) -> Decimal | None:
-    return order.params.price if order.is_accepted else None
 
 
 def _left(params: OrderParams, order: OrderRecord) -> Decimal:

@@ -24,10 +24,8 @@ class Valuation:
         self._last_price = last_price
         self._spellings = {folded(symbol): table for symbol, table in limits.symbols.items()}
 
-    def of_order(
-        self, params: OrderParams, qty: Decimal, rests_at: Decimal | None = None
-    ) -> Decimal | str:
-        """Of so much of it. `rests_at` is its limit at the venue, if it works there."""
+    def of_order(self, params: OrderParams, qty: Decimal) -> Decimal | str:
+        """Of so much of it."""
         market_price = self._assumed_price(params.symbol, params.instrument)
         if params.price is None and not market_price:
             return (
@@ -36,15 +34,7 @@ class Valuation:
             )
         price = highest_price(params)
         if params.price is None or params.side != "buy":  # a seller's limit is only a floor
-            known = [market_price or None, self._last_price(params)]
-            if known == [None, None]:  # each of these shows that the market is no higher
-                known = [rests_at, params.stop_price, params.price if params.post_only else None]
-            if not (prices := [one.copy_abs() for one in known if one is not None]):
-                return (
-                    f"that of a sell cannot be known, as it may trade above its limit and "
-                    f"{params.symbol} has no fill; set {self._key('market_price', params.symbol)}"
-                )
-            price = max(price, *prices)
+            price = max(price, market_price, (self._last_price(params) or ZERO).copy_abs())
         value = EXACT.multiply(qty, price)
         return self._multiplied(value, params.symbol, params.instrument, is_contract(params))
 

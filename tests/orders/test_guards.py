@@ -150,7 +150,7 @@ class TestPriceBand:
 class TestDailyNotional:
     @pytest.mark.parametrize("restart", [False, True])
     def test_it_counts_fills_working_orders_and_doubt_on_both_sides(self, make_rig, restart):
-        rig = make_rig(limits={"daily_notional": 5000, "symbols": {"AAPL": {"market_price": 9}}})
+        rig = make_rig(limits={"daily_notional": 5000})
         trade(rig, "sold", "sell", "100", "9")
         x = rig.working("part")
         rig.report(x, "150=F|39=1|17=E1|32=40|31=8|14=40")
