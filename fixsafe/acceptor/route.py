@@ -60,10 +60,10 @@ class ClientRoute:
     ) -> None:
         self.plan, self.record, self._queue = plan, record, queue
         self.state: SessionState = "disconnected"
-        self.reason: str | None = self._why_resting()
         self.is_leaving = False
         self._name, self._log, self._manager = plan.config.name, reporter.log, reporter.manager
         self._writer, self._requests = reporter.writer, ClientRequests(plan, record, reporter)
+        self.reason: str | None = self._why_resting()
         self._link: ClientLink | None = None
         self._output = Output()
         self._paid_until = -inf  # for the messages that the core did not take

@@ -1,0 +1,209 @@
+"""What a client hears of its order."""
+
+import pytest
+
+from tests.acceptor.rig import ORDER, shown
+
+
+def test_an_orders_life_has_the_clients_ids_and_one_order_id(any_version):
+    rig, oms = any_version, any_version.oms
+    ours = rig.acknowledged()
+    rig.report(ours, "150=F|39=1|17=E1|32=30|31=10|14=30")
+    assert oms.replace() == []
+    rig.report(ours := rig.sent("G")[0].get(11), "150=5|39=1|38=100|44=11|14=30")
+    rig.report(ours, "150=F|39=1|17=E2|32=10|31=11|14=40")
+    assert oms.cancel(orig="R") == []
+    rig.report(rig.sent("F")[0].get(11), "150=4|39=4|14=40")
+    reports = [one for one in oms.heard if one.type == "8"]
+    assert shown(reports, 11, 41, 39, 44, 14, 151, 6) == [
+        "11=A|39=A|44=10|14=0|151=100|6=0",
+        "11=A|39=0|44=10|14=0|151=100|6=0",
+        "11=A|39=1|44=10|14=30|151=70|6=10",
+        "11=R|41=A|39=1|44=11|14=30|151=70|6=10",
+        "11=R|39=1|44=11|14=40|151=60|6=10.25",
+        "11=C|41=R|39=4|44=11|14=40|151=0|6=10.25",
+    ]
+    assert "".join(one.get(150) for one in reports) in ("A0F5F4", "A01514")
+    assert len({one.get(37) for one in reports}) == 1 and len({one.get(17) for one in reports}) == 6
+    assert {one.get(198) for one in reports[1:]} == {"V-A"}
+
+
+def test_a_doubt_is_pending_new_with_its_reason_and_never_a_reject(rig, oms):
+    oms.order()
+    rig.drop()
+    (doubt,) = oms.take()
+    assert shown([doubt], 150, 39) == ["150=A|39=A"] and "in doubt" in doubt.get(58)
+    assert oms.ask().get(39) == "A"
+    rig.connect()
+    rig.answer(rig.take("H")[0], "39=2|37=V|14=100|6=9.5")
+    assert shown(oms.take(), 150, 39, 32, 31) == ["150=0|39=0", "150=F|39=2|32=100|31=9.5"]
+
+
+def test_the_venues_reject_has_its_words_and_its_reason(rig, oms):
+    oms.order()
+    rig.report(rig.sent("D")[0].get(11), "150=8|39=8|103=1|58=No such symbol")
+    assert shown(oms.take(), 150, 39, 103, 58) == ["150=8|39=8|103=1|58=No such symbol"]
+
+
+def test_an_order_that_was_called_not_placed_still_brings_its_fill(rig, oms):
+    oms.order()
+    rig.reconnect()
+    rig.resolve("oms:A", status="not_placed")
+    rig.report(rig.sent("D")[0].get(11), "150=F|39=2|32=100|31=10|14=100")
+    assert shown(oms.take()[-2:], 150, 39) == ["150=8|39=8", "150=F|39=2"]
+
+
+class TestTrades:
+    @pytest.fixture
+    def report(self, any_version):
+        self.oms, ours = any_version.oms, any_version.acknowledged()
+        return lambda fields: any_version.report(ours, fields)
+
+    def test_an_inferred_trade_is_only_corrected_by_the_real_fills(self, report):
+        report("150=I|39=2|14=100")
+        assert self.oms.trades() == [(100, 10)]
+        report("97=Y|150=F|39=1|17=E1|32=40|31=9|14=40")
+        report("97=Y|150=F|39=2|17=E2|32=60|31=9.5|14=100")
+        assert [(qty, float(price)) for qty, price in self.oms.trades()] == [(100, 9.3)]
+        assert [one.get(39) for one in self.oms.take()] == ["2", "2"]
+
+    def test_a_fill_that_shows_a_lost_one_brings_both(self, report):
+        report("150=F|39=2|17=E2|32=60|31=10|14=100|6=9.6")
+        assert self.oms.trades() == [(60, 10), (40, 9)]
+        report("97=Y|150=F|39=1|17=E1|32=40|31=9|14=40")
+        assert len(self.oms.take()) == 2
+
+    def test_a_correction_and_a_bust_name_the_latest_exec_id(self, report):
+        report("150=F|39=1|17=E1|32=40|31=9|14=40")
+        report("150=F|39=2|17=E2|32=60|31=10|14=100")
+        report("150=G|39=1|17=E3|19=E1|32=30|31=8|14=90")
+        assert self.oms.trades() == [(60, 10), (30, 8)]
+        report("150=H|39=1|17=E4|19=E3|14=60")
+        assert self.oms.trades() == [(60, 10)]
+        assert shown(self.oms.take()[-1:], 39, 32, 151) == ["39=1|32=30|151=40"]
+
+    def test_a_fill_after_the_cancel_leaves_it_canceled(self, report):
+        report("150=4|39=4|14=0")
+        report("150=F|39=1|17=E1|32=40|31=9|14=40")
+        assert shown(self.oms.take(), 39, 14, 151) == ["39=4|14=0|151=0", "39=4|14=40|151=0"]
+
+    def test_a_reverse_split_corrects_quantity_and_price(self, report):
+        report("150=F|39=1|17=E1|32=40|31=10|14=40")
+        report("150=D|378=0|39=1|38=10|44=100|14=4|6=100|151=6")
+        assert self.oms.trades() == [(4, 100)]
+
+
+def test_a_persons_verdict_is_taken_back_if_the_venue_disagrees(rig, oms):
+    oms.order()
+    rig.reconnect()
+    rig.resolve("oms:A", status="filled", avg_price="9")
+    assert oms.trades() == [(100, 9)]
+    rig.report(rig.sent("D")[0].get(11), "150=F|39=1|32=30|31=10|14=30")
+    assert oms.trades() == [(30, 10)] and oms.ask().get(39) == "1"
+
+
+def test_another_callers_replace_and_cancel_are_unsolicited(rig, oms):
+    rig.acknowledged()
+    rig.report(rig.replace("oms:A", price="9"), "150=5|39=0|44=9|14=0")
+    rig.report(rig.cancel("oms:A"), "150=4|39=4|14=0")
+    assert shown(oms.take(), 11, 41, 150, 44) == ["11=A|150=D|44=9", "11=A|150=4|44=9"]
+
+
+@pytest.mark.parametrize(
+    ("version", "passed"),
+    [
+        ("fix42", "30=XNAS|9730=A"),
+        ("fix44", "30=XNAS|9730=A|453=1|448=P|452=1|136=1|137=0.1|139=4"),
+        ("fix50sp2", "30=XNAS|851=4|9730=A|453=1|448=P|452=1|136=1|137=0.1|139=4"),
+    ],
+)
+def test_of_the_venues_tags_only_those_pass_that_the_client_can_read(make_rig, version, passed):
+    rig = make_rig({"version": version, "report_tags": [9730]})
+    others = "30=XNAS|851=4|9730=A|9731=B|75=soon|453=1|448=P|452=1|136=1|137=0.1|139=4|790=7"
+    rig.report(rig.acknowledged(), f"150=F|39=2|32=100|31=10|14=100|{others}")
+    (fill,) = rig.oms.take()
+    assert fill.raw.decode().replace("\x01", "|")[:-8].endswith(f"198=V-A|{passed}")
+
+
+def test_a_report_that_the_client_rejects_raises_an_alert(rig, oms):
+    oms.order()
+    assert oms.says("35=3|45=2|371=54|58=Value is incorrect") == []
+    assert rig.pages() == [("client", False)] and "Value is incorrect" in rig.alerts()[0]
+
+
+class TestCancelsAndReplaces:
+    def test_one_for_an_unknown_order_is_rejected(self, any_version):
+        oms = any_version.oms
+        answers = oms.cancel() + oms.replace()
+        assert shown(answers, 35, 11, 41, 39, 434, 102) == [
+            "35=9|11=C|41=A|39=8|434=1|102=1",
+            "35=9|11=R|41=A|39=8|434=2|102=1",
+        ]
+
+    def test_the_venues_rejects_come_through(self, rig, oms):
+        rig.acknowledged()
+        for send, kind in ((oms.replace, "G"), (oms.cancel, "F")):
+            send()
+            assert oms.ask().get(39) == {"G": "E", "F": "6"}[kind]
+            rig.says(f"35=9|11={rig.sent(kind)[0].get(11)}|39=0|102=2|58=Not now")
+            (reject,) = oms.take()
+            assert shown([reject], 35, 39) == ["35=9|39=0"] and "Not now" in reject.get(58)
+
+    def test_each_gets_its_answer_when_the_order_fills_first(self, rig, oms):
+        ours = rig.acknowledged()
+        oms.replace(), oms.cancel("C1"), oms.cancel("C2")
+        rig.report(ours, "150=F|39=2|32=100|31=10|14=100")
+        assert shown(oms.take(), 11, 39, 102) == [
+            "11=A|39=2",
+            *(f"11={name}|39=2|102=0" for name in ("R", "C1", "C2")),
+        ]
+        assert shown(oms.cancel("C3") + oms.replace("R2"), 35, 102) == ["35=9|102=0"] * 2
+
+    def test_a_queued_order_is_canceled_in_its_own_turn(self, rig, oms):
+        oms.write(f"35=D|11=A|{ORDER}")
+        assert shown(oms.cancel(), 11, 150) == ["11=A|150=A", "11=C|150=4"] and not rig.sent("D")
+
+    def test_replaces_that_wait_merge_and_each_is_answered(self, rig, oms):
+        rig.acknowledged()
+        for number in range(150):
+            oms.write(f"35=G|11=R{number}|41=A|{ORDER}{number}")
+        rig.wait(0)
+        for _ in range(2):
+            asked = rig.sent("G")[-1]
+            rig.report(asked.get(11), f"150=5|39=0|44={asked.get(44)}|14=0")
+        answers = oms.take()
+        assert sorted(one.get(11) for one in answers) == sorted(f"R{n}" for n in range(150))
+        assert shown(answers[-1:], 11, 150, 44) == ["11=R149|150=5|44=10149"]
+
+    @pytest.mark.parametrize(
+        ("old", "new", "tag"),
+        [("54=1", "54=2", 54), ("40=2|44=10", "40=1", 40), ("21=1", "59=1", 59)],
+    )
+    def test_a_replace_cannot_make_it_another_order(self, rig, oms, old, new, tag):
+        rig.acknowledged()
+        (reject,) = oms.replace(fields=ORDER.replace(old, new))
+        assert reject.type == "9" and f"({tag})" in reject.get(58) and not rig.sent("G")
+
+    def test_a_replace_can_be_stale_and_a_cancel_cannot(self, rig, oms):
+        rig.acknowledged()
+        header = f"43=Y|122={oms.time(600)}|"
+        assert "stale" in oms.replace(header=header)[0].get(58)
+        assert oms.cancel(header=header) == [] and rig.sent("F") and not rig.sent("G")
+
+    def test_their_ids_are_taken_once_too(self, rig, oms):
+        rig.acknowledged()
+        oms.replace()
+        rig.report(rig.sent("G")[0].get(11), "150=5|39=0|44=11|14=0")
+        assert shown(oms.replace(header="97=Y|"), 11, 150, 44) == ["11=R|150=I|44=11"]
+        assert shown(oms.replace() + oms.cancel("A"), 35, 102) == ["35=9|102=6"] * 2
+        assert shown(oms.order("R"), 150, 103) == ["150=8|103=6"]
+        assert len(rig.take()) == 1
+
+
+def test_a_status_request_is_answered_from_the_store(any_version):
+    rig, oms = any_version, any_version.oms
+    rig.report(rig.acknowledged(), "150=F|39=2|32=100|31=10|14=100")
+    rig.restart()
+    oms.log_on()
+    assert shown([oms.ask(), oms.ask("B")], 39, 14, 103) == ["39=2|14=100", "39=8|14=0|103=5"]
+    assert not rig.sent("H")

@@ -1,0 +1,173 @@
+"""A client's sequence numbers, and that it can have every report again."""
+
+import shutil
+
+import pytest
+
+from fixsafe.errors import ConfigError
+from fixsafe.session.seqnums import Renumbering
+from fixsafe.store.admin.archive import archive
+from tests.acceptor.rig import ORDER, shown
+
+
+def bodies(messages):
+    return [(one.get(17), one.get(150), one.get(14)) for one in messages if one.type == "8"]
+
+
+@pytest.fixture
+def unread(rig, oms):
+    """The client has read its acknowledgement, and is away when the order fills."""
+    ours = rig.acknowledged()
+    oms.confirm_reading()
+    oms.drop()
+    rig.report(ours, "150=F|39=2|32=100|31=10|14=100")
+
+
+def test_a_resend_request_is_served_across_a_restart_and_an_archive(rig, oms, unread, tmp_path):
+    first = bodies(oms.heard)
+    rig.restart()
+    rig.store.close()
+    assert archive(rig.config.data_dir, rig.now.utc + 1, tmp_path / "archive").messages
+    rig.restart()
+    assert shown(oms.log_on(), 35, 34) == ["35=A|34=6"]
+    resent = oms.says("35=2|7=1|16=0")
+    assert shown(resent, 34, 43, 36, 150) == [
+        "34=1|43=Y|36=2",
+        "34=2|43=Y|150=A",
+        "34=3|43=Y|150=0",
+        "34=4|43=Y|36=5",
+        "34=5|43=Y|150=F",
+        "34=6|43=Y|36=7",
+    ]
+    assert bodies(resent)[:2] == first
+    assert shown(oms.says("35=2|7=3|16=3"), 34) == ["34=3"]
+
+
+@pytest.mark.parametrize("how", ["141=Y", "a person", "the schedule", "reset_on_logon"])
+def test_after_a_reset_what_may_be_unread_comes_again(rig, oms, unread, how):
+    if how == "a person":
+        oms.route.renumber(Renumbering(reset=True), rig.now)
+        rig.turn()
+    elif how != "141=Y":
+        schedule = {"zone": "UTC", "reset": "17:00"}
+        rig.client = {"schedule": schedule} if how == "the schedule" else {how: True}
+        rig.configure()
+    rig.restart(after=86_400)
+    oms.next_out = 1
+    again = oms.log_on(reset=how == "141=Y")
+    assert shown(again, 35, 34, 97, 150) == ["35=A|34=1", "35=8|34=2|97=Y|150=F"]
+    assert bodies(oms.says("35=2|7=1|16=0")) == bodies(again)
+    oms.drop()
+    assert bodies(oms.log_on(reset=True)) == bodies(again)
+    oms.confirm_reading()
+    oms.drop()
+    assert shown(oms.log_on(reset=True), 35) == ["35=A"]
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_test_request_comes_before_a_logout_is_confirmed(rig, oms, answers):
+    oms.order()
+    assert oms.says("35=5") == [] and oms.heard[-1].type == "1"
+    if answers:
+        oms.write(f"35=0|112={oms.heard[-1].get(112)}")
+    rig.wait(0 if answers else 1.1)
+    assert shown(oms.take(), 35) == ["35=5"] and not oms.linked
+    assert len(bodies(oms.log_on(reset=True))) == (0 if answers else 1)
+
+
+def test_a_heartbeat_does_not_overtake_the_answers_before_it(oms):
+    oms.write(f"35=D|11=A|{ORDER}")
+    assert shown(oms.says("35=1|112=X"), 35) == ["35=8", "35=0"]
+
+
+def test_a_client_that_does_not_read_gets_all_in_order_later_and_may_cancel(rig, oms):
+    oms.has_room = False
+    for number in range(3000):
+        oms.write(f"35=D|11={number}|{ORDER}")
+    assert oms.cancel(orig="0") == [] and rig.sent("F")
+    oms.has_room = True
+    rig.wait(0)
+    names = [str(number) for number in range(3000)]
+    assert [one.get(11) for one in oms.take()] == names
+    oms.write("35=2|7=2|16=0")
+    rig.turn()
+    assert 0 < len(first := oms.take()) < 1500
+    oms.write(f"35=D|11=last|{ORDER}")
+    rig.wait(0)
+    assert [one.get(11) for one in first + oms.take() if one.type == "8"] == [*names, "last"]
+
+
+def test_a_flood_of_other_messages_is_read_slowly(rig, oms):
+    for _ in range(150):
+        oms.write("35=2|7=1|16=1")
+    rig.wait(0)
+    assert 90 < len(oms.take()) < 110
+    rig.wait(6)
+    assert not oms.route.unread_bytes and oms.take()
+
+
+def test_a_number_that_is_too_low_alerts_once_and_names_the_next_step(rig, oms):
+    oms.order()
+    oms.drop()
+    for _ in range(2):
+        oms.next_out = 1
+        assert "too low" in oms.log_on()[0].get(58)
+    assert len(rig.alerts()) == 1 and "session reset oms" in oms.route.info().reason
+
+
+def test_its_last_messages_count_though_it_has_gone(rig, oms):
+    rig.acknowledged()
+    oms.write("35=F|11=C|41=A|55=AAPL|54=1")
+    oms.drop()
+    assert rig.sent("F")
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+@pytest.mark.parametrize("end", ["drop", "restart"])
+def test_cancel_on_disconnect_is_the_clients_choice(make_rig, wanted, end):
+    rig = make_rig({"cancel_on_disconnect": wanted})
+    rig.acknowledged(), rig.working("other")
+    rig.oms.drop() if end == "drop" else rig.restart()
+    assert (bool(rig.order("oms:A").pending), rig.order("other").pending) == (wanted, None)
+
+
+def test_a_person_can_keep_it_out(rig, oms):
+    oms.route.log_out(rig.now)
+    rig.wait(2)
+    rig.restart()
+    assert oms.log_on(reset=True) == [] and not oms.linked
+    oms.route.log_on(rig.now)
+    assert oms.log_on(reset=True) and oms.route.state == "ready"
+
+
+def test_a_store_that_is_behind_calls_no_forgotten_order_unknown(rig, oms, tmp_path):
+    shutil.copy(file := rig.config.data_dir / "data.mdb", tmp_path / "copy")
+    rig.wait(1)
+    rig.acknowledged()
+    header = f"43=Y|122={oms.time()}|"
+    rig.store.close()
+    (tmp_path / "copy").replace(file)
+    rig.restart(after=1)
+    oms.log_on(reset=True)
+    answers = [oms.ask(), *oms.cancel(), *oms.order(header=header)]
+    rig.manager.resume(True, rig.now)
+    assert shown(answers + oms.order(header=header), 35, 380) == ["35=j|380=4"] * 4
+
+
+def test_it_cannot_be_renamed_and_so_forget_its_ids(rig):
+    rig.client = {"name": "other"}
+    rig.configure()
+    with pytest.raises(ConfigError, match=r"knows CLIENT->VENUE as clients\.oms"):
+        rig.restart()
+
+
+def test_reports_are_kept_while_it_is_not_configured(rig, oms):
+    ours, configured = rig.acknowledged(), rig.config
+    oms.confirm_reading()
+    super(type(rig), rig).configure()
+    rig.restart()
+    rig.connect()
+    rig.report(ours, "150=F|39=2|32=100|31=10|14=100")
+    rig.config = configured
+    rig.restart()
+    assert shown(oms.log_on(), 35, 150) == ["35=A", "35=8|150=F"]
