@@ -41,6 +41,7 @@ def tables(sizes):
             Row("Gateway.open, counter keys", "counter: rate", peer),
             Row("Gateway.open, random keys", "random: rate", peer),
             Row("HTTP, batches of 1,000", "batches: rate", peer),
+            Row("A FIX client", "fix: rate", ("counter: rate", "Gateway.open")),
             Row("QuickFIX, unsynced: in memory, one message", "quickfix-unsynced: rate"),
             Row("QuickFIX, synced for each message", "quickfix-synced: rate"),
             Row("The acceptor alone", "acceptor: rate"),
@@ -56,6 +57,10 @@ def tables(sizes):
             Row("HTTP, PUT with wait=ack: p99", "http: p99"),
             Row("Client, place then wait: median", "client: median", floor),
             Row("Client, place then wait: p99", "client: p99"),
+            Row("A FIX client, straight to the acceptor: median", "fix-one: direct"),
+            Row("  through fixsafe: median", "fix-one: median"),
+            Row("  through fixsafe: p99", "fix-one: p99"),
+            Row("  what the hop adds", "fix-one: added"),
             Row("QuickFIX with its FileStore", "quickfix-one: median"),
             Row("QuickFIX, synced for each message", "quickfix-synced-one: median"),
         ],
@@ -118,7 +123,7 @@ def spread(samples, form):
 
 
 def line(row, samples):
-    text = f"  {row.title:<46}{spread(samples[row.figure], row.form):<32}"
+    text = f"  {row.title:<48}{spread(samples[row.figure], row.form):<32}"
     if row.against and row.against[0] in samples:
         pairs = zip(samples[row.figure], samples[row.against[0]], strict=True)
         text += f"{spread([one / other for one, other in pairs], '.2f')} times {row.against[1]}"

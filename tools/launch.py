@@ -32,6 +32,15 @@ sender_comp_id = "{name}"
 target_comp_id = "VENUE"
 {settings}
 """
+_CLIENT = """\
+[clients.{name}]
+listen = "{host}:{port}"
+version = "{version}"
+sender_comp_id = "VENUE"
+target_comp_id = "{id}"
+allow = ["127.0.0.1"]
+{settings}
+"""
 
 
 def module(name, *arguments):
@@ -90,6 +99,12 @@ class Site:
     def add_session(self, name, port, settings="", host=LOOPBACK):
         given = {"name": name, "host": host, "port": port, "settings": settings}
         self.configure(_SESSION.format(engine=self.engine, **given))
+
+    def add_client(self, name="oms", version="fix44", settings="", port=None):
+        """Its comp ID is its name in capitals. Returns its port."""
+        given = {"name": name, "version": version, "settings": settings, "host": self.host}
+        self.configure(_CLIENT.format(port=(port := port or free_port()), id=name.upper(), **given))
+        return port
 
     def join_cluster(self, dsn, token, lease=10):
         self.token = token

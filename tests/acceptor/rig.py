@@ -12,6 +12,7 @@ from fixsafe.wire.validation import validate
 from tests.rig import Rig, toml
 
 ORDER = "21=1|55=AAPL|54=1|38=100|40=2|44=10"
+DEARER = ORDER.replace("44=10", "44=11")
 CLIENT = {
     "listen": "127.0.0.1:9880",
     "version": "fix44",
@@ -84,7 +85,7 @@ class Oms:
     def cancel(self, cl_ord_id="C", orig="A", header=""):
         return self.says(f"35=F|{header}11={cl_ord_id}|41={orig}|55=AAPL|54=1|60={self.time()}")
 
-    def replace(self, cl_ord_id="R", orig="A", fields=ORDER.replace("44=10", "44=11"), header=""):
+    def replace(self, cl_ord_id="R", orig="A", fields=DEARER, header=""):
         return self.says(f"35=G|{header}11={cl_ord_id}|41={orig}|{fields}|60={self.time()}")
 
     def ask(self, cl_ord_id="A"):

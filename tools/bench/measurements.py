@@ -47,6 +47,21 @@ def over_http(site, count, in_flight, workload, probed=False):
         return slow_disk.with_health(site, run) if probed else run()
 
 
+def over_fix(site, count, in_flight):
+    port = site.add_client()
+    with site.daemon():
+        return site.measure("oms", port, count, in_flight)
+
+
+def directly(site, count, in_flight):
+    return site.measure("oms", site.venue_port, count, in_flight)
+
+
+def hop(sizes):
+    direct, through = (trade(sizes, run, sizes.few, 1) for run in (directly, over_fix))
+    return through | {"direct": direct["median"], "added": through["median"] - direct["median"]}
+
+
 def trade(sizes, run, count, *arguments, delay=None):
     with fresh_site(sizes.folder) as site:
         if delay is not None:
@@ -119,6 +134,7 @@ MEASUREMENTS = {
     "counter": lambda s: trade(s, in_process, s.many, IN_FLIGHT),
     "random": lambda s: trade(s, in_process, s.many, IN_FLIGHT, "random"),
     "batches": lambda s: trade(s, over_http, s.many, BATCH, "batches"),
+    "fix": lambda s: trade(s, over_fix, s.many, IN_FLIGHT),
     "standby": lambda s: with_standby(s, in_process, s.many, IN_FLIGHT),
     "standby-batches": lambda s: with_standby(s, over_http, s.many, BATCH, "batches"),
     "quickfix-unsynced": lambda s: trade(s, peer, s.many, IN_FLIGHT, "unsynced"),
@@ -128,6 +144,7 @@ MEASUREMENTS = {
     "one": lambda s: trade(s, in_process, s.few, 1),
     "http": lambda s: trade(s, over_http, s.few, 1, "plain_http"),
     "client": lambda s: trade(s, over_http, s.few, 1, "python_client"),
+    "fix-one": hop,
     "standby-one": lambda s: with_standby(s, in_process, s.few, 1),
     "standby-far": near_and_far,
     "quickfix-one": lambda s: trade(s, peer, s.few, 1, "file"),
