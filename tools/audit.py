@@ -51,10 +51,11 @@ def key_of(order: sim.Order) -> str:
 
 
 def audit(seen: Evidence) -> Iterator[str]:
-    yield from seen.faults_seen
+    """The worst comes first, as a report shows only so many."""
     for key, count in Counter(map(key_of, seen.book)).items():
         if count > 1:
             yield f"{key} made {count} orders at the venue"
+    yield from seen.faults_seen
     book = {key_of(order): order for order in seen.book}
     for key in (seen.placed | book.keys()) - seen.orders.keys():
         yield f"{key} is lost"

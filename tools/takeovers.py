@@ -91,20 +91,36 @@ class TakeoverRun(Load):
             for node in self.nodes:
                 node.start()
             following = tasks.create_task(self.noting(read_events(reader, self.seen.live_events)))
-            leader, _ = await self.find_roles()
-            controls, _ = await self.take(self.nodes)
-            await self.await_ack(leader, controls)
-            self.has_faults = True
-            load = [tasks.create_task(self.keep_trading(one)) for one in clients]
-            load.append(tasks.create_task(self.keep_trading(in_threads(blocking))))
-            load.append(tasks.create_task(self.fill()))
-            await self.strike_until(takeovers, faults)
+            load = []
+            async with self.noting_breakdown():
+                leader, _ = await self.find_roles()
+                controls, _ = await self.take(self.nodes)
+                await self.await_ack(leader, controls)
+                self.has_faults = True
+                load += [tasks.create_task(self.keep_trading(one)) for one in clients]
+                load.append(tasks.create_task(self.keep_trading(in_threads(blocking))))
+                load.append(tasks.create_task(self.fill()))
+                await self.strike_until(takeovers, faults)
             self.has_faults = False
             await asyncio.gather(*load)
             await self.finish(reader, following)
         for node in self.nodes:
             self.seen.faults_seen += node.damage()
         return self.seen
+
+    @asynccontextmanager
+    async def noting_breakdown(self):
+        """It ends the strikes, but not the run: the venues' books matter most then."""
+        try:
+            yield
+        except TwoLeaders as error:
+            self.seen.faults_seen.append(f"a node still leads after term {self.term} has begun")
+            await asyncio.sleep(2)  # for the harm that it does
+            error.args[0].kill()
+        except TimeoutError:
+            self.seen.faults_seen.append(f"the cluster was out of service for {PATIENCE} s")
+        except (click.ClickException, fixsafe.FixsafeError) as error:
+            self.seen.faults_seen.append(f"the strikes ended early: {error}")
 
     async def configure(self, stack):
         certificate, tls = make_certificate(self.folder)
@@ -156,28 +172,23 @@ class TakeoverRun(Load):
             self.seen.counts,
             (self.rng.sample(faults, len(faults)) for _ in iter(int, 1)),
         )
-        try:
-            leader, standby = await self.find_roles()
-            for fault in itertools.chain.from_iterable(rounds):
-                self.busy.set()
-                await asyncio.sleep(self.rng.uniform(0, 0.3))
-                term, seconds = self.term, await self.strike(fault, leader, standby)
-                before, (leader, standby) = leader, await self.find_roles()
-                counts[f"times {fault}"] += 1
-                if self.term == term:
-                    counts["faults that the leader outlasted"] += 1
-                    continue
-                self.seconds[fault].append(seconds)
-                counts["takeovers"] += 1
-                counts["of those, by the other node"] += leader is not before
-                if counts["takeovers"] % 25 == 0:
-                    click.echo(f"{counts['takeovers']} takeovers", err=True)
-                if counts["takeovers"] == takeovers:
-                    return
-        except TwoLeaders as error:
-            self.seen.faults_seen.append(f"a node still leads after term {self.term} has begun")
-            await asyncio.sleep(2)
-            await error.args[0].end()
+        leader, standby = await self.find_roles()
+        for fault in itertools.chain.from_iterable(rounds):
+            self.busy.set()
+            await asyncio.sleep(self.rng.uniform(0, 0.3))
+            term, seconds = self.term, await self.strike(fault, leader, standby)
+            before, (leader, standby) = leader, await self.find_roles()
+            counts[f"times {fault}"] += 1
+            if self.term == term:
+                counts["faults that the leader outlasted"] += 1
+                continue
+            self.seconds[fault].append(seconds)
+            counts["takeovers"] += 1
+            counts["of those, by the other node"] += leader is not before
+            if counts["takeovers"] % 25 == 0:
+                click.echo(f"{counts['takeovers']} takeovers", err=True)
+            if counts["takeovers"] == takeovers:
+                return
 
     async def strike(self, fault, leader, standby):
         takers = self.nodes if fault in ("crash", "failover") else [standby]
@@ -212,8 +223,10 @@ class TakeoverRun(Load):
     @asynccontextmanager
     async def freeze(self, node):
         node.send(signal.SIGSTOP)
-        yield time.monotonic()
-        node.send(signal.SIGCONT)
+        try:
+            yield time.monotonic()
+        finally:
+            node.send(signal.SIGCONT)
 
     @asynccontextmanager
     async def cut(self, node):
@@ -321,6 +334,14 @@ class TakeoverRun(Load):
     # The end
 
     async def finish(self, client, following):
+        """The venues' books are read even if the cluster is halted or gone."""
+        await self.noting(self.run_out(client, following))
+        following.cancel()
+        if not self.seen.orders:
+            await self.noting(self.read_orders(client))
+        self.read_book()
+
+    async def run_out(self, client, following):
         """A REST venue is polled, so its last fills take a while to show."""
         seen = self.seen
         patience = 3 if seen.faults_seen else PATIENCE
@@ -332,7 +353,6 @@ class TakeoverRun(Load):
                 await self.collect(client, following, session="fix")
         except TimeoutError:
             seen.faults_seen.append("the event stream never showed the last order's fill")
-            await self.read_orders(client)
 
     async def agrees(self, client):
         orders = await client.orders()
@@ -395,7 +415,7 @@ def main(takeovers, seed, lease, faults, no_fence):
         run, found = TakeoverRun(folder, machines, seed, lease, not no_fence), None
         try:
             seen = asyncio.run(run.run(takeovers, faults or FAULTS))
-            found = list(audit(seen))
+            found = list(dict.fromkeys(audit(seen)))  # a halt refuses each call alike
         finally:
             if found != [] and not no_fence:
                 click.echo(f"The stores and the logs are in {folder.rename(f'{folder}-failed')}")
