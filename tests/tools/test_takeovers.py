@@ -54,11 +54,12 @@ def test_each_fault_once_passes_the_audit():
 
 
 def test_without_the_fence_an_order_is_doubled():
-    """It is a race: a node that first hears from a venue what the other has done halts itself."""
-    for seed in range(1, 7):
+    """It is a race: the node may first learn what the other has done, and halt or step down."""
+    for seed in range(1, 9):
         output = finish(process := start(f"--takeovers 1 --fault freeze --no-fence --seed {seed}"))
-        assert process.returncode == 1 and re.search(r"\n[1-9]\d* faults after", output), output
-        if "made 2 orders at the venue" in output:
+        faults = re.search(r"\n(\d+) faults after", output)
+        assert faults and process.returncode == (faults[1] != "0"), output
+        if process.returncode == 1 and "made 2 orders at the venue" in output:
             return
     pytest.fail(f"no run has doubled an order. The last:\n{output}")
 
