@@ -4,6 +4,8 @@ A command's module is loaded when the command is used. `--help` loads them all, 
 what is slow to load only inside a command.
 """
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -65,5 +67,7 @@ def main() -> None:
     Example:
       fixsafe init
     """
+    gc.set_threshold(20_000)  # imports make many objects, and next to no garbage
+    atexit.register(gc.freeze)  # a last collection would take a fifth of a short command's time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

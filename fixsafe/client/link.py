@@ -125,6 +125,11 @@ class Link(ABC):
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
+    def _trust(self) -> ssl.SSLContext | bool:
+        """Loading the authorities takes 25 ms, so a link that cannot meet TLS trusts none."""
+        is_plain = not self.find_leader and all(url.startswith("http:") for url in self._urls)
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else self.verify
+
     def request(
         self,
         method: str,
@@ -230,7 +235,7 @@ class Link(ABC):
 class AsyncLink(Link):
     @cached_property
     def http(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(verify=self.verify, **_HTTP_OPTIONS)
+        return httpx.AsyncClient(verify=self._trust(), **_HTTP_OPTIONS)
 
     @cached_property
     def _first(self) -> set["asyncio.Task[Any]"]:
@@ -264,7 +269,7 @@ class BlockingLink(Link):
 
     @cached_property
     def http(self) -> httpx.Client:
-        return httpx.Client(verify=self.verify, **_HTTP_OPTIONS)
+        return httpx.Client(verify=self._trust(), **_HTTP_OPTIONS)
 
     async def send(self, request: httpx.Request, age: Age | None = None) -> Outcome:
         if age:
