@@ -50,37 +50,55 @@ def repeat_the_keys(rig):
         return "halted"
 
 
-def outcome_of(rig):
-    """In a process of its own, as LMDB may die of a damaged page."""
+def outcomes_of(rig, bits, sound):
+    """In a process of its own, as LMDB may die of a damaged page.
+
+    It ends with the first bit that does harm, so that nothing of that reaches the next.
+    """
+    reading, writing = os.pipe()
     if not (child := os.fork()):
         outcome = "BUG"
         try:
             faulthandler.disable()
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(20)
             rig.turn = lambda: None  # it would commit, and check the store
-            outcome = repeat_the_keys(rig)
+            for bit in bits:
+                signal.alarm(20)
+                flip(rig.config.data_dir, sound, bit)
+                if (outcome := repeat_the_keys(rig)) != "no harm":
+                    break
+                rig.store.close()
+                os.write(writing, b".")
         except Exception:
+            outcome = "BUG"
             traceback.print_exc()
         finally:
             os._exit(OUTCOMES.index(outcome))
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        harmless = ["no harm"] * len(pipe.read())
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return OUTCOMES[status] if status >= 0 else signal.Signals(-status).name
+    last = OUTCOMES[status] if status >= 0 else signal.Signals(-status).name
+    return [*harmless, last][: len(bits)]
 
 
-def flip_each(rig, bits):
-    folder, outcomes = rig.config.data_dir, {}
-    sound = {file: file.read_bytes() for file in folder.iterdir()}
-    for bit in bits:
-        for file in {*folder.iterdir()} - sound.keys():
-            file.unlink()
-        for file, data in sound.items():
-            file.write_bytes(data)
+def flip(folder, sound, bit):
+    """With None, the files are only put back."""
+    for file in {*folder.iterdir()} - sound.keys():
+        file.unlink()
+    for file, data in sound.items():
+        file.write_bytes(data)
+    if bit is not None:
         with (folder / "data.mdb").open("r+b") as file:
             file.seek(bit // 8)
             file.write(bytes([sound[folder / "data.mdb"][bit // 8] ^ 1 << bit % 8]))
-        outcomes[bit] = outcome_of(rig)
-    return outcomes
+
+
+def flip_each(rig, bits):
+    sound, outcomes = {file: file.read_bytes() for file in rig.config.data_dir.iterdir()}, []
+    while left := bits[len(outcomes) :]:
+        outcomes += outcomes_of(rig, left, sound)
+    return dict(zip(bits, outcomes, strict=True))
 
 
 def places(data):
@@ -102,7 +120,7 @@ def places(data):
 def test_a_flipped_bit_gives_no_second_order(stocked, kind, is_archived):
     if is_archived:
         archive(stocked.config.data_dir, stocked.now.utc + 1, stocked.folder / "archive")
-    assert outcome_of(stocked) == "no harm"
+    assert flip_each(stocked, [None]) == {None: "no harm"}
     offsets = places((stocked.config.data_dir / "data.mdb").read_bytes())[kind]
     bits = [8 * offset + bit for offset in offsets for bit in range(8)]
     count = min(

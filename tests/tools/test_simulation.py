@@ -1,6 +1,7 @@
 """The first seeds of the deterministic simulation."""
 
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -11,11 +12,13 @@ from tools.simulation.scenario import GENERIC, PROFILES, draw
 from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
+outcome_of = cache(simulate)  # two tests look at the same seeds
+
 
 @pytest.mark.parametrize("seed", range(120))
 def test_the_promises_hold(seed):
     """Replay a failure with: python -m tools.simulation --seed SEED --runs 1"""
-    assert simulate(seed).faults.total()
+    assert outcome_of(seed).faults.total()
 
 
 def test_those_seeds_take_every_profile():
@@ -29,7 +32,7 @@ def test_doubts_end_by_themselves_with_default_settings():
         for seed, one in scenarios.items()
         if one.has_defaults and one.is_generic and one.can_find_filled_orders
     ]
-    outcomes = [simulate(seed) for seed in seeds[:15]]
+    outcomes = [outcome_of(seed) for seed in seeds[:15]]
     endings = sum((outcome.doubts for outcome in outcomes), Counter())
     assert endings["absent, by the control"] > 0
     assert endings[BY_PERSON] < endings.total() / 2
