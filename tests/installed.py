@@ -10,9 +10,8 @@ with Installation(tmp_path) as site:      # writes fixsafe.toml, on free ports
 
 import json
 import os
-import random
 import signal
-import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -22,18 +21,12 @@ from pathlib import Path
 import httpx
 
 import fixsafe
+from tools.launch import free_port
 
 COMMAND = Path(sys.executable).with_name("fixsafe")
 PATIENCE = 30
-
-
-def free_port():
-    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
-    while True:
-        port = random.SystemRandom().randrange(10_000, 32_000)
-        with suppress(OSError), socket.socket() as probe:
-            probe.bind(("127.0.0.1", port))
-            return port
+# For httpx, which would otherwise spend 25 ms on loading certificates for each client.
+PLAIN_HTTP = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def eventually(condition, what="the condition", timeout=PATIENCE):
@@ -130,7 +123,7 @@ class Installation:
         """Start the gateway. With `ready`, also wait for its logon."""
         self.gateway = self.spawn("run", output="gateway.log", **options)
         path = "/readyz" if ready else "/healthz"
-        with httpx.Client(base_url=self.url, trust_env=False) as http:
+        with httpx.Client(base_url=self.url, **PLAIN_HTTP) as http:
 
             def answers():
                 with suppress(httpx.TransportError):
@@ -159,7 +152,7 @@ class Installation:
 
     def http(self):
         headers = {"Authorization": f"Bearer {self.token}"}
-        client = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+        client = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, **PLAIN_HTTP)
         return self._cleanup.enter_context(client)
 
     def log(self):

@@ -58,11 +58,23 @@ def acceptor(*options):
 
 
 def free_port():
-    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
+    """Below the ephemeral range, so that no outgoing connection takes it during a restart.
+
+    It is left in TIME_WAIT. For a minute no other process finds it free, and a server with the
+    usual SO_REUSEADDR can still have it.
+    """
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
-        with suppress(OSError), socket.create_server((LOOPBACK, port)):
-            return port
+        address = LOOPBACK, 10_000 + secrets.randbelow(22_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(address)
+            except OSError:
+                continue
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.listen()
+            with socket.create_connection(address):
+                probe.accept()[0].close()
+            return address[1]
 
 
 class Site:

@@ -25,17 +25,28 @@ def _program(name):
 
 
 class PostgresServer:
-    """It trusts every local connection, and any from `subnet`."""
+    """It trusts every local connection, and any from `subnet`.
 
-    def __init__(self, host="127.0.0.1", subnet=None, replica_of=None, **settings):
+    Its folder is in `parent`. That of a replica, or of a copy of a stopped server, is beside the
+    original's.
+    """
+
+    def __init__(
+        self, host="127.0.0.1", subnet=None, replica_of=None, copy_of=None, parent=None, **settings
+    ):
+        if original := replica_of or copy_of:
+            parent = original.folder.parent
         self.host, self.port, self._process = host, free_port(), None
-        self.folder = Path(mkdtemp(prefix="fixsafe-postgres-"))
+        self.folder = Path(mkdtemp(prefix="fixsafe-postgres-", dir=parent))
         self._data, self.settings = self.folder / "data", settings
         if _OWNER:
             shutil.chown(self.folder, _OWNER)
         if replica_of:
             options = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest")
             self._run("pg_basebackup", "-d", replica_of.dsn(), "-D", self._data, *options)
+            return
+        if copy_of:
+            subprocess.run(["cp", "-a", copy_of._data, self._data], check=True)
             return
         self._run("initdb", "-D", self._data, "-U", "postgres", "-A", "trust", "--no-sync")
         if subnet:

@@ -10,7 +10,7 @@ from fixsafe.api.server import serve
 from fixsafe.config.loading import load_config
 from fixsafe.config.secrets import read_token
 from fixsafe.sim import Rules, Server, Venue
-from tests.installed import PATIENCE, free_port, write_config
+from tests.installed import PATIENCE, PLAIN_HTTP, free_port, write_config
 
 # The simulator's market is at 100.
 RESTING = {"symbol": "AAPL", "side": "buy", "qty": "100", "price": "99"}
@@ -59,7 +59,7 @@ class Stack:
             base_url=self.config.api.url,
             headers={"Authorization": f"Bearer {self.token}"},
             timeout=PATIENCE,
-            trust_env=False,
+            **PLAIN_HTTP,
         )
         await self._running.enter_async_context(self.http)
         async with asyncio.timeout(PATIENCE):

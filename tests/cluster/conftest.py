@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from contextlib import ExitStack, suppress
 from secrets import token_hex
 
@@ -10,7 +9,8 @@ import httpx
 import pytest
 
 import fixsafe
-from tests.installed import Installation, eventually, free_port
+from tests.installed import PLAIN_HTTP, Installation, eventually, free_port
+from tests.memory import MEMORY
 from tools.postgres import PostgresServer
 
 LEASE = 2
@@ -29,8 +29,8 @@ class ClusterSite(Installation):
     def configure(self, **settings):
         """Alerts are appended to the file `alerts`."""
         super().configure(**{"recovery": {"ack_timeout": 2, "settle": 0.3}} | settings)
-        keep = f"import sys; open({str(self.folder / 'alerts')!r}, 'a').write(sys.stdin.read())"
-        tables = {"alerts": {"command": [sys.executable, "-c", keep]}, "cluster": self.cluster}
+        keep = ["sh", "-c", 'cat >> "$0"', str(self.folder / "alerts")]
+        tables = {"alerts": {"command": keep}, "cluster": self.cluster}
         with self.config.open("a") as file:
             for name, table in tables.items():
                 lines = (f"{key} = {json.dumps(value)}\n" for key, value in (table or {}).items())
@@ -39,7 +39,7 @@ class ClusterSite(Installation):
     def info(self):
         headers = {"Authorization": f"Bearer {self.token}"}
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/v1/cluster", headers=headers, trust_env=False).json()
+            return httpx.get(f"{self.url}/v1/cluster", headers=headers, **PLAIN_HTTP).json()
         return {}
 
     def leads(self):
@@ -102,15 +102,23 @@ class Desk:
 
 
 @pytest.fixture(scope="session")
-def shared_server():
-    with PostgresServer() as server:
+def template():
+    """It never runs. A copy takes far less time than `initdb`."""
+    server = PostgresServer(parent=MEMORY)
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def shared_server(template):
+    with PostgresServer(copy_of=template) as server:
         yield server
 
 
 @pytest.fixture
-def server():
+def server(template):
     """For a test that harms it."""
-    with PostgresServer() as server:
+    with PostgresServer(copy_of=template) as server:
         yield server
 
 

@@ -90,6 +90,7 @@ def test_an_unanswered_order_stays_in_doubt_where_the_old_connection_may_live_on
 
 def test_the_age_of_an_order_is_counted_across_machines(desk):
     desk.a.start()
+    eventually(lambda: desk.a.info().get("role") == "leader")
     desk.b.start()
     client = desk.client()
     client.place("stale", **FILLING, max_age=LEASE / 2)

@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 
 from tests.docs.pages import blocks, command_lines
-from tests.installed import COMMAND, eventually, free_port
+from tests.installed import COMMAND, PLAIN_HTTP, eventually, free_port
 
 # These install something, change the machine, or are test suites and benchmarks of their own.
 _NOT_RUN = re.compile(
@@ -34,7 +34,7 @@ class Terminal:
     def __init__(self, site):
         self.site = site
         self._ports = {"8471": site.api_port, "9878": site.venue_port, "9879": free_port()}
-        self._http = httpx.Client(base_url=site.url, trust_env=False)
+        self._http = httpx.Client(base_url=site.url, **PLAIN_HTTP)
         self._done = site.folder / "done"
         env = site.env | {"PATH": f"{COMMAND.parent}:{site.env['PATH']}", "no_proxy": "*"}
         with (site.folder / "screen").open("a") as screen:

@@ -42,8 +42,7 @@ async def test_commands_reach_an_embedded_gateway(tmp_path, depth):
         config = write_config(folder, sim.port, port := free_port())
         async with fixsafe.Gateway.open(config) as gateway:
             assert stat.S_IMODE((folder / "data/control.sock").stat().st_mode) == 0o600
-            with socket.socket() as probe:
-                probe.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
             for key, symbol in (("k", "AAPL"), ("other", "MSFT")):
                 await gateway.place(key, **RESTING | {"symbol": symbol})
                 await gateway.wait(key, "ack")
