@@ -97,6 +97,11 @@ class LiveOrders:
         self._day_ends = -inf  # UTC; no order's day ends before
         self._day_ends_at = inf
 
+    @property
+    def rate_limits(self) -> Scheduler:
+        """Other messages count against them too."""
+        return self._scheduler
+
     def set_limits(self, limits: Limits, now: Instant) -> None:
         """At any point of a turn. They count all that is committed, and the turn so far."""
         self.limits, self.risk = limits, None
@@ -181,6 +186,10 @@ class LiveOrders:
                 self.record(slot, [next(events)], now)
             except StopIteration as end:
                 return cast(_Result, end.value)
+
+    def relay(self, order: OrderRecord, event: e.Relayed, now: Instant) -> None:
+        """For an order in memory. No rule looks at this event, so it needs no review."""
+        self._apply(order, event, now)
 
     def _apply(self, order: OrderRecord, event: e.OrderEvent, now: Instant) -> None:
         change = self.changes.get(order.number)

@@ -15,6 +15,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders.fills import Booked, Fills, Leg
 from fixsafe.orders.model import ZERO, Amendment, OrderParams, Resolution, Status
 from fixsafe.orders.reasons import Reason
+from fixsafe.orders.relay import Relay, RelayedTrade
 
 
 class _Value(Struct, frozen=True, array_like=True, gc=False):
@@ -270,6 +271,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     is_adopted: bool = False
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
+    dispute: Reason | None = None  # why nobody knows how much has filled, whatever the state
+    relay: Relay | None = None  # if a FIX client placed it
+    relayed_trades: dict[int, RelayedTrade] | None = None
     saved_at: int = 0  # the journal position of its last entry
     entries: int = 0  # since its last checkpoint
 
@@ -304,9 +308,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_live(self) -> bool:
         """It must stay in memory."""
-        return type(self.state) is not Final or bool(
-            self.outstanding or self.ask_at or self.check or self.copied_at is not None
-        )
+        if type(self.state) is not Final or self.status is _IN_DOUBT:
+            return True
+        return bool(self.outstanding or self.ask_at or self.check or self.copied_at is not None)
 
     @property
     def is_in_doubt(self) -> bool:
@@ -318,8 +322,10 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def is_unclear(self) -> bool:
         """True unless we know under which ID, and on which terms, the venue holds the order."""
-        current = self.current
-        return self.is_in_doubt or bool(current and (current.kind == "new" or current.attempts))
+        current, state = self.current, self.state
+        if type(state) is Unconfirmed and state.doubt:
+            return True
+        return bool(current and (current.kind == "new" or current.attempts))
 
     @property
     def current(self) -> Request | None:

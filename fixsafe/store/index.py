@@ -26,6 +26,7 @@ from fixsafe.store.records import (
     ORDERS_PER_ROW_MAX,
     AdjustmentEntry,
     AlertEntry,
+    ClientIdsEntry,
     ClusterEntry,
     DeliveryEntry,
     DismissalEntry,
@@ -38,6 +39,7 @@ from fixsafe.store.records import (
     MessagesEntry,
     OrderEntry,
     ReloadEntry,
+    ReportsEntry,
     SentEntry,
     TimerEntry,
     TurnEntry,
@@ -60,6 +62,7 @@ from fixsafe.store.tables import (
 
 ENTRIES_BUILT_AT_ONCE = 50_000
 _ORDER_ID_BYTES_MAX = 128
+_FORMER_LIMITS_MAX = 1000
 
 Head = tuple[int, str, str]  # the position of an order's latest entry, its status and its session
 _decode_head = msgpack.Decoder(Head).decode
@@ -88,6 +91,9 @@ class Summary(Struct, array_like=True):
     timers: dict[str, Timer] = {}  # by label
     schedules: dict[str, list[KeptSchedule]] = {}  # by session
     digests: tuple[str, ...] = ()  # of the last leader's configuration
+    clients: dict[str, bytes] = {}  # as `sessions`
+    former_limits: tuple[str, ...] = ()  # digests of the latest that a reload has replaced
+    revoked: set[str] = set()  # fingerprints of tokens
 
     @property
     def undismissed(self) -> int:
@@ -131,9 +137,16 @@ class Index:
         if isinstance(entry, TurnEntry):
             for name, record in entry.sessions.items():
                 summary.sessions[name] = encode(record)
+            for name, client in entry.clients.items():
+                summary.clients[name] = encode(client)
             summary.schedules |= entry.schedules
         elif isinstance(entry, OrderEntry):
             self.add_orders(position, [entry])
+        elif isinstance(entry, ReportsEntry):
+            self.keys[batch_key(entry.client, entry.batch)] = position
+        elif isinstance(entry, ClientIdsEntry):
+            for used in entry.ids:
+                self.keys[client_id_key(entry.client, used.name)] = position
         elif isinstance(entry, ManagerEntry):
             summary.manager = entry.state
             self.positions.rename(entry.state.naming)
@@ -156,7 +169,7 @@ class Index:
         elif not isinstance(entry, MessagesEntry):
             self._add_events(1, entry.event, position)
             if isinstance(entry, ClusterEntry | ReloadEntry):
-                summary.digests = entry.digests or summary.digests
+                self._add_configuration(entry)
             if isinstance(entry, ClusterEntry):
                 summary.leader = entry.leadership or summary.leader
             elif isinstance(entry, ForeignEntry):
@@ -167,6 +180,15 @@ class Index:
                 if entry.key.startswith(IMPORT_KEY):
                     held.imported_at = entry.at
             self._add_alert(position, entry)
+
+    def _add_configuration(self, entry: ClusterEntry | ReloadEntry) -> None:
+        summary, limits = self.summary, self.summary.digests[:1]
+        summary.digests = entry.digests or summary.digests
+        summary.revoked = summary.revoked.union(entry.revoked)
+        if isinstance(entry, ReloadEntry):
+            summary.revoked.difference_update(entry.restored)
+            if limits != summary.digests[:1]:
+                summary.former_limits = (*summary.former_limits, *limits)[-_FORMER_LIMITS_MAX:]
 
     def _add_alert(self, position: int, entry: OrderEntry | EventEntry) -> None:
         summary, (topic, is_over) = self.summary, topic_of(entry)
@@ -315,6 +337,14 @@ def adjustment_key(key: str) -> str:
 
 def message_key(key: str) -> str:
     return f"message {key}"
+
+
+def batch_key(client: str, batch: int) -> str:
+    return f"reports {client} {batch}"
+
+
+def client_id_key(client: str, name: str) -> str:
+    return f"id {client} {name}"
 
 
 def seq_key(session: str, epoch: int, seq: int) -> str:
