@@ -30,29 +30,25 @@ class ReportQueue:
     def has_unsent(self) -> bool:
         return self._record.sent_to < self._record.last_batch
 
-    def send(self, session: Session, now: Instant) -> list[ReportsEntry]:
+    def send(self, session: Session, now: Instant) -> tuple[list[ReportsEntry], list[bytes]]:
         """Those that have waited go first. Call this or `keep` at the end of each turn."""
-        record, entries, room = self._record, [], SENT_PER_TURN_MAX
-        while self.has_unsent and room > 0:
+        record, entries, data = self._record, list[ReportsEntry](), list[bytes]()
+        while self.has_unsent and len(data) + len(entries) < SENT_PER_TURN_MAX:
             reports = self._batch(record.sent_to + 1).reports
             if record.sent_to < record.reset_after:  # a 35=j names a MsgSeqNum of before
                 reports = [one for one in reports if one[0] != msg_types.BUSINESS_MESSAGE_REJECT]
             entries.append(ReportsEntry(now.utc, self._client, record.sent_to + 1, 0, reports))
-            room -= len(reports) + 1
-            self._transmit(entries[-1], session, now)
+            data += self._number(entries[-1], session, now)
         for entry in self._new_batches(now):
             entries.append(entry)
-            if entry.batch == record.sent_to + 1 and room > 0:
-                room -= len(entry.reports)
-                self._transmit(entry, session, now)
-        return entries
+            if entry.batch == record.sent_to + 1 and len(data) < SENT_PER_TURN_MAX:
+                data += self._number(entry, session, now)
+        return entries, data
 
-    def _transmit(self, entry: ReportsEntry, session: Session, now: Instant) -> None:
+    def _number(self, entry: ReportsEntry, session: Session, now: Instant) -> list[bytes]:
         record = self._record
         entry.seq, record.sent_to = record.sequence.numbers.next_out, entry.batch
-        may_be_known = entry.batch <= record.reset_after
-        for msg_type, body in entry.reports:
-            session.send(msg_type, body, now, poss_resend=may_be_known)
+        return session.send_kept(entry.reports, now, poss_resend=entry.batch <= record.reset_after)
 
     def keep(self, is_away: bool, now: Instant) -> list[ReportsEntry]:
         """A client that is away finds them by a gap in the numbers, as at any venue."""
@@ -81,7 +77,7 @@ class ReportQueue:
     # For the session layer
 
     def record(self, sent: SentMessage) -> None:
-        """The turn journals its whole batch."""
+        """Never called: reports go by `send_kept`."""
 
     def between(self, begin: int, end: int) -> Iterator[SentMessage]:
         numbered = range(self._record.first_sent, self._record.sent_to + 1)

@@ -36,6 +36,7 @@ _ON_CLOSE = {"5": "1", "B": "2"}  # FIX 4.2 has an OrdType where later versions 
 _POST_ONLY = "6"  # ExecInst: participate, don't initiate
 _ROUTING_TAGS = frozenset({50, 57, 115, 116, 128, 129, 142, 143, 144, 145})  # of the header
 _VARYING = frozenset({9, 10, 11, 34, 37, 38, 41, 43, 44, 52, 60, 97, 122, 369})
+_BLANKS = dict.fromkeys(_VARYING, "")
 _FIELD_TAGS = frozenset(tag for some in TAGS_OF_FIELD.values() for tag in some)
 _SINGLE_TAGS = _FIELD_TAGS | _VARYING | {tags.EXEC_INST}
 _REST_TAGS = frozenset({38, 40, 44, 54, 55, 59, 99})
@@ -58,7 +59,7 @@ class RequestReader:
         self._choices: dict[str, Choices] = self._venue.dialect.choices if self._venue else {}
         self._in_report = (plan.dictionary.layout("8") or Layout()).tags
         # Most orders differ only in their numbers, so the rest is read once for each shape.
-        self._shapes: dict[tuple[Field, ...], tuple[OrderParams, str]] = {}
+        self._shapes: dict[object, tuple[OrderParams, str]] = {}
 
     def required(self, message: Message, tag: int) -> str:
         """A value that may be echoed: the client's own engine would not reject it."""
@@ -93,11 +94,10 @@ class RequestReader:
 
     def order(self, message: Message) -> tuple[OrderParams, str]:
         """With the fields that its reports repeat."""
-        fields, values = message.fields, message.values
-        shape = tuple([field for field in fields if field[0] not in _VARYING])
-        known = self._shapes.get(shape)
-        is_plain = len(fields) == len(values) or not _repeated(fields)
-        if known and is_plain and (known[0].price is None) != (tags.PRICE in values):
+        values, shape = message.values, _shape(message)
+        if (known := self._shapes.get(shape)) and (known[0].price is None) != (
+            tags.PRICE in values
+        ):
             qty = parse_order_number("qty", values.get(tags.ORDER_QTY, ""))
             price = values.get(tags.PRICE)
             limit = None if price is None else parse_order_number("price", price)
@@ -241,6 +241,14 @@ class RequestReader:
         if not (tag := int(found[2] or owned[0])):
             return refusal
         return f"{self._dictionary.name(tag) or 'Tag'} ({tag}): {refusal[found.end() :]}"
+
+
+def _shape(message: Message) -> object:
+    """All of a request but its IDs, numbers and times."""
+    if message.has_repeats:
+        return _repeated(message.fields), *(one for one in message.fields if one[0] not in _VARYING)
+    blanked = message.values | _BLANKS
+    return *blanked, *blanked.values()
 
 
 def _repeated(fields: list[Field]) -> int | None:

@@ -201,19 +201,26 @@ class ClientRoute:
                 link.session.resend_more(now)
             link.session.tick(now)
             self._drain(link, now)
-        entries = self._output.entries
-        entries += self._requests.ids.end_turn(now)
+        self._output.entries += self._requests.ids.end_turn(now)
         if (link := self._link) and self._can_send(link):
-            if sent := self._queue.send(link.session, now):
-                entries += sent
-                link.receipts.mind_reports(now)
+            if self._queue.new or self._queue.has_unsent:
+                self._send_reports(link, now)
             if now.monotonic >= link.receipts.due:
                 link.receipts.ask(link.session, now)
-            self._drain(link, now)
+                self._drain(link, now)
         elif self._queue.new:
-            entries += self._queue.keep(link is None, now)
+            self._output.entries += self._queue.keep(link is None, now)
         output, self._output = self._output, Output()
         return output
+
+    def _send_reports(self, link: ClientLink, now: Instant) -> None:
+        """They hold no secret, so the journal has them as they are."""
+        entries, data = self._queue.send(link.session, now)
+        self._output.entries += entries
+        self._output.data += data
+        for message in data:
+            self._log.add(self._name, "out", message, now.utc)
+        link.receipts.mind_reports(now)
 
     def _can_send(self, link: ClientLink) -> bool:
         session = link.session

@@ -3,8 +3,7 @@
 import asyncio
 import hmac
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from aiohttp import web
@@ -25,20 +24,20 @@ class Tokens:
 
     def __init__(self, tokens: Iterable[Token], confirm: Callable[[Token | None], None]) -> None:
         """`confirm` raises an error if a cluster knows better of a token, or of an unknown one."""
-        self._valid, self._confirm = tuple(tokens), confirm
-        self._waiting: dict[asyncio.Task[Any], Token] = {}
+        self.valid, self._confirm = tuple(tokens), confirm
+        self.waiting: dict[asyncio.Task[Any], Token] = {}
 
     def replace(self, tokens: Iterable[Token]) -> None:
         """Also ends the waits and event streams of each token that is gone or has changed."""
-        self._valid = tuple(tokens)
-        for task, token in self._waiting.items():
-            if token not in self._valid and not task.cancelling():
+        self.valid = tuple(tokens)
+        for task, token in self.waiting.items():
+            if token not in self.valid and not task.cancelling():
                 task.cancel()
 
     def of_request(self, request: web.Request) -> Token:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and given.isascii():
-            for token in self._valid:
+            for token in self.valid:
                 if hmac.compare_digest(given.strip(), token.secret):
                     self._confirm(token)
                     return token
@@ -51,27 +50,34 @@ class Tokens:
 
     def check(self, token: Token) -> None:
         """For a request that has taken a while, since its token was looked at."""
-        if token in self._valid:
+        if token in self.valid:
             return
-        if any(one.secret == token.secret for one in self._valid):
+        if any(one.secret == token.secret for one in self.valid):
             raise Unavailable("what this token may do has just changed; repeat the request")
         raise Unauthorized("this token has been revoked; use another")
 
-    @contextmanager
-    def while_valid(self, token: Token) -> Iterator[None]:
-        """The block ends with the error of `check`, as soon as there is one."""
-        self.check(token)
+
+class WhileValid:
+    """A block that ends with the error of `Tokens.check`, as soon as there is one."""
+
+    def __init__(self, tokens: Tokens, token: Token) -> None:
         task = asyncio.current_task()
         assert task
-        self._waiting[task] = token
-        try:
-            yield
-        except asyncio.CancelledError:
-            if token not in self._valid and not task.uncancel():
-                self.check(token)
-            raise
-        finally:
-            del self._waiting[task]
+        self._tokens, self._token, self._task = tokens, token, task
+
+    def __enter__(self) -> None:
+        self._tokens.check(self._token)
+        self._tokens.waiting[self._task] = self._token
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        tokens, token = self._tokens, self._token
+        del tokens.waiting[self._task]
+        if (
+            error is asyncio.CancelledError
+            and token not in tokens.valid
+            and not self._task.uncancel()
+        ):
+            tokens.check(token)
 
 
 def guard(tokens: Tokens, on_loopback: bool) -> Middleware:

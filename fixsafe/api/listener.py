@@ -8,8 +8,8 @@ import struct
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from math import inf
 from typing import Any, Literal
@@ -151,20 +151,23 @@ def request_age() -> float:
     return time.monotonic() - _CONNECTION.get().asked_at
 
 
-@contextmanager
-def holding(kind: Literal["waiting", "reading"]) -> Iterator[None]:
-    """For a request that may keep its connection for long."""
-    listener = _CONNECTION.get().listener
-    if listener.held[kind] >= listener.capacity * _SHARES[kind]:
-        raise Overloaded(
-            f"{listener.held[kind]} callers are {kind} already; try again shortly, and follow "
-            "many orders with one stream from /v1/events"
-        )
-    listener.held[kind] += 1
-    try:
-        yield
-    finally:
-        listener.held[kind] -= 1
+class LongRequest:
+    """A context for a request that may keep its connection for long."""
+
+    def __init__(self, kind: Literal["waiting", "reading"]) -> None:
+        self._kind, self._listener = kind, _CONNECTION.get().listener
+
+    def __enter__(self) -> None:
+        kind, held = self._kind, self._listener.held
+        if held[kind] >= self._listener.capacity * _SHARES[kind]:
+            raise Overloaded(
+                f"{held[kind]} callers are {kind} already; try again shortly, and follow many "
+                "orders with one stream from /v1/events"
+            )
+        held[kind] += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.held[self._kind] -= 1
 
 
 @asynccontextmanager
@@ -174,7 +177,7 @@ async def turn_to_read() -> AsyncIterator[None]:
     One runs at a time, and then the loop is left alone for as long as it took.
     """
     listener = _CONNECTION.get().listener
-    with holding("reading"):
+    with LongRequest("reading"):
         async with listener.read_lock:
             await asyncio.sleep(listener.next_read_at - time.monotonic())
             began = time.thread_time()

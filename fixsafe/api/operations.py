@@ -11,7 +11,7 @@ from fixsafe.api.answers import answer, error_body, stream
 from fixsafe.api.console import serve_file, timeline_steps
 from fixsafe.api.metrics import CONTENT_TYPE, Scrape
 from fixsafe.api.openapi import OPERATIONS, Operation, description, json_object, json_options
-from fixsafe.api.reading import HttpCall, read_whole
+from fixsafe.api.reading import Hold, HttpCall, read_whole
 from fixsafe.config.tokens import TokenInfo
 from fixsafe.errors import (
     FixsafeError,
@@ -117,9 +117,13 @@ async def metrics(call: HttpCall) -> object:
 @Operation(f"PUT {_ORDER}", Order, (201, 200), _HOLD, _NewOrder, role="trade", confines=True)
 async def place(call: HttpCall) -> object:
     """Place an order once"""
-    fields = await call.fields()
-    order = await _gateway_as_asked(call).place(call.key, **fields)
-    return answer(await _held(call, order), 201 if order.created else 200)
+    key, fields = call.key, await call.fields()
+    if call.hold and call.hold.seconds:  # so the order as it was stored is of no use
+        is_new = await _gateway_as_asked(call).submit(key, fields)
+        return answer(await _wait(call, key, call.hold), 201 if is_new else 200)
+    order = await _gateway_as_asked(call).place(key, **fields)
+    # Without `created`, a repeat's body equals the first answer's. The status tells them apart.
+    return answer(structs.replace(order, created=False), 201 if order.created else 200)
 
 
 @Operation(
@@ -372,7 +376,7 @@ async def events(call: HttpCall) -> object:
         ("Last-Event-ID", last_seen) if last_seen else ("after", call.query.get("after", "0"))
     )
     after = call.gateway.queries.last_event if text == "now" else read_whole(name, text)
-    with listener.holding("waiting"):
+    with listener.LongRequest("waiting"):
         return await stream(
             call.request, call.gateway.events(after), after, text == "now", call.while_valid()
         )
@@ -500,7 +504,7 @@ async def send_message(call: HttpCall) -> object:
     """Send a FIX message that is no order, at most once"""
     await call.read_options(("message", "session"))
     message = call.options.pop("message", None)
-    with listener.holding("waiting"):
+    with listener.LongRequest("waiting"):
         sent = await call.gateway.send_message(call.key, message, **call.options)
     return answer(structs.replace(sent, created=False), 201 if sent.created else 200)
 
@@ -512,16 +516,19 @@ def _gateway_as_asked(call: HttpCall) -> Gateway:
 async def _held(call: HttpCall, order: Order) -> Order:
     """The order, once it has got as far as the caller waits for, or the time is up."""
     if (hold := call.hold) and hold.seconds and not order.reached(hold.until):
-        try:
-            with listener.holding("waiting"), call.while_valid():
-                order = await call.gateway.wait(order.key, hold.until, hold.seconds)
-        except WaitTimeout:
-            order = await call.gateway.get(order.key)
-        except (Overloaded, Unauthorized):
-            if call.request.method == "GET":  # a write has been stored, and these would deny that
-                raise
-    # Without `created`, a repeat's body equals the first answer's. The status tells them apart.
-    return structs.replace(order, created=False)
+        return await _wait(call, order.key, hold)
+    return order
+
+
+async def _wait(call: HttpCall, key: str, hold: Hold) -> Order:
+    try:
+        with listener.LongRequest("waiting"), call.while_valid():
+            return await call.gateway.wait(key, hold.until, hold.seconds)
+    except (WaitTimeout, Overloaded, Unauthorized) as error:
+        # A write has been stored, and those errors would deny that.
+        if call.request.method == "GET" and not isinstance(error, WaitTimeout):
+            raise
+        return await call.gateway.get(key)
 
 
 def _batch_item(result: Order | FixsafeError) -> object:

@@ -4,14 +4,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from fixsafe.api.guard import Tokens
+from fixsafe.api.guard import Tokens, WhileValid
 from fixsafe.config.tokens import Token
 from fixsafe.errors import InvalidRequest, TooLarge, Unauthorized
 from fixsafe.gateway.confined import ConfinedGateway, ConfinedQueries
@@ -97,8 +96,8 @@ class HttpCall:
         gateway = self._gateway = self._gateway or self._served.gateway_for(self.token)
         return gateway
 
-    def while_valid(self) -> AbstractContextManager[None]:
-        return self._served.tokens.while_valid(self.token)
+    def while_valid(self) -> WhileValid:
+        return WhileValid(self._served.tokens, self.token)
 
     @property
     def key(self) -> str:

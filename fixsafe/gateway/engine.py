@@ -142,8 +142,8 @@ class Engine:
             self.clients.read(now)
 
         entries: list[OtherEntry] = []
-        for firing in manager.fire_timers(now):
-            entries.append(FiringEntry(now.utc, 0, firing))
+        if manager.timers.may_be_due(now):
+            entries += (FiringEntry(now.utc, 0, firing) for firing in manager.fire_timers(now))
         outputs: dict[str, Output] = {}
         records = self._state.unsaved
         for account in manager.each_account:

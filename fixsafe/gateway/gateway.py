@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
@@ -18,7 +19,7 @@ from fixsafe.errors import (
 )
 from fixsafe.gateway import adjustments, adoption, expectations, halts, sending
 from fixsafe.gateway.control import taking_commands
-from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Driver
+from fixsafe.gateway.driver import LOGOUT_SECONDS_MAX, Answer, Driver
 from fixsafe.gateway.node import Node, open_node
 from fixsafe.gateway.queries import Queries
 from fixsafe.instant import Instant
@@ -115,10 +116,14 @@ class Gateway:
         """What every list, and `cancel_all`, makes of a caller's fields."""
         return parse_selection(fields)
 
-    # These three read the clock at the call: a blocked loop would start a coroutine late.
+    # These four read the clock at the call: a blocked loop would start a coroutine late.
     def place(self, key: str, /, **fields: Unpack[OrderFields]) -> Coroutine[Any, Any, Order]:
         """Returns once the order is on disk. The same key and fields return the same order."""
-        return self._place(key, fields, self._asked())
+        return self._place(key, fields, self._asked(), _view_placed)
+
+    def submit(self, key: str, fields: Mapping[str, Any]) -> Coroutine[Any, Any, bool]:
+        """As `place`, for a caller who will `wait`. It only says whether the order is new."""
+        return self._place(key, fields, self._asked(), itemgetter(1))
 
     def place_many(
         self, orders: Iterable[Mapping[str, Any]]
@@ -132,11 +137,11 @@ class Gateway:
         """Takes its own `key`, and any of `qty` (the new total), `price` and `stop_price`."""
         return self._replace(order_key, fields, self._asked())
 
-    async def _place(self, key: str, fields: OrderFields, asked: Instant) -> Order:
+    async def _place(
+        self, key: str, fields: object, asked: Instant, view: Callable[[_Placed], Answer]
+    ) -> Answer:
         key, params = validation.check_key(key), validation.parse_order(fields)
-        return await self._driver.call(
-            lambda now: self._place_in_turn(key, params, asked, now), _view_placed
-        )
+        return await self._driver.call(partial(self._place_in_turn, key, params, asked), view)
 
     async def _place_many(
         self, orders: Iterable[Mapping[str, Any]], asked: Instant

@@ -19,7 +19,7 @@ def log_turn(
     outputs: Mapping[str, Output],
     were_in_doubt: Collection[int],
 ) -> None:
-    for other in batch.others if batch else ():
+    for other in batch.others[:-1] if batch else ():  # the last is the `TurnEntry`
         if isinstance(other, ReceivedEntry) and not other.key:
             continue
         if isinstance(other, EventEntry):

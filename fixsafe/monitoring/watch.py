@@ -77,10 +77,8 @@ class Watch:
             entries += self._take_over(now)
         for name, route in self._routes.items():
             link, troubles = self._sessions.get(name), outputs[name].troubles
-            is_well = link and link.is_up and route.state == "ready" and not (raised or troubles)
-            if not (is_well or route.is_leaving):
-                entries += self._check_session(name, route, dict(troubles), now)
-                entries += self._check_lookup(name, route, dict(troubles).get("lookup"), now)
+            if raised or troubles or route.state != "ready" or not (link and link.is_up):
+                entries += self._check_route(name, route, dict(troubles), now)
         for account in self._manager.each_account:
             for change in account.changes.values():
                 order = change.order
@@ -101,6 +99,13 @@ class Watch:
             self._cancels.update((one.number, (now.monotonic, one)) for one in waiting)
 
     # Sessions
+
+    def _check_route(
+        self, name: str, route: Route, troubles: dict[Topic, str], now: Instant
+    ) -> Entries:
+        if not route.is_leaving:
+            yield from self._check_session(name, route, troubles, now)
+            yield from self._check_lookup(name, route, troubles.get("lookup"), now)
 
     def _check_session(
         self, name: str, route: Route, troubles: dict[Topic, str], now: Instant

@@ -66,10 +66,11 @@ class DeadmanTimers:
         for name, timer in self._timers.items():
             self._timers[name] = replace(timer, since=timer.since and _LONG_AGO)
 
+    def may_be_due(self, now: Instant) -> bool:
+        return now.monotonic >= self._next.monotonic or now.utc >= self._next.utc
+
     def fire(self, now: Instant) -> dict[str, float]:
         """The names of those whose time is up, with their seconds."""
-        if now.monotonic < self._next.monotonic and now.utc < self._next.utc:
-            return {}
         left = {
             name: one.seconds - now.since(one.since)
             for name, one in self._timers.items()

@@ -98,6 +98,7 @@ class Route(ABC):
         self._host = 0  # its place in this round of attempts
         self._schedule = plan.config.schedule
         self._schedule_due = self._reset_at = inf
+        self._open_since = self._open_until = -inf  # UTC; the schedule needs no look in between
         self._resting: tuple[SessionState, str] | None = None  # why it does not connect
         self._is_logging_out = False  # on purpose
         self.is_leaving = False  # and will not come back
@@ -247,7 +248,11 @@ class Route(ABC):
 
     def _follow_schedule(self, now: Instant) -> None:
         """Runs in every turn and keeps no timer, so the wall clock may step as it likes."""
-        sequence, phase = self.record.sequence, self._schedule.phase(now.utc)
+        sequence = self.record.sequence
+        if self._open_since <= now.utc < self._open_until and not self.record.logged_out:
+            sequence.numbered_at = now.utc  # nearly every turn
+            return
+        phase = self._schedule.phase(now.utc)
         resting = None if phase.is_open and not self.record.logged_out else self._why_rest(now)
         if now.utc >= self._reset_at:
             self._log_out("it is time to reset the sequence numbers", now)
@@ -265,6 +270,9 @@ class Route(ABC):
                 self._start_over("its hours have begun", now)
         change = min(phase.until, self._reset_at)
         self._schedule_due = now.monotonic_at(change) if change > now.utc else inf
+        is_steady = phase.is_open and not (resting or self._resting)
+        self._open_since = max(now.utc, sequence.numbered_at or 0)
+        self._open_until = min(change - 1, now.utc + 1) if is_steady else -inf
 
     def _why_rest(self, now: Instant) -> tuple[SessionState, str] | None:
         if self.record.logged_out:
@@ -294,7 +302,7 @@ class Route(ABC):
             self._connect_at = max(self._connect_at, wait)
 
     def _count_resets_from(self, utc: float) -> None:
-        self.record.sequence.numbered_at = utc
+        self.record.sequence.numbered_at, self._open_until = utc, -inf
         self._reset_at = self._schedule.next_reset(utc)
 
     # Changes of state

@@ -102,6 +102,20 @@ class Outbox:
             self._history.record(SentMessage(seq, msg_type, self._timestamp(now), body))
         return seq
 
+    def send_kept(self, messages: list[tuple[str, str]], flags: str, now: Instant) -> list[bytes]:
+        """`send` for many that the history has already. They are returned, and make no events."""
+        first, encoding, begin_string = (
+            self.numbers.next_out,
+            self.settings.encoding,
+            self._begin_string,
+        )
+        header = f"{self._sender}52={self._timestamp(now)}\x01{self._target}{flags}"
+        self.numbers.next_out, self.sent_at = first + len(messages), now.monotonic
+        return [
+            frame(begin_string, f"35={msg_type}\x0134={seq}\x01{header}{body}".encode(encoding))
+            for seq, (msg_type, body) in enumerate(messages, first)
+        ]
+
     def logon(self, heartbeat: int, now: Instant, *, reset: bool) -> int:
         settings = self.settings
         fields = [(tags.ENCRYPT_METHOD, "0"), (tags.HEART_BT_INT, str(heartbeat))]

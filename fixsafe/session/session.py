@@ -86,8 +86,8 @@ class Session:
         state = self._state
         if not isinstance(state, Active):
             return state.deadline
-        gap_deadline = state.gap.deadline if state.gap else inf
-        return min(self._out.sent_at + state.interval, state.silence_deadline, gap_deadline)
+        deadline = min(self._out.sent_at + state.interval, state.silence_deadline)
+        return min(deadline, state.gap.deadline) if state.gap else deadline
 
     def take(self) -> list[Event]:
         """Everything that has happened since the last call, in order."""
@@ -100,6 +100,14 @@ class Session:
         """Send a body made by `render`, and return its sequence number."""
         self._require_logon()
         return self._out.send(msg_type, f"97=Y\x01{body}" if poss_resend else body, now)
+
+    def send_kept(
+        self, messages: list[tuple[str, str]], now: Instant, *, poss_resend: bool
+    ) -> list[bytes]:
+        """MsgTypes with bodies that the `history` has already. The owner writes what it returns."""
+        self._require_logon()
+        assert not self._out.events, "those would have to be written first"
+        return self._out.send_kept(messages, "97=Y\x01" if poss_resend else "", now)
 
     def test_request(self, test_id: str, now: Instant) -> int:
         if not self.holds_logout:

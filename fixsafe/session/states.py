@@ -6,7 +6,7 @@
 Any state can go straight to Closed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 from fixsafe.session.events import Close
@@ -28,10 +28,10 @@ class Active:
     probed_at: float | None = None  # when we sent a TestRequest into the present silence
     gap: Gap | None = None
     resuming: bool = False  # the peer has yet to say where its numbers stand
+    interval: float = field(init=False)
 
-    @property
-    def interval(self) -> float:
-        return self.heartbeat or inf
+    def __post_init__(self) -> None:
+        self.interval = self.heartbeat or inf
 
     @property
     def silence_deadline(self) -> float:

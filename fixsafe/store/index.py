@@ -137,9 +137,9 @@ class Index:
         if isinstance(entry, TurnEntry):
             for name, record in entry.sessions.items():
                 summary.sessions[name] = encode(record)
-            for name, client in entry.clients.items():
-                summary.clients[name] = encode(client)
-            summary.schedules |= entry.schedules
+            if entry.clients or entry.schedules:
+                summary.clients |= {name: encode(one) for name, one in entry.clients.items()}
+                summary.schedules |= entry.schedules
         elif isinstance(entry, OrderEntry):
             self.add_orders(position, [entry])
         elif isinstance(entry, ReportsEntry):
@@ -236,7 +236,7 @@ class Index:
                         summary.last_order = number
                 elif type(event) is e.Sent or type(event) is e.Renamed:
                     self.cl_ord_ids[event.cl_ord_id] = number
-                else:
+                elif type(event) is not e.Relayed:
                     self._add_rare(position, entry, event)
         count = len(entries)
         if entries[0].event and entries[-1].event - entries[0].event == count - 1:  # none is quiet

@@ -334,7 +334,7 @@ class MessageLog:
     def start(self, position: int) -> None:
         self.position = position  # of the last message so far
         self.entries: list[MessagesEntry] = []
-        self._run, self._run_ends = MessagesEntry(0, "", [], []), position
+        self._run_ends = position  # so the next message begins a run
 
     def find(self, position: int) -> bytes | None:
         back = self.position - position
@@ -346,10 +346,9 @@ class MessageLog:
 
     def add(self, session: str, direction: Direction, data: bytes, utc: float) -> int:
         """Returns the message's position."""
-        run = self._run
         position = self.position = self.position + 1
-        if position > self._run_ends or run.session != session:
-            run = self._run = MessagesEntry(utc, session, [], [])
+        if position > self._run_ends or (run := self.entries[-1]).session != session:
+            run = MessagesEntry(utc, session, [], [])
             self._run_ends = position - 1 + MESSAGES_PER_ENTRY_MAX
             self.entries.append(run)
         run.directions.append(direction)

@@ -160,12 +160,13 @@ class Store:
         for start in range(0, len(orders), ORDERS_PER_ROW_MAX):
             some = orders[start : start + ORDERS_PER_ROW_MAX]
             rows.append(journal_row(orders_from + start + len(some) - 1, some))
-        for other in (*others, turn):
+        for other in others:
             if isinstance(other, EventEntry):
                 other.event = event = event + 1
             position += 1
             rows.append(journal_row(position, [other]))
-        self.log.start(position)
+        rows.append(journal_row(position + 1, [turn]))
+        self.log.start(position + 1)
         indexes_too = (
             before - index.stored_to >= UNINDEXED_POSITIONS_MAX
             or self._unindexed_bytes >= UNINDEXED_MESSAGE_BYTES_MAX

@@ -57,6 +57,10 @@ class Message:
         """Every field, in wire order."""
         return list(self.values.items()) if self._fields is None else self._fields
 
+    @property
+    def has_repeats(self) -> bool:
+        return self._fields is not None and len(self._fields) > len(self.values)
+
     def get(self, tag: int, default: str | None = None) -> str | None:
         return self.values.get(tag, default)
 

@@ -27,7 +27,8 @@ class Oms:
 
     def send(self, msg_type, bodies):
         now, messages = time.strftime("%Y%m%d-%H:%M:%S", time.gmtime()).encode(), []
-        for self._sent, rest in enumerate(bodies, self._sent + 1):
+        for rest in bodies:
+            self._sent += 1
             header = b"35=%b\x0149=OMS\x0156=VENUE\x0134=%d\x0152=%b\x01" % (
                 msg_type,
                 self._sent,
