@@ -93,7 +93,7 @@ async def test_stories_and_the_log_say_who_asked_and_hold_no_secret(desk, caplog
 
 async def test_a_revoked_token_loses_all_that_it_has_open(desk):
     await desk.gateway.place("k", **RESTING)
-    tokens, waiting = desk.served.tokens, desk.served.tokens._waiting
+    tokens, waiting = desk.served.tokens, desk.served.tokens.waiting
     stream, wait, write, changed, kept = (
         asyncio.create_task(request)
         for request in (
