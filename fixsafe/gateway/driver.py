@@ -159,7 +159,7 @@ class Driver:
             self._wake()
         return future
 
-    async def watch(
+    async def wait_for(
         self, key: str, until: views.Until, seconds: float | None
     ) -> views.Order | None:
         """The order once a commit has brought it that far, or None if the time is up."""

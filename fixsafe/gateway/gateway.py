@@ -287,7 +287,7 @@ class Gateway:
         order = self._find(key)
         if reached(order, until):
             return view_order(order, is_brief=True)
-        if answer := await self._driver.watch(key, until, timeout):
+        if answer := await self._driver.wait_for(key, until, timeout):
             return answer
         raise WaitTimeout(f"order {key} is still {self._find(key).status} after {timeout:g} s")
 

@@ -135,22 +135,23 @@ class Correlator:
         if report.last_qty:
             trade = report.last_qty, report.last_price
             report.details = read_details(message, *trade, self._profile.fills)
-        if report.cl_ord_id not in self._seqs:  # it may be an order that someone will adopt
-            get, own = message.values.get, self._profile.orders
-            if get(tags.SIDE) not in self._sides:
-                report.own_side = name_in(own.sides, tags.SIDE, message.values)
-            if kind := get(tags.ORD_TYPE):
-                report.type = self._types.get(kind) or name_in(
-                    own.types, tags.ORD_TYPE, message.values
-                )
-            if tif := get(tags.TIME_IN_FORCE):
-                report.tif = self._tifs.get(tif) or name_in(
-                    own.tifs, tags.TIME_IN_FORCE, message.values
-                )
-            report.account = get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
-            report.suffix = get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
-            report.instrument = reading.read_contract(message)
+        if report.cl_ord_id not in self._seqs:
+            self._add_terms(report, message)
         return report
+
+    def _add_terms(self, report: ExecutionReport, message: Message) -> None:
+        """It may be of an order that someone will adopt."""
+        values, own = message.values, self._profile.orders
+        side, kind, tif = map(values.get, (tags.SIDE, tags.ORD_TYPE, tags.TIME_IN_FORCE))
+        if side not in self._sides:
+            report.own_side = name_in(own.sides, tags.SIDE, values)
+        if kind:
+            report.type = self._types.get(kind) or name_in(own.types, tags.ORD_TYPE, values)
+        if tif:
+            report.tif = self._tifs.get(tif) or name_in(own.tifs, tags.TIME_IN_FORCE, values)
+        report.account = values.get(tags.ACCOUNT, "")[: reading.ID_LENGTH_MAX] or None
+        report.suffix = values.get(tags.SYMBOL_SFX, "")[: reading.ID_LENGTH_MAX] or None
+        report.instrument = reading.read_contract(message)
 
     def was_counted_before(self, message: Message) -> bool:
         """A person has set our number back, and the venue replays what we have acted on."""
