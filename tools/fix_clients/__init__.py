@@ -1,0 +1,1 @@
+"""A QuickFIX application that trades through the gateway, or without it, while faults strike."""
