@@ -1,6 +1,6 @@
 """All of a gateway's FIX clients, as the turn sees them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import inf
 
 from fixsafe.acceptor.passthrough import Passthrough
@@ -10,6 +10,7 @@ from fixsafe.acceptor.reporting import Reporter
 from fixsafe.acceptor.route import ClientRoute
 from fixsafe.acceptor.writing import ReportWriter
 from fixsafe.config.dictionaries import load_dictionary
+from fixsafe.config.settings import ClientConfig
 from fixsafe.errors import ConfigError
 from fixsafe.instant import Instant
 from fixsafe.orders.manager import OrderManager
@@ -34,12 +35,9 @@ class FixClients:
         self._manager, self._queues = manager, dict[str, ReportQueue]()
         self._reporters: dict[str, Reporter] = {}
         configured = {plan.config.name: plan for plan in plans}
-        for name in configured:
-            _claim_record(configured[name], records, configured)
-            if name in manager.accounts:
-                raise ConfigError(
-                    f"clients.{name}: this store has a session of that name; use another"
-                )
+        configs = {name: plan.config for name, plan in configured.items()}
+        for name in configs:
+            claim_record(name, configs, records, manager.accounts)
         for name, record in records.items():
             plan = configured.get(name)
             queue = self._queues[name] = ReportQueue(name, record, store.view)
@@ -91,26 +89,28 @@ class FixClients:
         return min([route.deadline for route in self.routes.values()], default=inf)
 
 
-def _claim_record(
-    plan: ClientPlan, records: dict[str, ClientRecord], configured: Mapping[str, ClientPlan]
-) -> None:
+def claim_record(
+    name: str,
+    configured: Mapping[str, ClientConfig],
+    records: dict[str, ClientRecord],
+    sessions: Collection[str],
+) -> ClientRecord:
     """ClOrdIDs are known under the client's name, so under another a resend would be placed."""
-    name = plan.config.name
+    if name in sessions:
+        raise ConfigError(f"clients.{name}: this store has a session of that name; use another")
+    identity = configured[name].identity
     for other, record in records.items():
-        is_reused = other in configured and configured[other].identity != record.identity
-        if (
-            other != name
-            and record.identity == plan.identity
-            and (is_reused or other not in configured)
-        ):
+        is_gone = other not in configured or configured[other].identity != record.identity
+        if other != name and record.identity == identity and is_gone:
             raise ConfigError(
-                f"clients.{name}: this store knows {plan.identity} as clients.{other}, and has its "
+                f"clients.{name}: this store knows {identity} as clients.{other}, and has its "
                 "ClOrdIDs under that name; keep it"
             )
-    record = records.setdefault(name, ClientRecord(identity=plan.identity))
-    if record.identity != plan.identity:
+    record = records.setdefault(name, ClientRecord(identity=identity))
+    if record.identity != identity:
         record.sequence.start_over()
-    record.version, record.identity = plan.config.settings.version, plan.identity
+    record.version, record.identity = configured[name].settings.version, identity
+    return record
 
 
 def _make_reporter(

@@ -1,10 +1,7 @@
 """A client's ClOrdIDs. Each is taken once, by whichever message has it first."""
 
-import re
-from hashlib import blake2b
 from math import inf
 
-from fixsafe.acceptor.plan import BYTES
 from fixsafe.config.settings import ClientConfig
 from fixsafe.instant import Instant
 from fixsafe.orders.manager import OrderManager
@@ -14,17 +11,6 @@ from fixsafe.store.snapshot import Snapshot
 
 FREE_AFTER = 3600.0  # with `ids_restart`
 _REMEMBERED_MAX = 50_000  # so that a cancel seldom has to read the journal
-
-_PLAIN = re.compile(r"[A-Za-z0-9._-]{1,56}")
-_OTHER_CHARACTERS = re.compile(r"[^A-Za-z0-9._-]")
-
-
-def name_of(cl_ord_id: str) -> str:
-    """As it stands in a key. A plain one has no colon, so no two share a name."""
-    if _PLAIN.fullmatch(cl_ord_id):
-        return cl_ord_id
-    digest = blake2b(cl_ord_id.encode(BYTES), digest_size=12).hexdigest()
-    return f"{_OTHER_CHARACTERS.sub('_', cl_ord_id[:30])}:x{digest}"
 
 
 class ClientIds:

@@ -36,10 +36,6 @@ class ClientPlan:
     tls: ssl.SSLContext | None
     password: str = field(repr=False)  # as it is on the wire
 
-    @property
-    def identity(self) -> str:
-        return f"{self.settings.target_comp_id}->{self.settings.sender_comp_id}"
-
     def allows(self, host: str) -> bool:
         networks = self.config.networks
         return not networks or any(ip_address(host) in network for network in networks)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from fixsafe.acceptor import writing as w
-from fixsafe.acceptor.ids import ClientIds, name_of
+from fixsafe.acceptor.ids import ClientIds
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.reading import RequestReader, digest_of_terms
 from fixsafe.acceptor.reporting import Reporter
@@ -20,7 +20,7 @@ from fixsafe.errors import (
 )
 from fixsafe.instant import Instant
 from fixsafe.orders.model import differences, read_number
-from fixsafe.orders.relay import OpenRequest, Relay
+from fixsafe.orders.relay import OpenRequest, Relay, name_of
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.text import reason_of
 from fixsafe.store.records import ClientId, ClientRecord

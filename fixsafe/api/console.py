@@ -1,9 +1,11 @@
 """The console's files, which hold no data, and the timelines that it draws."""
 
+from collections.abc import Collection
 from importlib.resources import files
 
 from aiohttp import web
 
+from fixsafe.config.settings import Config
 from fixsafe.orders.views import LoggedMessage
 from fixsafe.store.records import rest_id
 from fixsafe.wire import tags
@@ -38,7 +40,9 @@ async def serve_file(request: web.Request) -> web.Response:
     return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
 
 
-def timeline_steps(messages: list[LoggedMessage], encodings: dict[str, str]) -> list[object]:
+def timeline_steps(
+    messages: list[LoggedMessage], config: Config, clients: Collection[str]
+) -> list[object]:
     """Call it in a thread: the first call loads the replay package and its dictionaries."""
     from fixsafe.replay import decoding
     from fixsafe.replay.views import TimelineStep
@@ -53,20 +57,21 @@ def timeline_steps(messages: list[LoggedMessage], encodings: dict[str, str]) -> 
             place = "journal", logged.position
             steps.append(TimelineStep(at, *ends, is_ours, title, summary, *place, text, []))
             continue
-        encoding = encodings.get(logged.session, "utf-8")
+        encoding, is_client = config.encoding_of(logged.session), logged.session in clients
         message = split(logged.data, encoding=encoding)
         dictionary = decoding.dictionary_for(message)
         step = TimelineStep(
             at,
             message.get(tags.SENDER_COMP_ID) or "",
             message.get(tags.TARGET_COMP_ID) or "",
-            logged.direction == "out",
+            logged.direction == ("in" if is_client else "out"),
             decoding.title(message, dictionary),
             decoding.summary(message, dictionary),
             "journal",
             logged.position,
             logged.data.decode(encoding, "replace").replace("\x01", "|"),
             decoding.fields(message, dictionary),
+            client=logged.session if is_client else None,
         )
         steps.append(step)
     return steps

@@ -16,7 +16,7 @@ from fixsafe.gateway.driver import Driver
 from fixsafe.gateway.node import ClusterNode, Node
 from fixsafe.gateway.queries import Queries
 from fixsafe.monitoring.metrics import BOUNDS, Latencies, Recovery
-from fixsafe.orders.views import SessionState
+from fixsafe.orders.views import SessionInfo, SessionState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -39,22 +39,18 @@ class Scrape(Collector):
         yield from _PROCESS.collect()
 
     def _trading(self, driver: Driver) -> Iterator[Metric]:
-        self._queries, self._sessions = Queries(self._node.store, driver), driver.sessions()
+        self._queries, infos = Queries(self._node.store, driver), driver.sessions()
+        self._sessions = [one for one in infos if not one.session]
         is_halted = self._queries.reader.summary.manager.halt is not None
         yield GaugeMetricFamily("fixsafe_halted", "1 while halted", is_halted)
-        states = GaugeMetricFamily(
-            "fixsafe_session_state", "1 for the state that it is in", labels=["session", "state"]
-        )
-        for session in self._sessions:
-            for state in get_args(SessionState):
-                states.add_metric([session.name, state], state == session.state)
-        yield states
+        yield _states("session", self._sessions, get_args(SessionState))
         halts = GaugeMetricFamily(
             "fixsafe_session_halted", "1 under its own halt or the gateway's", labels=["session"]
         )
         for session in self._sessions:
             halts.add_metric([session.name], session.halted)
         yield halts
+        yield from _clients([one for one in infos if one.session])
         yield from self._orders()
         yield from self._latencies()
 
@@ -107,6 +103,27 @@ class Scrape(Collector):
             waiting.add_metric([courier.name], courier.undelivered)
             failures.add_metric([courier.name], courier.failures)
         yield from (waiting, failures)
+
+
+def _states(kind: str, infos: list[SessionInfo], states: tuple[str, ...]) -> Metric:
+    gauge = GaugeMetricFamily(
+        f"fixsafe_{kind}_state", "1 for the state that it is in", labels=[kind, "state"]
+    )
+    for info in infos:
+        for state in states:
+            gauge.add_metric([info.name, state], state == info.state)
+    return gauge
+
+
+def _clients(clients: list[SessionInfo]) -> Iterator[Metric]:
+    yield _states("client", clients, ("disconnected", "ready"))
+    for name, whose in (("next_out", "Our"), ("next_in", "The client's")):
+        gauge = GaugeMetricFamily(
+            f"fixsafe_client_{name}", f"{whose} next MsgSeqNum", labels=["client"]
+        )
+        for client in clients:
+            gauge.add_metric([client.name], getattr(client, name))
+        yield gauge
 
 
 def _cluster(node: ClusterNode) -> Iterator[Metric]:

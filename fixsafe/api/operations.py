@@ -16,6 +16,7 @@ from fixsafe.config.tokens import TokenInfo
 from fixsafe.errors import (
     FixsafeError,
     InvalidRequest,
+    NotFound,
     Overloaded,
     Unauthorized,
     WaitTimeout,
@@ -38,6 +39,7 @@ from fixsafe.orders.views import HaltState, Order, SessionInfo
 
 _ORDER = "/v1/orders/{key}"
 _SESSION = "/v1/sessions/{name}"
+_CLIENT = "/v1/clients/{name}"
 _HOLD = {"wait": views.Until, "timeout": float}
 _SELECTION = dict.fromkeys(SelectionFields.__annotations__, str)
 _SEARCH = {
@@ -72,6 +74,18 @@ _Adoption = json_options(
 _Verdict = defstruct("Verdict", [("expect", dict[str, Any], {})], bases=(Resolution,))
 _NewMessage = defstruct(
     "NewMessage", [("message", Pairs | dict[str, str]), ("session", str | None, None)]
+)
+_SetSeq = json_options("SetSeq", next_in=int, next_out=int)
+_Sessions = defstruct(
+    "Sessions",
+    [
+        ("sessions", list[SessionInfo]),
+        ("halted", bool),
+        ("last_event", int),
+        ("alerts", int),
+        ("clients", list[SessionInfo], []),  # so that the console has one thing to poll
+    ],
+    omit_defaults=True,
 )
 _Events = json_object("Events", events=list[views.Event])
 _Health = json_object("Health", status=str)
@@ -234,8 +248,8 @@ async def story(call: HttpCall) -> object:
 async def timeline(call: HttpCall) -> object:
     """An order's FIX messages, masked and decoded"""
     messages = await call.gateway.queries.messages(call.key)
-    encodings = {name: one.encoding for name, one in call.gateway.config.sessions.items()}
-    return {"messages": await asyncio.to_thread(timeline_steps, messages, encodings)}
+    config, clients = call.gateway.config, {*call.gateway.queries.reader.summary.clients}
+    return {"messages": await asyncio.to_thread(timeline_steps, messages, config, clients)}
 
 
 @Operation(
@@ -424,28 +438,39 @@ async def positions(call: HttpCall) -> object:
     return {"positions": await call.gateway.positions(**call.query)}
 
 
-@Operation(
-    "GET /v1/sessions",
-    json_object("Sessions", sessions=list[SessionInfo], halted=bool, last_event=int, alerts=int),
-    role="read",
-    confines=True,
-)
+@Operation("GET /v1/sessions", _Sessions, role="read", confines=True)
 async def sessions(call: HttpCall) -> object:
     """Each session's state"""
-    return {
-        "sessions": await call.gateway.sessions(),
-        "halted": (await call.gateway.halt_state()).halted,
-        "last_event": call.gateway.queries.last_event,
-        "alerts": await call.gateway.queries.alert_count(),
-    }
+    return _Sessions(
+        await call.gateway.sessions(),
+        (await call.gateway.halt_state()).halted,
+        call.gateway.queries.last_event,
+        await call.gateway.queries.alert_count(),
+        await call.gateway.clients(),
+    )
 
 
 @Operation(
-    f"POST {_SESSION}/set-seq",
-    SessionInfo,
-    options=json_options("SetSeq", next_in=int, next_out=int),
-    role="admin",
+    "GET /v1/clients", json_object("Clients", clients=list[SessionInfo]), role="read", confines=True
 )
+async def clients(call: HttpCall) -> object:
+    """Each FIX client's state"""
+    return {"clients": await call.gateway.clients()}
+
+
+@Operation(f"POST {_CLIENT}/set-seq", SessionInfo, options=_SetSeq, role="admin")
+async def set_client_seq(call: HttpCall) -> object:
+    """Set a FIX client's sequence numbers, and drop its connection"""
+    return await call.gateway.set_seq(_client_name(call), **call.options)
+
+
+@Operation(f"POST {_CLIENT}/reset", SessionInfo, role="admin")
+async def reset_client(call: HttpCall) -> object:
+    """Start both of a FIX client's numbers at 1"""
+    return await call.gateway.reset(_client_name(call))
+
+
+@Operation(f"POST {_SESSION}/set-seq", SessionInfo, options=_SetSeq, role="admin")
 async def set_seq(call: HttpCall) -> object:
     """Set sequence numbers, and reconnect"""
     return await call.gateway.set_seq(call.session, **call.options)
@@ -507,6 +532,12 @@ async def send_message(call: HttpCall) -> object:
     with listener.LongRequest("waiting"):
         sent = await call.gateway.send_message(call.key, message, **call.options)
     return answer(structs.replace(sent, created=False), 201 if sent.created else 200)
+
+
+def _client_name(call: HttpCall) -> str:
+    if call.session not in call.gateway.config.clients:
+        raise NotFound("there is no such FIX client; /v1/clients lists them")
+    return call.session
 
 
 def _gateway_as_asked(call: HttpCall) -> Gateway:

@@ -12,6 +12,7 @@ from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum
 from fixsafe.config.settings import FixConfig
 from fixsafe.errors import InvalidRequest
 from fixsafe.orders.model import ZERO, ExecType, ExecutionReport, OrdStatus
+from fixsafe.replay.client_lines import ClientLines
 from fixsafe.replay.scanning import CUT_OFF, scan
 from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, open_logs
 from fixsafe.venues.fills import read_details
@@ -34,10 +35,14 @@ def read_log(
     path: Path, sessions: Mapping[frozenset[str | None], FixConfig], in_doubt: Collection[str]
 ) -> Statement | None:
     """None if it has no FIX message. `sessions` has ours by their CompIDs."""
-    log = _FillLog(sessions, in_doubt)
+    log, has_clients = _FillLog(sessions, in_doubt), False
     try:
         for source, chunks in open_logs(Source(str(path))):
-            for line, raw, flaw in scan(chunks):
+            clients = ClientLines()
+            for line, raw, flaw in scan(clients.note(chunks)):
+                if clients.names.pop(line, None):  # the gateway's word, which repeats each fill
+                    has_clients = True
+                    continue
                 if not raw or flaw is CUT_OFF:
                     log.broken.append(line)
                     continue
@@ -52,6 +57,8 @@ def read_log(
     except UnreadableFile as cause:
         if log.messages:
             raise cannot_read(str(path), cause) from None
+    if has_clients and not log.messages:
+        raise InvalidRequest(f"{path} has only FIX clients' messages; give those with the venue")
     return log.close() if log.messages else None
 
 

@@ -212,11 +212,13 @@ def in_store_or_gateway(
 
 def warn_of_unknown_session(config: "Config", name: str | None) -> None:
     """No error: the store also holds sessions that have since been taken out."""
-    if name is not None and name not in config.sessions:
-        note(f"The configuration has no session {name}; it has {', '.join(config.sessions)}.")
+    if name is not None and name not in (names := [*config.sessions, *config.clients]):
+        note(f"The configuration has no session {name}; it has {', '.join(names)}.")
 
 
-def refuse_drop_copy(config: "Config", name: str | None) -> None:
-    """It has no orders, so a list of them would be empty and look like an answer."""
+def refuse_orderless(config: "Config", name: str | None) -> None:
+    """No order is stored under such a name, so a list would be empty and look like an answer."""
+    if name in config.clients:
+        config.session_for_orders(name)
     if (session := config.sessions.get(name or "")) and (copied := session.drop_copy_of):
         raise InvalidRequest(f"session: {name} is a drop copy, and has no orders; use {copied}")

@@ -1,9 +1,12 @@
 """Orders in words, or as JSON."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from fixsafe.cli._output import colored, print_json, print_table, show, wants_json
@@ -13,7 +16,35 @@ from fixsafe.orders.model import Fee, Instrument
 from fixsafe.orders.views import ChainLink, Event, Fill, Order, Step
 
 if TYPE_CHECKING:
+    from fixsafe.config.settings import Config
     from fixsafe.store.reader import Reader
+
+_SHOWN_TAGS = (35, 43, 97, 11, 41, 20, 150, 39, 38, 44, 32, 31, 14, 102, 103, 371, 58)
+
+
+class ClientSide(Struct):
+    """An order as the FIX client that placed it knows it."""
+
+    name: str
+    cl_ord_id: str
+    order_id: str
+    messages: list[tuple[datetime, str, str]]  # each one's time, direction and main fields
+
+
+def client_side(reader: "Reader", config: "Config", key: str) -> ClientSide | None:
+    from fixsafe.wire.message import split
+
+    if not ((order := reader.by_key(key)) and (relay := order.relay)):
+        return None
+    encoding = config.encoding_of(relay.client)
+    cl_ord_id = relay.cl_ord_id.encode("latin-1").decode(encoding, "backslashreplace")
+    side = ClientSide(relay.client, cl_ord_id, relay.order_id, [])
+    for message in chain.from_iterable(reader.messages_near_changes(key)):
+        if message.session == relay.client:
+            get = split(message.data, encoding=encoding).get
+            fields = _pairs((tag, get(tag)) for tag in _SHOWN_TAGS)
+            side.messages.append((message.at, message.direction, fields))
+    return side
 
 
 def find_orders(reader: "Reader", name: str) -> list[Order]:
@@ -61,9 +92,9 @@ def print_order(order: Order) -> None:
             click.echo(f"  {name:<11} {show(value)}")
 
 
-def print_story(order: Order, steps: list[Step]) -> None:
+def print_story(order: Order, steps: list[Step], client: ClientSide | None) -> None:
     if wants_json():
-        print_json(_as_fields(order) | {"story": steps})
+        print_json(_as_fields(order) | {"story": steps} | ({"client": client} if client else {}))
         return
     print_order(order)
     if order.fills:
@@ -75,6 +106,10 @@ def print_story(order: Order, steps: list[Step]) -> None:
         ("REQUEST", "KEY", "CLORDID", "ORIGCLORDID", "STATUS", "SENT", "TERMS", "REASON"),
         map(_chain_row, order.chain),
     )
+    if client:
+        names = f"ClOrdID {show(client.cl_ord_id)} and OrderID {client.order_id}"
+        title = f"With client {client.name}, which has it as {names}"
+        _section(title, ("TIME", "WAY", "MESSAGE"), client.messages)
     _section("Story", ("TIME", "LEVEL", "STEP"), ((s.at, s.level, s.text) for s in steps))
     if order.status == "in_doubt" or any(link.status == "in_doubt" for link in order.chain):
         _print_next_step(order)

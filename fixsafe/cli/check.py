@@ -8,7 +8,7 @@ from fixsafe.cli._options import common_options, config_argument, load
 from fixsafe.cli._output import print_json, print_table, show, wants_json
 
 if TYPE_CHECKING:
-    from fixsafe.config.settings import Config, SessionConfig
+    from fixsafe.config.settings import ClientConfig, Config, SessionConfig
     from fixsafe.routes.route import Plan
 
 
@@ -24,20 +24,24 @@ def check() -> None:
     """
     from fixsafe.config.tls import server_context
     from fixsafe.config.tokens import read_tokens
-    from fixsafe.gateway.routing import check_config
+    from fixsafe.gateway.routing import check_clients, check_config
 
     config = load()
     plans = check_config(config)
+    check_clients(config, plans)
     server_context(config)
     read_tokens(config)
     cluster = _describe_cluster(config)
     sessions = [_describe(plan) for plan in plans]
+    clients = list(map(_describe_client, config.clients.values()))
     if wants_json():
         for row, plan in zip(sessions, plans, strict=True):
             row["drop_copy_of"] = plan.config.drop_copy_of
             row["settled_by_itself"], row["doubts_for_a_person"] = _doubts(config, plan.config)
+        for row, client in zip(clients, config.clients.values(), strict=True):
+            row["warnings"] = _warnings(client)
         places = {"data_dir": show(config.data_dir), "url": config.api.url}
-        print_json({**places, "cluster": cluster, "sessions": sessions})
+        print_json({**places, "cluster": cluster, "sessions": sessions, "clients": clients})
         return
     click.echo(f"{show(config.path)} is valid.")
     click.echo(f"The API will be at {config.api.url}, and the data in {show(config.data_dir)}.\n")
@@ -49,10 +53,55 @@ def check() -> None:
         )
     print_table(
         ("SESSION", "PROFILE", "HOST", "PORT", "TLS", "SENDER", "TARGET"),
-        (list((row | {"tls": "on" if row["tls"] else "off"}).values()) for row in sessions),
+        map(_cells, sessions),
     )
     for plan in plans:
         _print_doubts(config, plan.config)
+    if clients:
+        click.echo()
+        headings = "CLIENT", "VERSION", "LISTEN", "TLS", "SENDER", "TARGET", "SESSION", "LET IN BY"
+        print_table(headings, map(_cells, clients))
+    for client in config.clients.values():
+        for warning in _warnings(client):
+            click.echo(f"\nClient {client.name}: {warning}.")
+
+
+def _cells(row: dict[str, object]) -> list[object]:
+    return list((row | {"tls": "on" if row["tls"] else "off"}).values())
+
+
+def _describe_client(client: "ClientConfig") -> dict[str, object]:
+    own = client.settings
+    checks = (
+        own.ca_file and "certificate",
+        own.password and "password",
+        f"address ({', '.join(own.allow)})" if own.allow else None,
+    )
+    return {
+        "name": client.name,
+        "version": own.version,
+        "listen": own.listen,
+        "tls": bool(own.cert_file),
+        "sender_comp_id": own.sender_comp_id,
+        "target_comp_id": own.target_comp_id,
+        "session": client.session,
+        "let_in_by": " and ".join(filter(None, checks)),
+    }
+
+
+def _warnings(client: "ClientConfig") -> list[str]:
+    own, warnings = client.settings, []
+    if not (own.cert_file or own.is_loopback):
+        what = "orders and its password" if own.password else "orders"
+        warnings.append(
+            f"its {what} cross the network in clear text; set {client.key('cert_file')}"
+        )
+    if not (own.password or own.ca_file):
+        warnings.append(
+            "any program at an allowed address can trade as it; if others have access there, set "
+            + client.key("password")
+        )
+    return warnings
 
 
 def _describe_cluster(config: "Config") -> dict[str, object] | None:

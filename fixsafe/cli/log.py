@@ -18,7 +18,7 @@ _SOH = "\x01"
 
 
 @click.command()
-@click.option("--session", metavar="NAME", help="Only this session's messages.")
+@click.option("--session", metavar="NAME", help="Only this session's or FIX client's messages.")
 @click.option("--order", metavar="NAME", help="Only this order's: a key, ClOrdID or OrderID.")
 @click.option(
     "--since",
@@ -50,12 +50,12 @@ def log(
         key = keys[0] if keys else None
         if (archived := reader.archived_until()) and (since is None or since <= archived):
             note(f"Messages up to {show(archived)} are in the archive: see `fixsafe replay DIR`.")
-        after = 0
+        after, clients = 0, {*config.clients, *reader.summary.clients}
         while True:
             end = reader.position()
             for message in reader.messages(after=after, session=session, key=key, since=since):
-                own = config.sessions.get(message.session)
-                _print_message(message, own.encoding if own else "utf-8", raw)
+                name = message.session
+                _print_message(message, name in clients, config.encoding_of(name), raw)
                 end = max(end, message.position)
             if not follow:
                 return
@@ -63,11 +63,12 @@ def log(
             time.sleep(_FOLLOW_SECONDS)
 
 
-def _print_message(message: LoggedMessage, encoding: str, raw: bool) -> None:
+def _print_message(message: LoggedMessage, is_client: bool, encoding: str, raw: bool) -> None:
     text = message.data.decode(encoding, "backslashreplace")
     if wants_json():
         place = {"at": message.at, "session": message.session, "direction": message.direction}
-        print_json(place | {"message": text})
+        print_json(place | ({"client": True} if is_client else {}) | {"message": text})
         return
     fields = (_SOH if raw else "|").join(map(printable, text.split(_SOH)))
-    click.echo(f"{show(message.at)} {show(message.session)} {message.direction:<3} {fields}")
+    name = f"client:{message.session}" if is_client else message.session
+    click.echo(f"{show(message.at)} {show(name)} {message.direction:<3} {fields}")

@@ -14,14 +14,21 @@ from fixsafe.cli._options import (
     instrument_options,
     load,
     read_store,
-    refuse_drop_copy,
+    refuse_orderless,
     selection_fields,
     selection_options,
     tag_and_value,
     warn_of_unknown_session,
 )
 from fixsafe.cli._output import note, print_json, wants_json
-from fixsafe.cli._story import find_orders, print_foreign, print_order, print_orders, print_story
+from fixsafe.cli._story import (
+    client_side,
+    find_orders,
+    print_foreign,
+    print_order,
+    print_orders,
+    print_story,
+)
 from fixsafe.errors import WaitTimeout
 from fixsafe.orders.model import Instrument
 from fixsafe.orders.selection import Selection, parse_selection
@@ -240,19 +247,22 @@ def adopt(key: str, **fields: Any) -> None:
 def show(name: str) -> None:
     """Tell an order's story, with the evidence for each decision.
 
-    NAME is a key, ClOrdID or OrderID. It reads the store, so it also works while the gateway is
-    down. With --json, each order that matches is one line.
+    NAME is a key, or a ClOrdID or OrderID at the venue or at a FIX client. It reads the store, so
+    it also works while the gateway is down. With --json, each order that matches is one line.
 
     \b
     Example:
       fixsafe order show first-1
     """
-    with read_store(load()) as reader:
-        stories = [(found, reader.story(found.key)) for found in find_orders(reader, name)]
-    for number, (found, steps) in enumerate(stories):
+    with read_store(config := load()) as reader:
+        stories = [
+            (found, reader.story(found.key), client_side(reader, config, found.key))
+            for found in find_orders(reader, name)
+        ]
+    for number, story in enumerate(stories):
         if number and not wants_json():
             click.echo()
-        print_story(found, steps)
+        print_story(*story)
 
 
 @order.command("list")
@@ -278,7 +288,7 @@ def list_orders(status: str | None, foreign: bool, last: int | None, **typed: An
     selection, config = parse_selection(selection_fields(**typed)), load()
     if foreign and (status or selection.labels):
         raise click.UsageError("--status and --label do not go with --foreign.")
-    refuse_drop_copy(config, typed["session"])
+    refuse_orderless(config, typed["session"])
     if foreign:
         warn_of_unknown_session(config, typed["session"])
     with read_store(config) as reader:

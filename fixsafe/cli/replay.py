@@ -29,7 +29,11 @@ _QUIET_SECONDS = 0.5  # shorter work shows no progress bar
     help="The venue's profile, by name or path, which says what its rejects mean. Default: fix44.",
 )
 @click.option("--order", metavar="ID", help="One order's timeline, by its key or any ID in it.")
-@click.option("--session", metavar="NAME", help="Only this session: a CompID, or SENDER->TARGET.")
+@click.option(
+    "--session",
+    metavar="NAME",
+    help="Only this session: a CompID, SENDER->TARGET, or a FIX client's name.",
+)
 @click.option(
     "--since",
     type=moment,
@@ -84,7 +88,7 @@ def replay(
         for source in result.sources:
             if source.is_skipped:
                 note(f"Skipped {source.name}: it has no whole FIX message.")
-        if order is not None and not (result.orders or result.other_orders):
+        if order is not None and not (result.orders or result.other_orders or result.client_orders):
             unread = " in what could be read" if result.has_errors else ""
             raise NotFound(f"no order has the ID {order}{unread}; --all lists the orders")
         views = Views(result)

@@ -12,7 +12,8 @@ from fixsafe.orders.views import SessionInfo
 def session() -> None:
     """See sessions, log them on and out, and mend their numbers.
 
-    list, set-seq and reset also work while the gateway is down.
+    list, set-seq and reset also work while the gateway is down. set-seq, reset, logon and logout
+    also take a FIX client's name.
 
     \b
     Example:
@@ -23,7 +24,7 @@ def session() -> None:
 @session.command("list")
 @common_options
 def list_sessions() -> None:
-    """Show each session's state and sequence numbers.
+    """Show each session's and FIX client's state and sequence numbers.
 
     \b
     Example:
@@ -34,26 +35,29 @@ def list_sessions() -> None:
     config = load()
     try:
         with connect(config, retry_for=0) as client:
-            sessions = client.sessions()
+            infos = client.sessions() + client.clients()
             if (halt := client.halt_state()).halted:
                 note(f"The gateway is halted: {halt.reason}")
             for one in halt.sessions:
                 note(f"Session {one.session} is halted: {one.reason}")
     except Unavailable:
-        sessions = offline.sessions(config)
+        infos = offline.sessions(config)
         note("The gateway does not answer. This is what it stored last.")
         if config.cluster:
             note("Another node may be trading: see `fixsafe cluster status`.")
-    _print_sessions({"sessions": sessions}, sessions)
+    listed = {"sessions": [one for one in infos if not one.session]}
+    if clients := [one for one in infos if one.session]:
+        listed["clients"] = clients
+    _print_sessions(listed, infos)
 
 
 @session.command("set-seq")
 @click.argument("name")
-@click.option("--next-in", type=int, metavar="N", help="The number to expect next from the venue.")
+@click.option("--next-in", type=int, metavar="N", help="The number to expect next.")
 @click.option("--next-out", type=int, metavar="N", help="The number to send next.")
 @common_options
 def set_seq(name: str, next_in: int | None, next_out: int | None) -> None:
-    """Set a session's sequence numbers, as agreed with the venue.
+    """Set a session's sequence numbers, as agreed with the venue or the FIX client.
 
     A live connection is dropped first, and a stopped session starts again.
 
@@ -104,7 +108,7 @@ def reset(name: str) -> None:
 def logon(name: str, outside_hours: bool) -> None:
     """Log on after a logout, or try a stopped session once more.
 
-    Exits with 1 unless the session is ready within 5 seconds.
+    Exits with 1 unless the session is ready within 5 seconds. A FIX client is only let in again.
 
     \b
     Example:
@@ -113,7 +117,7 @@ def logon(name: str, outside_hours: bool) -> None:
     with connect(load()) as client:
         info = client.logon(name, outside_hours=outside_hours)
     _print_session(info)
-    if info.state != "ready":
+    if info.state != "ready" and not info.session:
         raise SystemExit(1)
 
 
@@ -203,4 +207,5 @@ def _print_sessions(as_json: object, sessions: list[SessionInfo]) -> None:
 
 def _remarks(info: SessionInfo) -> str | None:
     role = info.drop_copy_of and f"(drop copy of {info.drop_copy_of})"
+    role = role or (info.session and f"(client of {info.session})")
     return " ".join(filter(None, (info.reason, role, "(halted)" if info.halted else None))) or None

@@ -13,7 +13,7 @@ from fixsafe.cli._options import (
     load,
     moment,
     read_store,
-    refuse_drop_copy,
+    refuse_orderless,
     selection_fields,
     selection_options,
 )
@@ -150,7 +150,7 @@ def export(kind: str, form: str, **typed: Any) -> None:
     from fixsafe.store.admin.export import COLUMNS, as_csv, as_json_lines, pages
 
     selection, config = parse_selection(selection_fields(**typed)), load()
-    refuse_drop_copy(config, typed["session"])
+    refuse_orderless(config, typed["session"])
     with read_store(config) as reader:
         heading = "" if form == "jsonl" else as_csv([{name: name for name in COLUMNS[kind]}])
         for rows in pages(reader, kind, selection):

@@ -234,6 +234,10 @@ class ClientCalls:
         """The state and sequence numbers of each session."""
         return await self._link.ask(list[SessionInfo], "GET", "sessions", under="sessions")
 
+    async def clients(self) -> list[SessionInfo]:
+        """The same for each FIX client, with the `session` that its orders go to."""
+        return await self._link.ask(list[SessionInfo], "GET", "clients", under="clients")
+
     async def positions(self, **fields: Unpack[PositionSelectionFields]) -> list[Position]:
         """The net filled quantity, and the quantity in doubt, per session, account and symbol."""
         query = _as_query(fields)

@@ -126,6 +126,7 @@ class Client(_Base):
     story = _blocking(ClientCalls.story)
     foreign = _blocking(ClientCalls.foreign)
     sessions = _blocking(ClientCalls.sessions)
+    clients = _blocking(ClientCalls.clients)
     positions = _blocking(ClientCalls.positions)
     set_seq = _blocking(ClientCalls.set_seq)
     reset = _blocking(ClientCalls.reset)

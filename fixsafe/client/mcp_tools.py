@@ -143,10 +143,12 @@ async def list_positions(client: AsyncClient, given: Json) -> Json:
 
 @Tool(
     "sessions",
-    "List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders.",
+    "List the sessions, and say if trading is halted. One with `drop_copy_of` takes no orders. "
+    "`clients`, if there are any, are order systems that send orders by FIX; they are no sessions.",
 )
 async def list_sessions(client: AsyncClient, _: Json) -> Json:
-    return {"sessions": await client.sessions(), "halt": await client.halt_state()}
+    listed = {"sessions": await client.sessions(), "halt": await client.halt_state()}
+    return listed | ({"clients": clients} if (clients := await client.clients()) else {})
 
 
 @Tool(

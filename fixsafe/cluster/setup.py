@@ -72,8 +72,7 @@ def _describe(plan: Plan) -> str:
 
 
 def _describe_client(client: ClientConfig) -> str:
-    own = client.settings
-    identity = f"{own.version}:{own.target_comp_id}->{own.sender_comp_id}"
+    identity = f"{client.settings.version}:{client.identity}"
     return f"{client.name} ({identity}, client of {client.session})"
 
 

@@ -247,6 +247,10 @@ class ClientConfig:
     networks: tuple[IPv4Network | IPv6Network, ...]  # of `allow`
     schedule: Schedule
 
+    @property
+    def identity(self) -> str:
+        return f"{self.settings.target_comp_id}->{self.settings.sender_comp_id}"
+
     def key(self, name: str) -> str:
         return f"clients.{self.name}.{name}"
 
@@ -262,11 +266,19 @@ class Config:
     clients: dict[str, ClientConfig]
     cluster: ClusterSettings | None = None
 
+    def encoding_of(self, name: str) -> str:
+        """Of a session's or a client's messages. The store may know one that is no longer here."""
+        if client := self.clients.get(name):
+            return client.settings.encoding
+        return self.sessions[name].encoding if name in self.sessions else "utf-8"
+
     def session_for_orders(self, name: str | None) -> SessionConfig:
         """The only one, unless it is named."""
         names = [one for one, session in self.sessions.items() if not session.drop_copy_of]
         if name is None and len(names) == 1:
             (name,) = names
+        if isinstance(name, str) and (client := self.clients.get(name)):
+            raise InvalidRequest(f"session: {name} is a FIX client of {client.session}; name that")
         if name is None or name not in names:
             raise InvalidRequest(f"session: use one of {', '.join(names)}")
         return self.sessions[name]

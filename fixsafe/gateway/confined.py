@@ -53,7 +53,9 @@ class ConfinedQueries(Queries):
         self._alerts: tuple[object, list[int]] = None, []  # as of these counts of all alerts
 
     def sees(self, event: Event) -> bool:
-        if event.session is not None and not self.own.has_session(event.session):
+        client = self._driver.engine.clients.routes.get(event.session or "")
+        session = client.plan.config.session if client else event.session
+        if session is not None and not self.own.has_session(session):
             return False
         if about := event.order or event.adjustment:
             return self.own.has_label(about.label)
@@ -115,6 +117,8 @@ class ConfinedQueries(Queries):
         own = {order.order_id, *(link.cl_ord_id for link in self.reader.chain(key))}
 
         def is_own(message: LoggedMessage) -> bool:
+            if order.relay and message.session == order.relay.client:
+                return True
             if about := rest_id(message.data):
                 return about in own and message.direction == "out"
             names = set(map(split(message.data).values.get, _NAMING_TAGS)) - {None}
@@ -172,6 +176,10 @@ class ConfinedGateway(Gateway):
 
     async def sessions(self) -> list[SessionInfo]:
         return [one for one in await super().sessions() if self.queries.own.has_session(one.name)]
+
+    async def clients(self) -> list[SessionInfo]:
+        own = self.queries.own
+        return [one for one in await super().clients() if own.has_session(one.session or "")]
 
     async def send_message(
         self, key: str, message: MessageFields, *, session: str | None = None

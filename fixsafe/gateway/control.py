@@ -84,6 +84,8 @@ async def _run(gateway: "Gateway", route: str, options: dict[str, Any]) -> objec
             return await gateway.halt_state()
         case "GET /v1/sessions":
             return {"sessions": await gateway.sessions()}
+        case "GET /v1/clients":
+            return {"clients": await gateway.clients()}
     raise WrongState(
         "a program runs this gateway with Gateway.open, where only halt, resume, cancel-all, "
         "reload and session list reach it. Do this in that program, or stop it first"

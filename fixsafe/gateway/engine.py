@@ -116,7 +116,8 @@ class Engine:
 
     def route(self, session: str) -> Route:
         if session not in self.routes:
-            raise NotFound(f"there is no such session; use one of {', '.join(self.routes)}")
+            names = ", ".join([*self.routes, *self.clients.routes])
+            raise NotFound(f"there is no such session; use one of {names}")
         return self.routes[session]
 
     def prepare(self, now: Instant) -> Turn:

@@ -8,6 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
+from fixsafe.acceptor.route import ClientRoute
 from fixsafe.config.loading import load_config
 from fixsafe.config.settings import Config
 from fixsafe.errors import (
@@ -370,6 +371,10 @@ class Gateway:
         """Ends a logout, or tries a stopped session once more. Waits a little for the outcome."""
         if type(outside_hours) is not bool:
             raise InvalidRequest("outside_hours: give true or false")
+        if client := self._client(session):  # it is only let in again
+            if outside_hours:
+                raise InvalidRequest("outside_hours: a FIX client has no hours; leave it out")
+            return await self._driver.call(client.log_on, lambda _: client.info())
         route = self._driver.engine.route(session)
         await self._driver.call(partial(route.log_on, outside_hours), bool)
         await self._driver.until(lambda: route.is_ready or not route.is_linked, ANSWER_SECONDS_MAX)
@@ -377,7 +382,7 @@ class Gateway:
 
     async def logout(self, session: str) -> SessionInfo:
         """The session stays down until `logon`, also across restarts."""
-        route = self._driver.engine.route(session)
+        route = self._client(session) or self._driver.engine.route(session)
         await self._driver.call(route.log_out, bool)
         await self._driver.until(lambda: not route.is_linked, LOGOUT_SECONDS_MAX)
         return route.info()
@@ -410,13 +415,20 @@ class Gateway:
         checked = check_outbound(validation.check_key(key), message, route.plan)
         return await sending.send(self._driver, route, checked)
 
+    def _client(self, name: str) -> ClientRoute | None:
+        return self._driver.engine.clients.routes.get(name)
+
     def _fix_route(self, session: str) -> FixRoute:
+        if self._client(session):
+            raise WrongState(
+                f"{session} is a FIX client, which takes only set-seq, reset, logon and logout"
+            )
         if not isinstance(route := self._driver.engine.route(session), FixRoute):
             raise WrongState(f"session {session} does not speak FIX")
         return route
 
     async def _renumber(self, session: str, change: Renumbering) -> SessionInfo:
-        route = self._fix_route(session)
+        route = self._client(session) or self._fix_route(session)
         return await self._driver.call(
             lambda now: route.renumber(change, now), lambda _: route.info()
         )

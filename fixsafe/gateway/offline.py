@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fixsafe.acceptor.clients import claim_record
 from fixsafe.cluster import setup
 from fixsafe.cluster.brief import brief_term
 from fixsafe.cluster.journal import NoCluster, Refused, Unreachable
@@ -27,7 +28,13 @@ from fixsafe.store.admin.backup import restoring
 from fixsafe.store.admin.verify import Contents
 from fixsafe.store.files import explained, files_of_store
 from fixsafe.store.reader import open_reader
-from fixsafe.store.records import ClusterEntry, EventEntry, SessionEntry, SessionRecord
+from fixsafe.store.records import (
+    ClientRecord,
+    ClusterEntry,
+    EventEntry,
+    SessionEntry,
+    SessionRecord,
+)
 from fixsafe.store.store import Batch, Store
 from fixsafe.store.tables import DATA_FILE
 
@@ -102,23 +109,35 @@ def _editing_own(config: Config) -> Iterator[_Edit]:
 
 
 def sessions(config: Config) -> list[SessionInfo]:
-    """Takes no lock, which could turn away a gateway that is just starting."""
-    with open_reader(config.data_dir) as reader:
-        records = reader.session_records()
-        state = reader.summary.manager
+    """With the FIX clients. It takes no lock, which could turn away a gateway that is starting."""
+    with open_reader(config.data_dir) as reader, reader.snapshot() as store:
+        records, clients = store.session_records(), store.client_records()
+        state = store.index.summary.manager
     return [
-        _info(config, one, records.get(one) or SessionRecord(), state) for one in config.sessions
+        *(_info(config, one, records.get(one, SessionRecord()), state) for one in config.sessions),
+        *(_client(config, one, clients.get(one, ClientRecord()), state) for one in config.clients),
     ]
 
 
 def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
+    if session in config.clients:
+        return _renumber_client(config, session, change)
     if session not in config.sessions:
-        raise NotFound(f"there is no such session; use one of {', '.join(config.sessions)}")
+        names = ", ".join([*config.sessions, *config.clients])
+        raise NotFound(f"there is no such session; use one of {names}")
     with _editing_own(config) as (state, entries, now):
         record = state.records.setdefault(session, SessionRecord())
         text, record.stopped = record.sequence.renumber(change, now.utc), None
         entries.append(SessionEntry(now.utc, 0, session, "disconnected", text, alert=False))
     return _info(config, session, record, state.manager.state)
+
+
+def _renumber_client(config: Config, name: str, change: Renumbering) -> SessionInfo:
+    with _editing_own(config) as (state, entries, now):
+        record = claim_record(name, config.clients, state.clients, state.manager.accounts)
+        text = record.sequence.renumber(change, now.utc)
+        entries.append(SessionEntry(now.utc, 0, name, "disconnected", text, False, "client"))
+    return _client(config, name, record, state.manager.state)
 
 
 def halt(config: Config, reason: str | None, session: str | None = None) -> HaltState:
@@ -225,4 +244,18 @@ def _info(config: Config, name: str, record: SessionRecord, state: ManagerState)
         record.stopped or f"the gateway is not running{logged_out}",
         copied,
         not copied and halts.view_halt(state, name).halted,
+    )
+
+
+def _client(config: Config, name: str, record: ClientRecord, state: ManagerState) -> SessionInfo:
+    numbers, session = record.sequence.numbers, config.clients[name].session
+    logged_out = ", and a person has logged the client out" if record.logged_out else ""
+    return SessionInfo(
+        name,
+        "disconnected",
+        numbers.next_out,
+        numbers.next_in,
+        f"the gateway is not running{logged_out}",
+        halted=halts.view_halt(state, session).halted,
+        session=session,
     )

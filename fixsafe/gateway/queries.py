@@ -26,7 +26,7 @@ from fixsafe.orders.views import (
     view_summary,
 )
 from fixsafe.store.index import adjustment_key
-from fixsafe.store.reader import OrderMessages, Reader, check_limit
+from fixsafe.store.reader import Reader, check_limit
 from fixsafe.store.records import DismissalEntry
 from fixsafe.store.snapshot import Snapshot
 from fixsafe.store.store import Store
@@ -37,7 +37,6 @@ DOUBTS_SHOWN_MAX = 20
 _SLICE = 100  # orders between which a turn may run
 _STEPS_SHOWN_MAX = 6
 _ENTRIES_BACK_MAX = 200
-_CHANGES_AT_EACH_END = 50
 
 
 class OrderRow(OrderSummary, frozen=True):
@@ -237,17 +236,11 @@ class Queries:
         return Blotter(found, numbers[-1] if len(candidates) > len(numbers) else None, total)
 
     async def messages(self, key: str) -> list[LoggedMessage]:
-        """The order's messages in the turns that changed it; of a long life, the first and last."""
-        entries = self.reader.history(validation.check_key(key))
-        if len(entries) > 2 * _CHANGES_AT_EACH_END:
-            entries = entries[:_CHANGES_AT_EACH_END] + entries[-_CHANGES_AT_EACH_END:]
-        own, messages = OrderMessages(entries), list[LoggedMessage]()
-        for position, entry in entries:
-            turn = self.reader.messages_between(position - entry.place - 1, position, None)
-            while some := list(islice(turn, _SLICE)):
-                messages += filter(own.holds, some)
-                await asyncio.sleep(0)
-                self._driver.check_running()
+        messages: list[LoggedMessage] = []
+        for some in self.reader.messages_near_changes(validation.check_key(key)):
+            messages += some
+            await asyncio.sleep(0)
+            self._driver.check_running()
         return messages
 
 

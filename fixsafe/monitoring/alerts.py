@@ -252,4 +252,5 @@ def _headline(entry: Entry, event: Event) -> str:
     if event.type == "halt":
         what = f"session {event.session}" if event.session else "trading"
         return f"{what} is halted" if event.halted else f"{what} has resumed"
-    return f"session {event.session} needs a look" if event.session else event.text
+    kind = "client" if event.topic == "client" else "session"
+    return f"{kind} {event.session} needs a look" if event.session else event.text

@@ -28,12 +28,11 @@ def log_turn(
                 is_routine = event.type == "cluster" and not event.alert
                 log.log(logging.INFO if is_routine else logging.WARNING, "%s", event.text)
             else:
-                _of_session(
-                    logging.WARNING if event.alert else logging.INFO, event.session, event.text
-                )
+                level = logging.WARNING if event.alert else logging.INFO
+                _of_session(reader, level, event.session, event.text)
     for name, output in outputs.items():
         for notice in output.notices:
-            _of_session(logging.INFO, name, notice)
+            _of_session(reader, logging.INFO, name, notice)
     if batch and (batch.level >= RECOVERY or were_in_doubt):
         for position, entry in enumerate(batch.orders, batch.orders_from):
             if entry.level >= RECOVERY or entry.number in were_in_doubt:
@@ -50,5 +49,6 @@ def _of_order(reader: Reader, position: int, entry: OrderEntry) -> None:
             log.log(level, "order %s: %s", order.key, step.text, extra=about)
 
 
-def _of_session(level: int, session: str, text: str) -> None:
-    log.log(level, "session %s: %s", session, text, extra={"session": session})
+def _of_session(reader: Reader, level: int, name: str, text: str) -> None:
+    kind = "client" if name in reader.summary.clients else "session"
+    log.log(level, "%s %s: %s", kind, name, text, extra={"session": name})

@@ -3,11 +3,24 @@
 The core only keeps it with the order. No rule reads it.
 """
 
+import re
 from decimal import Decimal
+from hashlib import blake2b
 
 from msgspec import Struct
 
 from fixsafe.orders.model import ZERO
+
+_PLAIN = re.compile(r"[A-Za-z0-9._-]{1,56}")
+_OTHER_CHARACTERS = re.compile(r"[^A-Za-z0-9._-]")
+
+
+def name_of(cl_ord_id: str) -> str:
+    """As it stands in a key. A plain one has no colon, so no two share a name."""
+    if _PLAIN.fullmatch(cl_ord_id):
+        return cl_ord_id
+    digest = blake2b(cl_ord_id.encode("latin-1"), digest_size=12).hexdigest()
+    return f"{_OTHER_CHARACTERS.sub('_', cl_ord_id[:30])}:x{digest}"
 
 
 class OpenRequest(Struct, frozen=True, array_like=True, gc=False):

@@ -103,6 +103,8 @@ class Findings:
         One about an order is shown with that order. Any other is shown if it is in the scope.
         """
         session = where.flow.session
+        if session.client and (orders or kind == "cl_ord_id_not_increasing"):
+            return  # the gateway is no venue: what became of the order shows on the venue's session
         is_shown = not orders and self._scope.holds(session, where.at, where.at)
         refs = [logged.ref for logged in evidence or [where]]
         places = [(where.source, where.line)]

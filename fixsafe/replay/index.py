@@ -8,8 +8,9 @@ from math import inf
 
 from msgspec import Struct
 
+from fixsafe.replay.client_lines import ClientLines
 from fixsafe.replay.findings import Findings
-from fixsafe.replay.scanning import CUT_OFF, Found
+from fixsafe.replay.scanning import CUT_OFF, scan
 from fixsafe.replay.secrets import Secrets
 from fixsafe.replay.sessions import CompIds, Flow, LoggedSession, SeqRange, regroup
 from fixsafe.replay.sources import Source
@@ -80,14 +81,14 @@ class LogIndex:
         self.forced_resets: list[int] = []
         self._routes: dict[_Route, tuple[Flow, ChainIndex, ChainIndex]] = {}
         self._comp_ids: dict[tuple[bytes, ...], CompIds] = {}
-        self._chains: dict[tuple[bytes, bytes], ChainIndex] = {}
+        self._chains: dict[tuple[bytes, ...], ChainIndex] = {}
         self._stamp, self._time = b"", 0.0  # of the last message that gave one
 
-    def read(self, number: int, source: Source, messages: Iterable[Found]) -> None:
-        line, has_part = 0, False
-        for line, raw, flaw in messages:
+    def read(self, number: int, source: Source, chunks: Iterable[bytes]) -> None:
+        line, has_part, clients = 0, False, ClientLines()
+        for line, raw, flaw in scan(clients.note(chunks)):
             if raw:
-                self.add(number, line, raw, flaw)
+                self.add(number, line, raw, flaw, b"", clients.names.pop(line, b""))
             else:
                 text = f"A message was left out, as {flaw}."
                 self.findings.add_for_file("truncated", number, line, text)
@@ -101,13 +102,22 @@ class LogIndex:
             self.findings.add_for_file("truncated", number, line, text)
 
     def add(
-        self, source: int, line: int, raw: bytes, flaw: str | None = None, drop_copy: bytes = b""
+        self,
+        source: int,
+        line: int,
+        raw: bytes,
+        flaw: str | None = None,
+        drop_copy: bytes = b"",
+        client: bytes = b"",
     ) -> Flow:
-        """A `drop_copy`, by its name, may share its CompIDs, and its reports only repeat others."""
+        """A `drop_copy` or a gateway's FIX `client`, by its name, may share its CompIDs.
+
+        A drop copy's reports only repeat others. A client's have ClOrdIDs of their own.
+        """
         head, template, is_sensitive = self._templates.head(raw)
         msg_type, number, stamp, poss_dup, name, earlier_name = head[:6]
-        route = raw[2:9] + drop_copy, head[6:]
-        flow, sent, received = self._routes.get(route) or self._open(route, raw)
+        route = raw[2:9] + drop_copy + client, head[6:]
+        flow, sent, received = self._routes.get(route) or self._open(route, raw, client)
         if stamp != self._stamp:
             self._stamp, self._time = stamp, _seconds(stamp) or self._time
         time, pair, speaker = self._time, flow.session.comp_ids, flow.number & 1
@@ -217,21 +227,23 @@ class LogIndex:
                     waiting.append(known.chains[name])
         return taken
 
-    def _open(self, route: _Route, raw: bytes) -> tuple[Flow, ChainIndex, ChainIndex]:
+    def _open(
+        self, route: _Route, raw: bytes, client: bytes
+    ) -> tuple[Flow, ChainIndex, ChainIndex]:
         version, (sender, target, *subs) = route
         sub_ids = (b"/".join(filter(None, subs[::2])), b"/".join(filter(None, subs[1::2])))
         side = sender != target and (version, target, sender) in self._comp_ids
         key = (version, target, sender) if side else (version, sender, target)
         if key not in self._comp_ids:
             begin_string = split(raw).values[tags.BEGIN_STRING][:11]
-            self._comp_ids[key] = CompIds(begin_string, _text(sender), _text(target))
+            self._comp_ids[key] = CompIds(begin_string, _text(sender), _text(target), _text(client))
         pair, sub_ids = self._comp_ids[key], sub_ids[::-1] if side else sub_ids
         if sub_ids not in pair.sessions:
             names = _text(sub_ids[0]), _text(sub_ids[1])
             pair.sessions[sub_ids] = LoggedSession(pair, names, len(self.flows))
             self.flows += pair.sessions[sub_ids].flows
-        sent = self._chains.setdefault((sender, target), ChainIndex())
-        received = self._chains.setdefault((target, sender), ChainIndex())
+        sent = self._chains.setdefault((client, sender, target), ChainIndex())
+        received = self._chains.setdefault((client, target, sender), ChainIndex())
         return self._routes.setdefault(route, (pair.sessions[sub_ids].flows[side], sent, received))
 
     def _note_new(self, flow: Flow, name: bytes, ref: int, sent: ChainIndex) -> None:

@@ -27,19 +27,21 @@ def read_journal(
     count = reported = 0
     with open_reader(Path(source.path)) as reader:
         end, records = reader.position(), reader.session_records()
+        clients = {name: name.encode() for name in reader.summary.clients}
         copies = {name for name, one in records.items() if one.host.startswith(DROP_COPY_OF)}
         looked_up |= {records[name].host.removeprefix(DROP_COPY_OF) for name in copies}
         for last, entry in reader.entries(0, end):
             if isinstance(entry, MessagesEntry):
                 first = last - len(entry.data) + 1
                 copy = entry.session.encode() if entry.session in copies else b""
+                client = clients.get(entry.session, b"")
                 for position, (way, data) in enumerate(
                     zip(entry.directions, entry.data, strict=True), first
                 ):
                     if rest_id(data):
                         looked_up.add(entry.session)
                         continue
-                    flow = index.add(number, position, data, drop_copy=copy)
+                    flow = index.add(number, position, data, drop_copy=copy, client=client)
                     flow.session.alias = entry.session
                     flows[entry.session] = flow if way == "out" else flow.reverse
                     count += 1
@@ -54,6 +56,8 @@ def read_journal(
             with reader.snapshot(with_indexes=False) as store:
                 order = store.order_at(position)
             assert order is not None
+            if order.relay:
+                decisions.relayed[order.relay.order_id] = order.key
             is_looked_up, new = order.session in looked_up, order.chain[0]
             decision = _decision(order, is_looked_up)
             if new.cl_ord_id and new.attempts[0].envelope.seq:

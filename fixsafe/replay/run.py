@@ -16,7 +16,6 @@ from fixsafe.replay.journal import read_journal
 from fixsafe.replay.numbering import examine_sessions
 from fixsafe.replay.ordering import as_made, in_order
 from fixsafe.replay.retries import flag_retries
-from fixsafe.replay.scanning import scan
 from fixsafe.replay.secrets import Secrets
 from fixsafe.replay.sessions import LoggedSession
 from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, find_sources, open_logs
@@ -45,6 +44,8 @@ class Replay:
     sessions: list[LoggedSession] = field(default_factory=list)
     orders: list[ReplayedOrder] = field(default_factory=list)  # with a NewOrderSingle in the log
     other_orders: list[ReplayedOrder] = field(default_factory=list)
+    # As a gateway's FIX clients have them. The venue's side has them again, and only that counts.
+    client_orders: list[ReplayedOrder] = field(default_factory=list)
     findings: list[ReplayFinding] = field(default_factory=list)
     whole_orders: list[ReplayedOrder] = field(default_factory=list)
     whole_findings: list[ReplayFinding] = field(default_factory=list)
@@ -82,6 +83,8 @@ def replay(
             is_in_time = scope.since <= order.time <= scope.until
             order.is_shown = is_in_time and scope.session in (None, order.session)
             result.other_orders.append(order)
+        for order in result.client_orders:
+            order.key = decisions.relayed.get(order.order_id)
         result.whole_orders = result.orders + result.other_orders
         flag_retries(result.whole_orders, index)
         result.whole_findings = index.findings.worst_first()
@@ -118,7 +121,7 @@ def _read(result: Replay, files: list[Source], decisions: Decisions, progress: P
         try:
             for log, chunks in open_logs(file, advance):
                 sources.append(log)
-                result.index.read(len(sources) - 1, log, scan(chunks))
+                result.index.read(len(sources) - 1, log, chunks)
                 if not (log.messages or log.is_companion):
                     if log.is_named:
                         raise _no_message(log)
@@ -164,10 +167,11 @@ def _judge(result: Replay, tracker: Tracker, checker: OrderChecker, progress: Pr
         for part in _by_session(chain) if has_sub_ids else [chain]:
             for order, messages, is_listed in _orders(in_order(part, index.spool), tracker):
                 row = checker.conclude(order, messages)
+                session = order.first.flow.session
                 if is_filtered:
-                    session = order.first.flow.session
                     row.is_shown = scope.holds(session, messages[0].at, messages[-1].at)
-                (result.orders if is_listed else result.other_orders).append(row)
+                rows = result.orders if is_listed else result.other_orders
+                (result.client_orders if session.client else rows).append(row)
 
 
 def _by_session(chain: list[LogEntry]) -> list[list[LogEntry]]:
@@ -218,8 +222,13 @@ def _narrow(result: Replay) -> None:
     by_ref = {order.ref: order for order in result.whole_orders if order.ref in wanted}
     name = result.scope.order
     if name is not None:
-        for order in result.whole_orders:
+        for order in result.client_orders:
             order.is_shown = order.is_shown and _has_id(order, name, result.index)
+        keys = {order.key for order in result.client_orders if order.is_shown and order.key}
+        for order in result.whole_orders:
+            order.is_shown = order.is_shown and (
+                order.key in keys or _has_id(order, name, result.index)
+            )
     for finding in result.whole_findings:
         if finding.may_hide_orders:
             finding.is_shown = True
@@ -230,7 +239,7 @@ def _narrow(result: Replay) -> None:
             finding.cl_ord_id = finding.cl_ord_id or order.cl_ord_id
             finding.is_shown = finding.is_shown or order.is_shown
     result.findings = [finding for finding in result.whole_findings if finding.is_shown]
-    for orders in (result.orders, result.other_orders):
+    for orders in (result.orders, result.other_orders, result.client_orders):
         orders[:] = sorted(filter(attrgetter("is_shown"), orders), key=attrgetter("time"))
         if name is not None:
             orders.sort(key=lambda order: not order.is_called(name))

@@ -172,8 +172,8 @@ class Flow:
 class CompIds:
     """Two parties, under whatever SubIDs, and how they take turns in the log."""
 
-    def __init__(self, version: str, first: str, second: str) -> None:
-        self.version, self.names = version, (first, second)
+    def __init__(self, version: str, first: str, second: str, client: str) -> None:
+        self.version, self.names, self.client = version, (first, second), client
         self.sessions: dict[tuple[bytes, bytes], LoggedSession] = {}  # by SubIDs
         self.speaker = self.source = -1  # of the latest message, whose time is `time`
         self.time = 0.0
@@ -185,7 +185,8 @@ class LoggedSession:
     def __init__(self, comp_ids: CompIds, sub_ids: tuple[str, str], number: int) -> None:
         self.comp_ids, self.sub_ids = comp_ids, sub_ids
         self.version = comp_ids.version
-        self.alias: str | None = None  # its name in a gateway's configuration
+        self.client = comp_ids.client or None  # if it is a gateway's session with that FIX client
+        self.alias = self.client  # its name in a gateway's configuration
         first, second = comp_ids.names
         self.flows = (Flow(self, number, first, second), Flow(self, number + 1, second, first))
         self.flows[0].reverse, self.flows[1].reverse = self.flows[1], self.flows[0]
@@ -202,12 +203,12 @@ class LoggedSession:
         ]
         self._as_logged = ["/".join(party) for party in parties]
         self.parties = ["/".join(map(shown, party)) for party in parties]
-        self.name = "->".join(self.parties)
+        self.name = "->".join(self.parties) + (f" (client {self.client})" if self.client else "")
         for flow in self.flows:
             flow.sender, flow.target = shown(flow.sender), shown(flow.target)
 
     def is_called(self, name: str) -> bool:
-        known = {self.alias, *filter(None, self.sub_ids)}
+        known = {self.name, self.alias, *filter(None, self.sub_ids)}
         for one, other in (self.parties, self._as_logged, self.comp_ids.names):
             known |= {one, other, f"{one}->{other}", f"{other}->{one}"}
         return name.removeprefix(f"{self.version}:") in known

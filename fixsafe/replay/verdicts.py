@@ -98,6 +98,7 @@ class Decisions:
         # By first ClOrdID, and with no flow if the order's messages were archived.
         self.sent: dict[tuple[Flow | None, str], Decision] = {}
         self.unsent: list[ReplayedOrder] = []  # by FIX
+        self.relayed: dict[str | None, str] = {}  # keys, by the OrderID that a FIX client has
 
 
 class OrderChecker:

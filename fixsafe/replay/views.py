@@ -63,6 +63,7 @@ class TimelineStep(Struct, omit_defaults=True):
     raw: str  # masked, with | between the fields
     fields: list[decoding.DecodedField] = []
     marks: list[str] = []  # the kinds of the findings that point at it
+    client: str | None = None  # in the console, if the message is to or from that FIX client
 
 
 class Verdict(Struct):
@@ -91,7 +92,8 @@ class Views:
         }
         yield _encode(head).removesuffix("}")
         yield from _list("findings", map(self._finding, replay.findings))
-        for name, orders in (("orders", replay.orders), ("other_orders", replay.other_orders)):
+        for name in ("orders", "other_orders", "client_orders"):
+            orders = getattr(replay, name)
             yield from _list(name, (self.order(order, with_timelines) for order in orders))
         yield "}\n"
 
@@ -114,6 +116,8 @@ class Views:
             f"{counted(len(replay.index.sessions), 'session')}, "
             f"{counted(statuses.total(), 'order')}{tally and ': '}{tally}."
         )
+        if any(session.client for session in replay.index.sessions):
+            detail += " Orders are counted on the venue's side; --session NAME lists a client's."
         if replay.scope == Scope():
             return Verdict(level, headline, detail, self._skipped(), None)
         orders = len(replay.orders) + len(replay.other_orders)
@@ -123,6 +127,8 @@ class Views:
             f"of {counted(statuses.total(), 'order')}, and {len(replay.findings):,} of "
             f"{counted(len(replay.whole_findings), 'finding')}."
         )
+        if replay.client_orders and (replay.scope.session or replay.scope.order):
+            shown += f" Also {counted(len(replay.client_orders), 'order')} on a FIX client's side."
         return Verdict(level, f"In the whole log: {headline}", detail, self._skipped(), shown)
 
     def _skipped(self) -> str | None:
@@ -261,7 +267,8 @@ class Views:
             worst = ranks[id(order.findings[0])] if order.findings else len(ranks)
             return name is not None and not order.is_called(name), not order.needs_action, worst
 
-        return sorted((*replay.orders, *replay.other_orders), key=rank)
+        asked_for = replay.client_orders if name or replay.scope.session else ()
+        return sorted((*replay.orders, *replay.other_orders, *asked_for), key=rank)
 
 
 def marks_of(refs: Sequence[int], findings: Sequence[ReplayFinding]) -> list[list[str]]:
@@ -282,6 +289,7 @@ def _session(session: LoggedSession) -> dict[str, Any]:
     ours, theirs = session.flows
     return {
         "name": session.name,
+        **({"client": session.client} if session.client else {}),
         "version": session.version,
         "sent": ours.types.total(),
         "received": theirs.types.total(),

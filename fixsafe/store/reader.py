@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from decimal import Decimal
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
+from operator import attrgetter
 from pathlib import Path
 
 from fixsafe.errors import InvalidRequest, NotFound, StoreError
@@ -22,6 +23,7 @@ from fixsafe.store.files import explained, scratch
 from fixsafe.store.index import Index, Summary
 from fixsafe.store.migration import migrate
 from fixsafe.store.narration import order_alert, order_event, other_event, tell_entry
+from fixsafe.store.order_messages import OrderMessages
 from fixsafe.store.records import (
     AlertEntry,
     Entry,
@@ -30,7 +32,6 @@ from fixsafe.store.records import (
     OrderEntry,
     SessionRecord,
     TurnEntry,
-    rest_id,
 )
 from fixsafe.store.snapshot import Snapshot, replay
 from fixsafe.store.tables import (
@@ -43,12 +44,12 @@ from fixsafe.store.tables import (
     Tables,
     last_number,
 )
-from fixsafe.wire import tags
-from fixsafe.wire.message import split
 
 PAGE_MAX = 1000
 _CHUNK = 1000  # positions read in one transaction
 _CACHED_MAX = 4096
+_CHANGES_AT_EACH_END, _MESSAGES_AT_ONCE = 50, 100
+_SEARCHED_FOR_CLIENT = 5000  # positions beyond the turns that changed an order, in all
 _FIELDS_AT_ONCE_MAX = 5000  # of `message` events; more would hold up orders
 
 
@@ -124,15 +125,17 @@ class Reader:
             return store.order(number) if number else None
 
     def named(self, name: str) -> list[OrderRecord]:
-        """By its key, any of its ClOrdIDs, or its OrderID. Venues may share those two."""
+        """By its key, or a ClOrdID or OrderID. Venues and FIX clients may share those two."""
         if order := self.by_key(name):
             return [order]
         with self.snapshot() as store:
             adopted = store.numbers_adopted_as(name, store.index.summary.sessions)
             if numbers := [*filter(None, [store.number_of_cl_ord_id(name)]), *adopted]:
-                return list(map(store.order, numbers))
-            found = map(store.order, store.numbers_of_order_id(name))
-            return [order for order in found if order.order_id == name]
+                orders = list(map(store.order, numbers))
+            else:
+                found = map(store.order, store.numbers_of_order_id(name))
+                orders = [order for order in found if order.order_id == name]
+            return orders + [one for one in store.known_to_clients_as(name) if one not in orders]
 
     def find(self, name: str) -> list[views.Order]:
         return [views.view_order(order) for order in self.named(name)]
@@ -315,14 +318,34 @@ class Reader:
         key: str | None = None,
         since: datetime | None = None,
     ) -> Iterator[views.LoggedMessage]:
-        end, own = self.position(), None
-        if key is not None:
+        end = self.position()
+        if key is None:
+            found = self.messages_between(after, end, session)
+        else:
             history = self.history(key)
-            own, (first, entry) = OrderMessages(history), history[0]
-            after = max(after, first - entry.place - 1)
-        for message in self.messages_between(after, end, session):
-            if (own is None or own.holds(message)) and (since is None or message.at >= since):
-                yield message
+            own, (first, entry) = OrderMessages(history, self.summary.clients), history[0]
+            later = self.messages_between(max(after, first - entry.place - 1), end, session)
+            found = (one for _, turn in groupby(later, attrgetter("at")) for one in own.pick(turn))
+        yield from (message for message in found if since is None or message.at >= since)
+
+    def messages_near_changes(self, key: str) -> Iterator[list[views.LoggedMessage]]:
+        """An order's, for a bounded amount of work, and a little of that for each list.
+
+        They are those of the turns that changed it; of a long life, the first and last. Its FIX
+        client's are also looked for after each, as a status request or a resend changes nothing.
+        """
+        entries, end = self.history(key), self.position()
+        if len(entries) > 2 * _CHANGES_AT_EACH_END:
+            entries = entries[:_CHANGES_AT_EACH_END] + entries[-_CHANGES_AT_EACH_END:]
+        own = OrderMessages(entries, self.summary.clients)
+        starts = [position - entry.place - 1 for position, entry in entries]
+        for (position, _), start, limit in zip(entries, starts, [*starts[1:], end], strict=True):
+            found = self.messages_between(start, position, None)
+            if own.client:
+                stop = min(limit, position + _SEARCHED_FOR_CLIENT // len(entries))
+                found = chain(found, self.messages_between(position, stop, own.client.name))
+            while some := list(islice(found, _MESSAGES_AT_ONCE)):
+                yield own.pick(some)
 
     def messages_between(
         self, after: int, end: int, session: str | None
@@ -361,49 +384,6 @@ class Reader:
         position = self.position()
         last = [entry for _, entry in self.entries(max(position - 1, 0), position)]
         return last[0] if last and isinstance(last[0], TurnEntry) else None
-
-
-class OrderMessages:
-    """Picks one order's messages out of all."""
-
-    def __init__(self, entries: list[tuple[int, OrderEntry]]) -> None:
-        self._session = entries[0][1].session
-        self._cl_ord_ids: set[str | None] = set()
-        self._order_ids: set[str | None] = set()
-        self._seqs: set[str | None] = set()  # of its outbound messages, which a Reject names
-        self._evidence: set[int] = set()
-        self._controls: set[tuple[datetime, str | None]] = {  # when each 35=H left, and its 11
-            (views.moment(entry.at), event.cl_ord_id)
-            for _, entry in entries
-            for event in entry.events
-            if isinstance(event, e.StatusRequested) and event.is_control
-        }
-        for event in (event for _, entry in entries for event in entry.events):
-            if isinstance(event, e.Sent | e.Renamed | e.Adopted):
-                self._cl_ord_ids.add(event.cl_ord_id)
-            elif isinstance(event, e.Imported):
-                self._cl_ord_ids.update(one.cl_ord_id for one in event.requests if one.cl_ord_id)
-            if isinstance(event, e.Reported | e.Imported) and event.order_id:
-                self._order_ids.add(event.order_id)
-            if isinstance(event, e.Reported | e.ControlAnswered) and event.evidence:
-                self._evidence.add(event.evidence.position)
-
-    def holds(self, message: views.LoggedMessage) -> bool:
-        """Call with each message, in order."""
-        if about := rest_id(message.data):
-            return about in self._cl_ord_ids or message.position in self._evidence
-        get = split(message.data).values.get
-        naming = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID)
-        is_named = any(get(tag) in self._cl_ord_ids for tag in naming)
-        if message.session != self._session:  # such as its drop copy, with numbers of its own
-            return is_named or message.position in self._evidence
-        if message.direction == "out":
-            # After a reset, another message has the same number.
-            (self._seqs.add if is_named else self._seqs.discard)(get(tags.MSG_SEQ_NUM))
-            return is_named or (message.at, get(tags.CL_ORD_ID)) in self._controls
-        by_order_id = get(tags.CL_ORD_ID) is None and get(tags.ORDER_ID) in self._order_ids
-        by_number = get(tags.REF_SEQ_NUM, "") in self._seqs or message.position in self._evidence
-        return is_named or by_order_id or by_number
 
 
 def _inode(file: Path) -> int | None:

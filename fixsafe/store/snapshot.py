@@ -1,6 +1,7 @@
 """The store at one moment: a read transaction, with the index of the journal's tail on top."""
 
 import heapq
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply, create
 from fixsafe.orders.model import EXACT, ZERO, Amendment
 from fixsafe.orders.positions import Positions
+from fixsafe.orders.relay import name_of
 from fixsafe.orders.selection import Selection
 from fixsafe.orders.state import OrderRecord
 from fixsafe.session.times import DAY
@@ -25,6 +27,7 @@ from fixsafe.store.index import (
     Index,
     adjustment_key,
     adopted_key,
+    client_id_key,
     order_id_prefix,
     read_head,
     replace_key,
@@ -32,6 +35,7 @@ from fixsafe.store.index import (
 )
 from fixsafe.store.records import (
     AdjustmentEntry,
+    ClientIdsEntry,
     ClientRecord,
     Entry,
     MessagesEntry,
@@ -56,6 +60,7 @@ from fixsafe.store.tables import (
 CHECKPOINT_VERSION = b"\x08"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
+_RELAYED_ORDER_ID = re.compile(r"[0-9]+-([1-9][0-9]{0,14})")  # its time, and its number
 
 _decode_order = msgpack.Decoder(OrderRecord).decode
 
@@ -131,6 +136,20 @@ class Snapshot:
         stored = numbers_under(self.txn, self.tables.order_ids, order_id_prefix(order_id), None)
         recent = self.index.order_ids.get(order_id, ())[-_SAME_ORDER_ID_MAX:]
         return heapq.nlargest(_SAME_ORDER_ID_MAX, {*recent, *islice(stored, _SAME_ORDER_ID_MAX)})
+
+    def known_to_clients_as(self, name: str) -> list[OrderRecord]:
+        """By the OrderID that a FIX client was given, or by the latest use of its ClOrdID."""
+        summary, found = self.index.summary, _RELAYED_ORDER_ID.fullmatch(name)
+        if found and int(found[1]) <= summary.last_order:
+            order = self.order(int(found[1]))
+            if order.relay and order.relay.order_id == name:
+                return [order]
+        name, keys = name_of(name.encode(errors="replace").decode("latin-1")), list[str]()
+        for client in summary.clients:
+            position = self.number_of_key(client_id_key(client, name))
+            if position and isinstance(entry := self.entry(position), ClientIdsEntry):
+                keys += (used.key for used in entry.ids if used.name == name and used.key)
+        return [self.order(number) for key in keys if (number := self.number_of_key(key))]
 
     def replace_of_key(self, number: int, key: str) -> Amendment | None:
         position = self.number_of_key(replace_key(number, key))

@@ -231,6 +231,10 @@ class ClientPort:
         self._socket = listen(config.settings, config.key("listen"), _BACKLOG)
         self._socket.setblocking(False)
         self._resume()
+        own, names = config.settings, ", ".join(self._transports)
+        log.info("listening on %s for FIX clients: %s", own.listen, names)
+        if not (self.tls or own.is_loopback):
+            log.warning("%s is in clear text; set %s", own.listen, config.key("cert_file"))
 
     def keep_opening(self) -> None:
         """After a takeover on one machine, the old leader may still hold the port."""

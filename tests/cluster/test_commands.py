@@ -1,5 +1,6 @@
 """What the manual says of commands, metrics, TLS and an embedded gateway in a cluster."""
 
+import asyncio
 import json
 import re
 from unittest.mock import AsyncMock
@@ -11,6 +12,9 @@ import fixsafe
 from fixsafe.cli._options import connect
 from fixsafe.cluster import admin
 from fixsafe.config.loading import load_config
+from fixsafe.gateway import offline
+from fixsafe.session.seqnums import Renumbering
+from tests.acceptor.rig import add_client
 from tests.cluster.conftest import RESTING, TOKEN
 from tests.docs.pages import ROOT
 from tests.installed import eventually, free_port
@@ -151,3 +155,16 @@ def test_an_outage_that_a_killed_node_could_not_report_is_reported_with_its_end(
     node.env["FIXSAFE_PG"] = dsn
     node.start()
     assert node.alerts("cannot reach PostgreSQL") and node.alerts("reaches PostgreSQL again")
+
+
+async def test_a_fix_clients_numbers_are_the_clusters(desk, shared_server, monkeypatch):
+    monkeypatch.setenv("FIXSAFE_PG", shared_server.dsn())
+    for node in (desk.a, desk.b):
+        add_client(node.config, listen=f"127.0.0.1:{free_port()}")
+    async with fixsafe.Gateway.open(desk.a.config) as gateway:
+        await gateway.set_seq("oms", next_in=50)
+        assert (await admin.status(gateway.config)).leader == desk.a.url
+    change = Renumbering(next_out=70)
+    await asyncio.to_thread(offline.renumber, load_config(desk.b.config), "oms", change)
+    async with fixsafe.Gateway.open(desk.a.config) as gateway:
+        assert [(one.next_in, one.next_out) for one in await gateway.clients()] == [(50, 70)]

@@ -36,6 +36,7 @@ const view = {
   token: null, // what it may do
   tokenChecked: { given: null, at: 0 },
   sessions: null, // as last drawn
+  clients: [], // the FIX clients' names
   halt: null, // likewise
   alerts: 0,
   alertsShown: "", // their IDs
@@ -124,6 +125,7 @@ class Panel {
 const actions = {
   ...asking,
   may: (operation) => Boolean(view.token?.may.includes(operation)),
+  isClient: (name) => view.clients.includes(name),
   open(order) {
     view.details = { order };
     byId("details").replaceChildren(...drawing.drawOrder(view.details, actions));
@@ -288,11 +290,12 @@ function showSignIn(isNeeded) {
   for (const panel of Object.values(panels)) [panel.seen, panel.currentAt] = [null, Date.now()];
 }
 
-function showSessions(sessions) {
-  if (view.isPressing || view.sessions === JSON.stringify(sessions)) return;
-  view.sessions = JSON.stringify(sessions);
+function showSessions(sessions, clients) {
+  view.clients = clients.map(({ name }) => name);
+  if (view.isPressing || view.sessions === JSON.stringify([sessions, clients])) return;
+  view.sessions = JSON.stringify([sessions, clients]);
   patch(byId("session"), [new Option("any session", ""), ...sessions.filter((one) => !one.drop_copy_of).map(({ name }) => new Option(name))]);
-  redraw(byId("sessions"), drawing.drawSessions(sessions));
+  redraw(byId("sessions"), drawing.drawSessions([...sessions, ...clients]));
 }
 
 function clearPage() {
@@ -325,10 +328,10 @@ function showStandby(askedAt) {
 }
 
 async function showLeader(askedAt) {
-  const { sessions, last_event, alerts } = await get("sessions");
+  const { sessions, clients = [], last_event, alerts } = await get("sessions");
   Object.assign(view, { version: `${last_event} ${alerts} ${drawing.today()}`, heardAt: askedAt, isLost: false, alerts });
   showSignIn(false);
-  showSessions(sessions);
+  showSessions(sessions, clients);
   for (const panel of Object.values(panels)) panel.refresh();
 }
 

@@ -116,7 +116,7 @@ export function drawAlerts({ alerts, total }, turn, actions) {
   const dismissAll = button(turn.newer ? "Dismiss these and older" : "Dismiss all", "", () => actions.dismissAll(alerts, turn.newer ? null : total));
   const title = element("h2", "", counted(total, "alert"), muted(total > alerts.length ? ` ${alerts.length} shown, newest first` : ""));
   const cards = alerts.map((alert) => {
-    const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `Session ${alert.session}` : subject(alert))];
+    const about = alert.order ? orderLine(alert.order, actions) : [element("strong", "", alert.session ? `${actions.isClient(alert.session) ? "Client" : "Session"} ${alert.session}` : subject(alert))];
     const dismiss = button("Dismiss", "unasked", () => actions.dismiss(alert));
     const text = element("p", "", muted(`${when(alert.at)} `), prose(alert.text));
     const tools = alert.order ? buttons(alert.order, actions) : element("span", "buttons");
@@ -194,8 +194,9 @@ export function drawStandby({ leader, behind }) {
 }
 
 export function drawSessions(sessions) {
+  const role = (one) => (one.session ? ` client of ${one.session}` : one.drop_copy_of && ` drop copy of ${one.drop_copy_of}`);
   return table([
-    ["Session", "name", (one) => [element("strong", "", one.name), ...(one.drop_copy_of ? [muted(` drop copy of ${one.drop_copy_of}`)] : [])]],
+    ["Session", "name", (one) => [element("strong", "", one.name), ...(role(one) ? [muted(role(one))] : [])]],
     ["State", "state", (one) => element("span", "badges", badge(one.state), one.halted ? badge("halted", "pending") : "")],
     ["Next out", "number next-out", (one) => String(one.next_out)],
     ["Next in", "number next-in", (one) => String(one.next_in)],
@@ -284,10 +285,15 @@ function drawFills(title, fills) {
   return [element("h3", "", title), paragraph(note, "muted"), element("dl", "fills", ...rows.flat())].map((part) => keyed(title, part));
 }
 
-function drawMessages(messages, steps) {
+function drawMessages(order, messages, steps) {
   if (!messages.length) return [muted("The store holds no message of this order.")];
-  const diagram = drawTimeline(messages);
-  diagram.querySelectorAll(".timeline-step").forEach((step, index) => keyed(messages[index].line, step));
+  const diagram = drawTimeline(messages), client = messages.find((message) => message.client)?.client;
+  diagram.querySelectorAll(".timeline-step").forEach((step, index) => {
+    keyed(messages[index].line, step);
+    if (client) step.classList.add(messages[index].client ? "with-client" : "with-venue");
+  });
+  // By name, as both sides may have the same CompIDs.
+  if (client) diagram.firstChild.replaceChildren(...[client, "fixsafe", order.session].map((name) => element("span", "", name)));
   const isLong = Math.max(messages.length, steps.length) > LONG_LIFE;
   return [paragraph(isLong ? "Only the first and last 50 changes have their messages here. `fixsafe log --order` has all." : "", "muted"), diagram];
 }
@@ -305,6 +311,6 @@ export function drawOrder({ order, fills, legs, steps, messages }, actions) {
     paragraph(order.reason),
     ...drawFills("Fills", fills),
     ...drawFills("Leg fills, which count toward no total", legs),
-    ...(steps ? [element("h3", "", "Messages"), ...drawMessages(messages, steps), element("h3", "", "Story"), story(steps)] : [muted("Loading its messages and story…")]),
+    ...(steps ? [element("h3", "", "Messages"), ...drawMessages(order, messages, steps), element("h3", "", "Story"), story(steps)] : [muted("Loading its messages and story…")]),
   ];
 }

@@ -87,11 +87,13 @@ def _file_stretch(
     """False if there is nothing left to file."""
     lines: list[bytes] = []
     size = whole_lines = 0
-    last, began = after, None
-    for position, entry in Reader(opened).entries(after, end):
+    last, began, reader = after, None, Reader(opened)
+    clients = reader.summary.clients
+    for position, entry in reader.entries(after, end):
         if isinstance(entry, MessagesEntry):
             began = began or moment(entry.at)
-            stamp = f"{moment(entry.at):%Y-%m-%dT%H:%M:%S.%fZ} {entry.session}"
+            name = f"client:{entry.session}" if entry.session in clients else entry.session
+            stamp = f"{moment(entry.at):%Y-%m-%dT%H:%M:%S.%fZ} {name}"
             for direction, data in zip(entry.directions, entry.data, strict=True):
                 lines.append(f"{stamp} {direction} ".encode() + data + b"\n")
                 size += len(lines[-1])
