@@ -38,7 +38,9 @@ _HTTP_OPTIONS: dict[str, Any] = {
     "limits": httpx.Limits(max_keepalive_connections=20),  # uncapped: waits never hold up a cancel
 }
 _ERRORS = {
-    kind.code: kind for kind in (*FixsafeError.__subclasses__(), *InvalidRequest.__subclasses__())
+    kind.code: kind
+    for kind in (*FixsafeError.__subclasses__(), *InvalidRequest.__subclasses__())
+    if "code" in vars(kind)  # or it would stand in for the kind whose code it inherits
 }
 
 
