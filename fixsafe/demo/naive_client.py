@@ -16,8 +16,8 @@ class NaiveClient:
         self._port = port
         self._seq_nums = itertools.count(1)
 
-    async def try_buy(self, cl_ord_id: str, order: OrderFields) -> bool:
-        """Log on and send a limit order. False if the link drops before any ExecutionReport."""
+    async def try_buy(self, cl_ord_id: str, order: OrderFields) -> simplefix.FixMessage | None:
+        """Log on and send a limit order. Its first ExecutionReport, unless the link drops."""
         logon = self._message(simplefix.MSGTYPE_LOGON)
         logon.append_pair(tags.ENCRYPT_METHOD, simplefix.ENCRYPTMETHOD_NONE)
         logon.append_pair(tags.HEART_BT_INT, 30)
@@ -38,8 +38,8 @@ class NaiveClient:
                 parser.append_buffer(data)
                 while (reply := parser.get_message()) is not None:
                     if reply.message_type == simplefix.MSGTYPE_EXECUTION_REPORT:
-                        return True
-        return False
+                        return reply
+        return None
 
     def _message(self, msg_type: bytes) -> simplefix.FixMessage:
         message = simplefix.FixMessage()

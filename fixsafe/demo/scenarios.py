@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,16 @@ from fixsafe.gateway.gateway import Gateway
 from fixsafe.keywords import OrderFields
 from fixsafe.sim import FaultKind, Venue
 from fixsafe.store.reader import open_reader
+from fixsafe.wire import tags
+
+_CLIENT = """
+[clients.naive]
+listen = "127.0.0.1:{port}"
+version = "fix44"
+sender_comp_id = "VENUE"
+target_comp_id = "CLIENT"
+allow = ["127.0.0.1"]
+"""
 
 
 class WrongOutcome(Exception):
@@ -45,8 +56,30 @@ class Scenario(NamedTuple):
 
 async def naive_retry(setup: DemoSetup) -> None:
     setup.venue.faults.arm(FaultKind.REPLY_LOST)
-    client = NaiveClient(setup.port)
-    if not await client.try_buy("ORD-1", FILLING):
+    await _buy_naively(setup, NaiveClient(setup.port))
+
+
+async def through_fixsafe(setup: DemoSetup) -> None:
+    setup.venue.faults.arm(FaultKind.REPLY_LOST)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    with setup.config.open("a", encoding="utf-8") as file:
+        file.write(_CLIENT.format(port=port))
+    async with Gateway.open(setup.config) as gateway:
+        await _buy_naively(setup, client := NaiveClient(port))
+        await gateway.wait("naive:ORD-1", timeout=TIMEOUT)
+        setup.say("The client had its answer from fixsafe at once, so it did not retry.")
+        answer = await client.try_buy("ORD-1", FILLING)
+        if not answer or [answer.get(tags.ORD_REJ_REASON), answer.get(tags.ORD_STATUS)] != [
+            b"6",
+            b"2",
+        ]:
+            raise WrongOutcome("fixsafe did not answer the retry as a filled order's duplicate")
+        setup.say("Made to retry anyway, it hears 103=6 39=2: a duplicate, and filled.")
+
+
+async def _buy_naively(setup: DemoSetup, client: NaiveClient) -> None:
+    if await client.try_buy("ORD-1", FILLING) is None:
         setup.say("No answer, so the client retries under the same ID.")
         await client.try_buy("ORD-1", FILLING)
 
@@ -112,6 +145,9 @@ async def _trade(gateway: Gateway, key: str, fields: OrderFields, truth: str) ->
 
 SCENARIOS = (
     Scenario("Without fixsafe: a naive retry", naive_retry, intended=1, promised=2),
+    Scenario(
+        "With fixsafe: the same client, on another port", through_fixsafe, intended=1, promised=1
+    ),
     Scenario("With fixsafe: an order never arrived", never_arrived, intended=2, promised=2),
     Scenario("With fixsafe: it was rejected", rejected, intended=1, promised=1),
     Scenario("With fixsafe: it is resting", resting, intended=1, promised=1),

@@ -20,9 +20,12 @@ def test_the_demo_keeps_its_promises_and_leaves_nothing(tmp_path):
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
 
     counts = re.findall(r"book: (\d+) orders? for (\d+) intent", done.stdout)
-    assert counts == [("2", "1"), ("2", "2"), *[("1", "1")] * 3, ("2", "2")]
-    _, naive, never_arrived, rejected, resting, filled, killed, _ = done.stdout.split("\n\n")
+    assert counts == [("2", "1"), ("1", "1"), ("2", "2"), *[("1", "1")] * 3, ("2", "2")]
+    naive, through, never_arrived, rejected, resting, filled, killed = done.stdout.split("\n\n")[
+        1:-1
+    ]
     assert naive.count("35=D 11=ORD-1") == 2
+    assert through.count("35=D") == 1 and "the reply is lost" in through and "103=6" in through
     main_path = r"35=D (11=\S+).*filled.*35=A.*35=H (11=\S+).*35=H \2.*35=H \1.*35=D \2 97=Y"
     for shown in (never_arrived, killed):
         assert re.search(main_path, shown, re.DOTALL)
