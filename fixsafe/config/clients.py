@@ -8,7 +8,14 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from fixsafe.config.schedules import make_schedule
-from fixsafe.config.settings import ClientConfig, ClientSettings, FileSettings, SessionConfig
+from fixsafe.config.settings import (
+    ClientConfig,
+    ClientSettings,
+    FileSettings,
+    FixConfig,
+    ListenSettings,
+    SessionConfig,
+)
 from fixsafe.config.tables import NAME, check_encoding, check_listen, convert
 from fixsafe.errors import ConfigError, InvalidRequest
 from fixsafe.orders.validation import check_label, check_text
@@ -16,6 +23,7 @@ from fixsafe.session.schedule import ScheduleTable
 
 _IGNORED = re.compile(r"([1-9][0-9]{0,8})(=.+)?")
 _ESSENTIAL_TAGS = (11, 38, 40, 41, 44, 54, 55, 60, 99)
+_ANY_HOST, _THIS_HOST = {"0.0.0.0", "::"}, {"127.0.0.1", "localhost"}
 
 
 def read_clients(
@@ -23,8 +31,10 @@ def read_clients(
 ) -> dict[str, ClientConfig]:
     clients = {name: _client(name, table, sessions, folder) for name, table in file.clients.items()}
     for client in clients.values():
-        if client.settings.listen == file.api.listen:
+        if _collide(client.settings, file.api):
             raise ConfigError(f"{client.key('listen')}: the API has that port; choose another")
+        for session in sessions.values():
+            _check_no_loop(client, session)
     for one, other in combinations(clients.values(), 2):
         _check_pair(one, other)
     return clients
@@ -57,7 +67,7 @@ def _check(settings: ClientSettings, prefix: str) -> None:
     for key, value in asdict(settings).items():
         if isinstance(value, str):
             check_text(f"{prefix}.{key}", value)
-    check_listen(f"{prefix}.listen", settings.listen)
+    check_listen(f"{prefix}.listen", settings.listen, 9880)
     check_encoding(settings.encoding, f"{prefix}.encoding")
     for key in ("sender_comp_id", "target_comp_id"):
         if not getattr(settings, key).isascii():
@@ -78,7 +88,10 @@ def _check(settings: ClientSettings, prefix: str) -> None:
         if not (found := _IGNORED.fullmatch(str(entry))):
             raise ConfigError(f'{prefix}.ignore_tags: give tags, or tags with a value, as "59=0"')
         if int(found[1]) in _ESSENTIAL_TAGS or found[0] == "59":
-            raise ConfigError(f"{prefix}.ignore_tags: without {found[1]} it would be another order")
+            advice = 'name one value, as "59=0"' if found[0] == "59" else "remove it"
+            raise ConfigError(
+                f"{prefix}.ignore_tags: without tag {found[1]} it would be another order; {advice}"
+            )
     own = settings.schedule
     if replace(own, zone=None, reset=None, day_rolls=None) != ScheduleTable():
         raise ConfigError(
@@ -94,9 +107,31 @@ def _network(text: str, key: str) -> IPv4Network | IPv6Network:
         raise ConfigError(
             f'{key}: give addresses or networks, such as "10.0.0.7" or "10.0.0.0/24", not {text!r}'
         ) from None
-    if not network.prefixlen:
-        raise ConfigError(f"{key}: {text} is everyone; remove it, and give a password instead")
+    if network.network_address.is_unspecified:
+        raise ConfigError(f"{key}: to let in any address, leave this key out, and give a password")
     return network
+
+
+def _listens_at(settings: ListenSettings, host: str, port: int) -> bool:
+    """As far as that can be told without looking a name up."""
+    own, host = settings.host.lower(), host.lower()
+    is_local = host in _THIS_HOST | {"::1"} if own in _ANY_HOST else {own, host} <= _THIS_HOST
+    return port == settings.port and (host == own or is_local)
+
+
+def _collide(one: ListenSettings, other: ListenSettings) -> bool:
+    is_any = one.port == other.port and "0.0.0.0" in (one.host, other.host)
+    return is_any or _listens_at(one, other.host, other.port)
+
+
+def _check_no_loop(client: ClientConfig, session: SessionConfig) -> None:
+    """The gateway would log on to itself, and each order would make another, for ever."""
+    for address in session.settings.addresses if isinstance(session, FixConfig) else ():
+        if _listens_at(client.settings, address.host, address.port):
+            raise ConfigError(
+                f"{client.key('listen')}: sessions.{session.name} connects to that port; give the "
+                "session the venue's address, and the client a port of its own"
+            )
 
 
 def _check_pair(one: ClientConfig, other: ClientConfig) -> None:
@@ -105,6 +140,11 @@ def _check_pair(one: ClientConfig, other: ClientConfig) -> None:
         raise ConfigError(
             f"{other.key('target_comp_id')}: clients.{one.name} has the same comp IDs; give each "
             "client its own"
+        )
+    if ours.listen != theirs.listen and _collide(ours, theirs):
+        raise ConfigError(
+            f"{other.key('listen')}: clients.{one.name} has this port as {ours.listen}; write it "
+            "the same way, or choose another"
         )
     # TLS comes before the Logon, and so before anything tells which client it is.
     is_same_tls = (ours.cert_file, ours.key_file) == (theirs.cert_file, theirs.key_file)

@@ -66,7 +66,7 @@ def _check_file(file: FileSettings) -> None:
     for key in ("cert_file", "key_file"):
         if (name := getattr(file.api, key)) is not None:
             check_text(f"api.{key}", name)
-    check_listen("api.listen", file.api.listen)
+    check_listen("api.listen", file.api.listen, 8471)
     if not file.sessions:
         raise ConfigError("sessions: add a [sessions.NAME] table")
     if file.cluster and not NAME.fullmatch(file.cluster.name):

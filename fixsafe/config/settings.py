@@ -78,7 +78,7 @@ class ClientSettings(ListenSettings, frozen=True, kw_only=True):
     reset_on_logon: bool = False
     cancel_on_disconnect: bool = False
     ignore_tags: tuple[int | str, ...] = ()
-    report_tags: tuple[int, ...] = ()
+    report_tags: tuple[Annotated[int, Meta(ge=1)], ...] = ()
     encoding: str = "utf-8"
     clock_margin: Seconds = 120.0
     schedule: ScheduleTable = ScheduleTable()

@@ -24,10 +24,10 @@ NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # of a session, a client, a token or 
 _LISTEN = re.compile(r"(\[[0-9A-Fa-f:]+\]|[A-Za-z0-9.-]+):([0-9]{1,5})")
 
 
-def check_listen(key: str, address: str) -> None:
+def check_listen(key: str, address: str, usual_port: int) -> None:
     listen = _LISTEN.fullmatch(address)
     if not listen or not 0 < int(listen[2]) < 65_536:
-        raise ConfigError(f'{key}: write it as HOST:PORT, such as "127.0.0.1:8471"')
+        raise ConfigError(f'{key}: write it as HOST:PORT, such as "127.0.0.1:{usual_port}"')
 
 
 def check_encoding(name: str, key: str) -> None:
