@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.config.profiles import built_in_profiles, environment_of, load_profile
+from fixsafe.config.quickfix_client import ConvertedClient, convert_client, unused_port
 from fixsafe.config.quickfix_file import Section, find_numbers, read_sections
 from fixsafe.config.quickfix_schedule import convert_schedule
 from fixsafe.errors import ConfigError
@@ -91,7 +92,17 @@ class Converted:
     section: Section
     table: dict[str, object]
     notes: list[str]
-    numbers: tuple[int | str, int | str] | None  # next out and next in, if they are to be kept
+    needs_numbers: bool
+    client: ConvertedClient | None = None
+
+    def keep_numbers(self) -> tuple[str, list[str]]:
+        """What a person must do first, and the commands. A client's numbers mirror the venue's."""
+        (out, into), step = find_numbers(self.section)
+        sides = [(self.name, out, into)] if self.needs_numbers else []
+        if self.client and self.client.needs_numbers:
+            sides.append((self.client.name, into, out))
+        command = "fixsafe session set-seq {} --next-out {} --next-in {}"
+        return step, [command.format(*side) for side in sides]
 
 
 @dataclass
@@ -103,45 +114,56 @@ class Conversion:
         lines = ["# Converted from QuickFIX settings. After a change, run `fixsafe check`.", ""]
         lines.append('data_dir = "data"')
         for session in self.sessions:
-            lines += ["", f"[sessions.{session.name}]"]
-            lines += (f"{key} = {_toml(value)}" for key, value in session.table.items())
+            for kind, one in (("sessions", session), ("clients", session.client)):
+                if one:
+                    lines += ["", f"[{kind}.{one.name}]"]
+                    lines += (f"{key} = {_toml(value)}" for key, value in one.table.items())
         return "\n".join(lines) + "\n"
 
     def explain(self, fault: str) -> str:
         """A fault of the configuration, in terms of the settings that it was made from."""
-        sections = {one.name: one.section for one in self.sessions}
-        if not (found := re.search(r": sessions\.(\w+)\.(\S+): (.*)", fault)):
+        sections = {f"sessions.{one.name}": one.section for one in self.sessions}
+        sections |= {f"clients.{s.client.name}": s.section for s in self.sessions if s.client}
+        if not (found := re.search(r": ((?:sessions|clients)\.[\w-]+)\.(\S+): (.*)", fault)):
             return fault
         section, key, advice = sections[found[1]], found[2], found[3]
         sources = _SOURCES.get(key, ())
-        if backup := re.match(r"backup_hosts\[(\d+)", key):
+        if found[1].startswith("clients") and key.endswith("comp_id"):
+            sources = ("SenderCompID", "TargetCompID")
+        elif backup := re.match(r"backup_hosts\[(\d+)", key):
             sources = (f"SocketConnectHost{int(backup[1]) + 1}",)
         elif key == "schedule.hours":
             sources = tuple(one for one in section.taken if _PERIOD_KEYS.fullmatch(one))
         settings = filter(None, map(section.taken.get, sources))
         where = ", ".join(f"line {one.line}: {one.key}" for one in settings) or key
         for name, other in sections.items():
-            advice = advice.replace(f"sessions.{name} ", f"the [SESSION] at line {other.line} ")
+            advice = advice.replace(f"{name} ", f"the [SESSION] at line {other.line} ")
         return f"the [SESSION] at line {section.line}: {where}: {advice}"
 
 
-def convert_settings(path: Path) -> Conversion:
+def convert_settings(path: Path, with_clients: bool) -> Conversion:
+    """`with_clients`: the application stays, and logs on to fixsafe."""
     loaded = {name: load_profile(name, Path()) for name in built_in_profiles()}
     profiles = {name: one for name, one in loaded.items() if isinstance(one, Profile)}
     sessions, skipped = [], []
     names: set[str] = set()
     try:
         sections, notes = read_sections(path)
+        port = unused_port(sections)
         for section in sections:
             if (section.text("ConnectionType") or "").lower() == "acceptor":
-                why = "it is an acceptor, and fixsafe only initiates"
+                why = "it is an acceptor, and fixsafe only initiates toward a venue"
             elif generic := _generic_profile(section):
                 chosen = _venue_profile(section, profiles, generic) or generic
-                sessions.append(_convert(section, _name(section, names), chosen, profiles[chosen]))
+                one = _convert(section, _name(section, names), chosen, profiles[chosen])
+                if with_clients:
+                    one.client = convert_client(section, one.name, one.table, generic, port)
+                sessions.append(one)
                 continue
             else:
                 why = "its version is not FIX 4.2, 4.4 or 5.0 SP2"
-            skipped.append(f"the session at line {section.line}: {why}")
+            stays = "; leave it as it is, with no protection" if with_clients else ""
+            skipped.append(f"the session at line {section.line}: {why}{stays}")
         if not sessions:
             raise ConfigError(f"nothing can be converted ({'; '.join(skipped)})")
     except ConfigError as error:
@@ -214,14 +236,13 @@ def _convert(section: Section, name: str, profile_name: str, profile: Profile) -
         "schedule": _schedule(section, profile, always_resets) or None,
         **_logon(section, name, profile),
     }
-    numbers, advice = None, "Its sequence numbers start from 1 at each logon, so none are kept."
     if not always_resets:
-        numbers, step = find_numbers(section)
-        unless = ", unless a reset has been due since QuickFIX ran" if table["schedule"] else ""
-        advice = f"To keep the sequence numbers{unless}: stop QuickFIX, {step}, and run"
-    notes = [*dict.fromkeys(section.notes), *_account_for_keys(section), advice]
+        section.take("FileStorePath")
+    notes = [*dict.fromkeys(section.notes), *_account_for_keys(section)]
+    if always_resets:
+        notes.append("Its sequence numbers start from 1 at each logon, so none are kept.")
     table = {key: value for key, value in table.items() if value is not None}
-    return Converted(name, section, table, notes, numbers)
+    return Converted(name, section, table, notes, not always_resets)
 
 
 def _timers(section: Section) -> dict[str, object]:

@@ -34,10 +34,14 @@ class Setting(NamedTuple):
 class Section:
     """A `[SESSION]` over the `[DEFAULT]`s. It remembers which settings were asked for."""
 
-    def __init__(self, line: int, settings: dict[str, Setting], folder: Path) -> None:
-        self.line = line
+    def __init__(
+        self, line: int, defaults: list[Setting], own: list[Setting], folder: Path
+    ) -> None:
+        self.line, self.defaults, self.own = line, defaults, own
+        self.lines = defaults + own  # with those that a later one overrides
         self.notes: list[str] = []  # where the conversion may differ from what the engine did
         self.taken: dict[str, Setting] = {}  # by the key as QuickFIX spells it
+        settings = {one.key.lower(): one for one in self.lines}
         self._settings = {key: setting for key, setting in settings.items() if setting.value}
         self._folder = folder
 
@@ -101,8 +105,8 @@ class Section:
 
 def read_sections(path: Path) -> tuple[list[Section], list[str]]:
     """The sessions, and a note on each part of the file that the engines read differently."""
-    defaults: dict[str, Setting] = {}
-    sessions: dict[int, dict[str, Setting]] = {}
+    defaults: list[Setting] = []
+    sessions: dict[int, list[Setting]] = {}
     current, notes, skipped = None, [], []
     for number, line in enumerate(map(str.strip, re.split("\r\n?|\n", _read(path))), 1):
         heading = _HEADING.fullmatch(line)
@@ -115,15 +119,15 @@ def read_sections(path: Path) -> tuple[list[Section], list[str]]:
                 )
             current = defaults
         elif name == "SESSION":
-            current = sessions[number] = {}
+            current = sessions[number] = []
         elif line.startswith("["):
-            current = {}
+            current = []
             notes.append(
                 f"Not carried over: the section at line {number}, which is no [DEFAULT] or "
                 "[SESSION]. Only QuickFIX/J reads it, as a part of the section above."
             )
         elif (found := _SETTING.fullmatch(line)) and current is not None:
-            current[found[1].lower()] = Setting(found[1], found[2], number)
+            current.append(Setting(found[1], found[2], number))
         elif line and not line.startswith(("#", ";")):
             skipped.append(str(number))
     if not sessions:
@@ -132,7 +136,7 @@ def read_sections(path: Path) -> tuple[list[Section], list[str]]:
         raise ConfigError(f"give at most {SESSIONS_MAX} sessions and {DEFAULTS_MAX} defaults")
     if skipped:
         notes.append(f"Not carried over: line {', '.join(skipped)} (no Key=Value in a section).")
-    return [Section(line, defaults | own, path.parent) for line, own in sessions.items()], notes
+    return [Section(line, defaults, own, path.parent) for line, own in sessions.items()], notes
 
 
 def _read(path: Path) -> str:

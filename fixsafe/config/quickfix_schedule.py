@@ -40,10 +40,7 @@ class _Moment(NamedTuple):
 
 
 def convert_schedule(section: Section) -> dict[str, object]:
-    """QuickFIX resets its numbers between one period and the next."""
-    schedule: dict[str, object] = {}
-    if not section.flag("NonStopSession") and section.peek("StartTime", "EndTime"):
-        schedule = _period(section, _default_zone(section))
+    schedule = convert_period(section)
     if section.peek("ResetSeqTime"):
         zone = str(schedule.setdefault("zone", _default_zone(section)))
         reset = str(_moment(section, "ResetSeqTime", "", zone))
@@ -53,7 +50,11 @@ def convert_schedule(section: Section) -> dict[str, object]:
     return schedule
 
 
-def _period(section: Section, zone: str) -> dict[str, object]:
+def convert_period(section: Section) -> dict[str, object]:
+    """QuickFIX resets its numbers between one period and the next."""
+    if section.flag("NonStopSession") or not section.peek("StartTime", "EndTime"):
+        return {}
+    zone = _default_zone(section)
     if section.peek("StartDay", "EndDay"):
         first, last = _days(section, "StartDay"), _days(section, "EndDay")
     else:
