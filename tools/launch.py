@@ -32,6 +32,15 @@ sender_comp_id = "{name}"
 target_comp_id = "VENUE"
 {settings}
 """
+_CLIENT = """\
+[clients.{name}]
+listen = "{host}:{port}"
+version = "{version}"
+sender_comp_id = "VENUE"
+target_comp_id = "{id}"
+allow = ["127.0.0.1"]
+{settings}
+"""
 
 
 def module(name, *arguments):
@@ -58,11 +67,23 @@ def acceptor(*options):
 
 
 def free_port():
-    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
+    """Below the ephemeral range, so that no outgoing connection takes it during a restart.
+
+    It is left in TIME_WAIT. For a minute no other process finds it free, and a server with the
+    usual SO_REUSEADDR can still have it.
+    """
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
-        with suppress(OSError), socket.create_server((LOOPBACK, port)):
-            return port
+        address = LOOPBACK, 10_000 + secrets.randbelow(22_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(address)
+            except OSError:
+                continue
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.listen()
+            with socket.create_connection(address):
+                probe.accept()[0].close()
+            return address[1]
 
 
 class Site:
@@ -90,6 +111,12 @@ class Site:
     def add_session(self, name, port, settings="", host=LOOPBACK):
         given = {"name": name, "host": host, "port": port, "settings": settings}
         self.configure(_SESSION.format(engine=self.engine, **given))
+
+    def add_client(self, name="oms", version="fix44", settings="", port=None):
+        """Its comp ID is its name in capitals. Returns its port."""
+        given = {"name": name, "version": version, "settings": settings, "host": self.host}
+        self.configure(_CLIENT.format(port=(port := port or free_port()), id=name.upper(), **given))
+        return port
 
     def join_cluster(self, dsn, token, lease=10):
         self.token = token
