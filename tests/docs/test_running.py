@@ -165,6 +165,17 @@ def test_quickfix(terminal, site, empty_folder):
     assert re.search(r"broker .* 977 +1042", site.run("session", "list").stdout)
 
 
+def test_clients(terminal, site, empty_folder):
+    (site.folder / "app.cfg").write_text(
+        "[SESSION]\nBeginString=FIX.4.4\nSenderCompID=FUND\nTargetCompID=BROKER\n"
+        "SocketConnectHost=fix.broker.example\nSocketConnectPort=9878\nFileStorePath=.\n"
+    )
+    (site.folder / "FIX.4.4-FUND-BROKER.seqnums").write_text("977 : 1042")
+    screen = " ".join(terminal.follow("docs/clients.md").split())
+    edits, numbers = (" ".join(one.content.split()) for one in blocks("docs/clients.md", "text"))
+    assert edits in screen and numbers in screen
+
+
 def test_rest(terminal):
     assert 'profile = "kraken-spot-rest"' in terminal.follow("docs/rest.md")
 
