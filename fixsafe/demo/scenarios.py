@@ -70,10 +70,8 @@ async def through_fixsafe(setup: DemoSetup) -> None:
         await gateway.wait("naive:ORD-1", timeout=TIMEOUT)
         setup.say("The client had its answer from fixsafe at once, so it did not retry.")
         answer = await client.try_buy("ORD-1", FILLING)
-        if not answer or [answer.get(tags.ORD_REJ_REASON), answer.get(tags.ORD_STATUS)] != [
-            b"6",
-            b"2",
-        ]:
+        said = answer and (answer.get(tags.ORD_REJ_REASON), answer.get(tags.ORD_STATUS))
+        if said != (b"6", b"2"):
             raise WrongOutcome("fixsafe did not answer the retry as a filled order's duplicate")
         setup.say("Made to retry anyway, it hears 103=6 39=2: a duplicate, and filled.")
 

@@ -75,7 +75,8 @@ def test_a_real_application_switches_over_with_its_numbers_and_replays_nothing(
         site.start(ready=True)
         heard = buy("NEW")
         assert site.client().get("venue-app:NEW").status == "filled"
-    assert "|35=A|34=4|" in heard and not re.search(r"\|(35=[234j]|43=Y|141=Y)\|", heard)
+    assert re.findall(r"\|35=A\|34=(\d+)", heard) == ["4", "5"]
+    assert not re.search(r"\|(35=[234j]|43=Y|141=Y)\|", heard)
     at_venue = [one.message for one in (*venue.received, *venue.sent)]
     assert not [one for one in at_venue if one.type in "234j" or one.get(141)]
     assert [order.state for order in venue.orders] == ["filled", "filled"]
