@@ -38,8 +38,8 @@ _UNKNOWN_ORDER, _DUPLICATE = "103=5\x01", "103=6\x01"
 _UNSUPPORTED, _NOT_AVAILABLE = "3", "4"  # BusinessRejectReason (380)
 _SPELLED_TIFS = {"gtc": "59=1\x01", "ioc": "59=3\x01"}
 _FORGOTTEN = (
-    "the gateway's store was put back, and may have forgotten this order. Nothing was sent; check "
-    "with the venue"
+    "this order may be from before the gateway took over, or from after the copy of its store that "
+    "was put back. Nothing was sent; check with the venue"
 )
 
 

@@ -124,7 +124,7 @@ class ClientRoute:
 
     def renumber(self, change: Renumbering, now: Instant) -> None:
         self._drop("a person changed the sequence numbers", now)
-        self._enter("disconnected", self.record.sequence.renumber(change, now.utc), now)
+        self._enter("disconnected", self.record.renumber(change, now.utc), now)
         self._reset_at = self.plan.config.schedule.next_reset(now.utc)
 
     def log_out(self, now: Instant) -> None:
@@ -342,6 +342,8 @@ class ClientRoute:
 
     def _on_close(self, link: ClientLink, close: fix.Close, now: Instant) -> None:
         reason = self.plan.redactor.scrub(close.reason).replace("the peer", "the client")
+        if close.cause is fix.Cause.OURS_TOO_LOW:  # it has talked to the venue, or a later store
+            self.record.behind_until = now.utc
         is_stuck = close.cause in (fix.Cause.OURS_TOO_LOW, fix.Cause.THEIRS_TOO_LOW)
         if is_stuck:
             reason += (

@@ -135,7 +135,7 @@ def renumber(config: Config, session: str, change: Renumbering) -> SessionInfo:
 def _renumber_client(config: Config, name: str, change: Renumbering) -> SessionInfo:
     with _editing_own(config) as (state, entries, now):
         record = claim_record(name, config.clients, state.clients, state.manager.accounts)
-        text = record.sequence.renumber(change, now.utc)
+        text = record.renumber(change, now.utc)
         entries.append(SessionEntry(now.utc, 0, name, "disconnected", text, False, "client"))
     return _client(config, name, record, state.manager.state)
 

@@ -20,7 +20,7 @@ from fixsafe.orders.model import AdjustmentParams, ExecutionReport, Status
 from fixsafe.orders.positions import Move
 from fixsafe.orders.views import Reload, SessionState, Topic
 from fixsafe.session.schedule import ScheduleTable
-from fixsafe.session.seqnums import Sequence
+from fixsafe.session.seqnums import Renumbering, Sequence
 
 FORMAT = 2
 MESSAGES_PER_ENTRY_MAX, ORDERS_PER_ROW_MAX = 512, 32
@@ -58,6 +58,12 @@ class ClientRecord(Struct, array_like=True):
     first_sent: int = 1
     reset_after: int = 0  # up to this batch, each goes with PossResend (97)
     behind_until: float = 0.0  # UTC; of what it sent before then, the store may know nothing
+
+    def renumber(self, change: Renumbering, utc: float) -> str:
+        """Numbers that are set before its first report go on from a session with the venue."""
+        if not (change.reset or self.last_batch):
+            self.behind_until = utc
+        return self.sequence.renumber(change, utc)
 
 
 class ClientId(Struct, array_like=True, gc=False):

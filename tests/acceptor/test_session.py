@@ -171,3 +171,18 @@ def test_reports_are_kept_while_it_is_not_configured(rig, oms):
     rig.config = configured
     rig.restart()
     assert shown(oms.log_on(), 35, 150) == ["35=A", "35=8|150=F"]
+
+
+@pytest.mark.parametrize("sign", ["set-seq", "our number is too low"])
+@pytest.mark.parametrize("ago", [5, 500])
+def test_a_replay_of_what_went_straight_to_the_venue_is_not_placed(rig, oms, sign, ago):
+    if sign == "set-seq":
+        oms.route.renumber(Renumbering(next_in=2, next_out=70), rig.now)
+        rig.turn()
+    else:
+        oms.says("35=5|58=MsgSeqNum too low, expecting 70 but received 1")
+    oms.next_out = 4
+    oms.log_on()
+    seq = oms.route.info().next_in
+    answers = oms.says(f"35=D|43=Y|122={oms.time(ago)}|11=OLD|{ORDER}", seq)
+    assert shown(answers, 35, 380) == ["35=j|380=4"] and not rig.sent("D")
