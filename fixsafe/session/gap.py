@@ -43,9 +43,12 @@ class Gap:
         self._bytes += size
         heappush(self._order, seq)
 
+    def is_due(self, up_to: int) -> bool:
+        return bool(self._order) and self._order[0] <= up_to
+
     def release(self, up_to: int) -> tuple[int, Held | None] | None:
         """The lowest held number and its message, if it is not above `up_to`."""
-        if not self._order or self._order[0] > up_to:
+        if not self.is_due(up_to):
             return None
         seq = heappop(self._order)
         held = self._held.pop(seq)

@@ -72,6 +72,12 @@ class Session:
         return isinstance(self._state, Established) and self._state.gap is not None
 
     @property
+    def is_releasing(self) -> bool:
+        """Held messages are due, so call `release_more` before the next `receive`."""
+        gap = self._state.gap if isinstance(self._state, Established) else None
+        return gap is not None and gap.is_due(self._numbers.next_in)
+
+    @property
     def is_resending(self) -> bool:
         return self._out.owed is not None
 
@@ -325,6 +331,14 @@ class Session:
 
     def _advance(self, message: Message, now: Instant) -> None:
         """`message` has raised the expected number: act on the held ones whose turn it is."""
+        gap = self._state.gap if isinstance(self._state, Established) else None
+        # Only a resend buys time. Live traffic below one stray number would buy it for ever.
+        if gap and (is_poss_dup(message) or message.type == msg_types.SEQUENCE_RESET):
+            gap.requests = 0
+            gap.deadline = now.monotonic + self._settings.resend_timeout
+        self.release_more(now)
+
+    def release_more(self, now: Instant) -> None:
         state, numbers = self._state, self._numbers
         if not isinstance(state, Established) or (gap := state.gap) is None:
             return
@@ -334,10 +348,8 @@ class Session:
             numbers.next_in = max(numbers.next_in, seq + 1)
             if held:
                 process(*held, self._out, now)
-        # Only a resend buys time. Live traffic below one stray number would buy it for ever.
-        if is_poss_dup(message) or message.type == msg_types.SEQUENCE_RESET:
-            gap.requests = 0
-            gap.deadline = now.monotonic + self._settings.resend_timeout
+            if self._settings.releases_singly and self.is_releasing:
+                return
         if numbers.next_in > gap.highest:
             state.gap = None
             if isinstance(state, Confirming):

@@ -45,6 +45,7 @@ class Settings:
     resend_batch: int | None = None  # the most that one ResendRequest may ask for
     encoding: str = "utf-8"
     resent_at_once: int | None = None  # for the rest of a resend, the owner calls `resend_more`
+    releases_singly: bool = False  # of what waited behind a gap, `release_more` brings the next
     holds_logout: bool = False  # the peer's is confirmed by `confirm_logout`, or after its timeout
 
 

@@ -36,8 +36,13 @@ class _Skipping:
 class Framer:
     """Reads one connection. It keeps at most one unfinished message."""
 
-    def __init__(self, data_fields: DataFields = STANDARD, encoding: str = "utf-8") -> None:
-        self._data_fields, self._encoding = data_fields, encoding
+    def __init__(
+        self,
+        data_fields: DataFields = STANDARD,
+        encoding: str = "utf-8",
+        bytes_max: int = MESSAGE_BYTES_MAX,
+    ) -> None:
+        self._data_fields, self._encoding, self._bytes_max = data_fields, encoding, bytes_max
         self._templates = Templates(data_fields)
         self._skipping: _Skipping | None = None
         self._pending = bytearray()
@@ -74,7 +79,7 @@ class Framer:
                 found.append(Garbled(f"it is longer than {SKIPPED_BYTES_MAX:,} bytes"))
                 self._in_junk, position = True, body_start
                 continue
-            is_too_long = end - start > MESSAGE_BYTES_MAX
+            is_too_long = end - start > self._bytes_max
             if (needed := body_start + _BEGINNING_BYTES if is_too_long else end) > len(data):
                 self._bytes_needed = needed - start
                 return start

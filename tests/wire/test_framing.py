@@ -14,8 +14,8 @@ REPORT = build((35, "8"), (34, 99), (17, "E1"))
 WRAPPER = build((35, "n"), (34, 2), (212, len(REPORT)), (213, REPORT))
 
 
-def read(*chunks):
-    framer = Framer()
+def read(*chunks, **limit):
+    framer = Framer(**limit)
     items = [item for chunk in chunks for item in framer.feed(chunk)]
     return [describe(item) if isinstance(item, Message) else Garbled for item in items]
 
@@ -122,13 +122,12 @@ def test_messages_over_the_limit_in_any_pieces(seed):
     assert read(*pieces) == [(CUT, "8", "6"), (CUT, "8", "6"), GOOD]
 
 
-def test_every_split_of_a_message_over_a_smaller_limit(monkeypatch):
-    monkeypatch.setattr("fixsafe.wire.framing.MESSAGE_BYTES_MAX", 2500)
-    text = GOOD * 90
+def test_every_split_of_a_message_over_a_smaller_limit():
+    text, expected = GOOD * 90, [(CUT, "8", "6"), GOOD]
     stream = build((35, "8"), (34, 6), (354, len(text)), (355, text)) + GOOD
     for point in range(len(stream) + 1):
-        assert read(stream[:point], stream[point:]) == [(CUT, "8", "6"), GOOD], point
-    assert read(*(bytes([byte]) for byte in stream)) == [(CUT, "8", "6"), GOOD]
+        assert read(stream[:point], stream[point:], bytes_max=2500) == expected, point
+    assert read(*(bytes([byte]) for byte in stream), bytes_max=2500) == expected
 
 
 @pytest.mark.parametrize(
