@@ -342,9 +342,16 @@ async def log_out(driver: Driver, last: Callable[[], Awaitable[None]] | None = N
             driver.submit(route.leave)
         await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
 
+    def are_cancels_answered() -> bool:
+        """Those of `cancel_on_disconnect`, which a rate limit or a REST call may hold up."""
+        accounts = (one for one in driver.engine.manager.each_account if one.venue.link != "down")
+        orders = (order for account in accounts for order in account.live_orders())
+        return not any(order.relay and order.pending == "cancel" for order in orders)
+
     try:
         with suppress(Unavailable, Overloaded):
-            await leave(driver.engine.clients.routes.values())  # first, for `cancel_on_disconnect`
+            await leave(driver.engine.clients.routes.values())
+            await driver.until(are_cancels_answered, LOGOUT_SECONDS_MAX)
             await leave(driver.engine.routes.values())
             if last:
                 await last()
