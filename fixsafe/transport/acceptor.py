@@ -19,14 +19,14 @@ from fixsafe.transport.listening import listen
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import Garbled
 
-STRANGERS_MAX = 64  # connections on one port that have not yet sent their Logon
-LOGON_SECONDS, LOGON_BYTES_MAX = 10.0, 16 << 10
+STRANGERS_MAX = 16  # connections on one port that have not yet sent their Logon
+LOGON_SECONDS, LOGON_BYTES_MAX = 10.0, 4096
 UNREAD_BYTES_MAX = 256 << 10  # beyond it, a client's messages wait in the network
 UNSENT_BYTES_MAX, STALL_SECONDS_MAX = 16 << 20, 60.0  # for a client that does not read
 SECOND_CONNECTION_SECONDS = 1.0  # for which it waits, in case the first has just died
 
 _ROOM_BYTES = 256 << 10
-_ACCEPTS_AT_ONCE, _PAUSE_SECONDS = 8, 0.01  # so that handshakes leave time for orders
+_ACCEPTS_AT_ONCE, _PAUSE_SECONDS = 4, 0.01  # so that handshakes leave time for orders
 _LINGER_SECONDS, _BIND_PAUSE_SECONDS, _COMPLAINT_SECONDS = 2.0, 0.5, 10.0
 _BACKLOG = 1024
 
@@ -54,9 +54,11 @@ class ClientSocket(asyncio.BufferedProtocol):
         self._opening.add_done_callback(partial(self._opened, sock))
 
     def _opened(self, sock: socket.socket, opening: "asyncio.Task[object]") -> None:
+        self._opening = None  # a cycle would keep TLS's buffers until a rare collection
         if opening.cancelled():  # after asyncio has let go of it, if it ever had it
             opening.get_loop().call_soon(sock.close)
         elif error := opening.exception():
+            error.__traceback__ = None  # likewise
             self._port.turn_away(self, f"TLS failed: {getattr(error, 'reason', None) or error!r}")
 
     def end_in(self, seconds: float | None) -> None:
@@ -77,7 +79,7 @@ class ClientSocket(asyncio.BufferedProtocol):
     def close(self) -> None:
         """What was written should still arrive, as it may end in a Logout."""
         self.owner = None
-        if self._transport and not self._transport.is_closing():
+        if self._transport and self.is_open:
             self._transport.close()
             self.end_in(_LINGER_SECONDS)
 
@@ -113,11 +115,18 @@ class ClientSocket(asyncio.BufferedProtocol):
         if self not in self._port.strangers:  # it waits for the client's first connection to end
             self.set_reading(False)
             return
-        first = next(iter(self._framer.feed(data[:LOGON_BYTES_MAX])), None)
-        if isinstance(first, Garbled) or (first is None and len(self.unread) > LOGON_BYTES_MAX):
+        begun = len(self.unread) - nbytes
+        first = next(iter(self._framer.feed(data[: LOGON_BYTES_MAX - begun])), None)
+        if isinstance(first, Garbled):
             self._port.turn_away(self, "it does not begin with a FIX message (does it expect TLS?)")
         elif first:
             self._port.admit(self, identify(first, self.host, self._port.plans))
+        elif len(self.unread) >= LOGON_BYTES_MAX:
+            self._port.turn_away(self, f"its first message is over {LOGON_BYTES_MAX:,} bytes")
+
+    def eof_received(self) -> None:
+        """asyncio would wait for ever to write what the client no longer reads."""
+        asyncio.get_running_loop().call_soon(self.abort)
 
     def pause_writing(self) -> None:
         self.is_full = True
@@ -131,6 +140,7 @@ class ClientSocket(asyncio.BufferedProtocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.abort()
+        self._transport = None
         if self.owner:
             reason = (
                 f"the connection broke: {error}" if error else "the client closed the connection"
@@ -264,16 +274,17 @@ class ClientPort:
     def _accept(self, listening: socket.socket) -> None:
         self._loop.remove_reader(listening)
         self._timer = self._loop.call_later(_PAUSE_SECONDS, self._resume)
+        room = float(_ACCEPTS_AT_ONCE)
         with suppress(OSError):  # none is left, or the machine is out of files
-            for _ in range(_ACCEPTS_AT_ONCE):
+            while room > 0:
                 sock, (host, *_) = listening.accept()
                 if any(plan.allows(host) for plan in self.plans):
+                    room -= 1
                     self._greet(sock, host)
-                else:
-                    sock.close()
-                    self._complain(
-                        host, f"its address is not in {self.plans[0].config.key('allow')}"
-                    )
+                    continue
+                room -= 1 / 32  # it costs little, and should not keep a client waiting behind it
+                sock.close()
+                self._complain(host, f"its address is not in {self.plans[0].config.key('allow')}")
 
     def _greet(self, sock: socket.socket, host: str) -> None:
         if len(self.strangers) >= STRANGERS_MAX:  # the host with the most gives way
