@@ -20,7 +20,7 @@ from fixsafe.wire.message import Message
 
 # Messages are read and written as Latin-1, so a ClOrdID's bytes come back whatever they are.
 BYTES = "latin-1"
-RESENT_AT_ONCE = 512
+RESENT_AT_ONCE = 256
 LOGOUT_SECONDS = 1.0  # engines wait about two for their Logout to be confirmed
 
 _BEGIN_STRINGS = {"fix42": "FIX.4.2", "fix44": "FIX.4.4", "fix50sp2": "FIXT.1.1"}
@@ -56,6 +56,7 @@ def make_client_plan(config: ClientConfig, session: Plan) -> ClientPlan:
         clock_margin=own.clock_margin,
         encoding=BYTES,
         resent_at_once=RESENT_AT_ONCE,
+        releases_singly=True,
         holds_logout=True,
     )
     redactor = Redactor([(tags.PASSWORD, password)] if password else [], BYTES)

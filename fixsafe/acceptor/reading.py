@@ -38,7 +38,9 @@ _ROUTING_TAGS = frozenset({50, 57, 115, 116, 128, 129, 142, 143, 144, 145})  # o
 _VARYING = frozenset({9, 10, 11, 34, 37, 38, 41, 43, 44, 52, 60, 97, 122, 369})
 _BLANKS = dict.fromkeys(_VARYING, "")
 _FIELD_TAGS = frozenset(tag for some in TAGS_OF_FIELD.values() for tag in some)
-_SINGLE_TAGS = _FIELD_TAGS | _VARYING | {tags.EXEC_INST}
+_SINGLE_TAGS = _FIELD_TAGS | _VARYING | {8, 35, 49, 56, tags.EXEC_INST}
+_NUMBERS = ("qty", "price", "stop_price", "display_qty", "instrument.strike")
+_NUMBER_TAGS = [tag for name in _NUMBERS for tag in TAGS_OF_FIELD[name]]
 _REST_TAGS = frozenset({38, 40, 44, 54, 55, 59, 99})
 _FIXED = ("symbol", "side", "type", "tif", "expire_time", "account", "instrument", "post_only")
 _FIELD_NAME = re.compile(r"(?:(instrument)(?:: |\.))?(?:tags\.(\d+)|(\w+)): ")
@@ -60,6 +62,7 @@ class RequestReader:
         self._in_report = (plan.dictionary.layout("8") or Layout()).tags
         # Most orders differ only in their numbers, so the rest is read once for each shape.
         self._shapes: dict[object, tuple[OrderParams, str]] = {}
+        self.new_shapes = 0  # since its owner last set this to 0
 
     def required(self, message: Message, tag: int) -> str:
         """A value that may be echoed: the client's own engine would not reject it."""
@@ -95,14 +98,14 @@ class RequestReader:
     def order(self, message: Message) -> tuple[OrderParams, str]:
         """With the fields that its reports repeat."""
         values, shape = message.values, _shape(message)
-        if (known := self._shapes.get(shape)) and (known[0].price is None) != (
-            tags.PRICE in values
-        ):
-            qty = parse_order_number("qty", values.get(tags.ORDER_QTY, ""))
-            price = values.get(tags.PRICE)
+        known, size, price = self._shapes.get(shape), values.get(38, ""), values.get(tags.PRICE)
+        is_plain = "e" not in f"{size}{price or ''}".lower()
+        if known and is_plain and (known[0].price is None) == (price is None):
+            qty = parse_order_number("qty", size)
             limit = None if price is None else parse_order_number("price", price)
             if qty > 0 and qty >= (known[0].display_qty or 0):
                 return replace(known[0], qty=qty, price=limit), known[1]
+        self.new_shapes += 1
         if len(self._shapes) >= _SHAPES_MAX:
             self._shapes.clear()
         echo = self.echo(message)
@@ -132,6 +135,9 @@ class RequestReader:
         self.required(message, tags.ORDER_QTY), self.required(message, tags.ORD_TYPE)
         body = [(tag, self._text(tag, value)) for tag, value in self._body(message)]
         values = dict(body)
+        for tag in _NUMBER_TAGS:  # the core would read 1e9, which is no number in FIX
+            if "e" in values.get(tag, "").lower():
+                raise InvalidRequest(f"tags.{tag}: give a plain number such as 1000.25")
         fields: dict[str, Any] = {"session": self._config.session, **self._names(values)}
         for name in ("symbol", "qty", "price", "stop_price", "account", "display_qty"):
             fields[name] = next(filter(None, map(values.get, TAGS_OF_FIELD[name])), None)

@@ -44,11 +44,13 @@ _FORGOTTEN = (
 
 
 class ClientRequests:
-    def __init__(self, plan: ClientPlan, record: ClientRecord, reporter: Reporter) -> None:
+    def __init__(
+        self, plan: ClientPlan, record: ClientRecord, reader: RequestReader, reporter: Reporter
+    ) -> None:
         self.ids = ClientIds(plan.config, reporter.store, reporter.manager)
         self._name, self._who = plan.config.name, f"the FIX client {plan.config.name}"
         self._max_age = plan.session.config.settings.recovery.max_age
-        self._reader, self._record = RequestReader(plan), record
+        self._reader, self._record = reader, record
         self._reporter, self._writer, self._manager = reporter, reporter.writer, reporter.manager
         self._has_790 = plan.config.settings.version != "fix42"
 

@@ -8,7 +8,7 @@ from math import inf
 from fixsafe import session as fix
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
-from fixsafe.acceptor.reading import UnreadableRequest
+from fixsafe.acceptor.reading import RequestReader, UnreadableRequest
 from fixsafe.acceptor.receipts import Receipts
 from fixsafe.acceptor.reporting import Reporter
 from fixsafe.acceptor.requests import ClientRequests
@@ -25,11 +25,14 @@ from fixsafe.wire.message import Garbled, Message
 from fixsafe.wire.timestamps import parse_utc
 from fixsafe.wire.validation import RejectReason
 
-REQUEST_BYTES_MAX = 64 << 10
-# So that one client makes no turn long for the others. Any message but a new order counts as four.
-ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX = 256, 64 << 10
+REQUEST_BYTES_MAX = 8 << 10
+# So that one client makes no turn long for the others. Any message but a new order counts as four,
+# and terms that the reader has not seen before as four more.
+ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX = 128, 64 << 10
 # Messages that the core does not take are read no faster than this, after a burst of so long.
 OTHERS_PER_SECOND, BURST_SECONDS = 1000, 10.0
+FIELDS_FREE, FIELDS_AS_ONE = 24, 8  # under both limits, a long message counts as several
+NOTICES_LOGGED = 100  # of one connection; later ones ever more rarely
 _SLICE_BYTES = 4096
 # Their answers must not overtake those of the requests before them.
 _BARRIERS = frozenset({msg_types.TEST_REQUEST, msg_types.RESEND_REQUEST, msg_types.LOGOUT, "A"})
@@ -47,6 +50,11 @@ class ClientLink:
     has_logged_on: bool = False
     lost: str | None = None  # why it has ended, while some of its messages are unread
     rejects: int = 0
+    notices: int = 0
+
+    @property
+    def has_unread(self) -> bool:
+        return bool(self.framed or self.unread) or self.session.is_releasing
 
 
 class ClientRoute:
@@ -62,11 +70,13 @@ class ClientRoute:
         self.state: SessionState = "disconnected"
         self.is_leaving = False
         self._name, self._log, self._manager = plan.config.name, reporter.log, reporter.manager
-        self._writer, self._requests = reporter.writer, ClientRequests(plan, record, reporter)
+        self._writer, self._reader = reporter.writer, RequestReader(plan)
+        self._requests = ClientRequests(plan, record, self._reader, reporter)
         self.reason: str | None = self._why_resting()
         self._link: ClientLink | None = None
         self._output = Output()
         self._paid_until = -inf  # for the messages that the core did not take
+        self._share = 0  # what is left of it in this turn
         self._has_room = self._is_alerted = False
         self._reset_due = inf
         record.sequence.numbered_at = record.sequence.numbered_at or now.utc
@@ -99,7 +109,7 @@ class ClientRoute:
             self._queue.clear()
         numbers, reset = record.sequence.numbers, plan.config.settings.reset_on_logon
         session = fix.Session(plan.settings, numbers, now, reset=reset, history=self._queue)
-        framer = Framer(plan.dictionary.data_fields, BYTES)
+        framer = Framer(plan.dictionary.data_fields, BYTES, REQUEST_BYTES_MAX)
         self._link = ClientLink(session, framer, peer, Receipts(record))
 
     def received(self, data: bytes, now: Instant) -> None:
@@ -172,8 +182,16 @@ class ClientRoute:
             self.record.behind_until = now.utc
         if not (link := self._link):
             return
-        room, bytes_left, must_answer = ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, False
-        while link is self._link and room > 0 and self._may_read_at <= now.monotonic:
+        self._share, bytes_left, must_answer = ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, False
+        self._reader.new_shapes = 0
+        while link is self._link and self._may_read_at <= now.monotonic:
+            if self._share <= 4 * self._reader.new_shapes:
+                break
+            if link.session.is_releasing:
+                link.session.release_more(now)
+                self._drain(link, now)
+                self._share, must_answer = self._share - 4, True
+                continue
             if not link.framed:
                 if not (link.unread and bytes_left > 0):
                     break
@@ -187,19 +205,18 @@ class ClientRoute:
                 break
             self._receive(link, link.framed.popleft(), now)
             must_answer |= msg_type not in (msg_types.HEARTBEAT, msg_types.TEST_REQUEST)
-            room -= 1 if msg_type == "D" else 4
-        is_read = not (link.framed or link.unread) or self._may_read_at > now.monotonic
-        if link.lost and is_read and link is self._link:
+            self._share -= 1 if msg_type == "D" else 4
+        link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
+        self._drain(link, now)
+        if link.lost and (not link.has_unread or self._may_read_at > now.monotonic):
             self._drop(link.lost, now)
 
     def finish(self, has_room: bool, now: Instant) -> Output:
         """Call once the turn's reports are made."""
         self._has_room = has_room
         self._follow_schedule(now)
-        if link := self._link:
-            if link.session.is_resending and has_room:
-                link.session.resend_more(now)
-            link.session.tick(now)
+        if (link := self._link) and link.session.is_resending and has_room:
+            link.session.resend_more(now)
             self._drain(link, now)
         self._output.entries += self._requests.ids.end_turn(now)
         if (link := self._link) and self._can_send(link):
@@ -235,7 +252,7 @@ class ClientRoute:
         if not (link := self._link):
             return self._reset_due
         deadline = min(link.session.deadline, self._reset_due)
-        if link.framed or link.unread:  # a little later, so that each such turn reads several
+        if link.has_unread:  # a little later, so that each such turn reads several
             deadline = min(deadline, self._may_read_at + 0.05)
         if self._can_send(link):
             return -inf if self._queue.has_unsent else min(deadline, link.receipts.due)
@@ -250,8 +267,8 @@ class ClientRoute:
         else:
             self._log.add(self._name, "in", self.plan.redactor.inbound(message)[1], now.utc)
             link.session.receive(message, now)
-            is_resend = message.type == msg_types.RESEND_REQUEST
-            cost += 100 if is_resend else len(message.raw) >> 10
+            self._share -= (excess := _excess(message))
+            cost += 100 if message.type == msg_types.RESEND_REQUEST else excess
         if not self._drain(link, now, message):
             self._paid_until = max(self._paid_until, now.monotonic) + cost / OTHERS_PER_SECOND
         if link.session.holds_logout and link is self._link:
@@ -278,10 +295,11 @@ class ClientRoute:
         return is_wanted
 
     def _deliver(self, link: ClientLink, message: Message, now: Instant) -> bool:
+        self._share -= _excess(message)  # again, as it may have waited behind a gap
         try:
             if message.type in (msg_types.REJECT, msg_types.BUSINESS_MESSAGE_REJECT):
                 self._on_reject(link, message, now)
-            elif message.is_cut or len(message.raw) > REQUEST_BYTES_MAX:
+            elif message.is_cut:
                 text = f"BodyLength (9) is over {REQUEST_BYTES_MAX:,} bytes"
                 reason = RejectReason.VALUE_OUT_OF_RANGE
                 link.session.reject(message, reason, tags.BODY_LENGTH, text, now)
@@ -336,7 +354,9 @@ class ClientRoute:
             case fix.NumbersReset() | fix.ResendAsked():
                 link.receipts.forget(now)
             case fix.Notice():
-                self._output.notices.append(self.plan.redactor.scrub(event.text))
+                link.notices += 1
+                if link.notices <= NOTICES_LOGGED or link.notices.bit_count() == 1:
+                    self._output.notices.append(self.plan.redactor.scrub(event.text))
             case fix.Close():
                 self._on_close(link, event, now)
 
@@ -382,3 +402,10 @@ class ClientRoute:
     def _note(self, text: str, now: Instant, alert: bool = False) -> None:
         entry = SessionEntry(now.utc, 0, self._name, self.state, text, alert, "client")
         self._output.entries.append(entry)
+
+
+def _excess(message: Message) -> int:
+    """As how many more messages a long one counts."""
+    if len(raw := message.raw) < 256:  # nearly every one
+        return 0
+    return max(raw.count(1) - FIELDS_FREE, 0) // FIELDS_AS_ONE + (len(raw) >> 10)

@@ -186,3 +186,43 @@ def test_a_replay_of_what_went_straight_to_the_venue_is_not_placed(rig, oms, sig
     seq = oms.route.info().next_in
     answers = oms.says(f"35=D|43=Y|122={oms.time(ago)}|11=OLD|{ORDER}", seq)
     assert shown(answers, 35, 380) == ["35=j|380=4"] and not rig.sent("D")
+
+
+def test_what_a_silent_clients_disconnect_cancels_is_reported(make_rig):
+    rig = make_rig({"cancel_on_disconnect": True})
+    oms = rig.oms
+    rig.drop(), oms.drop()
+    oms.log_on(heartbeat=1)
+    oms.order()
+    rig.wait(3)
+    assert not oms.linked and rig.status("oms:A") == "canceled"
+    assert shown(oms.log_on(reset=True), 150) == ["", "150=A", "150=4"]
+
+
+@pytest.mark.parametrize(
+    ("more", "share"),
+    [("", 124), ("|58={}", 26), ("".join(f"|{tag}=x" for tag in range(5000, 5200)), 3)],
+    ids=["plain", "each with other terms", "long"],
+)
+def test_orders_that_cost_more_get_less_of_a_turn(rig, oms, more, share):
+    for number in range(200):
+        oms.write(f"35=D|11={number}|{ORDER}{more.format(number)}")
+    rig.turn()
+    assert len(rig.sent("D")) == share
+    rig.wait(0)
+    assert len(rig.sent("D")) == 200
+
+
+@pytest.mark.parametrize("gap_fill_to", [3, 203])
+def test_what_waited_behind_a_gap_gets_no_more_of_a_turn(rig, oms, gap_fill_to):
+    oms.next_out += 1
+    for number in range(200):
+        oms.write(f"35=D|11={number}|{ORDER}")
+    rig.wait(0)
+    assert shown(oms.take(), 35, 7) == ["35=2|7=2"]
+    oms.write(f"35=4|43=Y|123=Y|36={gap_fill_to}", seq=2)
+    oms.write(f"35=D|11=200|{ORDER}")
+    rig.turn()
+    assert 0 < len(rig.sent("D")) < 40
+    rig.wait(0)
+    assert [one.get(11) for one in oms.take()] == [str(number) for number in range(201)]
