@@ -1,4 +1,4 @@
-"""Feed damaged FIX to the parser, the session layer, the route and the log reader.
+"""Feed damaged FIX to the parser, the session, the route, a client's port and the log reader.
 
 Run it as `python -m tools.fuzz`. A case fails on an exception, a broken invariant, or too much
 processor time or memory. Most damage is done to fields, under a right length and checksum, so that
@@ -7,12 +7,14 @@ it gets past the framing.
 
 import gzip
 import json
+import re
 import resource
 import signal
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -20,9 +22,11 @@ from tempfile import TemporaryDirectory
 import click
 
 from fixsafe import session as fix
+from fixsafe.acceptor.plan import BYTES, identify
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.errors import Halted, InvalidRequest, WrongState
 from fixsafe.instant import Instant
+from fixsafe.orders.relay import name_of
 from fixsafe.orders.views import to_json
 from fixsafe.replay.page import render_page
 from fixsafe.replay.run import replay
@@ -32,7 +36,9 @@ from fixsafe.wire.masking import mask
 from fixsafe.wire.message import Message, frame, parse, scan
 from fixsafe.wire.timestamps import format_utc
 from fixsafe.wire.validation import validate
+from tests.acceptor.rig import ClientRig
 from tests.rig import NOON, Rig
+from tools.launch import LOOPBACK
 
 CASE_SECONDS_MAX = 5
 MEMORY_BYTES_MAX = 512 << 20
@@ -75,6 +81,19 @@ REQUESTS = [
     "35=F|11={id}|41={old}|55=AAPL|54=1|60={time}",
     "35=H|11={id}|55=AAPL|54=1",
 ]
+ORDER = "35=D|11={id}|21=1|55=AAPL|54=1|38=1{n}|60={time}|"
+CLIENT_REQUESTS = [
+    *REQUESTS,
+    ORDER + "40=2|44=10|1=ACC|59=6|126={time}|18=6|111={n}|58=T|354=3|355=a\x01b",
+    ORDER + "40=4|44=10|99=9|167=OPT|200=203006|205={n}|201=1|202=5|207=X|15=USD|48=X|22=8",
+    ORDER + "40=5|453=2|448=X|447=D|452=1|448=Y|447=D|452=3|78=1|79=A|80={n}|5001=x",
+    ORDER.replace("|11=", "|97=Y|50=DESK|115=X|11=") + "40=2|44=10",
+    "35=G|97=Y|11={id}|41={old}|55=AAPL|54=1|38=2{n}|40=2|44=11|111=1|5001=y|60={time}",
+    "35=H|11={id}|55=AAPL|54=1|790=Q",
+    "35=j|45={n}|372=8|380={n}|58=No",
+    "35=V|262=R|263=1",
+]
+CLIENT_TAGS = b"1 15 18 21 22 40 44 48 54 55 59 60 65 78 99 111 126 200 201 202 205 432 541 790"
 TAGS = [
     *b"0 -1 x 6 7 8 9 10 11 14 16 17 19 31 32 34 35 36 37 38 39 41 43 45 52 58 95 96 97".split(),
     *b"115 122 123 141 150 213 354 355 448 453 554 789 802 99999999999".split(),
@@ -97,7 +116,7 @@ class Case:
         self.fed: list[bytes] = []
         self.profile = self.chance.choice(list(VERSIONS))
         self.damage = self.chance.choice([0.05, 0.3, 0.9])
-        self.ids = ["A", "B", "C"]
+        self.ids, self.tags = ["A", "B", "C"], TAGS
         self.test_id = "T"
 
     def message(self, template: str, seq: int, utc: float, route: str = "49=THEM|56=US") -> bytes:
@@ -125,7 +144,7 @@ class Case:
             case 1:
                 fields.insert(index, chance.choice(fields))
             case 2 | 3:
-                fields.insert(index + 1, chance.choice(TAGS) + b"=" + value)
+                fields.insert(index + 1, chance.choice(self.tags) + b"=" + value)
             case 4 if chance.random() < 0.05:  # long enough to show work that grows too fast
                 run = fields[index : index + chance.randint(1, 4)]
                 fields[index:index] = run * (100_000 // (1 + sum(map(len, run)) + len(run)))
@@ -236,6 +255,73 @@ def fuzz_route(case: Case) -> None:
         rig.store.close()
 
 
+def fuzz_client(case: Case) -> None:
+    """The rig validates each message to the client. The venue's reports are damaged too."""
+    chance, venue_profile, version = case.chance, case.profile, case.chance.choice(list(VERSIONS))
+    (case.folder / "password").write_text(SECRET)
+    client = {"version": version, "password": "file:password"}
+    rig = ClientRig(case.folder, client, profile=venue_profile)
+    oms, requests, own_ids = rig.oms, [], [f"I{number}" for number in range(8)]
+    case.tags = TAGS + CLIENT_TAGS.split()
+    try:
+        rig.connect()
+        for template in chance.choices(ADMIN + CLIENT_REQUESTS * 6, k=40):
+            case.profile, case.ids, route = version, own_ids, oms.route
+            seq, template = route.record.sequence.numbers.next_in, template if oms.linked else LOGON
+            data = case.feed(case.message(template, seq, rig.now.utc, "49=CLIENT|56=VENUE"))
+            messages = messages_in(Framer(route.plan.dictionary.data_fields, BYTES), data)
+            requests += messages
+            if (
+                not oms.linked
+                and messages
+                and identify(messages[0], LOOPBACK, [route.plan]) is route.plan
+            ):
+                oms.linked = True
+                route.connected(LOOPBACK, rig.now)
+            route.received(data, rig.now)
+            rig.wait(chance.choice([0, 0, 0, 0, 0.2]))
+            case.test_id = next((one.get(112) for one in oms.heard[::-1] if one.type == "1"), "T")
+            case.profile, case.ids = venue_profile, [one.get(11) for one in rig.wire if one.get(11)]
+            if case.ids and rig.linked and chance.random() < 0.5:
+                seq = rig.route.record.sequence.numbers.next_in
+                answer = case.message(chance.choice(ANSWERS), seq, rig.now.utc)
+                rig.route.received(case.feed(answer), rig.now)
+                rig.turn()
+        check_client_orders(rig, requests)
+        rig.restart()
+    finally:
+        rig.store.close()
+
+
+def check_client_orders(rig: ClientRig, requests: list[Message]) -> None:
+    reader = rig.store.reader
+    orders = [order for page in reader.pages() for order in page]
+    for order in orders:
+        placed = reader.by_key(order.key)
+        terms = placed.chain[0].params or placed.params
+        told = order.key, terms.symbol, terms.qty, terms.price or 0
+        assert told in map(plain_reading, requests), f"no readable message has {told}"
+    assert len([one for one in rig.sent("D") if not one.get(97)]) <= len(orders)
+    assert all(tag > 0 and value for one in rig.wire for tag, value in one.fields)
+    assert not any(b"554=" + SECRET.encode() in one.raw for one in rig.oms.heard + rig.wire)
+
+
+def plain_reading(message: Message) -> tuple[str, str, Decimal, Decimal] | None:
+    """An order's key, symbol, quantity and price, if no reader could doubt them."""
+    numbers = [message.get(38, ""), message.get(44, "0")]
+    present = [tag for tag, _ in message.fields]
+    if (
+        message.type != "D"
+        or min(present) <= 0
+        or any(present.count(tag) != 1 for tag in (11, 35, 38, 40, 54, 55))
+        or present.count(44) > 1
+        or not all(re.fullmatch(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)", text) for text in numbers)
+    ):
+        return None
+    symbol = message.values[55].encode(BYTES).decode(errors="replace")
+    return f"oms:{name_of(message.values[11])}", symbol, *map(Decimal, numbers)
+
+
 def fuzz_replay(case: Case) -> None:
     chance, lines = case.chance, []
     separator = chance.choice([b"\x01", b"\x01", b"|", b"^A", b" | ", b"\\x01"])
@@ -261,6 +347,7 @@ TARGETS: dict[str, Callable[[Case], None]] = {
     "wire": fuzz_wire,
     "session": fuzz_session,
     "route": fuzz_route,
+    "client": fuzz_client,
     "replay": fuzz_replay,
 }
 

@@ -20,7 +20,8 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("target", "cases"), [("wire", 300), ("session", 400), ("route", 100), ("replay", 40)]
+    ("target", "cases"),
+    [("wire", 300), ("session", 400), ("route", 100), ("client", 60), ("replay", 40)],
 )
 def test_damaged_input_breaks_nothing(target, cases):
     done = python("-m", "tools.fuzz", target, "--cases", str(cases))
