@@ -86,6 +86,13 @@ def free_port():
             return address[1]
 
 
+def _run(config, log, environment, prepare):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    os.environ.update(environment)
+    prepare()
+    fixsafe_command(["run", str(config)])
+
+
 class Site:
     """A folder with a gateway's configuration, store and log."""
 
@@ -118,10 +125,11 @@ class Site:
         self.configure(_CLIENT.format(port=(port := port or free_port()), id=name.upper(), **given))
         return port
 
-    def join_cluster(self, dsn, token, lease=10):
+    def join_cluster(self, dsn, token, lease=10, name="desk"):
         self.token = token
         self.environment |= {"FIXSAFE_TOKEN": token, "FIXSAFE_PG": dsn}
-        self.configure(f'[cluster]\npostgres = "env:FIXSAFE_PG"\nname = "desk"\nlease = {lease}\n')
+        table = f'postgres = "env:FIXSAFE_PG"\nname = "{name}"\nlease = {lease}'
+        self.configure(f"[cluster]\n{table}\n")
 
     def cluster_info(self):
         """Empty while the gateway is down."""
@@ -164,15 +172,11 @@ class Site:
             *imports,
         ]
         forks.set_forkserver_preload(preloaded + ["quickfix"] * (self.engine == "quickfix"))
-        process = forks.Process(target=self._run_here, args=[prepare])
+        process = forks.Process(
+            target=_run, args=[self.config, self.log, self.environment, prepare]
+        )
         process.start()
         return process
-
-    def _run_here(self, prepare):
-        os.dup2(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
-        os.environ.update(self.environment)
-        prepare()
-        fixsafe_command(["run", str(self.config)])
 
     def connect(self):
         return closing(HTTPConnection(self.host, self.api_port, timeout=PATIENCE))

@@ -4,10 +4,12 @@ import socket
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 
 import fixsafe
 from fixsafe.config.dictionaries import load_dictionary
+from fixsafe.transport import acceptor
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import frame
 from fixsafe.wire.timestamps import format_utc
@@ -19,6 +21,13 @@ from tools.launch import LOOPBACK, Site, free_port
 RESTING = "21=1|55=AAPL|54=1|38=100|40=2|44=99"
 FILLING = RESTING.replace("44=99", "44=101")
 BEGIN_STRINGS = {"fix42": b"FIX.4.2", "fix44": b"FIX.4.4"}
+
+
+def set_limits(**limits):
+    """For `ClientSite.start` to call in the gateway's process."""
+    for name, value in limits.items():
+        assert hasattr(acceptor, name)
+        setattr(acceptor, name, value)
 
 
 class SocketClient:
@@ -103,7 +112,10 @@ class ClientSite(Site):
     def __init__(self, folder, venue_port, **options):
         super().__init__(folder, venue_port, **options)
         self.ports, self.process, self._cleanup = {}, None, ExitStack()
-        self.api = self._cleanup.enter_context(fixsafe.Client(self.url, self.token))
+
+    @cached_property
+    def api(self):
+        return self._cleanup.enter_context(fixsafe.Client(self.url, self.token))
 
     def __enter__(self):
         return self

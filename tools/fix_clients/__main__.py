@@ -27,7 +27,7 @@ from tools.fix_clients.audit import ClientEvidence, audit, summarize
 from tools.launch import LOOPBACK, PATIENCE, ROOT, Site, module
 
 FAULTS = ("kill_application", "reset_application", "crash_venue", "reset_venue", "correct_fills")
-GATEWAY_FAULTS = ("kill_gateway", "reset_session")
+GATEWAY_FAULTS = ("kill_gateway", "reset_session", "reset_client")
 ORDERS_PER_FAULT = 15
 # The venue mishandles one in so many of each type of request.
 MISHAPS = {"never-arrived": 211, "reply-lost": 199, "no-reply": 223}
@@ -152,6 +152,13 @@ class ClientRun(CrashRun):
 
     async def reset_session(self) -> None:
         await self.repeat(self.api.reset, "venue")
+
+    async def reset_client(self) -> None:
+        """A person sets both sides to 1, so no Logon says so."""
+        self.end_application()
+        shutil.rmtree(self.folder / "store", ignore_errors=True)
+        await self.repeat(self.api.reset, "oms")
+        self.start_application()
 
     async def crash_venue(self, keep_numbers: bool = True) -> None:
         """As QuickFIX can, it forgets that it has read the last few messages."""
