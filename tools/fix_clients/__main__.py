@@ -172,10 +172,14 @@ class ClientRun(CrashRun):
         await self.crash_venue(keep_numbers=False)
 
     async def correct_fills(self) -> None:
-        """No later reset may lose these reports: nothing else would tell of them."""
+        """It waits for the gateway, as a reset that lost these reports would leave no sign.
+
+        The latest fills are spared: if a doubt's control is busted, the doubt stays for a person.
+        """
         venue = self.server.venue
-        filled = [order for order in venue.orders[1:] if order.state == "filled"][-2:]
-        for order, is_bust in zip(filled, (False, True), strict=False):
+        filled = [order for order in venue.orders[1:] if order.state == "filled"]
+        filled.sort(key=lambda order: order.changed_at)
+        for order, is_bust in zip(filled[-12:-10], (False, True), strict=False):
             if not (self.seen.is_direct or await self.has_same_fills(order)):
                 continue
             if is_bust:

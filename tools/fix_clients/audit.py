@@ -165,5 +165,5 @@ def summarize(seen: ClientEvidence) -> str:
         "of those, inferred": sum(trade.is_inferred for trade in trades),
         "corrections and busts": sum(19 in one for view in views.values() for one in view.reports),
     }
-    counts.update(f"ended {STATES.get(view.reports[-1][39])}" for view in views.values())
+    counts.update(f"ended {STATES.get(view.reports[-1][39], 'pending')}" for view in views.values())
     return "\n".join(f"{count:>10,} {name}" for name, count in counts.items())
