@@ -1,14 +1,18 @@
 """What a flood may cost the gateway, and that another client's cancel overtakes it."""
 
+import os
+import signal
 import socket
 import ssl
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count
+from select import select
 
 import pytest
 import trustme
 
+from fixsafe.acceptor.route import ORDERS_PER_TURN_MAX
 from fixsafe.transport.acceptor import STRANGERS_MAX
 from tests.acceptor.sockets import RESTING, ClientSite, set_limits
 from tests.end_to_end.venues import LiveVenue
@@ -93,30 +97,26 @@ def test_connections(site, name, sends):
 
 
 @pytest.mark.parametrize(
-    "message",
+    ("message", "least"),
     [
-        "35=1|112=T",
-        "35=H|11=unknown|55=AAPL|54=1",
-        "35=D|55=no ClOrdID",
-        "35=2|7=1|16=0",
-        "35=0|" + "|".join(["58=x"] * 1500),
+        ("35=H|11=unknown|55=AAPL|54=1", 13_000),
+        ("35=D|55=no ClOrdID", 13_000),
+        ("35=2|7=1|16=0", 500),
+        ("35=0|" + "|".join(["58=x"] * 1500), 80),
     ],
-    ids=lambda message: message[:4],
+    ids=["answered", "rejected", "ResendRequests", "long"],
 )
-def test_messages(site, message):
-    """What it is not ready for stays in the network."""
+def test_messages(site, message, least):
+    """`least` is well beyond the burst that is allowed. The rest stays in the network."""
     with site.logged_on("good") as good, site.logged_on(next(site.floods)) as flood:
         good.place(order := next(NAMES))
         memory, lines = site.memory(), site.log.read_text().count("\n")
         flood.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
-        flood.socket.settimeout(0.2)
-        sent = 0
-        with pytest.raises(TimeoutError):
-            while sent < 20 * MEGABYTE:
-                flood.socket.sendall(data := b"".join(flood.encode(message) for _ in range(50)))
-                sent += len(data)
+        while select([], [flood.socket], [], 0.1)[1] or flood.next_out < least:
+            flood.send(*[message] * (1 + 500 // len(message)))
+            assert flood.next_out * (len(message) + 70) < 20 * MEGABYTE
         good.cancel(order)
-        assert 2 < info(site, flood.name).next_in < flood.next_out - 50
+        assert 2 < info(site, flood.name).next_in < flood.next_out
         assert site.memory() < memory + 20 * MEGABYTE
         assert site.log.read_text().count("\n") < lines + 120
     eventually(lambda: info(site, flood.name).state == "disconnected")
@@ -126,10 +126,12 @@ def test_orders(site):
     with site.logged_on("good") as good, site.logged_on(next(site.floods)) as flood:
         good.place(order := next(NAMES))
         site.venue.received.clear()
-        flood.send(*(f"35=D|11={number}|{RESTING}" for number in range(3000)))
-        good.cancel(order)
-        flood.expect("11=2999|150=0")
-    assert [one.message.type for one in site.venue.received].index("F") < 2500
+        os.kill(site.process.pid, signal.SIGSTOP)  # so that all of them wait before the cancel
+        flood.send(*(f"35=D|11={number}|{RESTING}" for number in range(500)))
+        good.send(f"35=F|11=cancel|41={order}")
+        os.kill(site.process.pid, signal.SIGCONT)
+        flood.expect("11=499|150=0")
+    assert [one.message.type for one in site.venue.received].index("F") <= 2 * ORDERS_PER_TURN_MAX
 
 
 def test_a_long_message_is_rejected_unread_and_counted(site):

@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 import click
 
 import fixsafe
+from fixsafe.store.reader import open_reader
 from tools.audit import fills_of, key_of
 from tools.crashes import SETTINGS, CrashRun
 from tools.fix_clients.application import VERSIONS, Blotter, read_lines
@@ -29,6 +30,7 @@ from tools.launch import LOOPBACK, PATIENCE, ROOT, Site, module
 FAULTS = ("kill_application", "reset_application", "crash_venue", "reset_venue", "correct_fills")
 GATEWAY_FAULTS = ("kill_gateway", "reset_session", "reset_client")
 ORDERS_PER_FAULT = 15
+LATER_FILLS = 10  # orders that fill before one is corrected or busted
 # The venue mishandles one in so many of each type of request.
 MISHAPS = {"never-arrived": 211, "reply-lost": 199, "no-reply": 223}
 
@@ -41,7 +43,7 @@ class ClientRun(CrashRun):
         self.seen = ClientEvidence("all", is_direct=is_direct)
         self.version, self.blotter = version, Blotter()
         self.application: subprocess.Popen | None = None
-        self.is_venue_up = True
+        self.is_venue_up, self.busted = True, set[str]()
 
     async def run(self, orders: int, orders_per_fault: int = ORDERS_PER_FAULT) -> ClientEvidence:
         self.orders = orders
@@ -172,17 +174,17 @@ class ClientRun(CrashRun):
         await self.crash_venue(keep_numbers=False)
 
     async def correct_fills(self) -> None:
-        """It waits for the gateway, as a reset that lost these reports would leave no sign.
-
-        The latest fills are spared: if a doubt's control is busted, the doubt stays for a person.
-        """
+        """It waits for the gateway, as a reset that lost these reports would leave no sign."""
         venue = self.server.venue
         filled = [order for order in venue.orders[1:] if order.state == "filled"]
         filled.sort(key=lambda order: order.changed_at)
-        for order, is_bust in zip(filled[-12:-10], (False, True), strict=False):
+        for order, is_bust in zip(
+            filled[-LATER_FILLS - 2 : -LATER_FILLS], (False, True), strict=False
+        ):
             if not (self.seen.is_direct or await self.has_same_fills(order)):
                 continue
             if is_bust:
+                self.busted.add(f"oms:{key_of(order)}")
                 self.server.do(venue.bust, order)
             else:
                 self.server.do(venue.correct, order, order.fills[-1].qty, "100.25")
@@ -197,17 +199,27 @@ class ClientRun(CrashRun):
 
     async def await_agreement(self) -> None:
         """The application asks nothing more, so it has only what it was told unasked."""
-        await self.follow_application(lambda: not self.blotter.unanswered)
-        deadline = time.monotonic() + PATIENCE / 4
+        deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             await asyncio.sleep(0.5)
             await self.follow_application(lambda: True)
             self.read_book()
-            if self.seen.is_direct:
+            if not self.seen.is_direct:
+                self.seen.orders = {order.key: order for order in await self.api.orders()}
+                await self.act_as_person()
+            if not self.blotter.unanswered and (self.seen.is_direct or not any(audit(self.seen))):
                 return
-            self.seen.orders = {order.key: order for order in await self.api.orders()}
-            if not any(audit(self.seen)):
-                return
+
+    async def act_as_person(self) -> None:
+        """If its control is busted, nothing can show that an order never arrived."""
+        unseen = self.seen.orders.keys() - {f"oms:{key_of(order)}" for order in self.seen.book}
+        with open_reader(self.folder / "data") as reader:
+            controls = {reader.by_key(key).number for key in self.busted}
+            doubts = [one for one in map(reader.by_key, unseen) if one.status == "in_doubt"]
+        for order in doubts:
+            if any(attempt.control in controls for attempt in order.chain[0].unsettled):
+                self.seen.counts["doubts that a person had to resolve"] += 1
+                await self.api.resolve(order.key, status="not_placed", note="the venue's word")
 
 
 @click.command(help=__doc__)
