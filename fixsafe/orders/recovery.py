@@ -519,6 +519,8 @@ def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
             Code.MAY_HAVE_FILLED, finding, order.dispute or because(Code.REPLACE_UNANSWERED)
         )
         yield from declare_in_doubt(order, why, now)
+    elif order.resolution and venue.answers_about(order):  # the lookup has not shown it since
+        yield from declare_in_doubt(order, because(Code.NO_LONGER_KNOWN), now)
     else:
         yield e.Ended(RECOVERY, Final(Status.EXPIRED, because(Code.LAPSED, finding), "fixsafe"))
 

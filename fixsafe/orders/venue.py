@@ -126,8 +126,9 @@ class VenueState:
         elapsed, margin = now.monotonic - then.monotonic, self.policy.settle
         its_utc = now.utc + self.lead(now)
         readings = now.utc, then.utc + elapsed, its_utc  # they differ if a clock is off or was set
-        earliest, latest = min(readings) - elapsed - margin, max(readings) + margin
-        return self.calendar.next_forgetting(earliest) > latest
+        # Only the wall clock has counted the time of a reboot.
+        earliest = min(min(readings) - elapsed, its_utc - now.since(then))
+        return self.calendar.next_forgetting(earliest - margin) > max(readings) + margin
 
     def remembers(self, then: Instant, now: Instant) -> bool:
         """Its lookup would still see an order that ended then."""

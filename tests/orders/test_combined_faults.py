@@ -5,6 +5,7 @@ import pytest
 from fixsafe.orders.events import STEP, AttemptChanged
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Absent
+from tests.rig import NOON
 
 
 def restart_as_an_old_copy(rig):
@@ -326,3 +327,26 @@ def test_a_lookup_that_lags_is_asked_again_about_an_order_whose_day_has_ended(ma
     rig.wait(101)
     rig.answer(rig.take("H")[-1], "39=3|37=V-k|14=0|151=0")
     assert rig.status() == "expired"
+
+
+@pytest.mark.parametrize(("lead", "status"), [(0, "not_placed"), (-60, "in_doubt")])
+def test_a_reboot_hides_no_midnight_of_the_venues_from_the_lookups_memory(make_rig, lead, status):
+    rig = make_rig(ready=False, utc=NOON + 12 * 3600 + 30, venue={"lookup": "all"})
+    rig.their_lead = lead
+    rig.connect()
+    rig.place()
+    rig.restart(after=100, reboot=True)
+    rig.connect()
+    rig.serve(30)
+    assert rig.status() == status
+
+
+def test_an_order_that_only_a_person_has_seen_open_has_not_merely_expired(rig):
+    rig.working()
+    rig.reconnect()
+    rig.serve(11)
+    rig.resolve(status="open")
+    rig.restart(after=86_400)
+    rig.connect()
+    rig.serve(11)
+    assert (rig.status(), rig.why()) == ("in_doubt", "no_longer_known")

@@ -17,6 +17,7 @@ class Person:
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
         self._host, self._market, self._audit = host, market, audit
         self._back_at = 0.0  # from a halt of their own, or from asking the venue after a restore
+        self._overlooked = 0
 
     def doubts(self):
         orders = self._host.store.reader.live_orders() if self._host.engine else ()
@@ -31,11 +32,16 @@ class Person:
         if host.route.state == "stopped":
             require(self._scenario.loses_reports, "no needless stop", host.route.reason)
             self._mend_numbers()
-        elif self._is_turned_away() and self._chance.random() < 0.2:
+        elif self._is_turned_away() and self._takes_notice():
             self._mend_numbers()
         elif host.route.is_halted and host.route.is_ready and self._timeline.time >= self._back_at:
             self.resolve_doubts()
             host.call(lambda engine, now: engine.manager.resume(True, now))
+
+    def _takes_notice(self):
+        """Sooner or later, and at the tenth time for sure."""
+        self._overlooked = 0 if self._chance.random() < 0.2 else (self._overlooked + 1) % 10
+        return not self._overlooked
 
     def _is_turned_away(self):
         """The venue hangs up on each Logon, and they ask it why."""
