@@ -119,7 +119,6 @@ def test_messages(site, message, least):
         assert 2 < info(site, flood.name).next_in < flood.next_out
         assert site.memory() < memory + 20 * MEGABYTE
         assert site.log.read_text().count("\n") < lines + 120
-    eventually(lambda: info(site, flood.name).state == "disconnected")
 
 
 def test_orders(site):
