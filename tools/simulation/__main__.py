@@ -56,17 +56,20 @@ def main():
     parser.add_argument("--keep-going", action="store_true", help="after a seed has failed")
     parser.add_argument("--cluster", action="store_true", help="two nodes, on one journal")
     parser.add_argument("--drop-copy", action="store_true", help="on the generic profiles")
+    parser.add_argument("--clients", action="store_true", help="an order system trades by FIX")
     parser.add_argument("--show", metavar="KEY", help="print an order's story, or all messages")
     options = parser.parse_args()
     inspect = options.show and (lambda world: show(world, options.show))
     profile = f" --profile {options.profile}" if options.profile else ""
     profile += " --cluster" if options.cluster else ""
     profile += " --drop-copy" if options.drop_copy else ""
+    profile += " --clients" if options.clients else ""
+    modes = options.cluster, options.drop_copy, options.clients
 
     totals, failures, began = defaultdict(Counter), 0, time.monotonic()
     for seed in itertools.islice(itertools.count(options.seed), options.runs):
         try:
-            outcome = simulate(seed, options.profile, inspect, options.cluster, options.drop_copy)
+            outcome = simulate(seed, options.profile, inspect, *modes)
         except Exception as failure:
             if failure.__cause__ or not isinstance(failure, Violation):
                 traceback.print_exc()
@@ -80,6 +83,8 @@ def main():
             totals["seeds"][f"with {settings}"] += 1
             totals["faults"] += outcome.faults
             totals["orders"] += outcome.statuses
+            if outcome.heard:
+                totals["messages to the client"] += outcome.heard
             totals["restart check"] += outcome.restarts
             totals[f"doubts with {settings}"] += outcome.doubts
             if outcome.scenario.has_defaults and outcome.scenario.can_find_filled_orders:

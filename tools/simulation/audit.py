@@ -14,6 +14,7 @@ from fixsafe.orders.state import Absent
 from fixsafe.orders.views import view_link, view_summary
 from fixsafe.sim import State
 from fixsafe.wire.message import parse
+from tools.simulation.client_audit import ClientAudit
 from tools.simulation.doubts import Doubts
 from tools.simulation.violation import require
 
@@ -60,6 +61,11 @@ class Audit:
         self._is_halted = self._is_listening = False
         self._unchecked = {}  # the orders that have changed, by key
         self._forget_stream()
+        self.client = scenario.client and ClientAudit(timeline, scenario, market, self)
+        self._restates_price = set()  # keys of a client's replaces that leave it as it was
+
+    def words_for(self, theirs):
+        return words_for(theirs, self._scenario)
 
     def _forget_stream(self):
         self._cursor, self._streamed, self._traded = 0, {}, Counter()
@@ -88,6 +94,10 @@ class Audit:
     def asked(self, intent):
         return self._asked_at.setdefault(intent, self._timeline.time) if intent else 0
 
+    def asked_by_client(self, intent, new_price, time):
+        self._asked_at |= dict.fromkeys(filter(None, (intent, new_price)), time)
+        (self._restates_price.discard if new_price else self._restates_price.add)(intent)
+
     def acknowledged(self, key, intent):
         order = self._host.store.reader.by_key(key)
         require(order, "answer after commit", key)
@@ -106,10 +116,12 @@ class Audit:
 
     def remember(self):
         """What a copy of the store, taken now, would know."""
-        return set(self.stored), dict(self.canceled)
+        return set(self.stored), dict(self.canceled), self._timeline.time
 
     def put_back(self, memory):
-        self.stored, self.canceled = memory
+        self.stored, self.canceled, copied_at = memory
+        if self.client:
+            self.client.put_back(copied_at, self.stored)
         self.placed &= self.stored
         self._unchecked, self._last_id = {}, ""
         self._forget_stream()
@@ -119,6 +131,8 @@ class Audit:
         if self._host.engine:  # PostgreSQL may get a turn after its node has died
             self._is_halted = self._host.engine.manager.state.halt is not None
             self.awaits_sign &= self._host.route.state != "stopped"
+        if self.client:
+            self.client.committed(turn)
         for change in turn.changes:
             order = change.order
             self.stored.add(order.key)
@@ -136,8 +150,9 @@ class Audit:
         if type(event) is e.Sent:
             change = order.request(event.request).change
             self._requests[event.cl_ord_id] = order.key, change.key if change else order.key
-            self._new_prices[event.cl_ord_id] = change and change.price
-            asked = (change.key, change.price) if change else (order.key,)
+            price = change.price if change and change.key not in self._restates_price else None
+            self._new_prices[event.cl_ord_id] = price
+            asked = (change.key, price) if change else (order.key,)
             self._asked_at[event.cl_ord_id] = min(self._asked_at[one] for one in asked if one)
             if event.request == 0 and self._has_filled:
                 self.testable.add(order.key)

@@ -13,6 +13,7 @@ from fixsafe.instant import Instant
 from fixsafe.store.records import ClusterEntry
 from fixsafe.store.store import Store
 from fixsafe.store.tables import unpack
+from tools.simulation import client_link
 from tools.simulation.database import Database, Link, Pause
 from tools.simulation.host import Host
 from tools.simulation.violation import require
@@ -115,6 +116,8 @@ class Node(Host):
         self._follow(resigns)
 
     def hand_over(self):
+        if self._scenario.client:
+            self.submit("leave", session=client_link.NAME)
         self.submit("leave")
         self._in_this_term(self._resign_once_logged_out())
 
@@ -181,8 +184,13 @@ class Node(Host):
         """No check can rule this out: it wakes with committed bytes in hand, and writes them."""
         self.freezes, connection = None, self.transport.connection
         self.pause(at_least=self._database.lease)
-        if data := b"".join(data for output in turn.outputs.values() for data in output.data):
+        outputs = dict(turn.outputs)
+        to_client = outputs.pop(client_link.NAME, None)
+        if data := b"".join(data for output in outputs.values() for data in output.data):
             self._timeline.at(self.paused_until, connection.up.write, data)
+        if to_client and to_client.data and self.port.connection:
+            write = self.port.connection.down.write
+            self._timeline.at(self.paused_until, write, b"".join(to_client.data))
         await Pause(0)
         raise NotLeader("it was frozen")
 

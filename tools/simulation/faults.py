@@ -5,7 +5,7 @@ from math import inf
 
 from fixsafe.session.seqnums import Renumbering
 from tools.simulation import cluster
-from tools.simulation.scenario import PORTS
+from tools.simulation.scenario import CLIENT_FAULTS, PORTS
 
 _STALL_MAX = 55  # with the clock's skew, a longer one would put SendingTime (52) out of range
 _WAYS = ("directory replaced", "files overwritten", "data.mdb overwritten", "store restore")
@@ -29,6 +29,8 @@ class Faults:
         """False if there was nothing to strike."""
         if fault in cluster.FAULTS:
             return self._host.strike(fault)
+        if fault in CLIENT_FAULTS:
+            return self._at_client(fault)
         strikes = (self._at_network, self._at_venue, self._at_machine, self._at_people)
         return next(done for strike in strikes if (done := strike(fault)) is not None)
 
@@ -80,6 +82,44 @@ class Faults:
                 transport.http.unreachable_until = time + self._a_while()
             case _:
                 return None
+        return True
+
+    def _at_client(self, fault):
+        chance, host, engine = self._chance, self._host, self._world.order_system.engine
+        connection, until = engine.connection, self._timeline.time + 2 * self._a_while()
+        pipe = connection and chance.choice((connection.up, connection.down))
+        match fault:
+            case "client's numbers reset by a person" if host.engine:
+                engine.renumber_at_gateway(Renumbering(reset=True))
+                if chance.random() < 0.5:
+                    engine.start_over()
+            case "client's numbers set by a person" if host.engine:
+                numbers = engine.numbers.next_out, engine.numbers.next_in
+                moved = (max(1, number + chance.randint(-12, 4)) for number in numbers)
+                engine.renumber_at_gateway(Renumbering(*moved))
+            case _ if connection is None or pipe.broken:
+                return False
+            case "client's link cut" | "client's link half-open":
+                connection.cut(noticed=fault.endswith("cut"))
+            case "client's link slow":
+                pipe.stall(min(1.4 * self._a_while(), _STALL_MAX))
+            case "client's link garbled":
+                pipe.garbles = True
+            case "client cut off":
+                engine.cut_off_until = until
+                connection.cut()
+            case "client stops reading" if host.port.connection is connection:
+                host.port.fill_up(min(self._a_while(), _STALL_MAX))
+            case "client crashes":
+                engine.crash(self._a_while())
+            case "client resets":
+                engine.resets_next = True
+                engine.hang_up()
+            case "client logs out" if engine.is_logged_on:
+                engine.resets_next = chance.random() < 0.7
+                engine.log_out(self._a_while())
+            case _:
+                return False
         return True
 
     def _at_venue(self, fault):

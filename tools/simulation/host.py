@@ -13,11 +13,11 @@ from fixsafe.config.loading import load_config
 from fixsafe.gateway import offline
 from fixsafe.gateway.clock import Clock
 from fixsafe.gateway.engine import Engine, Turn
-from fixsafe.gateway.routing import check_config
+from fixsafe.gateway.routing import check_clients, check_config
 from fixsafe.instant import Instant
 from fixsafe.store.mark import Mark
 from fixsafe.store.store import Store
-from tools.simulation import drop_copy
+from tools.simulation import client_link, drop_copy
 from tools.simulation.restart import RestartedTwin
 from tools.simulation.scenario import Secret
 from tools.simulation.transport import SimulatedTransport
@@ -58,6 +58,8 @@ class Host:
         if scenario.has_drop_copy:
             copy = drop_copy.DropCopy(timeline, chance, scenario, market)
             self.transports[drop_copy.NAME], copy.host = copy, self
+        if scenario.client:
+            self.port = self.transports[client_link.NAME] = client_link.SimulatedPort(timeline, self)
         self.session = deepcopy(scenario.session)  # faults edit it
         self.skew = 0.0
         self.dies = None  # in the next turn: "before commit" or "after commit"
@@ -69,6 +71,10 @@ class Host:
         if market.rest and "the lookup has the session's key" not in scenario.quirks:
             self.use_credentials(market.rest)
         self.start()
+
+    @property
+    def nodes(self):
+        return [self]
 
     @property
     def now(self):
@@ -113,8 +119,9 @@ class Host:
         engine, now, has_room = self.engine, self.now, self.transport.has_room
         inputs, calls, self._inputs, self._calls = self._inputs, self._calls, [], []
         self.twin.consider_starting(inputs, calls)
+        routes = engine.routes | engine.clients.routes
         for session, method, given in inputs:
-            engine.happenings.append(partial(getattr(engine.routes[session], method), *given))
+            engine.happenings.append(partial(getattr(routes[session], method), *given))
         engine.calls += [(partial(act, engine), bool, Answer(done)) for act, done in calls]
         return Prepared(inputs, calls, engine.prepare(now), has_room)
 
@@ -138,8 +145,8 @@ class Host:
         self._waits_for_room = self._timeline.time < self.transport.full_until
 
     def _release_in_part(self, turn):
-        output = turn.outputs["venue"]
-        del output.data[self._chance.randint(0, len(output.data)) :]
+        for output in filter(None, map(turn.outputs.get, ("venue", client_link.NAME))):
+            del output.data[self._chance.randint(0, len(output.data)) :]
         turn.calls, turn.results = [], []
         self.engine.release(turn)
 
@@ -149,11 +156,12 @@ class Host:
 
     # Stopping and starting
 
-    def crash(self, reboots=False, meanwhile=lambda: None):
+    def crash(self, reboots=False, meanwhile=lambda: None, at_least=0.0):
         """All memory is lost. `meanwhile` happens while the gateway is down."""
         self.close()
         self._drop_calls()
         pause = self._chance.expovariate(2 / self._scenario.pace) * (4 if reboots else 1)
+        pause += at_least
         meanwhile()
         if reboots:
             self._boot, self.booted_at = self._boot + 1, self._timeline.time + pause - 0.5
@@ -182,7 +190,9 @@ class Host:
     def _start_engine(self, takeover=None):
         clock = self.clock(self.store.reader.last_turn(), takeover and takeover.idle_for)
         self._offset = clock.offset
-        self.engine = Engine(self.store, self.plans, clock, self.now, takeover=takeover)
+        self.engine = Engine(
+            self.store, self.plans, clock, self.now, takeover=takeover, clients=self.client_plans
+        )
         self.engine.transports = self.transports
         self.route = self.engine.routes["venue"]
         self._due, self._waits_for_room = -inf, False
@@ -198,8 +208,13 @@ class Host:
         file = self._folder / "fixsafe.toml"
         lines = [f"{key} = {self._toml(value, key)}" for key, value in self.session.items()]
         lines += [drop_copy.SETTINGS] * self._scenario.has_drop_copy
+        if client := self._scenario.client:
+            lines.append(f"[clients.{client_link.NAME}]")
+            lines += [f"{key} = {self._toml(value, key)}" for key, value in client.items()]
         file.write_text("\n".join(["[sessions.venue]", *lines]))
-        self.plans, self._configured = check_config(load_config(file)), deepcopy(self.session)
+        config = load_config(file)
+        self.plans, self._configured = check_config(config), deepcopy(self.session)
+        self.client_plans = check_clients(config, self.plans)
         plan = self.plans[0]
         self.recovery, self.facts = plan.config.settings.recovery, plan.config.profile.venue
         if self._scenario.rest_venue:

@@ -20,6 +20,8 @@ class Market:
         self.stored_orders = {}  # by OrderID: the quantity and the totals in the store
         self.stored_fills = set()  # their ExecIDs
         self.prices = defaultdict(set)  # by OrderID: all that the order has had
+        self.most_filled = defaultdict(int)  # likewise
+        self.books_closed_at = 0.0  # UTC; no fill of an order from before then is revised
         self.broker = self.fix = self.rest = self.replica = None
         self.late_calls = 0  # over REST, and still on their way to the book
         self._connections = {}
@@ -81,7 +83,9 @@ class Market:
             elif isinstance(output, HangUp):
                 self._connections[output.connection].down.close()
             elif isinstance(output, OrderChanged):
-                self.prices[output.order.order_id].add(output.order.terms.price)
+                order, name = output.order, output.order.order_id
+                self.prices[name].add(order.terms.price)
+                self.most_filled[name] = max(self.most_filled[name], order.filled_qty)
                 if self.replica:
                     self.replica.record(self._timeline.utc)
         return result
@@ -154,6 +158,8 @@ class Market:
         if not orders:
             return
         order = self._chance.choice(orders)
+        if order.arrived_at < self.books_closed_at:
+            return
         if order.terms.tif == "day" and order.arrived_at < MIDNIGHT <= self._timeline.utc:
             return  # it would come back to life after its day
         if self._chance.random() < 0.5:

@@ -36,6 +36,8 @@ class Person:
         elif host.route.is_halted and host.route.is_ready and self._timeline.time >= self._back_at:
             self.resolve_doubts()
             host.call(lambda engine, now: engine.manager.resume(True, now))
+            if self._audit.client:
+                self._audit.client.resumed()
 
     def _is_turned_away(self):
         """The venue hangs up on each Logon, and they ask it why."""

@@ -36,9 +36,9 @@ class RestartedTwin:
         is_loss = [method for _, method, _ in inputs] == ["disconnected"] and not calls
         if not is_loss or self._engine or host.route.state == "connecting":
             return
-        has_second_link = "lookup" in host.session or len(host.plans) > 1
+        has_second_link = "lookup" in host.session or len(host.transports) > 1
         if has_second_link or self._chance.random() >= SHARE_OF_LOSSES:
-            return  # a REST lookup or a drop copy outlasts the connection, but no restart
+            return  # a REST lookup, a drop copy or a client outlasts the connection, but no restart
         self._folder.mkdir()
         shutil.copy(host.data_dir / "data.mdb", self._folder)
         with closing(Mark(self._folder)) as mark:

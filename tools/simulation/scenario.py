@@ -68,6 +68,19 @@ REST_FAULTS = (
     "REST unreachable",
     "lookup lags",
 )
+CLIENT_FAULTS = (
+    "client's link cut",
+    "client's link half-open",
+    "client's link slow",
+    "client's link garbled",
+    "client cut off",
+    "client stops reading",
+    "client crashes",
+    "client resets",
+    "client logs out",
+    "client's numbers reset by a person",
+    "client's numbers set by a person",
+)
 # After these, a report may never come.
 LOSSY_FIX_FAULTS = ("no reply", "unknown outcome", "venue loses numbers", "sequence reset")
 LOSSY_BROKER_FAULTS = (
@@ -105,6 +118,8 @@ class Scenario:
     closed_for: int = 0  # seconds on each side of midnight
     is_clustered: bool = False
     has_drop_copy: bool = False
+    client: dict | None = None  # the configuration's table for a FIX client
+    client_day_rolls: float | None = None  # then its ClOrdIDs start again, and a second storm comes
 
     @property
     def facts(self):
@@ -147,7 +162,7 @@ class Scenario:
         return self.resets_numbers or not LOSSY.isdisjoint(self.faults)
 
 
-def draw(seed, profile=None):
+def draw(seed, profile=None, has_client=False):
     """Of every 20 seeds, 14 take a generic profile, 4 a FIX venue's, and 2 a REST venue's."""
     chance = random.Random(f"{seed} scenario")
     lap, place = divmod(seed, 20)
@@ -174,7 +189,31 @@ def draw(seed, profile=None):
         _cross_midnight(scenario, chance)
     if scenario.is_generic and not scenario.loses_reports and chance.random() < 0.3:
         scenario.faults.append("wrong verdict by a person")  # only a report can overturn it
+    if has_client:
+        _add_client(scenario, random.Random(f"{seed} client"))
     return scenario
+
+
+def _add_client(scenario, chance):
+    scenario.client = client = {
+        "listen": "127.0.0.1:4",  # nothing listens there
+        "allow": ["127.0.0.1"],
+        "version": chance.choice(GENERIC),
+        "sender_comp_id": "FIXSAFE",
+        "target_comp_id": "OMS",
+        "session": "venue",
+        "cancel_on_disconnect": chance.random() < 0.15,
+        "reset_on_logon": chance.random() < 0.1,
+    }
+    count = chance.randint(1, len(CLIENT_FAULTS) if len(scenario.faults) > FEW_FAULTS else 2)
+    scenario.faults += chance.sample(CLIENT_FAULTS, count)
+    # In a store from yesterday, a ClOrdID rightly names yesterday's order.
+    is_apt = "old copy" not in scenario.faults and scenario.rest_venue != "kraken-spot"
+    if is_apt and not scenario.meets_midnight and chance.random() < 0.25:
+        scenario.storm /= 2
+        scenario.client_day_rolls = rolls = 7200.0
+        time = datetime.fromtimestamp(scenario.start_utc + rolls, UTC)
+        client |= {"ids_restart": True, "schedule": {"zone": "UTC", "day_rolls": f"{time:%H:%M}"}}
 
 
 def _some(choices, share, chance):

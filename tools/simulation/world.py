@@ -16,10 +16,12 @@ from fixsafe.store import store
 from tools.simulation import cluster
 from tools.simulation.audit import Audit
 from tools.simulation.callers import Callers
+from tools.simulation.client_link import ClientEngine
 from tools.simulation.comparison import check_all_settled, compare
 from tools.simulation.faults import Faults
 from tools.simulation.host import Host
 from tools.simulation.market import Market
+from tools.simulation.order_system import OrderSystem
 from tools.simulation.person import Person
 from tools.simulation.scenario import GENERIC, Scenario, draw
 from tools.simulation.timeline import Timeline
@@ -38,16 +40,17 @@ class Outcome(NamedTuple):
     statuses: Counter  # before a person settled the last doubts
     doubts: Counter
     restarts: Counter
+    heard: Counter  # by the FIX client
 
 
 class World:
-    def __init__(self, seed, profile, folder, is_clustered=False, has_drop_copy=False):
+    def __init__(self, seed, profile, folder, is_clustered, has_drop_copy, has_client):
         def chance(name):
             return random.Random(f"{seed} {name}")
 
         if has_drop_copy:
             profile = profile or GENERIC[seed % len(GENERIC)]
-        self.scenario = scenario = draw(seed, profile)
+        self.scenario = scenario = draw(seed, profile, has_client)
         scenario.has_drop_copy = has_drop_copy
         if is_clustered:
             own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
@@ -63,18 +66,43 @@ class World:
         symbols = ("AAA", "BBB") if scenario.is_generic else (symbol,)
         self.callers = Callers(timeline, chance("callers"), scenario, host, audit, symbols)
         self.person = Person(timeline, chance("person"), scenario, host, market, audit)
+        self.order_system = None
+        if has_client:
+            engine = ClientEngine(timeline, chance("client's engine"), scenario, host, audit)
+            parts = scenario, engine, audit.client.blotter, symbols
+            self.order_system = OrderSystem(timeline, chance("order system"), *parts)
         self._chance = chance("world")
         self._faults = Faults(timeline, self._chance, scenario, self)
         self._struck, self._turns = Counter(), 0
 
     def run(self):
-        scenario, pace = self.scenario, self.scenario.pace
-        self._repeat(self.callers.act, scenario.order_gap, scenario.storm)
+        outcome = self._run_a_day()
+        if self.scenario.client_day_rolls:
+            self._pass_the_night()
+            outcome = self._run_a_day()
+        return outcome
+
+    def _pass_the_night(self):
+        """The gateway is off until the client's day has rolled, and for over an hour."""
+        scenario, time, engine = self.scenario, self.timeline.time, self.order_system.engine
+        night = max(scenario.client_day_rolls - time, 3600) + 300
+        self.order_system.begin_day()
+        engine.crash(night)
+        for node in self.host.nodes:
+            node.crash(at_least=night)
+        self._run_for(night)
+        scenario.storm, self.market.books_closed_at = scenario.storm + time + night, self.timeline.utc
+
+    def _run_a_day(self):
+        scenario, pace, client = self.scenario, self.scenario.pace, self.order_system
+        if client:
+            self._repeat(client.act, scenario.order_gap, scenario.storm)
+        self._repeat(self.callers.act, scenario.order_gap * (8 if client else 1), scenario.storm)
         self._repeat(self.market.trade, 2 * scenario.order_gap, scenario.storm)
         self._repeat(self._strike, scenario.fault_gap, scenario.storm)
         self._repeat(self.person.resolve_doubts, scenario.person_gap, scenario.storm)
         self._repeat(self.person.mind_the_gateway, pace, scenario.storm + 6 * pace)
-        self._run_for(scenario.storm)
+        self._run_for(scenario.storm - self.timeline.time)
         self.uncount(self._faults.disarm())
         self._run_for(6 * pace)
         orders = self._settle()
@@ -82,7 +110,8 @@ class World:
         doubts = Counter(self.audit.doubts.endings)
         self._settle(with_person=True)
         statuses = Counter(str(order.status) for order in orders)
-        return Outcome(scenario, +self._struck, statuses, doubts, self.host.twin.counts)
+        heard = self.audit.client.counts if client else Counter()
+        return Outcome(scenario, +self._struck, statuses, doubts, self.host.twin.counts, heard)
 
     def uncount(self, faults):
         self._struck.subtract(faults)
@@ -108,6 +137,8 @@ class World:
             self.person.mind_the_gateway()
             if with_person:
                 self.person.resolve_doubts()
+            if self.order_system:
+                self.order_system.ask_after_restore()
             self._run_for(step)
             step = min(2 * step, 100)
             while self.scenario.is_clustered and self.host.engine and self.host.is_appending:
@@ -115,6 +146,9 @@ class World:
             try:
                 require(self.host.engine and self.host.route.is_ready, "settles", "no session")
                 orders = compare(self.scenario, self.audit, self.host, self.market)
+                if self.order_system:
+                    require(self.order_system.engine.is_logged_on, "settles", "no client")
+                    self.audit.client.compare(orders)
                 if self.scenario.is_clustered:
                     self.host.check_journals()
                 if with_person:
@@ -161,7 +195,7 @@ def _cpu_limit():
         signal.signal(signal.SIGVTALRM, before)
 
 
-def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False):
+def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False, has_client=False):
     """Raises `Violation`. `inspect` sees the world at the end."""
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None)
@@ -174,7 +208,8 @@ def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
         stack.enter_context(_cpu_limit())
-        world = World(seed, profile, Path(stack.enter_context(folder)), is_clustered, has_drop_copy)
+        modes = is_clustered, has_drop_copy, has_client
+        world = World(seed, profile, Path(stack.enter_context(folder)), *modes)
         stack.callback(world.host.close)
         if inspect:
             stack.callback(inspect, world)
