@@ -83,15 +83,6 @@ class RequestReader:
         is_known = tag in self._in_report and len(value) <= TEXT_LENGTH_MAX
         return is_known and value_fault(self._dictionary.fields[tag], value) is None
 
-    def first_sent(self, message: Message) -> float:
-        """By the client's clock. The session layer has checked tags 52 and 122."""
-        get = message.values.get
-        is_replayed = get(tags.POSS_DUP_FLAG) == "Y"
-        sent = parse_utc(get(tags.ORIG_SENDING_TIME if is_replayed else tags.SENDING_TIME, ""))
-        if get(tags.POSS_RESEND) != "Y":
-            return sent or 0.0
-        return min(sent or 0.0, parse_utc(get(tags.TRANSACT_TIME, "")) or 0.0)
-
     def order(self, message: Message) -> tuple[OrderParams, str]:
         """With the fields that its reports repeat."""
         values, shape = message.values, _shape(message)

@@ -50,13 +50,13 @@ class Receipts:
         self._open = _Question(test_id, self._record.sent_to, now)
         self._first_at = self._last_at = inf
 
-    def answered(self, test_id: str) -> float | None:
-        """When it was asked, in UTC, if it is the open question."""
+    def answered(self, test_id: str) -> Instant | None:
+        """When it was asked, if it is the open question."""
         question = self._open
         if question is None or question.test_id != test_id:
             return None
         self._open, self._record.read_to = None, question.batch
-        return question.at.utc
+        return question.at
 
     def forget(self, now: Instant) -> None:
         """After a ResendRequest or a reset, an answer would not show that it has all before."""

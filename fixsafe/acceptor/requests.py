@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from fixsafe.acceptor import writing as w
+from fixsafe.acceptor.clock import ClientClock
 from fixsafe.acceptor.ids import ClientIds
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.reading import RequestReader, digest_of_terms
@@ -52,13 +53,13 @@ class ClientRequests:
         self._reporter, self._writer, self._manager = reporter, reporter.writer, reporter.manager
         self._has_790 = plan.config.settings.version != "fix42"
 
-    def handle(self, message: Message, lead: float, now: Instant) -> bool:
-        """Returns whether the core took it. `lead` is how far our clock is ahead of the client's.
+    def handle(self, message: Message, clock: ClientClock, now: Instant) -> bool:
+        """Returns whether the core took it.
 
         Raises `UnreadableRequest` if only a Reject (35=3) can answer it.
         """
         if message.type in ("D", "F", "G"):
-            return self._on_request(message, lead, now)
+            return self._on_request(message, _first_sent(message, clock, now), now)
         if message.type == "H":
             self._on_status_request(message, now)
         else:
@@ -75,10 +76,10 @@ class ClientRequests:
                 self._manager.cancel(key, now, f"the disconnect of {self._who}")
         return len(keys)
 
-    def _on_request(self, message: Message, lead: float, now: Instant) -> bool:
+    def _on_request(self, message: Message, asked: Instant, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
-        name, first_sent = name_of(cl_ord_id), self._reader.first_sent(message) + lead
+        name, first_sent = name_of(cl_ord_id), asked.utc
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         before = self.ids.latest(name)
         if before and (held := self.ids.holder(before, first_sent if is_flagged else None, now)):
@@ -88,7 +89,6 @@ class ClientRequests:
             self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
             return False
         used = ClientId(name, message.type, now.utc, None)
-        asked = now.plus(first_sent - now.utc) if first_sent < now.utc else now
         if message.type == "D":
             self._place(message, used, self.ids.key_for(name, before), asked, now)
         else:
@@ -242,6 +242,17 @@ class ClientRequests:
             qty = read_number(message.values.get(tags.ORDER_QTY, ""))
             relay = w.no_order(self._name, cl_ord_id, self._reader.echo(message), qty)
         self._writer.report(relay, exec_type, now.utc, more + self._writer.text(words))
+
+
+def _first_sent(message: Message, clock: ClientClock, now: Instant) -> Instant:
+    """The session layer has checked tags 52 and 122."""
+    get = message.values.get
+    clock.mind_arrival(sent := parse_utc(get(tags.SENDING_TIME, "")) or 0.0, now)
+    if get(tags.POSS_DUP_FLAG) == "Y":
+        sent = parse_utc(get(tags.ORIG_SENDING_TIME, "")) or 0.0
+    if get(tags.POSS_RESEND) == "Y":
+        sent = min(sent, parse_utc(get(tags.TRANSACT_TIME, "")) or 0.0)
+    return clock.ours(sent)
 
 
 def _as_it_stands(order: OrderRecord) -> Relay:

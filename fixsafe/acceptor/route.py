@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from fixsafe import session as fix
+from fixsafe.acceptor.clock import ClientClock
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
 from fixsafe.acceptor.reading import UnreadableRequest
@@ -43,7 +44,7 @@ class ClientLink:
     receipts: Receipts
     unread: bytearray = field(default_factory=bytearray)
     framed: deque[Message | Garbled] = field(default_factory=deque)
-    lead: float = 0.0  # how far our clock is ahead of the client's
+    clock: ClientClock = field(default_factory=ClientClock)
     has_logged_on: bool = False
     lost: str | None = None  # why it has ended, while some of its messages are unread
     rejects: int = 0
@@ -286,7 +287,7 @@ class ClientRoute:
                 reason = RejectReason.VALUE_OUT_OF_RANGE
                 link.session.reject(message, reason, tags.BODY_LENGTH, text, now)
             else:
-                return self._requests.handle(message, link.lead, now)
+                return self._requests.handle(message, link.clock, now)
         except UnreadableRequest as unreadable:
             link.session.reject(message, *unreadable.fault, now)
         except Exception as error:  # it would be resent, and fail again, at every start
@@ -319,17 +320,17 @@ class ClientRoute:
     ) -> bool:
         if (asked_at := link.receipts.answered(test_id)) is None:
             return False
-        # A round trip bounds the clocks' difference, which a slow Logon or a drift has falsified.
         if isinstance(answer, Message) and answer.get(tags.TEST_REQ_ID) == test_id:
             sent = parse_utc(answer.values.get(tags.SENDING_TIME, "")) or now.utc
-            link.lead = min(max(link.lead, asked_at - sent - 1), now.utc - sent)
+            link.clock.mind_answer(sent, asked_at, now)
         return True
 
     def _on_session_event(self, link: ClientLink, event: fix.Event, now: Instant) -> None:
         match event:
             case fix.LogonAccepted():
                 sent = parse_utc(event.message.values[tags.SENDING_TIME]) or now.utc
-                link.lead, link.has_logged_on, self._is_alerted = now.utc - sent, True, False
+                link.clock.mind_arrival(sent, now)
+                link.has_logged_on, self._is_alerted = True, False
                 link.receipts.mind_reports(now)
                 self.state, self.reason = "ready", None
                 self._note(f"ready: it has logged on from {link.peer}", now)

@@ -124,13 +124,23 @@ class TestAge:
         (end,) = oms.take()
         assert end.get(150) == "8" and "never reached the venue" in end.get(58)
 
-    def test_a_logon_that_was_held_up_makes_no_order_look_younger_for_long(self, rig, oms):
+    def test_a_logon_that_was_held_up_makes_no_order_look_younger(self, rig, oms):
         oms.drop()
         oms.lag = 100
         oms.log_on()
         oms.lag = 0
-        oms.ask(), oms.confirm_reading()
         assert shown(oms.order(header=flagged(oms, 43, 31)), 103) == ["103=8"]
+
+    def test_nor_does_our_clock_that_is_set_back_while_the_order_is_on_its_way(self, rig, oms):
+        sent = oms.time()
+        rig.wait(31)
+        rig.set_clock(-40)
+        assert shown(oms.order(header=f"52={sent}|"), 103) == ["103=8"]
+
+    def test_a_round_trip_shows_that_the_clients_clock_was_set_back(self, oms):
+        oms.lag = 40
+        oms.ask(), oms.confirm_reading()
+        assert shown(oms.order(), 150) == ["150=A"]
 
 
 @pytest.mark.parametrize(
