@@ -454,7 +454,7 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
     state, can_ask = order.state, venue.answers_about(order)
     is_over, silences = False, order.check.silences if order.check else 0
     if not (type(state) is Unconfirmed and state.doubt):
-        ends_at = _ends_at(order, venue)
+        ends_at = _ends_at(order, venue, now)
         is_over, is_missing = ends_at <= now.utc, lookups.missing_trails(order, None, venue)
         quiet_at = max(ends_at, now.utc + venue.ready_at - now.monotonic) + venue.policy.settle
         if is_over and (is_missing if can_ask else quiet_at <= now.utc):
@@ -492,10 +492,10 @@ def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> fl
 # Yesterday's orders
 
 
-def _ends_at(order: OrderRecord, venue: VenueState) -> float:
+def _ends_at(order: OrderRecord, venue: VenueState, now: Instant) -> float:
     """The UTC time from which a working order's absence means that it has expired."""
     params, calendar, settle = order.params, venue.calendar, venue.policy.settle
-    shown = order.confirmed_at.utc
+    shown = order.confirmed_at.utc + max(venue.lead(now), 0)  # its next day may have begun
     if params.tif == "gtc":
         return inf
     if params.expire_time and shown < (due := params.expire_time.timestamp() + settle):

@@ -365,6 +365,14 @@ class TestDecide:
         rig.serve(20)
         assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 1)
 
+    def test_an_order_from_after_the_venues_midnight_does_not_expire_at_ours(self, make_rig):
+        rig = make_rig(utc=MIDNIGHT - 20)
+        rig.their_lead = 50
+        rig.reconnect()
+        rig.working()
+        rig.serve(120)
+        assert rig.status() == "open"
+
     def test_a_clock_set_back_does_not_bring_the_day_back(self, make_rig):
         rig = make_rig(utc=MIDNIGHT - 60, venue=ALL, recovery=PATIENT)
         rig.place()
