@@ -51,6 +51,8 @@ class FixClients:
         """Call after the manager's start. A command may have changed orders while none ran."""
         for route in self.routes.values():
             route.mind_disconnect(now)
+            if self._manager.state.is_behind:
+                route.record.sequence.distrust()
         for order in list(self._manager.by_key.values()):
             if order.relay:
                 self._catch_up(order.relay.client, order, now)

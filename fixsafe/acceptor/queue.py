@@ -35,8 +35,8 @@ class ReportQueue:
         record, entries, data = self._record, list[ReportsEntry](), list[bytes]()
         while self.has_unsent and len(data) + len(entries) < SENT_PER_TURN_MAX:
             reports = self._batch(record.sent_to + 1).reports
-            if record.sent_to < record.reset_after:  # a 35=j names a MsgSeqNum of before
-                reports = [one for one in reports if one[0] != msg_types.BUSINESS_MESSAGE_REJECT]
+            if record.sent_to < record.reset_after:
+                reports = [one for one in reports if _outlasts_a_reset(*one)]
             entries.append(ReportsEntry(now.utc, self._client, record.sent_to + 1, 0, reports))
             data += self._number(entries[-1], session, now)
         for entry in self._new_batches(now):
@@ -54,11 +54,25 @@ class ReportQueue:
         """A client that is away finds them by a gap in the numbers, as at any venue."""
         record, entries = self._record, list(self._new_batches(now))
         numbers = record.sequence.numbers
-        for entry in entries if is_away and record.epoch == numbers.epoch else ():
-            if entry.batch == record.sent_to + 1 and entry.batch > record.reset_after:
+        can_number = is_away and record.epoch == numbers.epoch
+        for entry in entries:
+            if can_number and entry.batch == record.sent_to + 1:
                 entry.seq, record.sent_to = numbers.next_out, entry.batch
                 record.sequence.reserve(len(entry.reports))
         return entries
+
+    def rewind(self) -> None:
+        """The numbers have changed, so what may be unread is sent again under new ones.
+
+        Call at each Logon until a round trip shows that the client goes by those. If they are too
+        low for it, they creep up with each try, and it never asks for what the failed tries sent.
+        """
+        record = self._record
+        record.sent_to, record.reset_after = record.read_to, record.last_batch
+        if record.first_sent <= record.read_to:
+            last = self._batch(record.read_to)
+            if last.seq + len(last.reports) > record.sequence.numbers.next_out:
+                record.first_sent = record.read_to + 1  # those numbers will be used again
 
     def _new_batches(self, now: Instant) -> Iterator[ReportsEntry]:
         new, self.new = self.new, []
@@ -91,7 +105,11 @@ class ReportQueue:
                     yield SentMessage(seq, msg_type, format_utc(entry.at), flag + body)
 
     def clear(self) -> None:
-        """The numbers have changed, so what may be unread is sent again under new ones."""
-        record = self._record
-        record.epoch, record.reset_after = record.sequence.numbers.epoch, record.last_batch
-        record.sent_to, record.first_sent = record.read_to, record.read_to + 1
+        """Both sides have started their numbers again."""
+        self._record.epoch = self._record.sequence.numbers.epoch
+        self.rewind()
+
+
+def _outlasts_a_reset(msg_type: str, body: str) -> bool:
+    """A 35=j names a MsgSeqNum of before. A status has no ExecID, and so would pass for news."""
+    return msg_type != msg_types.BUSINESS_MESSAGE_REJECT and "\x0117=0\x01" not in body

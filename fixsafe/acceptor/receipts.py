@@ -29,7 +29,8 @@ class Receipts:
 
     @property
     def is_unsure(self) -> bool:
-        return self._record.read_to < self._record.sent_to
+        record = self._record
+        return record.read_to < record.sent_to or record.epoch != record.sequence.numbers.epoch
 
     @property
     def due(self) -> float:
@@ -56,6 +57,7 @@ class Receipts:
         if question is None or question.test_id != test_id:
             return None
         self._open, self._record.read_to = None, question.batch
+        self._record.epoch = self._record.sequence.numbers.epoch
         return question.at
 
     def forget(self, now: Instant) -> None:

@@ -97,7 +97,7 @@ class ClientRoute:
             return
         plan, record = self.plan, self.record
         if record.epoch != record.sequence.numbers.epoch:
-            self._queue.clear()
+            self._queue.rewind()
         numbers, reset = record.sequence.numbers, plan.config.settings.reset_on_logon
         session = fix.Session(plan.settings, numbers, now, reset=reset, history=self._queue)
         framer = Framer(plan.dictionary.data_fields, BYTES)
@@ -345,6 +345,7 @@ class ClientRoute:
         reason = self.plan.redactor.scrub(close.reason).replace("the peer", "the client")
         if close.cause is fix.Cause.OURS_TOO_LOW:  # it has talked to the venue, or a later store
             self.record.behind_until = now.utc
+            self.record.sequence.distrust()
         is_stuck = close.cause in (fix.Cause.OURS_TOO_LOW, fix.Cause.THEIRS_TOO_LOW)
         if is_stuck:
             reason += (
