@@ -2,8 +2,10 @@
 
 from math import inf
 
+from fixsafe.acceptor.writing import ENDED
 from fixsafe.config.settings import ClientConfig
 from fixsafe.instant import Instant
+from fixsafe.orders.events import Relayed
 from fixsafe.orders.manager import OrderManager
 from fixsafe.store.index import client_id_key
 from fixsafe.store.records import ClientId, ClientIdsEntry
@@ -22,30 +24,32 @@ class ClientIds:
     def latest(self, name: str) -> ClientId | None:
         return self._recent.get(name) or self._stored(name, self._position(name))
 
-    def holder(self, latest: ClientId, resent_from: float | None, now: Instant) -> ClientId | None:
-        """The use of an ID that a message repeats, or None if the ID is free for it.
-
-        `resent_from` is when a flagged resend was first sent.
-        """
-        if not self._config.settings.ids_restart:
+    def holder(self, latest: ClientId | None, sent_at: float) -> ClientId | None:
+        """The use that had an ID when a message was first sent, or None if the ID was free."""
+        if not (latest and self._config.settings.ids_restart):
             return latest
-        if resent_from is None:
-            return latest if now.utc < self._free_at(latest) else None
-        holder = latest
-        while resent_from < holder.at and (earlier := self._stored(holder.name, holder.previous)):
-            if resent_from >= self._free_at(earlier):
+        used = latest
+        # Two uses lie at least `FREE_AFTER` apart, which leaves room for errors of the clocks.
+        while sent_at < used.at - FREE_AFTER / 2:
+            earlier = self._stored(used.name, used.previous)
+            if not (earlier and self._was_held(earlier, sent_at)):
                 break
-            holder = earlier
-        is_held = holder is not latest or min(resent_from, now.utc) < self._free_at(latest)
-        return holder if is_held else None
+            used = earlier
+        return used if self._was_held(used, sent_at) else None
 
-    def _free_at(self, used: ClientId) -> float:
-        since = used.at
-        if used.key:
-            if used.key in self._manager.by_key:  # it is unfinished, or has only just ended
-                return inf
-            since = max(since, self._store.last_changed(self._manager.find(used.key)))
-        return max(self._config.schedule.day_may_end(used.at), since + FREE_AFTER)
+    def _was_held(self, used: ClientId, utc: float) -> bool:
+        if utc < max(self._config.schedule.day_may_end(used.at), used.at + FREE_AFTER):
+            return True
+        return used.key is not None and utc < self._ended_at(used.key) + FREE_AFTER
+
+    def _ended_at(self, key: str) -> float:
+        """When the client last had news of it. It cannot know what else touches an old order."""
+        order = self._manager.find(key)
+        if order.is_finished and not order.is_in_doubt:
+            for _, entry in self._store.entries_back_from(order.saved_at):
+                if told := [event.relay for event in entry.events if type(event) is Relayed]:
+                    return entry.at if told[-1].ord_status in ENDED else inf
+        return inf
 
     def key_for(self, name: str, before: ClientId | None) -> str:
         key = f"{self._config.name}:{name}"

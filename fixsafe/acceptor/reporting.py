@@ -103,13 +103,7 @@ class _Update:
             self._report(w.NEW, self._sources.get(OrdStatus.WORKING))
         if relay.requests:
             self._confirm_replaces()
-        params = order.params
-        if (relay.qty, relay.price, relay.stop_price) != (
-            params.qty,
-            params.price,
-            params.stop_price,
-        ):
-            self._take_terms()
+        if self._take_terms():
             self._restate()
         if order.filled_qty or relay.cum_qty or order.fills.lots:
             updates = TradeUpdates(order, relay, self._writer.new_exec_id)
@@ -155,9 +149,12 @@ class _Update:
 
     # Terms
 
-    def _take_terms(self) -> None:
+    def _take_terms(self) -> bool:
+        """Returns whether they are news to the client."""
         relay, params = self._relay, self._order.params
+        told = relay.qty, relay.price, relay.stop_price
         relay.qty, relay.price, relay.stop_price = params.qty, params.price, params.stop_price
+        return told != (params.qty, params.price, params.stop_price)
 
     def _confirm_replaces(self) -> None:
         relay = self._relay

@@ -70,29 +70,32 @@ class ClientRequests:
     def cancel_all(self, now: Instant) -> int:
         """For `cancel_on_disconnect`. Returns how many."""
         own = (o for o in self._manager.by_key.values() if o.relay and o.relay.client == self._name)
-        keys = [order.key for order in own if not order.is_finished]
-        for key in keys:
+        orders = [order for order in own if not order.is_finished]
+        for order in orders:
             with suppress(FixsafeError):  # a store that is behind may not know its ClOrdID
-                self._manager.cancel(key, now, f"the disconnect of {self._who}")
-        return len(keys)
+                self._manager.cancel(order.key, now, f"the disconnect of {self._who}")
+            if order.end:  # it had not left, and this turn's reports may be made already
+                self._reporter.catch_up(order, now)
+        return len(orders)
 
     def _on_request(self, message: Message, asked: Instant, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
-        name, first_sent = name_of(cl_ord_id), asked.utc
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
-        before = self.ids.latest(name)
-        if before and (held := self.ids.holder(before, first_sent if is_flagged else None, now)):
+        before = self.ids.latest(name := name_of(cl_ord_id))
+        if held := self.ids.holder(before, asked.utc):
             self._on_repeat(message, held, is_flagged, now)
             return False
-        if is_flagged and first_sent <= self._record.behind_until > 0:
-            self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
+        order = None if message.type == "D" else self._order_to_amend(message, asked, now)
+        may_be_known = is_flagged and asked.utc <= self._record.behind_until > 0
+        if may_be_known or (message.type != "D" and not order and self._manager.state.is_behind):
+            self._cannot_tell(message)
             return False
-        used = ClientId(name, message.type, now.utc, None)
+        used = ClientId(name, message.type, now.utc, order.key if order else None)
         if message.type == "D":
             self._place(message, used, self.ids.key_for(name, before), asked, now)
         else:
-            self._amend(message, used, asked, now)
+            self._amend(message, used, order, asked, now)
         if used.refusal or message.type != "D":
             used.terms = digest_of_terms(message)
         self.ids.take(used, before)
@@ -130,12 +133,29 @@ class ClientRequests:
             "never reached the venue; send it under a new ClOrdID if it is still wanted"
         )
 
-    def _amend(self, message: Message, used: ClientId, asked: Instant, now: Instant) -> None:
-        request, order = self._open_request(message), None
+    def _order_to_amend(self, message: Message, asked: Instant, now: Instant) -> OrderRecord | None:
+        return self._order_of(self._use_named(message, tags.ORIG_CL_ORD_ID, asked), now)
+
+    def _use_named(self, message: Message, tag: int, asked: Instant) -> ClientId | None:
+        """A free ID may be meant for an order that has yet to come, unless OrderID (37) says no."""
+        latest = self.ids.latest(name_of(self._reader.required(message, tag)))
+        if held := self.ids.holder(latest, asked.utc):
+            return held
+        relay = self._manager.find(latest.key).relay if latest and latest.key else None
+        return latest if relay and relay.order_id == message.get(tags.ORDER_ID) else None
+
+    def _amend(
+        self,
+        message: Message,
+        used: ClientId,
+        order: OrderRecord | None,
+        asked: Instant,
+        now: Instant,
+    ) -> None:
+        request = self._open_request(message)
         try:
-            if not (order := self._order_of(self.ids.latest(name_of(request.orig_cl_ord_id)), now)):
+            if order is None:
                 raise NotFound("OrigClOrdID (41): no order has it")
-            used.key = order.key
             self._check_same_order(message, order)
             if message.type == "F":
                 order = self._manager.cancel(order.key, now, self._who, used.name)
@@ -151,17 +171,16 @@ class ClientRequests:
             raise
         except FixsafeError as refusal:
             used.refusal = self._reader.with_tag(str(refusal))
-            if order is None and self._manager.state.is_behind:
-                self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, request.cl_ord_id)
-                return
-            reason = (
-                w.UNKNOWN_ORDER if order is None else w.TOO_LATE if order.end else w.BROKER_OPTION
-            )
-            self._writer.cancel_reject(
-                order.relay if order else None, request, reason, used.refusal
-            )
+            self._refuse(request, order, used.refusal)
             return
         self._reporter.add_request(order, request, now)
+
+    def _refuse(
+        self, request: OpenRequest, order: OrderRecord | None, words: str, reason: str = ""
+    ) -> None:
+        usual = w.UNKNOWN_ORDER if order is None else w.TOO_LATE if order.end else w.BROKER_OPTION
+        relay = _as_it_stands(order) if order else None
+        self._writer.cancel_reject(relay, request, reason or usual, words)
 
     def _open_request(self, message: Message) -> OpenRequest:
         """A replace gets its index once it is in the order's chain."""
@@ -195,9 +214,8 @@ class ClientRequests:
         elif message.type == "D":
             self._answer(message, order, w.REJECTED, _DUPLICATE, words, now)
         else:
-            reason = w.DUPLICATE if not is_resend else w.BROKER_OPTION if order else w.UNKNOWN_ORDER
-            relay = _as_it_stands(order) if order else None
-            self._writer.cancel_reject(relay, self._open_request(message), reason, words or "")
+            reason = "" if is_resend else w.DUPLICATE
+            self._refuse(self._open_request(message), order, words or "", reason)
 
     def _has_same_terms(self, message: Message, held: ClientId, order: OrderRecord | None) -> bool:
         if not (order and held.msg_type == message.type == "D"):
@@ -210,8 +228,7 @@ class ClientRequests:
         return False
 
     def _on_status_request(self, message: Message, now: Instant) -> None:
-        cl_ord_id = self._reader.required(message, tags.CL_ORD_ID)
-        used = self.ids.latest(name_of(cl_ord_id))
+        used = self._use_named(message, tags.CL_ORD_ID, now)
         question = message.get(tags.ORD_STATUS_REQ_ID) if self._has_790 else None
         more = f"790={question}\x01" if question else ""
         if order := self._order_of(used, now):
@@ -219,9 +236,13 @@ class ClientRequests:
         elif used and used.msg_type == "D":
             self._answer(message, None, w.STATUS, more, used.refusal, now)
         elif self._manager.state.is_behind:
-            self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
+            self._cannot_tell(message)
         else:
             self._answer(message, None, w.STATUS, more + _UNKNOWN_ORDER, "unknown order", now)
+
+    def _cannot_tell(self, message: Message) -> None:
+        cl_ord_id = message.values[tags.CL_ORD_ID]
+        self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
 
     def _answer(
         self,

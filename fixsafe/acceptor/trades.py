@@ -39,7 +39,7 @@ class TradeUpdates:
             yield from self._revisions()
         first, relay.lots = relay.lots, len(fills.lots)
         for place, lot in enumerate(fills.lots[first:], first):
-            if lot.qty and EXACT.add(relay.cum_qty, lot.qty) <= total:
+            if lot.qty and not self._was_inferred(lot):
                 price = self._likely_price() if lot.price is None else lot.price
                 yield self._tell(place, lot.qty, price, lot)
         if relay.cum_qty < total:
@@ -48,6 +48,10 @@ class TradeUpdates:
             yield from self._take_back(total)
         if relay.inferred or fills.known_qty > total:
             yield from self._correct_prices()
+
+    def _was_inferred(self, lot: Lot) -> bool:
+        """The total has no room for it beside the trades that the client has."""
+        return EXACT.add(self._relay.cum_qty, lot.qty) > self._order.filled_qty
 
     def _revisions(self) -> Iterator[TradeNews]:
         for place, told in self._before.items():
@@ -75,6 +79,7 @@ class TradeUpdates:
                 yield self._tell(place, left, trade.price, None)
 
     def _correct_prices(self) -> Iterator[TradeNews]:
+        """Inferred trades, or else all, get the one price that makes the value right."""
         order, value = self._order, self._value()
         is_exact = order.fills.known_qty == order.filled_qty
         if value is None or not (is_exact or order.end or order.fills.totals.has_fallen):

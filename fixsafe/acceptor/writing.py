@@ -16,6 +16,7 @@ from fixsafe.wire.timestamps import format_utc
 # OrdStatus (39). ExecType (150) has the same values, and those of the second line.
 NEW, PARTIALLY_FILLED, FILLED, CANCELED, REJECTED, PENDING_NEW, EXPIRED = "01248AC"
 REPLACED, PENDING_CANCEL, PENDING_REPLACE, RESTATED, TRADE, CORRECTION, BUST, STATUS = "56EDFGHI"
+ENDED = frozenset({FILLED, CANCELED, REJECTED, EXPIRED})
 # CxlRejReason (102)
 TOO_LATE, UNKNOWN_ORDER, BROKER_OPTION, DUPLICATE = "0126"
 
@@ -23,7 +24,6 @@ NO_ORDER_ID = "NONE"
 PRICES = Context(prec=15)  # the standard's limit; it rounds only prices that fixsafe works out
 TEXT_LENGTH_MAX = 1000
 
-_ENDED = frozenset({FILLED, CANCELED, REJECTED, EXPIRED})
 _TRANS_TYPES = {TRADE: "0", BUST: "1", CORRECTION: "2", STATUS: "3"}  # FIX 4.2's ExecTransType
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -72,7 +72,7 @@ class ReportWriter:
             terms += f"44={relay.price:f}\x01"
         if relay.stop_price is not None:
             terms += f"99={relay.stop_price:f}\x01"
-        left, average = ZERO if status in _ENDED else qty, ZERO
+        left, average = ZERO if status in ENDED else qty, ZERO
         if cum_qty:
             left = max(EXACT.subtract(left, cum_qty), ZERO)
             average = PRICES.divide(relay.value, cum_qty)

@@ -264,9 +264,6 @@ class Snapshot:
         assert order is not None
         return order
 
-    def last_changed(self, order: OrderRecord) -> float:
-        return self.order_entry(order.saved_at).at
-
     def order_at(self, position: int) -> OrderRecord | None:
         """As this entry left it. Only its own entries since its last checkpoint are read."""
         order, later = None, []

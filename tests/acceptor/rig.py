@@ -68,11 +68,11 @@ class Oms:
         self.rig.wait(0)
         return self.take()
 
-    def log_on(self, extra="", reset=False):
+    def log_on(self, extra="", reset=False, heartbeat=0):
         self.linked, self.next_out = True, 1 if reset else self.next_out
         self.route.connected("127.0.0.1", self.rig.now)
         version = "|1137=9" if self.route.plan.settings.appl_ver_id else ""
-        return self.says(f"35=A|98=0|108=0{'|141=Y' if reset else ''}{version}{extra}")
+        return self.says(f"35=A|98=0|108={heartbeat}{'|141=Y' if reset else ''}{version}{extra}")
 
     def drop(self):
         self.linked = False

@@ -208,6 +208,33 @@ class TestIdsThatRestart:
         self.later(rig, 0.2)
         assert self.is_free(rig) and rig.status("oms:A:2") == "sent"
 
+    def test_a_report_that_only_comes_again_does_not_hold_it(self, rig):
+        rig.report(self.ours, fill := "150=F|39=2|17=E1|32=100|31=10|14=100")
+        self.later(rig, 24)
+        rig.report(self.ours, f"97=Y|{fill}")
+        assert self.is_free(rig)
+
+    def test_an_order_that_ends_in_the_turn_of_the_repeat_holds_it(self, rig, oms):
+        self.later(rig, 24)
+        oms.write(f"35=D|11=A|{ORDER}")
+        rig.report(self.ours, "150=4|39=4|14=0")
+        assert shown(oms.take(), 150, 103) == ["150=4", "150=8|103=6"]
+
+    def test_an_order_that_never_came_is_not_taken_for_yesterdays(self, rig, oms):
+        rig.report(self.ours, "150=F|39=2|32=100|31=10|14=100")
+        self.later(rig, 24)
+        answers = [oms.ask(), *oms.cancel(), *oms.replace()]
+        assert shown(answers, 37, 39) == ["37=NONE|39=8"] * 3
+        order_id = next(one.get(37) for one in oms.heard if one.type == "8")
+        assert shown(oms.says(f"35=H|11=A|37={order_id}|55=AAPL|54=1"), 39) == ["39=2"]
+
+    def test_yesterdays_cancel_leaves_todays_order_alone(self, rig, oms):
+        rig.report(self.ours, "150=F|39=2|32=100|31=10|14=100")
+        self.later(rig, 24)
+        rig.acknowledged()
+        answers = oms.cancel(header=flagged(oms, 43, rig.now.utc - self.began))
+        assert shown(answers, 35, 39, 102) == ["35=9|39=2|102=0"] and not rig.sent("F")
+
     def test_not_within_its_day(self, rig):
         rig.report(self.ours, "150=4|39=4|14=0")
         self.later(rig, 11)

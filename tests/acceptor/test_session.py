@@ -8,6 +8,7 @@ from fixsafe.errors import ConfigError
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.archive import archive
 from tests.acceptor.rig import ORDER, shown
+from tests.orders.test_combined_faults import restart_as_an_old_copy
 
 
 def bodies(messages):
@@ -62,6 +63,29 @@ def test_after_a_reset_what_may_be_unread_comes_again(rig, oms, unread, how):
     oms.confirm_reading()
     oms.drop()
     assert shown(oms.log_on(reset=True), 35) == ["35=A"]
+
+
+def test_after_a_reset_no_old_status_passes_for_news(rig, oms):
+    assert oms.ask().get(39) == "8"
+    oms.order(header="97=Y|")
+    oms.drop()
+    assert shown(oms.log_on(reset=True), 35, 39) == ["35=A", "35=8|39=A"]
+
+
+@pytest.mark.parametrize("cause", ["a person", "an old copy", "an old disk"])
+def test_no_report_is_lost_while_numbers_that_are_too_low_creep_up(rig, oms, unread, cause):
+    if cause == "a person":
+        oms.route.renumber(Renumbering(next_out=2), rig.now)
+    elif cause == "an old copy":
+        restart_as_an_old_copy(rig)
+    oms.log_on()
+    if cause == "an old disk":
+        oms.says("35=5|58=MsgSeqNum too low, expecting 9 but received 6")
+    oms.drop()
+    assert shown(oms.log_on(), 35, 97, 150) == ["35=A", "35=8|97=Y|150=F"]
+    oms.confirm_reading()
+    oms.drop()
+    assert shown(oms.log_on(), 35) == ["35=A"]
 
 
 @pytest.mark.parametrize("answers", [True, False])
@@ -131,6 +155,16 @@ def test_cancel_on_disconnect_is_the_clients_choice(make_rig, wanted, end):
     assert (bool(rig.order("oms:A").pending), rig.order("other").pending) == (wanted, None)
 
 
+def test_it_hears_of_a_queued_order_that_its_silence_has_canceled(make_rig):
+    rig = make_rig({"cancel_on_disconnect": True})
+    rig.drop(), rig.oms.drop()
+    rig.oms.log_on(heartbeat=1)
+    rig.oms.order()
+    rig.wait(5)
+    rig.restart()
+    assert shown(rig.oms.log_on(reset=True), 150) == ["", "150=A", "150=4"]
+
+
 def test_a_person_can_keep_it_out(rig, oms):
     oms.route.log_out(rig.now)
     rig.wait(2)
@@ -149,9 +183,9 @@ def test_a_store_that_is_behind_calls_no_forgotten_order_unknown(rig, oms, tmp_p
     (tmp_path / "copy").replace(file)
     rig.restart(after=1)
     oms.log_on(reset=True)
-    answers = [oms.ask(), *oms.cancel(), *oms.order(header=header)]
+    answers = [oms.ask(), *oms.cancel(), *oms.cancel(header=header), *oms.order(header=header)]
     rig.manager.resume(True, rig.now)
-    assert shown(answers + oms.order(header=header), 35, 380) == ["35=j|380=4"] * 4
+    assert shown(answers + oms.order(header=header), 35, 380) == ["35=j|380=4"] * 5
 
 
 def test_it_cannot_be_renamed_and_so_forget_its_ids(rig):
