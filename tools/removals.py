@@ -15,6 +15,7 @@ from unittest import mock
 from msgspec.structs import replace
 
 from fixsafe import session
+from fixsafe.acceptor.clock import ClientClock
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, recovery
 from fixsafe.orders import protocol as p
@@ -22,7 +23,7 @@ from fixsafe.orders.model import ExecType, OrdStatus
 from fixsafe.orders.reasons import Code
 from fixsafe.orders.state import Absent, Unconfirmed, Working
 from fixsafe.session.outbox import MessageStore
-from fixsafe.session.seqnums import Proof
+from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues.reading import Meaning, UnreadableReport
 from tools.overrides import (
     Override,
@@ -37,6 +38,7 @@ from tools.overrides import (
     with_facts,
     with_policy,
 )
+from tools.simulation.client_link import SimulatedPort
 from tools.simulation.scenario import FEW_FAULTS
 from tools.simulation.transport import SimulatedTransport
 
@@ -45,6 +47,7 @@ class Removal(NamedTuple):
     overrides: tuple[Override, ...]
     keeps_a_promise: bool
     matters: Callable  # of a scenario; the simulation passes over the other seeds
+    has_client: bool = False
 
 
 REMOVALS = {}
@@ -67,6 +70,11 @@ def promise(name, *overrides, given=(), where=lambda scenario: True):
         return has.issuperset([given] if isinstance(given, str) else given) and where(scenario)
 
     REMOVALS[name] = Removal(overrides, True, matters)
+
+
+def promise_to_clients(name, *overrides, **conditions):
+    promise(name, *overrides, **conditions)
+    REMOVALS[name] = REMOVALS[name]._replace(has_client=True)
 
 
 def other(name, *overrides):
@@ -123,13 +131,16 @@ def _lost_reports(code):
 # Commit, then speak
 
 
-def _speak_early(call, self):
-    turn = call()
-    for name, output in turn.outputs.items():
-        if isinstance(transport := self.transports[name], SimulatedTransport):  # the twin has none
-            transport.write(output.data)
-            output.data.clear()
-    return turn
+def _speaks_early(transport_type):
+    def prepare(call, self):
+        turn = call()
+        for name, output in turn.outputs.items():
+            if isinstance(transport := self.transports[name], transport_type):  # the twin has none
+                transport.write(output.data)
+                output.data.clear()
+        return turn
+
+    return around("gateway.engine:Engine.prepare", prepare)
 
 
 def _answer_early(call, self):
@@ -152,7 +163,7 @@ def _keep_history(real):
     )
 
 
-promise("commit-then-send", around("gateway.engine:Engine.prepare", _speak_early))
+promise("commit-then-send", _speaks_early(SimulatedTransport))
 promise("commit-then-answer", around("gateway.engine:Engine.prepare", _answer_early))
 promise("a-key-is-for-ever", around("orders.manager:OrderManager.place", _forget_finished_keys))
 promise("never-replay", Override("gateway.routing:native_session", _keep_history))
@@ -568,6 +579,159 @@ promise(
 )
 promise(
     "done-for-day-spares-gtc", around("orders.reports:end_shown", lambda call: call(lasts=False))
+)
+
+# FIX clients
+
+_REQUESTS, _IDS = "acceptor.requests:ClientRequests", "acceptor.ids:ClientIds"
+_QUEUE, _TRADES = "acceptor.queue:ReportQueue", "acceptor.trades:TradeUpdates"
+
+
+def _has_two_days(scenario):
+    return scenario.client_day_rolls is not None
+
+
+def _every_order_is_new(call, self, message):
+    if message.type != "D":
+        return call()
+    with mock.patch.object(self.ids, "holder", return_value=None):
+        return call()
+
+
+def _age_without(flag):
+    def first_sent(call, message):
+        return call(message=changed(message, values=message.values | {flag: "N"}))
+
+    return around("acceptor.requests:_first_sent", first_sent)
+
+
+def _by_our_clock(call, now):
+    clock = ClientClock()
+    clock.mind_arrival(now.utc, now)
+    return call(clock=changed(clock, mind_arrival=lambda sent, now: None))
+
+
+def _by_the_latest_use(call, self):
+    with mock.patch.object(self.ids, "holder", lambda latest, sent_at: latest):
+        return call()
+
+
+def _then_setting(target, name, find_value):
+    """After the target has run, this field of the client's record is set."""
+
+    def run(call, self):
+        outcome = call()
+        setattr(self._record, name, find_value(self._record))
+        return outcome
+
+    return around(target, run)
+
+
+def _as_if_all_were_read(call, self):
+    self._record.read_to = self._record.sent_to
+    call()
+
+
+def _trusts_its_numbers(call):
+    with mock.patch.object(Sequence, "distrust"):
+        call()
+
+
+def _as_if_never_behind(call, self):
+    self._record.behind_until = 0.0
+    return call()
+
+
+def _as_if_up_to_date(call, self):
+    with mock.patch.object(self._manager, "state", replace(self._manager.state, is_behind=False)):
+        return call()
+
+
+promise_to_clients("commit-then-report", _speaks_early(SimulatedPort))
+promise_to_clients(
+    "a-cl-ord-id-is-taken-once", around(f"{_REQUESTS}._on_request", _every_order_is_new)
+)
+promise_to_clients("cl-ord-ids-outlast-a-restart", returns(f"{_IDS}._stored", None))
+promise_to_clients(
+    "a-refusal-takes-its-cl-ord-id",
+    around(f"{_IDS}.take", lambda call, used: None if used.refusal else call()),
+)
+promise_to_clients(
+    "an-open-order-keeps-its-cl-ord-id", returns(f"{_IDS}._ended_at", -inf), where=_has_two_days
+)
+promise_to_clients(
+    "a-resend-names-its-own-day",
+    around(
+        f"{_IDS}.holder",
+        lambda call, latest, sent_at: call(sent_at=max(sent_at, latest.at if latest else 0)),
+    ),
+    where=_has_two_days,
+)
+promise_to_clients(
+    "a-free-cl-ord-id-names-no-order",
+    around(f"{_REQUESTS}._order_to_amend", _by_the_latest_use),
+    where=_has_two_days,
+)
+promise_to_clients(
+    "a-free-cl-ord-id-has-no-status",
+    around(f"{_REQUESTS}._on_status_request", _by_the_latest_use),
+    where=_has_two_days,
+)
+promise_to_clients("a-replay-is-as-old-as-122", _age_without(43), given="client cut off")
+promise_to_clients("a-resend-is-as-old-as-60", _age_without(97), given="client cut off")
+promise_to_clients(
+    "the-clients-clock-may-be-off", around("acceptor.requests:_first_sent", _by_our_clock)
+)
+promise_to_clients("reports-are-resent", returns(f"{_QUEUE}.between", ()))
+promise_to_clients("reports-outlast-a-reset", around(f"{_QUEUE}.rewind", _as_if_all_were_read))
+promise_to_clients(
+    "only-a-round-trip-shows-reading",
+    _then_setting("acceptor.receipts:Receipts.ask", "read_to", lambda record: record.sent_to),
+)
+promise_to_clients(
+    "a-gap-voids-a-round-trip",
+    returns("acceptor.receipts:Receipts.forget", None),
+    given="client's link garbled",
+)
+promise_to_clients(
+    "new-numbers-need-a-round-trip",
+    _then_setting(f"{_QUEUE}.rewind", "epoch", lambda record: record.sequence.numbers.epoch),
+    around("acceptor.route:ClientRoute._on_close", _trusts_its_numbers),
+    given="client's numbers set by a person",
+)
+promise_to_clients("no-old-status-after-a-reset", returns("acceptor.queue:_outlasts_a_reset", True))
+promise_to_clients(
+    "each-request-is-answered", returns("acceptor.reporting:_Update._is_refused", False)
+)
+promise_to_clients(
+    "real-fills-fold-into-an-inferred-trade",
+    returns(f"{_TRADES}._was_inferred", False),
+    where=lambda scenario: scenario.loses_reports,
+)
+promise_to_clients(
+    "an-inferred-price-is-corrected",
+    skipped(f"{_TRADES}._correct_prices"),
+    where=lambda scenario: scenario.loses_reports,
+)
+promise_to_clients(
+    "corrections-reach-the-client",
+    skipped(f"{_TRADES}._revisions"),
+    where=lambda scenario: not scenario.loses_reports,
+)
+promise_to_clients(
+    "a-forgotten-resend-is-not-new",
+    around(f"{_REQUESTS}.handle", _as_if_never_behind),
+    given="old copy",
+)
+promise_to_clients(
+    "a-forgotten-order-is-not-unknown",
+    around(f"{_REQUESTS}.handle", _as_if_up_to_date),
+    given="old copy",
+)
+promise_to_clients(
+    "cancel-on-disconnect",
+    returns(f"{_REQUESTS}.cancel_all", 0),
+    where=lambda scenario: scenario.client["cancel_on_disconnect"],
 )
 
 # Rules that keep no promise by themselves: they save time or messages

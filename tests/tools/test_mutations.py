@@ -37,6 +37,10 @@ def test_a_target_or_a_parameter_that_is_gone_is_noticed():
         ("inferred-fills-are-trades", ["trades add up"]),
         ("each-status-has-an-event", ["each status has an event"]),
         ("checkpoints-are-whole", ["store equals memory"]),
+        ("commit-then-report", ["the client hears after commit"]),
+        ("a-cl-ord-id-is-taken-once", ["one ClOrdID, one order", "one OrderID"]),
+        ("a-resend-is-as-old-as-60", ["never stale"]),
+        ("reports-outlast-a-reset", ["the client's trades add up", "one answer"]),
     ],
 )
 def test_the_simulation_catches_a_removal(name, checkers):

@@ -21,6 +21,18 @@ def test_the_promises_hold(seed):
     assert outcome_of(seed).faults.total()
 
 
+@pytest.mark.parametrize(
+    ("seeds", "modes"),
+    [(range(24), {}), ((0, 1), {"is_clustered": True}), ((0, 1), {"has_drop_copy": True})],
+    ids=["alone", "cluster", "drop copy"],
+)
+def test_they_hold_for_a_fix_client(seeds, modes):
+    """Replay a failure with --clients as well."""
+    heard = sum((simulate(seed, has_client=True, **modes).heard for seed in seeds), Counter())
+    assert heard["35=9"] and heard["other reports"]
+    assert modes or heard.keys() >= {"reports with 43=Y", "reports with 97=Y", "refused as stale"}
+
+
 def test_those_seeds_take_every_profile():
     assert {draw(seed).profile for seed in range(120)} == set(PROFILES)
 

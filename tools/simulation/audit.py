@@ -64,6 +64,10 @@ class Audit:
         self.client = scenario.client and ClientAudit(timeline, scenario, market, self)
         self._restates_price = set()  # keys of a client's replaces that leave it as it was
 
+    @property
+    def max_age(self):
+        return self._host.recovery.max_age
+
     def words_for(self, theirs):
         return words_for(theirs, self._scenario)
 

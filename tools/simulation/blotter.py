@@ -10,7 +10,6 @@ from tools.simulation.violation import require
 
 ENDED = ("2", "4", "8", "C")  # OrdStatus (39)
 _HEADER = {8, 9, 10, 34, 43, 52, 97, 122}
-_TICK = Decimal("0.01")
 
 
 @dataclass(eq=False)
@@ -19,6 +18,7 @@ class ClientOrder:
     tif: str
     qty: Decimal
     price: Decimal
+    placed_at: float  # in true time
     requests: list = field(default_factory=list)
     cl_ord_id: str | None = None  # the last that was confirmed
     order_id: str | None = None
@@ -137,7 +137,7 @@ class Blotter:
         request.is_received, request.rejects = True, request.rejects + 1
         named = reject.get(41), {"1": "F", "2": "G"}[reject.get(434)]
         require(named == (request.fields.get(41), request.msg_type), "the client's own IDs", *facts)
-        require(request.rejects <= request.transmissions, "one answer", *facts)
+        require(request.rejects <= request.transmissions or order.is_restored, "one answer", *facts)
         if is_duplicate_reject(reject):
             require(request.is_repeated, "one answer", *facts)
         else:
@@ -177,10 +177,6 @@ class Blotter:
         require(named == (fields.get(41), request.msg_type), "the client's own IDs", *facts)
         self._count_answer(request, report.get(17))
         request.order.cl_ord_id = request.cl_ord_id
-        if request.msg_type == "G":
-            is_as_asked = abs(Decimal(report.get(44)) - fields[44]) < _TICK
-            is_as_asked &= Decimal(report.get(38)) == fields[38]
-            require(is_as_asked, "a replace is confirmed as asked", *facts)
 
     def _take_trade(self, order, report):
         kind = {"1": "H", "2": "G"}.get(report.get(20), report.get(150))

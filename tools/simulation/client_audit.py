@@ -1,6 +1,7 @@
 """Checkers that hold what a FIX client asks and hears against the store and the venue's book."""
 
 from collections import Counter
+from decimal import Decimal
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.orders import events as e
@@ -19,6 +20,7 @@ _ORD_STATUSES = {
     "rejected": "8",
     "not_placed": "8",
 }
+_TICK = Decimal("0.01")
 _SENDING_TIME_PROBLEM = "10"  # SessionRejectReason (373)
 
 
@@ -32,8 +34,9 @@ class ClientAudit:
         self._committed = set()  # messages
         self._logon_took = 0.0
         self._denied = set()  # orders
+        self._ended_unaware = set()  # before anything showed that the whole disk was put back
         self._unfinished, self._abandoned = set(), set()  # keys; for `cancel_on_disconnect`
-        self._was_put_back = False
+        self.may_have_a_past = False  # a store was put back, or its numbers were not the client's
         self._resumed_since = set()  # orders that the store forgot, until a person accepted that
 
     # The store
@@ -62,6 +65,8 @@ class ClientAudit:
                 require(is_wanted, "no cancel unasked", order)
             elif type(event) is e.Relayed:
                 self._touched_at[order] = self._timeline.time
+        if stored.end and self._audit.awaits_sign:
+            self._ended_unaware.add(order)
         (self._unfinished.discard if stored.end else self._unfinished.add)(key)
 
     def _note_age(self, intent, request):
@@ -70,7 +75,7 @@ class ClientAudit:
         self._audit.asked_by_client(intent, price, request.sent_at + self._logon_took)
 
     def put_back(self, copied_at, known_keys):
-        self._was_put_back = True
+        self.may_have_a_past = True
         for order in self.blotter.orders.values():
             is_forgotten = self._keys.get(order) not in known_keys
             is_touched = self._touched_at.get(order, 0) >= copied_at
@@ -110,27 +115,48 @@ class ClientAudit:
             is_fair = message.get(373) == _SENDING_TIME_PROBLEM or not is_of_request
             require(is_fair, "no needless reject", message.raw)
             return
-        require(message.type != "j" or self._was_put_back, "no needless reject", message.raw)
+        require(message.type != "j" or self.may_have_a_past, "no needless reject", message.raw)
         self.counts[_kind_of(message)] += 1
         order = self.blotter.take(message)
-        if order and message.type != "j" and message.get(39) == "8":
+        if order is None:
+            return
+        if message.get(39) == "8":
             self._on_denial(order, message)
-        if order and message.get(32):
+        elif message.get(150) == "5" and message.get(41):
+            self._check_replace(order, message)
+        if message.get(32):
             theirs = self._at_venue(order)
             most = theirs and max(theirs.filled_qty, self._market.most_filled[theirs.order_id])
             require(order.cum_qty <= (most or 0), "the client hears no fill twice", message.raw)
+
+    def _check_replace(self, order, report):
+        """A venue goes no lower than what has filled, and a renewal adds that to a late replace."""
+        asked = next(one.fields for one in order.requests if one.cl_ord_id == report.get(11))
+        renewed = self._market.broker.dialect.renewals if self._market.broker else ()
+        has_qty = order.qty in (asked[38], order.cum_qty) or report.get(198) in renewed
+        is_as_asked = has_qty and abs(order.price - asked[44]) < _TICK
+        require(is_as_asked, "a replace is confirmed as asked", order, report.raw)
 
     def _on_denial(self, order, message):
         is_unknown = message.get(37) == "NONE" and (message.type == "9" or is_status(message))
         if not is_unknown:
             self._denied.add(order)
             self._check_denial(order)
+            if message.get(103) == "8" and not is_status(message):
+                self._check_staleness(order)
         elif order.is_restored and order not in self._resumed_since:
             require(not self._at_venue(order), "a forgotten order is not unknown", message.raw)
+
+    def _check_staleness(self, order):
+        """A clock that is set forward may rightly make an order look older."""
+        age, max_age = self._timeline.time - order.placed_at, self._audit.max_age
+        is_sure = "clock step" not in self._scenario.faults
+        require(age >= max_age - 0.01 or not is_sure, "no needless reject", order, age)
 
     def _check_denial(self, order):
         theirs, is_guess = self._at_venue(order), self._keys.get(order) in self._audit.guessed
         has_it = theirs and "rejected" not in self._audit.words_for(theirs)
+        is_guess |= order in self._ended_unaware
         require(is_guess or not has_it, "rejected only if the venue lacks it", order, theirs)
 
     def _at_venue(self, order):
@@ -192,5 +218,7 @@ def _kind_of(message):
     if message.get(19):
         return "corrections and busts"
     if message.get(150) == "8" and not is_status(message):
-        return {"6": "rejected as duplicates", "8": "refused as stale"}.get(message.get(103), "other rejects")
+        return {"6": "rejected as duplicates", "8": "refused as stale"}.get(
+            message.get(103), "other rejects"
+        )
     return "other reports"

@@ -151,6 +151,7 @@ class ClientEngine:
         self.numbers, self._history = fix.SeqNums(), fix.MessageStore()
 
     def renumber_at_gateway(self, change):
+        self._audit.client.may_have_a_past = True
         self._host.call(lambda engine, now: engine.clients.routes[NAME].renumber(change, now))
 
     def _mend_numbers(self):
@@ -191,8 +192,17 @@ class ClientEngine:
                 self._session.receive(message, self.now)
                 is_early = message.type == "1" and self._session.gap_open and self.is_logged_on
                 if is_early and self._answers_in_a_gap:
-                    self._session.send("0", f"112={message.get(112)}\x01", self.now)
+                    self._answer_early(message)
+                    continue
             self._carry_out()
+
+    def _answer_early(self, test_request):
+        """And it may then give up on the gap."""
+        self._session.send("0", f"112={test_request.get(112)}\x01", self.now)
+        self._carry_out()
+        if self._chance.random() < 0.3:
+            self.resets_next = True
+            self.hang_up()
 
     def lose(self, connection):
         if connection is self.connection:

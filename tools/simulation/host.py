@@ -59,7 +59,9 @@ class Host:
             copy = drop_copy.DropCopy(timeline, chance, scenario, market)
             self.transports[drop_copy.NAME], copy.host = copy, self
         if scenario.client:
-            self.port = self.transports[client_link.NAME] = client_link.SimulatedPort(timeline, self)
+            self.port = self.transports[client_link.NAME] = client_link.SimulatedPort(
+                timeline, self
+            )
         self.session = deepcopy(scenario.session)  # faults edit it
         self.skew = 0.0
         self.dies = None  # in the next turn: "before commit" or "after commit"

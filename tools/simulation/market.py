@@ -125,7 +125,13 @@ class Market:
             self.do(broker.renew, order)
         else:
             qty = min(order.leaves_qty, Decimal(chance.choice((10, 30, 1000))))
-            self.do(venue.fill, order, qty)
+            self.do(venue.fill, order, qty, self._improved_price(order))
+
+    def _improved_price(self, order):
+        """With a FIX client, whose inferred trades would be right by chance at the limit."""
+        if self._scenario.client:
+            return order.terms.price - order.terms.sign * self._chance.choice((0, 1, 2))
+        return None
 
     # If fills on either side of a GTC renewal are lost, the order looks like one that was reduced.
 

@@ -26,8 +26,11 @@ class OrderSystem:
         if roll < 0.4 or not orders:
             self._place()
         else:
-            if self._order not in orders or chance.random() < 0.6:
-                self._order = chance.choice(orders)
+            working = [order for order in self._in_reach if not order.has_ended][-6:]
+            if self._order not in orders or chance.random() < 0.7:
+                self._order = chance.choice(
+                    working if working and chance.random() < 0.7 else orders
+                )
             if roll < 0.5:  # as one whose own records are behind
                 self._resend(chance.choice(self._order.requests))
             elif roll < 0.6:
@@ -53,7 +56,7 @@ class OrderSystem:
         tifs = ("day", "day", "gtc", "ioc") if self._scenario.is_generic else ("gtc", "gtc", "ioc")
         names = {55: chance.choice(self._symbols), 54: chance.choice("12")}
         qty, price = Decimal(101 + len(self._blotter.orders)), Decimal(chance.choice((90, 110)))
-        order = ClientOrder(names, _TIFS[chance.choice(tifs)], qty, price)
+        order = ClientOrder(names, _TIFS[chance.choice(tifs)], qty, price, self._timeline.time)
         self._blotter.orders[qty] = order
         self._in_reach.append(order)
         self._request(order, "D", qty, price)

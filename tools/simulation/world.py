@@ -91,7 +91,10 @@ class World:
         for node in self.host.nodes:
             node.crash(at_least=night)
         self._run_for(night)
-        scenario.storm, self.market.books_closed_at = scenario.storm + time + night, self.timeline.utc
+        scenario.storm, self.market.books_closed_at = (
+            scenario.storm + time + night,
+            self.timeline.utc,
+        )
 
     def _run_a_day(self):
         scenario, pace, client = self.scenario, self.scenario.pace, self.order_system
@@ -195,7 +198,9 @@ def _cpu_limit():
         signal.signal(signal.SIGVTALRM, before)
 
 
-def simulate(seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False, has_client=False):
+def simulate(
+    seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False, has_client=False
+):
     """Raises `Violation`. `inspect` sees the world at the end."""
     with ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None)
