@@ -68,6 +68,10 @@ def _sighted(
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
+    elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
+        is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
+        if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
+            report = replace(report, is_resent=True)
     if report.exec_type in _REVISIONS:
         place = fills.place_of(report)
         seen = None if place is None else fills.sightings.only_copied.get(place)

@@ -358,3 +358,22 @@ def test_it_takes_no_order(rig):
 )
 def test_the_promises_hold_in_the_simulation(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
+
+
+@pytest.mark.parametrize("missed", ["no report", "17=E3"])
+def test_a_renewal_that_the_copy_has_shown_first_carries_no_later_fill(rig, missed):
+    name = rig.working(tif="gtc")
+    reports = [
+        "17=E1|150=F|39=1|32=10|31=10|38=100|14=10|151=90",
+        "17=E2|150=D|378=1|39=0|38=90|14=0|151=90",
+        "17=E3|150=F|39=1|32=30|31=10|38=90|14=30|151=60",
+        "17=E4|150=4|39=4|38=90|14=30|151=0",
+    ]
+    for fields in reports:
+        if not fields.startswith(missed):
+            rig.copies(f"35=8|11={name}|{fields}")
+    for fields in reports:
+        rig.report(name, fields)
+    order = rig.order()
+    assert (order.status, order.qty, order.filled_qty, rig.net()) == ("canceled", 100, 40, 40)
+    assert "in doubt" not in rig.story()
