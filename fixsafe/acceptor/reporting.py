@@ -129,6 +129,8 @@ class _Update:
                 return w.FILLED
         elif order.end and relay.ord_status in (w.CANCELED, w.EXPIRED):
             return relay.ord_status
+        elif not order.end and relay.cum_qty >= relay.qty:  # a session that is behind its drop copy
+            return w.FILLED
         return w.PARTIALLY_FILLED if relay.cum_qty else w.NEW
 
     def _report(

@@ -93,6 +93,15 @@ class TestTrades:
         assert self.oms.trades() == [(4, 100)]
 
 
+def test_an_order_with_nothing_left_stays_filled_through_a_late_report(rig, oms):
+    ours = rig.acknowledged()
+    oms.replace()
+    rig.report(ours, "150=F|39=2|32=100|31=11|14=100")
+    rig.report(rig.sent("G")[0].get(11), "150=5|39=0|38=100|44=11|14=0|151=100")
+    assert rig.status("oms:A") == "partially_filled"
+    assert {one.get(39) for one in oms.take()} == {"2"}
+
+
 def test_a_persons_verdict_is_taken_back_if_the_venue_disagrees(rig, oms):
     oms.order()
     rig.reconnect()

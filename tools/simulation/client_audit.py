@@ -67,7 +67,11 @@ class ClientAudit:
                 self._touched_at[order] = self._timeline.time
         if stored.end and self._audit.awaits_sign:
             self._ended_unaware.add(order)
-        (self._unfinished.discard if stored.end else self._unfinished.add)(key)
+        if stored.end:
+            self._unfinished.discard(key)
+            self._abandoned.discard(key)
+        else:
+            self._unfinished.add(key)
 
     def _note_age(self, intent, request):
         """The difference of clocks is that seen at the Logon, so its delay cannot be known."""
