@@ -43,13 +43,16 @@ class ClientIds:
         return used.key is not None and utc < self._ended_at(used.key) + FREE_AFTER
 
     def _ended_at(self, key: str) -> float:
-        """When the client last had news of it. It cannot know what else touches an old order."""
-        order = self._manager.find(key)
-        if order.is_finished and not order.is_in_doubt:
-            for _, entry in self._store.entries_back_from(order.saved_at):
-                if told := [event.relay for event in entry.events if type(event) is Relayed]:
-                    return entry.at if told[-1].ord_status in ENDED else inf
-        return inf
+        """When the client was told so. It cannot know what else touches an old order."""
+        order, ended_at = self._manager.find(key), inf
+        if not order.is_finished or order.is_in_doubt:
+            return inf
+        for _, entry in self._store.entries_back_from(order.saved_at):
+            if told := [event.relay for event in entry.events if type(event) is Relayed]:
+                if told[-1].ord_status not in ENDED:
+                    break
+                ended_at = entry.at
+        return ended_at
 
     def key_for(self, name: str, before: ClientId | None) -> str:
         key = f"{self._config.name}:{name}"

@@ -208,10 +208,10 @@ class TestIdsThatRestart:
         self.later(rig, 0.2)
         assert self.is_free(rig) and rig.status("oms:A:2") == "sent"
 
-    def test_a_report_that_only_comes_again_does_not_hold_it(self, rig):
-        rig.report(self.ours, fill := "150=F|39=2|17=E1|32=100|31=10|14=100")
+    def test_a_report_that_is_no_news_to_the_client_does_not_hold_it(self, rig):
+        rig.report(self.ours, "150=I|39=2|14=100|6=10")
         self.later(rig, 24)
-        rig.report(self.ours, f"97=Y|{fill}")
+        rig.report(self.ours, "97=Y|150=F|39=2|17=E1|32=100|31=10|14=100")
         assert self.is_free(rig)
 
     def test_an_order_that_ends_in_the_turn_of_the_repeat_holds_it(self, rig, oms):
