@@ -231,6 +231,8 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
         total = max(total, EXACT.add(fills.sightings.copied_qty, qty))
     if fills.sightings.copy_lag > 0:  # its total may be from before a bust or a correction
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
+        if report.ord_status is OrdStatus.FILLED:  # and so may that
+            report = replace(report, ord_status=OrdStatus.WORKING)
     if report.cum_qty is None:
         carried = fills.totals.carried.qty if fills.totals.carried else ZERO
         report = replace(report, cum_qty=EXACT.subtract(total, carried))

@@ -377,3 +377,15 @@ def test_a_renewal_that_the_copy_has_shown_first_carries_no_later_fill(rig, miss
     order = rig.order()
     assert (order.status, order.qty, order.filled_qty, rig.net()) == ("canceled", 100, 40, 40)
     assert "in doubt" not in rig.story()
+
+
+def test_a_copy_that_has_missed_a_correction_does_not_end_the_order_short(rig):
+    name = rig.working()
+    first, last = "17=E1|150=F|39=2|32=100|31=10|14=100", "17=E3|150=F|39=2|32=5|31=10|14=100"
+    rig.copies(f"35=8|11={name}|{first}")
+    rig.report(name, first)
+    rig.report(name, "17=E2|150=G|19=E1|39=1|32=95|31=10|14=95")
+    rig.copies(f"35=8|11={name}|{last}")
+    assert rig.status() == "partially_filled"
+    rig.report(name, last)
+    assert (rig.status(), rig.net(), rig.alert_codes()) == ("filled", 100, ["fills_revised"])
