@@ -14,7 +14,7 @@ from fixsafe.config.settings import ClientConfig
 from fixsafe.errors import ConfigError
 from fixsafe.instant import Instant
 from fixsafe.orders.manager import OrderManager
-from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.state import Final, OrderRecord
 from fixsafe.routes.route import Output, Transport
 from fixsafe.store.records import ClientRecord, OtherEntry
 from fixsafe.store.store import Store
@@ -65,13 +65,18 @@ class FixClients:
         self, transports: Mapping[str, Transport], outputs: dict[str, Output], now: Instant
     ) -> list[OtherEntry]:
         """Call once nothing more will happen to an order in this turn. It adds to `outputs`."""
+        reopened = set[str]()  # the clients of such orders, as by a bust
         for account in self._manager.each_account:
             for change in account.changes.values():
                 if relay := change.order.relay:
                     self._catch_up(relay.client, change.order, now)
+                    if change.state_before is Final and not change.order.end:
+                        reopened.add(relay.client)
         entries: list[OtherEntry] = []
         for name, queue in self._queues.items():
             if route := self.routes.get(name):
+                if name in reopened and route.state != "ready":
+                    route.mind_disconnect(now)
                 output = outputs[name] = route.finish(transports[name].has_room, now)
                 entries += output.entries
             else:

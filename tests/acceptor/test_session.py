@@ -155,6 +155,17 @@ def test_cancel_on_disconnect_is_the_clients_choice(make_rig, wanted, end):
     assert (bool(rig.order("oms:A").pending), rig.order("other").pending) == (wanted, None)
 
 
+@pytest.mark.parametrize("is_away", [True, False])
+def test_an_order_that_a_bust_reopens_is_canceled_if_its_client_is_away(make_rig, is_away):
+    rig = make_rig({"cancel_on_disconnect": True})
+    rig.report(ours := rig.acknowledged(), "150=F|39=2|17=E1|32=100|31=10|14=100")
+    if is_away:
+        rig.oms.drop()
+    rig.report(ours, "150=H|39=0|19=E1|14=0|151=100")
+    rig.wait(0)
+    assert len(rig.sent("F")) == is_away
+
+
 def test_it_hears_of_a_queued_order_that_its_silence_has_canceled(make_rig):
     rig = make_rig({"cancel_on_disconnect": True})
     rig.drop(), rig.oms.drop()

@@ -65,8 +65,9 @@ class Audit:
         self._restates_price = set()  # keys of a client's replaces that leave it as it was
 
     @property
-    def max_age(self):
-        return self._host.recovery.max_age
+    def host(self):
+        """The one that started last."""
+        return self._host
 
     def words_for(self, theirs):
         return words_for(theirs, self._scenario)

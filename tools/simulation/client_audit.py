@@ -104,8 +104,9 @@ class ClientAudit:
             stored = snapshot.client_records()[NAME].sequence.numbers
         require(int(message.get(34)) < stored.next_out, "the client hears after commit", messages)
 
-    def disconnected(self):
-        if self._scenario.client["cancel_on_disconnect"]:
+    def disconnected(self, host):
+        """The client may be with a new leader by the time that an old one hangs up."""
+        if self._scenario.client["cancel_on_disconnect"] and host is self._audit.host:
             self._abandoned |= self._unfinished
 
     def transmitted(self, request):
@@ -153,7 +154,7 @@ class ClientAudit:
 
     def _check_staleness(self, order):
         """A clock that is set forward may rightly make an order look older."""
-        age, max_age = self._timeline.time - order.placed_at, self._audit.max_age
+        age, max_age = self._timeline.time - order.placed_at, self._audit.host.recovery.max_age
         is_sure = "clock step" not in self._scenario.faults
         require(age >= max_age - 0.01 or not is_sure, "no needless reject", order, age)
 

@@ -74,7 +74,7 @@ class SimulatedPort:
     def _close(self):
         if self.connection:
             self.connection.down.close()
-            self._host.audit.client.disconnected()
+            self._host.audit.client.disconnected(self._host)
         self.connection = None
 
 
