@@ -29,7 +29,8 @@ class Receipts:
 
     @property
     def is_unsure(self) -> bool:
-        return self._record.read_to < self._record.sent_to
+        record = self._record
+        return record.read_to < record.sent_to or record.epoch != record.sequence.numbers.epoch
 
     @property
     def due(self) -> float:
@@ -50,13 +51,14 @@ class Receipts:
         self._open = _Question(test_id, self._record.sent_to, now)
         self._first_at = self._last_at = inf
 
-    def answered(self, test_id: str) -> float | None:
-        """When it was asked, in UTC, if it is the open question."""
+    def answered(self, test_id: str) -> Instant | None:
+        """When it was asked, if it is the open question."""
         question = self._open
         if question is None or question.test_id != test_id:
             return None
         self._open, self._record.read_to = None, question.batch
-        return question.at.utc
+        self._record.epoch = self._record.sequence.numbers.epoch
+        return question.at
 
     def forget(self, now: Instant) -> None:
         """After a ResendRequest or a reset, an answer would not show that it has all before."""

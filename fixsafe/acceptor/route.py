@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from fixsafe import session as fix
+from fixsafe.acceptor.clock import ClientClock
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
 from fixsafe.acceptor.reading import RequestReader, UnreadableRequest
@@ -46,7 +47,7 @@ class ClientLink:
     receipts: Receipts
     unread: bytearray = field(default_factory=bytearray)
     framed: deque[Message | Garbled] = field(default_factory=deque)
-    lead: float = 0.0  # how far our clock is ahead of the client's
+    clock: ClientClock = field(default_factory=ClientClock)
     has_logged_on: bool = False
     lost: str | None = None  # why it has ended, while some of its messages are unread
     rejects: int = 0
@@ -106,7 +107,7 @@ class ClientRoute:
             return
         plan, record = self.plan, self.record
         if record.epoch != record.sequence.numbers.epoch:
-            self._queue.clear()
+            self._queue.rewind()
         numbers, reset = record.sequence.numbers, plan.config.settings.reset_on_logon
         session = fix.Session(plan.settings, numbers, now, reset=reset, history=self._queue)
         framer = Framer(plan.dictionary.data_fields, BYTES, REQUEST_BYTES_MAX)
@@ -304,7 +305,7 @@ class ClientRoute:
                 reason = RejectReason.VALUE_OUT_OF_RANGE
                 link.session.reject(message, reason, tags.BODY_LENGTH, text, now)
             else:
-                return self._requests.handle(message, link.lead, now)
+                return self._requests.handle(message, link.clock, now)
         except UnreadableRequest as unreadable:
             link.session.reject(message, *unreadable.fault, now)
         except Exception as error:  # it would be resent, and fail again, at every start
@@ -337,17 +338,17 @@ class ClientRoute:
     ) -> bool:
         if (asked_at := link.receipts.answered(test_id)) is None:
             return False
-        # A round trip bounds the clocks' difference, which a slow Logon or a drift has falsified.
         if isinstance(answer, Message) and answer.get(tags.TEST_REQ_ID) == test_id:
             sent = parse_utc(answer.values.get(tags.SENDING_TIME, "")) or now.utc
-            link.lead = min(max(link.lead, asked_at - sent - 1), now.utc - sent)
+            link.clock.mind_answer(sent, asked_at, now)
         return True
 
     def _on_session_event(self, link: ClientLink, event: fix.Event, now: Instant) -> None:
         match event:
             case fix.LogonAccepted():
                 sent = parse_utc(event.message.values[tags.SENDING_TIME]) or now.utc
-                link.lead, link.has_logged_on, self._is_alerted = now.utc - sent, True, False
+                link.clock.mind_arrival(sent, now)
+                link.has_logged_on, self._is_alerted = True, False
                 link.receipts.mind_reports(now)
                 self.state, self.reason = "ready", None
                 self._note(f"ready: it has logged on from {link.peer}", now)
@@ -364,6 +365,7 @@ class ClientRoute:
         reason = self.plan.redactor.scrub(close.reason).replace("the peer", "the client")
         if close.cause is fix.Cause.OURS_TOO_LOW:  # it has talked to the venue, or a later store
             self.record.behind_until = now.utc
+            self.record.sequence.distrust()
         is_stuck = close.cause in (fix.Cause.OURS_TOO_LOW, fix.Cause.THEIRS_TOO_LOW)
         if is_stuck:
             reason += (

@@ -37,6 +37,8 @@ class Person:
         elif host.route.is_halted and host.route.is_ready and self._timeline.time >= self._back_at:
             self.resolve_doubts()
             host.call(lambda engine, now: engine.manager.resume(True, now))
+            if self._audit.client:
+                self._audit.client.resumed()
 
     def _takes_notice(self):
         """Sooner or later, and at the tenth time for sure."""
