@@ -161,8 +161,12 @@ def test_a_client_that_never_reads_may_cancel_and_loses_no_report(site):
     eventually(lambda: info(site, client.name).reason == "the client has stopped reading")
     assert site.memory() < memory + 100 * MEGABYTE
     client.heard.clear()
-    assert client.log_on() and client.expect("41=A|150=4")
-    assert sum(one.get(150) == "I" for one in client.heard) == 3000
+    client.next_out = info(site, client.name).next_in
+    assert client.log_on(reset=False)
+    client.send("35=2|7=1|16=0")
+    client.expect("41=A|150=4")
+    client.expect("41=A|150=4|43=Y")
+    assert len({one.get(34) for one in client.heard if one.get(150) == "I"}) == 3000
 
 
 def test_time_ends_a_silent_stranger_and_a_client_that_never_reads(impatient):

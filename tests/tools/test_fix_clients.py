@@ -14,7 +14,8 @@ ORDERS = ORDERS_PER_FAULT * (len(FAULTS + GATEWAY_FAULTS) + 1)  # for each fault
 
 def run(folder, version, is_direct=False):
     trial = ClientRun(folder, 1, version, is_direct)
-    trial.server.venue.faults.arm("no-reply", every=9)  # so that a short run has resends
+    trial.server.venue.faults.arm("no-reply", every=9)
+    trial.resend_seconds = 0.03  # so that a short run has resends
     return asyncio.run(trial.run(ORDERS, ORDERS_PER_FAULT))
 
 

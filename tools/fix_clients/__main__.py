@@ -37,6 +37,7 @@ MISHAPS = {"never-arrived": 211, "reply-lost": 199, "no-reply": 223}
 
 class ClientRun(CrashRun):
     cut_chance = 0.002
+    resend_seconds = 0.5  # the application's patience
 
     def __init__(self, folder: Path, seed: int, version: str, is_direct: bool) -> None:
         super().__init__(folder, seed, "native", "all")
@@ -95,7 +96,7 @@ class ClientRun(CrashRun):
 
     def start_application(self, reset: str = "N") -> None:
         given = self.folder, self.version, self.port, self.orders, self.rng.random(), reset
-        command = module("tools.fix_clients.application", *given)
+        command = module("tools.fix_clients.application", *given, self.resend_seconds)
         self.application = subprocess.Popen(command, cwd=ROOT)
 
     def end_application(self) -> None:

@@ -41,7 +41,7 @@ TargetCompID=VENUE
 FIRST_NUMBER = 2  # k1 is the gateway's control
 LOT = 1000  # as the audit has it
 SYMBOLS = [f"S{number}" for number in range(20)] + ["REJECT"]
-STEP_SECONDS, RESEND_SECONDS, UNANSWERED_MAX = 0.01, 0.5, 10
+STEP_SECONDS, UNANSWERED_MAX = 0.01, 10
 PENDING_NEW, WORKING = "A", "015"  # OrdStatus (39)
 
 
@@ -116,11 +116,11 @@ class OrderSystem(quickfix.Application):
 
     # What it does
 
-    def step(self):
+    def step(self, resend_seconds):
         blotter, rng = self.blotter, self.rng
         if quickfix.Session.lookupSession(self.session_id).isLoggedOn():
             for cl_ord_id, sent_at in list(blotter.unanswered.items()):
-                if time.monotonic() > sent_at + RESEND_SECONDS:
+                if time.monotonic() > sent_at + resend_seconds:
                     self.send(blotter.requests[cl_ord_id] | rng.choice([{}, {97: "Y"}]))
         # While it is logged out, QuickFIX stores these, and replays them with 43=Y.
         if len(blotter.orders) < self.count and len(blotter.unanswered) < UNANSWERED_MAX:
@@ -161,7 +161,7 @@ def timestamp():
     return datetime.now(UTC).strftime("%Y%m%d-%H:%M:%S.%f")[:-3]
 
 
-def main(folder, version, port, count, seed, reset):
+def main(folder, version, port, count, seed, reset, resend_seconds):
     parent = os.getppid()
     version = VERSIONS[version].format(f"{sys.prefix}/share/quickfix")
     path = Path(folder, "quickfix.cfg")
@@ -173,7 +173,7 @@ def main(folder, version, port, count, seed, reset):
     while os.getppid() == parent:
         for _ in range(5):  # each reads at most 8 KB
             initiator.poll()
-        application.step()
+        application.step(float(resend_seconds))
         time.sleep(STEP_SECONDS)
     os._exit(1)  # QuickFIX crashes at an ordinary exit
 
