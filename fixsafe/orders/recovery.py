@@ -56,6 +56,7 @@ Events = Iterator[OrderEvent]
 Review = Iterator[OrderEvent | Due]
 
 _SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}
+_MAY_BE_REJECTED = (Code.POSSIBLE_REJECT, Code.CROSSED_REJECT)
 
 
 def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
@@ -519,6 +520,8 @@ def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
             Code.MAY_HAVE_FILLED, finding, order.dispute or because(Code.REPLACE_UNANSWERED)
         )
         yield from declare_in_doubt(order, why, now)
+    elif type(state) is Unconfirmed and state.why.code in _MAY_BE_REJECTED:
+        yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
     elif order.resolution and venue.answers_about(order):  # the lookup has not shown it since
         yield from declare_in_doubt(order, because(Code.NO_LONGER_KNOWN), now)
     else:
