@@ -14,6 +14,8 @@ INTRODUCTION = """\
 
 <!-- Written by tools/make_cli_reference.py. Change the commands' help, and run it. -->
 
+To see what a command takes, add `--help` to it. This page has that text for every command.
+
 Results go to stdout, and notes and logs to stderr. Times are UTC. Control characters in a venue's
 text are shown as escapes, such as `\\x1b`. `--json` prints the shapes of the [HTTP API](api.md);
 errors stay text on stderr.

@@ -17,6 +17,7 @@ from tools.make_cli_reference import root
 SECRET = "A" * 43 + "="  # 32 bytes, which suits every signer
 VARIABLES = {"ALERT_URL": "https://alerts.example", "FIXSAFE_PG": "dbname=fixsafe"}
 STARTER = tomllib.loads((ROOT / "fixsafe" / "cli" / "starter.toml").read_text())
+REST = {"sessions": {"venue": {"username": "key", "password": "env:VENUE_SECRET"}}}
 
 
 def shown_commands(page):
@@ -82,6 +83,7 @@ def merged(base, more):
 def test_settings_are_valid(page, tmp_path, monkeypatch):
     """Nothing connects. A fragment adds to the page's last whole configuration, or to `init`'s."""
     (tmp_path / "page.sh").touch(mode=0o700)
+    monkeypatch.setenv("VENUE_SECRET", SECRET)
     base = STARTER
     for block in blocks(page, "toml"):
         for name in re.findall(r'"env:(\w+)"', block.content):
@@ -91,7 +93,7 @@ def test_settings_are_valid(page, tmp_path, monkeypatch):
         settings = tomllib.loads(block.content)
         if "extends" in settings:
             (tmp_path / "own.toml").write_text(block.content)
-            start = base if settings["extends"].endswith("-rest") else STARTER
+            start = REST if settings["extends"].endswith("-rest") else STARTER
             own = {name: {"profile": "own.toml"} for name in start["sessions"]}
             settings = merged(start, {"sessions": own})
         elif "drop_copy_of" in block.content and "broker" not in settings["sessions"]:

@@ -70,22 +70,26 @@ def test_messages(terminal, running, site):
 
 
 def test_trading_day(terminal, site, running):
-    shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
+    site.client().place("fills", **FILLING | {"symbol": "IBM"})
+    site.client().wait("fills")
     screen = terminal.follow("docs/trading-day.md")
-    assert "IBM: 300 of 300\nAAPL: 90 of 90\n" in screen
     assert re.search(r"AAPL +200 +0 +0 +171.2", screen) and "no break" in screen
 
 
-def test_guards(terminal, running):
-    assert "Session broker is halted" in terminal.follow("docs/guards.md")
+def test_limits(terminal, running, site):
+    terminal.follow("docs/limits.md")
+    assert site.client().wait("quote-1", timeout=10).status in ("canceled", "not_placed")
 
 
-def test_reload(terminal, running):
-    assert "Reloaded" in terminal.follow("docs/reload.md")
+def test_configuration(terminal, running):
+    assert "Reloaded" in terminal.follow("docs/configuration.md")
 
 
-def test_python(terminal, running):
-    assert terminal.follow("docs/python.md") == "filled 100 100.25\n"
+def test_python(terminal, site, running):
+    shutil.copytree(ROOT / "docs" / "samples", site.folder / "docs" / "samples")
+    screen = terminal.follow("docs/python.md")
+    assert screen.startswith("filled 100 100.25\n")
+    assert "IBM: 300 of 300\nORCL: 90 of 90\n" in screen
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
@@ -93,13 +97,13 @@ def test_api(terminal, running):
     assert '"status":"filled"' in terminal.follow("docs/api.md")
 
 
-def test_recovery(terminal, site):
+def test_troubleshooting(terminal, site):
     site.start_sim("--fault", "silent")
     site.start()
     client = site.client()
     client.place("KEY", **RESTING)
     eventually(lambda: client.get("KEY").status == "in_doubt")
-    terminal.follow("docs/recovery.md")
+    assert "Session broker is halted" in terminal.follow("docs/troubleshooting.md")
     assert client.get("KEY").status == "not_placed"
 
 
