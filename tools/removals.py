@@ -669,12 +669,7 @@ promise_to_clients(
 )
 promise_to_clients(
     "a-free-cl-ord-id-names-no-order",
-    around(f"{_REQUESTS}._order_to_amend", _by_the_latest_use),
-    where=_has_two_days,
-)
-promise_to_clients(
-    "a-free-cl-ord-id-has-no-status",
-    around(f"{_REQUESTS}._on_status_request", _by_the_latest_use),
+    around(f"{_REQUESTS}._use_named", _by_the_latest_use),
     where=_has_two_days,
 )
 promise_to_clients("a-replay-is-as-old-as-122", _age_without(43), given="client cut off")

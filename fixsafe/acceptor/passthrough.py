@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 
-from fixsafe.acceptor.reading import ECHOED_TAGS
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import EXACT, ZERO
 from fixsafe.wire.dictionary import Dictionary, Layout
@@ -15,7 +14,7 @@ from fixsafe.wire.validation import value_fault
 # fixsafe writes these itself, or the venue's would be about another ClOrdID, OrderID or total.
 _OWN_TAGS = frozenset(
     {6, 11, 14, 17, 19, 20, 31, 32, 37, 38, 39, 41, 44, 58, 60, 99, 150, 151, 378, 790}
-).union(ECHOED_TAGS)
+).union({40, 54, 55, 59, 126})
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY, _LAST_MKT, _LAST_LIQUIDITY_IND = 12, 13, 479, 30, 851
 
 
@@ -31,12 +30,14 @@ class Passthrough:
         names = "|".join(map(str, sorted(_OWN_TAGS | {9, 10, 34, 35, 49, 52, 56})))
         self._find_other = re.compile(rf"\x01(?!(?:{names})=|\Z)".encode()).search
 
-    def of_report(self, raw: bytes, encoding: str) -> list[Field]:
-        """From the venue's own 35=8."""
+    def of_report(self, raw: bytes, encoding: str, echo: str) -> list[Field]:
+        """From the venue's own 35=8. What is in `echo` stays as the client wrote it."""
         if not self._find_other(raw):
             return []
         fields, seen = list[Field](), set[int]()
         for node in nest(split(raw, encoding=encoding), self._dictionary):
+            if f"\x01{node.tag}=" in f"\x01{echo}":
+                continue
             if node.tag in self._configured and node.value and not node.entries:
                 fields.append((node.tag, node.value))
             elif node.tag not in seen and node.tag not in self._barred:

@@ -7,11 +7,11 @@ from decimal import Decimal
 from typing import Any
 from zlib import crc32
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.errors import InvalidRequest
-from fixsafe.orders.model import EXACT, Amendment, OrderParams, merge_tags, read_number
+from fixsafe.orders.model import EXACT, Amendment, Instrument, OrderParams, merge_tags, read_number
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.validation import PRICES_OF, TEXT_LENGTH_MAX, parse_order, parse_order_number
 from fixsafe.routes.fix.plan import FixPlan
@@ -25,7 +25,7 @@ from fixsafe.wire.validation import Fault, RejectReason, field_fault, group_faul
 
 HANDL_INST, EXPIRE_DATE = 21, 432
 # Each report repeats these as the client wrote them.
-ECHOED_TAGS = (1, 55, 65, 48, 22, 167, 200, 205, 541, 201, 202, 207, 54, 40, 15, 59, 126)
+_ECHOED_TAGS = (1, 55, 65, 48, 22, 167, 200, 205, 541, 201, 202, 207, 54, 40, 15, 59, 126)
 
 _STANDARD = {
     "side": {"1": "buy", "2": "sell", "5": "sell_short"},
@@ -42,7 +42,7 @@ _SINGLE_TAGS = _FIELD_TAGS | _VARYING | {8, 35, 49, 56, tags.EXEC_INST}
 _NUMBERS = ("qty", "price", "stop_price", "display_qty", "instrument.strike")
 _NUMBER_TAGS = [tag for name in _NUMBERS for tag in TAGS_OF_FIELD[name]]
 _REST_TAGS = frozenset({38, 40, 44, 54, 55, 59, 99})
-_FIXED = ("symbol", "side", "type", "tif", "expire_time", "account", "instrument", "post_only")
+_FIXED = ("symbol", "expire_time", "account", "post_only")
 _FIELD_NAME = re.compile(r"(?:(instrument)(?:: |\.))?(?:tags\.(\d+)|(\w+)): ")
 _SHAPES_MAX = 1024
 
@@ -79,7 +79,7 @@ class RequestReader:
     def echo(self, message: Message) -> str:
         """No ExecutionReport can do without Symbol and Side."""
         self.required(message, tags.SYMBOL), self.required(message, tags.SIDE)
-        given = ((tag, message.values.get(tag, "")) for tag in ECHOED_TAGS)
+        given = ((tag, message.values.get(tag, "")) for tag in _ECHOED_TAGS)
         return "".join(f"{tag}={value}\x01" for tag, value in given if self._is_valid(tag, value))
 
     def _is_valid(self, tag: int, value: str) -> bool:
@@ -107,8 +107,12 @@ class RequestReader:
         """A 35=G restates the whole order. What it leaves out stays as it is."""
         wanted, held = self.order(message)[0], order.params
         names = dict(zip(("side", "type", "tif"), held.names, strict=True))
-        for name in _FIXED:
-            if getattr(wanted, name) not in (None, False, names.get(name) or getattr(held, name)):
+        terms = {name: (getattr(wanted, name), getattr(held, name)) for name in _FIXED}
+        terms |= {name: (getattr(wanted, name), own) for name, own in names.items()}
+        for name, given in asdict(wanted.instrument or Instrument()).items():
+            terms[f"instrument.{name}"] = given, getattr(held.instrument, name, None)
+        for name, (given, own) in terms.items():
+            if given is not None and given is not False and given != own:
                 raise InvalidRequest(
                     f"{name}: a replace cannot change it; cancel the order, and place a new one"
                 )

@@ -23,7 +23,7 @@ from fixsafe.orders.text import explain, reason_of
 from fixsafe.store.records import MessageLog
 from fixsafe.store.snapshot import Snapshot
 from fixsafe.wire import tags
-from fixsafe.wire.message import Field
+from fixsafe.wire.message import Field, split
 
 _SECONDARY_ORDER_ID, _SECONDARY_EXEC_ID = 198, 527
 _ENDS = {
@@ -75,11 +75,10 @@ class Reporter(NamedTuple):
         if (event := update.make()).trades or event.relay != before:
             account.relay(order, event, now)
 
-    def other_tags(self, evidence: Evidence | None) -> list[Field]:
-        if evidence is None or evidence.label != "8":
-            return []
-        raw = self.log.find(evidence.position) or self.store.message(evidence.position)
-        return self.passthrough.of_report(raw, self.venue_encoding) if raw else []
+    def venues_message(self, evidence: Evidence | None, msg_type: str) -> bytes | None:
+        if evidence is None or evidence.label != msg_type:
+            return None
+        return self.log.find(evidence.position) or self.store.message(evidence.position)
 
 
 class _Update:
@@ -93,7 +92,7 @@ class _Update:
     ) -> None:
         self._reporter, self._writer = reporter, reporter.writer
         self._order, self._relay, self._utc = order, relay, now.utc
-        self._sources = dict(_sources(events))
+        self._events, self._sources = events, dict(_sources(events))
 
     def make(self) -> e.Relayed:
         """In the order in which a venue would send them."""
@@ -101,15 +100,16 @@ class _Update:
         if relay.ord_status == w.PENDING_NEW and self._is_acknowledged():
             relay.ord_status, relay.doubt = w.NEW, None
             self._report(w.NEW, self._sources.get(OrdStatus.WORKING))
-        if relay.requests:
-            self._confirm_replaces()
-        if self._take_terms():
-            self._restate()
         if order.filled_qty or relay.cum_qty or order.fills.lots:
             updates = TradeUpdates(order, relay, self._writer.new_exec_id)
+            for news in updates.new_fills(self._fills_on_old_terms()):
+                self._trade(news)
+            self._mind_terms()
             for news in updates:
                 self._trade(news)
             trades = updates.changed or None
+        else:
+            self._mind_terms()
         self._mind_status()
         if relay.requests:
             relay.requests = tuple(one for one in relay.requests if not self._is_refused(one))
@@ -142,7 +142,9 @@ class _Update:
 
     def _others(self, evidence: Evidence | None, words: str | None, own: list[Field]) -> str:
         """Text, the venue's own IDs, and its other tags."""
-        writer, others = self._writer, self._reporter.other_tags(evidence)
+        writer, reporter, others = self._writer, self._reporter, None
+        if raw := reporter.venues_message(evidence, "8"):
+            others = reporter.passthrough.of_report(raw, reporter.venue_encoding, self._relay.echo)
         if self._order.order_id:
             own.append((_SECONDARY_ORDER_ID, self._order.order_id))
         if others:
@@ -158,13 +160,27 @@ class _Update:
         relay.qty, relay.price, relay.stop_price = params.qty, params.price, params.stop_price
         return told != (params.qty, params.price, params.stop_price)
 
-    def _confirm_replaces(self) -> None:
+    def _fills_on_old_terms(self) -> int:
+        """How many of the order's came before its terms changed in this turn, or else 0."""
+        count, fills = len(self._order.fills.lots), self._order.fills
+        for event in reversed(self._events if fills.revisions == self._relay.revisions else ()):
+            if type(event) is e.Amended:
+                return count
+            if type(event) is e.Reported and event.execution:
+                count -= event.exec_type is ExecType.TRADE
+        return 0
+
+    def _mind_terms(self) -> None:
         relay = self._relay
         for request in relay.requests:
             if request.index and self._order.request(request.index).outcome == "accepted":
                 self._take_terms()
                 relay.ord_status = self._working_status()
                 self._confirm(request, w.REPLACED, self._sources.get(ExecType.REPLACED))
+        if self._take_terms():
+            if relay.ord_status == w.FILLED:  # it may have grown
+                relay.ord_status = self._working_status()
+            self._restate()
 
     def _confirm(
         self, request: OpenRequest, exec_type: str, source: e.Reported | None, words: str = ""
@@ -238,8 +254,8 @@ class _Update:
     def _is_refused(self, request: OpenRequest) -> bool:
         """If so, its 35=9 is written."""
         order, cancel = self._order, self._order.cancel
+        link = order.request(request.index) if request.index else order.chain[-1]
         if request.index:
-            link = order.request(request.index)
             if link.outcome is None:
                 return False
             words = explain(link.why) if link.why else f"the replace was {link.outcome}"
@@ -249,7 +265,10 @@ class _Update:
             words = explain(cancel.why)
         else:
             return False
-        reason = w.TOO_LATE if order.end else w.BROKER_OPTION
+        raw = self._reporter.venues_message(link.why.evidence if link.why else None, "9")
+        # The venue's other reasons would be about our ClOrdIDs, and not the client's.
+        is_late = order.end or (raw and split(raw).get(tags.CXL_REJ_REASON) == w.TOO_LATE)
+        reason = w.TOO_LATE if is_late else w.BROKER_OPTION
         self._writer.cancel_reject(self._relay, request, reason, words)
         return True
 

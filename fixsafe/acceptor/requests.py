@@ -85,14 +85,18 @@ class ClientRequests:
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         before = self.ids.latest(name := name_of(cl_ord_id))
-        if held := self.ids.holder(before, asked.utc):
+        held = self.ids.holder(before, asked.utc)
+        if held and not held.may_be_forgotten:
             self._on_repeat(message, held, is_flagged, now)
             return False
-        order = None if message.type == "D" else self._order_to_amend(message, asked, now)
+        tag = tags.CL_ORD_ID if message.type == "D" else tags.ORIG_CL_ORD_ID
+        named = held if message.type == "D" else self._use_named(message, tag, asked)
         may_be_known = is_flagged and asked.utc <= self._record.behind_until > 0
-        if may_be_known or (message.type != "D" and not order and self._manager.state.is_behind):
-            self._cannot_tell(message)
+        is_harmless = message.type == "F" and named is not None
+        if held or (may_be_known and not is_harmless) or self._may_be_forgotten(named):
+            self._cannot_tell(message, tag, named, now)
             return False
+        order = self._order_of(named, now)
         used = ClientId(name, message.type, now.utc, order.key if order else None)
         if message.type == "D":
             self._place(message, used, self.ids.key_for(name, before), asked, now)
@@ -134,9 +138,6 @@ class ClientRequests:
             f"stale: it was first sent {age:.0f} s ago, and max_age is {self._max_age:g} s. It "
             "never reached the venue; send it under a new ClOrdID if it is still wanted"
         )
-
-    def _order_to_amend(self, message: Message, asked: Instant, now: Instant) -> OrderRecord | None:
-        return self._order_of(self._use_named(message, tags.ORIG_CL_ORD_ID, asked), now)
 
     def _use_named(self, message: Message, tag: int, asked: Instant) -> ClientId | None:
         """A free ID may be meant for an order that has yet to come, unless OrderID (37) says no."""
@@ -235,14 +236,22 @@ class ClientRequests:
         more = f"790={question}\x01" if question else ""
         if order := self._order_of(used, now):
             self._answer(message, order, w.STATUS, more, None, now)
+        elif self._may_be_forgotten(used):
+            self._cannot_tell(message, tags.CL_ORD_ID, used, now)
         elif used and used.msg_type == "D":
             self._answer(message, None, w.STATUS, more, used.refusal, now)
-        elif self._manager.state.is_behind:
-            self._cannot_tell(message)
         else:
             self._answer(message, None, w.STATUS, more + _UNKNOWN_ORDER, "unknown order", now)
 
-    def _cannot_tell(self, message: Message) -> None:
+    def _may_be_forgotten(self, used: ClientId | None) -> bool:
+        return used.may_be_forgotten if used else self._manager.state.is_behind
+
+    def _cannot_tell(self, message: Message, tag: int, used: ClientId | None, now: Instant) -> None:
+        """The ID in `tag` is kept, or after the resume it would be called unknown, or be placed."""
+        if used is None:
+            name = name_of(message.values[tag])
+            unsure = ClientId(name, message.type, now.utc, None, may_be_forgotten=True)
+            self.ids.take(unsure, self.ids.latest(name))
         cl_ord_id = message.values[tags.CL_ORD_ID]
         self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
 

@@ -6,6 +6,7 @@ inferred trade are not sent again: they only correct that trade's price.
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from hashlib import blake2b
 from typing import NamedTuple
 
 from fixsafe.acceptor.writing import BUST, CORRECTION, PRICES, TRADE
@@ -37,17 +38,21 @@ class TradeUpdates:
         if relay.revisions != fills.revisions:
             relay.revisions = fills.revisions
             yield from self._revisions()
-        first, relay.lots = relay.lots, len(fills.lots)
-        for place, lot in enumerate(fills.lots[first:], first):
-            if lot.qty and not self._was_inferred(lot):
-                price = self._likely_price() if lot.price is None else lot.price
-                yield self._tell(place, lot.qty, price, lot)
+        yield from self.new_fills(len(fills.lots))
         if relay.cum_qty < total:
             yield self._infer(EXACT.subtract(total, relay.cum_qty))
         elif relay.cum_qty > total:
             yield from self._take_back(total)
         if relay.inferred or fills.known_qty > total:
             yield from self._correct_prices()
+
+    def new_fills(self, end: int) -> Iterator[TradeNews]:
+        """Those before this place in `Fills.lots`."""
+        for place in range(self._relay.lots, end):
+            lot, self._relay.lots = self._order.fills.lots[place], place + 1
+            if lot.qty and not self._was_inferred(lot):
+                price = self._likely_price() if lot.price is None else lot.price
+                yield self._tell(place, lot.qty, price, lot)
 
     def _was_inferred(self, lot: Lot) -> bool:
         """The total has no room for it beside the trades that the client has."""
@@ -115,11 +120,16 @@ class TradeUpdates:
             relay.value = EXACT.fma(told.qty.copy_negate(), told.price, relay.value)
         relay.cum_qty = EXACT.add(relay.cum_qty, qty)
         relay.value = EXACT.fma(qty, price, relay.value)
-        # A store that was put back hears its fills again, and must give them the same ExecIDs.
-        exec_id = f"{relay.order_id}-{place + 1}" if lot and not told else self._new_exec_id()
+        exec_id = _exec_id_of(lot, relay) if lot and not told else self._new_exec_id()
         trade = self.changed[place] = RelayedTrade(exec_id, qty, price)
         if not (told and told.qty):
             return TradeNews(TRADE, trade, None, lot)
         if qty:
             return TradeNews(CORRECTION, trade, told.exec_id, lot)
         return TradeNews(BUST, RelayedTrade(exec_id, told.qty, told.price), told.exec_id, lot)
+
+
+def _exec_id_of(lot: Lot, relay: Relay) -> str:
+    """It follows from the venue's, so a store that was put back gives each fill the same again."""
+    name = (lot.exec_id or "").encode(errors="replace")
+    return f"{relay.order_id}-{blake2b(name, digest_size=7).hexdigest()}"

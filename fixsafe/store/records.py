@@ -77,6 +77,7 @@ class ClientId(Struct, array_like=True, gc=False):
     refusal: str | None = None
     use: int = 1  # with `ids_restart`, the same name comes again
     previous: int = 0  # the position of the entry with its last use
+    may_be_forgotten: bool = False  # it may name an order at the venue that this store lacks
 
 
 class KeptSchedule(Struct, frozen=True, array_like=True):

@@ -216,3 +216,38 @@ def test_a_status_request_is_answered_from_the_store(any_version):
     oms.log_on()
     assert shown([oms.ask(), oms.ask("B")], 39, 14, 103) == ["39=2|14=100", "39=8|14=0|103=5"]
     assert not rig.sent("H")
+
+
+def test_fills_and_a_replace_in_one_turn_keep_the_venues_order(rig, oms, monkeypatch):
+    ours = rig.acknowledged()
+    oms.replace()
+    with monkeypatch.context() as patch:
+        patch.setattr(rig, "turn", bool)
+        rig.report(ours, "150=F|39=1|32=40|31=10|14=40")
+        rig.report(ours := rig.sent("G")[0].get(11), "150=5|39=1|38=100|44=11|14=40")
+        rig.report(ours, "150=F|39=1|32=5|31=11|14=45")
+    rig.turn()
+    assert shown(oms.take(), 11, 150, 44, 14, 151) == [
+        "11=A|150=F|44=10|14=40|151=60",
+        "11=R|150=5|44=11|14=40|151=60",
+        "11=R|150=F|44=11|14=45|151=55",
+    ]
+
+
+def test_the_venue_adds_to_the_instrument_and_the_account_but_changes_neither(rig, oms):
+    ours = rig.acknowledged(fields=f"{ORDER}|15=USD")
+    rig.report(ours, "150=F|39=1|32=40|31=10|14=40|1=ACC|15=EUR|207=N")
+    assert shown(oms.take(), 1, 15, 207) == ["1=ACC|15=USD|207=N"]
+
+
+def test_a_replace_may_leave_out_part_of_the_instrument(rig, oms):
+    rig.acknowledged(fields=f"{ORDER}|15=USD|167=CS|207=N")
+    assert oms.replace(fields=f"{ORDER}1|15=USD") == [] and rig.sent("G")[0].get(207) == "N"
+    assert "(207)" in oms.replace("R2", fields=f"{ORDER}|207=O")[0].get(58)
+
+
+def test_the_venues_too_late_is_passed_on(rig, oms):
+    rig.acknowledged()
+    oms.cancel()
+    rig.says(f"35=9|11={rig.sent('F')[0].get(11)}|39=0|102=0")
+    assert shown(oms.take(), 35, 102) == ["35=9|102=0"]

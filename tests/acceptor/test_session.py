@@ -271,3 +271,44 @@ def test_what_waited_behind_a_gap_gets_no_more_of_a_turn(rig, oms, gap_fill_to):
     assert 0 < len(rig.sent("D")) < 40
     rig.wait(0)
     assert [one.get(11) for one in oms.take()] == [str(number) for number in range(201)]
+
+
+@pytest.fixture
+def put_back(rig, oms, tmp_path):
+    """The store is copied now. Call the result to put that copy back."""
+    shutil.copy(file := rig.config.data_dir / "data.mdb", tmp_path / "copy")
+    rig.wait(1)
+
+    def restore():
+        rig.store.close()
+        (tmp_path / "copy").replace(file)
+        rig.restart(after=1)
+        oms.log_on(reset=True)
+
+    return restore
+
+
+@pytest.mark.parametrize("first", ["order", "ask", "cancel"])
+def test_an_id_that_may_be_forgotten_stays_so(rig, oms, put_back, first):
+    rig.acknowledged()
+    put_back()
+    getattr(oms, first)()
+    assert oms.heard[-1].type == "j"
+    rig.manager.resume(True, rig.now)
+    rig.turn()
+    rig.restart(after=1)
+    oms.log_on()
+    answers = [*oms.order(), *oms.order(header="97=Y|"), oms.ask(), *oms.cancel("C2")]
+    assert shown(answers, 35) == ["35=j"] * 4 and shown(oms.order("B"), 150) == ["150=A"]
+
+
+def test_after_a_restore_no_other_fill_gets_an_exec_id_that_the_client_has(rig, oms, request):
+    ours = rig.acknowledged()
+    put_back = request.getfixturevalue("put_back")
+    rig.report(ours, "150=F|39=1|17=E1|32=10|31=10|14=10")
+    (first,) = oms.take()
+    put_back()
+    rig.their_next -= 1
+    rig.connect()
+    rig.report(ours, "150=F|39=1|17=E2|32=25|31=9|14=35")
+    assert first.get(17) not in [one.get(17) for one in oms.take()]
