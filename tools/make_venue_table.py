@@ -16,9 +16,9 @@ INTRODUCTION = """\
 
 <!-- Written by tools/make_venue_table.py. Change the profiles, and run it. -->
 
-To trade at one of these venues, run `fixsafe init --profile NAME`, and follow its page below. For a broker with standard FIX,
-use `fix42`, `fix44` or `fix50sp2`. The profiles that end in `-rest` have [one page](rest.md). For any other venue,
-[write a profile](profiles.md).
+To trade at one of these venues, run `fixsafe init --profile NAME`, and follow its page below. For a
+broker with standard FIX, use `fix42`, `fix44` or `fix50sp2`. The profiles that end in `-rest` share
+[one page](rest.md). For any other venue, [write a profile](profiles.md).
 
 Each profile was tested against a simulator built from the venue's documentation, and none against
 the venue itself. Try yours in its test environment first.
