@@ -249,7 +249,9 @@ class Faults:
         """Every other time, it only takes the copy."""
         host, world, theirs = self._host, self._world, self._market.numbers
         if self._copy is None:
-            next_out = host.route.info().next_out
+            record = host.route.record
+            will_log_on = not (record.stopped or record.sequence.reset_next)  # under its numbers
+            next_out = record.sequence.numbers.next_out if will_log_on else inf
             numbers = theirs, theirs and theirs.epoch
             self._copy = host.files(), world.audit.remember(), next_out, numbers
             return False
