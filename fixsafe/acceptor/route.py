@@ -7,6 +7,7 @@ from math import inf
 
 from fixsafe import session as fix
 from fixsafe.acceptor.clock import ClientClock
+from fixsafe.acceptor.pacing import OTHER, Pacing, excess
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
 from fixsafe.acceptor.reading import RequestReader, UnreadableRequest
@@ -27,12 +28,6 @@ from fixsafe.wire.timestamps import parse_utc
 from fixsafe.wire.validation import RejectReason
 
 REQUEST_BYTES_MAX = 8 << 10
-# So that one client makes no turn long for the others. Any message but a new order counts as four,
-# and terms that the reader has not seen before as four more.
-ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX = 128, 64 << 10
-# Messages that the core does not take are read no faster than this, after a burst of so long.
-OTHERS_PER_SECOND, BURST_SECONDS = 1000, 10.0
-FIELDS_FREE, FIELDS_AS_ONE = 24, 8  # under both limits, a long message counts as several
 NOTICES_LOGGED = 100  # of one connection; later ones ever more rarely
 _SLICE_BYTES = 4096
 # Their answers must not overtake those of the requests before them.
@@ -76,8 +71,7 @@ class ClientRoute:
         self.reason: str | None = self._why_resting()
         self._link: ClientLink | None = None
         self._output = Output()
-        self._paid_until = -inf  # for the messages that the core did not take
-        self._share = 0  # what is left of it in this turn
+        self._pacing = Pacing()
         self._has_room = self._is_alerted = False
         self._reset_due = inf
         record.sequence.numbered_at = record.sequence.numbered_at or now.utc
@@ -183,22 +177,23 @@ class ClientRoute:
             self.record.behind_until = now.utc
         if not (link := self._link):
             return
-        self._share, bytes_left, must_answer = ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, False
+        pacing, must_answer = self._pacing, False
+        pacing.begin_turn()
         self._reader.new_shapes = 0
-        while link is self._link and self._may_read_at <= now.monotonic:
-            if self._share <= 4 * self._reader.new_shapes:
+        while link is self._link and pacing.may_read_at <= now.monotonic:
+            if pacing.share <= OTHER * self._reader.new_shapes:
                 break
             if link.session.is_releasing:
                 link.session.release_more(now)
                 self._drain(link, now)
-                self._share, must_answer = self._share - 4, True
+                pacing.share, must_answer = pacing.share - OTHER, True
                 continue
             if not link.framed:
-                if not (link.unread and bytes_left > 0):
+                if not (link.unread and pacing.bytes_left > 0):
                     break
                 link.framed += link.framer.feed(bytes(link.unread[:_SLICE_BYTES]))
                 del link.unread[:_SLICE_BYTES]
-                bytes_left -= _SLICE_BYTES
+                pacing.bytes_left -= _SLICE_BYTES
                 continue
             message = link.framed[0]
             msg_type = "" if isinstance(message, Garbled) else message.type
@@ -206,10 +201,10 @@ class ClientRoute:
                 break
             self._receive(link, link.framed.popleft(), now)
             must_answer |= msg_type not in (msg_types.HEARTBEAT, msg_types.TEST_REQUEST)
-            self._share -= 1 if msg_type == "D" else 4
+            pacing.share -= 1 if msg_type == "D" else OTHER
         link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
         self._drain(link, now)
-        if link.lost and (not link.has_unread or self._may_read_at > now.monotonic):
+        if link.lost and (not link.has_unread or pacing.may_read_at > now.monotonic):
             self._drop(link.lost, now)
 
     def finish(self, has_room: bool, now: Instant) -> Output:
@@ -245,16 +240,12 @@ class ClientRoute:
         return self._has_room and session.logged_on and not (session.is_resending or link.lost)
 
     @property
-    def _may_read_at(self) -> float:
-        return self._paid_until - BURST_SECONDS
-
-    @property
     def deadline(self) -> float:
         if not (link := self._link):
             return self._reset_due
         deadline = min(link.session.deadline, self._reset_due)
         if link.has_unread:  # a little later, so that each such turn reads several
-            deadline = min(deadline, self._may_read_at + 0.05)
+            deadline = min(deadline, self._pacing.may_read_at + 0.05)
         if self._can_send(link):
             return -inf if self._queue.has_unsent else min(deadline, link.receipts.due)
         return -inf if link.session.is_resending and self._has_room else deadline
@@ -262,16 +253,14 @@ class ClientRoute:
     # What the client sends
 
     def _receive(self, link: ClientLink, message: Message | Garbled, now: Instant) -> None:
-        cost = 1
         if isinstance(message, Garbled):
             link.session.garbled(message.reason, now)
         else:
             self._log.add(self._name, "in", self.plan.redactor.inbound(message)[1], now.utc)
             link.session.receive(message, now)
-            self._share -= (excess := _excess(message))
-            cost += 100 if message.type == msg_types.RESEND_REQUEST else excess
+            self._pacing.share -= excess(message)
         if not self._drain(link, now, message):
-            self._paid_until = max(self._paid_until, now.monotonic) + cost / OTHERS_PER_SECOND
+            self._pacing.charge(message, now)
         if link.session.holds_logout and link is self._link:
             link.receipts.before_logout(link.session, now)
             self._drain(link, now)
@@ -296,7 +285,7 @@ class ClientRoute:
         return is_wanted
 
     def _deliver(self, link: ClientLink, message: Message, now: Instant) -> bool:
-        self._share -= _excess(message)  # again, as it may have waited behind a gap
+        self._pacing.share -= excess(message)  # again, as it may have waited behind a gap
         try:
             if message.type in (msg_types.REJECT, msg_types.BUSINESS_MESSAGE_REJECT):
                 self._on_reject(link, message, now)
@@ -404,10 +393,3 @@ class ClientRoute:
     def _note(self, text: str, now: Instant, alert: bool = False) -> None:
         entry = SessionEntry(now.utc, 0, self._name, self.state, text, alert, "client")
         self._output.entries.append(entry)
-
-
-def _excess(message: Message) -> int:
-    """As how many more messages a long one counts."""
-    if len(raw := message.raw) < 256:  # nearly every one
-        return 0
-    return max(raw.count(1) - FIELDS_FREE, 0) // FIELDS_AS_ONE + (len(raw) >> 10)

@@ -12,7 +12,7 @@ from select import select
 import pytest
 import trustme
 
-from fixsafe.acceptor.route import ORDERS_PER_TURN_MAX
+from fixsafe.acceptor.pacing import ORDERS_PER_TURN_MAX
 from fixsafe.transport.acceptor import STRANGERS_MAX
 from tests.acceptor.sockets import RESTING, ClientSite, set_limits
 from tests.end_to_end.venues import LiveVenue
