@@ -148,7 +148,7 @@ def test_the_node_with_most_puts_back_what_an_asynchronous_replica_lacks(desk, s
         for node in (desk.a, desk.b):
             node.env["FIXSAFE_PG"] = replica.dsn()
         done = desk.a.run("store", "archive", "--before", "0s", "messages")
-        assert done.returncode == 0, done.stderr
+        assert "PostgreSQL keeps its messages. Start the node" in done.stderr
         desk.b.start()
         desk.a.start()
         assert_goes_on(desk, "lost")

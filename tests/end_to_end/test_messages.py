@@ -303,6 +303,7 @@ async def test_what_could_touch_an_order_or_the_session_is_refused(desk):
 
 async def test_nothing_is_stored_while_the_session_is_down_or_halted(desk):
     await desk.put("old")
+    await desk.catch_up()
     async with desk.outage():
         assert (await desk.put("m")).json()["error"] == "wrong_state"
         assert (await desk.put("old")).status_code == 200

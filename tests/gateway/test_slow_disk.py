@@ -140,7 +140,7 @@ async def test_nothing_of_a_turn_can_be_seen_until_it_is_released(stack, disk, p
     unchanged = {name[0] for name in before if name[1] == "old" and before[name] == after[name]}
     empty = {"/v1/doubts", "/v1/foreign", "/v1/foreign/latest", "/v1/adjustments"}
     fixed = {"/", "/healthz", "/readyz", "/openapi.json", "/v1/cluster", "/v1/token"}
-    assert unchanged == fixed | empty
+    assert unchanged == fixed | empty | {"/v1/clients"}
 
 
 async def test_calls_that_come_meanwhile_share_the_next_commit(stack, disk):

@@ -198,7 +198,8 @@ def test_a_control_from_before_the_venue_day_is_not_held_against_the_lookup(site
     venue.orders.clear()
     schedule = f'[sessions.broker.schedule]\nzone = "UTC"\nday_rolls = "{roll:%H:%M:%S}"'
     site.launch(venue=SEES_ALL, tables=schedule)
-    eventually(lambda: datetime.now(UTC) > roll + timedelta(seconds=2 * SETTLE))
+    # The day must have rolled by the venue's clock too, which seems slow on a busy machine.
+    eventually(lambda: datetime.now(UTC) > roll + timedelta(seconds=2))
 
     site.place_with(venue, venue.lose)
 

@@ -176,6 +176,8 @@ class ClientRun(CrashRun):
 
     async def correct_fills(self) -> None:
         """It waits for the gateway, as a reset that lost these reports would leave no sign."""
+        if not self.seen.is_direct:
+            await self.await_round_trip()
         venue = self.server.venue
         filled = [order for order in venue.orders[1:] if order.state == "filled"]
         filled.sort(key=lambda order: order.changed_at)
@@ -192,6 +194,15 @@ class ClientRun(CrashRun):
             async with asyncio.timeout(PATIENCE):
                 while not self.seen.is_direct and await self.has_same_fills(order):
                     await asyncio.sleep(0.02)
+
+    async def await_round_trip(self) -> None:
+        """An earlier reset takes effect only at the next Logon."""
+        async with asyncio.timeout(PATIENCE):
+            while True:
+                with suppress(fixsafe.WrongState, fixsafe.WaitTimeout):
+                    await self.api.test_request("venue")
+                    return
+                await asyncio.sleep(0.02)
 
     async def has_same_fills(self, theirs) -> bool:
         return fills_of(await self.api.get(f"oms:{key_of(theirs)}")) == fills_of(theirs)

@@ -47,7 +47,7 @@ async def test_a_real_timeout_and_what_the_commands_show_of_it(tmp_path, caplog,
             assert (await gateway.wait("k")).status == "filled"
             with pytest.raises(WrongState, match="does not speak FIX"):
                 await gateway.reset("a")
-            steps = timeline_steps(await gateway.queries.messages("k"), {})
+            steps = timeline_steps(await gateway.queries.messages("k"), gateway.config, ())
     assert (count(venue, "create"), proxy.venue.requests) == (1, [])
     assert "create_order" in steps[0].summary
     assert "signature" not in caplog.text and venue.credentials["apiKey"] not in caplog.text
