@@ -52,6 +52,7 @@ class Session:
         self._state: State = AwaitingLogon(now.monotonic + settings.logon_timeout, reset)
         self._garbled_count = 0
         self._reset_echo_until = -inf
+        self._abandoned: Gap | None = None  # by a reset, while messages still wait behind it
         if settings.role is Role.INITIATOR:
             if reset:
                 self._out.reset_numbers(asked=True)
@@ -74,8 +75,10 @@ class Session:
     @property
     def is_releasing(self) -> bool:
         """Held messages are due, so call `release_more` before the next `receive`."""
-        gap = self._state.gap if isinstance(self._state, Established) else None
-        return gap is not None and gap.is_due(self._numbers.next_in)
+        if not isinstance(self._state, Established):
+            return False
+        gap = self._state.gap
+        return bool(self._abandoned or (gap and gap.is_due(self._numbers.next_in)))
 
     @property
     def is_resending(self) -> bool:
@@ -298,10 +301,8 @@ class Session:
         self._reset_echo_until = now.monotonic + self._settings.logon_timeout
         if state.gap:
             self._out.notice(f"a reset put message {self._numbers.next_in} beyond recovery")
-            while released := state.gap.release(NUMBER_MAX):
-                if (held := released[1]) and held.message.type not in msg_types.SESSION_ONLY:
-                    process(*held, self._out, now)
-            state.gap = None
+            abandoned, state.gap = state.gap, None
+            self._release_abandoned(abandoned, now)
         self._out.reset_numbers(asked=False)
         self._numbers.next_in = 2
         heartbeat = state.heartbeat if isinstance(state, Active) else self._settings.heartbeat
@@ -340,6 +341,8 @@ class Session:
 
     def release_more(self, now: Instant) -> None:
         state, numbers = self._state, self._numbers
+        if self._abandoned:
+            self._release_abandoned(self._abandoned, now)
         if not isinstance(state, Established) or (gap := state.gap) is None:
             return
         # Those that a gap fill has jumped over are acted on too: the peer did send them.
@@ -356,6 +359,16 @@ class Session:
                 self._end("", state.close, now)
         elif numbers.next_in > gap.asked_to:
             self._ask(gap, now)  # a later hole, which our request may have come too early for
+
+    def _release_abandoned(self, gap: Gap, now: Instant) -> None:
+        """The peer did send these, and will not send them again."""
+        self._abandoned = None
+        while released := gap.release(NUMBER_MAX):
+            if (held := released[1]) and held.message.type not in msg_types.SESSION_ONLY:
+                process(*held, self._out, now)
+            if self._settings.releases_singly and gap.is_due(NUMBER_MAX):
+                self._abandoned = gap
+                return
 
     # Endings
 

@@ -273,6 +273,21 @@ def test_what_waited_behind_a_gap_gets_no_more_of_a_turn(rig, oms, gap_fill_to):
     assert [one.get(11) for one in oms.take()] == [str(number) for number in range(201)]
 
 
+def test_nor_when_a_reset_ends_the_gap(rig, oms):
+    oms.next_out += 1
+    for number in range(200):
+        oms.write(f"35=D|11={number}|{ORDER}")
+    rig.wait(0)
+    oms.next_out = 1
+    oms.write("35=A|98=0|108=30|141=Y")
+    oms.write(f"35=D|11=200|{ORDER}")
+    rig.turn()
+    assert 0 < len(rig.sent("D")) < 40
+    rig.wait(0)
+    acknowledged = [one.get(11) for one in oms.take() if one.type == "8"]
+    assert acknowledged == [str(number) for number in range(201)]
+
+
 @pytest.fixture
 def put_back(rig, oms, tmp_path):
     """The store is copied now. Call the result to put that copy back."""
