@@ -121,30 +121,24 @@ class Account(LiveOrders):
     def _on_report(
         self,
         report: ExecutionReport,
-        request: p.StatusRequest | None,
+        question: p.StatusRequest | None,
         now: Instant,
         is_copy: bool = False,
         dated: late_fills.Dated | None = None,
     ) -> None:
-        slot = named = matching.by_cl_ord_id(self, report.cl_ord_id)
-        if slot is None:
-            slot = matching.by_other_means(self, report, request)
-        elif len(slot.order.chain) > 1:
-            slot = matching.despite_shared_id(self, slot, report)
-        if slot and report.side and (report.side == "buy") != (slot.order.params.side == "buy"):
-            why = because(Code.OTHER_SIDE, evidence=report.evidence)
-            self.record(slot, [e.Noted(e.ALERT, why)], now)
-            slot = None
-        if request and not (slot and slot.order.number == request.order):
-            self._on_answer(p.StatusFailed(request), now)  # it answers with another order
-            request = None
+        """`question` is the status request that it answers."""
+        named = matching.by_cl_ord_id(self, report.cl_ord_id)
+        slot = self._match(report, named, question, now)
+        if question and not (slot and slot.order.number == question.order):
+            self._on_answer(p.StatusFailed(question), now)  # it answers with another order
+            question = None
         if slot is None:
             self.foreign.append(report)
             return
         order, venue, is_our_id = slot.order, self.venue, slot is named
-        is_older = order.created_at < self.set_at or order.is_adopted
+        is_older = order.created_at < self.set_at or order.is_adopted  # than a position's `set`
         before = (order.booked, order.fills.known_qty) if is_older else None
-        if self.has_drop_copy and not request:
+        if self.has_drop_copy and not question:
             events = drop_copy.on_report(order, report, is_copy, self._copy_up_since, now)
             if not (news := self.record_for_result(slot, events, now)):
                 if before and before[0] != order.booked:  # it has brought a fee
@@ -153,11 +147,13 @@ class Account(LiveOrders):
             report = news
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
-        if request:
-            reply = p.StatusReply(request, report)
-            self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
-        else:
+
+        if question is None:  # the ordinary case
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
+        else:
+            reply = p.StatusReply(question, report)
+            self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
+
         if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, drop_copy.give_way(order), now)
         if before:
@@ -167,6 +163,25 @@ class Account(LiveOrders):
             self.new_ids[order.cl_ord_id] = order.number
         if venue.facts.lag and report.exec_type is ExecType.STATUS:
             self._mind_catching_up(order, report, now)
+
+    def _match(
+        self,
+        report: ExecutionReport,
+        named: Slot | None,
+        question: p.StatusRequest | None,
+        now: Instant,
+    ) -> Slot | None:
+        """The report's order: nearly always the one that its ClOrdID has `named`."""
+        slot = named
+        if slot is None:
+            slot = matching.by_other_means(self, report, question)
+        elif len(slot.order.chain) > 1:
+            slot = matching.despite_shared_id(self, slot, report)
+        if slot and report.side and (report.side == "buy") != (slot.order.params.side == "buy"):
+            why = because(Code.OTHER_SIDE, evidence=report.evidence)
+            self.record(slot, [e.Noted(e.ALERT, why)], now)
+            return None
+        return slot
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news, self._copy_up_since = copied.news, copied.up_since

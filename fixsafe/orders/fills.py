@@ -172,14 +172,8 @@ class Fills(Struct, array_like=True, gc=False):
     def preview(
         self, report: ExecutionReport, utc: float, params: OrderParams | None
     ) -> tuple[ExecutionReport, Execution | None, Totals]:
-        """For a report that `has_seen` does not know. Its 14 and 38 come back counted in full."""
-        totals = self.totals
-        if report.exec_type is ExecType.BUST and self._echoes_its_fill(report):
-            report = replace(report, ord_status=OrdStatus.WORKING, cum_qty=None, avg_price=None)
-        if carried := self._carried_after(report, params) if totals.cum_qty else None:
-            report, totals = _with_carried(report, carried), replace(totals, carried=carried)
-        if params and report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
-            report = replace(report, cum_qty=report.qty or params.qty)
+        """A new report's fill (32, 31), and the totals (14, 6) with it. It changes nothing."""
+        report, totals = self._in_full(report, params)
         exec_type, total, at = report.exec_type, report.cum_qty, report.at or utc
         execution, known, adjusts = None, self.known_qty, exec_type in ADJUSTMENTS
         if adjusts or (report.exec_id and exec_type in EXECUTIONS):
@@ -188,14 +182,8 @@ class Fills(Struct, array_like=True, gc=False):
             execution = Execution(exec_type, *ids, *trade, at, details, report.sighting)
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
-        if adjusts and total is None:
-            total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
-        elif adjusts and total is not None and (report.is_resent or self._may_trail(report)):
-            total = min(total, totals.cum_qty) if report.is_repeat else total
-            total = max(total, known)  # it may be older than fills that we have
-        elif total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
-            # No total, or one that may predate a bust or a renewal: only its own fill is sure.
-            total = known if exec_type is _TRADE else totals.cum_qty
+        if total is None or adjusts or report.is_resent:
+            total = self._sure_total(report, totals, known)
         if total > totals.cum_qty or adjusts:
             has_fallen = totals.has_fallen or total < totals.cum_qty
             totals = Totals(total, None, at, has_fallen, totals.carried, totals.unlisted)
@@ -204,6 +192,33 @@ class Fills(Struct, array_like=True, gc=False):
         if totals.unlisted or (report.details and report.details.is_cumulative):
             totals = replace(totals, unlisted=self._unlisted(report, execution, totals, known))
         return report, execution, totals
+
+    def _in_full(
+        self, report: ExecutionReport, params: OrderParams | None
+    ) -> tuple[ExecutionReport, Totals]:
+        """With its 14 and 38 over the order's whole life. An ordinary report has them so."""
+        totals = self.totals
+        if report.exec_type is ExecType.BUST and self._echoes_its_fill(report):
+            report = replace(report, ord_status=OrdStatus.WORKING, cum_qty=None, avg_price=None)
+        if carried := self._carried_after(report, params) if totals.cum_qty else None:
+            report, totals = _with_carried(report, carried), replace(totals, carried=carried)
+        if params and report.cum_qty is None and report.ord_status is OrdStatus.FILLED:
+            report = replace(report, cum_qty=report.qty or params.qty)
+        return report, totals
+
+    def _sure_total(self, report: ExecutionReport, totals: Totals, known: Decimal) -> Decimal:
+        """Where its CumQty (14) is missing, or may be old. `known` is our fills' sum with it."""
+        total = report.cum_qty
+        if report.exec_type in ADJUSTMENTS:
+            if total is None:
+                return EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
+            if report.is_resent or self._may_trail(report):
+                total = min(total, totals.cum_qty) if report.is_repeat else total
+                return max(total, known)  # it may be older than fills that we have
+        if total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
+            # No total, or one that may predate a bust or a renewal: only its own fill is sure.
+            return known if report.exec_type is _TRADE else totals.cum_qty
+        return total
 
     def _unlisted(
         self, report: ExecutionReport, execution: Execution | None, totals: Totals, known: Decimal

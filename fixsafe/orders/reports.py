@@ -1,12 +1,13 @@
 """What an ExecutionReport does to an order.
 
-An acknowledgement yields only `Reported`, and passes every branch of `on_report` by. A fill goes
-through `_read_fills` and yields `Reported`; if it is the last, `_take_status` comes to `_end`.
+An acknowledgement yields only `Reported`. A fill goes through `_read_fills` first, and after the
+last one `_take_status` comes to `_end`. All else here is for late, repeated or odd reports.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
 from collections.abc import Generator
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,6 +37,7 @@ from fixsafe.orders.state import (
     CancelStands,
     Final,
     OrderRecord,
+    OrderState,
     Unacknowledged,
     Unconfirmed,
     Working,
@@ -60,26 +62,35 @@ class _Reading(Struct, gc=False):
     is_replaced: bool = False  # it confirms a replace of ours
 
 
+class _Before(NamedTuple):
+    """The order as it was before a report."""
+
+    state: OrderState
+    filled: Decimal
+    gap: Reason | None  # in the reports, since it was sent
+    verdict: tuple[Status, Decimal] | None  # that the report has set aside
+
+
 def on_report(
     order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
     before, filled, totals = order.state, order.filled_qty, order.fills.totals
     is_about_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
-    if is_about_fills and order.fills.has_seen(report):
+    if is_about_fills and order.fills.has_seen(report):  # a repeated ExecID (17)
         if not (yield from _on_known_exec_id(order, report, now)):
             return False
         report = replace(report, exec_id=None)  # so its CumQty counts
-    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
+    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE  # no ack
 
     verdict, reading = None, _Reading(report, totals)
-    if order.resolution or type(before) is Final:
+    if order.resolution or type(before) is Final:  # it comes after a verdict, or the end
         verdict = yield from _set_verdict_aside(order, report)
-    if not is_our_id or report.cl_ord_id != order.cl_ord_id:
+    if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # it has another ClOrdID
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
         report = _read_fills(order, reading, venue, now)
-    if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:
+    if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # it may have new terms
         yield from _read_terms(order, reading, venue, now)
 
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
@@ -97,23 +108,42 @@ def on_report(
 
     if may_fill_or_end or type(order.state) is Final:
         yield from _draw_status(order, reading, totals, filled, now)
-        if type(before) is Final and order.state is before and is_current:
-            yield from _mind_life_after_end(order, report, filled, venue, now)
-        elif reading.is_old_id and order.end is Status.CANCELED and type(before) is not Final:
-            yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
+
+    gap = before.gap if type(before) is Unacknowledged else None
+    was_unsure = gap or verdict or type(before) in (Unconfirmed, Final)
+    if was_unsure or not is_current or order.outstanding or order.cancel or venue.facts.lag:
+        known = _Before(before, filled, gap, verdict)
+        yield from _follow_up(order, reading, known, is_current, venue, now)
+    return is_current
+
+
+def _follow_up(
+    order: OrderRecord,
+    reading: _Reading,
+    before: _Before,
+    is_current: bool,
+    venue: VenueState,
+    now: Instant,
+) -> Events:
+    """What else a report means for a doubt, a verdict or a waiting request."""
+    report, (state, filled, gap, verdict) = reading.report, before
+    if type(state) is Final and order.state is state and is_current:
+        yield from _mind_life_after_end(order, report, filled, venue, now)
+    elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:
+        yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
     if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
-    gap = before.gap if type(before) is Unacknowledged else None
     if not is_current:
         yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
-    elif order.outstanding or order.cancel or gap or type(before) is Unconfirmed:
-        was_pending = type(before) is Unacknowledged or before == Working(is_pending_new=True)
+        return
+    was_unconfirmed = gap or type(state) is Unconfirmed
+    if order.outstanding or order.cancel or was_unconfirmed:
+        was_pending = type(state) is Unacknowledged or state == Working(is_pending_new=True)
         yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
-    if is_current and venue.facts.lag:
+    if venue.facts.lag:
         is_after_day_end = now.utc < venue.day_began + venue.facts.lag and order.params.tif == "day"
-        if gap or type(before) is Unconfirmed or is_after_day_end:
+        if was_unconfirmed or is_after_day_end:
             yield from _ask_again_after_lag(order, report, venue, now)
-    return is_current
 
 
 def _read_cl_ord_id(order: OrderRecord, reading: _Reading, is_our_id: bool) -> Events:
@@ -235,12 +265,13 @@ def _read_fills(
     report, fills = reading.report, order.fills
     if _may_predate_revision(order, report, venue):
         report = replace(report, is_resent=True)
-    counted = fills.preview(report, now.utc, order.params)
-    if counted[2].carried is not fills.totals.carried and _doubts_renewal(order, report):
-        counted = fills.preview(replace(report, is_resent=True), now.utc, order.params)
-    report, reading.execution, reading.totals = counted
+    in_full, execution, totals = fills.preview(report, now.utc, order.params)
+    if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
+        report = replace(report, is_resent=True)
+        in_full, execution, totals = fills.preview(report, now.utc, order.params)
+    report, reading.execution, reading.totals = in_full, execution, totals
     reading.report = report
-    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
+    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     return report
 
 
@@ -338,29 +369,41 @@ def _take_status(
 ) -> Events:
     filled, qty, ended = order.fills.cum_qty, order.params.qty, order.end
     end = end_shown(report, filled, qty, order.params.tif in ("gtc", "gtd"), is_outdated)
-    is_restated = report.exec_type in RESTATEMENTS
-    is_stale = order.fills.is_stale(report)
-    may_reopen = is_replaced or ((is_restated or report.exec_type in ADJUSTMENTS) and not is_stale)
-    if end is None and ended:
-        if may_reopen and (ended is Status.FILLED or (is_restated and report.leaves_qty)):
-            yield e.StateChanged(QUIET, Working())
-            if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
-                yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
-        elif is_replaced and ended is Status.CANCELED and report.leaves_qty and not order.cancel:
-            yield e.StateChanged(QUIET, Working())
-            yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
+    if ended and end is None:
+        yield from _reopen(order, report, is_replaced, now)
     elif report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled):
         if end is Status.FILLED:
             yield e.Ended(QUIET, _FILLED)
         said = because(Code.VENUE_SAID, report.text or report.ord_status.value)
         yield from recovery.suspect(order, said, now)
-    elif end and (not ended or end is Status.FILLED or (may_reopen and ended is Status.FILLED)):
+    elif (end and (end is Status.FILLED or not ended)) or (
+        end and ended is Status.FILLED and _may_reopen(order, report, is_replaced)
+    ):  # the ordinary end
         yield from _end(order, report, end, now)
     elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
         if report.last_qty:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
         elif filled and not (ended or is_outdated or report.is_resent):  # so the rest is gone
             yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
+
+
+def _may_reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool) -> bool:
+    revises = report.exec_type in RESTATEMENTS or report.exec_type in ADJUSTMENTS
+    return is_replaced or (revises and not order.fills.is_stale(report))
+
+
+def _reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool, now: Instant) -> Events:
+    """The order has ended, and this report shows no end."""
+    has_more = order.end is Status.FILLED or (
+        report.exec_type in RESTATEMENTS and report.leaves_qty
+    )
+    if has_more and _may_reopen(order, report, is_replaced):
+        yield e.StateChanged(QUIET, Working())
+        if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
+            yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
+    elif is_replaced and order.end is Status.CANCELED and report.leaves_qty and not order.cancel:
+        yield e.StateChanged(QUIET, Working())
+        yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
 
 
 def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant) -> Events:
