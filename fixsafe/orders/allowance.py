@@ -127,5 +127,5 @@ def _accounts_in(tags: Tags) -> Iterator[str]:
             yield value
         elif tag == 448:
             party = value
-        elif tag == 452 and value in _ACCOUNT_ROLES:
+        elif tag == 452 and value.strip().lstrip("0") in _ACCOUNT_ROLES:
             yield party

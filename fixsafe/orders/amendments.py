@@ -2,6 +2,8 @@
 
 from collections.abc import Generator, Iterator
 
+from msgspec.structs import replace
+
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
@@ -10,6 +12,7 @@ from fixsafe.orders.model import (
     LIVE,
     PENDING,
     RESTATEMENTS,
+    ZERO,
     ExecType,
     ExecutionReport,
     OrderParams,
@@ -18,6 +21,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
+    Dispute,
     OrderRecord,
     Request,
     Unconfirmed,
@@ -119,8 +123,10 @@ def take_terms(
     may_be_renewed = type(order.state) is Unconfirmed and order.params.tif in ("gtc", "gtd")
     has_shrunk = shows_terms and may_be_renewed and shown.qty < order.params.qty
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
-        quantities = plain(shown.qty), plain(order.params.qty)
-        yield e.FillsDisputed(ALERT, because(Code.RENEWAL_UNEXPLAINED, *quantities))
+        why = because(Code.RENEWAL_UNEXPLAINED, plain(shown.qty), plain(order.params.qty))
+        old = order.dispute or Dispute(why, report.cum_qty, ZERO, ZERO)
+        under = EXACT.add(old.under, max(ZERO, EXACT.subtract(order.params.qty, shown.qty)))
+        yield e.FillsDisputed(ALERT, replace(old, why=why, under=under))
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))

@@ -93,8 +93,12 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
     verdict = order.resolution = event.resolution
     if verdict.order_id and not (order.order_id and order.is_acknowledged):
         order.order_id = verdict.order_id
-    if verdict.filled_qty in (None, order.fills.cum_qty):
-        order.dispute = None  # or else it is back if a report overturns the verdict
+    if order.dispute and (said := verdict.filled_qty) is not None and said == order.dispute.shown:
+        # Later reports go on from the venue's total. After any other verdict, they renew the doubt.
+        order.dispute, totals = None, order.fills.totals
+        if said != totals.cum_qty:
+            fallen = Totals(said, verdict.avg_price, now.utc, True, totals.carried, totals.unlisted)
+            _record_fills(order, None, fallen)
     order.check, order.confirmed_at = None, now
     _count_fills(order)
 
@@ -194,7 +198,7 @@ def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> N
 
 
 def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) -> None:
-    order.dispute = event.why
+    order.dispute = event.dispute
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:

@@ -6,7 +6,7 @@ from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.events import QUIET, STEP
-from fixsafe.orders.model import Amendment, OrderParams, Resolution, Status, merge_tags
+from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Resolution, Status, merge_tags
 from fixsafe.orders.protocol import OrderRules
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.recovery import Events
@@ -100,7 +100,7 @@ def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
     current = order.current
     request = current if current and current.kind == "replace" and current.doubt else None
     params = request.params if request and request.params and verdict.replaced else order.params
-    if verdict.status == "filled" and verdict.filled_qty is None:
+    if verdict.status == "filled" and verdict.filled_qty is None and not order.dispute:
         verdict = structs.replace(verdict, filled_qty=max(params.qty, order.fills.cum_qty))
     if order.resolution == verdict and not order.is_in_doubt:
         return
@@ -135,16 +135,20 @@ def _check_verdict(
         raise InvalidRequest("status: this order's ID is unknown; end it at the venue first")
     if verdict.replaced and not request:
         raise InvalidRequest("replaced: no replace is in doubt")
+    least, most, dispute = filled, max(qty, filled), order.dispute
     if said is None:
+        if dispute and verdict.status not in _NEVER_LIVED:
+            raise InvalidRequest("filled_qty: the fills are in doubt, so say how much has filled")
         return
-    if order.dispute:
-        return  # neither the known fills nor the quantity are sure
-    if not filled <= said <= max(qty, filled):
-        raise InvalidRequest(f"filled_qty: give a number from {filled:f} to {qty:f}")
+    unseen = dispute.under if dispute else ZERO
+    if dispute:
+        least, most = ZERO, max(EXACT.add(most, unseen), order.fills.known_qty)
+    if not least <= said <= most:
+        raise InvalidRequest(f"filled_qty: give a number from {least:f} to {most:f}")
     if verdict.status == "filled" and said < qty:
         raise InvalidRequest(
             f"filled_qty: a filled order has all {qty:f}; for {said:f}, give the status that the "
             "rest has: open, canceled or expired"
         )
-    if verdict.status == "open" and said >= qty:
+    if verdict.status == "open" and said >= EXACT.add(qty, unseen):
         raise InvalidRequest(f"status: an order with all {qty:f} filled is filled, not open")

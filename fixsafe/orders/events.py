@@ -27,6 +27,7 @@ from fixsafe.orders.state import (
     CancelFailed,
     CancelStands,
     Control,
+    Dispute,
     Envelope,
     Final,
     OrderState,
@@ -159,7 +160,7 @@ class FillsDisputed(_Event, frozen=True, tag=34):
     """The venue's totals contradict its own earlier reports, or no longer do."""
 
     level: int
-    why: Reason | None
+    dispute: Dispute | None
 
 
 class CopyCompared(_Event, frozen=True, tag=31):

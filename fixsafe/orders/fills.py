@@ -149,6 +149,11 @@ class Fills(Struct, array_like=True, gc=False):
         return self.totals.cum_qty
 
     @property
+    def excess(self) -> Decimal:
+        """Of the known fills over the total. It is negative while some are inferred."""
+        return EXACT.subtract(self.known_qty, self.totals.cum_qty)
+
+    @property
     def avg_price(self) -> Decimal | None:
         totals = self.totals
         if not totals.cum_qty:
@@ -214,11 +219,22 @@ class Fills(Struct, array_like=True, gc=False):
                 return EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
             if report.is_resent or self._may_trail(report):
                 total = min(total, totals.cum_qty) if report.is_repeat else total
-                return max(total, known)  # it may be older than fills that we have
+                # It may be older than fills that we have.
+                return max(total, min(known, totals.cum_qty) if self.excess > 0 else known)
         if total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
-            return known if report.exec_type is _TRADE else totals.cum_qty
+            is_fill = report.exec_type is _TRADE
+            return EXACT.subtract(known, max(self.excess, ZERO)) if is_fill else totals.cum_qty
         return total
+
+    def least_after(self, revision: Execution) -> Decimal:
+        """The total that is left if a bust or a correction changes only the fill that it is of."""
+        if moves := self.moves(revision):
+            change = reduce(EXACT.add, (qty for qty, _ in moves))
+            known = EXACT.add(self.known_qty, change)  # the total may leave that fill out already
+            return max(EXACT.add(self.cum_qty, min(change, ZERO)), min(known, self.cum_qty))
+        is_sized = revision.exec_type is ExecType.BUST and revision.qty
+        return EXACT.subtract(self.cum_qty, revision.qty or ZERO) if is_sized else ZERO
 
     def _unlisted(
         self, report: ExecutionReport, execution: Execution | None, totals: Totals, known: Decimal

@@ -516,10 +516,8 @@ def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     if type(state) is Unconfirmed and state.may_have_traded:
         yield from declare_in_doubt(order, because(Code.MAY_HAVE_FILLED, finding, state.why), now)
     elif order.is_in_doubt:
-        why = because(
-            Code.MAY_HAVE_FILLED, finding, order.dispute or because(Code.REPLACE_UNANSWERED)
-        )
-        yield from declare_in_doubt(order, why, now)
+        why = order.dispute.why if order.dispute else because(Code.REPLACE_UNANSWERED)
+        yield from declare_in_doubt(order, because(Code.MAY_HAVE_FILLED, finding, why), now)
     elif type(state) is Unconfirmed and state.why.code in _MAY_BE_REJECTED:
         yield from declare_in_doubt(order, because(Code.UNCONFIRMED, state.why), now)
     elif order.resolution and venue.answers_about(order):  # the lookup has not shown it since

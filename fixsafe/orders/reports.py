@@ -13,9 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups, recovery
+from fixsafe.orders import amendments, disputes, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
@@ -46,8 +46,8 @@ from fixsafe.orders.venue import VenueState
 
 _FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
+_OF_ONE_FILL = (ExecType.BUST, ExecType.CORRECTION)
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
-_TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
 
 
 class _Reading(Struct, gc=False):
@@ -60,6 +60,8 @@ class _Reading(Struct, gc=False):
     is_old_id: bool = False  # it names one from before a replace
     is_outdated: bool = False  # we know something later
     is_replaced: bool = False  # it confirms a replace of ours
+    takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
+    excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
 class _Before(NamedTuple):
@@ -131,7 +133,9 @@ def _follow_up(
         yield from _mind_life_after_end(order, report, filled, venue, now)
     elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:
         yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
-    if verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
+    if verdict and order.dispute:
+        yield e.FillsDisputed(ALERT, order.dispute)  # no verdict covers it now
+    elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if not is_current:
         yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
@@ -269,8 +273,13 @@ def _read_fills(
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
         report = replace(report, is_resent=True)
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
+    revises = report.exec_type in _OF_ONE_FILL and not report.sighting
+    if revises and execution and totals.cum_qty < (least := fills.least_after(execution)):
+        reading.takes_too_much = not report.is_resent
+        totals = replace(totals, cum_qty=least, avg_price=None)
+        in_full = replace(in_full, is_resent=True)  # it may be older than later fills
     report, reading.execution, reading.totals = in_full, execution, totals
-    reading.report = report
+    reading.report, reading.excess_before = report, fills.excess
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     return report
 
@@ -300,36 +309,20 @@ def _check_totals(
 
 
 def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: Instant) -> Events:
-    """A CumQty (14) below the known fills means a lost bust or a lost renewal, and hides which."""
-    report, fills, dispute = reading.report, order.fills, order.dispute
-    if why := _contradiction(order, reading):
-        if dispute is None:
-            yield e.FillsDisputed(ALERT, why)
-            yield from lookups.plan(order, now.monotonic)  # the report may only be old
-    elif dispute and dispute.code is not Code.RENEWAL_UNEXPLAINED:
+    report, fills, shown = reading.report, order.fills, reading.report.cum_qty
+    is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
+    if is_fill and fills.known_qty != fills.cum_qty:
+        yield from disputes.on_trade(order, report, reading.excess_before, now)
+    if shown is None:
+        return
+    if shown < fills.cum_qty:
+        may_be_old = report.is_resent or reading.is_outdated or report.evidence.source
+        is_stated = not (may_be_old or report.is_repeat) and disputes.states_total(order, report)
+        if is_stated or reading.takes_too_much:
+            yield from disputes.on_lower_total(order, report, shown, now)
+    if order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
-        adds_up = fills.known_qty == fills.cum_qty or (
-            is_revised and fills.known_qty < fills.cum_qty
-        )
-        if adds_up and report.cum_qty == fills.cum_qty and not report.is_resent:
-            yield e.FillsDisputed(RECOVERY, None)
-
-
-def _contradiction(order: OrderRecord, reading: _Reading) -> Reason | None:
-    report, fills = reading.report, order.fills
-    if report.is_repeat:
-        return None
-    exec_type, shown, may_trail_copy = report.exec_type, report.cum_qty, fills.sightings.only_copied
-    if exec_type is ExecType.TRADE and fills.known_qty > fills.cum_qty and not may_trail_copy:
-        excess = EXACT.subtract(fills.known_qty, fills.cum_qty)
-        return because(Code.FILLS_EXCEED_TOTAL, plain(excess))
-    if report.is_resent or reading.is_outdated or report.evidence.source or shown is None:
-        return None
-    # In other reports, some venues write 0 whatever has filled.
-    may_be_renewed = exec_type is ExecType.REPLACED and order.params.tif in ("gtc", "gtd")
-    states_total = exec_type in _TOTALS or (may_be_renewed and not may_trail_copy)
-    is_lower = states_total and shown < fills.cum_qty
-    return because(Code.TOTAL_TOO_LOW, plain(shown)) if is_lower else None
+        yield from disputes.on_total(order, order.dispute, shown, is_revised)
 
 
 def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:

@@ -44,7 +44,7 @@ class PreTradeRisk:
         self._all = (self._whole, *self._labels.values())
         self._has_daily_bound = any(one.has_daily_bound for one in self._all)
         self._day = inf  # when the venue day of the daily sums began
-        self._counted: dict[int, tuple[Booked, Decimal, bool]] = {}  # filled, working, open
+        self._counted: dict[int, tuple[Booked, Stake, bool]] = {}  # filled, working, open
         for place, record in enumerate(positions.records):
             parts: dict[str | None, Decimal] = {
                 name: one.net for name, one in record.labels.items()
@@ -79,7 +79,7 @@ class PreTradeRisk:
 
     def admit(self, order: OrderRecord) -> None:
         """Call when an order comes into memory. Its fills so far are in the positions."""
-        self._counted[order.number] = (order.booked, ZERO, False)
+        self._counted[order.number] = (order.booked, Stake(), False)
         self._count_working(order)
 
     def count(self, order: OrderRecord, now: Instant) -> None:
@@ -93,16 +93,19 @@ class PreTradeRisk:
 
     def _count_working(self, order: OrderRecord) -> None:
         params, is_open = order.params, not order.is_finished
-        _, was_working, was_open = self._counted[order.number]
+        _, was_stake, was_open = self._counted[order.number]
         working = _left(_largest(order), order) if is_open else ZERO
-        self._counted[order.number] = (order.booked, working, is_open)
-        added = EXACT.subtract(working, was_working)
+        more, less = working, ZERO
+        if order.dispute and not order.resolution:
+            more, less = EXACT.add(working, order.dispute.under), order.dispute.over
+        stake = Stake(ZERO, more, less) if params.side == "buy" else Stake(ZERO, less, more)
+        self._counted[order.number] = (order.booked, stake, is_open)
         for one in self._allowances(params.label):
             if is_open != was_open:
                 one.open[params.symbol] += is_open - was_open
                 one.open[None] += is_open - was_open
-            if added:
-                change = Stake(buying=added) if params.side == "buy" else Stake(selling=added)
+            if stake != was_stake:
+                change = stake.plus(was_stake.negated())
                 one.exposure.add_working(holding_of(params, self._session), change)
             if one.has_daily_bound:
                 one.daily.put(order.number, params.symbol, working and self._worth(order))

@@ -232,6 +232,16 @@ class StatusCheck(Struct, array_like=True, gc=False):
         return trail.finding if trail and trail.confirmed_after is not None else None
 
 
+class Dispute(Struct, frozen=True, array_like=True, gc=False):
+    """Why nobody knows how much of an order has filled."""
+
+    why: Reason
+    shown: Decimal | None  # the venue's latest CumQty (14)
+    excess: Decimal  # of the known fills over the total, when it began
+    over: Decimal  # our total may be too high by so much
+    under: Decimal = ZERO  # or too low
+
+
 NOTHING_BOOKED = Booked()
 
 
@@ -271,7 +281,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     is_adopted: bool = False
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the drop copy's last news, until the two are compared
-    dispute: Reason | None = None  # why nobody knows how much has filled, whatever the state
+    dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
     saved_at: int = 0  # the journal position of its last entry

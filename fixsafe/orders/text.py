@@ -10,6 +10,7 @@ from fixsafe.orders.state import (
     Absent,
     CancelFailed,
     CancelStands,
+    Dispute,
     Final,
     Finding,
     InDoubt,
@@ -215,7 +216,7 @@ def reason_of(order: OrderRecord) -> tuple[Code, str] | None:
             lead = "a replace is in doubt: " if current.kind == "replace" else ""
             return doubt[0], lead + doubt[1]
         if order.dispute:
-            return order.dispute.code, _disputed(order, order.dispute)
+            return order.dispute.why.code, _disputed(order, order.dispute.why)
     why, last = None, order.chain[-1]
     if type(state) is Final and state.why:
         why = state.why
@@ -338,7 +339,7 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
             return why.code, f"the order is in doubt: {explain(why)}. {_next_step(order)}"
         case e.StateChanged(_, Unconfirmed(why)):
             return why.code, f"the order needs confirming: {explain(why)}"
-        case e.FillsDisputed(_, Reason() as why):
+        case e.FillsDisputed(_, Dispute(why)):
             return why.code, f"the order is in doubt: {_disputed(order, why)}"
         case e.FillsDisputed():
             return "fills_agree", "the venue's total and its fills agree again"

@@ -411,9 +411,13 @@ def _in_doubt(
             if (place := store.positions.place_of(holding)) is not None:
                 holding = store.positions.records[place].holding
             qty = max([params.qty, *(one.params.qty for one in order.outstanding if one.params)])
-            key = holding, params.label if selection.labels else None, params.side == "buy"
-            left = max(ZERO, EXACT.subtract(qty, order.filled_qty))
-            doubtful[key] = EXACT.add(doubtful[key], left)
+            label, buys = params.label if selection.labels else None, params.side == "buy"
+            more = ZERO if order.is_finished else max(ZERO, EXACT.subtract(qty, order.filled_qty))
+            less = ZERO
+            if order.dispute:  # a fill that may have been busted counts as a trade the other way
+                more, less = EXACT.add(more, order.dispute.under), order.dispute.over
+            for key, part in (((holding, label, buys), more), ((holding, label, not buys), less)):
+                doubtful[key] = EXACT.add(doubtful[key], part)
     return doubtful
 
 

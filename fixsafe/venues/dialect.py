@@ -43,12 +43,12 @@ from fixsafe.wire.timestamps import format_utc
 SESSION_TAGS = frozenset({8, 9, 10, 34, 35, 43, 49, 52, 56, 89, 93, 97, 122})
 _REQUEST_TAGS = frozenset({11, 37, 41, 60, 62, 790, tags.RECV_WINDOW})
 _INSTRUMENT_TAGS = frozenset({tags.SYMBOL_SFX, 461})  # and whatever a dictionary has in 35=H
-_NO_PARTY_IDS, _SECONDARY_CL_ORD_ID = 453, 526
+_NO_PARTY_IDS, _ORDER_PERCENT, _SECONDARY_CL_ORD_ID = 453, 516, 526
 TAGS_OF_FIELD = {
     "symbol": (tags.SYMBOL,),
     "side": (tags.SIDE,),
     "type": (tags.ORD_TYPE,),
-    "qty": (tags.ORDER_QTY, tags.CASH_ORDER_QTY),
+    "qty": (tags.ORDER_QTY, tags.CASH_ORDER_QTY, _ORDER_PERCENT),
     "price": (tags.PRICE,),
     "stop_price": (tags.STOP_PX, tags.TRIGGER_PRICE),
     "tif": (tags.TIME_IN_FORCE,),

@@ -43,56 +43,6 @@ class TestALostRenewal:
         assert (self.rig.status(), self.rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
 
 
-class TestATotalBelowTheKnownFills:
-    """40 have filled, and the venue shows none: it has busted them, or renewed the order."""
-
-    @pytest.fixture(params=["a status reply", "a replace"])
-    def rig(self, make_rig, request):
-        rig = make_rig(reset_on_logon=True)
-        self.name = rig.working(tif="gtc")
-        rig.report(self.name, "150=F|39=1|17=E1|38=100|32=40|31=10|14=40|151=60")
-        if request.param == "a replace":
-            self.name = rig.replace(price="11")
-            rig.report(self.name, "150=5|39=0|38=100|44=11|14=0|151=100")
-        else:
-            rig.reconnect()
-            rig.answer(rig.take("H")[0], "39=0|38=100|14=0|151=100")
-        return rig
-
-    def fill_the_rest(self, rig):
-        rig.report(self.name, "150=F|39=2|38=100|32=100|31=10|14=100|151=0")
-
-    def test_no_later_total_or_restart_ends_the_doubt(self, rig):
-        rig.serve(1000, lambda asked: rig.answer(asked, "39=1|38=100|14=50|151=50"))
-        assert rig.status() == "in_doubt" and len(rig.sent("H")) < 10
-        self.fill_the_rest(rig)
-        rig.restart()
-        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["total_too_low"])
-        assert "otherwise filled" in rig.order().reason and "order resolve" in rig.order().reason
-
-    def test_the_late_bust_ends_it(self, rig):
-        rig.report(self.name, "150=H|19=E1|39=0|38=100|14=0|151=100")
-        assert (rig.status(), rig.order().filled_qty) == ("open", 0)
-
-    def test_it_can_still_be_canceled(self, rig):
-        rig.report(rig.cancel(), "150=4|39=4|14=0|151=0")
-        assert (rig.status(), rig.order().pending) == ("in_doubt", None)
-        rig.resolve(status="canceled", filled_qty="0")
-        assert (rig.status(), rig.store.reader.positions()[0].net_qty) == ("canceled", 0)
-        assert not rig.store.reader.live_orders()
-
-    def test_a_person_may_give_more_than_was_ordered(self, rig):
-        self.fill_the_rest(rig)
-        rig.resolve(status="filled", filled_qty="140")
-        assert (rig.status(), rig.store.reader.positions()[0].net_qty) == ("filled", 140)
-
-    def test_it_is_back_if_a_report_overturns_the_verdict(self, rig):
-        rig.resolve(status="open", filled_qty="0")
-        assert rig.status() == "open"
-        rig.report(self.name, "150=I|39=1|38=100|14=50|151=50")
-        assert rig.status() == "in_doubt"
-
-
 def test_a_lookup_that_lags_brings_no_busted_fill_back(make_rig):
     rig = make_rig(venue={"lag": 60})
     x = rig.working()

@@ -1,0 +1,93 @@
+"""When the venue's totals contradict an order's fills, nobody knows how much has filled.
+
+A CumQty (14) below the known fills means a lost bust, a lost GTC renewal or a report out of order,
+and hides which. The order is then in doubt until the totals add up again, or a person says.
+"""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from fixsafe.instant import Instant
+from fixsafe.orders import events as e
+from fixsafe.orders import lookups
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY
+from fixsafe.orders.model import (
+    EXACT,
+    LIVE,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    OrdStatus,
+    Status,
+    plain,
+)
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.recovery import Events
+from fixsafe.orders.state import Dispute, OrderRecord, Working
+
+_TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
+_ROUNDING = Decimal("0.00001")  # a venue's 14 may be this share short of the sum of its 32s
+
+
+def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: Instant) -> Events:
+    """`excess` is that from before, which a reverse split or a person may have explained."""
+    fills = order.fills
+    if fills.excess > 0 and not fills.sightings.only_copied:
+        more = EXACT.subtract(fills.excess, max(excess, ZERO))
+        if more > EXACT.multiply(fills.cum_qty, _ROUNDING):
+            over = max(more, EXACT.subtract(fills.cum_qty, report.cum_qty or fills.cum_qty))
+            why = because(Code.FILLS_EXCEED_TOTAL, plain(more))
+            yield from _open(order, Dispute(why, report.cum_qty, excess, over), now)
+    elif fills.excess < 0 and report.cum_qty and report.cum_qty < fills.cum_qty:
+        # It may be one of the inferred fills, or those may have been busted.
+        may_be_late = report.is_resent or report.sighting
+        if not (may_be_late or order.check or order.is_finished):
+            yield from lookups.plan(order, now.monotonic)
+
+
+def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
+    """An acknowledgement may be overtaken, and outside `_TOTALS` some venues write 0 for any 14."""
+    exec_type = report.exec_type
+    if exec_type in _TOTALS:
+        return True
+    if order.fills.sightings.only_copied:  # the session may be behind its drop copy
+        return False
+    if exec_type is ExecType.REPLACED:
+        return bool(report.cum_qty) or order.params.tif in ("gtc", "gtd")
+    return exec_type is ExecType.UPDATE and report.ord_status not in LIVE and bool(report.cum_qty)
+
+
+def on_lower_total(
+    order: OrderRecord, report: ExecutionReport, shown: Decimal, now: Instant
+) -> Events:
+    fills, why = order.fills, because(Code.TOTAL_TOO_LOW, plain(shown))
+    over = EXACT.subtract(fills.cum_qty, shown)
+    yield from _open(order, Dispute(why, shown, fills.excess, over), now)
+    is_working = report.ord_status is OrdStatus.WORKING and report.leaves_qty
+    if is_working and order.end is Status.FILLED:
+        yield e.StateChanged(QUIET, Working())  # so that it can be canceled
+
+
+def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
+    if order.params.tif in ("gtc", "gtd"):  # after a renewal, 14 has to catch up with all of it
+        new = replace(new, under=order.fills.cum_qty)
+    if (old := order.dispute) is None:
+        yield e.FillsDisputed(ALERT, new)
+        yield from lookups.plan(order, now.monotonic)  # the report may only be old
+    elif new.over > old.over:
+        yield e.FillsDisputed(QUIET, replace(old, over=new.over, under=max(old.under, new.under)))
+
+
+def on_total(order: OrderRecord, dispute: Dispute, shown: Decimal, is_revised: bool) -> Events:
+    """Any higher 14 becomes the total, so to end a dispute, known fills must explain its rise."""
+    fills = order.fills
+    adds_up = (
+        fills.excess == dispute.excess
+        or (fills.excess == 0 and not dispute.under)
+        or (is_revised and fills.excess <= 0)
+    )
+    if adds_up and shown == fills.cum_qty and dispute.why.code is not Code.RENEWAL_UNEXPLAINED:
+        yield e.FillsDisputed(RECOVERY, None)
+    elif shown != dispute.shown:
+        yield e.FillsDisputed(QUIET, replace(dispute, shown=shown))

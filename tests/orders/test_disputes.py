@@ -1,0 +1,149 @@
+"""The venue's totals contradict an order's fills."""
+
+import pytest
+
+from fixsafe.errors import InvalidRequest, OverLimit
+
+
+def fill(rig, name, exec_id, qty, total):
+    status = 2 if total == 100 else 1
+    rig.report(name, f"150=F|39={status}|17={exec_id}|32={qty}|31=10|14={total}|151={100 - total}")
+
+
+def shown(rig):
+    return rig.status(), rig.store.reader.positions()[0].net_qty
+
+
+class TestATotalBelowTheKnownFills:
+    """40 have filled, and the venue shows none: it has busted them, or renewed the order."""
+
+    @pytest.fixture(params=["a status reply", "a replace"])
+    def rig(self, make_rig, request):
+        rig = make_rig(reset_on_logon=True)
+        self.name = rig.working(tif="gtc")
+        rig.report(self.name, "150=F|39=1|17=E1|38=100|32=40|31=10|14=40|151=60")
+        if request.param == "a replace":
+            self.name = rig.replace(price="11")
+            rig.report(self.name, "150=5|39=0|38=100|44=11|14=0|151=100")
+        else:
+            rig.reconnect()
+            rig.answer(rig.take("H")[0], "39=0|38=100|14=0|151=100")
+        return rig
+
+    def fill_the_rest(self, rig):
+        rig.report(self.name, "150=F|39=2|38=100|32=100|31=10|14=100|151=0")
+
+    def test_no_later_total_or_restart_ends_the_doubt(self, rig):
+        rig.serve(1000, lambda asked: rig.answer(asked, "39=1|38=100|14=50|151=50"))
+        assert rig.status() == "in_doubt" and len(rig.sent("H")) < 10
+        self.fill_the_rest(rig)
+        rig.restart()
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["total_too_low"])
+        assert "otherwise filled" in rig.order().reason and "order resolve" in rig.order().reason
+
+    def test_the_late_bust_ends_it(self, rig):
+        rig.report(self.name, "150=H|19=E1|39=0|38=100|14=0|151=100")
+        assert (rig.status(), rig.order().filled_qty) == ("open", 0)
+
+    def test_it_can_still_be_canceled(self, rig):
+        rig.report(rig.cancel(), "150=4|39=4|14=0|151=0")
+        assert (rig.status(), rig.order().pending) == ("in_doubt", None)
+        rig.resolve(status="canceled", filled_qty="0")
+        assert (rig.status(), rig.store.reader.positions()[0].net_qty) == ("canceled", 0)
+        assert not rig.store.reader.live_orders()
+
+    def test_a_person_may_give_more_than_was_ordered(self, rig):
+        self.fill_the_rest(rig)
+        rig.resolve(status="filled", filled_qty="140")
+        assert (rig.status(), rig.store.reader.positions()[0].net_qty) == ("filled", 140)
+
+    def test_a_verdict_that_the_venue_does_not_share_lasts_until_its_next_report(self, rig):
+        rig.resolve(status="open", filled_qty="40")
+        assert shown(rig) == ("partially_filled", 40)
+        rig.report(self.name, "150=I|39=1|38=100|14=50|151=50")
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["total_too_low"] * 2)
+
+    @pytest.mark.parametrize("is_resent", ["", "|97=Y"])
+    def test_later_reports_go_on_from_a_verdict_that_it_shares(self, rig, is_resent):
+        rig.resolve(status="open", filled_qty="0")
+        rig.report(self.name, "150=I|39=0|38=100|14=0|151=100")
+        assert shown(rig) == ("open", 0)
+        rig.report(self.name, f"150=F|39=1|17=E2|32=10|31=10|14=10|151=90{is_resent}")
+        rig.restart()
+        assert shown(rig) == ("partially_filled", 10)
+        assert sum(one.qty for one in rig.order().fills) == 10
+        assert rig.alert_codes() == ["total_too_low"]
+
+    @pytest.mark.parametrize(
+        ("status", "qty"),
+        [("canceled", None), ("filled", None), ("filled", 0), ("filled", 141), ("open", 140)],
+    )
+    def test_a_verdict_needs_a_quantity_that_could_be_true(self, rig, status, qty):
+        with pytest.raises(InvalidRequest, match="filled"):
+            rig.resolve(status=status, **{} if qty is None else {"filled_qty": qty})
+
+    def test_limits_and_positions_count_the_worst_on_each_side(self, rig):
+        rig.reload(reset_on_logon=True, limits={"position": 150})
+        [position] = rig.store.reader.positions()
+        assert (position.in_doubt_buy_qty, position.in_doubt_sell_qty) == (100, 40)
+        for side, room in (("sell", 150), ("buy", 10)):
+            with pytest.raises(OverLimit, match="151"):
+                rig.place(side, side=side, qty=room + 1)
+        rig.resolve(status="open", filled_qty="0")
+        rig.place("more", qty=50)
+
+
+@pytest.mark.parametrize("end", ["150=4|39=4", "150=C|39=C", "150=3|39=3"])
+def test_an_end_with_too_low_a_total(rig, end):
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    fill(rig, name, "E2", 30, 60)
+    rig.report(name, f"{end}|14=30|151=0")
+    assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["total_too_low"])
+
+
+def test_a_fill_below_an_inferred_total_is_asked_about(rig):
+    rig.report(name := rig.working(), "150=I|39=1|14=60|151=40")
+    fill(rig, name, "E2", 10, 10)
+    rig.answer(rig.take("H")[0], "39=1|14=10|151=90")
+    assert rig.status() == "in_doubt"
+
+
+@pytest.mark.parametrize(
+    ("revision", "left"), [("150=G|32=30|31=9|14=30|151=70", 100), ("150=H|14=0|151=100", 70)]
+)
+def test_a_late_bust_or_correction_takes_no_later_fill_away(rig, revision, left):
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    fill(rig, name, "E2", 70, 100)
+    rig.report(name, f"{revision}|19=E1|39=1")
+    assert shown(rig) == ("in_doubt", left)
+    status = "filled" if left == 100 else "partially_filled"
+    rig.answer(rig.take("H")[0], f"39={2 if left == 100 else 1}|14={left}|151={100 - left}")
+    assert shown(rig) == (status, left)
+
+
+def test_a_filled_order_that_the_venue_works_again_can_be_canceled(rig):
+    fill(rig, name := rig.working(), "E1", 100, 100)
+    rig.report(name, "150=I|39=1|14=40|151=60")
+    assert rig.cancel() and rig.order().pending == "cancel"
+
+
+@pytest.mark.parametrize("fall", ["150=D|378=0|39=1|14=20|151=80", "150=H|32=20|39=1|14=20|151=80"])
+def test_a_reverse_split_or_a_bust_without_tag_19_explains_the_excess(rig, fall):
+    fill(rig, name := rig.working(), "E1", 40, 40)
+    rig.report(name, fall)
+    fill(rig, name, "E2", 10, 30)
+    assert shown(rig) == ("partially_filled", 30)
+    fill(rig, name, "E3", 10, 35)
+    assert rig.status() == "in_doubt"
+
+
+def test_a_total_that_is_rounded_is_no_contradiction(rig):
+    rig.report(rig.working(), "150=F|39=1|32=0.33333334|31=10|14=0.333333|151=99.666667")
+    assert rig.status() == "partially_filled"
+
+
+def test_an_old_status_reply_is_put_right_by_the_next_though_a_fill_is_inferred(rig):
+    fill(rig, name := rig.working(), "E2", 30, 60)
+    rig.report(name, "150=I|39=1|14=30|151=70")
+    rig.answer(rig.take("H")[0], "39=1|14=60|151=40")
+    assert shown(rig) == ("partially_filled", 60)
