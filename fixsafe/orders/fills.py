@@ -272,7 +272,7 @@ class Fills(Struct, array_like=True, gc=False):
         carried = self.totals.carried
         if report.exec_type in ADJUSTMENTS:
             place = self.place_of(report)
-            if carried is None or place is None or place >= carried.lots:
+            if carried is None or place is None or place >= carried.lots or report.is_repeat:
                 return carried
             left = ZERO if report.exec_type is ExecType.BUST else report.last_qty
             change = ZERO if left is None else EXACT.subtract(left, self.lots[place].qty)

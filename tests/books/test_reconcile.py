@@ -325,8 +325,9 @@ def test_the_commands_for_orders_in_doubt_settle_them(tmp_path):
         site.start_sim("--fault", "silent")
         site.start(ready=True)
         client = site.client()
-        for key in ("-whole", "part", "alike", "unnamed"):
-            client.place(key, symbol=key[-1].upper() + "X", side="buy", qty=100, price=10)
+        terms = {"side": "buy", "qty": 100, "price": 10}
+        keys = ("-whole", "part", "alike", "unnamed")  # at once, as a doubt holds back later orders
+        client.place_many([{"key": key, "symbol": key[-1].upper() + "X", **terms} for key in keys])
         site.restart()
         eventually(lambda: len(client.page(status="in_doubt").orders) == 4)
         whole, part = (client.get(key).cl_ord_id for key in ("-whole", "part"))

@@ -360,6 +360,23 @@ def test_the_promises_hold_in_the_simulation(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
 
 
+def test_a_correction_that_the_copy_has_shown_first_changes_nothing_that_is_carried(rig):
+    name = rig.working(tif="gtc")
+    reports = [
+        "17=E1|150=F|39=1|32=50|31=10|38=100|14=50|151=50",
+        "17=E2|150=G|19=E1|39=1|32=45|31=10|38=100|14=45|151=55",
+        "17=E3|150=H|19=E2|39=0|32=45|31=10|38=100|14=0|151=100",
+        "17=E4|150=F|39=1|32=30|31=10|38=100|14=30|151=70",
+        "17=E5|150=D|378=1|39=0|38=70|14=0|151=70",
+        "17=E6|150=F|39=2|32=70|31=10|38=70|14=70|151=0",
+    ]
+    for fields in reports:
+        rig.copies(f"35=8|11={name}|{fields}")
+    for fields in reports:
+        rig.report(name, fields)
+    assert (rig.status(), rig.order().qty, rig.net()) == ("filled", 100, 100)
+
+
 @pytest.mark.parametrize("missed", ["no report", "17=E3"])
 def test_a_renewal_that_the_copy_has_shown_first_carries_no_later_fill(rig, missed):
     name = rig.working(tif="gtc")

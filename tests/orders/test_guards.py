@@ -372,7 +372,7 @@ def test_a_low_limit_does_not_make_a_sell_small(make_rig, limit):
     assert not allows(rig, side="sell", qty="900", price="1")
 
 
-@pytest.mark.parametrize("tags", [{78: "1", 79: "A2"}, {453: "1", 448: "A2", 447: "D", 452: "24"}])
+@pytest.mark.parametrize("tags", [{78: "1", 79: "A2"}, {453: "1", 448: "A2", 447: "D", 452: "024"}])
 def test_tags_name_no_account_that_is_not_allowed(make_rig, tags):
     rig = make_rig(limits={"accounts": ["A1"]}, account="A1")
     assert allows(rig, account="A1", tags={453: "1", 448: "ANN", 447: "D", 452: "12"})

@@ -98,7 +98,9 @@ def test_text_is_utf8(rig):
     assert (rig.sent("D")[0].get(55), rig.sent("D")[0].get(58)) == ("Ünï€", "a=b|c")
 
 
-@pytest.mark.parametrize("tag", [8, 10, 11, 34, 35, 38, 41, 43, 44, 49, 54, 55, 60, 97, 152, 554])
+@pytest.mark.parametrize(
+    "tag", [8, 10, 11, 34, 35, 38, 41, 43, 44, 49, 54, 55, 60, 97, 152, 516, 554]
+)
 def test_tags_cannot_set_what_fixsafe_owns(rig, tag):
     with pytest.raises(InvalidRequest, match=f"tags.{tag}"):
         rig.place(tags={tag: "1"})
