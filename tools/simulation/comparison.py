@@ -26,7 +26,7 @@ def compare(scenario, audit, host, market):
         ours, theirs = view_order(stored), next(iter(at_venue[key]), None)
         require(stored == host.engine.manager.find(key), "store equals memory", key)
         require(ours.status not in ("queued", "sent"), "silence is doubt", key, ours.status)
-        _compare_known_fills(ours, theirs)
+        _compare_known_fills(ours, theirs, theirs and market.unsure_busts.get(theirs.order_id))
         # What a replace in doubt did, such as filling at its new price, is part of that doubt.
         if ours.status != "in_doubt" and not (theirs and audit.is_replaced(ours, theirs)):
             _compare_order(scenario, audit, ours, theirs, stored)
@@ -62,13 +62,14 @@ def check_all_settled(audit, orders):
         require(refusal and has_other_qty, "a person can settle it", ours.key, refusal)
 
 
-def _compare_known_fills(ours, theirs):
-    """Even an order in doubt shows no fill that the venue lacks, and none twice."""
+def _compare_known_fills(ours, theirs, busted):
+    """Even an order in doubt shows no fill that the venue never made, and none twice."""
     require(ours.filled_qty == sum(fill.qty for fill in ours.fills), "fills equal", ours.key)
     known = Counter((fill.qty, fill.price) for fill in ours.fills if not fill.inferred)
-    real = Counter((fill.qty, fill.price) for fill in theirs.fills) if theirs else Counter()
+    made = [*(theirs.fills if theirs else ()), *filter(None, [busted])]
+    real = Counter((fill.qty, fill.price) for fill in made)
     require(known <= real, "fills equal", ours.key, known, real)
-    require(ours.filled_qty <= (theirs.filled_qty if theirs else 0), "fills equal", ours.key)
+    require(ours.filled_qty <= sum(fill.qty for fill in made), "fills equal", ours.key)
 
 
 def _has_evidence(scenario, audit, market, ours, theirs):
@@ -79,7 +80,7 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     if theirs:
         is_renamed = ours.cl_ord_id != theirs.cl_ord_id
-        is_unreadable = market.is_hidden(theirs) or market.may_hide_renewal(theirs)
+        is_unreadable = market.is_hidden(theirs) or market.may_have_ambiguous_total(theirs)
         return theirs.is_open and not (is_renamed or is_unreadable)
     if any(ours.cl_ord_id in refused.chain for refused in market.venue.refusals):
         return False

@@ -21,6 +21,7 @@ class Market:
         self.stored_fills = set()  # their ExecIDs
         self.prices = defaultdict(set)  # by OrderID: all that the order has had
         self.most_filled = defaultdict(int)  # likewise
+        self.unsure_busts = {}  # by OrderID: a busted fill, where the report of that may be lost
         self.books_closed_at = 0.0  # UTC; no fill of an order from before then is revised
         self.broker = self.fix = self.rest = self.replica = None
         self.late_calls = 0  # over REST, and still on their way to the book
@@ -145,19 +146,24 @@ class Market:
         return not scenario.loses_reports or (is_known and scenario.rules.fills != "parts")
 
     def _must_rest(self, order):
+        if order.order_id in self.unsure_busts:  # later fills would make up for it
+            return True
         return self._may_lose_renewal(order) and not self.stored_orders[order.order_id][1].carried
 
     def _may_lose_renewal(self, order):
         is_renewed = self.broker and order.order_id in self.broker.dialect.renewals
         return is_renewed and self._scenario.loses_reports
 
-    def may_hide_renewal(self, order):
-        """After a replace, its 14 and 38 are those of an order whose fills were busted."""
-        return self._may_lose_renewal(order) and len(order.chain) > 1
+    def may_have_ambiguous_total(self, order):
+        """The same 14 and 38 follow a lost bust, and a lost renewal with a replace after it."""
+        is_renewed = self._may_lose_renewal(order) and len(order.chain) > 1
+        return is_renewed or order.order_id in self.unsure_busts
 
     def _revise_a_fill(self):
-        """CumQty never falls without a report, so a bust that is lost cannot be made up for."""
-        if self._scenario.loses_reports or not self.venue.can_report("H"):
+        if not self.venue.can_report("H"):
+            return
+        if self._scenario.loses_reports:
+            self._bust_what_a_lookup_would_show()
             return
         renewed = self.broker.dialect.renewals if self.broker else ()
         orders = [o for o in self._tradable() if o.fills and o.order_id not in renewed]
@@ -172,6 +178,17 @@ class Market:
             self.do(self.venue.bust, order)
         else:
             self.do(self.venue.correct, order, max(order.fills[-1].qty - 5, 1), "98")
+
+    def _bust_what_a_lookup_would_show(self):
+        """A lost bust leaves no other sign than a later CumQty, which may not be 0."""
+        scenario = self._scenario
+        if not self.broker or scenario.rules.lookup == "none" or "old copy" in scenario.faults:
+            return
+        orders = [one for one in self._tradable() if one.is_open and len(one.fills) > 1]
+        if orders := [one for one in orders if one.order_id not in self.broker.dialect.renewals]:
+            order = self._chance.choice(orders)
+            self.unsure_busts[order.order_id] = order.fills[-1]
+            self.do(self.venue.bust, order)
 
     # The end of the day
 
