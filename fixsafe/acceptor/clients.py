@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
 
+from fixsafe.acceptor.ids import ClientIds
 from fixsafe.acceptor.passthrough import Passthrough
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
@@ -42,7 +43,7 @@ class FixClients:
             plan = configured.get(name)
             queue = self._queues[name] = ReportQueue(name, record, store.view)
             reporter = self._reporters[name] = _make_reporter(
-                plan, record, queue, manager, store, now
+                name, plan, record, queue, manager, store, now
             )
             if plan:
                 self.routes[name] = ClientRoute(plan, record, queue, reporter, now)
@@ -81,6 +82,7 @@ class FixClients:
                 entries += output.entries
             else:
                 entries += queue.keep(False, now)
+            entries += self._reporters[name].ids.end_turn(now)
         return entries
 
     def _catch_up(self, client: str, order: OrderRecord, now: Instant) -> None:
@@ -121,6 +123,7 @@ def claim_record(
 
 
 def _make_reporter(
+    name: str,
     plan: ClientPlan | None,
     record: ClientRecord,
     queue: ReportQueue,
@@ -130,9 +133,12 @@ def _make_reporter(
 ) -> Reporter:
     dictionary, own = load_dictionary(record.version), plan and plan.config.settings
     run = f"{int(now.utc):x}.{store.position:x}"
+    days = plan.config.schedule if plan and plan.config.settings.ids_restart else None
     return Reporter(
         ReportWriter(queue, dictionary, own.encoding if own else "utf-8", run),
         Passthrough(dictionary, own.report_tags if own else ()),
+        ClientIds(name, days, store.view, manager),
+        record,
         manager,
         store.log,
         store.view,

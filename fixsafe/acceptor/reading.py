@@ -24,6 +24,7 @@ from fixsafe.wire.timestamps import parse_utc
 from fixsafe.wire.validation import Fault, RejectReason, field_fault, group_fault, value_fault
 
 HANDL_INST, EXPIRE_DATE = 21, 432
+NAMES_ANOTHER = "the order that OrigClOrdID (41) names has another"
 # Each report repeats these as the client wrote them.
 _ECHOED_TAGS = (1, 55, 65, 48, 22, 167, 200, 205, 541, 201, 202, 207, 54, 40, 15, 59, 126)
 
@@ -43,6 +44,10 @@ _NUMBERS = ("qty", "price", "stop_price", "display_qty", "instrument.strike")
 _NUMBER_TAGS = [tag for name in _NUMBERS for tag in TAGS_OF_FIELD[name]]
 _REST_TAGS = frozenset({38, 40, 44, 54, 55, 59, 99})
 _FIXED = ("symbol", "expire_time", "account", "post_only")
+# A 35=G that has the first tag and leaves out the second gets that from its order.
+_PAIRS = ((48, 22), (22, 48), (59, 126), (126, 59), (200, 205), (205, 200), (200, 541))
+# These tell one contract from another. An exchange or a security type has too many spellings.
+_NAMING_TAGS = (55, 54, 65, 48, 200, 205, 541, 201, 202)
 _FIELD_NAME = re.compile(r"(?:(instrument)(?:: |\.))?(?:tags\.(\d+)|(\w+)): ")
 _SHAPES_MAX = 1024
 
@@ -100,12 +105,16 @@ class RequestReader:
         if len(self._shapes) >= _SHAPES_MAX:
             self._shapes.clear()
         echo = self.echo(message)
-        known = self._shapes[shape] = self._parse(message), echo
+        known = self._shapes[shape] = self._parse(message, []), echo
         return known
 
     def amendment(self, key: str, message: Message, order: OrderRecord) -> Amendment:
         """A 35=G restates the whole order. What it leaves out stays as it is."""
-        wanted, held = self.order(message)[0], order.params
+        has, echoed, held = message.values, _echoed(order), order.params
+        left_out = (tag for one, tag in _PAIRS if one in has and tag not in has)
+        kept = [(tag, echoed[tag]) for tag in left_out if tag in echoed]
+        self.new_shapes += bool(kept)
+        wanted = self._parse(message, kept) if kept else self.order(message)[0]
         names = dict(zip(("side", "type", "tif"), held.names, strict=True))
         terms = {name: (getattr(wanted, name), getattr(held, name)) for name in _FIXED}
         terms |= {name: (getattr(wanted, name), own) for name, own in names.items()}
@@ -122,13 +131,24 @@ class RequestReader:
         rest = wanted.display_qty if is_shown else None, wanted.tags if has_tags else ()
         return Amendment(key, wanted.qty, wanted.price, wanted.stop_price, *rest)
 
-    def _parse(self, message: Message) -> OrderParams:
+    def check_same_order(self, message: Message, order: OrderRecord) -> None:
+        """By the tags that both have: a cancel may say less than its order did, or more."""
+        echoed, get = _echoed(order), message.values.get
+        source = echoed.get(tags.SECURITY_ID_SOURCE)
+        for tag in _NAMING_TAGS:
+            given, own = get(tag), echoed.get(tag)
+            if not (given and own) or given == own or _means_the_same(tag, given, own):
+                continue
+            if tag != tags.SECURITY_ID or get(tags.SECURITY_ID_SOURCE) in (None, source):
+                raise InvalidRequest(f"tags.{tag}: {NAMES_ANOTHER}")
+
+    def _parse(self, message: Message, kept: list[Field]) -> OrderParams:
         if repeated := _repeated(message.fields):
             raise self._fault(RejectReason.REPEATED_TAG, repeated)
         if fault := group_fault(message, self._dictionary):
             raise UnreadableRequest(fault)
         self.required(message, tags.ORDER_QTY), self.required(message, tags.ORD_TYPE)
-        body = [(tag, self._text(tag, value)) for tag, value in self._body(message)]
+        body = [(tag, self._text(tag, value)) for tag, value in self._body(message, kept)]
         values = dict(body)
         for tag in _NUMBER_TAGS:  # the core would read 1e9, which is no number in FIX
             if "e" in values.get(tag, "").lower():
@@ -157,7 +177,7 @@ class RequestReader:
                 )
         return parse_order(fields | {"tags": extras})
 
-    def _body(self, message: Message) -> list[Field]:
+    def _body(self, message: Message, kept: list[Field]) -> list[Field]:
         """The fields that are meant for the venue."""
         venue, unsent = self._venue, _VARYING - {tags.ORDER_QTY, tags.PRICE}
         unsent |= self._dictionary.header_tags
@@ -169,7 +189,7 @@ class RequestReader:
             unsent |= {HANDL_INST} if usual in (None, message.get(HANDL_INST)) else set()
         return [
             (tag, value)
-            for tag, value in message.fields
+            for tag, value in (*message.fields, *kept)
             if tag not in unsent and self._ignored.isdisjoint((str(tag), f"{tag}={value}"))
         ]
 
@@ -242,6 +262,25 @@ class RequestReader:
         if not (tag := int(found[2] or owned[0])):
             return refusal
         return f"{self._dictionary.name(tag) or 'Tag'} ({tag}): {refusal[found.end() :]}"
+
+
+def _echoed(order: OrderRecord) -> dict[int, str]:
+    assert order.relay
+    pairs = (field.partition("=") for field in order.relay.echo.split("\x01")[:-1])
+    return {int(tag): value for tag, _, value in pairs}
+
+
+def _means_the_same(tag: int, given: str, own: str) -> bool:
+    given, own = given.strip().casefold(), own.strip().casefold()
+    if tag in (tags.STRIKE_PRICE, tags.MATURITY_DAY):  # some systems write 0 for none
+        numbers = read_number(given), read_number(own)
+        return numbers[0] == numbers[1] or not all(numbers)
+    if tag in (tags.MATURITY_MONTH_YEAR, tags.MATURITY_DATE):  # with or without its day
+        given = given.replace("-", "")
+        return given.startswith(own) or own.startswith(given)
+    if tag == tags.PUT_OR_CALL:
+        return given not in ("0", "1") or given == own
+    return given == own
 
 
 def _shape(message: Message) -> object:

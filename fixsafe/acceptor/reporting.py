@@ -4,28 +4,34 @@ So it makes no difference which venue, which message or whose request has change
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fixsafe.acceptor import writing as w
+from fixsafe.acceptor.ids import ClientIds
 from fixsafe.acceptor.passthrough import Passthrough
-from fixsafe.acceptor.trades import TradeNews, TradeUpdates
+from fixsafe.acceptor.steps import cuts
+from fixsafe.acceptor.trades import TradeNews, TradeUpdates, exec_id_of
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
+from fixsafe.orders.apply import apply
 from fixsafe.orders.manager import OrderManager
-from fixsafe.orders.model import LIVE, ExecType, OrdStatus, Status
+from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, OrdStatus, Status
 from fixsafe.orders.reasons import Evidence
-from fixsafe.orders.relay import OpenRequest, Relay
+from fixsafe.orders.relay import OpenRequest, Relay, name_of
 from fixsafe.orders.sightings import shown_id
 from fixsafe.orders.state import CancelFailed, Final, OrderRecord, Unacknowledged, Working
 from fixsafe.orders.text import explain, reason_of
-from fixsafe.store.records import MessageLog
+from fixsafe.store.records import ClientRecord, MessageLog
 from fixsafe.store.snapshot import Snapshot
 from fixsafe.wire import tags
 from fixsafe.wire.message import Field, split
 
-_SECONDARY_ORDER_ID, _SECONDARY_EXEC_ID = 198, 527
+SECONDARY_ORDER_ID, _SECONDARY_EXEC_ID = 198, 527
+# Of CxlRejReason (102). The venue's others would be about our ClOrdIDs, and not the client's.
+_PASSED_REASONS = frozenset({w.TOO_LATE, w.ALREADY_PENDING, "7", "8", "18"})
 _ENDS = {
     Status.FILLED: w.FILLED,
     Status.CANCELED: w.CANCELED,
@@ -34,6 +40,11 @@ _ENDS = {
     Status.NOT_PLACED: w.REJECTED,
 }
 _INFERRED = "inferred from the venue's total; its price is corrected if the fills differ"
+_MAY_REPEAT = (
+    "inferred from the venue's total after the gateway's store was put back. It may repeat trades "
+    "that you have: book only what they lack of CumQty (14)"
+)
+_REVISION = object()  # among a step's sources, which have at most one
 _SENT, _IN_DOUBT, _FILLED = Status.SENT, Status.IN_DOUBT, Status.FILLED
 
 
@@ -42,6 +53,8 @@ class Reporter(NamedTuple):
 
     writer: w.ReportWriter
     passthrough: Passthrough
+    ids: ClientIds
+    record: ClientRecord
     manager: OrderManager
     log: MessageLog
     store: Snapshot
@@ -69,11 +82,37 @@ class Reporter(NamedTuple):
         assert before
         if order.status is _SENT and not before.requests and before.ord_status == w.PENDING_NEW:
             return
-        account = self.manager.accounts[order.session]
-        change = account.changes.get(order.number)
-        update = _Update(self, order, replace(before), change.events if change else [], now)
-        if (event := update.make()).trades or event.relay != before:
-            account.relay(order, event, now)
+        change = self.manager.accounts[order.session].changes.get(order.number)
+        events = change.events if change else []
+        told = len(events)
+        while told and type(events[told - 1]) is not e.Relayed:
+            told -= 1
+        untold, start = events[told:], 0
+        if len(untold) > 1 and (ends := cuts(untold)):
+            then = self.store.order(order.number)  # as it was before this turn
+            for event in events[:told]:
+                apply(then, event, now)
+            for start, end in pairwise([0, *ends]):
+                for event in untold[start:end]:
+                    apply(then, event, now)
+                self._tell(order, then, untold[start:end], now)
+            start = ends[-1]
+        self._tell(order, order, untold[start:], now)
+
+    def _tell(
+        self, order: OrderRecord, then: OrderRecord, events: list[e.OrderEvent], now: Instant
+    ) -> None:
+        """`then` is the order as these events left it."""
+        before = order.relay
+        assert before
+        event = _Update(self, then, replace(before), events, now).make()
+        if event.trades or event.relay != before:
+            self.manager.accounts[order.session].relay(order, event, now)
+            then.relayed_trades = order.relayed_trades
+
+    def may_have_forgotten(self, created_at: float) -> bool:
+        """Some or all of an order that was placed then."""
+        return self.manager.state.is_behind or created_at <= self.record.behind_until
 
     def venues_message(self, evidence: Evidence | None, msg_type: str) -> bytes | None:
         if evidence is None or evidence.label != msg_type:
@@ -92,24 +131,22 @@ class _Update:
     ) -> None:
         self._reporter, self._writer = reporter, reporter.writer
         self._order, self._relay, self._utc = order, relay, now.utc
-        self._events, self._sources = events, dict(_sources(events))
+        self._sources = dict(_sources(events))
 
     def make(self) -> e.Relayed:
         """In the order in which a venue would send them."""
         order, relay, trades = self._order, self._relay, None
         if relay.ord_status == w.PENDING_NEW and self._is_acknowledged():
             relay.ord_status, relay.doubt = w.NEW, None
-            self._report(w.NEW, self._sources.get(OrdStatus.WORKING))
+            exec_id = f"{relay.order_id}-0" if order.is_acknowledged else None  # outlasts a restore
+            self._report(w.NEW, self._sources.get(OrdStatus.WORKING), exec_id=exec_id)
+        self._mind_terms()
         if order.filled_qty or relay.cum_qty or order.fills.lots:
-            updates = TradeUpdates(order, relay, self._writer.new_exec_id)
-            for news in updates.new_fills(self._fills_on_old_terms()):
-                self._trade(news)
-            self._mind_terms()
+            revision = self._sources.get(_REVISION)
+            updates = TradeUpdates(order, relay, revision.execution if revision else None)
             for news in updates:
                 self._trade(news)
             trades = updates.changed or None
-        else:
-            self._mind_terms()
         self._mind_status()
         if relay.requests:
             relay.requests = tuple(one for one in relay.requests if not self._is_refused(one))
@@ -134,11 +171,16 @@ class _Update:
         return w.PARTIALLY_FILLED if relay.cum_qty else w.NEW
 
     def _report(
-        self, exec_type: str, source: e.Reported | None, more: str = "", words: str | None = None
+        self,
+        exec_type: str,
+        source: e.Reported | None,
+        more: str = "",
+        words: str | None = None,
+        exec_id: str | None = None,
     ) -> None:
         evidence, said = (source.evidence, source.text) if source else (None, None)
         more += self._others(evidence, words or said, [])
-        self._writer.report(self._relay, exec_type, self._utc, more)
+        self._writer.report(self._relay, exec_type, self._utc, more, exec_id)
 
     def _others(self, evidence: Evidence | None, words: str | None, own: list[Field]) -> str:
         """Text, the venue's own IDs, and its other tags."""
@@ -146,7 +188,7 @@ class _Update:
         if raw := reporter.venues_message(evidence, "8"):
             others = reporter.passthrough.of_report(raw, reporter.venue_encoding, self._relay.echo)
         if self._order.order_id:
-            own.append((_SECONDARY_ORDER_ID, self._order.order_id))
+            own.append((SECONDARY_ORDER_ID, self._order.order_id))
         if others:
             own = [field for field in own if field[0] not in dict(others)] + others
         return writer.text(words) + writer.fields(own)
@@ -160,40 +202,55 @@ class _Update:
         relay.qty, relay.price, relay.stop_price = params.qty, params.price, params.stop_price
         return told != (params.qty, params.price, params.stop_price)
 
-    def _fills_on_old_terms(self) -> int:
-        """How many of the order's came before its terms changed in this turn, or else 0."""
-        count, fills = len(self._order.fills.lots), self._order.fills
-        for event in reversed(self._events if fills.revisions == self._relay.revisions else ()):
-            if type(event) is e.Amended:
-                return count
-            if type(event) is e.Reported and event.execution:
-                count -= event.exec_type is ExecType.TRADE
-        return 0
+    def _exec_id_of_terms(self) -> str | None:
+        """The same after a restore, or its old CumQty (14) would pass for news."""
+        source = self._sources.get(ExecType.REPLACED) or self._sources.get(ExecType.RESTATED)
+        if not (raw := self._reporter.venues_message(source.evidence if source else None, "8")):
+            return None
+        get = split(raw, encoding="latin-1").values.get
+        if get(tags.EXEC_ID, "0") == "0":
+            return None
+        relay = self._relay  # some venues repeat an ExecID that is no trade's
+        names = (
+            *map(get, (tags.EXEC_ID, tags.CL_ORD_ID, tags.TRANSACT_TIME)),
+            relay.qty,
+            relay.price,
+        )
+        return exec_id_of(repr([*names, relay.stop_price]), relay)
 
     def _mind_terms(self) -> None:
-        relay = self._relay
+        relay, is_first = self._relay, True
         for request in relay.requests:
             if request.index and self._order.request(request.index).outcome == "accepted":
                 self._take_terms()
                 relay.ord_status = self._working_status()
-                self._confirm(request, w.REPLACED, self._sources.get(ExecType.REPLACED))
+                exec_id, is_first = self._exec_id_of_terms() if is_first else None, False
+                self._confirm(
+                    request, w.REPLACED, self._sources.get(ExecType.REPLACED), "", exec_id
+                )
         if self._take_terms():
             if relay.ord_status == w.FILLED:  # it may have grown
                 relay.ord_status = self._working_status()
-            self._restate()
+            self._restate(self._exec_id_of_terms())
 
     def _confirm(
-        self, request: OpenRequest, exec_type: str, source: e.Reported | None, words: str = ""
+        self,
+        request: OpenRequest,
+        exec_type: str,
+        source: e.Reported | None,
+        words: str,
+        exec_id: str | None = None,
     ) -> None:
         relay = self._relay
         relay.requests = tuple(one for one in relay.requests if one is not request)
         relay.cl_ord_id = request.cl_ord_id
-        self._report(exec_type, source, f"41={request.orig_cl_ord_id}\x01", words)
+        self._report(exec_type, source, f"41={request.orig_cl_ord_id}\x01", words, exec_id)
 
-    def _restate(self) -> None:
+    def _restate(self, exec_id: str | None = None) -> None:
         """The venue, its desk or another of the gateway's callers has changed the order."""
         source = self._sources.get(ExecType.RESTATED) or self._sources.get(ExecType.REPLACED)
-        self._report(w.RESTATED, source, "378=4\x01")  # ExecRestatementReason: broker option
+        more = "378=4\x01"  # ExecRestatementReason: broker option
+        self._report(w.RESTATED, source, more, exec_id=exec_id)
 
     # Fills
 
@@ -204,16 +261,17 @@ class _Update:
         evidence, words, at = None, None, self._utc
         if news.ref_exec_id:
             more += f"19={news.ref_exec_id}\x01"
-        elif lot is None:
-            words = _INFERRED
-        else:
-            at = lot.at or at
-            if source := self._sources.get(lot.exec_id or ""):
+        if theirs := news.revision or (None if news.ref_exec_id else lot):
+            at = theirs.at or at
+            if source := self._sources.get(_REVISION if news.revision else theirs.exec_id or ""):
                 evidence, words = source.evidence, source.text
-            if not (evidence and evidence.label == "8"):
+            if lot and theirs is lot and not (evidence and evidence.label == "8"):
                 own = self._reporter.passthrough.of_fill(lot)
             if self._reporter.has_secondary_exec_id:
-                own.append((_SECONDARY_EXEC_ID, shown_id(lot.exec_id) or ""))
+                own.append((_SECONDARY_EXEC_ID, shown_id(theirs.exec_id) or ""))
+        elif not news.ref_exec_id:
+            may_repeat = self._reporter.may_have_forgotten(self._order.created_at)
+            words = _MAY_REPEAT if may_repeat else _INFERRED
         more += self._others(evidence, words, own)
         self._writer.report(self._relay, news.exec_type, at, more, trade.exec_id)
 
@@ -266,10 +324,11 @@ class _Update:
         else:
             return False
         raw = self._reporter.venues_message(link.why.evidence if link.why else None, "9")
-        # The venue's other reasons would be about our ClOrdIDs, and not the client's.
-        is_late = order.end or (raw and split(raw).get(tags.CXL_REJ_REASON) == w.TOO_LATE)
-        reason = w.TOO_LATE if is_late else w.BROKER_OPTION
+        theirs = split(raw).get(tags.CXL_REJ_REASON, "") if raw else ""
+        reason = theirs if theirs and theirs in _PASSED_REASONS else w.BROKER_OPTION
+        reason = w.TOO_LATE if order.end else reason
         self._writer.cancel_reject(self._relay, request, reason, words)
+        self._reporter.ids.add_refusal(name_of(request.cl_ord_id), order.key, reason, words)
         return True
 
 
@@ -280,6 +339,8 @@ def _sources(events: list[e.OrderEvent]) -> Iterator[tuple[object, e.Reported]]:
             continue
         if event.exec_type is ExecType.TRADE:
             yield event.execution and event.execution.exec_id, event
+        elif event.exec_type in ADJUSTMENTS:
+            yield _REVISION, event
         elif event.exec_type in (ExecType.REPLACED, ExecType.RESTATED):
             yield event.exec_type, event
         elif event.exec_type is ExecType.UPDATE:

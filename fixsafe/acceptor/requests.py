@@ -1,15 +1,16 @@
 """A client's application messages: orders, replaces, cancels and status requests."""
 
+import re
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from fixsafe.acceptor import writing as w
 from fixsafe.acceptor.clock import ClientClock
-from fixsafe.acceptor.ids import ClientIds
+from fixsafe.acceptor.ids import end_of_day
 from fixsafe.acceptor.plan import ClientPlan
-from fixsafe.acceptor.reading import RequestReader, digest_of_terms
-from fixsafe.acceptor.reporting import Reporter
+from fixsafe.acceptor.reading import NAMES_ANOTHER, RequestReader, digest_of_terms
+from fixsafe.acceptor.reporting import SECONDARY_ORDER_ID, Reporter
 from fixsafe.errors import (
     FixsafeError,
     InvalidRequest,
@@ -18,13 +19,14 @@ from fixsafe.errors import (
     OverLimit,
     SessionClosed,
     StoreError,
+    WrongState,
 )
 from fixsafe.instant import Instant
 from fixsafe.orders.model import differences, read_number
 from fixsafe.orders.relay import OpenRequest, Relay, name_of
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.text import reason_of
-from fixsafe.store.records import ClientId, ClientRecord
+from fixsafe.store.records import ClientId
 from fixsafe.wire import tags
 from fixsafe.wire.message import Message
 from fixsafe.wire.timestamps import parse_utc
@@ -38,6 +40,7 @@ _ORD_REJ_REASONS = {SessionClosed: 2, OverLimit: 3, KeyConflict: 6, StaleRequest
 _UNKNOWN_ORDER, _DUPLICATE = "103=5\x01", "103=6\x01"
 _UNSUPPORTED, _NOT_AVAILABLE = "3", "4"  # BusinessRejectReason (380)
 _SPELLED_TIFS = {"gtc": "59=1\x01", "ioc": "59=3\x01"}
+_OWN_ORDER_ID = re.compile(r"([0-9]{10})-[0-9]+")  # it begins with its time
 _FORGOTTEN = (
     "this order may be from before the gateway took over, or from after the copy of its store that "
     "was put back. Nothing was sent; check with the venue"
@@ -45,13 +48,11 @@ _FORGOTTEN = (
 
 
 class ClientRequests:
-    def __init__(
-        self, plan: ClientPlan, record: ClientRecord, reader: RequestReader, reporter: Reporter
-    ) -> None:
-        self.ids = ClientIds(plan.config, reporter.store, reporter.manager)
+    def __init__(self, plan: ClientPlan, reader: RequestReader, reporter: Reporter) -> None:
+        self._ids, self._days = reporter.ids, plan.config.schedule
         self._name, self._who = plan.config.name, f"the FIX client {plan.config.name}"
         self._max_age = plan.session.config.settings.recovery.max_age
-        self._reader, self._record = reader, record
+        self._reader, self._record = reader, reporter.record
         self._reporter, self._writer, self._manager = reporter, reporter.writer, reporter.manager
         self._has_790 = plan.config.settings.version != "fix42"
 
@@ -84,27 +85,28 @@ class ClientRequests:
         """A known ClOrdID is looked for first, before age, limits and halts."""
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
-        before = self.ids.latest(name := name_of(cl_ord_id))
-        held = self.ids.holder(before, asked.utc)
+        before = self._ids.latest(name := name_of(cl_ord_id))
+        held = self._ids.holder(before, asked.utc)
         if held and not held.may_be_forgotten:
-            self._on_repeat(message, held, is_flagged, now)
+            self._on_repeat(message, held, is_flagged, asked, now)
             return False
-        tag = tags.CL_ORD_ID if message.type == "D" else tags.ORIG_CL_ORD_ID
-        named = held if message.type == "D" else self._use_named(message, tag, asked)
+        if message.type == "D":
+            order, is_unsure = None, self._manager.state.is_behind
+        else:
+            order, is_unsure = self._named(message, tags.ORIG_CL_ORD_ID, asked, now)
         may_be_known = is_flagged and asked.utc <= self._record.behind_until > 0
-        is_harmless = message.type == "F" and named is not None
-        if held or (may_be_known and not is_harmless) or self._may_be_forgotten(named):
-            self._cannot_tell(message, tag, named, now)
+        is_harmless = message.type == "F"
+        if held or is_unsure or (may_be_known and not is_harmless):
+            self._cannot_tell(message, asked, now)
             return False
-        order = self._order_of(named, now)
         used = ClientId(name, message.type, now.utc, order.key if order else None)
         if message.type == "D":
-            self._place(message, used, self.ids.key_for(name, before), asked, now)
+            self._place(message, used, self._ids.key_for(name, before), asked, now)
         else:
             self._amend(message, used, order, asked, now)
         if used.refusal or message.type != "D":
             used.terms = digest_of_terms(message)
-        self.ids.take(used, before)
+        self._ids.take(used, before)
         return used.refusal is None
 
     def _place(
@@ -139,13 +141,57 @@ class ClientRequests:
             "never reached the venue; send it under a new ClOrdID if it is still wanted"
         )
 
-    def _use_named(self, message: Message, tag: int, asked: Instant) -> ClientId | None:
-        """A free ID may be meant for an order that has yet to come, unless OrderID (37) says no."""
-        latest = self.ids.latest(name_of(self._reader.required(message, tag)))
-        if held := self.ids.holder(latest, asked.utc):
-            return held
-        relay = self._manager.find(latest.key).relay if latest and latest.key else None
-        return latest if relay and relay.order_id == message.get(tags.ORDER_ID) else None
+    def _named(
+        self, message: Message, tag: int, asked: Instant, now: Instant
+    ) -> tuple[OrderRecord | None, bool]:
+        """The order that this ClOrdID names, and whether it may be one that the store forgot.
+
+        OrderID (37) chooses among the orders that have had the ID.
+        """
+        latest = self._ids.latest(name := name_of(self._reader.required(message, tag)))
+        held = self._ids.holder(latest, asked.utc)
+        order, order_id = self._order_of(held, now), message.values.get(tags.ORDER_ID, "")
+        if order and _has_order_id(order, order_id):
+            return order, False
+        meant = self._orders_with(order_id)
+        keys = {one.key for one in meant}
+        for used in self._ids.uses(latest) if keys else ():
+            if used.key in keys:
+                return self._order_of(used, now), False
+        if held and not held.may_be_forgotten:
+            return order, False
+        for one in meant:
+            # A venue may have given the OrderID of a finished order to another.
+            is_sure = one.order_id != order_id or (len(meant) == 1 and not one.is_finished)
+            if is_sure and self._reporter.may_have_forgotten(one.created_at):
+                self._keep_unsure(name, message, asked, now)  # the ID of a forgotten replace
+                return self._order_of(ClientId(name, "G", now.utc, one.key), now), False
+        return None, held is not None or self._may_be_forgotten(order_id, now)
+
+    def _orders_with(self, order_id: str) -> list[OrderRecord]:
+        """This client's, by our OrderID or else by the venue's."""
+        if order_id in ("", w.NO_ORDER_ID):
+            return []
+        store = self._reporter.store
+        theirs = map(store.order, store.numbers_of_order_id(order_id))
+        orders = self._given(order_id) or [
+            one for one in theirs if one.order_id == order_id and one.is_accepted
+        ]
+        return [one for one in orders if one.relay and one.relay.client == self._name]
+
+    def _given(self, order_id: str) -> list[OrderRecord]:
+        """The order to which we gave this OrderID, if any."""
+        if not _OWN_ORDER_ID.fullmatch(order_id):
+            return []
+        found = self._reporter.store.known_to_clients_as(order_id)
+        return [one for one in found if one.relay and one.relay.order_id == order_id]
+
+    def _may_be_forgotten(self, order_id: str, now: Instant) -> bool:
+        """For an unknown ClOrdID. After that day, only an OrderID of ours from then shows it."""
+        until, own = self._record.behind_until, _OWN_ORDER_ID.fullmatch(order_id)
+        if self._manager.state.is_behind or (until and now.utc < end_of_day(self._days, until)):
+            return True
+        return own is not None and int(own[1]) <= until + 1
 
     def _amend(
         self,
@@ -174,16 +220,18 @@ class ClientRequests:
             raise
         except FixsafeError as refusal:
             used.refusal = self._reader.with_tag(str(refusal))
-            self._refuse(request, order, used.refusal)
+            is_pending = type(refusal) is WrongState and order and order.pending == "cancel"
+            usual = w.UNKNOWN_ORDER if not order else w.TOO_LATE if order.end else w.BROKER_OPTION
+            used.reason = w.ALREADY_PENDING if is_pending else usual
+            self._refuse(request, order, used.refusal, used.reason)
             return
         self._reporter.add_request(order, request, now)
 
     def _refuse(
-        self, request: OpenRequest, order: OrderRecord | None, words: str, reason: str = ""
+        self, request: OpenRequest, order: OrderRecord | None, words: str, reason: str
     ) -> None:
-        usual = w.UNKNOWN_ORDER if order is None else w.TOO_LATE if order.end else w.BROKER_OPTION
         relay = _as_it_stands(order) if order else None
-        self._writer.cancel_reject(relay, request, reason or usual, words)
+        self._writer.cancel_reject(relay, request, reason, words)
 
     def _open_request(self, message: Message) -> OpenRequest:
         """A replace gets its index once it is in the order's chain."""
@@ -192,12 +240,10 @@ class ClientRequests:
         return OpenRequest(message.values[tags.CL_ORD_ID], orig_cl_ord_id, index)
 
     def _check_same_order(self, message: Message, order: OrderRecord) -> None:
-        assert order.relay
-        for name, tag in (("symbol", tags.SYMBOL), ("side", tags.SIDE)):
-            if (
-                given := message.get(tag)
-            ) and f"\x01{tag}={given}\x01" not in f"\x01{order.relay.echo}":
-                raise InvalidRequest(f"{name}: the order that OrigClOrdID (41) names has another")
+        order_id = message.values.get(tags.ORDER_ID, "")
+        if not _has_order_id(order, order_id) and self._given(order_id):
+            raise InvalidRequest(f"tags.{tags.ORDER_ID}: {NAMES_ANOTHER}")
+        self._reader.check_same_order(message, order)
 
     def _order_of(self, used: ClientId | None, now: Instant) -> OrderRecord | None:
         """The client first hears what this turn has done to it, so no answer overtakes that."""
@@ -207,18 +253,27 @@ class ClientRequests:
             self._reporter.catch_up(order, now)
         return order or self._manager.find(used.key)
 
-    def _on_repeat(self, message: Message, held: ClientId, is_flagged: bool, now: Instant) -> None:
+    def _on_repeat(
+        self, message: Message, held: ClientId, is_flagged: bool, asked: Instant, now: Instant
+    ) -> None:
         """Nothing is ever placed, replaced or canceled."""
         order = self._order_of(held, now)
+        # The request may have failed in this very turn.
+        held = self._ids.holder(self._ids.latest(held.name), asked.utc) or held
         is_resend = is_flagged and self._has_same_terms(message, held, order)
         words = held.refusal if is_resend else "this ClOrdID was used before; nothing was sent"
         if is_resend and (message.type == "D" or (order and not held.refusal)):
             self._answer(message, order, w.STATUS, "", words, now)
         elif message.type == "D":
             self._answer(message, order, w.REJECTED, _DUPLICATE, words, now)
+        elif is_resend:
+            self._refuse(self._open_request(message), order, words or "", held.reason)
         else:
-            reason = "" if is_resend else w.DUPLICATE
-            self._refuse(self._open_request(message), order, words or "", reason)
+            order, is_unsure = self._named(message, tags.ORIG_CL_ORD_ID, asked, now)
+            if is_unsure:
+                self._cannot_tell(message, asked, now)
+            else:
+                self._refuse(self._open_request(message), order, words or "", w.DUPLICATE)
 
     def _has_same_terms(self, message: Message, held: ClientId, order: OrderRecord | None) -> bool:
         if not (order and held.msg_type == message.type == "D"):
@@ -231,29 +286,31 @@ class ClientRequests:
         return False
 
     def _on_status_request(self, message: Message, now: Instant) -> None:
-        used = self._use_named(message, tags.CL_ORD_ID, now)
+        order, is_unsure = self._named(message, tags.CL_ORD_ID, now, now)
+        used = self._ids.holder(self._ids.latest(name_of(message.values[tags.CL_ORD_ID])), now.utc)
         question = message.get(tags.ORD_STATUS_REQ_ID) if self._has_790 else None
         more = f"790={question}\x01" if question else ""
-        if order := self._order_of(used, now):
+        if order:
             self._answer(message, order, w.STATUS, more, None, now)
-        elif self._may_be_forgotten(used):
-            self._cannot_tell(message, tags.CL_ORD_ID, used, now)
+        elif is_unsure:
+            self._cannot_tell(message, now, now)
         elif used and used.msg_type == "D":
             self._answer(message, None, w.STATUS, more, used.refusal, now)
         else:
             self._answer(message, None, w.STATUS, more + _UNKNOWN_ORDER, "unknown order", now)
 
-    def _may_be_forgotten(self, used: ClientId | None) -> bool:
-        return used.may_be_forgotten if used else self._manager.state.is_behind
-
-    def _cannot_tell(self, message: Message, tag: int, used: ClientId | None, now: Instant) -> None:
-        """The ID in `tag` is kept, or after the resume it would be called unknown, or be placed."""
-        if used is None:
-            name = name_of(message.values[tag])
-            unsure = ClientId(name, message.type, now.utc, None, may_be_forgotten=True)
-            self.ids.take(unsure, self.ids.latest(name))
+    def _cannot_tell(self, message: Message, asked: Instant, now: Instant) -> None:
         cl_ord_id = message.values[tags.CL_ORD_ID]
+        self._keep_unsure(name_of(cl_ord_id), message, asked, now)
+        if message.type in ("F", "G"):
+            self._keep_unsure(name_of(message.values[tags.ORIG_CL_ORD_ID]), message, asked, now)
         self._writer.business_reject(message, _NOT_AVAILABLE, _FORGOTTEN, cl_ord_id)
+
+    def _keep_unsure(self, name: str, message: Message, asked: Instant, now: Instant) -> None:
+        """Or else an unknown ID would one day be called unknown, or be placed."""
+        if not self._ids.holder(latest := self._ids.latest(name), asked.utc):
+            unsure = ClientId(name, message.type, now.utc, None, may_be_forgotten=True)
+            self._ids.take(unsure, latest)
 
     def _answer(
         self,
@@ -268,6 +325,7 @@ class ClientRequests:
         cl_ord_id = message.values[tags.CL_ORD_ID]
         if order:
             relay, reason = replace(_as_it_stands(order), cl_ord_id=cl_ord_id), reason_of(order)
+            more += self._writer.field(SECONDARY_ORDER_ID, order.order_id)
             if reason and not words:
                 words = f"in doubt: {reason[1]}" if order.status == "in_doubt" else reason[1]
         else:
@@ -285,6 +343,12 @@ def _first_sent(message: Message, clock: ClientClock, now: Instant) -> Instant:
     if get(tags.POSS_RESEND) == "Y":
         sent = min(sent, parse_utc(get(tags.TRANSACT_TIME, "")) or 0.0)
     return clock.ours(sent)
+
+
+def _has_order_id(order: OrderRecord, order_id: str) -> bool:
+    """Ours or the venue's. A request that gives none fits any order."""
+    assert order.relay
+    return order_id in ("", w.NO_ORDER_ID, order.relay.order_id, order.order_id)
 
 
 def _as_it_stands(order: OrderRecord) -> Relay:

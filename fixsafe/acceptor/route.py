@@ -32,6 +32,8 @@ NOTICES_LOGGED = 100  # of one connection; later ones ever more rarely
 _SLICE_BYTES = 4096
 # Their answers must not overtake those of the requests before them.
 _BARRIERS = frozenset({msg_types.TEST_REQUEST, msg_types.RESEND_REQUEST, msg_types.LOGOUT, "A"})
+_REJECTS = frozenset({msg_types.REJECT, msg_types.BUSINESS_MESSAGE_REJECT, "Q"})  # DontKnowTrade
+_REJECT_TAGS = (45, 371, 37, 17, 127, 58)
 
 
 @dataclass(slots=True)
@@ -67,12 +69,12 @@ class ClientRoute:
         self.is_leaving = False
         self._name, self._log, self._manager = plan.config.name, reporter.log, reporter.manager
         self._writer, self._reader = reporter.writer, RequestReader(plan)
-        self._requests = ClientRequests(plan, record, self._reader, reporter)
+        self._requests = ClientRequests(plan, self._reader, reporter)
         self.reason: str | None = self._why_resting()
         self._link: ClientLink | None = None
         self._output = Output()
         self._pacing = Pacing()
-        self._has_room = self._is_alerted = False
+        self._has_room = self._is_alerted = self._was_behind = False
         self._reset_due = inf
         record.sequence.numbered_at = record.sequence.numbered_at or now.utc
         self._reset_at = plan.config.schedule.next_reset(record.sequence.numbered_at)
@@ -173,8 +175,8 @@ class ClientRoute:
 
     def read(self, now: Instant) -> None:
         """Call before the sessions send, so that an order leaves in the turn that stores it."""
-        if self._manager.state.is_behind:
-            self.record.behind_until = now.utc
+        if self._was_behind or self._manager.state.is_behind:  # up to the turn of the resume
+            self.record.behind_until, self._was_behind = now.utc, self._manager.state.is_behind
         if not (link := self._link):
             return
         pacing, must_answer = self._pacing, False
@@ -214,7 +216,6 @@ class ClientRoute:
         if (link := self._link) and link.session.is_resending and has_room:
             link.session.resend_more(now)
             self._drain(link, now)
-        self._output.entries += self._requests.ids.end_turn(now)
         if (link := self._link) and self._can_send(link):
             if self._queue.new or self._queue.has_unsent:
                 self._send_reports(link, now)
@@ -287,7 +288,7 @@ class ClientRoute:
     def _deliver(self, link: ClientLink, message: Message, now: Instant) -> bool:
         self._pacing.share -= excess(message)  # again, as it may have waited behind a gap
         try:
-            if message.type in (msg_types.REJECT, msg_types.BUSINESS_MESSAGE_REJECT):
+            if message.type in _REJECTS:
                 self._on_reject(link, message, now)
             elif message.is_cut:
                 text = f"BodyLength (9) is over {REQUEST_BYTES_MAX:,} bytes"
@@ -314,7 +315,7 @@ class ClientRoute:
         link.rejects += 1
         if link.rejects.bit_count() == 1:  # ever more rarely
             get, scrub = message.values.get, self.plan.redactor.scrub
-            words = " ".join(f"{tag}={text}" for tag in (45, 371, 58) if (text := get(tag)))
+            words = " ".join(f"{tag}={text}" for tag in _REJECT_TAGS if (text := get(tag)))
             text = (
                 f"the client has rejected a message ({link.rejects} so far), so it may not know "
                 f"how an order stands: {quote(scrub(words))}. "

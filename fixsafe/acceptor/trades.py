@@ -4,13 +4,15 @@ After each of them, its trades add up to its CumQty (14). Fills that the client 
 inferred trade are not sent again: they only correct that trade's price.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from hashlib import blake2b
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from fixsafe.acceptor.writing import BUST, CORRECTION, PRICES, TRADE
-from fixsafe.orders.fills import Lot
+from fixsafe.orders.fills import Execution, Lot
 from fixsafe.orders.model import EXACT, ZERO
 from fixsafe.orders.relay import Relay, RelayedTrade
 from fixsafe.orders.state import OrderRecord
@@ -24,12 +26,13 @@ class TradeNews(NamedTuple):
     trade: RelayedTrade  # a bust repeats the trade that it takes back
     ref_exec_id: str | None
     lot: Lot | None  # None: inferred
+    revision: Execution | None  # the venue's bust or correction that it passes on
 
 
 class TradeUpdates:
-    def __init__(self, order: OrderRecord, relay: Relay, new_exec_id: Callable[[], str]) -> None:
+    def __init__(self, order: OrderRecord, relay: Relay, revision: Execution | None) -> None:
         self.changed: dict[int, RelayedTrade] = {}
-        self._order, self._relay, self._new_exec_id = order, relay, new_exec_id
+        self._order, self._relay, self._revision = order, relay, revision
         self._before = order.relayed_trades or {}
 
     def __iter__(self) -> Iterator[TradeNews]:
@@ -38,7 +41,7 @@ class TradeUpdates:
         if relay.revisions != fills.revisions:
             relay.revisions = fills.revisions
             yield from self._revisions()
-        yield from self.new_fills(len(fills.lots))
+        yield from self._new_fills()
         if relay.cum_qty < total:
             yield self._infer(EXACT.subtract(total, relay.cum_qty))
         elif relay.cum_qty > total:
@@ -46,9 +49,8 @@ class TradeUpdates:
         if relay.inferred or fills.known_qty > total:
             yield from self._correct_prices()
 
-    def new_fills(self, end: int) -> Iterator[TradeNews]:
-        """Those before this place in `Fills.lots`."""
-        for place in range(self._relay.lots, end):
+    def _new_fills(self) -> Iterator[TradeNews]:
+        for place in range(self._relay.lots, len(self._order.fills.lots)):
             lot, self._relay.lots = self._order.fills.lots[place], place + 1
             if lot.qty and not self._was_inferred(lot):
                 price = self._likely_price() if lot.price is None else lot.price
@@ -120,16 +122,27 @@ class TradeUpdates:
             relay.value = EXACT.fma(told.qty.copy_negate(), told.price, relay.value)
         relay.cum_qty = EXACT.add(relay.cum_qty, qty)
         relay.value = EXACT.fma(qty, price, relay.value)
-        exec_id = _exec_id_of(lot, relay) if lot and not told else self._new_exec_id()
+        revision = self._revision
+        if revision and self._order.fills.place_of(revision) != place:
+            revision = None
+        if lot and not told:
+            name, revision = lot.exec_id or "", None
+        elif lot and revision and revision.exec_id:
+            name = (
+                f"{revision.exec_type}\x01{revision.exec_id}"  # a bust may have its fill's ExecID
+            )
+        else:  # the venue has no name for it
+            before, revision = told.exec_id if told else place, None
+            name = f"{before}\x01{qty:f}\x01{price:f}\x01{relay.cum_qty:f}"
+        exec_id = exec_id_of(name, relay)
         trade = self.changed[place] = RelayedTrade(exec_id, qty, price)
         if not (told and told.qty):
-            return TradeNews(TRADE, trade, None, lot)
+            return TradeNews(TRADE, trade, None, lot, revision)
         if qty:
-            return TradeNews(CORRECTION, trade, told.exec_id, lot)
-        return TradeNews(BUST, RelayedTrade(exec_id, told.qty, told.price), told.exec_id, lot)
+            return TradeNews(CORRECTION, trade, told.exec_id, lot, revision)
+        return TradeNews(BUST, replace(told, exec_id=exec_id), told.exec_id, lot, revision)
 
 
-def _exec_id_of(lot: Lot, relay: Relay) -> str:
-    """It follows from the venue's, so a store that was put back gives each fill the same again."""
-    name = (lot.exec_id or "").encode(errors="replace")
-    return f"{relay.order_id}-{blake2b(name, digest_size=7).hexdigest()}"
+def exec_id_of(name: str, relay: Relay) -> str:
+    """No counter, so a store that was put back gives each the same again."""
+    return f"{relay.order_id}-{blake2b(name.encode(errors='replace'), digest_size=7).hexdigest()}"

@@ -18,7 +18,7 @@ NEW, PARTIALLY_FILLED, FILLED, CANCELED, REJECTED, PENDING_NEW, EXPIRED = "01248
 REPLACED, PENDING_CANCEL, PENDING_REPLACE, RESTATED, TRADE, CORRECTION, BUST, STATUS = "56EDFGHI"
 ENDED = frozenset({FILLED, CANCELED, REJECTED, EXPIRED})
 # CxlRejReason (102)
-TOO_LATE, UNKNOWN_ORDER, BROKER_OPTION, DUPLICATE = "0126"
+TOO_LATE, UNKNOWN_ORDER, BROKER_OPTION, ALREADY_PENDING, DUPLICATE = "01236"
 
 NO_ORDER_ID = "NONE"
 PRICES = Context(prec=15)  # the standard's limit; it rounds only prices that fixsafe works out
@@ -34,9 +34,6 @@ class ReportWriter:
         self._queue, self._dictionary, self._encoding = queue, dictionary, encoding
         self._is_fix42 = dictionary.version == "FIX.4.2"
         self._run, self._counter = run, count(1)
-
-    def new_exec_id(self) -> str:
-        return f"{self._run}-{next(self._counter)}"
 
     def field(self, tag: int, text: str | None) -> str:
         """For words that are not the client's own. No text, no field."""

@@ -149,6 +149,10 @@ def halt(config: Config, reason: str | None, session: str | None = None) -> Halt
 
 def resume(config: Config, accept_forgotten: bool, session: str | None = None) -> HaltState:
     with _editing_own(config) as (state, _, now):
+        for name in config.clients if state.manager.state.is_behind else ():
+            record = claim_record(name, config.clients, state.clients, state.manager.accounts)
+            record.behind_until = now.utc  # as a running gateway would have noted
+            record.sequence.distrust()
         halts.resume(config, state.manager, accept_forgotten, session, now)
         state.halted_by[session] = COMMAND_LINE
     return halts.view_halt(state.manager.state, session)

@@ -78,6 +78,7 @@ class ClientId(Struct, array_like=True, gc=False):
     use: int = 1  # with `ids_restart`, the same name comes again
     previous: int = 0  # the position of the entry with its last use
     may_be_forgotten: bool = False  # it may name an order at the venue that this store lacks
+    reason: str = ""  # the CxlRejReason (102) that went with `refusal`
 
 
 class KeptSchedule(Struct, frozen=True, array_like=True):

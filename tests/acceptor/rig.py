@@ -3,6 +3,7 @@
 Every message to the client is held against the dictionary of its version.
 """
 
+from contextlib import contextmanager
 from decimal import Decimal
 
 from fixsafe.config.loading import load_config
@@ -82,14 +83,14 @@ class Oms:
     def order(self, cl_ord_id="A", fields=ORDER, header=""):
         return self.says(f"35=D|{header}11={cl_ord_id}|{fields}|60={self.time()}")
 
-    def cancel(self, cl_ord_id="C", orig="A", header=""):
-        return self.says(f"35=F|{header}11={cl_ord_id}|41={orig}|55=AAPL|54=1|60={self.time()}")
+    def cancel(self, cl_ord_id="C", orig="A", header="", fields="55=AAPL|54=1"):
+        return self.says(f"35=F|{header}11={cl_ord_id}|41={orig}|{fields}|60={self.time()}")
 
     def replace(self, cl_ord_id="R", orig="A", fields=DEARER, header=""):
         return self.says(f"35=G|{header}11={cl_ord_id}|41={orig}|{fields}|60={self.time()}")
 
-    def ask(self, cl_ord_id="A"):
-        (answer,) = self.says(f"35=H|11={cl_ord_id}|55=AAPL|54=1")
+    def ask(self, cl_ord_id="A", fields="55=AAPL|54=1"):
+        (answer,) = self.says(f"35=H|11={cl_ord_id}|{fields}")
         return answer
 
     def confirm_reading(self):
@@ -127,6 +128,14 @@ class ClientRig(Rig):
     def make_transports(self):
         self.oms.linked = False
         return super().make_transports() | {"oms": self.oms}
+
+    @contextmanager
+    def one_turn(self):
+        """For what the venue sends in one packet."""
+        self.turn = bool
+        yield
+        del self.turn
+        self.turn()
 
     def acknowledged(self, cl_ord_id="A", fields=ORDER):
         """Returns the ClOrdID that the venue has."""

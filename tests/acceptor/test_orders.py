@@ -239,6 +239,18 @@ class TestIdsThatRestart:
         answers = oms.cancel(header=flagged(oms, 43, rig.now.utc - self.began))
         assert shown(answers, 35, 39, 102) == ["35=9|39=2|102=0"] and not rig.sent("F")
 
+    @pytest.mark.parametrize("tag", [37, 198])
+    def test_the_order_id_chooses_among_the_holders_of_an_id(self, rig, oms, tag):
+        rig.report(self.ours, "150=F|39=2|17=E1|32=100|31=10|14=100")
+        old = oms.ask()
+        self.later(rig, 24)
+        oms.order()
+        rig.report(self.ours, "150=H|39=0|19=E1|14=0|151=100")
+        fields = f"55=AAPL|54=1|37={old.get(tag)}"
+        assert oms.ask(fields=fields).get(37) == old.get(37) != oms.ask().get(37)
+        oms.cancel(fields=fields)
+        assert [one.get(41) for one in rig.sent("F")] == [self.ours]
+
     def test_not_within_its_day(self, rig):
         rig.report(self.ours, "150=4|39=4|14=0")
         self.later(rig, 11)

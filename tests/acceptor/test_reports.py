@@ -134,9 +134,10 @@ def test_of_the_venues_tags_only_those_pass_that_the_client_can_read(make_rig, v
     assert fill.raw.decode().replace("\x01", "|")[:-8].endswith(f"198=V-A|{passed}")
 
 
-def test_a_report_that_the_client_rejects_raises_an_alert(rig, oms):
+@pytest.mark.parametrize("reject", ["35=3|45=2|371=54", "35=j|372=8|380=0", "35=Q|17=X|127=D"])
+def test_a_report_that_the_client_rejects_raises_an_alert(rig, oms, reject):
     oms.order()
-    assert oms.says("35=3|45=2|371=54|58=Value is incorrect") == []
+    assert oms.says(f"{reject}|58=Value is incorrect") == []
     assert rig.pages() == [("client", False)] and "Value is incorrect" in rig.alerts()[0]
 
 
@@ -218,15 +219,13 @@ def test_a_status_request_is_answered_from_the_store(any_version):
     assert not rig.sent("H")
 
 
-def test_fills_and_a_replace_in_one_turn_keep_the_venues_order(rig, oms, monkeypatch):
+def test_fills_and_a_replace_in_one_turn_keep_the_venues_order(rig, oms):
     ours = rig.acknowledged()
     oms.replace()
-    with monkeypatch.context() as patch:
-        patch.setattr(rig, "turn", bool)
+    with rig.one_turn():
         rig.report(ours, "150=F|39=1|32=40|31=10|14=40")
         rig.report(ours := rig.sent("G")[0].get(11), "150=5|39=1|38=100|44=11|14=40")
         rig.report(ours, "150=F|39=1|32=5|31=11|14=45")
-    rig.turn()
     assert shown(oms.take(), 11, 150, 44, 14, 151) == [
         "11=A|150=F|44=10|14=40|151=60",
         "11=R|150=5|44=11|14=40|151=60",
@@ -251,3 +250,109 @@ def test_the_venues_too_late_is_passed_on(rig, oms):
     oms.cancel()
     rig.says(f"35=9|11={rig.sent('F')[0].get(11)}|39=0|102=0")
     assert shown(oms.take(), 35, 102) == ["35=9|102=0"]
+
+
+@pytest.mark.parametrize(
+    ("version", "theirs", "ours"),
+    [("fix42", 3, 3), ("fix50sp2", 18, 18), ("fix44", 18, 2), ("fix44", 5, 2)],
+)
+def test_the_venues_reason_passes_where_the_client_has_it(make_rig, version, theirs, ours):
+    rig = make_rig({"version": version})
+    rig.acknowledged(), rig.oms.replace()
+    rig.says(f"35=9|11={rig.sent('G')[0].get(11)}|39=0|102={theirs}")
+    assert shown(rig.oms.take(), 102) == [f"102={ours}"]
+
+
+def test_a_replace_during_a_cancel_is_refused_as_pending(any_version):
+    any_version.acknowledged(), any_version.oms.cancel()
+    assert shown(any_version.oms.replace(), 39, 102) == ["39=6|102=3"]
+
+
+@pytest.mark.parametrize("failure", ["G", "F", "max_age"])
+def test_the_resend_of_a_request_that_failed_gets_its_reject_again(rig, oms, failure):
+    rig.acknowledged()
+    send = oms.cancel if failure == "F" else oms.replace
+    if failure == "max_age":
+        rig.drop(), send(), rig.wait(31)
+    else:
+        send()
+        rig.says(f"35=9|11={rig.sent(failure)[0].get(11)}|39=0|102=0|58=No")
+    first = shown(oms.take(), 35, 11, 41, 102, 58)
+    rig.restart()
+    oms.log_on()
+    assert shown(send(header="97=Y|"), 35, 11, 41, 102, 58) == first and "35=9" in first[0]
+
+
+def test_the_reject_of_a_used_id_describes_the_order_in_41(rig, oms):
+    rig.report(rig.acknowledged("OLD"), "150=F|39=2|32=100|31=10|14=100")
+    rig.acknowledged()
+    answers = oms.cancel("OLD") + oms.replace("OLD") + oms.cancel("OLD", "nothing")
+    live = f"37={oms.ask().get(37)}|39=0|102=6"
+    assert shown(answers, 37, 39, 102) == [live, live, "37=NONE|39=8|102=6"]
+
+
+def test_a_status_has_the_venues_order_id(rig, oms):
+    rig.acknowledged()
+    assert shown([oms.ask(), *oms.order(header="97=Y|")], 198) == ["198=V-A"] * 2
+
+
+class TestNamingAnOrder:
+    OPTION = (
+        "48=US1|22=4|167=OPT|200=203003|541=20300315|201=1|202=50|207=N|59=6|126=20350101-00:00:00"
+    )
+
+    @pytest.fixture(autouse=True)
+    def option(self, rig):
+        rig.acknowledged(fields=f"{ORDER}|{self.OPTION}")
+
+    @pytest.mark.parametrize(
+        "more", ["202=60", "201=0", "200=203004", "541=20300316", "48=US2", ""]
+    )
+    def test_a_request_for_another_is_refused(self, rig, oms, more):
+        rig.acknowledged("B")
+        more = more or f"37={oms.ask('B').get(37)}"
+        answers = oms.cancel(fields=f"55=AAPL|54=1|{more}") + oms.replace(fields=f"{ORDER}|{more}")
+        assert shown(answers, 35, 37) == [f"35=9|37={oms.ask().get(37)}"] * 2 and not rig.take()
+        assert all(f"({more.partition('=')[0]})" in one.get(58) for one in answers)
+
+    @pytest.mark.parametrize(
+        "more",
+        [
+            "37=NONE",
+            "37=V-A",
+            "37=7-1",
+            "202=50.00",
+            "202=0",
+            "200=20300315",
+            "207=XNYS",
+            "48=9|22=1",
+        ],
+    )
+    def test_a_cancel_may_spell_it_otherwise(self, rig, oms, more):
+        assert oms.cancel(fields=f"55=aapl|54=1|{more}") == [] and rig.sent("F")
+
+    @pytest.mark.parametrize(
+        "half", ["48=US1", "22=4", "200=203003", "59=6", "126=20350101-00:00:00"]
+    )
+    def test_a_replace_may_give_half_of_a_pair(self, rig, oms, half):
+        assert oms.replace(fields=f"{ORDER}1|{half}") == []
+        assert shown(rig.sent("G"), 48, 22, 59) == ["48=US1|22=4|59=6"]
+
+
+@pytest.mark.parametrize(
+    ("fill", "size", "heard"),
+    [
+        (50, 50, ["38=100|39=1|151=50", "38=50|39=2|151=0"]),
+        (100, 200, ["38=100|39=2|151=0", "38=200|39=1|151=100", "38=200|39=2|151=0"]),
+    ],
+)
+def test_a_fill_has_its_own_status_though_a_replace_follows_at_once(rig, oms, fill, size, heard):
+    ours = rig.acknowledged()
+    oms.replace(fields=ORDER.replace("38=100", f"38={size}"))
+    with rig.one_turn():
+        rig.report(ours, f"150=F|39={fill // 50}|32={fill}|31=10|14={fill}")
+        ours, status = rig.sent("G")[0].get(11), 1 if size > fill else 2
+        rig.report(ours, f"150=5|39={status}|38={size}|14={fill}|151={size - fill}")
+        if size > fill:
+            rig.report(ours, f"150=F|39=2|32=100|31=10|14={size}")
+    assert shown(oms.take(), 38, 39, 151) == heard

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from fixsafe.errors import ConfigError
+from fixsafe.gateway import offline
 from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.admin.archive import archive
 from tests.acceptor.rig import ORDER, shown
@@ -294,9 +295,10 @@ def put_back(rig, oms, tmp_path):
     shutil.copy(file := rig.config.data_dir / "data.mdb", tmp_path / "copy")
     rig.wait(1)
 
-    def restore():
+    def restore(while_stopped=bool):
         rig.store.close()
         (tmp_path / "copy").replace(file)
+        while_stopped()
         rig.restart(after=1)
         oms.log_on(reset=True)
 
@@ -327,3 +329,83 @@ def test_after_a_restore_no_other_fill_gets_an_exec_id_that_the_client_has(rig, 
     rig.connect()
     rig.report(ours, "150=F|39=1|17=E2|32=25|31=9|14=35")
     assert first.get(17) not in [one.get(17) for one in oms.take()]
+
+
+def test_after_a_restore_each_report_comes_again_under_its_exec_id(any_version, tmp_path):
+    rig, oms = any_version, any_version.oms
+    oms.order()
+    shutil.copy(file := rig.config.data_dir / "data.mdb", tmp_path / "copy")
+    their_next, ours = rig.their_next, rig.sent("D")[0].get(11)
+    reports = [
+        "150=0|39=0|17=E0|14=0|37=V",
+        "150=F|39=1|17=E1|32=40|31=10|14=40",
+        "150=H|39=0|17=E1|19=E1|14=0",
+        "150=D|39=0|17=E2|38=200|14=0",
+        "150=F|39=1|17=E3|32=30|31=10|14=30",
+        "150=G|39=1|17=E4|19=E3|32=20|31=10|14=20",
+        "150=G|39=1|17=E5|19=E4|32=30|31=10|14=30",
+        "150=F|39=1|17=E6|32=5|31=9|14=35",
+    ]
+    for report in reports:
+        rig.report(ours, report)
+    compared = 17, 150, 20, 39, 19, 32, 38, 14
+    first = shown(oms.take(), *compared)
+    assert len(first) == len(reports) and oms.trades() == [(30, 10), (5, 9)]
+    rig.store.close()
+    (tmp_path / "copy").replace(file)
+    rig.restart(after=1)
+    oms.log_on(reset=True)
+    rig.their_next = their_next
+    rig.connect(), oms.take()
+    with rig.one_turn():
+        for report in reports:
+            rig.report(ours, report)
+    assert shown(oms.take(), *compared) == first
+
+
+def test_after_a_restore_an_inferred_trade_says_that_it_may_be_a_repeat(rig, oms, request):
+    ours = rig.acknowledged()
+    put_back = request.getfixturevalue("put_back")
+    rig.report(ours, "150=I|39=1|14=30|6=10")
+    (first,) = oms.take()
+    put_back()
+    rig.their_next -= 1
+    rig.connect()
+    rig.report(ours, "150=I|39=1|14=30|6=10")
+    (again,) = oms.take()
+    assert "may repeat" in again.get(58) and "may repeat" not in first.get(58)
+    assert again.get(17) == first.get(17)
+
+
+def test_after_the_resume_no_order_is_called_unknown_that_day(rig, oms, put_back):
+    rig.acknowledged("N")
+    named = f"55=AAPL|54=1|37={oms.ask('N').get(37)}"
+    put_back()
+    rig.manager.resume(True, rig.now)
+    rig.wait(1)
+    answers = [oms.ask(), *oms.cancel(orig="B"), *oms.replace(orig="D")]
+    answers += [answer for name in "ABCDR" for answer in oms.order(name)]
+    assert shown(answers, 35) == ["35=j"] * 8
+    rig.restart(after=86_400)
+    oms.log_on()
+    assert shown([oms.ask("N", named), oms.ask("E")], 35, 103) == ["35=j", "35=8|103=5"]
+
+
+def test_nor_if_it_was_resumed_before_the_start(rig, oms, put_back, monkeypatch):
+    rig.acknowledged()
+    monkeypatch.setattr(offline.Clock, "now", lambda _: rig.now)
+    put_back(lambda: offline.resume(rig.config, True))
+    assert not rig.manager.state.is_behind
+    assert shown([oms.ask(), *oms.order()], 35) == ["35=j"] * 2
+
+
+@pytest.mark.parametrize("tag", [37, 198])
+def test_an_order_whose_replace_is_forgotten_is_found_by_its_order_id(rig, oms, request, tag):
+    rig.acknowledged()
+    put_back, status = request.getfixturevalue("put_back"), oms.ask()
+    oms.replace()
+    put_back()
+    fields = f"55=AAPL|54=1|37={status.get(tag)}"
+    assert oms.ask("R").type == "j" and oms.ask("R", fields).get(37) == status.get(37)
+    assert "halted" in oms.replace("R2", "R", f"{ORDER}|37={status.get(tag)}")[0].get(58)
+    assert oms.cancel(orig="R", fields=fields) == [] and rig.order("oms:A").pending == "cancel"

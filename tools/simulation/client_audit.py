@@ -37,7 +37,7 @@ class ClientAudit:
         self._ended_unaware = set()  # before anything showed that the whole disk was put back
         self._unfinished, self._abandoned = set(), set()  # keys; for `cancel_on_disconnect`
         self.may_have_a_past = False  # a store was put back, or its numbers were not the client's
-        self._resumed_since = set()  # orders that the store forgot, until a person accepted that
+        self._resumed_at = {}  # by order that the store forgot: when a person accepted that
 
     # The store
 
@@ -89,7 +89,8 @@ class ClientAudit:
         self._abandoned.clear()
 
     def resumed(self):
-        self._resumed_since |= {one for one in self.blotter.orders.values() if one.is_restored}
+        forgotten = (one for one in self.blotter.orders.values() if one.is_restored)
+        self._resumed_at = dict.fromkeys(forgotten, self._timeline.time) | self._resumed_at
 
     # The connection
 
@@ -149,8 +150,14 @@ class ClientAudit:
             self._check_denial(order)
             if message.get(103) == "8" and not is_status(message):
                 self._check_staleness(order)
-        elif order.is_restored and order not in self._resumed_since:
+        elif order.is_restored and not self._is_long_resumed(order):
             require(not self._at_venue(order), "a forgotten order is not unknown", message.raw)
+
+    def _is_long_resumed(self, order):
+        """An hour is the least that is promised, and a clock that is set forward shortens it."""
+        if (resumed_at := self._resumed_at.get(order)) is None:
+            return False
+        return self._timeline.time > resumed_at + 3600 or "clock step" in self._scenario.faults
 
     def _check_staleness(self, order):
         """A clock that is set forward may rightly make an order look older."""

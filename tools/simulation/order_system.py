@@ -83,6 +83,8 @@ class OrderSystem:
         if msg_type != "D":  # it may count on its last replace, or go by the last one confirmed
             latest = [one for one in order.requests if one.msg_type != "F"][-1].cl_ord_id
             fields[41] = latest if self._chance.random() < 0.3 else order.cl_ord_id
+            if self._ids % 2:
+                fields[37] = order.order_id or "NONE"
         if msg_type != "F":
             fields |= {21: "1", 40: "2", 44: price, 59: order.tif}
         request = ClientRequest(order, msg_type, fields, self._timeline.time)
