@@ -551,6 +551,12 @@ promise(
     where=_generic("none", "open", "all"),
 )
 promise(
+    "a-total-that-falls-is-a-doubt",
+    skipped("orders.disputes:on_lower_total"),
+    given="numbers skipped",
+    where=_generic("open", "all"),
+)
+promise(
     "old-totals-undo-no-bust",
     returns("orders.reports:_may_predate_revision", False),
     given="lag",

@@ -10,7 +10,16 @@ from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Resolution
 from fixsafe.orders.protocol import OrderRules
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.recovery import Events
-from fixsafe.orders.state import CancelStands, Final, OrderRecord, Outcome, Queued, Request, Working
+from fixsafe.orders.state import (
+    CancelStands,
+    Final,
+    OrderRecord,
+    Outcome,
+    Queued,
+    Request,
+    Unconfirmed,
+    Working,
+)
 from fixsafe.orders.validation import TAGS_MAX, check_display_qty
 from fixsafe.orders.venue import VenueFacts
 
@@ -143,6 +152,8 @@ def _check_verdict(
     unseen = dispute.under if dispute else ZERO
     if dispute:
         least, most = ZERO, max(EXACT.add(most, unseen), order.fills.known_qty)
+    elif said > 0 and _may_hide_bust(order):  # 0 is more likely a slip
+        least = min(least, said)
     if not least <= said <= most:
         raise InvalidRequest(f"filled_qty: give a number from {least:f} to {most:f}")
     if verdict.status == "filled" and said < qty:
@@ -152,3 +163,10 @@ def _check_verdict(
         )
     if verdict.status == "open" and said >= EXACT.add(qty, unseen):
         raise InvalidRequest(f"status: an order with all {qty:f} filled is filled, not open")
+
+
+def _may_hide_bust(order: OrderRecord) -> bool:
+    """Reports may have been lost, or the last verdict has said so."""
+    state = order.state
+    is_after_gap = type(state) is Unconfirmed and state.may_have_traded
+    return is_after_gap or order.filled_qty < order.fills.cum_qty

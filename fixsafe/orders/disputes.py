@@ -27,6 +27,7 @@ from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
+_ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED)  # no fill follows them
 _ROUNDING = Decimal("0.00001")  # a venue's 14 may be this share short of the sum of its 32s
 
 
@@ -49,9 +50,13 @@ def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: 
 def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
     """An acknowledgement may be overtaken, and outside `_TOTALS` some venues write 0 for any 14."""
     exec_type = report.exec_type
+    if exec_type is ExecType.UPDATE and report.ord_status in _ENDS:
+        return bool(report.cum_qty)
+    if report.evidence.source:  # a drop copy may be behind its session
+        return False
     if exec_type in _TOTALS:
         return True
-    if order.fills.sightings.only_copied:  # the session may be behind its drop copy
+    if order.fills.sightings.only_copied:  # or the session behind its drop copy
         return False
     if exec_type is ExecType.REPLACED:
         return bool(report.cum_qty) or order.params.tif in ("gtc", "gtd")

@@ -229,12 +229,20 @@ def _set_verdict_aside(
 # Fills
 
 
-def _may_predate_revision(order: OrderRecord, report: ExecutionReport, venue: VenueState) -> bool:
+def _may_predate_revision(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> bool:
     """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
     totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
     may_lag = is_status and venue.lag(order)
     if totals.has_fallen and may_lag and (report.cum_qty or ZERO) > totals.cum_qty:
-        return True
+        asked_at = order.check.asked_at if order.check else None
+        since_fall = now.utc + min(venue.lead(now), 0) - totals.moved_at
+        if (
+            asked_at is None
+            or since_fall < now.monotonic - asked_at + may_lag + venue.policy.settle
+        ):
+            return True
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
@@ -267,15 +275,17 @@ def _read_fills(
 ) -> ExecutionReport:
     """Returns the report with its 14 and 38 counted in full."""
     report, fills = reading.report, order.fills
-    if _may_predate_revision(order, report, venue):
+    if _may_predate_revision(order, report, venue, now):
         report = replace(report, is_resent=True)
     in_full, execution, totals = fills.preview(report, now.utc, order.params)
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
         report = replace(report, is_resent=True)
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
     revises = report.exec_type in _OF_ONE_FILL and not report.sighting
-    if revises and execution and totals.cum_qty < (least := fills.least_after(execution)):
-        reading.takes_too_much = not report.is_resent
+    shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
+    if revises and execution and shown < (least := fills.least_after(execution)):
+        # An inferred total may or may not have had this revision in it.
+        reading.takes_too_much = not report.is_resent or fills.excess < 0
         totals = replace(totals, cum_qty=least, avg_price=None)
         in_full = replace(in_full, is_resent=True)  # it may be older than later fills
     report, reading.execution, reading.totals = in_full, execution, totals
@@ -316,9 +326,8 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
     if shown is None:
         return
     if shown < fills.cum_qty:
-        may_be_old = report.is_resent or reading.is_outdated or report.evidence.source
-        is_stated = not (may_be_old or report.is_repeat) and disputes.states_total(order, report)
-        if is_stated or reading.takes_too_much:
+        may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
+        if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, now)
     if order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried

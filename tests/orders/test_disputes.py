@@ -147,3 +147,31 @@ def test_an_old_status_reply_is_put_right_by_the_next_though_a_fill_is_inferred(
     rig.report(name, "150=I|39=1|14=30|151=70")
     rig.answer(rig.take("H")[0], "39=1|14=60|151=40")
     assert shown(rig) == ("partially_filled", 60)
+
+
+def test_after_a_gap_a_person_may_know_of_a_bust(make_rig):
+    rig = make_rig(reset_on_logon=True, venue={"lookup": "none"})
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    fill(rig, name, "E2", 40, 70)
+    rig.reconnect()
+    rig.wait(11)
+    with pytest.raises(InvalidRequest, match="from 70"):
+        rig.resolve(status="canceled", filled_qty="0")
+    rig.resolve(status="canceled", filled_qty="30")
+    assert shown(rig) == ("canceled", 30)
+
+
+def test_a_resent_bust_may_be_in_an_inferred_total_already(rig):
+    rig.report(name := rig.working(), "150=I|39=2|14=100|151=0")
+    rig.report(name, "150=H|19=E1|32=25|39=1|14=25|151=75|97=Y")
+    assert rig.status() == "in_doubt"
+
+
+def test_once_its_lag_is_over_a_lookup_may_raise_a_total_that_has_fallen(make_rig):
+    rig = make_rig(venue={"lag": 30})
+    fill(rig, name := rig.working(), "E1", 40, 40)
+    rig.report(name, "150=H|19=E1|39=0|14=0|151=100")
+    rig.reconnect()
+    for seconds, expected in ((25, 0), (200, 50)):
+        rig.serve(seconds, lambda asked: rig.answer(asked, "39=1|14=50|151=50"))
+        assert rig.order().filled_qty == expected

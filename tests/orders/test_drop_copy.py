@@ -360,6 +360,12 @@ def test_the_promises_hold_in_the_simulation(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
 
 
+def test_an_end_on_the_copy_with_too_low_a_total_is_a_doubt(rig):
+    rig.report(name := rig.working(), "17=E1|150=F|39=1|32=50|31=10|14=50|151=50")
+    rig.copies(f"35=8|11={name}|17=E3|150=4|39=4|14=40|151=0")
+    assert rig.status() == "in_doubt"
+
+
 def test_a_correction_that_the_copy_has_shown_first_changes_nothing_that_is_carried(rig):
     name = rig.working(tif="gtc")
     reports = [

@@ -114,7 +114,7 @@ def test_only_doubt_can_be_resolved(rig):
     [
         {"status": "not_placed"},
         {"status": "rejected"},
-        {"status": "canceled", "filled_qty": "5"},
+        {"status": "canceled", "filled_qty": "0"},
         {"status": "canceled", "filled_qty": "101"},
         {"status": "open", "replaced": True},
     ],

@@ -294,12 +294,15 @@ class Broker(Venue):
             self._drain_all(now)
         return bool(self._reports)
 
-    def skip_a_fill(self, now, order):
+    def skip_a_fill(self, now, order, is_bust=False):
         """The report takes its number, and a SequenceReset jumps over it."""
         link = self.client.link
         if not (link and link.session.logged_on):
             return False
-        [report] = self.book.fill(now.utc, order, min(order.leaves_qty, Decimal(40)), None)
+        if is_bust:
+            [report] = self.book.bust(now.utc, order, order.fills[-1])
+        else:
+            [report] = self.book.fill(now.utc, order, min(order.leaves_qty, Decimal(40)), None)
         self._keep(report)
         _, fields = self.dialect.write(report, self.client.begin_string, now.utc)
         self.client.keep_for_resend(now, "8", render_body(fields))

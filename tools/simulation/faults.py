@@ -147,6 +147,8 @@ class Faults:
                 return market.do(broker.repeat_report, chance.choice, known)
             case "history lost" if broker.client:
                 market.do(broker.lose_history)
+            case "numbers skipped" if order := market.pick_order_to_bust():
+                return market.skip_a_bust(order)
             case "numbers skipped" if order := market.pick_open_order():
                 return market.do(broker.skip_a_fill, order)
             case "report gap-filled" if order := market.pick_open_order():

@@ -163,7 +163,9 @@ class Market:
         if not self.venue.can_report("H"):
             return
         if self._scenario.loses_reports:
-            self._bust_what_a_lookup_would_show()
+            if order := self.pick_order_to_bust():
+                self.unsure_busts[order.order_id] = order.fills[-1]
+                self.do(self.venue.bust, order)
             return
         renewed = self.broker.dialect.renewals if self.broker else ()
         orders = [o for o in self._tradable() if o.fills and o.order_id not in renewed]
@@ -179,16 +181,19 @@ class Market:
         else:
             self.do(self.venue.correct, order, max(order.fills[-1].qty - 5, 1), "98")
 
-    def _bust_what_a_lookup_would_show(self):
-        """A lost bust leaves no other sign than a later CumQty, which may not be 0."""
+    def pick_order_to_bust(self):
+        """Where its report may be lost. The only other sign is a later CumQty that is not 0."""
         scenario = self._scenario
         if not self.broker or scenario.rules.lookup == "none" or "old copy" in scenario.faults:
-            return
+            return None
         orders = [one for one in self._tradable() if one.is_open and len(one.fills) > 1]
-        if orders := [one for one in orders if one.order_id not in self.broker.dialect.renewals]:
-            order = self._chance.choice(orders)
+        orders = [one for one in orders if one.order_id not in self.broker.dialect.renewals]
+        return self._chance.choice(orders) if orders else None
+
+    def skip_a_bust(self, order):
+        if is_done := self.do(self.broker.skip_a_fill, order, is_bust=True):
             self.unsure_busts[order.order_id] = order.fills[-1]
-            self.do(self.venue.bust, order)
+        return is_done
 
     # The end of the day
 
