@@ -47,6 +47,7 @@ _FIXED = ("symbol", "expire_time", "account", "post_only")
 # A 35=G that has the first tag and leaves out the second gets that from its order.
 _PAIRS = ((48, 22), (22, 48), (59, 126), (126, 59), (200, 205), (205, 200), (200, 541))
 # These tell one contract from another. An exchange or a security type has too many spellings.
+_NO_SYMBOL = "[N/A]"  # the standard's, where SecurityID (48) names the instrument
 _NAMING_TAGS = (55, 54, 65, 48, 200, 205, 541, 201, 202)
 _FIELD_NAME = re.compile(r"(?:(instrument)(?:: |\.))?(?:tags\.(\d+)|(\w+)): ")
 _SHAPES_MAX = 1024
@@ -137,9 +138,13 @@ class RequestReader:
         source = echoed.get(tags.SECURITY_ID_SOURCE)
         for tag in _NAMING_TAGS:
             given, own = get(tag), echoed.get(tag)
-            if not (given and own) or given == own or _means_the_same(tag, given, own):
+            if not (given and own) or given == own or _NO_SYMBOL in (given, own):
                 continue
-            if tag != tags.SECURITY_ID or get(tags.SECURITY_ID_SOURCE) in (None, source):
+            is_comparable = tag != tags.SECURITY_ID or get(tags.SECURITY_ID_SOURCE) in (
+                None,
+                source,
+            )
+            if is_comparable and not _means_the_same(tag, given, own):
                 raise InvalidRequest(f"tags.{tag}: {NAMES_ANOTHER}")
 
     def _parse(self, message: Message, kept: list[Field]) -> OrderParams:

@@ -32,6 +32,7 @@ from fixsafe.wire.message import Field, split
 SECONDARY_ORDER_ID, _SECONDARY_EXEC_ID = 198, 527
 # Of CxlRejReason (102). The venue's others would be about our ClOrdIDs, and not the client's.
 _PASSED_REASONS = frozenset({w.TOO_LATE, w.ALREADY_PENDING, "7", "8", "18"})
+_BROKER_OPTION = "378=4\x01"  # ExecRestatementReason
 _ENDS = {
     Status.FILLED: w.FILLED,
     Status.CANCELED: w.CANCELED,
@@ -131,7 +132,7 @@ class _Update:
     ) -> None:
         self._reporter, self._writer = reporter, reporter.writer
         self._order, self._relay, self._utc = order, relay, now.utc
-        self._sources = dict(_sources(events))
+        self._sources, self._terms_before = dict(_sources(events)), _terms(relay)
 
     def make(self) -> e.Relayed:
         """In the order in which a venue would send them."""
@@ -148,6 +149,8 @@ class _Update:
                 self._trade(news)
             trades = updates.changed or None
         self._mind_status()
+        if order.dispute or relay.doubt:
+            self._mind_dispute()
         if relay.requests:
             relay.requests = tuple(one for one in relay.requests if not self._is_refused(one))
         return e.Relayed(relay, trades)
@@ -198,25 +201,24 @@ class _Update:
     def _take_terms(self) -> bool:
         """Returns whether they are news to the client."""
         relay, params = self._relay, self._order.params
-        told = relay.qty, relay.price, relay.stop_price
+        self._terms_before = _terms(relay)
         relay.qty, relay.price, relay.stop_price = params.qty, params.price, params.stop_price
-        return told != (params.qty, params.price, params.stop_price)
+        return self._terms_before != _terms(relay)
 
     def _exec_id_of_terms(self) -> str | None:
-        """The same after a restore, or its old CumQty (14) would pass for news."""
+        """The same after a restore, or its old CumQty (14) would pass for news.
+
+        The terms before count too: a session that trails its drop copy brings a change again.
+        """
         source = self._sources.get(ExecType.REPLACED) or self._sources.get(ExecType.RESTATED)
         if not (raw := self._reporter.venues_message(source.evidence if source else None, "8")):
             return None
         get = split(raw, encoding="latin-1").values.get
         if get(tags.EXEC_ID, "0") == "0":
             return None
-        relay = self._relay  # some venues repeat an ExecID that is no trade's
-        names = (
-            *map(get, (tags.EXEC_ID, tags.CL_ORD_ID, tags.TRANSACT_TIME)),
-            relay.qty,
-            relay.price,
-        )
-        return exec_id_of(repr([*names, relay.stop_price]), relay)
+        # Some venues repeat an ExecID that is no trade's.
+        names = [*map(get, (tags.EXEC_ID, tags.CL_ORD_ID, tags.TRANSACT_TIME))]
+        return exec_id_of(repr([names, self._terms_before, _terms(self._relay)]), self._relay)
 
     def _mind_terms(self) -> None:
         relay, is_first = self._relay, True
@@ -249,8 +251,7 @@ class _Update:
     def _restate(self, exec_id: str | None = None) -> None:
         """The venue, its desk or another of the gateway's callers has changed the order."""
         source = self._sources.get(ExecType.RESTATED) or self._sources.get(ExecType.REPLACED)
-        more = "378=4\x01"  # ExecRestatementReason: broker option
-        self._report(w.RESTATED, source, more, exec_id=exec_id)
+        self._report(w.RESTATED, source, _BROKER_OPTION, exec_id=exec_id)
 
     # Fills
 
@@ -272,6 +273,8 @@ class _Update:
         elif not news.ref_exec_id:
             may_repeat = self._reporter.may_have_forgotten(self._order.created_at)
             words = _MAY_REPEAT if may_repeat else _INFERRED
+        elif lot is None:
+            words = "inferred from the venue's totals"
         more += self._others(evidence, words, own)
         self._writer.report(self._relay, news.exec_type, at, more, trade.exec_id)
 
@@ -291,6 +294,17 @@ class _Update:
         elif relay.ord_status != (status := self._working_status()):
             relay.ord_status = status
             self._restate()
+
+    def _mind_dispute(self) -> None:
+        """It is told once, when it begins."""
+        order, relay = self._order, self._relay
+        if relay.ord_status == w.PENDING_NEW:
+            return
+        if not (order.dispute and order.status is _IN_DOUBT):
+            relay.doubt = None
+        elif relay.doubt is None:
+            relay.doubt = explain(order.dispute.why)
+            self._report(w.RESTATED, None, _BROKER_OPTION, f"in doubt: {relay.doubt}")
 
     def _end(self, state: Final) -> None:
         relay, source = self._relay, self._sources.get(OrdStatus.CANCELED)
@@ -330,6 +344,10 @@ class _Update:
         self._writer.cancel_reject(self._relay, request, reason, words)
         self._reporter.ids.add_refusal(name_of(request.cl_ord_id), order.key, reason, words)
         return True
+
+
+def _terms(relay: Relay) -> tuple[object, ...]:
+    return relay.qty, relay.price, relay.stop_price
 
 
 def _sources(events: list[e.OrderEvent]) -> Iterator[tuple[object, e.Reported]]:

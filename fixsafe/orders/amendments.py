@@ -172,10 +172,11 @@ def _confirms(
     qty = report.qty
     if qty is None and report.leaves_qty and report.cum_qty is not None:
         qty = EXACT.add(report.cum_qty, report.leaves_qty)
+    is_below_filled = wanted.qty < (report.cum_qty or ZERO) < order.params.qty
     has_moved = [
         abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))
         for shown, new, old in (
-            (qty, wanted.qty, order.params.qty),
+            (qty, report.cum_qty if is_below_filled else wanted.qty, order.params.qty),
             (report.price, wanted.price, order.params.price),
             (report.stop_price, wanted.stop_price, order.params.stop_price),
         )

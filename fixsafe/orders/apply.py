@@ -93,11 +93,13 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
     verdict = order.resolution = event.resolution
     if verdict.order_id and not (order.order_id and order.is_acknowledged):
         order.order_id = verdict.order_id
-    if order.dispute and (said := verdict.filled_qty) is not None and said == order.dispute.shown:
+    dispute, said = order.dispute, verdict.filled_qty
+    if dispute and said is not None and said == dispute.shown:
         # Later reports go on from the venue's total. After any other verdict, they renew the doubt.
         order.dispute, totals = None, order.fills.totals
         if said != totals.cum_qty:
-            fallen = Totals(said, verdict.avg_price, now.utc, True, totals.carried, totals.unlisted)
+            average = verdict.avg_price or dispute.avg_price or None
+            fallen = Totals(said, average, now.utc, True, totals.carried, totals.unlisted)
             _record_fills(order, None, fallen)
     order.check, order.confirmed_at = None, now
     _count_fills(order)

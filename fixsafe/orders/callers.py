@@ -4,6 +4,7 @@ from msgspec import structs
 
 from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
+from fixsafe.orders import disputes
 from fixsafe.orders import events as e
 from fixsafe.orders.events import QUIET, STEP
 from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Resolution, Status, merge_tags
@@ -118,6 +119,8 @@ def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
     _check_verdict(order, verdict, request, params)
 
     why = because(Code.RESOLVED, verdict.note)
+    if order.dispute:
+        yield from disputes.on_verdict(order, order.dispute, verdict.filled_qty)
     yield e.Resolved(verdict, who)
     if request and verdict.replaced:
         cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id

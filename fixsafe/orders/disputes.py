@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.fills import Fills, Lot
 from fixsafe.orders.model import (
     EXACT,
     LIVE,
@@ -28,7 +29,7 @@ from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
 _ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED)  # no fill follows them
-_ROUNDING = Decimal("0.00001")  # a venue's 14 may be this share short of the sum of its 32s
+_ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may differ from its fills'
 
 
 def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: Instant) -> Events:
@@ -84,9 +85,11 @@ def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
         yield e.FillsDisputed(QUIET, replace(old, over=new.over, under=max(old.under, new.under)))
 
 
-def on_total(order: OrderRecord, dispute: Dispute, shown: Decimal, is_revised: bool) -> Events:
+def on_total(
+    order: OrderRecord, dispute: Dispute, report: ExecutionReport, is_revised: bool
+) -> Events:
     """Any higher 14 becomes the total, so to end a dispute, known fills must explain its rise."""
-    fills = order.fills
+    fills, shown = order.fills, report.cum_qty
     adds_up = (
         fills.excess == dispute.excess
         or (fills.excess == 0 and not dispute.under)
@@ -94,5 +97,26 @@ def on_total(order: OrderRecord, dispute: Dispute, shown: Decimal, is_revised: b
     )
     if adds_up and shown == fills.cum_qty and dispute.why.code is not Code.RENEWAL_UNEXPLAINED:
         yield e.FillsDisputed(RECOVERY, None)
-    elif shown != dispute.shown:
-        yield e.FillsDisputed(QUIET, replace(dispute, shown=shown))
+    elif (latest := replace(dispute, shown=shown, avg_price=report.avg_price)) != dispute:
+        yield e.FillsDisputed(QUIET, latest)
+
+
+def on_verdict(order: OrderRecord, dispute: Dispute, said: Decimal | None) -> Events:
+    """If it takes the venue's total, and that shows which fills were busted, those go."""
+    fills = order.fills
+    if said is None or said != dispute.shown or said >= fills.known_qty:
+        return
+    places = [place for place, lot in enumerate(fills.lots) if lot.qty]
+    if said:
+        places = [one for one in places if _leaves(fills, fills.lots[one], said, dispute.avg_price)]
+    for place in places if len(places) == 1 or not said else ():
+        yield e.FillRestated(STEP, place, fills.lots[place]._replace(qty=ZERO))
+
+
+def _leaves(fills: Fills, busted: Lot, qty: Decimal, avg_price: Decimal | None) -> bool:
+    if EXACT.subtract(fills.known_qty, busted.qty) != qty:
+        return False
+    if not avg_price or busted.price is None or fills.known_value is None:
+        return True
+    value = EXACT.fma(busted.qty.copy_negate(), busted.price, fills.known_value)
+    return abs(value - qty * avg_price) <= abs(value) * _ROUNDING

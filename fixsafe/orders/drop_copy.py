@@ -282,7 +282,9 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     since, fills = order.copied_at, order.fills
     assert since is not None
     # A copy may show an IOC's fills and not its end.
-    is_overdue = order.params.tif in IMMEDIATE and type(order.state) is Working
+    state = order.state
+    seems_open = type(state) is Working or (type(state) is Unconfirmed and not state.has_deadline)
+    is_overdue = order.params.tif in IMMEDIATE and seems_open
     if now.monotonic < since + venue.policy.settle and (fills.sightings.only_copied or is_overdue):
         yield Due(WAKE, since + venue.policy.settle)
         return

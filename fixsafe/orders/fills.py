@@ -223,14 +223,20 @@ class Fills(Struct, array_like=True, gc=False):
                 return max(total, min(known, totals.cum_qty) if self.excess > 0 else known)
         if total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
-            is_fill = report.exec_type is _TRADE
-            return EXACT.subtract(known, max(self.excess, ZERO)) if is_fill else totals.cum_qty
+            if report.exec_type is not _TRADE:
+                return totals.cum_qty
+            if self.excess <= 0:
+                return known
+            with_it = EXACT.subtract(known, self.excess)  # a split or a verdict has taken that off
+            return min(with_it, total or with_it)
         return total
 
-    def least_after(self, revision: Execution) -> Decimal:
+    def least_after(self, revision: Execution, shown: Decimal) -> Decimal:
         """The total that is left if a bust or a correction changes only the fill that it is of."""
         if moves := self.moves(revision):
             change = reduce(EXACT.add, (qty for qty, _ in moves))
+            if shown == EXACT.add(self.cum_qty, change):
+                return shown
             known = EXACT.add(self.known_qty, change)  # the total may leave that fill out already
             return max(EXACT.add(self.cum_qty, min(change, ZERO)), min(known, self.cum_qty))
         is_sized = revision.exec_type is ExecType.BUST and revision.qty
@@ -410,7 +416,9 @@ class Fills(Struct, array_like=True, gc=False):
     ) -> Booked:
         """For an order of which this much has filled."""
         value, unpriced = self.known_value, EXACT.subtract(qty, self.known_qty)
-        if unpriced or value is None:
+        if not qty:
+            value = unpriced = ZERO
+        elif unpriced or value is None:
             if (average := avg_price()) is not None:
                 value, unpriced = EXACT.multiply(qty, average), ZERO
             elif value is None:
@@ -429,9 +437,9 @@ class Fills(Struct, array_like=True, gc=False):
         if not (rest := EXACT.subtract(total, self.known_qty)):
             return None
         price = None
-        if rest > 0 and avg_price is not None and self.known_value is not None:
+        if avg_price is not None and self.known_value is not None:
             value = EXACT.subtract(EXACT.multiply(total, avg_price), self.known_value)
-            price = AVERAGE.divide(value, rest)
+            price = AVERAGE.divide(value, rest) if rest > 0 or value < 0 else None  # not a split's
         return Lot(None, rest, price, self.totals.moved_at, self.totals.unlisted)
 
 

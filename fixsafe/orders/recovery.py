@@ -214,7 +214,8 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
         yield from _resend(order, request, venue)
         return
     why = why or _why_undecided(order, request)
-    if why is None or why.code is Code.LOOKUP_MAY_LAG:
+    is_with_person = request.why and request.why.code is not Code.LOOKUP_MAY_LAG
+    if why.code is Code.LOOKUP_MAY_LAG if why else not is_with_person:
         overdue_at = max(latest.since, venue.ready_at) + venue.lag(order) + VERDICT_OVERDUE
         why = because(Code.VERDICT_OVERDUE) if now.monotonic >= overdue_at else why
         yield Due(WAKE, overdue_at)

@@ -50,7 +50,7 @@ class Relay(Struct, array_like=True, gc=False):
     qty: Decimal
     price: Decimal | None
     stop_price: Decimal | None
-    doubt: str | None = None  # the Text (58) of the last Pending New
+    doubt: str | None = None  # as the last Pending New or Restated has given it in Text (58)
     requests: tuple[OpenRequest, ...] = ()
     cum_qty: Decimal = ZERO  # of its trades, as are the rest
     value: Decimal = ZERO

@@ -283,7 +283,7 @@ def _read_fills(
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
     revises = report.exec_type in _OF_ONE_FILL and not report.sighting
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
-    if revises and execution and shown < (least := fills.least_after(execution)):
+    if revises and execution and shown < (least := fills.least_after(execution, shown)):
         # An inferred total may or may not have had this revision in it.
         reading.takes_too_much = not report.is_resent or fills.excess < 0
         totals = replace(totals, cum_qty=least, avg_price=None)
@@ -331,7 +331,7 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
             yield from disputes.on_lower_total(order, report, shown, now)
     if order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
-        yield from disputes.on_total(order, order.dispute, shown, is_revised)
+        yield from disputes.on_total(order, order.dispute, report, is_revised)
 
 
 def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:
@@ -370,6 +370,8 @@ def _take_status(
     order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_replaced: bool, now: Instant
 ) -> Events:
     filled, qty, ended = order.fills.cum_qty, order.params.qty, order.end
+    if order.dispute and report.cum_qty is not None:  # our total may be too high
+        filled = min(filled, report.cum_qty)
     end = end_shown(report, filled, qty, order.params.tif in ("gtc", "gtd"), is_outdated)
     if ended and end is None:
         yield from _reopen(order, report, is_replaced, now)

@@ -240,6 +240,7 @@ class Dispute(Struct, frozen=True, array_like=True, gc=False):
     excess: Decimal  # of the known fills over the total, when it began
     over: Decimal  # our total may be too high by so much
     under: Decimal = ZERO  # or too low
+    avg_price: Decimal | None = None  # the AvgPx (6) that came with `shown`
 
 
 NOTHING_BOOKED = Booked()

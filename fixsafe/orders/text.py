@@ -306,7 +306,7 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
         case e.FillRestated(_, _, lot):
             price = "" if lot.price is None else f" at {lot.price:f}"
             name = shown_id(lot.exec_id)
-            return "fill_restated", f"by both sides' reports, fill {name} is {lot.qty:f}{price}"
+            return "fill_restated", f"by the venue's totals, fill {name} is {lot.qty:f}{price}"
         case e.LegFilled(leg, evidence):
             price = "" if leg.lot.price is None else f" at {leg.lot.price:f}"
             what = " ".join(filter(None, (leg.side, f"{leg.lot.qty:f}", leg.symbol)))

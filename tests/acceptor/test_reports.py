@@ -291,6 +291,17 @@ def test_the_reject_of_a_used_id_describes_the_order_in_41(rig, oms):
     assert shown(answers, 37, 39, 102) == [live, live, "37=NONE|39=8|102=6"]
 
 
+def test_fills_in_doubt_are_told_and_a_cancel_is_confirmed(rig, oms):
+    rig.report(name := rig.acknowledged(), "150=F|39=2|17=E1|32=100|31=10|14=100")
+    oms.take()
+    rig.report(name, "150=I|39=1|14=40|151=60")
+    [restated] = oms.take()
+    assert restated.get(150) == "D" and restated.get(58).startswith("in doubt")
+    assert oms.cancel() == []
+    rig.report(rig.sent("F")[0].get(11), "150=4|39=4|14=40|151=0")
+    assert shown(oms.take(), 150) == ["150=4"]
+
+
 def test_a_status_has_the_venues_order_id(rig, oms):
     rig.acknowledged()
     assert shown([oms.ask(), *oms.order(header="97=Y|")], 198) == ["198=V-A"] * 2
@@ -330,6 +341,9 @@ class TestNamingAnOrder:
     )
     def test_a_cancel_may_spell_it_otherwise(self, rig, oms, more):
         assert oms.cancel(fields=f"55=aapl|54=1|{more}") == [] and rig.sent("F")
+
+    def test_or_have_no_symbol(self, rig, oms):
+        assert oms.cancel(fields="55=[N/A]|54=1|48=US1|22=4") == [] and rig.sent("F")
 
     @pytest.mark.parametrize(
         "half", ["48=US1", "22=4", "200=203003", "59=6", "126=20350101-00:00:00"]

@@ -23,6 +23,24 @@ def test_a_replace_in_doubt_goes_to_a_person_once_the_venue_says_it_cannot_be_as
     assert rig.why() == "no_evidence" and "order resolve" in rig.alerts()[-1]
 
 
+def test_a_status_reply_confirms_a_replace_to_less_than_has_filled(rig):
+    rig.report(rig.working(), "150=F|39=1|32=80|31=10|14=80|151=20")
+    name = rig.replace(qty="50")
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=2|38=80|14=80|151=0")
+    assert (rig.status(), rig.order().cl_ord_id, rig.alerts()) == ("filled", name, [])
+
+
+def test_a_control_that_is_never_found_alerts_once(make_rig):
+    rig = make_rig(venue={"sequence_proof": False})
+    rig.report(rig.working("control"), "150=F|39=2|32=100|31=10|14=100|151=0")
+    rig.place()
+    rig.reconnect()
+    for _ in range(30):
+        rig.serve(100, lambda asked: rig.wait(0.01) or rig.not_found(asked))
+    assert rig.alert_codes() == ["no_evidence"]
+
+
 class TestALostRenewal:
     """Of a GTC order for 100, after 40 had filled. The venue now counts 60 as its whole."""
 

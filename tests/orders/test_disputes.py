@@ -124,7 +124,8 @@ def test_a_late_bust_or_correction_takes_no_later_fill_away(rig, revision, left)
 def test_a_filled_order_that_the_venue_works_again_can_be_canceled(rig):
     fill(rig, name := rig.working(), "E1", 100, 100)
     rig.report(name, "150=I|39=1|14=40|151=60")
-    assert rig.cancel() and rig.order().pending == "cancel"
+    rig.report(rig.cancel(), "150=4|39=4|14=40|151=0")
+    assert "otherwise canceled" in rig.order().reason
 
 
 @pytest.mark.parametrize("fall", ["150=D|378=0|39=1|14=20|151=80", "150=H|32=20|39=1|14=20|151=80"])
@@ -175,3 +176,25 @@ def test_once_its_lag_is_over_a_lookup_may_raise_a_total_that_has_fallen(make_ri
     for seconds, expected in ((25, 0), (200, 50)):
         rig.serve(seconds, lambda asked: rig.answer(asked, "39=1|14=50|151=50"))
         assert rig.order().filled_qty == expected
+
+
+@pytest.mark.parametrize(("second", "fills"), [(20, [20]), (30, [30, 30, -30])])
+def test_a_verdict_takes_off_the_busted_fill_if_the_totals_show_which(rig, second, fills):
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    fill(rig, name, "E2", second, 30 + second)
+    rig.report(name, f"150=I|39=1|14={second}|6=10|151={100 - second}")
+    rig.resolve(status="open", filled_qty=second)
+    assert [(one.qty, one.price) for one in rig.order().fills] == [(qty, 10) for qty in fills]
+    assert rig.store.reader.positions()[0].avg_cost == 10
+    fill(rig, name, "E3", 10, second + 10)
+    rig.report(name, f"150=H|19=E3|39=1|14={second}|151={100 - second}")
+    assert shown(rig) == ("partially_filled", second)
+
+
+def test_a_verdict_of_no_fills_leaves_the_cost_of_the_position_known(rig):
+    fill(rig, rig.working("other"), "E0", 100, 100)
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    rig.report(name, "150=I|39=0|14=0|6=0|151=100")
+    rig.resolve(status="open", filled_qty=0)
+    [position] = rig.store.reader.positions()
+    assert (position.net_qty, position.avg_cost) == (100, 10)

@@ -354,6 +354,7 @@ def test_it_takes_no_order(rig):
         903,
         1003,
         1190,
+        40396,
     ],
 )
 def test_the_promises_hold_in_the_simulation(seed):

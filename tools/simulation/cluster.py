@@ -169,7 +169,7 @@ class Node(Host):
         self._cluster.spoken_to = unpack(turn.batch.rows[-1][0])
         if self.freezes == _FREEZES[2] and self.transport.connection:
             await self._speak_late(turn)
-        is_leader = self._database.is_held_by(self.member._holder)
+        is_leader = self._database.was_granted_to(self.member._holder)
         require(is_leader, "only the leader speaks", self._folder.name)
         self.is_appending, self._calls_in_turn = False, []
         self._release(prepared)
@@ -310,8 +310,10 @@ class TwoNodes:
         if self._snapshot is None or self._snapshot[1] != members:
             self._snapshot = database.snapshot(), members
             return False
-        if max(node.store.position for node in self.nodes) < database.read().position:
-            return False  # the audit counts a turn as stored once PostgreSQL has it
+        # The audit counts a turn as stored once PostgreSQL has it, and a standby that alone has
+        # one would fork, which calls for a halt.
+        if self.leader.store.position < database.read().position:
+            return False
         database.restart(self._snapshot[0])
         database.down_until, self._snapshot = max(database.down_until, until), None
         if self._chance.random() < 0.5:

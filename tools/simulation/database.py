@@ -29,9 +29,19 @@ class Database:
         self._timeline, self.lease = timeline, lease
         self.down_until, self.turns, self.on_commit = 0.0, [], {}  # callbacks, by a turn's data
         self._row, self._peers, self._expires_at, self._prepared_at = None, {}, 0.0, None
+        self._granted = None, 0.0
         self.run = 0  # of the server. No connection or statement outlasts one.
 
-    def is_held_by(self, holder):
+    def was_granted_to(self, holder):
+        """A server that is put back forgets a lease, but no node may claim one before it ends."""
+        return self._granted[0] == holder and self._timeline.time < self._granted[1]
+
+    def _grant(self):
+        self._expires_at = self._timeline.time + self.lease
+        self._granted = self._row.holder, self._expires_at
+        return self.read()
+
+    def _is_held_by(self, holder):
         return self._row.holder == holder and self._timeline.time < self._expires_at
 
     def read(self, me=None):
@@ -70,14 +80,12 @@ class Database:
             return None
         floor = max(row.floor, me.position)
         self._row = replace(row, term=term, holder=holder, url=me.url, floor=floor)
-        self._expires_at = self._timeline.time + self.lease
-        return self.read()
+        return self._grant()
 
     def renew(self, holder, tokens=""):
-        if not self.is_held_by(holder):
+        if not self._is_held_by(holder):
             return None
-        self._expires_at = self._timeline.time + self.lease
-        return self.read()
+        return self._grant()
 
     def append(self, holder, after, turns, prepared_at):
         if self._row.position != after or not self.renew(holder):
@@ -92,6 +100,7 @@ class Database:
     def resign(self, holder, is_orderly):
         if self._row.holder == holder:
             self._row, self._expires_at = replace(self._row, holder=None), 0.0
+            self._granted = None, 0.0
 
     def snapshot(self):
         return self._row, dict(self._peers), self._expires_at, self._prepared_at, list(self.turns)

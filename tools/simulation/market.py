@@ -160,12 +160,12 @@ class Market:
         return is_renewed or order.order_id in self.unsure_busts
 
     def _revise_a_fill(self):
-        if not self.venue.can_report("H"):
-            return
         if self._scenario.loses_reports:
             if order := self.pick_order_to_bust():
                 self.unsure_busts[order.order_id] = order.fills[-1]
                 self.do(self.venue.bust, order)
+            return
+        if not self.venue.can_report("H"):
             return
         renewed = self.broker.dialect.renewals if self.broker else ()
         orders = [o for o in self._tradable() if o.fills and o.order_id not in renewed]
