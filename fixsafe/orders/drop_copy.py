@@ -26,6 +26,7 @@ from fixsafe.orders.model import (
     Fee,
     OrdStatus,
     Sighting,
+    Status,
     plain,
 )
 from fixsafe.orders.protocol import WAKE, Due
@@ -67,7 +68,10 @@ def _sighted(
         sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
+        is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
+    elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
+        report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
     elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
         is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
         if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
@@ -89,6 +93,18 @@ def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
     names = [*filter(None, [report.ref_exec_id]), *report.aliases]
     known = (prefix + name for prefix in (COPY, ALIAS, "") for name in names)
     return next((name for name in known if name in fills.places), None)
+
+
+def _copied_name(fills: Fills, revision: ExecutionReport) -> str | None:
+    """The session revises a fill that it has not reported. The copy may have."""
+    names = [fills.lots[place].exec_id for place in fills.sightings.only_copied]
+    if (same := f"{COPY}{revision.ref_exec_id}") in names:
+        return same
+    lots = (fills.lots[place] for place in fills.sightings.only_copied)
+    alike = [
+        lot for lot in lots if (lot.qty, lot.price) == (revision.last_qty, revision.last_price)
+    ]
+    return alike[0].exec_id if len(alike) == 1 and revision.exec_type is ExecType.BUST else None
 
 
 def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -233,6 +233,8 @@ class Fills(Struct, array_like=True, gc=False):
 
     def least_after(self, revision: Execution, shown: Decimal) -> Decimal:
         """The total that is left if a bust or a correction changes only the fill that it is of."""
+        if revision.sighting and revision.sighting.is_repeat:
+            return self.cum_qty
         if moves := self.moves(revision):
             change = reduce(EXACT.add, (qty for qty, _ in moves))
             if shown == EXACT.add(self.cum_qty, change):

@@ -441,10 +441,16 @@ def on_gap_fill(order: OrderRecord, now: Instant) -> Events:
     """A venue that keeps no messages skips reports too. Ask, and call nothing expired unasked."""
     why = because(Code.NOT_RESENT_BY_VENUE)
     if type(order.state) is Working:
-        state = Unconfirmed(why, now.monotonic, may_have_traded=True, has_deadline=False)
-        yield e.StateChanged(QUIET, state)
+        yield from mind_unseen_fills(order, why, now)
     elif not (type(order.state) is Unconfirmed and order.state.may_have_traded):
         yield from suspect(order, why, now)
+
+
+def mind_unseen_fills(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    """It may have traded. That is no doubt yet, but it is not called expired on no news."""
+    if type(order.state) is Working:
+        state = Unconfirmed(why, now.monotonic, may_have_traded=True, has_deadline=False)
+        yield e.StateChanged(QUIET, state)
 
 
 def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:

@@ -139,6 +139,8 @@ def _follow_up(
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if not is_current:
         yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
+        if (report.cum_qty or ZERO) > order.fills.cum_qty and report.exec_type is ExecType.STATUS:
+            yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
         return
     was_unconfirmed = gap or type(state) is Unconfirmed
     if order.outstanding or order.cancel or was_unconfirmed:
@@ -281,7 +283,8 @@ def _read_fills(
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
         report = replace(report, is_resent=True)
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
-    revises = report.exec_type in _OF_ONE_FILL and not report.sighting
+    # Beside a drop copy either side may trail, but none may take off an inferred fill unseen.
+    revises = report.exec_type in _OF_ONE_FILL and (not report.sighting or fills.excess < 0)
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     if revises and execution and shown < (least := fills.least_after(execution, shown)):
         # An inferred total may or may not have had this revision in it.

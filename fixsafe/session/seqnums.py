@@ -132,7 +132,8 @@ class Sequence(Struct, array_like=True):
     def prove(self, begin: int, end: int) -> Proof | None:
         """Only the first ResendRequest after a Logon counts, for numbers below the Logon's."""
         logon, self.logon_seq = self.logon_seq, None
-        if logon is None or not self.answered_to < begin <= min(end, logon - 1):
+        # Whoever asks for 1, our first Logon, has most likely lost count.
+        if logon is None or not max(self.answered_to, 1) < begin <= min(end, logon - 1):
             return None
         self.proofs = [*self.proofs[1 - PROOFS_KEPT :], Proof(logon, begin, min(end, logon - 1))]
         return self.proofs[-1]

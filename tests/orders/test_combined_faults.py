@@ -5,6 +5,7 @@ import pytest
 from fixsafe.orders.events import STEP, AttemptChanged
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Absent
+from fixsafe.session.seqnums import Proof, SeqNums, Sequence
 from tests.rig import NOON
 
 
@@ -39,6 +40,14 @@ def test_a_control_that_is_never_found_alerts_once(make_rig):
     for _ in range(30):
         rig.serve(100, lambda asked: rig.wait(0.01) or rig.not_found(asked))
     assert rig.alert_codes() == ["no_evidence"]
+
+
+def test_a_venue_that_asks_for_our_first_logon_again_proves_nothing():
+    sequence = Sequence(SeqNums(next_out=6))
+    sequence.log_on(5, trades_through_resets=False)
+    assert sequence.prove(1, 4) is None
+    sequence.log_on(5, trades_through_resets=False)
+    assert sequence.prove(2, 4) == Proof(5, 2, 4)
 
 
 class TestALostRenewal:

@@ -355,6 +355,8 @@ def test_it_takes_no_order(rig):
         1003,
         1190,
         40396,
+        41160,
+        41452,
     ],
 )
 def test_the_promises_hold_in_the_simulation(seed):

@@ -6,7 +6,6 @@ Each message must fit those before it, as the FIX standard and the manual have i
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from fixsafe.wire.timestamps import parse_utc
 from tools.simulation.violation import require
 
 ENDED = ("2", "4", "8", "C")  # OrdStatus (39)
@@ -28,7 +27,7 @@ class ClientOrder:
     trades: dict = field(default_factory=dict)  # quantity and price, by the latest ExecID
     is_refused: bool = False  # with no OrderID
     is_asking: bool = False
-    reopened_at: float = 0.0  # by the gateway's clock
+    was_reopened: bool = False
     is_restored: bool = False  # the store was put back to before something that concerned it
 
     def __str__(self):
@@ -98,9 +97,6 @@ class Blotter:
             else:
                 request.is_received = request.is_written_off = True
             return request.order
-        if request := self._stopped_by_a_reopened_order(message):
-            request.is_received = request.is_written_off = True
-            return request.order
         request = self._request_of(message)
         if self._has_come_before(request.order, message):
             return None
@@ -109,16 +105,8 @@ class Blotter:
         else:
             had_ended = request.order.has_ended
             self._take_report(request, message)
-            if had_ended and not request.order.has_ended:
-                request.order.reopened_at = parse_utc(message.get(52))
+            request.order.was_reopened |= had_ended and not request.order.has_ended
         return request.order
-
-    def _stopped_by_a_reopened_order(self, message):
-        """The request has yesterday's ID, which is held again for an hour at least."""
-        holder, request = self._by_order_id.get(message.get(37)), self.requests.get(message.get(11))
-        if holder and request and request.order is not holder and is_duplicate_reject(message):
-            return request if parse_utc(message.get(52)) < holder.reopened_at + 3600 else None
-        return None
 
     def _request_of(self, message):
         """A ClOrdID may have been used on another day too, so the OrderID comes first."""

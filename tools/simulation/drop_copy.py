@@ -33,7 +33,7 @@ class DropCopy:
         self._as_trade_capture = chance.random() < 0.4
         self._prefix = chance.choice(("", "C"))  # of its ExecIDs
         self._delay = chance.choice((LATENCY / 10, LATENCY, scenario.pace / 2))
-        # A bust that is lost cannot be made up for, and the venue makes none on a lossy session.
+        # On other sessions the venue also busts fills where no lookup would show that.
         self._breaks = chance.choice((0, 0.05)) if scenario.loses_reports else 0
         self._link, self._next_out, self._free_at = None, 1, 0.0
         self.host = None

@@ -47,7 +47,7 @@ class OrderSystem:
         ended = [order for order in self._in_reach if order.has_ended]
         self._in_reach = [order for order in self._in_reach if not order.has_ended]
         self._yesterday = [order for order in ended if order.order_id]
-        self._free_ids = [request.cl_ord_id for order in ended for request in order.requests]
+        self._free_ids = [request for order in ended for request in order.requests]
         self.engine.resets_next = True
 
     def _place(self):
@@ -78,7 +78,11 @@ class OrderSystem:
 
     def _request(self, order, msg_type, qty, price):
         self._ids += 1
-        cl_ord_id = self._free_ids.pop(0) if self._free_ids else f"{self._prefix}{self._ids}"
+        # An order that has opened again holds its IDs for another hour.
+        self._free_ids = [one for one in self._free_ids if not one.order.was_reopened]
+        cl_ord_id = f"{self._prefix}{self._ids}"
+        if self._free_ids:
+            cl_ord_id = self._free_ids.pop(0).cl_ord_id
         fields = {11: cl_ord_id, **order.names, 38: qty, 60: format_utc(self.engine.now.utc)}
         if msg_type != "D":  # it may count on its last replace, or go by the last one confirmed
             latest = [one for one in order.requests if one.msg_type != "F"][-1].cl_ord_id
