@@ -29,7 +29,8 @@ class Clock:
         if idle_for is None and last and boot != 0 and last.boot == boot and uptime >= last.uptime:
             idle_for = uptime - last.uptime
         self.offset = (last.monotonic if last else 0.0) + max(idle_for or 0.0, 0.0) - uptime
-        self.is_age_known = last is None or idle_for is not None or utc >= last.at
+        self.has_counted = last is None or idle_for is not None  # the time since the last turn
+        self.is_age_known = self.has_counted or (last is not None and utc >= last.at)
 
     @classmethod
     def of_machine(cls, last: TurnEntry | None, idle_for: float | None = None) -> Self:

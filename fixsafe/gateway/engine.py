@@ -90,7 +90,8 @@ class Engine:
         self._timed += [*self.manager.each_account, *self.routes.values()]
         if takeover:
             state.take_over(takeover, now)
-        self.manager.start(clock.is_age_known, now)
+        # Another node's wall clock says nothing of how long a request has waited.
+        self.manager.start(clock.has_counted if takeover else clock.is_age_known, now)
         self.clients = FixClients(clients, state.clients, self.manager, store, now)
         self._has_clients = bool(state.clients)
         if self._has_clients:

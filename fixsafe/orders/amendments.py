@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.model import (
     EXACT,
@@ -79,7 +80,8 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     """A status reply from a lookup that lags can be older than a fill or a replace that we know."""
     if report.exec_type is not ExecType.STATUS or not (lag := venue.lag(order)):
         return False
-    if report.cum_qty is not None and report.cum_qty < order.fills.cum_qty:
+    is_lower = report.cum_qty is not None and report.cum_qty < order.fills.cum_qty
+    if is_lower and lookups.may_predate_total(order, venue, now):
         return True
     *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
     if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):

@@ -152,6 +152,16 @@ def may_be_asked_about(order: OrderRecord, cl_ord_id: str | None) -> bool:
     return order.open_questions > 0 and not (is_fresh and order.check is None)
 
 
+def may_predate_total(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
+    """A lookup that lags may answer the open question as of before the order's total last moved."""
+    if not (lag := venue.lag(order)):
+        return False
+    if order.check is None or order.check.asked_at is None:
+        return True
+    asked = now.utc + min(venue.lead(now), 0) - (now.monotonic - order.check.asked_at)
+    return asked < order.fills.totals.moved_at + lag + venue.policy.settle
+
+
 def belongs_to_check(order: OrderRecord, request: StatusRequest) -> bool:
     return order.check is not None and request.number >= order.check.first_question
 

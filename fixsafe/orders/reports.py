@@ -236,15 +236,9 @@ def _may_predate_revision(
 ) -> bool:
     """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
     totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
-    may_lag = is_status and venue.lag(order)
-    if totals.has_fallen and may_lag and (report.cum_qty or ZERO) > totals.cum_qty:
-        asked_at = order.check.asked_at if order.check else None
-        since_fall = now.utc + min(venue.lead(now), 0) - totals.moved_at
-        if (
-            asked_at is None
-            or since_fall < now.monotonic - asked_at + may_lag + venue.policy.settle
-        ):
-            return True
+    has_risen = totals.has_fallen and (report.cum_qty or ZERO) > totals.cum_qty
+    if is_status and has_risen and lookups.may_predate_total(order, venue, now):
+        return True
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
@@ -283,8 +277,10 @@ def _read_fills(
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
         report = replace(report, is_resent=True)
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
-    # Beside a drop copy either side may trail, but none may take off an inferred fill unseen.
-    revises = report.exec_type in _OF_ONE_FILL and (not report.sighting or fills.excess < 0)
+    # Beside a drop copy either side may trail, so there only the session's resends are checked.
+    is_resend = report.is_resent and not report.evidence.source
+    is_checked = not report.sighting or (is_resend and fills.excess < 0)
+    revises = report.exec_type in _OF_ONE_FILL and is_checked
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     if revises and execution and shown < (least := fills.least_after(execution, shown)):
         # An inferred total may or may not have had this revision in it.

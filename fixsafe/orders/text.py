@@ -89,7 +89,7 @@ _TEXTS = {
     Code.RENEWED_SINCE: "the order was renewed since, so the same OrderQty (38) would mean more",
     Code.RESEND_OFF: "resend is off",
     Code.TOO_OLD: "it is older than max_age ({0:g} s)",
-    Code.AGE_UNKNOWN: "the clock was set back across a reboot, so it may be older than max_age",
+    Code.AGE_UNKNOWN: "no clock can tell how long it waited, so it may be older than max_age",
     Code.ATTEMPTS_SPENT: "it was sent {0:g} times",
     Code.IDS_MUST_RISE: "IDs must rise at this venue, and a later one has left",
     Code.ID_TOO_OLD: "this venue rejects an ID that is {0:g} s old",

@@ -198,3 +198,11 @@ def test_a_verdict_of_no_fills_leaves_the_cost_of_the_position_known(rig):
     rig.resolve(status="open", filled_qty=0)
     [position] = rig.store.reader.positions()
     assert (position.net_qty, position.avg_cost) == (100, 10)
+
+
+def test_and_a_total_that_stays_lower_is_then_a_doubt(make_rig):
+    rig = make_rig(venue={"lag": 30}, reset_on_logon=True)
+    fill(rig, rig.working(), "E1", 40, 40)
+    rig.reconnect()
+    rig.serve(200, lambda asked: rig.answer(asked, "39=1|14=10|151=90"))
+    assert "total_too_low" in rig.alert_codes()

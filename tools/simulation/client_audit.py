@@ -139,7 +139,8 @@ class ClientAudit:
         """A venue goes no lower than what has filled, and a renewal adds that to a late replace."""
         asked = next(one.fields for one in order.requests if one.cl_ord_id == report.get(11))
         renewed = self._market.broker.dialect.renewals if self._market.broker else ()
-        has_qty = order.qty in (asked[38], order.cum_qty) or report.get(198) in renewed
+        filled = self._market.most_filled.get(report.get(198))  # the client may hear of it next
+        has_qty = order.qty in (asked[38], order.cum_qty, filled) or report.get(198) in renewed
         is_as_asked = has_qty and abs(order.price - asked[44]) < _TICK
         require(is_as_asked, "a replace is confirmed as asked", order, report.raw)
 
