@@ -600,7 +600,7 @@ def _has_two_days(scenario):
 def _every_order_is_new(call, self, message):
     if message.type != "D":
         return call()
-    with mock.patch.object(self.ids, "holder", return_value=None):
+    with mock.patch.object(self._ids, "holder", return_value=None):
         return call()
 
 
@@ -618,7 +618,7 @@ def _by_our_clock(call, now):
 
 
 def _by_the_latest_use(call, self):
-    with mock.patch.object(self.ids, "holder", lambda latest, sent_at: latest):
+    with mock.patch.object(self._ids, "holder", lambda latest, sent_at: latest):
         return call()
 
 
@@ -675,7 +675,7 @@ promise_to_clients(
 )
 promise_to_clients(
     "a-free-cl-ord-id-names-no-order",
-    around(f"{_REQUESTS}._use_named", _by_the_latest_use),
+    around(f"{_REQUESTS}._named", _by_the_latest_use),
     where=_has_two_days,
 )
 promise_to_clients("a-replay-is-as-old-as-122", _age_without(43), given="client cut off")

@@ -12,7 +12,7 @@ from tools.simulation.violation import Violation
 from tools.simulation.world import simulate
 
 
-@pytest.mark.parametrize("seed", [*range(30), 660])
+@pytest.mark.parametrize("seed", [*range(30), 660, 42262])
 def test_the_promises_hold(seed):
     """Replay a failure with: python -m tools.simulation --cluster --seed SEED --runs 1"""
     assert simulate(seed, is_clustered=True).faults.total()
@@ -41,7 +41,7 @@ def trust_a_restarted_server(patch):
 
 def count_no_time_across_machines(patch):
     make = Clock.__init__
-    patch.setattr(Clock, "__init__", lambda *given: make(*given[:5]))
+    patch.setattr(Clock, "__init__", lambda *given: make(*given[:5], idle_for=0.0))
 
 
 @pytest.mark.parametrize(

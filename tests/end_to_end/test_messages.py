@@ -122,6 +122,7 @@ async def test_a_listed_type_is_an_event_for_every_kind_of_caller(desk):
     desk.says((35, "d"), (55, "AAPL"))
     desk.says((35, "W"), (55, "AAPL"))
     assert [event.message.message_type for event in await desk.events()] == [b"B", b"d"]
+    await desk.catch_up()  # the reject may have left behind the first TestRequest
     assert [reject[372] for reject in desk.venue.received("j")] == ["W"]
 
     clients = [Threaded(fixsafe.Client.from_config(desk.config))]
