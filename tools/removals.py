@@ -648,11 +648,6 @@ def _as_if_never_behind(call, self):
     return call()
 
 
-def _as_if_up_to_date(call, self):
-    with mock.patch.object(self._manager, "state", replace(self._manager.state, is_behind=False)):
-        return call()
-
-
 promise_to_clients("commit-then-report", _speaks_early(SimulatedPort))
 promise_to_clients(
     "a-cl-ord-id-is-taken-once", around(f"{_REQUESTS}._on_request", _every_order_is_new)
@@ -726,7 +721,7 @@ promise_to_clients(
 )
 promise_to_clients(
     "a-forgotten-order-is-not-unknown",
-    around(f"{_REQUESTS}.handle", _as_if_up_to_date),
+    returns(f"{_REQUESTS}._may_be_forgotten", False),
     given="old copy",
 )
 promise_to_clients(

@@ -139,8 +139,8 @@ def _follow_up(
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if not is_current:
         yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
-        if (report.cum_qty or ZERO) > order.fills.cum_qty and report.exec_type is ExecType.STATUS:
-            yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
+        if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
+            yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return
     was_unconfirmed = gap or type(state) is Unconfirmed
     if order.outstanding or order.cancel or was_unconfirmed:
@@ -201,6 +201,18 @@ def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Eve
         yield from recovery.suspect(order, doubt, now)
     elif not order.is_finished and not order.check:
         yield from lookups.plan(order, now.monotonic)
+
+
+def _mind_other_total(
+    order: OrderRecord, reading: _Reading, shown: Decimal, venue: VenueState, now: Instant
+) -> Events:
+    """Of a status reply that may be old. It may also be right."""
+    if shown > order.fills.cum_qty:
+        yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
+    elif shown < order.fills.cum_qty and (lag := venue.lag(order)):
+        is_planned = any(at > now.monotonic for at in order.ask_at)
+        if order.end and not (is_planned or reading.is_old_id or reading.report.is_resent):
+            yield from lookups.plan(order, now.monotonic + lag + venue.policy.settle)
 
 
 def _ask_again_after_lag(

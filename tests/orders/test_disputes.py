@@ -206,3 +206,11 @@ def test_and_a_total_that_stays_lower_is_then_a_doubt(make_rig):
     rig.reconnect()
     rig.serve(200, lambda asked: rig.answer(asked, "39=1|14=10|151=90"))
     assert "total_too_low" in rig.alert_codes()
+
+
+def test_an_end_with_a_lower_total_is_asked_about_again_after_the_lag(make_rig):
+    rig = make_rig(venue={"lag": 30}, reset_on_logon=True)
+    fill(rig, rig.working(), "E1", 40, 40)
+    rig.reconnect()
+    rig.serve(200, lambda asked: rig.answer(asked, "39=4|14=10|151=0"))
+    assert rig.alert_codes() == ["total_too_low"] and len(rig.sent("H")) < 5
