@@ -182,13 +182,15 @@ class ClusterNode(Node):
 
     async def _next_change(self) -> None:
         if self._task.done():
-            await self._task
+            await self.stopped()
             raise Unavailable("the gateway has stopped")
         self._changed.clear()
         await self._changed.wait()
 
     async def stopped(self) -> None:
-        await asyncio.shield(self._task)
+        await asyncio.wait([self._task])
+        if not self._task.cancelled():  # as it is by an ordinary stop of a standby
+            self._task.result()
 
     async def show_life(self) -> None:
         """A turn may wait for PostgreSQL, and the lease already bounds that."""

@@ -13,6 +13,7 @@ from fixsafe.cli._options import connect
 from fixsafe.cluster import admin
 from fixsafe.config.loading import load_config
 from fixsafe.gateway import offline
+from fixsafe.gateway.node import open_node
 from fixsafe.session.seqnums import Renumbering
 from tests.acceptor.rig import add_client
 from tests.cluster.conftest import RESTING, TOKEN
@@ -168,3 +169,14 @@ async def test_a_fix_clients_numbers_are_the_clusters(desk, shared_server, monke
     await asyncio.to_thread(offline.renumber, load_config(desk.b.config), "oms", change)
     async with fixsafe.Gateway.open(desk.a.config) as gateway:
         assert [(one.next_in, one.next_out) for one in await gateway.clients()] == [(50, 70)]
+
+
+async def test_a_standby_that_is_stopped_has_not_failed(desk, monkeypatch):
+    desk.a.start()
+    monkeypatch.setenv("FIXSAFE_PG", desk.b.env["FIXSAFE_PG"])
+    async with open_node(load_config(desk.b.config)) as node:
+        assert node.info.role == "standby"
+        stopped, leading = asyncio.create_task(node.stopped()), asyncio.create_task(node.leading())
+    assert await stopped is None
+    with pytest.raises(fixsafe.Unavailable):
+        await leading
