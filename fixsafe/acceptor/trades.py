@@ -61,12 +61,17 @@ class TradeUpdates:
         return EXACT.add(self._relay.cum_qty, lot.qty) > self._order.filled_qty
 
     def _revisions(self) -> Iterator[TradeNews]:
-        for place, told in self._before.items():
-            if place >= 0:
-                lot = self._order.fills.lots[place]
-                price = told.price if lot.price is None else lot.price
-                if lot.qty != told.qty or (lot.qty and price != told.price):
-                    yield self._tell(place, lot.qty, price, lot)
+        """Room is made before a trade grows, so that no 14 on the way is above the total."""
+        lots, before = self._order.fills.lots, self._before
+        places = (place for place in before if place >= 0)
+        for place in sorted(places, key=lambda place: lots[place].qty > before[place].qty):
+            lot, told = lots[place], before[place]
+            if (more := EXACT.subtract(lot.qty, told.qty)) > 0:
+                room = EXACT.subtract(self._order.filled_qty, more)
+                yield from self._take_back(room, is_inferred_only=True)
+            price = told.price if lot.price is None else lot.price
+            if more or (lot.qty and price != told.price):
+                yield self._tell(place, lot.qty, price, lot)
 
     def _infer(self, qty: Decimal) -> TradeNews:
         price, value = self._likely_price(), self._value()
@@ -76,12 +81,12 @@ class TradeUpdates:
         self._relay.inferred += 1
         return self._tell(-self._relay.inferred, qty, price, None)
 
-    def _take_back(self, total: Decimal) -> Iterator[TradeNews]:
+    def _take_back(self, total: Decimal, is_inferred_only: bool = False) -> Iterator[TradeNews]:
         """Inferred trades give way first. After a reverse split, others have to."""
         told = self._before | self.changed
         for place in sorted(told, key=lambda place: (place >= 0, -abs(place))):
             excess, trade = EXACT.subtract(self._relay.cum_qty, total), told[place]
-            if excess > 0 and trade.qty:
+            if excess > 0 and trade.qty and (place < 0 or not is_inferred_only):
                 left = max(EXACT.subtract(trade.qty, excess), ZERO)
                 yield self._tell(place, left, trade.price, None)
 

@@ -33,6 +33,11 @@ def test_they_hold_for_a_fix_client(seeds, modes):
     assert modes or heard.keys() >= {"reports with 43=Y", "reports with 97=Y", "refused as stale"}
 
 
+@pytest.mark.parametrize("seed", [41621, 41887])
+def test_a_client_hears_of_no_overfill_while_a_session_catches_up_with_its_drop_copy(seed):
+    assert simulate(seed, has_client=True, has_drop_copy=True).heard
+
+
 def test_those_seeds_take_every_profile():
     assert {draw(seed).profile for seed in range(120)} == set(PROFILES)
 
