@@ -244,7 +244,10 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     if report.cum_qty is not None:
         total = fills.preview(report, now.utc, order.params)[2].cum_qty
     elif fills.sightings.copied_qty is not None:
-        total = max(total, EXACT.add(fills.sightings.copied_qty, qty))
+        copied = EXACT.add(fills.sightings.copied_qty, qty)
+        # An overfill after a gap in the copy more likely means that it has missed a bust.
+        if copied <= order.params.qty or order.outstanding or not sighting.follows_gap:
+            total = max(total, copied)
     if fills.sightings.copy_lag > 0:  # its total may be from before a bust or a correction
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
         if report.ord_status is OrdStatus.FILLED:  # and so may that

@@ -294,7 +294,10 @@ def _read_fills(
     is_checked = not report.sighting or (is_resend and fills.excess < 0)
     revises = report.exec_type in _OF_ONE_FILL and is_checked
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
-    if revises and execution and shown < (least := fills.least_after(execution, shown)):
+    least = fills.least_after(execution, shown) if revises and execution else ZERO
+    if _is_revision_from_before_end(order, report):
+        least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
+    if shown < least:
         # An inferred total may or may not have had this revision in it.
         reading.takes_too_much = not report.is_resent or fills.excess < 0
         totals = replace(totals, cum_qty=least, avg_price=None)
@@ -303,6 +306,12 @@ def _read_fills(
     reading.report, reading.excess_before = report, fills.excess
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     return report
+
+
+def _is_revision_from_before_end(order: OrderRecord, report: ExecutionReport) -> bool:
+    """The drop copy brings a bust or a correction late, and the session has lost it."""
+    is_new = report.exec_type in _OF_ONE_FILL and not (report.is_repeat or order.dispute)
+    return is_new and bool(report.evidence.source) and _shows_working(order, report)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:

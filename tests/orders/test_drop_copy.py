@@ -415,3 +415,30 @@ def test_a_copy_that_has_missed_a_correction_does_not_end_the_order_short(rig):
     assert rig.status() == "partially_filled"
     rig.report(name, last)
     assert (rig.status(), rig.net(), rig.alert_codes()) == ("filled", 100, ["fills_revised"])
+
+
+def test_a_trade_capture_after_a_gap_overfills_no_order(rig):
+    on_session(rig, name := rig.working(), "A", 100, qty=100)
+    as_ae(rig, name, "A", None, qty=100)
+    rig.engine.routes["copy"].disconnected("it broke", rig.now)
+    rig.wait(1)
+    rig.connect_copy()
+    as_ae(rig, name, "C", None, qty=5)
+    assert rig.net() == 100
+    rig.report(name, "17=B|150=G|19=A|39=1|32=95|31=10|14=95")
+    on_session(rig, name, "C", 100, qty=5)
+    assert (rig.fills(), rig.alert_codes()) == ([("A", 95, 10), ("C", 5, 10)], ["fills_revised"])
+
+
+@pytest.mark.parametrize(("answer", "net"), [("17=B|150=H|19=A|14=30", 30), ("150=I|14=60", 60)])
+def test_a_late_bust_from_before_the_end_leaves_the_total_in_doubt(rig, answer, net):
+    """The session may have lost that bust and a later fill. Its last 14 then has both in it."""
+    name = rig.working()
+    for exec_id, total in (("A", 30), ("X", 60)):
+        on_session(rig, name, exec_id, total)
+        as_8(rig, name, exec_id, total)
+    rig.report(name, "150=4|39=4|14=60|151=0")
+    rig.copies(f"35=8|11={name}|17=B|150=H|19=A|39=1|32=30|31=10|14=30|151=70")
+    assert rig.status() == "in_doubt"
+    rig.report(name, f"{answer}|39=4|151=0")
+    assert (rig.status(), rig.net()) == ("canceled", net)
