@@ -126,7 +126,10 @@ class Account(LiveOrders):
         is_copy: bool = False,
         dated: late_fills.Dated | None = None,
     ) -> None:
-        """`question` is the status request that it answers."""
+        """Ordinarily this finds the order and records what `reports.on_report` yields, no more.
+
+        `question` is the status request that it answers.
+        """
         named = matching.by_cl_ord_id(self, report.cl_ord_id)
         slot = self._match(report, named, question, now)
         if question and not (slot and slot.order.number == question.order):

@@ -83,7 +83,8 @@ def on_report(
         if not (yield from _on_known_exec_id(order, report, now)):
             return False
         report = replace(report, exec_id=None)  # so its CumQty counts
-    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE  # no ack
+    # False for a plain acknowledgement.
+    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
 
     verdict, reading = None, _Reading(report, totals)
     if order.resolution or type(before) is Final:  # it comes after a verdict, or the end
