@@ -23,7 +23,7 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
-from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import Dispute, OrderRecord, Working
 
@@ -75,14 +75,35 @@ def on_lower_total(
         yield e.StateChanged(QUIET, Working())  # so that it can be canceled
 
 
+def on_higher_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
+    """The session is behind its drop copy's bust, or has lost that and later fills."""
+    fills, why = order.fills, because(Code.ONLY_COPY_REVISES, plain(shown))
+    under = EXACT.subtract(shown, fills.cum_qty)
+    yield from _open(order, Dispute(why, shown, fills.excess, ZERO, under), now)
+
+
+def on_unknown_revision(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    """Of the drop copy, which may mean any fill that only the session has reported."""
+    fills = order.fills
+    yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty), now)
+
+
+def on_revision(order: OrderRecord, dispute: Dispute) -> Events:
+    """One without a 14, as in a 35=AE, may explain the last that the venue has shown."""
+    fills, is_of_renewal = order.fills, dispute.why.code is Code.RENEWAL_UNEXPLAINED
+    if dispute.shown == fills.cum_qty and fills.excess <= 0 and not is_of_renewal:
+        yield e.FillsDisputed(RECOVERY, None)
+
+
 def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
     if order.params.tif in ("gtc", "gtd"):  # after a renewal, 14 has to catch up with all of it
-        new = replace(new, under=order.fills.cum_qty)
+        new = replace(new, under=max(new.under, order.fills.cum_qty))
     if (old := order.dispute) is None:
         yield e.FillsDisputed(ALERT, new)
         yield from lookups.plan(order, now.monotonic)  # the report may only be old
-    elif new.over > old.over:
-        yield e.FillsDisputed(QUIET, replace(old, over=new.over, under=max(old.under, new.under)))
+    elif new.over > old.over or new.under > old.under:
+        over, under = max(old.over, new.over), max(old.under, new.under)
+        yield e.FillsDisputed(QUIET, replace(old, over=over, under=under))
 
 
 def on_total(

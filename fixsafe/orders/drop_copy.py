@@ -11,11 +11,12 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, OrderEvent
 from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
+    ADJUSTMENTS,
     AVERAGE,
     EXACT,
     IMMEDIATE,
@@ -48,7 +49,7 @@ def on_report(
     if (yield from _pair(order, report)):
         return None if is_copy else _without_fill(order, report)
     if is_copy and report.is_repeat:
-        yield from _check_revision(order, report)
+        yield from _check_revision(order, report, now)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
         report = _fit_in(order, report, now)
         if (seen := report.sighting) and seen.is_set_aside:
@@ -145,12 +146,44 @@ def _lead(fills: Fills, place: int) -> int:
     return sum(1 if is_copied(name) else -1 for name in names)
 
 
-def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+def is_first_to_revise(order: OrderRecord, report: ExecutionReport) -> bool:
+    """A bust or a correction on the copy, of which the session has given no sign."""
+    is_new = report.exec_type in _REVISIONS and not (report.is_repeat or order.dispute)
+    return is_new and bool(report.evidence.source)
+
+
+def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Its 14 is higher than its own fill explains, and only the copy has taken fills away."""
+    fills = order.fills
+    if fills.sightings.copy_lag >= 0 or report.evidence.source or report.is_resent:
+        return False
+    asked_at = order.check.asked_at if order.check else None
+    if report.exec_type is ExecType.STATUS and asked_at and asked_at >= (order.copied_at or 0):
+        return False
+    is_higher = (report.cum_qty or ZERO) > _total_with(fills, report)
+    return is_higher and fills.totals.has_fallen and report.exec_type not in ADJUSTMENTS
+
+
+def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
+    """The 14 that it has if nothing but its own fill is new."""
+    carried = fills.totals.carried.qty if fills.totals.carried else ZERO
+    own = report.last_qty if report.exec_type is ExecType.TRADE and report.last_qty else ZERO
+    return EXACT.add(EXACT.subtract(fills.cum_qty, carried), own)
+
+
+def _check_revision(
+    order: OrderRecord, report: ExecutionReport, now: Instant
+) -> Iterator[OrderEvent]:
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        yield from [e.Noted(ALERT, why)] if fills.sightings.copy_lag <= 0 else []
+        if fills.sightings.copy_lag > 0:
+            return
+        if any(fills.lots[one].qty for one in fills.sightings.unconfirmed) and not order.dispute:
+            yield from disputes.on_unknown_revision(order, why, now)
+        else:
+            yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
 
@@ -248,7 +281,9 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
         # An overfill after a gap in the copy more likely means that it has missed a bust.
         if copied <= order.params.qty or order.outstanding or not sighting.follows_gap:
             total = max(total, copied)
-    if fills.sightings.copy_lag > 0:  # its total may be from before a bust or a correction
+    # The copy may have missed the session's revision in a gap, and then never reports it.
+    has_caught_up = sighting.follows_gap and report.cum_qty == _total_with(fills, report)
+    if fills.sightings.copy_lag > 0 and not has_caught_up:  # its total may be from before that
         total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
         if report.ord_status is OrdStatus.FILLED:  # and so may that
             report = replace(report, ord_status=OrdStatus.WORKING)

@@ -148,6 +148,7 @@ class Code(StrEnum):
     COPY_DIFFERS = auto()
     ONLY_ON_COPY = auto()
     COPY_REVISES_UNKNOWN = auto()
+    ONLY_COPY_REVISES = auto()
     MAY_BE_IN_POSITION = auto()
     IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()

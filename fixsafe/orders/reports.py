@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, disputes, lookups, recovery
+from fixsafe.orders import amendments, disputes, drop_copy, lookups, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
@@ -61,6 +61,7 @@ class _Reading(Struct, gc=False):
     is_outdated: bool = False  # we know something later
     is_replaced: bool = False  # it confirms a replace of ours
     takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
+    trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
     excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
@@ -284,7 +285,8 @@ def _read_fills(
 ) -> ExecutionReport:
     """Returns the report with its 14 and 38 counted in full."""
     report, fills = reading.report, order.fills
-    if _may_predate_revision(order, report, venue, now):
+    reading.trails_copy = drop_copy.session_may_trail(order, report)
+    if reading.trails_copy or _may_predate_revision(order, report, venue, now):
         report = replace(report, is_resent=True)
     in_full, execution, totals = fills.preview(report, now.utc, order.params)
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
@@ -296,7 +298,7 @@ def _read_fills(
     revises = report.exec_type in _OF_ONE_FILL and is_checked
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     least = fills.least_after(execution, shown) if revises and execution else ZERO
-    if _is_revision_from_before_end(order, report):
+    if drop_copy.is_first_to_revise(order, report) and _shows_working(order, report):
         least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
     if shown < least:
         # An inferred total may or may not have had this revision in it.
@@ -307,12 +309,6 @@ def _read_fills(
     reading.report, reading.excess_before = report, fills.excess
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     return report
-
-
-def _is_revision_from_before_end(order: OrderRecord, report: ExecutionReport) -> bool:
-    """The drop copy brings a bust or a correction late, and the session has lost it."""
-    is_new = report.exec_type in _OF_ONE_FILL and not (report.is_repeat or order.dispute)
-    return is_new and bool(report.evidence.source) and _shows_working(order, report)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -345,8 +341,12 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
     if is_fill and fills.known_qty != fills.cum_qty:
         yield from disputes.on_trade(order, report, reading.excess_before, now)
     if shown is None:
+        if order.dispute and report.exec_type in _OF_ONE_FILL and not report.is_repeat:
+            yield from disputes.on_revision(order, order.dispute)
         return
-    if shown < fills.cum_qty:
+    if reading.trails_copy and shown > fills.cum_qty:
+        yield from disputes.on_higher_total(order, shown, now)
+    elif shown < fills.cum_qty:
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, now)

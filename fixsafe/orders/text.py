@@ -157,8 +157,10 @@ _TEXTS = {
     "a status reply reopens it, check with the venue",
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.COPY_DIFFERS: f"the drop copy has a fill as {{0}}, the session as {{1}}. {_CHECK_FILLS}",
-    Code.COPY_REVISES_UNKNOWN: "the drop copy has a {0} that fits none of the order's fills. It "
-    f"counts only once the session reports it. {_CHECK_FILLS}",
+    Code.COPY_REVISES_UNKNOWN: "the drop copy has a {0} that fits none of the order's fills, and "
+    "counts only once the session reports it",
+    Code.ONLY_COPY_REVISES: "the session shows {0} filled, and has not reported the drop copy's "
+    "bust or correction",
     Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "
     f"counted. {_CHECK_FILLS}",
     Code.MAY_BE_IN_POSITION: "fills of {0} {1} may be from before the position was set, so they "
@@ -369,7 +371,9 @@ def _tell_report(event: e.Reported, order: OrderRecord) -> str:
         lead = f"fill {done.exec_id} of {done.qty:f}{price}"
     elif done and done.ref_exec_id and exec_type not in RESTATEMENTS:
         lead = f"{exec_type} of {done.ref_exec_id}"
-    totals = f"{event.ord_status}, {order.fills.cum_qty:f} of {order.params.qty:f} filled"
+    totals = f"{order.fills.cum_qty:f} of {order.params.qty:f} filled"
+    if event.is_current or not event.evidence.source:  # a 35=AE, for one, has no OrdStatus
+        totals = f"{event.ord_status}, {totals}"
     words = f": {event.text}" if event.text else ""
     return _citing(f"{lead}: {totals}{words}", event.evidence)
 

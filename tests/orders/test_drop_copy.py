@@ -47,6 +47,11 @@ class CopyRig(Rig):
         self.copies("35=A|98=0|108=3600|141=Y")
         self.copies(f"35=0|112={self.to_copy[-1].get(112)}")
 
+    def break_copy(self):
+        self.engine.routes["copy"].disconnected("it broke", self.now)
+        self.wait(1)
+        self.connect_copy()
+
     def copies(self, text):
         msg_type, _, body = text.partition("|")
         header = f"49=THEM|56=WATCHER|34={self._copy_next}|52={format_utc(self.now.utc)}"
@@ -420,9 +425,7 @@ def test_a_copy_that_has_missed_a_correction_does_not_end_the_order_short(rig):
 def test_a_trade_capture_after_a_gap_overfills_no_order(rig):
     on_session(rig, name := rig.working(), "A", 100, qty=100)
     as_ae(rig, name, "A", None, qty=100)
-    rig.engine.routes["copy"].disconnected("it broke", rig.now)
-    rig.wait(1)
-    rig.connect_copy()
+    rig.break_copy()
     as_ae(rig, name, "C", None, qty=5)
     assert rig.net() == 100
     rig.report(name, "17=B|150=G|19=A|39=1|32=95|31=10|14=95")
@@ -442,3 +445,58 @@ def test_a_late_bust_from_before_the_end_leaves_the_total_in_doubt(rig, answer, 
     assert rig.status() == "in_doubt"
     rig.report(name, f"{answer}|39=4|151=0")
     assert (rig.status(), rig.net()) == ("canceled", net)
+
+
+def fill_twice(rig):
+    name = rig.working()
+    for exec_id, total, qty in (("A", 30, 30), ("B", 50, 20)):
+        on_session(rig, name, exec_id, total, qty)
+        as_8(rig, name, exec_id, total, qty)
+    return name
+
+
+@pytest.mark.parametrize(
+    ("late", "net"),
+    [
+        ("150=4|39=4|14=50|151=0", 20),
+        ("150=I|39=1|14=50|151=50", 20),
+        ("150=F|39=1|17=C|32=5|31=10|14=55", 25),
+    ],
+)
+def test_a_session_that_is_behind_does_not_undo_the_copys_bust(rig, late, net):
+    name = fill_twice(rig)
+    rig.copies(f"35=8|11={name}|17=X|150=H|19=A|39=1|32=30|31=10|14=20")
+    rig.report(name, late)
+    assert (rig.status(), rig.net()) == ("in_doubt", net)
+    assert rig.order().reason_code == "only_copy_revises"
+    rig.report(name, f"17=X|150=H|19=A|39=1|32=30|31=10|14={net}")
+    assert rig.status() != "in_doubt" and rig.net() == net
+
+
+def test_a_copy_that_has_missed_a_bust_in_a_gap_still_brings_later_fills(rig):
+    name = fill_twice(rig)
+    rig.report(name, "17=X|150=H|19=A|39=1|32=30|31=10|14=20")
+    rig.break_copy()
+    as_8(rig, name, "C", 25, qty=5)
+    assert (rig.status(), rig.net()) == ("partially_filled", 25)
+
+
+def test_a_bust_that_may_be_of_a_fill_which_the_copy_has_missed_is_a_doubt(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.report(name, "150=4|39=4|14=30|151=0")
+    rig.copies(f"35=AE|571=R2|572=R1|487=1|32=30|31=10|552=1|54=1|11={name}")
+    assert (rig.status(), rig.net()) == ("in_doubt", 30)
+    assert "working" not in rig.story().partition("canceled")[2]
+    rig.report(name, "17=X|150=H|19=A|39=4|32=30|31=10|14=0")
+    assert (rig.status(), rig.net()) == ("canceled", 0)
+
+
+def test_a_trade_capture_that_explains_a_lower_total_ends_the_doubt(rig):
+    name = rig.working()
+    for exec_id, total, qty in (("A", 30, 30), ("B", 50, 20)):
+        on_session(rig, name, exec_id, total, qty)
+        as_ae(rig, name, exec_id, total, qty)
+    rig.report(name, "150=4|39=4|14=20|151=0")
+    assert rig.status() == "in_doubt"
+    rig.copies(f"35=AE|571=R2|572=RA|487=1|32=30|31=10|552=1|54=1|11={name}")
+    assert (rig.status(), rig.net()) == ("canceled", 20)
