@@ -6,11 +6,10 @@ from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes
 from fixsafe.orders import events as e
-from fixsafe.orders.events import QUIET, STEP
+from fixsafe.orders.events import QUIET, STEP, Events
 from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Resolution, Status, merge_tags
 from fixsafe.orders.protocol import OrderRules
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import (
     CancelStands,
     Final,

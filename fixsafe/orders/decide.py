@@ -9,10 +9,9 @@ from fixsafe.instant import Instant
 from fixsafe.orders import amendments, lookups, recovery, rejects, reports
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.model import PENDING, ZERO, ExecutionReport, plain
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import CancelStands, Finding, InDoubt, OrderRecord, Working
 from fixsafe.orders.venue import VenueState
 

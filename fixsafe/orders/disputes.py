@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.fills import Fills, Lot
 from fixsafe.orders.model import (
     EXACT,
@@ -24,7 +24,6 @@ from fixsafe.orders.model import (
     plain,
 )
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)

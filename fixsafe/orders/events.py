@@ -4,6 +4,7 @@ They are the store's format: a tag is never reused, and new fields come last, wi
 `request` is a request's index in the chain, and `attempt` an index in its attempts.
 """
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import ClassVar
 
@@ -391,3 +392,4 @@ OrderEvent = (
     | FillsDisputed
     | Relayed
 )
+Events = Iterator[OrderEvent]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant, back_off
 from fixsafe.orders import amendments, drop_copy, lookups
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
 from fixsafe.orders.protocol import (
     CANCEL,
@@ -52,7 +52,6 @@ LATE_LOOKUPS = (1, 6, 60)  # in units of `settle`, after a `not_placed` that a l
 VERDICT_OVERDUE = 600.0  # beyond the lag, as behind a rate limit; then a person is told
 CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 
-Events = Iterator[OrderEvent]
 Review = Iterator[OrderEvent | Due]
 
 _SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}

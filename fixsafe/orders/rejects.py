@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, recovery
-from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.model import Status
 from fixsafe.orders.protocol import (
     AmbiguousReject,
@@ -15,7 +15,6 @@ from fixsafe.orders.protocol import (
     Reject,
 )
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import (
     Absent,
     Awaited,

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import amendments, disputes, drop_copy, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, QUIET, STEP, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, STEP, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
@@ -31,7 +31,6 @@ from fixsafe.orders.model import (
     plain,
 )
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.recovery import Events
 from fixsafe.orders.state import (
     CancelFailed,
     CancelStands,

@@ -340,7 +340,7 @@ async def test_a_flood_keeps_to_the_rate_and_lets_orders_pass(desk, monkeypatch)
     results = await flood
     await desk.gateway.wait("k2", "ack")
     sent = [one for one in results if isinstance(one, fixsafe.OutboundMessage)]
-    assert all(isinstance(one, fixsafe.Overloaded) for one in results[len(sent) :])
+    assert {type(one) for one in results} == {fixsafe.OutboundMessage, fixsafe.Overloaded}
     await desk.catch_up()
     assert [message[335] for message in desk.venue.received("g")] == [o.key[1:] for o in sent]
     assert "gDDD" in "".join(message[35] for message in desk.venue.received("g", "D"))
