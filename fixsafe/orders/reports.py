@@ -343,7 +343,9 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
         if order.dispute and report.exec_type in _OF_ONE_FILL and not report.is_repeat:
             yield from disputes.on_revision(order, order.dispute)
         return
-    if reading.trails_copy and shown > fills.cum_qty:
+    if fills.cum_qty > before.cum_qty and _predates_end(order, report):
+        yield from disputes.on_lower_total(order, report, before.cum_qty, now)
+    elif reading.trails_copy and shown > fills.cum_qty:
         yield from disputes.on_higher_total(order, shown, now)
     elif shown < fills.cum_qty:
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
@@ -352,6 +354,12 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
     if order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
+
+
+def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:
+    """If the end had a lower 14 than this resent report, a bust between them was lost."""
+    is_resend = report.is_resent and not report.evidence.source
+    return is_resend and _shows_working(order, replace(report, is_resent=False))
 
 
 def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:

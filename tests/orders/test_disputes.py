@@ -214,3 +214,13 @@ def test_an_end_with_a_lower_total_is_asked_about_again_after_the_lag(make_rig):
     rig.reconnect()
     rig.serve(200, lambda asked: rig.answer(asked, "39=4|14=10|151=0"))
     assert rig.alert_codes() == ["total_too_low"] and len(rig.sent("H")) < 5
+
+
+@pytest.mark.parametrize(("total", "status"), [(30, "in_doubt"), (60, "canceled")])
+def test_a_resent_fill_beyond_the_total_of_the_end_may_have_been_busted(rig, total, status):
+    fill(rig, name := rig.working(), "E1", 30, 30)
+    rig.report(name, "150=4|39=4|14=30|151=0")
+    rig.report(name, "97=Y|150=F|39=1|17=E2|32=30|31=10|14=60|151=40")
+    assert rig.status() == "in_doubt"
+    rig.answer(rig.take("H")[0], f"39=4|38=100|14={total}|151=0")
+    assert rig.status() == status
