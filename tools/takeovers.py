@@ -95,7 +95,7 @@ class TakeoverRun(Load):
             async with self.noting_breakdown():
                 leader, _ = await self.find_roles()
                 controls, _ = await self.take(self.nodes)
-                await self.await_ack(leader, controls)
+                await self.await_venues(leader, controls, "done")  # a control must have filled
                 self.has_faults = True
                 load += [tasks.create_task(self.keep_trading(one)) for one in clients]
                 load.append(tasks.create_task(self.keep_trading(in_threads(blocking))))
@@ -196,7 +196,7 @@ class TakeoverRun(Load):
             self.busy.clear()
             orders, taken_at = await self.take(takers)
             await self.ask_role(standby)
-            acknowledged = asyncio.create_task(self.await_ack(standby, orders))
+            acknowledged = asyncio.create_task(self.await_venues(standby, orders, "ack"))
             if self.rng.random() < 0.5:  # or the old leader is back before the new one's Logon
                 await acknowledged
         try:
@@ -299,10 +299,10 @@ class TakeoverRun(Load):
             self.seen.placed.update(one.key for one in await self.repeat(client.place_many, orders))
         return orders, time.monotonic()
 
-    async def await_ack(self, first, orders):
+    async def await_venues(self, first, orders, until):
         async with self.client([first, *self.nodes]) as client:
             for order in orders:
-                await self.noting(client.wait(order["key"], "ack", PATIENCE))
+                await self.noting(client.wait(order["key"], until, PATIENCE))
         return time.monotonic()
 
     async def place_again(self, client, orders):
