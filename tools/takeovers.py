@@ -95,11 +95,11 @@ class TakeoverRun(Load):
             async with self.noting_breakdown():
                 leader, _ = await self.find_roles()
                 controls, _ = await self.take(self.nodes)
-                await self.await_venues(leader, controls, "done")  # a control must have filled
                 self.has_faults = True
+                load.append(tasks.create_task(self.fill()))
+                await self.await_venues(leader, controls, "done")  # a control must have filled
                 load += [tasks.create_task(self.keep_trading(one)) for one in clients]
                 load.append(tasks.create_task(self.keep_trading(in_threads(blocking))))
-                load.append(tasks.create_task(self.fill()))
                 await self.strike_until(takeovers, faults)
             self.has_faults = False
             await asyncio.gather(*load)
