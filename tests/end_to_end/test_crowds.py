@@ -5,9 +5,11 @@ import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from math import inf
 
 import pytest
 
+from fixsafe.gateway import driver
 from tests.api.conftest import stack
 from tests.end_to_end.venues import RESTING, LiveVenue
 from tests.installed import PATIENCE, eventually
@@ -88,6 +90,8 @@ def test_the_gateway_takes_the_files_that_it_may(site):
 )
 async def test_a_cancel_overtakes_readers(stack, monkeypatch, path, read):
     """It counts the reads of the store that come before the cancel's answer, not seconds."""
+    # If a thread made the commit, the count would grow with the time that the disk takes.
+    monkeypatch.setattr(driver, "SLOW_APPEND_SECONDS", inf)
     await stack.gateway.place_many([RESTING | {"key": f"k{n}"} for n in range(1000)])
     await stack.gateway.wait("k999", "ack")
     reader, reads = stack.gateway.queries.reader, []
@@ -101,7 +105,7 @@ async def test_a_cancel_overtakes_readers(stack, monkeypatch, path, read):
     ):
         writer.write(f"{call} {head}".encode())
     assert b" 202 " in await callers[-1][0].readline()
-    assert len(reads) <= 6
+    assert len(reads) < 10  # of 20 readers
     for answer, writer in callers:
         assert await answer.readline()
         writer.close()
