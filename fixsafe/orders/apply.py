@@ -21,6 +21,7 @@ from fixsafe.orders.state import (
     AttemptState,
     Awaited,
     CancelStands,
+    Dispute,
     Envelope,
     Final,
     InDoubt,
@@ -96,7 +97,8 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
     dispute, said = order.dispute, verdict.filled_qty
     if dispute and said is not None and said == dispute.shown:
         # Later reports go on from the venue's total. After any other verdict, they renew the doubt.
-        order.dispute, totals = None, order.fills.totals
+        _set_dispute(order, None)
+        totals = order.fills.totals
         if said != totals.cum_qty:
             average = verdict.avg_price or dispute.avg_price or None
             fallen = Totals(said, average, now.utc, True, totals.carried, totals.unlisted)
@@ -200,11 +202,18 @@ def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> N
 
 
 def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) -> None:
-    order.dispute = event.dispute
+    _set_dispute(order, event.dispute)
+
+
+def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
+    order.dispute, sightings = dispute, order.fills.sightings
+    if dispute is None:  # so that no fill of the drop copy raises the same doubt twice
+        sightings.drop_uncounted(sightings.only_copied)
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
     order.copied_at = None
+    _set_dispute(order, order.dispute)
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:

@@ -87,6 +87,26 @@ def on_unknown_revision(order: OrderRecord, why: Reason, now: Instant) -> Events
     yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty), now)
 
 
+def on_uncounted_fills(order: OrderRecord, more: Decimal, lag: float, now: Instant) -> Events:
+    """Of the drop copy. The session's next CumQty shows whether they were in the total."""
+    fills, why = order.fills, because(Code.COPY_MAY_ADD, plain(more))
+    shown = EXACT.add(fills.cum_qty, more)
+    yield from _open(order, Dispute(why, shown, fills.excess, ZERO, more), now)
+    yield from lookups.plan(order, now.monotonic + lag)
+
+
+def on_report_while_uncounted(
+    order: OrderRecord, dispute: Dispute, report: ExecutionReport, now: Instant
+) -> Events:
+    """A higher 14 has become the total already, so any that is up to date ends this doubt."""
+    total, exec_type = order.fills.cum_qty, report.exec_type
+    is_stated = report.cum_qty == total and (total or exec_type in _TOTALS)
+    may_lag = exec_type is ExecType.STATUS and any(at > now.monotonic for at in order.ask_at)
+    has_them_all = not report.evidence.source and total >= (dispute.shown or ZERO)
+    if has_them_all or (is_stated and not (report.is_resent or may_lag)):
+        yield e.FillsDisputed(RECOVERY, None)
+
+
 def on_revision(order: OrderRecord, dispute: Dispute) -> Events:
     """One without a 14, as in a 35=AE, may explain the last that the venue has shown."""
     fills, is_of_renewal = order.fills, dispute.why.code is Code.RENEWAL_UNEXPLAINED
@@ -100,9 +120,11 @@ def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
     if (old := order.dispute) is None:
         yield e.FillsDisputed(ALERT, new)
         yield from lookups.plan(order, now.monotonic)  # the report may only be old
-    elif new.over > old.over or new.under > old.under:
-        over, under = max(old.over, new.over), max(old.under, new.under)
-        yield e.FillsDisputed(QUIET, replace(old, over=over, under=under))
+        return
+    kept = new if old.why.code is Code.COPY_MAY_ADD else old  # any other is harder to end
+    worst = replace(kept, over=max(old.over, new.over), under=max(old.under, new.under))
+    if worst != old:
+        yield e.FillsDisputed(QUIET, worst)
 
 
 def on_total(

@@ -166,9 +166,8 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
 
 def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
     """The 14 that it has if nothing but its own fill is new."""
-    carried = fills.totals.carried.qty if fills.totals.carried else ZERO
     own = report.last_qty if report.exec_type is ExecType.TRADE and report.last_qty else ZERO
-    return EXACT.add(EXACT.subtract(fills.cum_qty, carried), own)
+    return EXACT.add(EXACT.subtract(fills.cum_qty, fills.totals.carried_qty), own)
 
 
 def _check_revision(
@@ -177,11 +176,11 @@ def _check_revision(
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
-        why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
         if fills.sightings.copy_lag > 0:
             return
+        why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
         if any(fills.lots[one].qty for one in fills.sightings.unconfirmed) and not order.dispute:
-            yield from disputes.on_unknown_revision(order, why, now)
+            yield from disputes.on_unknown_revision(order, replace(why, code=Code.COPY_MAY_REVISE), now)
         else:
             yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
@@ -273,23 +272,26 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     """
     fills, qty, sighting = order.fills, report.last_qty or ZERO, report.sighting
     assert sighting
-    total = fills.cum_qty
+    total, is_sure = fills.cum_qty, False
     if report.cum_qty is not None:
-        total = fills.preview(report, now.utc, order.params)[2].cum_qty
+        total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
     elif fills.sightings.copied_qty is not None:
         copied = EXACT.add(fills.sightings.copied_qty, qty)
         # An overfill after a gap in the copy more likely means that it has missed a bust.
         if copied <= order.params.qty or order.outstanding or not sighting.follows_gap:
-            total = max(total, copied)
+            total, is_sure = max(total, copied), not sighting.follows_gap
     # The copy may have missed the session's revision in a gap, and then never reports it.
     has_caught_up = sighting.follows_gap and report.cum_qty == _total_with(fills, report)
     if fills.sightings.copy_lag > 0 and not has_caught_up:  # its total may be from before that
-        total, report = fills.known_qty, replace(report, cum_qty=None, is_resent=True)
+        total, is_sure = fills.known_qty, False
+        report = replace(report, cum_qty=None, is_resent=True)
         if report.ord_status is OrdStatus.FILLED:  # and so may that
             report = replace(report, ord_status=OrdStatus.WORKING)
     if report.cum_qty is None:
-        carried = fills.totals.carried.qty if fills.totals.carried else ZERO
-        report = replace(report, cum_qty=EXACT.subtract(total, carried))
+        report = replace(report, cum_qty=EXACT.subtract(total, fills.totals.carried_qty))
+    if not is_sure:
+        rise = max(EXACT.subtract(total, fills.cum_qty), ZERO)
+        sighting = replace(sighting, uncounted=max(EXACT.subtract(qty, rise), ZERO))
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
 
@@ -343,7 +345,9 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
         yield Due(WAKE, since + venue.policy.settle)
         return
     alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
-    if venue.ready_at <= since and alone:
+    if more := _may_add(order, was_ready=venue.ready_at <= since):
+        yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
+    elif venue.ready_at <= since and alone:
         why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
         yield e.Noted(ALERT, why)
     elif venue.ready_at <= since:
@@ -356,13 +360,28 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     yield e.CopyCompared()
 
 
-def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
-    """The copy's fills without a twin should add up to a run of the session's."""
-    copy_qty, copy_price = _summed(one for one in seen.only_copied.values() if one.is_set_aside)
-    qty, price = _summed(seen.unconfirmed.values())
+def _may_add(order: OrderRecord, was_ready: bool) -> Decimal:
+    """How much the total may lack. After a gap, a 35=AE may be a known trade or another one."""
+    fills, state = order.fills, order.state
+    would_know = was_ready or (type(state) is Final and state.by == "venue")
+    if would_know and _are_known_pieces(fills.sightings):
+        return ZERO
+    sizes = (request.params.qty for request in order.outstanding if request.params)
+    room = EXACT.subtract(max([order.params.qty, *sizes]), fills.cum_qty)
+    return max(min(fills.sightings.uncounted_qty, room), ZERO)
+
+
+def _are_known_pieces(seen: Sightings) -> bool:
+    """The copy's fills that are set aside add up to a run of the session's."""
+    copy_qty, _ = _summed(seen.set_aside_fills)
     sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
-    is_run = any(EXACT.add(start, copy_qty) in sums for start in sums)
-    if not is_run or (copy_qty == qty and not _is_same(copy_price, price)):
+    return any(EXACT.add(start, copy_qty) in sums for start in sums)
+
+
+def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
+    copy_qty, copy_price = _summed(seen.set_aside_fills)
+    qty, price = _summed(seen.unconfirmed.values())
+    if not _are_known_pieces(seen) or (copy_qty == qty and not _is_same(copy_price, price)):
         sides = _describe(copy_qty, copy_price), _describe(qty, price)
         yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
 

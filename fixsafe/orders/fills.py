@@ -130,6 +130,10 @@ class Totals(Struct, frozen=True, array_like=True, gc=False):
     carried: Carried | None = None
     unlisted: FillDetails | None = None  # the fees of the fills that were never reported
 
+    @property
+    def carried_qty(self) -> Decimal:
+        return self.carried.qty if self.carried else ZERO
+
 
 class Fills(Struct, array_like=True, gc=False):
     """`preview` works out what a report adds, and `record` adds it."""
@@ -352,6 +356,8 @@ class Fills(Struct, array_like=True, gc=False):
             return
         if sighting := execution.sighting:
             self.sightings.add_revision(exec_id, sighting)
+            if execution.exec_type is ExecType.BUST:
+                self.sightings.drop_uncounted([self.place_of(execution)])
         if not execution.ref_exec_id or (sighting and sighting.is_set_aside):  # it fits no fill
             return
         # Naming a fill that has not come yet keeps it from being counted when it does.

@@ -297,6 +297,7 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     follows_gap: bool = False  # the drop copy has been down in the order's life
     is_repeat: bool = False  # a bust or a correction that is not to be applied
     is_set_aside: bool = False  # not booked: the session's fills may account for it
+    uncounted: Decimal = ZERO  # taken to be in the total already, although no CumQty says so
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):

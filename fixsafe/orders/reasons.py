@@ -149,6 +149,8 @@ class Code(StrEnum):
     ONLY_ON_COPY = auto()
     COPY_REVISES_UNKNOWN = auto()
     ONLY_COPY_REVISES = auto()
+    COPY_MAY_REVISE = auto()
+    COPY_MAY_ADD = auto()
     MAY_BE_IN_POSITION = auto()
     IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()

@@ -85,6 +85,8 @@ def on_report(
         report = replace(report, exec_id=None)  # so its CumQty counts
     # False for a plain acknowledgement.
     may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
+    if order.dispute and report.exec_type is ExecType.STATUS:  # its 14 counts, even if 0
+        may_fill_or_end = True
 
     verdict, reading = None, _Reading(report, totals)
     if order.resolution or type(before) is Final:  # it comes after a verdict, or the end
@@ -273,7 +275,7 @@ def _on_known_exec_id(
     names = report.exec_type.value, report.exec_id or ""
     yield e.Noted(STEP, because(Code.REPORT_REPEATED, *names, evidence=report.evidence))
     totals = order.fills.totals
-    shown = EXACT.add(report.cum_qty or ZERO, totals.carried.qty if totals.carried else ZERO)
+    shown = EXACT.add(report.cum_qty or ZERO, totals.carried_qty)
     if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
         yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
     return False
@@ -314,8 +316,7 @@ def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
     """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
     if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
         return False
-    carried = order.fills.totals.carried
-    sizes = report.qty, EXACT.add(report.qty or ZERO, carried.qty if carried else ZERO)
+    sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
     return any(request.params and request.params.qty in sizes for request in order.chain)
 
 
@@ -351,7 +352,9 @@ def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: In
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, now)
-    if order.dispute and not report.is_resent:
+    if order.dispute and order.dispute.why.code is Code.COPY_MAY_ADD:
+        yield from disputes.on_report_while_uncounted(order, order.dispute, report, now)
+    elif order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
 

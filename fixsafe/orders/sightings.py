@@ -1,5 +1,6 @@
 """With a drop copy: which side has reported which of an order's fills."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import reduce
 
@@ -23,6 +24,14 @@ class Sightings(Struct, array_like=True, gc=False):
     @property
     def only_copied_qty(self) -> Decimal:
         return reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()), ZERO)
+
+    @property
+    def set_aside_fills(self) -> list[Sighting]:
+        return [seen for seen in self.only_copied.values() if seen.is_set_aside]
+
+    @property
+    def uncounted_qty(self) -> Decimal:
+        return reduce(EXACT.add, (seen.uncounted for seen in self.only_copied.values()), ZERO)
 
     def add_fill(self, place: int, exec_id: str | None, sighting: Sighting) -> None:
         if is_copied(exec_id):
@@ -51,6 +60,11 @@ class Sightings(Struct, array_like=True, gc=False):
     def set_aside(self, place: int) -> None:
         if seen := self.only_copied.get(place):
             self.only_copied[place] = replace(seen, is_set_aside=True)
+
+    def drop_uncounted(self, places: Iterable[int | None]) -> None:
+        for place in places:
+            if place is not None and (seen := self.only_copied.get(place)) and seen.uncounted:
+                self.only_copied[place] = replace(seen, uncounted=ZERO)
 
     def _count_copied(self, qty: Decimal) -> None:
         if self.copied_qty is not None:

@@ -158,7 +158,10 @@ _TEXTS = {
     Code.CONTROL_DIFFERS: "asked as a control, the venue shows {0} filled, not {1}",
     Code.COPY_DIFFERS: f"the drop copy has a fill as {{0}}, the session as {{1}}. {_CHECK_FILLS}",
     Code.COPY_REVISES_UNKNOWN: "the drop copy has a {0} that fits none of the order's fills, and "
-    "counts only once the session reports it",
+    f"counts only once the session reports it. {_CHECK_FILLS}",
+    Code.COPY_MAY_REVISE: "the drop copy has a {0}, perhaps of a fill that it has missed",
+    Code.COPY_MAY_ADD: "the drop copy has fills that may add {0} to the order's, or only repeat "
+    "some, and the session has not shown which",
     Code.ONLY_COPY_REVISES: "the session shows {0} filled, and has not reported the drop copy's "
     "bust or correction",
     Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "

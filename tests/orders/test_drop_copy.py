@@ -273,11 +273,15 @@ def test_a_trade_capture_that_names_an_earlier_one_is_no_new_fill(rig, fields, n
     assert (rig.net(), sum(qty for _, qty, _ in rig.fills())) == (net, net)
 
 
-def test_a_bust_that_fits_no_fill_alerts_once(rig):
+@pytest.mark.parametrize("code", ["copy_may_revise", "copy_revises_unknown"])
+def test_a_bust_that_fits_no_fill_alerts_once(rig, code):
     on_session(rig, name := rig.working(), "A", 30)
+    if code == "copy_revises_unknown":  # the copy has missed nothing
+        as_8(rig, name, "A", 30)
     for _ in range(2):
         rig.copies(f"35=8|11={name}|150=H|39=0|17=Y|19=X|32=30|14=0")
-    assert (rig.net(), rig.alert_codes()) == (30, ["copy_revises_unknown"])
+    assert (rig.net(), rig.alert_codes()) == (30, [code])
+    assert "with the venue" in rig.alerts()[0]
 
 
 @pytest.mark.parametrize("on_copy", [as_8, as_ae])
@@ -500,3 +504,84 @@ def test_a_trade_capture_that_explains_a_lower_total_ends_the_doubt(rig):
     assert rig.status() == "in_doubt"
     rig.copies(f"35=AE|571=R2|572=RA|487=1|32=30|31=10|552=1|54=1|11={name}")
     assert (rig.status(), rig.net()) == ("canceled", 20)
+
+
+def fill_after_a_gap(rig, qty=30):
+    """The copy has missed the session's fill of 30, and now has one that may be another."""
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.break_copy()
+    rig.drop()
+    rig.copies(f"35=AE|571=R|17=X|32={qty}|31=10|552=1|54=1|11={name}")
+    rig.wait(11)
+    return name
+
+
+@pytest.mark.parametrize(("qty", "totals"), [(5, (30, 35)), (30, (30, 60)), (50, (50, 80))])
+@pytest.mark.parametrize("is_another", [False, True])
+def test_a_trade_capture_that_may_be_another_fill_is_a_doubt(rig, qty, totals, is_another):
+    fill_after_a_gap(rig, qty)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
+    assert (rig.net(), rig.alert_codes()) == (totals[0], ["copy_may_add"])
+    rig.restart()
+    rig.connect()
+    assert rig.status() == "in_doubt"
+    rig.serve(5, lambda question: rig.answer(question, f"39=1|14={totals[is_another]}"))
+    assert (rig.status(), rig.net()) == ("partially_filled", totals[is_another])
+
+
+def test_the_sessions_resend_of_that_fill_ends_the_doubt(rig):
+    name = fill_after_a_gap(rig)
+    rig.connect()
+    rig.report(name, "97=Y|150=F|39=1|17=X|32=30|31=10|14=60")
+    assert (rig.status(), rig.fills()) == ("partially_filled", [("A", 30, 10), ("X", 30, 10)])
+
+
+def test_later_trade_captures_do_not_end_that_doubt(rig):
+    as_ae(rig, fill_after_a_gap(rig, 5), "Y", None, qty=40)
+    assert (rig.status(), rig.net()) == ("in_doubt", 45)
+    rig.wait(11)
+    assert "may add 30 " in rig.order().reason
+
+
+@pytest.mark.parametrize("total", [30, 35])
+def test_a_person_can_end_that_doubt(rig, total):
+    fill_after_a_gap(rig, 5)
+    rig.resolve(status="open", filled_qty=str(total))
+    rig.wait(60)
+    assert (rig.status(), rig.net()) == ("partially_filled", total)
+
+
+@pytest.mark.parametrize(("state", "status"), [("39=4|151=0", "canceled"), ("39=0", "open")])
+@pytest.mark.parametrize("total", [0, 5])
+def test_a_trade_capture_after_a_missed_bust_is_a_doubt(rig, state, status, total):
+    on_session(rig, name := rig.working(), "A", 30)
+    as_ae(rig, name, "A", None)
+    rig.break_copy()
+    rig.report(name, f"17=B|150=H|19=A|{state}|32=30|31=10|14=0")
+    as_ae(rig, name, "C", None, qty=5)
+    rig.wait(11)
+    assert (rig.status(), rig.net()) == ("in_doubt", 0)
+    rig.serve(5, lambda question: rig.answer(question, f"{state}|14={total}"))
+    assert (rig.status().replace("partially_filled", "open"), rig.net()) == (status, total)
+
+
+@pytest.mark.parametrize("end", ["39=1|14=60", "39=4|14=60|151=0", "39=2|14=100|151=0"])
+def test_a_copy_that_repeats_known_trades_after_a_gap_raises_no_doubt(rig, end):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.report(name, f"150=F|17=B|32={70 if '39=2' in end else 30}|31=10|{end}")
+    rig.break_copy()
+    if "39=1" not in end:
+        rig.drop()
+    as_ae(rig, name, "X", None, qty=20), as_ae(rig, name, "Y", None, qty=10)
+    rig.wait(60)
+    assert rig.status() != "in_doubt" and rig.alerts() == []
+
+
+def test_a_fill_that_the_copy_busts_again_raises_no_doubt(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.break_copy()
+    rig.drop()
+    as_ae(rig, name, "X", None, qty=5)
+    rig.copies(f"35=AE|571=R2|572=RX|487=1|32=5|31=10|552=1|54=1|11={name}")
+    rig.wait(60)
+    assert "copy_may_add" not in rig.alert_codes()
