@@ -558,7 +558,7 @@ promise(
 )
 promise(
     "old-totals-undo-no-bust",
-    returns("orders.reports:_may_predate_revision", False),
+    returns("orders.cum_qty:_may_predate_revision", False),
     given="lag",
     where=lambda scenario: not scenario.loses_reports,
 )

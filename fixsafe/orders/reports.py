@@ -1,7 +1,7 @@
 """What an ExecutionReport does to an order.
 
-An acknowledgement yields only `Reported`. A fill goes through `_read_fills` first, and after the
-last one `_take_status` comes to `_end`. All else here is for late, repeated or odd reports.
+An acknowledgement yields only `Reported`. A fill goes through `cum_qty.read_fills` first, and after
+the last one `_take_status` comes to `_end`. All else here is for late, repeated or odd ones.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
@@ -9,17 +9,16 @@ from collections.abc import Generator
 from decimal import Decimal
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, disputes, drop_copy, lookups, recovery
+from fixsafe.orders import amendments, cum_qty, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, QUIET, STEP, Events, OrderEvent
-from fixsafe.orders.fills import EXECUTIONS, Execution, Leg, Lot, Totals
+from fixsafe.orders.cum_qty import Reading
+from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
+from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
-    EXACT,
     IMMEDIATE,
     LIVE,
     RESTATEMENTS,
@@ -45,23 +44,7 @@ from fixsafe.orders.venue import VenueState
 
 _FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
-_OF_ONE_FILL = (ExecType.BUST, ExecType.CORRECTION)
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
-
-
-class _Reading(Struct, gc=False):
-    """A report, with what is known of how far it can be believed."""
-
-    report: ExecutionReport
-    totals: Totals  # once it counts
-    execution: Execution | None = None
-    is_renamed: bool = False  # it names a new ClOrdID that is not ours
-    is_old_id: bool = False  # it names one from before a replace
-    is_outdated: bool = False  # we know something later
-    is_replaced: bool = False  # it confirms a replace of ours
-    takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
-    trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
-    excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
 class _Before(NamedTuple):
@@ -80,7 +63,7 @@ def on_report(
     before, filled, totals = order.state, order.filled_qty, order.fills.totals
     is_about_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
     if is_about_fills and order.fills.has_seen(report):  # a repeated ExecID (17)
-        if not (yield from _on_known_exec_id(order, report, now)):
+        if not (yield from cum_qty.on_known_exec_id(order, report, now)):
             return False
         report = replace(report, exec_id=None)  # so its CumQty counts
     # False for a plain acknowledgement.
@@ -88,13 +71,13 @@ def on_report(
     if order.dispute and report.exec_type is ExecType.STATUS:  # its 14 counts, even if 0
         may_fill_or_end = True
 
-    verdict, reading = None, _Reading(report, totals)
+    verdict, reading = None, Reading(report, totals)
     if order.resolution or type(before) is Final:  # it comes after a verdict, or the end
         verdict = yield from _set_verdict_aside(order, report)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # it has another ClOrdID
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
-        report = _read_fills(order, reading, venue, now)
+        report = cum_qty.read_fills(order, reading, venue, now)
     if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # it may have new terms
         yield from _read_terms(order, reading, venue, now)
 
@@ -124,7 +107,7 @@ def on_report(
 
 def _follow_up(
     order: OrderRecord,
-    reading: _Reading,
+    reading: Reading,
     before: _Before,
     is_current: bool,
     venue: VenueState,
@@ -155,7 +138,7 @@ def _follow_up(
             yield from _ask_again_after_lag(order, report, venue, now)
 
 
-def _read_cl_ord_id(order: OrderRecord, reading: _Reading, is_our_id: bool) -> Events:
+def _read_cl_ord_id(order: OrderRecord, reading: Reading, is_our_id: bool) -> Events:
     if is_our_id:
         reading.is_old_id = reading.is_outdated = amendments.names_old_id(order, reading.report)
     elif amendments.names_new_id(order, reading.report):
@@ -163,7 +146,7 @@ def _read_cl_ord_id(order: OrderRecord, reading: _Reading, is_our_id: bool) -> E
         yield from amendments.take_new_id(order, reading.report)
 
 
-def _read_terms(order: OrderRecord, reading: _Reading, venue: VenueState, now: Instant) -> Events:
+def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
     report, params = reading.report, order.params
     if amendments.may_lag(order, report, venue, now):
         reading.is_outdated = True
@@ -207,7 +190,7 @@ def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Eve
 
 
 def _mind_other_total(
-    order: OrderRecord, reading: _Reading, shown: Decimal, venue: VenueState, now: Instant
+    order: OrderRecord, reading: Reading, shown: Decimal, venue: VenueState, now: Instant
 ) -> Events:
     """Of a status reply that may be old. It may also be right."""
     if shown > order.fills.cum_qty:
@@ -243,139 +226,11 @@ def _set_verdict_aside(
     return verdict
 
 
-# Fills
-
-
-def _may_predate_revision(
-    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
-) -> bool:
-    """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
-    totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
-    has_risen = totals.has_fallen and (report.cum_qty or ZERO) > totals.cum_qty
-    if is_status and has_risen and lookups.may_predate_total(order, venue, now):
-        return True
-    may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
-    if not (totals.carried and may_be_late):
-        return False
-    whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
-    is_asked_for = any(
-        request.params and request.params.qty == whole for request in order.outstanding
-    )
-    return report.qty == order.params.qty != whole and not is_asked_for
-
-
-def _on_known_exec_id(
-    order: OrderRecord, report: ExecutionReport, now: Instant
-) -> Generator[OrderEvent, None, bool]:
-    """Returns whether it is another fill all the same."""
-    if order.fills.reuses_exec_id(report):
-        why = because(Code.EXEC_ID_REUSED, report.exec_id or "", evidence=report.evidence)
-        yield e.Noted(ALERT, why)
-        return True
-    names = report.exec_type.value, report.exec_id or ""
-    yield e.Noted(STEP, because(Code.REPORT_REPEATED, *names, evidence=report.evidence))
-    totals = order.fills.totals
-    shown = EXACT.add(report.cum_qty or ZERO, totals.carried_qty)
-    if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
-        yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
-    return False
-
-
-def _read_fills(
-    order: OrderRecord, reading: _Reading, venue: VenueState, now: Instant
-) -> ExecutionReport:
-    """Returns the report with its 14 and 38 counted in full."""
-    report, fills = reading.report, order.fills
-    reading.trails_copy = drop_copy.session_may_trail(order, report)
-    if reading.trails_copy or _may_predate_revision(order, report, venue, now):
-        report = replace(report, is_resent=True)
-    in_full, execution, totals = fills.preview(report, now.utc, order.params)
-    if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
-        report = replace(report, is_resent=True)
-        in_full, execution, totals = fills.preview(report, now.utc, order.params)
-    # Beside a drop copy either side may trail, so there only the session's resends are checked.
-    is_resend = report.is_resent and not report.evidence.source
-    is_checked = not report.sighting or (is_resend and fills.excess < 0)
-    revises = report.exec_type in _OF_ONE_FILL and is_checked
-    shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
-    least = fills.least_after(execution, shown) if revises and execution else ZERO
-    if drop_copy.is_first_to_revise(order, report) and _shows_working(order, report):
-        least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
-    if shown < least:
-        # An inferred total may or may not have had this revision in it.
-        reading.takes_too_much = not report.is_resent or fills.excess < 0
-        totals = replace(totals, cum_qty=least, avg_price=None)
-        in_full = replace(in_full, is_resent=True)  # it may be older than later fills
-    report, reading.execution, reading.totals = in_full, execution, totals
-    reading.report, reading.excess_before = report, fills.excess
-    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
-    return report
-
-
-def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
-    if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
-        return False
-    sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
-    return any(request.params and request.params.qty in sizes for request in order.chain)
-
-
-def _check_totals(
-    order: OrderRecord, report: ExecutionReport, totals_before: Totals, before: Decimal
-) -> Events:
-    total, carried, exec_type = order.fills.cum_qty, order.fills.totals.carried, report.exec_type
-    if report.is_repeat and total == before:
-        return
-    if exec_type in ADJUSTMENTS:
-        why = because(Code.FILLS_REVISED, exec_type.value, plain(before), plain(total))
-        yield e.Noted(ALERT, why)
-    elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
-        yield e.Noted(ALERT, because(Code.RENEWAL_INFERRED, plain(carried.qty)))
-    elif total > max(before, order.params.qty, *_sizes_asked_for(order, report)):
-        yield e.Noted(ALERT, because(Code.OVERFILLED, plain(order.params.qty)))
-
-
-def _mind_dispute(order: OrderRecord, reading: _Reading, before: Totals, now: Instant) -> Events:
-    report, fills, shown = reading.report, order.fills, reading.report.cum_qty
-    is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
-    if is_fill and fills.known_qty != fills.cum_qty:
-        yield from disputes.on_trade(order, report, reading.excess_before, now)
-    if shown is None:
-        if order.dispute and report.exec_type in _OF_ONE_FILL and not report.is_repeat:
-            yield from disputes.on_revision(order, order.dispute)
-        return
-    if fills.cum_qty > before.cum_qty and _predates_end(order, report):
-        yield from disputes.on_lower_total(order, report, before.cum_qty, now)
-    elif reading.trails_copy and shown > fills.cum_qty:
-        yield from disputes.on_higher_total(order, shown, now)
-    elif shown < fills.cum_qty:
-        may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
-        if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
-            yield from disputes.on_lower_total(order, report, shown, now)
-    if order.dispute and order.dispute.why.code is Code.COPY_MAY_ADD:
-        yield from disputes.on_report_while_uncounted(order, order.dispute, report, now)
-    elif order.dispute and not report.is_resent:
-        is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
-        yield from disputes.on_total(order, order.dispute, report, is_revised)
-
-
-def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:
-    """If the end had a lower 14 than this resent report, a bust between them was lost."""
-    is_resend = report.is_resent and not report.evidence.source
-    return is_resend and _shows_working(order, replace(report, is_resent=False))
-
-
-def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:
-    """A drop copy may show a fill before the session has confirmed the replace."""
-    waiting = order.outstanding if report.evidence.source else ()
-    return [request.params.qty for request in waiting if request.params]
-
-
 # Status
 
 
 def _draw_status(
-    order: OrderRecord, reading: _Reading, before: Totals, filled: Decimal, now: Instant
+    order: OrderRecord, reading: Reading, before: Totals, filled: Decimal, now: Instant
 ) -> Events:
     """Once its fills are recorded. `before` and `filled` are the order's from before that."""
     report, is_outdated = reading.report, reading.is_outdated
@@ -385,8 +240,8 @@ def _draw_status(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
-    yield from _check_totals(order, report, before, filled)
-    yield from _mind_dispute(order, reading, before, now)
+    yield from cum_qty.check_totals(order, report, before, filled)
+    yield from cum_qty.mind_dispute(order, reading, before, now)
     if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
         yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
 
@@ -465,19 +320,11 @@ def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant)
 _FILLED = Final(Status.FILLED, None, "venue")
 
 
-def _shows_working(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Although the venue has said that the order was canceled, expired or rejected."""
-    state = order.state
-    has_ended = type(state) is Final and state.by == "venue" and state.status is not Status.FILLED
-    is_working = report.ord_status is OrdStatus.WORKING and bool(report.leaves_qty)
-    return has_ended and is_working and not report.is_resent
-
-
 def _mind_life_after_end(
     order: OrderRecord, report: ExecutionReport, filled: Decimal, venue: VenueState, now: Instant
 ) -> Events:
     """Reports can come out of order, so only the reply to a later status request reopens it."""
-    if not _shows_working(order, report):
+    if not cum_qty.shows_working(order, report):
         return
     is_status = report.exec_type is ExecType.STATUS
     is_news = report.exec_type is ExecType.REPLACED or (order.filled_qty > filled and not is_status)
@@ -488,7 +335,7 @@ def _mind_life_after_end(
 
 
 def reopen_if_working(order: OrderRecord, reply: ExecutionReport) -> Events:
-    if _shows_working(order, reply) and reply.order_id in (None, order.order_id):
+    if cum_qty.shows_working(order, reply) and reply.order_id in (None, order.order_id):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, order.status.value))
         yield e.StateChanged(QUIET, Working(), acknowledges=True)
 
