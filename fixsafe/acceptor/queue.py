@@ -69,10 +69,24 @@ class ReportQueue:
         """
         record = self._record
         record.sent_to, record.reset_after = record.read_to, record.last_batch
-        if record.first_sent <= record.read_to:
-            last = self._batch(record.read_to)
-            if last.seq + len(last.reports) > record.sequence.numbers.next_out:
-                record.first_sent = record.read_to + 1  # those numbers will be used again
+        has_numbers, next_out = (
+            record.first_sent <= record.read_to,
+            record.sequence.numbers.next_out,
+        )
+        if has_numbers and self._end_of(record.read_to) > next_out:
+            record.first_sent = record.read_to + 1  # those numbers will be used again
+
+    def mark_unread(self, seq: int) -> None:
+        """The client lacks this message, whatever TestRequests it has answered since."""
+        record = self._record
+        read = range(record.first_sent, record.read_to + 1)
+        if read and self._end_of(read[-1]) > seq:
+            record.read_to = read[bisect_right(read, seq, key=self._end_of)] - 1
+
+    def _end_of(self, number: int) -> int:
+        """The MsgSeqNum after this batch."""
+        batch = self._batch(number)
+        return batch.seq + len(batch.reports)
 
     def _new_batches(self, now: Instant) -> Iterator[ReportsEntry]:
         new, self.new = self.new, []

@@ -26,6 +26,8 @@ class Receipts:
         self._open: _Question | None = None
         self._first_at = self._last_at = inf  # of the reports that no TestRequest has followed
         self._has_asked_at_logout = False
+        # A garbled message may have been a ResendRequest, and some engines answer inside a gap.
+        self.trusts_answers = True
 
     @property
     def is_unsure(self) -> bool:
@@ -56,8 +58,9 @@ class Receipts:
         question = self._open
         if question is None or question.test_id != test_id:
             return None
-        self._open, self._record.read_to = None, question.batch
-        self._record.epoch = self._record.sequence.numbers.epoch
+        self._open, record = None, self._record
+        if self.trusts_answers:
+            record.read_to, record.epoch = question.batch, record.sequence.numbers.epoch
         return question.at
 
     def forget(self, now: Instant) -> None:
@@ -67,7 +70,7 @@ class Receipts:
 
     def before_logout(self, session: Session, now: Instant) -> None:
         """Call after each message, while the client's Logout waits to be confirmed."""
-        if not self.is_unsure:
+        if not (self.is_unsure and self.trusts_answers):
             session.confirm_logout(now)
         elif not self._has_asked_at_logout:
             self._has_asked_at_logout = True

@@ -256,6 +256,7 @@ class ClientRoute:
     def _receive(self, link: ClientLink, message: Message | Garbled, now: Instant) -> None:
         if isinstance(message, Garbled):
             link.session.garbled(message.reason, now)
+            link.receipts.trusts_answers = False
         else:
             self._log.add(self._name, "in", self.plan.redactor.inbound(message)[1], now.utc)
             link.session.receive(message, now)
@@ -342,7 +343,10 @@ class ClientRoute:
                 link.receipts.mind_reports(now)
                 self.state, self.reason = "ready", None
                 self._note(f"ready: it has logged on from {link.peer}", now)
-            case fix.NumbersReset() | fix.ResendAsked():
+            case fix.NumbersReset():
+                link.receipts.forget(now)
+            case fix.ResendAsked():
+                self._queue.mark_unread(event.begin)
                 link.receipts.forget(now)
             case fix.Notice():
                 link.notices += 1

@@ -180,9 +180,8 @@ def _check_revision(
             return
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
         if any(fills.lots[one].qty for one in fills.sightings.unconfirmed) and not order.dispute:
-            yield from disputes.on_unknown_revision(
-                order, replace(why, code=Code.COPY_MAY_REVISE), now
-            )
+            why = replace(why, code=Code.COPY_MAY_REVISE)
+            yield from disputes.on_unknown_revision(order, why, now)
         else:
             yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:

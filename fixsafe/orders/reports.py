@@ -1,7 +1,7 @@
 """What an ExecutionReport does to an order.
 
 An acknowledgement yields only `Reported`. A fill goes through `cum_qty.read_fills` first, and after
-the last one `_take_status` comes to `_end`. All else here is for late, repeated or odd ones.
+the last one `_take_status` comes to `_end`. All else here is for late, repeated or odd reports.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 

@@ -66,6 +66,24 @@ def test_after_a_reset_what_may_be_unread_comes_again(rig, oms, unread, how):
     assert shown(oms.log_on(reset=True), 35) == ["35=A"]
 
 
+@pytest.mark.parametrize("request_is", ["garbled", "late"])
+def test_an_answer_from_inside_a_gap_loses_no_report(rig, oms, request_is):
+    ours = rig.acknowledged()
+    oms.confirm_reading()
+    rig.report(ours, "150=F|39=2|32=100|31=10|14=100")
+    (missed,) = oms.take()
+    if request_is == "garbled":
+        oms.route.received(b"8=FIX.4.4\x019=5\x0135=2\x0110=000\x01", rig.now)
+    oms.confirm_reading()
+    if request_is == "late":
+        oms.says(f"35=2|7={missed.get(34)}|16=0")
+    oms.drop()
+    assert shown(oms.log_on(reset=True), 35, 97, 150) == ["35=A", "35=8|97=Y|150=F"]
+    oms.confirm_reading()
+    oms.drop()
+    assert shown(oms.log_on(reset=True), 35) == ["35=A"]
+
+
 def test_after_a_reset_no_old_status_passes_for_news(rig, oms):
     assert oms.ask().get(39) == "8"
     oms.order(header="97=Y|")

@@ -49,6 +49,7 @@ class ClientRequest:
     fields: dict
     sent_at: float  # in true time; the last time without a flag
     has_new_price: bool = False
+    last_holder: ClientOrder | None = None  # of its ClOrdID, on an earlier day
     is_repeated: bool = False  # without a flag
     is_received: bool = False  # some message has named it
     is_written_off: bool = False  # by a 35=j
@@ -84,6 +85,8 @@ class Blotter:
         self._by_order_id, self._by_exec_id, self._bodies = {}, {}, set()
 
     def add(self, request):
+        if earlier := self.requests.get(request.cl_ord_id):
+            request.last_holder = earlier.order
         self.requests[request.cl_ord_id] = request
         request.order.requests.append(request)
         request.order.cl_ord_id = request.order.cl_ord_id or request.cl_ord_id
@@ -141,8 +144,14 @@ class Blotter:
         named = reject.get(41), {"1": "F", "2": "G"}[reject.get(434)]
         require(named == (request.fields.get(41), request.msg_type), "the client's own IDs", *facts)
         require(request.rejects <= request.transmissions or order.is_restored, "one answer", *facts)
-        if is_duplicate_reject(reject):
-            require(request.is_repeated, "one answer", *facts)
+        # An order that opens again holds its IDs, also against a request that is on its way.
+        is_held = request.last_holder and request.last_holder.was_reopened and not request.answers
+        if is_duplicate_reject(reject) and is_held:
+            self._count_answer(request, reject.get(58))
+        elif is_duplicate_reject(reject):
+            require(
+                request.is_repeated or request.answers == {reject.get(58)}, "one answer", *facts
+            )
         else:
             self._count_answer(request, reject.get(58))
         if reject.get(37) != "NONE":
