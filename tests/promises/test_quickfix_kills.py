@@ -8,9 +8,9 @@ from decimal import Decimal
 import pytest
 
 from tests.installed import PATIENCE, eventually
-from tests.promises import quickfix_venue
 from tests.promises.harness import LIMIT, MARKET
-from tests.promises.quickfix_venue import MARKET_PRICE, STEPS, read_book
+from tools import quickfix_venue
+from tools.quickfix_venue import MARKET_PRICE, STEPS, read_book
 
 STATUSES = {"0": "open", "2": "filled", "4": "canceled", "6": "pending cancel"}
 
@@ -26,7 +26,8 @@ UNKNOWABLE = {
 class Acceptor:
     def __init__(self, site, lookup):
         self.folder = site.folder
-        self.command = [sys.executable, quickfix_venue.__file__, str(site.venue_port), lookup]
+        arguments = str(site.venue_port), lookup, "CLIENT"
+        self.command = [sys.executable, quickfix_venue.__file__, *arguments]
         self.start()
 
     def start(self):

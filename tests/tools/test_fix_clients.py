@@ -5,8 +5,9 @@ import pytest
 from msgspec.structs import replace as altered
 
 from tools.audit import key_of
-from tools.fix_clients.__main__ import FAULTS, GATEWAY_FAULTS, ClientRun
 from tools.fix_clients.audit import audit, doubled, summarize
+from tools.fix_clients.killed_venue import KilledVenueRun
+from tools.fix_clients.run import FAULTS, GATEWAY_FAULTS, ClientRun
 
 ORDERS_PER_FAULT = 10
 ORDERS = ORDERS_PER_FAULT * (len(FAULTS + GATEWAY_FAULTS) + 1)  # for each fault once
@@ -66,6 +67,15 @@ def test_a_quickfix_application_passes_an_audit_that_can_fail(tmp_path, version)
     assert {one[35] for one in seen.sent} == set("DFGH") and "resends" in summarize(seen)
     for complaint, forged in forgeries(seen).items():
         assert any(complaint in fault for fault in audit(forged)), complaint
+
+
+def test_it_passes_while_a_quickfix_venue_is_killed_too(tmp_path):
+    trial = KilledVenueRun(tmp_path, 1, "fix42", is_direct=False)
+    seen = asyncio.run(trial.run(ORDERS, ORDERS_PER_FAULT))
+    assert list(audit(seen)) == [], summarize(seen)
+    assert seen.counts["kill venue"] and seen.counts["reset venue"]
+    seen.book.append(seen.book[-1])
+    assert "made 2 orders" in next(audit(seen))
 
 
 def test_without_the_gateway_it_doubles_orders(tmp_path):

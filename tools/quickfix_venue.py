@@ -1,4 +1,4 @@
-"""A venue on a QuickFIX acceptor with a FileStore: `python quickfix_venue.py PORT LOOKUP`.
+"""A venue on a QuickFIX acceptor with a FileStore: `python quickfix_venue.py PORT LOOKUP PEER`.
 
 It takes each request through STEPS, and kills itself after the one that the file `die-after` names.
 All of them are inside `fromApp`, so QuickFIX has not yet counted the message. The book is on disk.
@@ -32,7 +32,7 @@ DataDictionary={prefix}/share/quickfix/FIX44.xml
 [SESSION]
 BeginString=FIX.4.4
 SenderCompID=VENUE
-TargetCompID=CLIENT
+TargetCompID={peer}
 """
 
 
@@ -148,8 +148,8 @@ class Exchange(quickfix.Application):
         self.session.send(message)
 
 
-def main(port, lookup):
-    Path("acceptor.cfg").write_text(SETTINGS.format(port=port, prefix=sys.prefix))
+def main(port, lookup, peer):
+    Path("acceptor.cfg").write_text(SETTINGS.format(port=port, peer=peer, prefix=sys.prefix))
     settings = quickfix.SessionSettings("acceptor.cfg")
     store, log = quickfix.FileStoreFactory(settings), quickfix.FileLogFactory(settings)
     quickfix.SocketAcceptor(Exchange(lookup), store, settings, log).block()
