@@ -1,4 +1,4 @@
-"""A FIX 4.4 acceptor that acknowledges every order and replace, and checks nothing.
+"""A FIX 4.4 acceptor that acknowledges every order, replace and cancel, and checks nothing.
 
 It stands alone, so that it costs the same whichever engine is measured. It prints its port, serves
 one connection at a time, and prints the number of orders on each when that ends. With `fill`, it
@@ -23,6 +23,9 @@ REPLACED = (
     b"37=%(37)b\x0111=%(11)b\x0141=%(41)b\x0117=E%(11)b\x01150=5\x0139=0\x0155=%(55)b\x01"
     b"54=%(54)b\x0138=%(38)b\x0144=%(44)b\x01151=%(38)b\x0114=0\x016=0\x01"
 )
+CANCELED = (
+    b"37=O%(41)b\x0111=%(11)b\x0141=%(41)b\x0117=E%(11)b\x01150=4\x0139=4\x01151=0\x0114=0\x01"
+)
 FILL = (
     b"37=O%(11)b\x0111=%(11)b\x0117=F%(11)b\x01150=F\x0139=2\x0155=%(55)b\x0154=%(54)b\x01"
     b"38=%(38)b\x01151=0\x0114=%(38)b\x016=100\x0132=%(38)b\x0131=100\x01"
@@ -43,7 +46,7 @@ class Conversation:
         now = time.strftime("%Y%m%d-%H:%M:%S", time.gmtime()).encode()
         for found in MESSAGE.finditer(data):
             end, fields = found.end(), dict(FIELD.findall(found[2]))
-            if found[1] == b"G":
+            if found[1] in b"FG":
                 fields.update(REPLACE_FIELD.findall(found[2]))
             if reply := self._reply(found[1], fields):
                 replies.append(self._frame(*reply, fields, now))
@@ -59,6 +62,8 @@ class Conversation:
                 return b"8", ACK % fields
             case b"G":
                 return b"8", REPLACED % fields
+            case b"F":
+                return b"8", CANCELED % fields
             case b"A":
                 reset = b"141=Y\x01" if fields.get(b"141") == b"Y" else b""
                 return b"A", b"98=0\x01108=%b\x01%b" % (fields[b"108"], reset)

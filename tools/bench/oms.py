@@ -17,34 +17,37 @@ TEST_ID = re.compile(rb"\x01112=[^\x01]*\x01")
 TRAILER, TRAILER_BYTES = b"\x0110=", len(b"\x0110=000\x01")
 
 
+def checksum(data):
+    """Adler-32's low half is the byte sum, for a short message."""
+    return (adler32(data, 0) if len(data) < 256 else sum(data)) & 255
+
+
 class Oms:
-    def __init__(self, port):
-        self._socket = socket.create_connection((LOOPBACK, port), PATIENCE)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._sent, self._unread, self._terms = 0, b"", TERMS.encode()
+    def __init__(self, port, name=b"OMS"):
+        self._name = name
+        self.socket = socket.create_connection((LOOPBACK, port), PATIENCE)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.sent, self._unread, self._terms = 0, b"", TERMS.encode()
         self.send(b"A", [b"98=0\x01108=30\x01"])
         self.read()
 
     def send(self, msg_type, bodies):
         now, messages = time.strftime("%Y%m%d-%H:%M:%S", time.gmtime()).encode(), []
         for rest in bodies:
-            self._sent += 1
-            header = b"35=%b\x0149=OMS\x0156=VENUE\x0134=%d\x0152=%b\x01" % (
-                msg_type,
-                self._sent,
-                now,
-            )
+            self.sent += 1
+            named = msg_type, self._name, self.sent, now
+            header = b"35=%b\x0149=%b\x0156=VENUE\x0134=%d\x0152=%b\x01" % named
             body = header + rest + (b"60=%b\x01" % now if msg_type == b"D" else b"")
             summed = b"8=FIX.4.4\x019=%d\x01%b" % (len(body), body)
-            messages.append(b"%b10=%03d\x01" % (summed, adler32(summed, 0) & 255))
-        self._socket.sendall(b"".join(messages))
+            messages.append(b"%b10=%03d\x01" % (summed, checksum(summed)))
+        self.socket.sendall(b"".join(messages))
 
     def place(self, numbers):
         self.send(b"D", [b"11=%d\x01%b" % (number, self._terms) for number in numbers])
 
-    def read(self):
-        """How many acknowledgements have come. Pending New is none."""
-        data = self._unread + (self._socket.recv(1 << 18) or sys.exit("the connection has ended"))
+    def read(self, exec_type=b"0"):
+        """How many acknowledgements have come, or reports of another type."""
+        data = self._unread + (self.socket.recv(1 << 18) or sys.exit("the connection has ended"))
         last = data.rfind(TRAILER, 0, len(data) - len(b"000\x01"))
         end = last + TRAILER_BYTES if last >= 0 else 0
         whole, self._unread = data[:end], data[end:]
@@ -52,7 +55,7 @@ class Oms:
             sys.exit(f"an order was rejected: {whole[-500:]}")
         if tests := TEST_ID.findall(whole):
             self.send(b"0", [test[1:] for test in tests])
-        return whole.count(b"\x01150=0\x01")
+        return whole.count(b"\x01150=%b\x01" % exec_type)
 
 
 def main(port, count, in_flight):
