@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from math import inf
 
 from fixsafe.acceptor.ids import ClientIds
+from fixsafe.acceptor.pacing import SHARED_SECONDS
 from fixsafe.acceptor.passthrough import Passthrough
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
@@ -34,6 +35,7 @@ class FixClients:
     ) -> None:
         self.routes: dict[str, ClientRoute] = {}
         self._manager, self._queues = manager, dict[str, ReportQueue]()
+        self._shared_until = -inf
         self._reporters: dict[str, Reporter] = {}
         configured = {plan.config.name: plan for plan in plans}
         configs = {name: plan.config for name, plan in configured.items()}
@@ -58,9 +60,12 @@ class FixClients:
             if order.relay:
                 self._catch_up(order.relay.client, order, now)
 
-    def read(self, now: Instant) -> None:
+    def read(self, has_calls: bool, now: Instant) -> None:
+        if has_calls:
+            self._shared_until = now.monotonic + SHARED_SECONDS
+        linked = sum(route.is_linked for route in self.routes.values())
         for route in self.routes.values():
-            route.read(now)
+            route.read(linked > 1 or now.monotonic < self._shared_until, now)
 
     def finish(
         self, transports: Mapping[str, Transport], outputs: dict[str, Output], now: Instant

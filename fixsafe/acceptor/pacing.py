@@ -8,6 +8,9 @@ from fixsafe.wire.message import Garbled, Message
 
 # A turn's share. Any other message counts as `OTHER` orders, and so do terms that are new to us.
 ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, OTHER = 128, 64 << 10, 4
+# A cancel waits out a few turns. So these are short while another client is logged on, and for
+# some time after a call by the API.
+ORDERS_PER_SHARED_TURN, SHARED_SECONDS = 16, 60.0
 # Messages that the core does not take are read no faster than this, after a burst of so long.
 OTHERS_PER_SECOND, BURST_SECONDS = 1000, 10.0
 RESEND_REQUEST_COST = 100
@@ -19,8 +22,9 @@ class Pacing:
         self.share = self.bytes_left = 0  # in this turn
         self.may_read_at = -inf
 
-    def begin_turn(self) -> None:
-        self.share, self.bytes_left = ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX
+    def begin_turn(self, is_shared: bool) -> None:
+        self.share = ORDERS_PER_SHARED_TURN if is_shared else ORDERS_PER_TURN_MAX
+        self.bytes_left = BYTES_PER_TURN_MAX * self.share // ORDERS_PER_TURN_MAX
 
     def charge(self, message: Message | Garbled, now: Instant) -> None:
         """For one that the core did not take."""

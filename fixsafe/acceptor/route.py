@@ -173,14 +173,14 @@ class ClientRoute:
 
     # Each turn
 
-    def read(self, now: Instant) -> None:
+    def read(self, is_shared: bool, now: Instant) -> None:
         """Call before the sessions send, so that an order leaves in the turn that stores it."""
         if self._was_behind or self._manager.state.is_behind:  # up to the turn of the resume
             self.record.behind_until, self._was_behind = now.utc, self._manager.state.is_behind
         if not (link := self._link):
             return
         pacing, must_answer = self._pacing, False
-        pacing.begin_turn()
+        pacing.begin_turn(is_shared)
         self._reader.new_shapes = 0
         while link is self._link and pacing.may_read_at <= now.monotonic:
             if pacing.share <= OTHER * self._reader.new_shapes:

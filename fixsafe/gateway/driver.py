@@ -37,6 +37,8 @@ IDLE_SECONDS_MAX = 1.0  # no timer notices a wall clock that steps, or a machine
 # A quicker one would cost less than the hand-over.
 SLOW_APPEND_SECONDS = 0.001
 _HAND_OVER_SECONDS_MAX = 0.25
+# An HTTP request takes several passes of the loop. After a long turn it gets so many with no turn.
+_LONG_TURN_SECONDS, _FREE_PASSES = 0.002, 6
 
 Done = TypeVar("Done")
 Answer = TypeVar("Answer")
@@ -84,6 +86,7 @@ class Driver:
         self._append_seconds = 0.0  # a moving average
         self._listeners: set[asyncio.Future[None]] = set()
         self._turn_is_due = False
+        self._free_passes = 0
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
         if alerts:
@@ -176,10 +179,12 @@ class Driver:
             if not waiting:
                 del self._waiters[key]
 
-    async def next_commit(self) -> None:
+    async def next_commit(self, or_empty_turn: bool = False) -> None:
         self.check_running()
         future = self._loop.create_future()
         self._listeners.add(future)
+        if or_empty_turn:
+            self.submit(lambda _: None if future.done() else future.set_result(None))
         try:
             await future
         finally:
@@ -225,7 +230,11 @@ class Driver:
             self._loop.call_soon(self._turn)
 
     def _turn(self) -> None:
-        self._turn_is_due = False
+        if self._free_passes:
+            self._free_passes -= 1
+            self._loop.call_soon(self._turn)
+            return
+        self._turn_is_due, began = False, perf_counter()
         if self.ended.is_set() or self.appending:
             return
         try:
@@ -239,6 +248,8 @@ class Driver:
                 self._store_turn(turn)
         except Exception as error:
             self._fail(error)
+        if perf_counter() - began > _LONG_TURN_SECONDS:
+            self._free_passes = _FREE_PASSES
 
     async def _share(self, member: Member, turn: Turn, batch: Batch) -> None:
         """PostgreSQL has each turn before LMDB does."""

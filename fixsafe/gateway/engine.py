@@ -141,7 +141,7 @@ class Engine:
             except FixsafeError as refusal:
                 results.append(refusal)
         if self._has_clients:
-            self.clients.read(now)
+            self.clients.read(bool(calls), now)
 
         entries: list[OtherEntry] = []
         if manager.timers.may_be_due(now):

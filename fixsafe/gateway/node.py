@@ -77,7 +77,7 @@ class Node:
         await self.driver.stopped()
 
     async def show_life(self) -> None:
-        await self.driver.call(lambda _: None, lambda _: None)
+        await self.driver.next_commit(or_empty_turn=True)
 
     async def hand_over(self) -> ClusterInfo:
         raise WrongState("this gateway runs alone, so there is nobody to hand over to")

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from fixsafe.errors import Overloaded, Unavailable
+from fixsafe.errors import Unavailable
 
 _PINGS_PER_PERIOD = 3
 
@@ -34,7 +34,6 @@ async def feed_watchdog(take_turn: Callable[[], Awaitable[None]]) -> None:
         return
     with suppress(Unavailable):
         while True:
-            with suppress(Overloaded):
-                await take_turn()
-                notify("WATCHDOG=1")
+            await take_turn()
+            notify("WATCHDOG=1")
             await asyncio.sleep(int(period) / 1e6 / _PINGS_PER_PERIOD)

@@ -12,7 +12,7 @@ from select import select
 import pytest
 import trustme
 
-from fixsafe.acceptor.pacing import ORDERS_PER_TURN_MAX
+from fixsafe.acceptor.pacing import ORDERS_PER_SHARED_TURN
 from fixsafe.transport.acceptor import STRANGERS_MAX
 from tests.acceptor.sockets import RESTING, ClientSite, set_limits
 from tests.end_to_end.venues import LiveVenue
@@ -130,7 +130,8 @@ def test_orders(site):
         good.send(f"35=F|11=cancel|41={order}")
         os.kill(site.process.pid, signal.SIGCONT)
         flood.expect("11=499|150=0")
-    assert [one.message.type for one in site.venue.received].index("F") <= 2 * ORDERS_PER_TURN_MAX
+    types = [one.message.type for one in site.venue.received]
+    assert types.index("F") <= 2 * ORDERS_PER_SHARED_TURN
 
 
 def test_a_long_message_is_rejected_unread_and_counted(site):

@@ -4,6 +4,7 @@ import subprocess
 import click
 import pytest
 
+from tests.network import linux_only
 from tools.bench import slow_disk
 from tools.bench.measurements import Sizes, in_process, with_standby
 from tools.bench.site import fresh_site
@@ -31,6 +32,14 @@ def test_every_row_gets_its_figure_and_its_ratio(tmp_path):
 def test_one_measurement_can_be_picked(tmp_path):
     [line] = benchmark(tmp_path, "counter")
     assert re.fullmatch(r"  Gateway.open, counter keys +[\d,]+", line)
+
+
+@linux_only
+def test_the_floods_command_times_cancels():
+    command = module("tools.floods", "handshakes", "orders-elsewhere", "--seconds", 0.2)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(re.findall(r"^[a-z-]+(?: +\d+\.\d){4} +\d+$", done.stdout, re.MULTILINE)) == 2
 
 
 def test_a_commit_costs_one_round_trip_to_postgresql(tmp_path):

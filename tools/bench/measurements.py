@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tools import launch
 from tools.bench import floors, slow_disk, standby
+from tools.bench.oms import Oms
 from tools.bench.site import RESETS, fresh_site
 from tools.bench.workloads import BATCH
 
@@ -50,6 +51,13 @@ def over_http(site, count, in_flight, workload, probed=False):
 def over_fix(site, count, in_flight):
     port = site.add_client()
     with site.daemon():
+        return site.measure("oms", port, count, in_flight)
+
+
+def over_shared_fix(site, count, in_flight):
+    """While another client is logged on, and sends nothing."""
+    port, other = site.add_client(), site.add_client("other")
+    with site.daemon(), Oms(other, b"OTHER").socket:
         return site.measure("oms", port, count, in_flight)
 
 
@@ -135,6 +143,7 @@ MEASUREMENTS = {
     "random": lambda s: trade(s, in_process, s.many, IN_FLIGHT, "random"),
     "batches": lambda s: trade(s, over_http, s.many, BATCH, "batches"),
     "fix": lambda s: trade(s, over_fix, s.many, IN_FLIGHT),
+    "fix-shared": lambda s: trade(s, over_shared_fix, s.many, IN_FLIGHT),
     "standby": lambda s: with_standby(s, in_process, s.many, IN_FLIGHT),
     "standby-batches": lambda s: with_standby(s, over_http, s.many, BATCH, "batches"),
     "quickfix-unsynced": lambda s: trade(s, peer, s.many, IN_FLIGHT, "unsynced"),
