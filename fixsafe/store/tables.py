@@ -70,6 +70,8 @@ def open_env(folder: Path, writable: bool, map_bytes: int = MAP_BYTES_AT_FIRST) 
         env = lmdb.open(
             str(folder),
             map_size=map_bytes,
+            sync=True,
+            metasync=True,  # without it, a crash can undo the last commit
             max_spare_txns=1,
             max_dbs=16,
             readonly=not writable,

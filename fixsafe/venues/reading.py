@@ -104,7 +104,7 @@ def read_report(
         raise UnreadableReport("OrderQty (38) is negative")
     if code == "4" and exec_type is _UPDATE and status is OrdStatus.WORKING:
         _read_partial_cancel(report)
-    if report.exec_type is not _UPDATE:
+    if report.exec_type is not _UPDATE:  # such as a fill, with its 17, 31 and 32
         _read_execution(report, message)
     if value_tag and report.cum_qty and not report.avg_price:
         value = read_number(get(value_tag, ""))

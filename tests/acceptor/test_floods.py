@@ -165,7 +165,8 @@ def test_a_client_that_never_reads_may_cancel_and_loses_no_report(site):
     client.next_out = info(site, client.name).next_in
     assert client.log_on(reset=False)
     client.send("35=2|7=1|16=0")
-    client.expect("41=A|150=4")
+    client.expect("41=A|150=4")  # it may have been numbered only after that request
+    client.send("35=2|7=1|16=0")
     client.expect("41=A|150=4|43=Y")
     assert len({one.get(34) for one in client.heard if one.get(150) == "I"}) == 3000
 

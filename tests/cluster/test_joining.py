@@ -3,12 +3,13 @@
 import json
 import lzma
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 import fixsafe
-from tests.cluster.conftest import FILLING, RESTING, TOKEN
+from tests.cluster.conftest import FILLING, LEASE, RESTING, TOKEN
 from tests.installed import eventually, free_port
 
 FIXTURES = Path(__file__).parents[1] / "store" / "fixtures"
@@ -182,6 +183,7 @@ def test_other_sessions_and_tokens_are_refused_unless_all_nodes_are_stopped(desk
     assert TOKEN not in str(shared_server.sql("SELECT * FROM fixsafe_clusters"))
 
     desk.a.stop()
+    time.sleep(LEASE)  # as the manual asks
     desk.b.start(ready=True)
     assert "tokens differ" in desk.a.refusal()
 

@@ -8,8 +8,9 @@ from tools.sync_trace import Call, check, trace, whole_calls
 
 # The product has no such option, so the test's own child changes how LMDB is opened.
 WITHOUT = """
-import functools, lmdb, fixsafe.cli
-lmdb.open = functools.partial(lmdb.open, {}=False)
+import lmdb, fixsafe.cli
+real_open = lmdb.open
+lmdb.open = lambda path, **options: real_open(path, **options | dict({}=False))
 fixsafe.cli.main()
 """
 
