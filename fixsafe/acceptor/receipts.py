@@ -26,7 +26,6 @@ class Receipts:
         self._open: _Question | None = None
         self._first_at = self._last_at = inf  # of the reports that no TestRequest has followed
         self._has_asked_at_logout = False
-        # A garbled message may have been a ResendRequest, and some engines answer inside a gap.
         self.trusts_answers = True
 
     @property

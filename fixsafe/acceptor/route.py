@@ -256,16 +256,24 @@ class ClientRoute:
     def _receive(self, link: ClientLink, message: Message | Garbled, now: Instant) -> None:
         if isinstance(message, Garbled):
             link.session.garbled(message.reason, now)
-            link.receipts.trusts_answers = False
+            self._on_lost_request(link)
         else:
             self._log.add(self._name, "in", self.plan.redactor.inbound(message)[1], now.utc)
+            was_whole = link.session.logged_on and not link.session.gap_open
             link.session.receive(message, now)
+            if was_whole and link.session.gap_open:
+                self._on_lost_request(link)
             self._pacing.share -= excess(message)
         if not self._drain(link, now, message):
             self._pacing.charge(message, now)
         if link.session.holds_logout and link is self._link:
             link.receipts.before_logout(link.session, now)
             self._drain(link, now)
+
+    def _on_lost_request(self, link: ClientLink) -> None:
+        """It may have been a ResendRequest, and some engines answer a TestRequest inside a gap."""
+        link.receipts.trusts_answers = False
+        self._queue.mark_unread(1)
 
     def _drain(
         self, link: ClientLink, now: Instant, cause: Message | Garbled | None = None
@@ -278,6 +286,8 @@ class ClientRoute:
                     masked = self.plan.redactor.outbound(event.data, event.msg_type)
                     self._log.add(self._name, "out", masked, now.utc)
                     output.data.append(event.data)
+                    if event.msg_type == msg_types.REJECT and b"\x01372=2\x01" in event.data:
+                        self._on_lost_request(link)
                 elif type(event) is fix.Delivered:
                     is_wanted |= self._deliver(link, event.message, now)
                 elif type(event) is fix.TestAnswered:

@@ -206,9 +206,9 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 
 
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
-    order.dispute, sightings = dispute, order.fills.sightings
-    if dispute is None:  # so that no fill of the drop copy raises the same doubt twice
-        sightings.drop_uncounted(sightings.only_copied)
+    order.dispute = dispute
+    if dispute is None:
+        order.fills.sightings.clear_up()
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:

@@ -151,11 +151,15 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, now)
+        elif order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED:
+            yield from lookups.plan(order, now.monotonic)  # a bust may have reopened it unseen
     if order.dispute and order.dispute.why.code is Code.COPY_MAY_ADD:
         yield from disputes.on_report_while_uncounted(order, order.dispute, report, now)
     elif order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
+        if order.dispute and is_fill and fills.sightings.only_copied:  # those may yet give way
+            yield from lookups.plan(order, now.monotonic)
 
 
 def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -34,8 +34,8 @@ _ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may diffe
 def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: Instant) -> Events:
     """`excess` is that from before, which a reverse split or a person may have explained."""
     fills = order.fills
-    if fills.excess > 0 and not fills.sightings.only_copied:
-        more = EXACT.subtract(fills.excess, max(excess, ZERO))
+    if fills.excess > (copied := fills.only_copied_qty):  # those give way to the session's
+        more = EXACT.subtract(fills.excess, max(excess, copied))
         if more > EXACT.multiply(fills.cum_qty, _ROUNDING):
             over = max(more, EXACT.subtract(fills.cum_qty, report.cum_qty or fills.cum_qty))
             why = because(Code.FILLS_EXCEED_TOTAL, plain(more))

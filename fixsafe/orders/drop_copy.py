@@ -47,11 +47,16 @@ def on_report(
     if is_copy and not _is_news(order, report):
         return None
     if (yield from _pair(order, report)):
-        return None if is_copy else _without_fill(order, report)
+        if is_copy:
+            return None
+        yield from _check_session_total(order, report, now)
+        return _without_fill(order, report)
     if is_copy and report.is_repeat:
         yield from _check_revision(order, report, now)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
         report = _fit_in(order, report, now)
+        if report.sighting and report.sighting.uncounted and _room(order):
+            yield from lookups.plan(order, now.monotonic)
         if (seen := report.sighting) and seen.is_set_aside:
             yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
             report = _without_fill(order, report)
@@ -67,6 +72,9 @@ def _sighted(
     sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
     if is_copy:
         sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
+        copied = fills.sightings.copied_qty
+        if not (sighting.follows_gap or copied is None or report.cum_qty is not None):
+            sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
@@ -160,7 +168,10 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     asked_at = order.check.asked_at if order.check else None
     if report.exec_type is ExecType.STATUS and asked_at and asked_at >= (order.copied_at or 0):
         return False
-    is_higher = (report.cum_qty or ZERO) > _total_with(fills, report)
+    # A twin that had been set aside is among the known fills, and not yet in the total.
+    is_higher = (report.cum_qty or ZERO) > EXACT.add(
+        _total_with(fills, report), max(fills.excess, ZERO)
+    )
     return is_higher and fills.totals.has_fallen and report.exec_type not in ADJUSTMENTS
 
 
@@ -176,16 +187,30 @@ def _check_revision(
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
-        if fills.sightings.copy_lag > 0:
+        if fills.sightings.copy_lag > 0:  # so it is likely one that the session has reported
+            yield from lookups.plan(order, now.monotonic)
             return
         why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        if any(fills.lots[one].qty for one in fills.sightings.unconfirmed) and not order.dispute:
+        missed = (fills.lots[one].qty for one in fills.sightings.unconfirmed)
+        if (fills.excess < 0 or any(missed)) and not order.dispute:
             why = replace(why, code=Code.COPY_MAY_REVISE)
             yield from disputes.on_unknown_revision(order, why, now)
         else:
             yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
+
+
+def _check_session_total(
+    order: OrderRecord, fill: ExecutionReport, now: Instant
+) -> Iterator[OrderEvent]:
+    """The session may trail the copy, but its 14 must cover the fills that it has reported."""
+    fills = order.fills
+    if not fill.cum_qty or fill.is_resent or fills.sightings.copy_lag < 0:
+        return
+    shown = EXACT.add(fill.cum_qty, fills.totals.carried_qty)
+    if EXACT.add(shown, fills.only_copied_qty) < min(fills.known_qty, fills.cum_qty):
+        yield from disputes.on_lower_total(order, fill, shown, now)
 
 
 def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
@@ -321,13 +346,20 @@ def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
             # After a gap in the copy, one that looks alike may be a fill that it has missed.
             is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
             is_alike = is_same_qty and is_near and _is_same(seen.price, report.last_price)
-            fits = is_same_id or is_alike
+            fits = is_same_id or (is_alike and not _lie_apart(fills, seen, report.sighting))
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
             best, twin = likeness, place
         if fits and any(likeness):
             break
     return twin
+
+
+def _lie_apart(fills: Fills, one: Sighting, other: Sighting) -> bool:
+    """They lead to different totals, as where the session has lost a fill of the same size."""
+    totals = {seen.cum_qty or seen.running_qty for seen in (one, other)}
+    is_plain = not (fills.totals.has_fallen or fills.totals.carried or fills.sightings.copy_lag)
+    return is_plain and len(totals) == 2 and None not in totals
 
 
 def _start_of(seen: Sighting) -> Decimal:
@@ -342,16 +374,23 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     state = order.state
     seems_open = type(state) is Working or (type(state) is Unconfirmed and not state.has_deadline)
     is_overdue = order.params.tif in IMMEDIATE and seems_open
-    if now.monotonic < since + venue.policy.settle and (fills.sightings.only_copied or is_overdue):
+    is_open = fills.sightings.only_copied or fills.sightings.has_unplaced or is_overdue
+    if is_open and now.monotonic < since + venue.policy.settle:
         yield Due(WAKE, since + venue.policy.settle)
         return
     alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
-    if more := _may_add(order, was_ready=venue.ready_at <= since):
+    was_ready, is_quiet = venue.ready_at <= since, not (order.check or order.ask_at)
+    has_answered = is_quiet and order.confirmed_at.monotonic > since
+    would_tell = was_ready and not venue.answers_about(order)  # and nothing more can be had
+    if not has_answered and (more := _may_add(order, would_tell)):
         yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
-    elif venue.ready_at <= since and alone:
+    elif fills.sightings.has_unplaced and fills.cum_qty and not (is_quiet or order.dispute):
+        why = because(Code.COPY_MAY_REVISE, "bust or correction")
+        yield from disputes.on_unknown_revision(order, why, now)
+    elif was_ready and alone:
         why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
         yield e.Noted(ALERT, why)
-    elif venue.ready_at <= since:
+    elif was_ready:
         yield from _compare_pieces(fills.sightings)
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
@@ -361,15 +400,18 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     yield e.CopyCompared()
 
 
-def _may_add(order: OrderRecord, was_ready: bool) -> Decimal:
+def _may_add(order: OrderRecord, would_tell: bool) -> Decimal:
     """How much the total may lack. After a gap, a 35=AE may be a known trade or another one."""
     fills, state = order.fills, order.state
-    would_know = was_ready or (type(state) is Final and state.by == "venue")
-    if would_know and _are_known_pieces(fills.sightings):
+    has_ended = type(state) is Final and state.by == "venue"
+    if (would_tell or has_ended) and _are_known_pieces(fills.sightings):
         return ZERO
+    return min(fills.sightings.uncounted_qty, _room(order))
+
+
+def _room(order: OrderRecord) -> Decimal:
     sizes = (request.params.qty for request in order.outstanding if request.params)
-    room = EXACT.subtract(max([order.params.qty, *sizes]), fills.cum_qty)
-    return max(min(fills.sightings.uncounted_qty, room), ZERO)
+    return max(EXACT.subtract(max([order.params.qty, *sizes]), order.fills.cum_qty), ZERO)
 
 
 def _are_known_pieces(seen: Sightings) -> bool:

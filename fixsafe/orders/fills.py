@@ -158,6 +158,11 @@ class Fills(Struct, array_like=True, gc=False):
         return EXACT.subtract(self.known_qty, self.totals.cum_qty)
 
     @property
+    def only_copied_qty(self) -> Decimal:
+        """Of the known fills, those that only the drop copy has reported."""
+        return reduce(EXACT.add, (self.lots[at].qty for at in self.sightings.only_copied), ZERO)
+
+    @property
     def avg_price(self) -> Decimal | None:
         totals = self.totals
         if not totals.cum_qty:
@@ -297,7 +302,11 @@ class Fills(Struct, array_like=True, gc=False):
         only_copied = self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            if EXACT.subtract(left_out, self.sightings.only_copied_qty) <= taken_off < left_out:
+            if (
+                EXACT.subtract(left_out, self.sightings.only_copied_as_reported)
+                <= taken_off
+                < left_out
+            ):
                 left_out, lots, average = taken_off, min(only_copied), None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
@@ -357,7 +366,7 @@ class Fills(Struct, array_like=True, gc=False):
         if sighting := execution.sighting:
             self.sightings.add_revision(exec_id, sighting)
             if execution.exec_type is ExecType.BUST:
-                self.sightings.drop_uncounted([self.place_of(execution)])
+                self.sightings.drop_uncounted(self.place_of(execution))
         if not execution.ref_exec_id or (sighting and sighting.is_set_aside):  # it fits no fill
             return
         # Naming a fill that has not come yet keeps it from being counted when it does.

@@ -294,10 +294,11 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     price: Decimal | None
     cum_qty: Decimal | None
     aliases: tuple[str, ...] = ()  # by which a revision may name it, beside its ExecID
-    follows_gap: bool = False  # the drop copy has been down in the order's life
+    follows_gap: bool = False  # the drop copy has had a gap in the order's life
     is_repeat: bool = False  # a bust or a correction that is not to be applied
     is_set_aside: bool = False  # not booked: the session's fills may account for it
     uncounted: Decimal = ZERO  # taken to be in the total already, although no CumQty says so
+    running_qty: Decimal | None = None  # for want of a CumQty: the copy's fills up to this one
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):

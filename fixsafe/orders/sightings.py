@@ -1,6 +1,5 @@
 """With a drop copy: which side has reported which of an order's fills."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from functools import reduce
 
@@ -20,9 +19,10 @@ class Sightings(Struct, array_like=True, gc=False):
     only_copied: dict[int, Sighting] = {}
     copied_qty: Decimal | None = ZERO  # all that the copy has reported; None if that is unclear
     copy_lag: int = 0  # how many more busts and corrections the session has reported
+    has_unplaced: bool = False  # the copy has revised a fill that is not among those that count
 
     @property
-    def only_copied_qty(self) -> Decimal:
+    def only_copied_as_reported(self) -> Decimal:
         return reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()), ZERO)
 
     @property
@@ -51,7 +51,7 @@ class Sightings(Struct, array_like=True, gc=False):
     def add_revision(self, exec_id: str | None, sighting: Sighting) -> None:
         self.copy_lag += -1 if is_copied(exec_id) else 1
         if sighting.is_set_aside:
-            self.copied_qty = None
+            self.copied_qty, self.has_unplaced = None, True
 
     def resize(self, place: int, by: Decimal) -> None:
         if self.copied_qty and place not in self.unconfirmed:
@@ -61,10 +61,15 @@ class Sightings(Struct, array_like=True, gc=False):
         if seen := self.only_copied.get(place):
             self.only_copied[place] = replace(seen, is_set_aside=True)
 
-    def drop_uncounted(self, places: Iterable[int | None]) -> None:
-        for place in places:
-            if place is not None and (seen := self.only_copied.get(place)) and seen.uncounted:
-                self.only_copied[place] = replace(seen, uncounted=ZERO)
+    def drop_uncounted(self, place: int | None) -> None:
+        if place is not None and (seen := self.only_copied.get(place)) and seen.uncounted:
+            self.only_copied[place] = replace(seen, uncounted=ZERO)
+
+    def clear_up(self) -> None:
+        """So that nothing that the copy has said raises the same doubt twice."""
+        self.has_unplaced = False
+        for place in self.only_copied:
+            self.drop_uncounted(place)
 
     def _count_copied(self, qty: Decimal) -> None:
         if self.copied_qty is not None:

@@ -66,19 +66,26 @@ def test_after_a_reset_what_may_be_unread_comes_again(rig, oms, unread, how):
     assert shown(oms.log_on(reset=True), 35) == ["35=A"]
 
 
-@pytest.mark.parametrize("request_is", ["garbled", "late"])
+@pytest.mark.parametrize("request_is", ["whole", "garbled", "incomplete", "lost"])
 def test_an_answer_from_inside_a_gap_loses_no_report(rig, oms, request_is):
     ours = rig.acknowledged()
     oms.confirm_reading()
     rig.report(ours, "150=F|39=2|32=100|31=10|14=100")
     (missed,) = oms.take()
+    oms.confirm_reading()
     if request_is == "garbled":
         oms.route.received(b"8=FIX.4.4\x019=5\x0135=2\x0110=000\x01", rig.now)
-    oms.confirm_reading()
-    if request_is == "late":
-        oms.says(f"35=2|7={missed.get(34)}|16=0")
+    elif request_is == "lost":
+        oms.write("35=0", seq=oms.next_out + 1)
+        oms.says(f"35=4|43=Y|122={oms.time()}|123=Y|36={oms.next_out + 2}")
+        oms.next_out += 1
+    else:
+        oms.says(f"35=2|7={missed.get(34)}" + "|16=0" * (request_is == "whole"))
+    if request_is != "whole":
+        rig.wait(1), oms.ask(), oms.confirm_reading()
     oms.drop()
-    assert shown(oms.log_on(reset=True), 35, 97, 150) == ["35=A", "35=8|97=Y|150=F"]
+    again = shown(oms.log_on(reset=True), 35, 97, 150)
+    assert again[-1] == "35=8|97=Y|150=F" and (len(again) == 2) == (request_is == "whole")
     oms.confirm_reading()
     oms.drop()
     assert shown(oms.log_on(reset=True), 35) == ["35=A"]

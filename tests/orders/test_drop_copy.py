@@ -73,7 +73,7 @@ def rig(tmp_path):
     rig.connect()
     rig.connect_copy()
     yield rig
-    assert {message.type for message in rig.to_copy} <= set("A015")
+    assert {message.type for message in rig.to_copy} <= set("A0125")
     rig.store.close()
 
 
@@ -573,7 +573,8 @@ def test_a_copy_that_repeats_known_trades_after_a_gap_raises_no_doubt(rig, end):
     if "39=1" not in end:
         rig.drop()
     as_ae(rig, name, "X", None, qty=20), as_ae(rig, name, "Y", None, qty=10)
-    rig.wait(60)
+    rig.wait(0.01)
+    rig.serve(60, lambda question: rig.answer(question, end))
     assert rig.status() != "in_doubt" and rig.alerts() == []
 
 
@@ -585,3 +586,90 @@ def test_a_fill_that_the_copy_busts_again_raises_no_doubt(rig):
     rig.copies(f"35=AE|571=R2|572=RX|487=1|32=5|31=10|552=1|54=1|11={name}")
     rig.wait(60)
     assert "copy_may_add" not in rig.alert_codes()
+
+
+@pytest.mark.parametrize("ids", ["AB", "XY"])
+def test_a_fill_is_not_taken_for_an_equal_one_that_the_session_has_lost(rig, ids):
+    as_ae(rig, name := rig.working(), ids[0], None)
+    rig.wait(1)
+    on_session(rig, name, "B", 60)
+    as_ae(rig, name, ids[1], None)
+    rig.report(name, "17=C|150=H|19=B|39=1|32=30|31=10|14=30")
+    rig.copies(f"35=AE|571=R2|572=R{ids[1]}|487=1|32=30|31=10|552=1|54=1|11={name}")
+    assert (rig.status(), rig.net()) == ("partially_filled", 30)
+
+
+def test_a_gap_fill_on_the_copy_is_a_gap(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.drop(), rig.wait(1)
+    missed, rig._copy_next = rig._copy_next, rig._copy_next + 1
+    as_ae(rig, name, "B", None)
+    rig._copy_next = missed
+    rig.copies(f"35=4|43=Y|122={format_utc(rig.now.utc)}|123=Y|36={missed + 1}")
+    rig.wait(11)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
+
+
+def test_a_session_that_is_up_must_answer_for_a_fill_that_looks_like_a_known_one(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.break_copy()
+    as_ae(rig, name, "B", None)
+    rig.wait(11)
+    assert rig.sent("H") and rig.status() == "in_doubt"
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+def test_a_lost_bust_shows_in_the_sessions_report_of_a_fill_that_the_copy_had_first(rig, on_copy):
+    on_session(rig, name := rig.working(), "A", 100, qty=100)
+    on_copy(rig, name, "A", 100, qty=100)
+    on_copy(rig, name, "B", 30)
+    on_session(rig, name, "B", 30)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
+
+
+def test_a_lost_bust_shows_in_a_fill_although_the_copy_has_one_of_its_own(rig):
+    on_session(rig, name := rig.working(), "A", 60, qty=60)
+    rig.break_copy()
+    as_ae(rig, name, "X", None, qty=7)
+    on_session(rig, name, "B", 30)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "fills_exceed_total")
+
+
+def test_a_bust_on_the_copy_that_a_silent_session_cannot_explain_is_a_doubt(rig):
+    on_session(rig, name := rig.working(), "A", 30)
+    rig.report(name, "17=B|150=G|19=A|39=1|32=10|31=10|14=10")
+    rig.copies(f"35=AE|571=R2|572=R1|487=1|32=10|31=10|552=1|54=1|11={name}")
+    rig.wait(11)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_revise")
+    rig.serve(30, lambda question: rig.answer(question, "39=1|14=10"))
+    assert rig.status() == "partially_filled"
+
+
+def test_a_correction_in_other_pieces_raises_no_doubt_at_the_next_fill(rig):
+    on_session(rig, name := rig.working(), "A", 20, qty=20)
+    as_ae(rig, name, "X", None, qty=10), as_ae(rig, name, "Y", None, qty=10)
+    rig.report(name, "17=B|150=G|19=A|39=1|32=10|31=10|14=10")
+    for piece in "XY":
+        rig.copies(f"35=AE|571=C{piece}|572=R{piece}|487=2|32=5|31=10|552=1|54=1|11={name}")
+    rig.serve(1, lambda question: rig.answer(question, "39=1|14=10"))
+    on_session(rig, name, "C", 20, qty=10)
+    assert (rig.status(), rig.net()) == ("partially_filled", 20)
+
+
+def test_a_doubt_from_a_session_that_was_behind_ends_once_it_has_caught_up(rig):
+    name = rig.working()
+    for piece in "WXYZ":
+        as_ae(rig, name, piece, None, qty=15)
+    on_session(rig, name, "A", 30)
+    rig.serve(1, lambda question: rig.answer(question, "39=1|14=30"))
+    assert rig.status() == "in_doubt"
+    on_session(rig, name, "B", 60)
+    rig.serve(15, lambda question: rig.answer(question, "39=1|14=60"))
+    assert (rig.status(), rig.net()) == ("partially_filled", 60)
+
+
+def test_a_filled_order_that_is_then_canceled_is_asked_about(rig):
+    rig.report(name := rig.working(), "150=F|39=2|17=A|32=100|31=10|14=100")
+    rig.report(name, "150=4|39=4|14=0|151=0")
+    rig.serve(1, lambda question: rig.answer(question, "39=4|14=0|151=0"))
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
