@@ -33,7 +33,7 @@ from fixsafe.orders.model import (
 from fixsafe.orders.protocol import WAKE, Due
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.sightings import ALIAS, COPY, Sightings, is_copied
-from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
+from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
@@ -77,7 +77,8 @@ def _sighted(
             sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
-        is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
+        if report.ord_status in LIVE:  # it may trail the reject, or what the session has lost
+            is_resent |= order.end is Status.REJECTED or _has_gap(order)
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
@@ -95,6 +96,11 @@ def _sighted(
             report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
     return replace(report, sighting=sighting)
+
+
+def _has_gap(order: OrderRecord) -> bool:
+    state = order.state
+    return type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap is not None)
 
 
 def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
@@ -214,10 +220,12 @@ def _check_session_total(
 
 
 def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
-    """It still says where the order stands, unless a revision has since lowered its 14."""
+    """It still says where the order stands, unless a revision or a renewal has outdated its 14."""
     fills = order.fills
     is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
-    is_old = fills.totals.has_fallen and (report.cum_qty or ZERO) > fills.cum_qty and not is_new
+    shown = EXACT.add(report.cum_qty or ZERO, fills.totals.carried_qty)
+    has_moved = fills.totals.has_fallen or bool(fills.totals.carried)
+    is_old = has_moved and shown > fills.cum_qty and not is_new
     report = replace(report, exec_id=None, last_qty=None, last_price=None)
     return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)
 

@@ -673,3 +673,8 @@ def test_a_filled_order_that_is_then_canceled_is_asked_about(rig):
     rig.report(name, "150=4|39=4|14=0|151=0")
     rig.serve(1, lambda question: rig.answer(question, "39=4|14=0|151=0"))
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
+
+
+@pytest.mark.parametrize("seed", [1753, 2113, 2104])
+def test_a_report_that_trails_a_gap_or_a_renewal_passes_for_no_news(seed):
+    assert simulate(seed, has_drop_copy=True).faults.total()
