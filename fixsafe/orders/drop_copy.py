@@ -43,6 +43,9 @@ def on_report(
     order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float, now: Instant
 ) -> Generator[OrderEvent, None, ExecutionReport | None]:
     """Holds a report of either side against the other's. Returns what is left of it to count."""
+    if is_copy and order.state == Unacknowledged() and order.chain[0].doubt:
+        # The session owes us this order's reports, and may have lost more than the copy will show.
+        yield e.StateChanged(e.QUIET, Unacknowledged(gap=because(Code.ONLY_COPY_HAS_ORDER)))
     report = _sighted(order, report, is_copy, copy_up_since)
     if is_copy and not _is_news(order, report):
         return None
@@ -235,7 +238,7 @@ def _pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, 
     fills, exec_id, sighting = order.fills, report.exec_id, report.sighting
     if not (exec_id and report.exec_type is ExecType.TRADE) or fills.has_seen(report):
         return False
-    if not sighting or (place := _twin_of(fills, report)) is None:
+    if not sighting or (place := _twin_of(order, report)) is None:
         return False
     seen = fills.sightings.unconfirmed.get(place) or fills.sightings.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
@@ -338,17 +341,21 @@ def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
             yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
 
 
-def _twin_of(fills: Fills, report: ExecutionReport) -> int | None:
+def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
     """The earliest of the other side's fills that fit best."""
     assert report.exec_id and report.sighting
     is_copy, name = is_copied(report.exec_id), report.exec_id.removeprefix(COPY)
-    total, best, twin = report.sighting.cum_qty, (False, False), None
+    fills, total, best, twin = order.fills, report.sighting.cum_qty, (False, False), None
     others = fills.sightings.unconfirmed if is_copy else fills.sightings.only_copied
+    # After a renewal the same CumQty comes again, with a smaller OrderQty (38).
+    carried = fills.totals.carried
+    is_renewed = carried and report.qty == EXACT.subtract(order.params.qty, carried.qty)
+    first = carried.lots if carried and is_renewed else 0
     for place, seen in others.items():
         lot, is_same_qty = fills.lots[place], seen.qty == report.last_qty
         is_same_id = (lot.exec_id or "").removeprefix(COPY) == name
         if None not in (seen.cum_qty, total):  # each fill leads to a CumQty of its own
-            fits = seen.cum_qty == total and (is_same_id or is_same_qty)
+            fits = seen.cum_qty == total and (is_same_id or (is_same_qty and place >= first))
             fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
             # After a gap in the copy, one that looks alike may be a fill that it has missed.

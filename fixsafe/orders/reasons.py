@@ -151,6 +151,7 @@ class Code(StrEnum):
     ONLY_COPY_REVISES = auto()
     COPY_MAY_REVISE = auto()
     COPY_MAY_ADD = auto()
+    ONLY_COPY_HAS_ORDER = auto()
     MAY_BE_IN_POSITION = auto()
     IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()

@@ -493,6 +493,8 @@ def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> fl
         since = state.asked_at
     elif venue.link == "ready" and venue.answers_about(order):
         since = max(since, venue.silent_since)
+    if state.why.code is Code.ONLY_COPY_HAS_ORDER:  # its word stands while the session is down
+        since = max(since, venue.ready_at)
     return since + venue.policy.settle
 
 

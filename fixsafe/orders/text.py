@@ -162,6 +162,7 @@ _TEXTS = {
     Code.COPY_MAY_REVISE: "the drop copy has a {0}, perhaps of a fill that it has missed",
     Code.COPY_MAY_ADD: "the drop copy has fills that may add {0} to the order's, or only repeat "
     "some, and the session has not shown which",
+    Code.ONLY_COPY_HAS_ORDER: "only the drop copy has reported it",
     Code.ONLY_COPY_REVISES: "the session shows {0} filled, and has not reported the drop copy's "
     "bust or correction",
     Code.ONLY_ON_COPY: "the drop copy has a fill of {0} that the session has not reported. It is "

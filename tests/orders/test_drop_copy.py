@@ -134,6 +134,19 @@ def test_it_settles_a_doubt_while_the_session_is_down(rig, report, status):
     assert len(rig.sent("D")) == 1
 
 
+def test_an_order_that_only_the_copy_acknowledges_waits_for_the_sessions_word(rig):
+    name = rig.place()
+    rig.drop()
+    rig.copies(f"35=8|11={name}|150=0|39=0|17=X|14=0")
+    rig.wait(60)
+    assert rig.status() == "open"
+    rig.connect()
+    rig.wait(60)
+    assert rig.status() == "in_doubt"
+    rig.report(name, "150=0|39=0|14=0")
+    assert rig.status() == "open"
+
+
 def test_its_silence_proves_nothing(rig):
     rig.place()
     rig.drop()
@@ -675,6 +688,6 @@ def test_a_filled_order_that_is_then_canceled_is_asked_about(rig):
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
 
 
-@pytest.mark.parametrize("seed", [1753, 2113, 2104])
+@pytest.mark.parametrize("seed", [1753, 2113, 2104, 4275])
 def test_a_report_that_trails_a_gap_or_a_renewal_passes_for_no_news(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
