@@ -87,7 +87,9 @@ def read_fills(
     """Returns the report with its 14 and 38 counted in full."""
     report, fills = reading.report, order.fills
     reading.trails_copy = drop_copy.session_may_trail(order, report)
-    if reading.trails_copy or _may_predate_revision(order, report, venue, now):
+    is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
+    may_predate = fills.totals.carried and is_of_old_id  # a renewal since that ID was replaced
+    if reading.trails_copy or may_predate or _may_predate_revision(order, report, venue, now):
         report = replace(report, is_resent=True)
     in_full, execution, totals = fills.preview(report, now.utc, order.params)
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):

@@ -50,7 +50,8 @@ def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: 
 def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
     """An acknowledgement may be overtaken, and outside `_TOTALS` some venues write 0 for any 14."""
     exec_type = report.exec_type
-    if exec_type is ExecType.UPDATE and report.ord_status in _ENDS:
+    ends_day = report.ord_status is OrdStatus.DONE_FOR_DAY and order.end is Status.EXPIRED
+    if exec_type is ExecType.UPDATE and (report.ord_status in _ENDS or ends_day):
         return bool(report.cum_qty)
     if report.evidence.source:  # a drop copy may be behind its session
         return False

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
     ADJUSTMENTS,
@@ -45,7 +45,7 @@ def on_report(
     """Holds a report of either side against the other's. Returns what is left of it to count."""
     if is_copy and order.state == Unacknowledged() and order.chain[0].doubt:
         # The session owes us this order's reports, and may have lost more than the copy will show.
-        yield e.StateChanged(e.QUIET, Unacknowledged(gap=because(Code.ONLY_COPY_HAS_ORDER)))
+        yield e.StateChanged(QUIET, Unacknowledged(gap=because(Code.ONLY_COPY_HAS_ORDER)))
     report = _sighted(order, report, is_copy, copy_up_since)
     if is_copy and not _is_news(order, report):
         return None
@@ -80,8 +80,7 @@ def _sighted(
             sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
-        if report.ord_status in LIVE:  # it may trail the reject, or what the session has lost
-            is_resent |= order.end is Status.REJECTED or _has_gap(order)
+        is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
@@ -101,9 +100,11 @@ def _sighted(
     return replace(report, sighting=sighting)
 
 
-def _has_gap(order: OrderRecord) -> bool:
+def may_trail_gap(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Of a report on the copy. It may be from before what the session has lost."""
     state = order.state
-    return type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap is not None)
+    has_gap = type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap)
+    return bool(has_gap) and report.ord_status in LIVE
 
 
 def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
@@ -309,6 +310,8 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     """
     fills, qty, sighting = order.fills, report.last_qty or ZERO, report.sighting
     assert sighting
+    if sighting.follows_gap and _may_follow_renewal(order, report, now):
+        report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
     total, is_sure = fills.cum_qty, False
     if report.cum_qty is not None:
         total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
@@ -331,6 +334,14 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
         sighting = replace(sighting, uncounted=max(EXACT.subtract(qty, rise), ZERO))
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
+
+
+def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:
+    """Its OrderQty (38) has shrunk by fills that we lack, so its 14 leaves those out."""
+    qty = order.fills.preview(fill, now.utc, order.params)[0].qty
+    sizes = (request.params.qty for request in order.outstanding if request.params)
+    is_smaller = qty is not None and qty < order.params.qty and qty not in sizes
+    return is_smaller and order.params.tif in ("gtc", "gtd")
 
 
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:

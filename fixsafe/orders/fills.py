@@ -225,7 +225,9 @@ class Fills(Struct, array_like=True, gc=False):
         total = report.cum_qty
         if report.exec_type in ADJUSTMENTS:
             if total is None:
-                return EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
+                total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
+                # The session's total may have it already, if that named a fill that we lack.
+                return max(total, min(known, totals.cum_qty)) if report.sighting else total
             if report.is_resent or self._may_trail(report):
                 total = min(total, totals.cum_qty) if report.is_repeat else total
                 # It may be older than fills that we have.

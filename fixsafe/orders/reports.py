@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, cum_qty, lookups, recovery
+from fixsafe.orders import amendments, cum_qty, drop_copy, lookups, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.cum_qty import Reading
 from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
@@ -82,6 +82,8 @@ def on_report(
         yield from _read_terms(order, reading, venue, now)
 
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
+    if report.evidence.source and drop_copy.may_trail_gap(order, report):
+        is_current = False
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
     yield e.Reported(
         report.evidence,
@@ -152,6 +154,8 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         known = reading.is_outdated, reading.is_renamed
+        if reading.trails_copy:  # only its 14 is old: the copy brings no terms unasked
+            report, known = replace(report, is_resent=False), (False, reading.is_renamed)
         reading.is_replaced = yield from amendments.take_terms(order, report, *known)
         if order.params != params and not reading.is_replaced:
             yield from _ask_again_after_lag(order, report, venue, now)

@@ -688,6 +688,14 @@ def test_a_filled_order_that_is_then_canceled_is_asked_about(rig):
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
 
 
-@pytest.mark.parametrize("seed", [1753, 2113, 2104, 4275])
+@pytest.mark.parametrize("seed", [1753, 2113, 2104, 4275, 4688, 5480, 5886, 5951, 6092, 6127])
 def test_a_report_that_trails_a_gap_or_a_renewal_passes_for_no_news(seed):
     assert simulate(seed, has_drop_copy=True).faults.total()
+
+
+def test_a_correction_that_only_the_copy_can_place_counts_once(rig):
+    on_session(rig, name := rig.working(), "A", 20, qty=20)
+    as_ae(rig, name, "A", None, qty=20)
+    rig.report(name, "17=C|150=G|19=LOST|39=4|32=16|31=10|14=16|151=0")
+    rig.copies(f"35=AE|571=RC|572=RA|487=2|32=16|31=10|552=1|54=1|11={name}")
+    assert (rig.net(), [qty for _, qty, _ in rig.fills()]) == (16, [16])
