@@ -101,10 +101,10 @@ def _sighted(
 
 
 def may_trail_gap(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Of a report on the copy. It may be from before what the session has lost."""
+    """A report on the copy may be from before what the session has lost."""
     state = order.state
     has_gap = type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap)
-    return bool(has_gap) and report.ord_status in LIVE
+    return bool(has_gap and report.evidence.source) and report.ord_status in LIVE
 
 
 def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:

@@ -82,7 +82,7 @@ def on_report(
         yield from _read_terms(order, reading, venue, now)
 
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
-    if report.evidence.source and drop_copy.may_trail_gap(order, report):
+    if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
     yield e.Reported(
