@@ -95,6 +95,8 @@ class Driver:
             alerts.lead(self.note)
         self._ports = self._listen()
         self._turn()
+        # A new leader's first commit brings its halt and its doubts, so reads should wait for it.
+        self.is_taking_over = self.appending is not None
 
     def _listen(self) -> list[ClientPort]:
         """Before the first turn, so that no order leaves a gateway that clients cannot reach."""
@@ -295,7 +297,7 @@ class Driver:
         if self._member:
             self._member.check_lease()
         self.engine.release(turn)
-        self.appending = None
+        self.appending, self.is_taking_over = None, False
         log_turn(self._store.reader, turn.batch, turn.outputs, self.metrics.doubts)
         if batch := turn.batch:
             if not batch.indexes_too:  # or its time says little of the disk

@@ -1,5 +1,6 @@
 """Which stores and configurations a cluster takes, and what becomes of old messages."""
 
+import asyncio
 import json
 import lzma
 import shutil
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 
 import fixsafe
+from fixsafe.api.server import serve
+from fixsafe.cluster.member import Member
+from fixsafe.config.loading import load_config
 from tests.cluster.conftest import FILLING, LEASE, RESTING, TOKEN
 from tests.installed import eventually, free_port
 
@@ -102,12 +106,24 @@ def test_a_store_takes_over_from_an_empty_node_that_came_first(desk, resets):
     assert desk.a.info()["role"] == "leader" and desk.a.run("store", "verify").returncode == 0
 
 
-def test_a_persons_halt_outlasts_that(desk):
+async def test_a_persons_halt_outlasts_that_and_shows_from_the_first_read(desk, monkeypatch):
     run_alone(desk.b)
     desk.a.start()
     desk.a.client().halt("not before noon")
-    desk.b.start()
-    assert desk.b.client().halt_state().reason == "not before noon"
+    for name in ("FIXSAFE_TOKEN", "FIXSAFE_PG"):
+        monkeypatch.setenv(name, desk.b.env[name])
+    append, is_appending = Member.append, asyncio.Event()
+
+    async def append_slowly(*arguments):
+        is_appending.set()
+        await asyncio.sleep(0.3)
+        await append(*arguments)
+
+    monkeypatch.setattr(Member, "append", append_slowly)
+    config = load_config(desk.b.folder / "fixsafe.toml")
+    async with serve(config), fixsafe.AsyncClient(desk.b.url, TOKEN) as client:
+        await is_appending.wait()
+        assert (await client.halt_state()).reason == "not before noon"
 
 
 @pytest.mark.parametrize("is_running", [True, False])
