@@ -69,11 +69,8 @@ class ReportQueue:
         """
         record = self._record
         record.sent_to, record.reset_after = record.read_to, record.last_batch
-        has_numbers, next_out = (
-            record.first_sent <= record.read_to,
-            record.sequence.numbers.next_out,
-        )
-        if has_numbers and self._end_of(record.read_to) > next_out:
+        next_out = record.sequence.numbers.next_out
+        if record.first_sent <= record.read_to and self._end_of(record.read_to) > next_out:
             record.first_sent = record.read_to + 1  # those numbers will be used again
 
     def mark_unread(self, seq: int) -> None:

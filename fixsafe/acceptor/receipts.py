@@ -26,7 +26,7 @@ class Receipts:
         self._open: _Question | None = None
         self._first_at = self._last_at = inf  # of the reports that no TestRequest has followed
         self._has_asked_at_logout = False
-        self.trusts_answers = True
+        self.trusts_answers = True  # until one of its messages is lost
 
     @property
     def is_unsure(self) -> bool:

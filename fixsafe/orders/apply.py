@@ -213,7 +213,8 @@ def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
     order.copied_at = None
-    _set_dispute(order, order.dispute)
+    if not order.dispute:
+        order.fills.sightings.clear_up()
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:

@@ -179,9 +179,8 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.STATUS and asked_at and asked_at >= (order.copied_at or 0):
         return False
     # A twin that had been set aside is among the known fills, and not yet in the total.
-    is_higher = (report.cum_qty or ZERO) > EXACT.add(
-        _total_with(fills, report), max(fills.excess, ZERO)
-    )
+    explained = EXACT.add(_total_with(fills, report), max(fills.excess, ZERO))
+    is_higher = (report.cum_qty or ZERO) > explained
     return is_higher and fills.totals.has_fallen and report.exec_type not in ADJUSTMENTS
 
 
