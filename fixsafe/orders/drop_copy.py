@@ -139,7 +139,8 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.RENEWED:
         return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
-        return order.state.by != "venue" and report.ord_status not in LIVE
+        denies_filled = order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED
+        return denies_filled or (order.state.by != "venue" and report.ord_status not in LIVE)
     request, has_ended = order.current, report.ord_status not in LIVE
     if request and request.cl_ord_id == report.cl_ord_id:
         return bool(request.doubt) or report.exec_type is ExecType.REPLACED or has_ended
@@ -204,6 +205,8 @@ def _check_revision(
         if (fills.excess < 0 or any(missed)) and not order.dispute:
             why = replace(why, code=Code.COPY_MAY_REVISE)
             yield from disputes.on_unknown_revision(order, why, now)
+        elif report.exec_type is ExecType.CORRECTION and report.last_qty and place is None:
+            yield from disputes.on_uncounted_fills(order, report.last_qty, 0, now)  # both lost it
         else:
             yield e.Noted(ALERT, why)
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
@@ -328,9 +331,11 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
             report = replace(report, ord_status=OrdStatus.WORKING)
     if report.cum_qty is None:
         report = replace(report, cum_qty=EXACT.subtract(total, fills.totals.carried_qty))
-    if not is_sure:
-        rise = max(EXACT.subtract(total, fills.cum_qty), ZERO)
-        sighting = replace(sighting, uncounted=max(EXACT.subtract(qty, rise), ZERO))
+    # Once a total has fallen, a 35=AE raises it no further than the known fills.
+    counted = min(total, fills.preview(report, now.utc, order.params)[2].cum_qty)
+    most = total if is_sure else EXACT.add(fills.cum_qty, qty)
+    uncounted = max(EXACT.subtract(most, max(counted, fills.cum_qty)), ZERO)
+    sighting = replace(sighting, uncounted=uncounted)
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
 

@@ -699,3 +699,27 @@ def test_a_correction_that_only_the_copy_can_place_counts_once(rig):
     rig.report(name, "17=C|150=G|19=LOST|39=4|32=16|31=10|14=16|151=0")
     rig.copies(f"35=AE|571=RC|572=RA|487=2|32=16|31=10|552=1|54=1|11={name}")
     assert (rig.net(), [qty for _, qty, _ in rig.fills()]) == (16, [16])
+
+
+def test_a_cancel_on_the_copy_of_an_order_that_seems_filled_is_a_doubt(rig):
+    rig.report(name := rig.working(), "150=F|39=2|17=A|32=100|31=10|14=100")
+    rig.copies(f"35=8|11={name}|150=4|39=4|14=50|151=0")
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
+
+
+def test_a_correction_of_a_fill_that_both_have_missed_is_a_doubt(rig):
+    rig.copies(f"35=8|11={rig.working()}|150=G|39=1|17=Y|19=X|32=16|31=10|14=16")
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
+    rig.serve(15, lambda question: rig.answer(question, "39=1|14=16"))
+    assert (rig.status(), rig.net()) == ("partially_filled", 16)
+
+
+def test_a_trade_capture_that_an_inferred_fill_hides_is_a_doubt(rig):
+    name = rig.working()
+    as_ae(rig, name, "X", None, qty=40), as_ae(rig, name, "Y", None, qty=20)
+    rig.report(name, "17=C|150=G|19=LOST|39=1|32=10|31=10|14=50")
+    rig.copies(f"35=AE|571=RC|572=RY|487=2|32=10|31=10|552=1|54=1|11={name}")
+    rig.drop()
+    as_ae(rig, name, "Z", None)
+    rig.wait(11)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
