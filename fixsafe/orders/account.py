@@ -39,7 +39,6 @@ class Account(LiveOrders):
     is_too_low: bool = False  # the venue has said so of our sequence number
     was_ready: bool = False
     has_drop_copy: bool = False
-    _copy_up_since: float = inf  # UTC
     _open_until: float = -inf  # UTC; a person has opened the session outside its hours
 
     # Commands
@@ -142,7 +141,7 @@ class Account(LiveOrders):
         is_older = order.created_at < self.set_at or order.is_adopted  # than a position's `set`
         before = (order.booked, order.fills.known_qty) if is_older else None
         if self.has_drop_copy and not question:
-            events = drop_copy.on_report(order, report, is_copy, self._copy_up_since, now)
+            events = drop_copy.on_report(order, report, is_copy, venue, now)
             if not (news := self.record_for_result(slot, events, now)):
                 if before and before[0] != order.booked:  # it has brought a fee
                     self.mind_set_position(slot, before, self._dated(order, report, now), now)
@@ -187,7 +186,7 @@ class Account(LiveOrders):
         return slot
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
-        news, self._copy_up_since = copied.news, copied.up_since
+        news, self.venue.copy_up_since = copied.news, copied.up_since
         if isinstance(news, list):  # a 35=AE may have the counterparty's side too
             ours = [side for side in news if matching.is_ours(self, side)]
             for side in ours or news[:1]:

@@ -169,7 +169,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.order_id = event.order_id
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
-    if event.evidence.source:
+    is_revised = order.fills.sightings.is_revised
+    if event.evidence.source or (is_revised and event.execution):
         order.copied_at = now.monotonic
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
@@ -177,7 +178,7 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.confirmed_at = now
         if event.ord_status in PENDING and event.exec_type is ExecType.UPDATE:
             order.pending_at = now.monotonic
-        if order.ask_at:
+        if order.ask_at and not is_revised:  # then no report can stand in for an answer
             _drop_due_lookups(order, now)
         if order.check:
             order.status = _status_of(order)  # `is_in_doubt` reads it
@@ -206,7 +207,9 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 
 
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
-    order.dispute = dispute
+    before, order.dispute = order.dispute, dispute
+    if dispute is None and before and before.why.code is Code.COPY_MAY_REVISE:
+        order.fills.sightings.confirm_total()
     if dispute is None:
         order.fills.sightings.clear_up()
 
@@ -215,6 +218,10 @@ def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> N
     order.copied_at = None
     if not order.dispute:
         order.fills.sightings.clear_up()
+
+
+def _total_confirmed(order: OrderRecord, event: e.TotalConfirmed, now: Instant) -> None:
+    order.fills.sightings.confirm_total()
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
@@ -333,7 +340,8 @@ def _ended(order: OrderRecord, event: e.Ended, now: Instant) -> None:
         if not (grows and request.kind == "replace" and status is Status.FILLED):
             _close(order, request, "dropped", because(Code.ORDER_ENDED, status.value))
     if not order.outstanding:
-        order.check, order.ask_at = None, ()
+        order.check = None
+        order.ask_at = order.ask_at if order.fills.sightings.is_revised else ()
 
 
 def _may_have_left(order: OrderRecord, event: e.MayHaveLeft, now: Instant) -> None:
@@ -495,6 +503,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FillPaired: _fill_paired,
     e.FillRestated: _fill_restated,
     e.CopyCompared: _copy_compared,
+    e.TotalConfirmed: _total_confirmed,
     e.FillsDated: _fills_dated,
     e.FillsDisputed: _fills_disputed,
 }

@@ -58,10 +58,7 @@ def _may_predate_revision(
     if not (totals.carried and may_be_late):
         return False
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
-    is_asked_for = any(
-        request.params and request.params.qty == whole for request in order.outstanding
-    )
-    return report.qty == order.params.qty != whole and not is_asked_for
+    return report.qty == order.params.qty != whole and whole not in order.sizes_asked_for
 
 
 def on_known_exec_id(
@@ -132,7 +129,7 @@ def check_totals(
         yield e.Noted(ALERT, why)
     elif carried and carried != totals_before.carried and exec_type is not ExecType.RENEWED:
         yield e.Noted(ALERT, because(Code.RENEWAL_INFERRED, plain(carried.qty)))
-    elif total > max(before, order.params.qty, *_sizes_asked_for(order, report)):
+    elif total > max(before, _most_allowed(order, report)):
         yield e.Noted(ALERT, because(Code.OVERFILLED, plain(order.params.qty)))
 
 
@@ -153,15 +150,20 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, now)
-        elif order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED:
-            yield from lookups.plan(order, now.monotonic)  # a bust may have reopened it unseen
-    if order.dispute and order.dispute.why.code is Code.COPY_MAY_ADD:
-        yield from disputes.on_report_while_uncounted(order, order.dispute, report, now)
+        elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
+            yield from lookups.plan(order, now.monotonic)
+    if order.dispute and order.dispute.why.code in disputes.UNCONFIRMED:
+        yield from disputes.on_report_while_unconfirmed(order, order.dispute, report, now)
     elif order.dispute and not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
         if order.dispute and is_fill and fills.sightings.only_copied:  # those may yet give way
             yield from lookups.plan(order, now.monotonic)
+
+
+def _may_follow_bust(order: OrderRecord, cancel: ExecutionReport) -> bool:
+    """Unseen: a filled order cannot be canceled, and some venues tell only the drop copy."""
+    return order.end is Status.FILLED or cancel.sighting is not None
 
 
 def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -173,10 +175,9 @@ def _is_session_resend(report: ExecutionReport) -> bool:
     return report.is_resent and not report.evidence.source
 
 
-def _sizes_asked_for(order: OrderRecord, report: ExecutionReport) -> list[Decimal]:
+def _most_allowed(order: OrderRecord, report: ExecutionReport) -> Decimal:
     """A drop copy may show a fill before the session has confirmed the replace."""
-    waiting = order.outstanding if report.evidence.source else ()
-    return [request.params.qty for request in waiting if request.params]
+    return max([order.params.qty, *(order.sizes_asked_for if report.evidence.source else ())])
 
 
 def shows_working(order: OrderRecord, report: ExecutionReport) -> bool:

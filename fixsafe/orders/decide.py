@@ -68,6 +68,9 @@ def on_status_reply(
         if is_old_id and amendments.shows_current_terms(order, report) and not venue.lag(order):
             report = replace(report, cl_ord_id=order.cl_ord_id)
     is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
+    is_latest = request.number == order.questions and not order.ask_at
+    if is_current and is_latest and order.fills.sightings.is_revised:
+        yield e.TotalConfirmed()
     if is_current and order.is_in_doubt:  # then it is a replace that is
         finding = Finding.PENDING if report.ord_status in PENDING else Finding.UNCHANGED
         yield from lookups.follow_trail(order, request, finding, report.evidence, venue, now)

@@ -14,6 +14,7 @@ from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.fills import Fills, Lot
 from fixsafe.orders.model import (
+    ADJUSTMENTS,
     EXACT,
     LIVE,
     ZERO,
@@ -23,11 +24,13 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
-from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
 _ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED)  # no fill follows them
+# Nothing contradicts the total. It only lacks the session's word.
+UNCONFIRMED = (Code.COPY_MAY_ADD, Code.COPY_MAY_REVISE, Code.TOTAL_UNCONFIRMED)
 _ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may differ from its fills'
 
 
@@ -82,10 +85,20 @@ def on_higher_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
     yield from _open(order, Dispute(why, shown, fills.excess, ZERO, under), now)
 
 
-def on_unknown_revision(order: OrderRecord, why: Reason, now: Instant) -> Events:
-    """Of the drop copy, which may mean any fill that only the session has reported."""
-    fills = order.fills
-    yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty), now)
+def on_other_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
+    """After a revision, the session's last CumQty is not ours, and neither is its drop copy's."""
+    fills, why = order.fills, because(Code.TOTAL_UNCONFIRMED, plain(shown))
+    over = EXACT.subtract(fills.cum_qty, shown)
+    yield from _open(
+        order, Dispute(why, shown, fills.excess, max(over, ZERO), max(-over, ZERO)), now
+    )
+
+
+def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant) -> Events:
+    """Of the drop copy. It may be of any fill, or be in the total already."""
+    fills, why = order.fills, because(Code.COPY_MAY_REVISE)
+    under = max(EXACT.subtract(shown or ZERO, fills.cum_qty), ZERO)
+    yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty, under), now)
 
 
 def on_uncounted_fills(order: OrderRecord, more: Decimal, lag: float, now: Instant) -> Events:
@@ -96,14 +109,15 @@ def on_uncounted_fills(order: OrderRecord, more: Decimal, lag: float, now: Insta
     yield from lookups.plan(order, now.monotonic + lag)
 
 
-def on_report_while_uncounted(
+def on_report_while_unconfirmed(
     order: OrderRecord, dispute: Dispute, report: ExecutionReport, now: Instant
 ) -> Events:
     """A higher 14 has become the total already, so any that is up to date ends this doubt."""
     total, exec_type = order.fills.cum_qty, report.exec_type
-    is_stated = report.cum_qty == total and (total or exec_type in _TOTALS)
+    is_stated = report.cum_qty == total and (total or exec_type in (*_TOTALS, *ADJUSTMENTS))
     may_lag = exec_type is ExecType.STATUS and any(at > now.monotonic for at in order.ask_at)
-    has_them_all = not report.evidence.source and total >= (dispute.shown or ZERO)
+    may_add = dispute.why.code is Code.COPY_MAY_ADD and not report.evidence.source
+    has_them_all = may_add and total >= (dispute.shown or ZERO)
     if has_them_all or (is_stated and not (report.is_resent or may_lag)):
         yield e.FillsDisputed(RECOVERY, None)
 
@@ -122,7 +136,7 @@ def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
         yield e.FillsDisputed(ALERT, new)
         yield from lookups.plan(order, now.monotonic)  # the report may only be old
         return
-    kept = new if old.why.code is Code.COPY_MAY_ADD else old  # any other is harder to end
+    kept = new if old.why.code in UNCONFIRMED else old  # any other is harder to end
     worst = replace(kept, over=max(old.over, new.over), under=max(old.under, new.under))
     if worst != old:
         yield e.FillsDisputed(QUIET, worst)
@@ -135,7 +149,7 @@ def on_total(
     fills, shown = order.fills, report.cum_qty
     adds_up = (
         fills.excess == dispute.excess
-        or (fills.excess == 0 and not dispute.under)
+        or (fills.excess in (0, fills.only_copied_qty) and not dispute.under)
         or (is_revised and fills.excess <= 0)
     )
     if adds_up and shown == fills.cum_qty and dispute.why.code is not Code.RENEWAL_UNEXPLAINED:

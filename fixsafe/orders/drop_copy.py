@@ -3,50 +3,43 @@
 Its silence proves nothing. So its reports count only where they say more than we know.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from decimal import Decimal
-from functools import reduce
-from itertools import accumulate
 
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import disputes, lookups
+from fixsafe.orders import copy_comparison, disputes, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
     ADJUSTMENTS,
-    AVERAGE,
     EXACT,
-    IMMEDIATE,
     LIVE,
     ZERO,
     ExecType,
     ExecutionReport,
-    Fee,
     OrdStatus,
     Sighting,
     Status,
-    plain,
 )
-from fixsafe.orders.protocol import WAKE, Due
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.sightings import ALIAS, COPY, Sightings, is_copied
-from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed, Working
+from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
 
 
 def on_report(
-    order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float, now: Instant
+    order: OrderRecord, report: ExecutionReport, is_copy: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, ExecutionReport | None]:
     """Holds a report of either side against the other's. Returns what is left of it to count."""
     if is_copy and order.state == Unacknowledged() and order.chain[0].doubt:
         # The session owes us this order's reports, and may have lost more than the copy will show.
         yield e.StateChanged(QUIET, Unacknowledged(gap=because(Code.ONLY_COPY_HAS_ORDER)))
-    report = _sighted(order, report, is_copy, copy_up_since)
+    report = _sighted(order, report, is_copy, venue.copy_up_since)
     if is_copy and not _is_news(order, report):
         return None
     if (yield from _pair(order, report)):
@@ -54,17 +47,27 @@ def on_report(
             return None
         yield from _check_session_total(order, report, now)
         return _without_fill(order, report)
+    if _calls_for_question(order.fills.sightings, report, is_copy):
+        yield from lookups.plan(order, now.monotonic + venue.lag(order))
     if is_copy and report.is_repeat:
-        yield from _check_revision(order, report, now)
+        yield from _check_revision(order, report)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
         report = _fit_in(order, report, now)
-        if report.sighting and report.sighting.uncounted and _room(order):
+        if report.sighting and report.sighting.uncounted:
             yield from lookups.plan(order, now.monotonic)
         if (seen := report.sighting) and seen.is_set_aside:
             yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
             report = _without_fill(order, report)
             return report if _is_news(order, report) else None
     return report
+
+
+def _calls_for_question(seen: Sightings, report: ExecutionReport, is_copy: bool) -> bool:
+    """Once fills can go as well as come, only a fresh CumQty shows which side was ahead."""
+    if report.exec_type in _REVISIONS or (is_copy and seen.is_revised):
+        return True
+    fill = report.sighting if is_copy and report.exec_type is ExecType.TRADE else None
+    return fill is not None and seen.shows_missed_revision(fill)
 
 
 def _sighted(
@@ -133,7 +136,7 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
         return not order.fills.has_seen(report)
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
-        return order.fills.sightings.copy_lag <= 0
+        return not order.fills.sightings.copy_may_trail
     if not order.is_acknowledged:
         return True
     if report.exec_type is ExecType.RENEWED:
@@ -191,26 +194,17 @@ def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
     return EXACT.add(EXACT.subtract(fills.cum_qty, fills.totals.carried_qty), own)
 
 
-def _check_revision(
-    order: OrderRecord, report: ExecutionReport, now: Instant
-) -> Iterator[OrderEvent]:
+def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Of a bust or a correction on the copy that is not applied."""
     fills, place = order.fills, order.fills.place_of(report)
     if place is None or (report.sighting and report.sighting.is_set_aside):
-        if fills.sightings.copy_lag > 0:  # so it is likely one that the session has reported
-            yield from lookups.plan(order, now.monotonic)
-            return
-        why = because(Code.COPY_REVISES_UNKNOWN, report.exec_type.value, evidence=report.evidence)
-        missed = (fills.lots[one].qty for one in fills.sightings.unconfirmed)
-        if (fills.excess < 0 or any(missed)) and not order.dispute:
-            why = replace(why, code=Code.COPY_MAY_REVISE)
-            yield from disputes.on_unknown_revision(order, why, now)
-        elif report.exec_type is ExecType.CORRECTION and report.last_qty and place is None:
-            yield from disputes.on_uncounted_fills(order, report.last_qty, 0, now)  # both lost it
-        else:
-            yield e.Noted(ALERT, why)
+        if fills.sightings.copy_lag <= 0:  # or else the session has likely reported it
+            kind, evidence = report.exec_type.value, report.evidence
+            yield e.Noted(ALERT, because(Code.COPY_REVISES_UNKNOWN, kind, evidence=evidence))
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
-        yield from _alert_if_different(report, Sighting(lot.qty, lot.price, None), lot.fees)
+        yield from copy_comparison.alert_if_different(
+            report, Sighting(lot.qty, lot.price, None), lot.fees
+        )
 
 
 def _check_session_total(
@@ -258,51 +252,8 @@ def _pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, 
     if lot != was:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
-    yield from _alert_if_different(report, seen, was.fees if is_unrevised else ())
+    yield from copy_comparison.alert_if_different(report, seen, was.fees if is_unrevised else ())
     return True
-
-
-def _alert_if_different(
-    report: ExecutionReport, other: Sighting, other_fees: tuple[Fee, ...]
-) -> Iterator[OrderEvent]:
-    details = report.details
-    fees = details.fees or () if details and not details.is_cumulative else ()
-    if other.qty != report.last_qty or not _is_same(other.price, report.last_price):
-        sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
-    elif _fees_differ(other_fees, fees):
-        trade = _describe(other.qty, other.price)
-        sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
-    else:
-        return
-    ours, copy = sides if is_copied(report.exec_id) else reversed(sides)
-    yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
-
-
-def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:
-    """In a fee that both state. One side may state more, or divide the same sum otherwise."""
-    for currency in {fee.currency for fee in (*ours, *theirs)}:
-        one, other = _by_kind(ours, currency), _by_kind(theirs, currency)
-        total, other_total = (reduce(EXACT.add, side.values(), ZERO) for side in (one, other))
-        differs = any(not _is_same(one[kind], other[kind], 2) for kind in one.keys() & other.keys())
-        if differs and not _is_same(total, other_total, 2):
-            return True
-    return False
-
-
-def _by_kind(fees: tuple[Fee, ...], currency: str | None) -> dict[str, Decimal]:
-    """A fee that names no currency may be in this one."""
-    sums: dict[str, Decimal] = {}
-    for fee in (fee for fee in fees if fee.currency in (None, currency)):
-        sums[fee.kind] = EXACT.add(sums.get(fee.kind, ZERO), fee.amount)
-    return sums
-
-
-def _is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> bool:
-    """One side may round it, to so many places or more."""
-    if one is None or other is None:
-        return True
-    exponent = max(int(one.as_tuple().exponent), int(other.as_tuple().exponent))
-    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -places))
 
 
 def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
@@ -322,9 +273,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
         # An overfill after a gap in the copy more likely means that it has missed a bust.
         if copied <= order.params.qty or order.outstanding or not sighting.follows_gap:
             total, is_sure = max(total, copied), not sighting.follows_gap
-    # The copy may have missed the session's revision in a gap, and then never reports it.
-    has_caught_up = sighting.follows_gap and report.cum_qty == _total_with(fills, report)
-    if fills.sightings.copy_lag > 0 and not has_caught_up:  # its total may be from before that
+    if fills.sightings.copy_may_trail:  # its total may be from before a revision
         total, is_sure = fills.known_qty, False
         report = replace(report, cum_qty=None, is_resent=True)
         if report.ord_status is OrdStatus.FILLED:  # and so may that
@@ -343,8 +292,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
 def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:
     """Its OrderQty (38) has shrunk by fills that we lack, so its 14 leaves those out."""
     qty = order.fills.preview(fill, now.utc, order.params)[0].qty
-    sizes = (request.params.qty for request in order.outstanding if request.params)
-    is_smaller = qty is not None and qty < order.params.qty and qty not in sizes
+    is_smaller = qty is not None and qty < order.params.qty and qty not in order.sizes_asked_for
     return is_smaller and order.params.tif in ("gtc", "gtd")
 
 
@@ -375,7 +323,9 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
         else:
             # After a gap in the copy, one that looks alike may be a fill that it has missed.
             is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
-            is_alike = is_same_qty and is_near and _is_same(seen.price, report.last_price)
+            is_alike = (
+                is_same_qty and is_near and copy_comparison.is_same(seen.price, report.last_price)
+            )
             fits = is_same_id or (is_alike and not _lie_apart(fills, seen, report.sighting))
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
@@ -394,83 +344,3 @@ def _lie_apart(fills: Fills, one: Sighting, other: Sighting) -> bool:
 
 def _start_of(seen: Sighting) -> Decimal:
     return EXACT.subtract(seen.cum_qty or ZERO, seen.qty or ZERO)
-
-
-def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[OrderEvent | Due]:
-    """A session that was ready all along should have reported each fill too, within `settle`."""
-    since, fills = order.copied_at, order.fills
-    assert since is not None
-    # A copy may show an IOC's fills and not its end.
-    state = order.state
-    seems_open = type(state) is Working or (type(state) is Unconfirmed and not state.has_deadline)
-    is_overdue = order.params.tif in IMMEDIATE and seems_open
-    is_open = fills.sightings.only_copied or fills.sightings.has_unplaced or is_overdue
-    if is_open and now.monotonic < since + venue.policy.settle:
-        yield Due(WAKE, since + venue.policy.settle)
-        return
-    alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
-    was_ready, is_quiet = venue.ready_at <= since, not (order.check or order.ask_at)
-    has_answered = is_quiet and order.confirmed_at.monotonic > since
-    would_tell = was_ready and not venue.answers_about(order)  # and nothing more can be had
-    if not has_answered and (more := _may_add(order, would_tell)):
-        yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
-    elif fills.sightings.has_unplaced and fills.cum_qty and not (is_quiet or order.dispute):
-        why = because(Code.COPY_MAY_REVISE, "bust or correction")
-        yield from disputes.on_unknown_revision(order, why, now)
-    elif was_ready and alone:
-        why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
-        yield e.Noted(ALERT, why)
-    elif was_ready:
-        yield from _compare_pieces(fills.sightings)
-    if is_overdue:
-        state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
-        yield e.StateChanged(e.STEP, state)
-    elif alone:
-        yield from lookups.plan(order, now.monotonic)
-    yield e.CopyCompared()
-
-
-def _may_add(order: OrderRecord, would_tell: bool) -> Decimal:
-    """How much the total may lack. After a gap, a 35=AE may be a known trade or another one."""
-    fills, state = order.fills, order.state
-    has_ended = type(state) is Final and state.by == "venue"
-    if (would_tell or has_ended) and _are_known_pieces(fills.sightings):
-        return ZERO
-    return min(fills.sightings.uncounted_qty, _room(order))
-
-
-def _room(order: OrderRecord) -> Decimal:
-    sizes = (request.params.qty for request in order.outstanding if request.params)
-    return max(EXACT.subtract(max([order.params.qty, *sizes]), order.fills.cum_qty), ZERO)
-
-
-def _are_known_pieces(seen: Sightings) -> bool:
-    """The copy's fills that are set aside add up to a run of the session's."""
-    copy_qty, _ = _summed(seen.set_aside_fills)
-    sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
-    return any(EXACT.add(start, copy_qty) in sums for start in sums)
-
-
-def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
-    copy_qty, copy_price = _summed(seen.set_aside_fills)
-    qty, price = _summed(seen.unconfirmed.values())
-    if not _are_known_pieces(seen) or (copy_qty == qty and not _is_same(copy_price, price)):
-        sides = _describe(copy_qty, copy_price), _describe(qty, price)
-        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
-
-
-def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
-    """Their quantity, and their average price."""
-    qty = value = ZERO
-    for one in sightings:
-        qty = EXACT.add(qty, one.qty or ZERO)
-        value = EXACT.fma(one.qty or ZERO, one.price or ZERO, value)
-    return qty, AVERAGE.divide(value, qty) if qty and value else None
-
-
-def _describe(qty: Decimal | None, price: Decimal | None) -> str:
-    return f"{plain(qty or ZERO)} at {'no price' if price is None else plain(price)}"
-
-
-def _describe_fees(fees: tuple[Fee, ...]) -> str:
-    return " + ".join(" ".join(filter(None, (plain(f.amount), f.currency, f.kind))) for f in fees)

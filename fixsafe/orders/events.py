@@ -168,6 +168,12 @@ class CopyCompared(_Event, frozen=True, tag=31):
     level: ClassVar[int] = QUIET
 
 
+class TotalConfirmed(_Event, frozen=True, tag=36):
+    """By the reply to a 35=H that left after the last news of the session and its drop copy."""
+
+    level: ClassVar[int] = QUIET
+
+
 class FillsDated(_Event, frozen=True, tag=33):
     """The order's fills were held against the time at which its position was last set."""
 
@@ -388,6 +394,7 @@ OrderEvent = (
     | FillPaired
     | FillRestated
     | CopyCompared
+    | TotalConfirmed
     | FillsDated
     | FillsDisputed
     | Relayed

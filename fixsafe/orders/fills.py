@@ -304,11 +304,8 @@ class Fills(Struct, array_like=True, gc=False):
         only_copied = self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            if (
-                EXACT.subtract(left_out, self.sightings.only_copied_as_reported)
-                <= taken_off
-                < left_out
-            ):
+            least = EXACT.subtract(left_out, self.sightings.only_copied_as_reported)
+            if least <= taken_off < left_out:
                 left_out, lots, average = taken_off, min(only_copied), None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
@@ -349,6 +346,8 @@ class Fills(Struct, array_like=True, gc=False):
         return self.places.get(revision.ref_exec_id or "") if names_fill else None
 
     def record(self, execution: Execution | None, totals: Totals | None) -> None:
+        if totals and totals.cum_qty != self.totals.cum_qty:
+            self.sightings.forget_session_total()
         self.totals = totals or self.totals
         if execution is None:
             return
@@ -391,7 +390,7 @@ class Fills(Struct, array_like=True, gc=False):
             place = len(self.lots)
             self._add_lot(Lot(exec_id, ZERO, sighting.price, 0), sighting)
         else:
-            self.sightings.add_twin(place, exec_id, self.lots[place].qty)
+            self.sightings.add_twin(place, exec_id, self.lots[place].qty, sighting)
         if not is_copied(exec_id):
             self.lots[place] = self.lots[place]._replace(exec_id=exec_id)
         self.places |= aliases_of(sighting, place) | {exec_id: place}

@@ -152,6 +152,7 @@ class Code(StrEnum):
     COPY_MAY_REVISE = auto()
     COPY_MAY_ADD = auto()
     ONLY_COPY_HAS_ORDER = auto()
+    TOTAL_UNCONFIRMED = auto()
     MAY_BE_IN_POSITION = auto()
     IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()

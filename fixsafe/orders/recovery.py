@@ -11,7 +11,7 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant, back_off
-from fixsafe.orders import amendments, drop_copy, lookups
+from fixsafe.orders import amendments, copy_comparison, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
@@ -74,7 +74,7 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         else:
             yield from _recover(order, request, venue, now)
     if order.copied_at is not None:
-        yield from drop_copy.compare(order, venue, now)
+        yield from copy_comparison.compare(order, venue, now)
     state = order.state
     if type(state) is Unconfirmed or (
         type(state) is Working

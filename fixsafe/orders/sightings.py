@@ -20,6 +20,14 @@ class Sightings(Struct, array_like=True, gc=False):
     copied_qty: Decimal | None = ZERO  # all that the copy has reported; None if that is unclear
     copy_lag: int = 0  # how many more busts and corrections the session has reported
     has_unplaced: bool = False  # the copy has revised a fill that is not among those that count
+    is_revised: bool = False  # either side has reported a bust or a correction
+    session_total: Decimal | None = None  # its last CumQty (14), until ours moves or is confirmed
+    copy_total: Decimal | None = None
+
+    @property
+    def copy_may_trail(self) -> bool:
+        """Behind a revision. Where it has fills in other pieces, the counts cannot be compared."""
+        return self.copy_lag > 0 or self.copied_qty is None
 
     @property
     def only_copied_as_reported(self) -> Decimal:
@@ -33,15 +41,25 @@ class Sightings(Struct, array_like=True, gc=False):
     def uncounted_qty(self) -> Decimal:
         return reduce(EXACT.add, (seen.uncounted for seen in self.only_copied.values()), ZERO)
 
+    def shows_missed_revision(self, fill: Sighting) -> bool:
+        """Of the copy: it starts from less than the copy's last CumQty."""
+        if fill.cum_qty is None or self.copy_total is None:
+            return False
+        return EXACT.subtract(fill.cum_qty, fill.qty or ZERO) < self.copy_total
+
     def add_fill(self, place: int, exec_id: str | None, sighting: Sighting) -> None:
+        if is_copied(exec_id) and self.shows_missed_revision(sighting):
+            self.is_revised = self.has_unplaced = True
+        self._note_total(exec_id, sighting)
         if is_copied(exec_id):
             self.only_copied[place] = sighting
             self._count_copied(sighting.qty or ZERO)
         else:
             self.unconfirmed[place] = sighting
 
-    def add_twin(self, place: int, exec_id: str, qty: Decimal) -> None:
+    def add_twin(self, place: int, exec_id: str, qty: Decimal, sighting: Sighting) -> None:
         """The other side has now reported this fill too."""
+        self._note_total(exec_id, sighting)
         if is_copied(exec_id):
             del self.unconfirmed[place]
             self._count_copied(qty)
@@ -50,6 +68,8 @@ class Sightings(Struct, array_like=True, gc=False):
 
     def add_revision(self, exec_id: str | None, sighting: Sighting) -> None:
         self.copy_lag += -1 if is_copied(exec_id) else 1
+        self.is_revised = True
+        self._note_total(exec_id, sighting)
         if sighting.is_set_aside:
             self.copied_qty, self.has_unplaced = None, True
 
@@ -65,11 +85,23 @@ class Sightings(Struct, array_like=True, gc=False):
         if place is not None and (seen := self.only_copied.get(place)) and seen.uncounted:
             self.only_copied[place] = replace(seen, uncounted=ZERO)
 
+    def forget_session_total(self) -> None:
+        self.session_total = None
+
+    def confirm_total(self) -> None:
+        self.copy_lag, self.session_total, self.has_unplaced = max(self.copy_lag, 0), None, False
+
     def clear_up(self) -> None:
         """So that nothing that the copy has said raises the same doubt twice."""
         self.has_unplaced = False
         for place in self.only_copied:
             self.drop_uncounted(place)
+
+    def _note_total(self, exec_id: str | None, sighting: Sighting) -> None:
+        if is_copied(exec_id):
+            self.copy_total = sighting.cum_qty
+        else:
+            self.session_total = sighting.cum_qty
 
     def _count_copied(self, qty: Decimal) -> None:
         if self.copied_qty is not None:

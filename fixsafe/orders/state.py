@@ -281,7 +281,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     filled_by_then: Decimal = ZERO  # at `known_to`
     is_adopted: bool = False
     legs: tuple[Leg, ...] = ()
-    copied_at: float | None = None  # the drop copy's last news, until the two are compared
+    copied_at: float | None = None  # the last news to be held against the drop copy, or the session
     dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
@@ -345,6 +345,11 @@ class OrderRecord(Struct, array_like=True, gc=False):
             if request.kind != "cancel":
                 return request
         return None
+
+    @property
+    def sizes_asked_for(self) -> list[Decimal]:
+        """By the requests that have no outcome yet."""
+        return [request.params.qty for request in self.outstanding if request.params]
 
     @property
     def open_cancel(self) -> Request | None:

@@ -159,9 +159,12 @@ _TEXTS = {
     Code.COPY_DIFFERS: f"the drop copy has a fill as {{0}}, the session as {{1}}. {_CHECK_FILLS}",
     Code.COPY_REVISES_UNKNOWN: "the drop copy has a {0} that fits none of the order's fills, and "
     f"counts only once the session reports it. {_CHECK_FILLS}",
-    Code.COPY_MAY_REVISE: "the drop copy has a {0}, perhaps of a fill that it has missed",
+    Code.COPY_MAY_REVISE: "the drop copy has a bust or a correction, and the session has not "
+    "shown what it leaves filled",
     Code.COPY_MAY_ADD: "the drop copy has fills that may add {0} to the order's, or only repeat "
     "some, and the session has not shown which",
+    Code.TOTAL_UNCONFIRMED: "after a bust or a correction, the session last showed {0} filled, "
+    "and no status reply has shown what is right",
     Code.ONLY_COPY_HAS_ORDER: "only the drop copy has reported it",
     Code.ONLY_COPY_REVISES: "the session shows {0} filled, and has not reported the drop copy's "
     "bust or correction",

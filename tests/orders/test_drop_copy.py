@@ -286,14 +286,15 @@ def test_a_trade_capture_that_names_an_earlier_one_is_no_new_fill(rig, fields, n
     assert (rig.net(), sum(qty for _, qty, _ in rig.fills())) == (net, net)
 
 
-@pytest.mark.parametrize("code", ["copy_may_revise", "copy_revises_unknown"])
-def test_a_bust_that_fits_no_fill_alerts_once(rig, code):
+@pytest.mark.parametrize("has_missed_a_fill", [True, False])
+def test_a_bust_that_fits_no_fill_alerts_once(rig, has_missed_a_fill):
     on_session(rig, name := rig.working(), "A", 30)
-    if code == "copy_revises_unknown":  # the copy has missed nothing
+    if not has_missed_a_fill:
         as_8(rig, name, "A", 30)
     for _ in range(2):
         rig.copies(f"35=8|11={name}|150=H|39=0|17=Y|19=X|32=30|14=0")
-    assert (rig.net(), rig.alert_codes()) == (30, [code])
+    assert (rig.net(), rig.alert_codes()) == (30, ["copy_revises_unknown"])
+    assert len(rig.take("H")) == 1
     assert "with the venue" in rig.alerts()[0]
 
 
@@ -490,11 +491,14 @@ def test_a_session_that_is_behind_does_not_undo_the_copys_bust(rig, late, net):
     assert rig.status() != "in_doubt" and rig.net() == net
 
 
-def test_a_copy_that_has_missed_a_bust_in_a_gap_still_brings_later_fills(rig):
+def test_a_later_fill_on_a_copy_that_has_missed_a_bust_counts_once_the_session_confirms_it(rig):
     name = fill_twice(rig)
     rig.report(name, "17=X|150=H|19=A|39=1|32=30|31=10|14=20")
     rig.break_copy()
     as_8(rig, name, "C", 25, qty=5)
+    rig.wait(11)
+    assert (rig.status(), rig.net()) == ("in_doubt", 20)
+    rig.serve(30, lambda question: rig.answer(question, "39=1|14=25"))
     assert (rig.status(), rig.net()) == ("partially_filled", 25)
 
 
@@ -502,6 +506,7 @@ def test_a_bust_that_may_be_of_a_fill_which_the_copy_has_missed_is_a_doubt(rig):
     on_session(rig, name := rig.working(), "A", 30)
     rig.report(name, "150=4|39=4|14=30|151=0")
     rig.copies(f"35=AE|571=R2|572=R1|487=1|32=30|31=10|552=1|54=1|11={name}")
+    rig.serve(11)
     assert (rig.status(), rig.net()) == ("in_doubt", 30)
     assert "working" not in rig.story().partition("canceled")[2]
     rig.report(name, "17=X|150=H|19=A|39=4|32=30|31=10|14=0")
@@ -709,7 +714,8 @@ def test_a_cancel_on_the_copy_of_an_order_that_seems_filled_is_a_doubt(rig):
 
 def test_a_correction_of_a_fill_that_both_have_missed_is_a_doubt(rig):
     rig.copies(f"35=8|11={rig.working()}|150=G|39=1|17=Y|19=X|32=16|31=10|14=16")
-    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
+    rig.wait(11)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_revise")
     rig.serve(15, lambda question: rig.answer(question, "39=1|14=16"))
     assert (rig.status(), rig.net()) == ("partially_filled", 16)
 

@@ -1,0 +1,174 @@
+"""What follows where the session and its drop copy still differ, once each has had time to report.
+
+`drop_copy.py` counts their reports as they come.
+"""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import reduce
+from itertools import accumulate
+
+from fixsafe.instant import Instant
+from fixsafe.orders import disputes, lookups
+from fixsafe.orders import events as e
+from fixsafe.orders.events import ALERT, Events, OrderEvent
+from fixsafe.orders.model import (
+    AVERAGE,
+    EXACT,
+    IMMEDIATE,
+    ZERO,
+    ExecutionReport,
+    Fee,
+    Sighting,
+    plain,
+)
+from fixsafe.orders.protocol import WAKE, Due
+from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.sightings import Sightings, is_copied
+from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
+from fixsafe.orders.venue import VenueState
+
+
+def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[OrderEvent | Due]:
+    """A session that was ready all along should have reported each fill too, within `settle`."""
+    since, fills, state = order.copied_at, order.fills, order.state
+    assert since is not None
+    # A copy may show an IOC's fills and not its end.
+    seems_open = type(state) is Working or (type(state) is Unconfirmed and not state.has_deadline)
+    is_overdue = order.params.tif in IMMEDIATE and seems_open
+    is_open = fills.sightings.only_copied or fills.sightings.is_revised or is_overdue
+    if is_open and now.monotonic < since + venue.policy.settle:
+        yield Due(WAKE, since + venue.policy.settle)
+        return
+    had_dispute = order.dispute is not None
+    yield from _doubt_total(order, since, venue, now)
+    if is_overdue:
+        state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
+        yield e.StateChanged(e.STEP, state)
+    if fills.sightings.is_revised and _is_asking(order) and not order.dispute:
+        return  # the answer, or the want of one, brings it here again
+    alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
+    if venue.ready_at <= since and (had_dispute or not order.dispute):
+        if alone:
+            why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
+            yield e.Noted(ALERT, why)
+        else:
+            yield from _compare_pieces(fills.sightings)
+    if alone and not is_overdue:
+        yield from lookups.plan(order, now.monotonic)
+    yield e.CopyCompared()
+
+
+# The total
+
+
+def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Instant) -> Events:
+    """Where the two leave it open, and no status reply has shown it."""
+    fills, seen = order.fills, order.fills.sightings
+    is_quiet = not (order.check or order.ask_at)
+    has_answered = is_quiet and order.confirmed_at.monotonic > since
+    ours = fills.cum_qty, EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
+    if not has_answered and (more := _may_add(order, since, venue)):
+        yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
+    elif not seen.is_revised or seen.copy_total in ours or order.dispute:
+        return
+    elif seen.has_unplaced or (seen.copy_lag < 0 and not _is_asking(order)):
+        yield from disputes.on_unknown_revision(order, seen.copy_total, now)
+    elif seen.session_total is not None and seen.session_total not in ours:
+        yield from disputes.on_other_total(order, seen.session_total, now)
+
+
+def _is_asking(order: OrderRecord) -> bool:
+    return bool(order.ask_at or (order.check and order.check.asked_at is not None))
+
+
+def _may_add(order: OrderRecord, since: float, venue: VenueState) -> Decimal:
+    """How much the total may lack. After a gap, a 35=AE may be a known trade or another one."""
+    seen, state = order.fills.sightings, order.state
+    has_ended = type(state) is Final and state.by == "venue"
+    has_missed_nothing = venue.ready_at <= since and type(state) is not Unconfirmed
+    would_tell = has_missed_nothing and not venue.answers_about(order)  # and no more can be had
+    if (would_tell or has_ended) and _are_known_pieces(seen):
+        return ZERO
+    if venue.ready_at > order.confirmed_at.monotonic:  # a lost bust may have made room
+        return seen.uncounted_qty
+    room = EXACT.subtract(max([order.params.qty, *order.sizes_asked_for]), order.fills.cum_qty)
+    return min(seen.uncounted_qty, max(room, ZERO))
+
+
+# The fills
+
+
+def alert_if_different(
+    report: ExecutionReport, other: Sighting, other_fees: tuple[Fee, ...]
+) -> Iterator[OrderEvent]:
+    details = report.details
+    fees = details.fees or () if details and not details.is_cumulative else ()
+    if other.qty != report.last_qty or not is_same(other.price, report.last_price):
+        sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
+    elif _fees_differ(other_fees, fees):
+        trade = _describe(other.qty, other.price)
+        sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
+    else:
+        return
+    ours, copy = sides if is_copied(report.exec_id) else reversed(sides)
+    yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
+
+
+def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:
+    """In a fee that both state. One side may state more, or divide the same sum otherwise."""
+    for currency in {fee.currency for fee in (*ours, *theirs)}:
+        one, other = _by_kind(ours, currency), _by_kind(theirs, currency)
+        total, other_total = (reduce(EXACT.add, side.values(), ZERO) for side in (one, other))
+        differs = any(not is_same(one[kind], other[kind], 2) for kind in one.keys() & other.keys())
+        if differs and not is_same(total, other_total, 2):
+            return True
+    return False
+
+
+def _by_kind(fees: tuple[Fee, ...], currency: str | None) -> dict[str, Decimal]:
+    """A fee that names no currency may be in this one."""
+    sums: dict[str, Decimal] = {}
+    for fee in (fee for fee in fees if fee.currency in (None, currency)):
+        sums[fee.kind] = EXACT.add(sums.get(fee.kind, ZERO), fee.amount)
+    return sums
+
+
+def is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> bool:
+    """One side may round it, to so many places or more."""
+    if one is None or other is None:
+        return True
+    exponent = max(int(one.as_tuple().exponent), int(other.as_tuple().exponent))
+    return EXACT.subtract(one, other).copy_abs() < Decimal(1).scaleb(min(exponent, -places))
+
+
+def _are_known_pieces(seen: Sightings) -> bool:
+    """The copy's fills that are set aside add up to a run of the session's."""
+    copy_qty, _ = _summed(seen.set_aside_fills)
+    sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
+    return any(EXACT.add(start, copy_qty) in sums for start in sums)
+
+
+def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
+    copy_qty, copy_price = _summed(seen.set_aside_fills)
+    qty, price = _summed(seen.unconfirmed.values())
+    if not _are_known_pieces(seen) or (copy_qty == qty and not is_same(copy_price, price)):
+        sides = _describe(copy_qty, copy_price), _describe(qty, price)
+        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
+
+
+def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
+    """Their quantity, and their average price."""
+    qty = value = ZERO
+    for one in sightings:
+        qty = EXACT.add(qty, one.qty or ZERO)
+        value = EXACT.fma(one.qty or ZERO, one.price or ZERO, value)
+    return qty, AVERAGE.divide(value, qty) if qty and value else None
+
+
+def _describe(qty: Decimal | None, price: Decimal | None) -> str:
+    return f"{plain(qty or ZERO)} at {'no price' if price is None else plain(price)}"
+
+
+def _describe_fees(fees: tuple[Fee, ...]) -> str:
+    return " + ".join(" ".join(filter(None, (plain(f.amount), f.currency, f.kind))) for f in fees)

@@ -1,0 +1,73 @@
+"""Whatever the session and its drop copy lose or delay, a total is right or in doubt."""
+
+import os
+
+import pytest
+
+from tests.orders.witnesses import Habits, Witnesses, make_history
+
+SEEDS = range(int(os.environ.get("FIXSAFE_HISTORIES", 600)))
+SAME_IDS, OWN_IDS = Habits(), Habits(own_ids=True)
+AE, OWN_AE = Habits(trade_captures=True), Habits(trade_captures=True, own_ids=True)
+
+
+def play(folder, habits, steps):
+    rig = Witnesses(folder, habits)
+    try:
+        rig.play(steps)
+        order = rig.order()
+        assert sum(one.net_qty for one in rig.store.reader.positions()) == order.filled_qty
+        return rig, order
+    finally:
+        rig.store.close()
+
+
+@pytest.mark.parametrize("first", SEEDS[::50])
+def test_a_total_is_right_or_in_doubt(tmp_path, first):
+    for seed in range(first, first + 50):
+        habits, steps = make_history(seed)
+        rig, order = play(tmp_path / str(seed), habits, steps)
+        if order.status != "in_doubt":
+            assert rig.is_right(order.filled_qty), (seed, habits, steps)
+        elif not habits.halves:  # a doubt stays only where a report was lost
+            assert "!" in steps or "/" in steps, (seed, habits, steps)
+
+
+@pytest.mark.parametrize(
+    ("habits", "steps"),
+    [
+        (SAME_IDS, "C- f10 f40 S< f50 S> C! S- c2:30 S! b1 w"),
+        (SAME_IDS, "f100/s S- C- S! b1/C f10 x/c b2 C+ w"),
+        (OWN_IDS, "C- C! S- f100/s w c1:20/C C< S+ C> C- C+ w"),
+        (OWN_IDS, "S- f30 f70 b1/S K f20 C- C+ S! w"),
+        (AE, "f30 C- S- C! c1:20 K b1/S S! S< f20/c S> b2 w"),
+        (AE, "f20 f20/s K S- f20/s C- f20 f20 c4:20 c1:10/c C+ S+ w"),
+        (OWN_AE, "f100 C- S- b1 f20 C! f20 K f20 S! w"),
+        (OWN_AE, "f20/s f20 f20 S- f20 x b4 S+ S- c2:20/s b3/c b2/C S+ w"),
+        (Habits(False, True, "S"), "f20 b1 f20 S- b2 K x S! w"),
+        (Habits(True, True, "C"), "K f20 C- f20 b2 c1:30 b1/C x S- C! S! w"),
+        (Habits(True, True, lookup="open"), "f20 b1 S- f20 C< c2:30 S! x C> w"),
+        (Habits(False, True, "S", "none"), "K f20 S< f20 f20/s f20 c3:16/C S> w"),
+        (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
+    ],
+)
+def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
+    rig, order = play(tmp_path, habits, steps)
+    assert order.status == "in_doubt" or order.filled_qty == rig.totals[-1]
+
+
+@pytest.mark.parametrize(
+    ("habits", "steps"),
+    [
+        (Habits(False, True, "C"), "f20 f20 w f20 c2:20 C< f20 b1 C> w"),
+        (Habits(False, True, "C"), "f20 K C- f20 w f20 b2 C+ w"),
+        (Habits(False, True, "C"), "f100 S< C< b1 f100 c2:16 w S> C> w"),
+        (Habits(False, True, "S"), "f20 f20 C- f20 b2 K C+ w"),
+        (Habits(True, True, "C", "open"), "S< f40 f40 f20 C- S> C+ w"),
+        (Habits(True, True, lookup="none"), "S< f20 b1 w S> w"),
+    ],
+)
+def test_a_side_that_is_only_late_leaves_no_doubt(tmp_path, habits, steps):
+    rig, order = play(tmp_path, habits, steps)
+    assert order.status != "in_doubt"
+    assert order.filled_qty == rig.totals[-1]
