@@ -172,6 +172,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
     is_revised = order.fills.sightings.is_revised
     if event.evidence.source or (is_revised and event.execution):
         order.copied_at = now.monotonic
+    elif is_revised and event.totals and not order.fills.sightings.copy_leads:
+        order.fills.sightings.forget_totals()
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:
@@ -193,7 +195,7 @@ def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:
 
 def _fill_paired(order: OrderRecord, event: e.FillPaired, now: Instant) -> None:
     order.fills.pair(event.place, event.exec_id, event.sighting)
-    if event.place is None:
+    if event.place is None or order.fills.sightings.is_revised:
         order.copied_at = now.monotonic
 
 

@@ -45,7 +45,7 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
         yield e.StateChanged(e.STEP, state)
-    if fills.sightings.is_revised and _is_asking(order) and not order.dispute:
+    if fills.sightings.is_revised and _is_asking(order, venue) and not order.dispute:
         return  # the answer, or the want of one, brings it here again
     alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
     if venue.ready_at <= since and (had_dispute or not order.dispute):
@@ -64,22 +64,29 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
 
 def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Instant) -> Events:
     """Where the two leave it open, and no status reply has shown it."""
-    fills, seen = order.fills, order.fills.sightings
-    is_quiet = not (order.check or order.ask_at)
-    has_answered = is_quiet and order.confirmed_at.monotonic > since
-    ours = fills.cum_qty, EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
+    has_answered = not (order.check or order.ask_at) and order.confirmed_at.monotonic > since
     if not has_answered and (more := _may_add(order, since, venue)):
         yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
-    elif not seen.is_revised or seen.copy_total in ours or order.dispute:
-        return
-    elif seen.has_unplaced or (seen.copy_lag < 0 and not _is_asking(order)):
+    elif order.fills.sightings.is_revised and not order.dispute:
+        yield from _doubt_revised_total(order, venue, now)
+
+
+def _doubt_revised_total(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
+    """Without that reply, it takes both sides' last word."""
+    fills, seen = order.fills, order.fills.sightings
+    ours = fills.cum_qty, EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
+    if seen.copy_leads and not seen.has_unplaced and _is_asking(order, venue):
+        return  # its revision is counted, and the session may yet be reached
+    others = [one for one in (seen.copy_total, seen.session_total) if one not in (None, *ours)]
+    if seen.copy_leads and (others or seen.copy_total is None):
         yield from disputes.on_unknown_revision(order, seen.copy_total, now)
-    elif seen.session_total is not None and seen.session_total not in ours:
-        yield from disputes.on_other_total(order, seen.session_total, now)
+    elif others:
+        yield from disputes.on_other_total(order, others[0] or ZERO, now)
 
 
-def _is_asking(order: OrderRecord) -> bool:
-    return bool(order.ask_at or (order.check and order.check.asked_at is not None))
+def _is_asking(order: OrderRecord, venue: VenueState) -> bool:
+    is_planned = order.ask_at and (venue.link != "ready" or venue.answers_about(order))
+    return bool(is_planned or (order.check and order.check.asked_at is not None))
 
 
 def _may_add(order: OrderRecord, since: float, venue: VenueState) -> Decimal:

@@ -43,6 +43,7 @@ class Reading(Struct, gc=False):
     is_replaced: bool = False  # it confirms a replace of ours
     takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
     trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
+    may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
     excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
@@ -86,7 +87,8 @@ def read_fills(
     reading.trails_copy = drop_copy.session_may_trail(order, report)
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     may_predate = fills.totals.carried and is_of_old_id  # a renewal since that ID was replaced
-    if reading.trails_copy or may_predate or _may_predate_revision(order, report, venue, now):
+    reading.may_predate = bool(may_predate) or _may_predate_revision(order, report, venue, now)
+    if reading.trails_copy or reading.may_predate:
         report = replace(report, is_resent=True)
     in_full, execution, totals = fills.preview(report, now.utc, order.params)
     if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):

@@ -86,7 +86,7 @@ def on_higher_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
 
 
 def on_other_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
-    """After a revision, the session's last CumQty is not ours, and neither is its drop copy's."""
+    """After a revision, the last CumQty of the session or its drop copy is not ours."""
     fills, why = order.fills, because(Code.TOTAL_UNCONFIRMED, plain(shown))
     over = EXACT.subtract(fills.cum_qty, shown)
     yield from _open(

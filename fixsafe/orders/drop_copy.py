@@ -25,7 +25,7 @@ from fixsafe.orders.model import (
     Status,
 )
 from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.sightings import ALIAS, COPY, Sightings, is_copied
+from fixsafe.orders.sightings import ALIAS, COPY, is_copied
 from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
 from fixsafe.orders.venue import VenueState
 
@@ -42,13 +42,13 @@ def on_report(
     report = _sighted(order, report, is_copy, venue.copy_up_since)
     if is_copy and not _is_news(order, report):
         return None
+    if _calls_for_question(order.fills, report, is_copy):
+        yield from lookups.plan(order, now.monotonic + venue.lag(order))
     if (yield from _pair(order, report)):
         if is_copy:
             return None
         yield from _check_session_total(order, report, now)
         return _without_fill(order, report)
-    if _calls_for_question(order.fills.sightings, report, is_copy):
-        yield from lookups.plan(order, now.monotonic + venue.lag(order))
     if is_copy and report.is_repeat:
         yield from _check_revision(order, report)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
@@ -62,12 +62,20 @@ def on_report(
     return report
 
 
-def _calls_for_question(seen: Sightings, report: ExecutionReport, is_copy: bool) -> bool:
+def _calls_for_question(fills: Fills, report: ExecutionReport, is_copy: bool) -> bool:
     """Once fills can go as well as come, only a fresh CumQty shows which side was ahead."""
-    if report.exec_type in _REVISIONS or (is_copy and seen.is_revised):
-        return True
-    fill = report.sighting if is_copy and report.exec_type is ExecType.TRADE else None
-    return fill is not None and seen.shows_missed_revision(fill)
+    assert report.sighting
+    is_revised = fills.sightings.is_revised or report.sighting.follows_revision
+    return report.exec_type in _REVISIONS or (is_copy and is_revised)
+
+
+def _follows_revision(order: OrderRecord, fill: ExecutionReport) -> bool:
+    """It starts from less than the copy's last CumQty, and no renewal has shrunk its OrderQty."""
+    reached = order.fills.sightings.copy_reached
+    if fill.exec_type is not ExecType.TRADE or fill.cum_qty is None or reached is None:
+        return False
+    start = EXACT.subtract(fill.cum_qty, fill.last_qty or ZERO)
+    return start < reached and fill.qty in (None, order.params.qty)
 
 
 def _sighted(
@@ -78,6 +86,7 @@ def _sighted(
     sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
     if is_copy:
         sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
+        sighting = replace(sighting, follows_revision=_follows_revision(order, report))
         copied = fills.sightings.copied_qty
         if not (sighting.follows_gap or copied is None or report.cum_qty is not None):
             sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))

@@ -346,8 +346,6 @@ class Fills(Struct, array_like=True, gc=False):
         return self.places.get(revision.ref_exec_id or "") if names_fill else None
 
     def record(self, execution: Execution | None, totals: Totals | None) -> None:
-        if totals and totals.cum_qty != self.totals.cum_qty:
-            self.sightings.forget_session_total()
         self.totals = totals or self.totals
         if execution is None:
             return
@@ -363,6 +361,7 @@ class Fills(Struct, array_like=True, gc=False):
         if exec_id:
             self.places[_name(execution.exec_type, exec_id)] = None
         if execution.exec_type in RESTATEMENTS:
+            self.sightings.forget_totals()
             return
         if sighting := execution.sighting:
             self.sightings.add_revision(exec_id, sighting)

@@ -154,7 +154,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         known = reading.is_outdated, reading.is_renamed
-        if reading.trails_copy:  # only its 14 is old: the copy brings no terms unasked
+        if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
         reading.is_replaced = yield from amendments.take_terms(order, report, *known)
         if order.params != params and not reading.is_replaced:

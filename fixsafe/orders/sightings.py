@@ -21,8 +21,15 @@ class Sightings(Struct, array_like=True, gc=False):
     copy_lag: int = 0  # how many more busts and corrections the session has reported
     has_unplaced: bool = False  # the copy has revised a fill that is not among those that count
     is_revised: bool = False  # either side has reported a bust or a correction
-    session_total: Decimal | None = None  # its last CumQty (14), until ours moves or is confirmed
+    # Each side's last CumQty (14), until the other has said something that is surely later.
+    session_total: Decimal | None = None
     copy_total: Decimal | None = None
+    copy_reached: Decimal | None = None  # the copy's last, whatever came since
+
+    @property
+    def copy_leads(self) -> bool:
+        """It has a bust or a correction that the session may not have reported."""
+        return self.copy_lag < 0 or self.has_unplaced
 
     @property
     def copy_may_trail(self) -> bool:
@@ -41,19 +48,15 @@ class Sightings(Struct, array_like=True, gc=False):
     def uncounted_qty(self) -> Decimal:
         return reduce(EXACT.add, (seen.uncounted for seen in self.only_copied.values()), ZERO)
 
-    def shows_missed_revision(self, fill: Sighting) -> bool:
-        """Of the copy: it starts from less than the copy's last CumQty."""
-        if fill.cum_qty is None or self.copy_total is None:
-            return False
-        return EXACT.subtract(fill.cum_qty, fill.qty or ZERO) < self.copy_total
-
     def add_fill(self, place: int, exec_id: str | None, sighting: Sighting) -> None:
-        if is_copied(exec_id) and self.shows_missed_revision(sighting):
+        if sighting.follows_revision:
             self.is_revised = self.has_unplaced = True
         self._note_total(exec_id, sighting)
         if is_copied(exec_id):
             self.only_copied[place] = sighting
             self._count_copied(sighting.qty or ZERO)
+            if not (sighting.is_set_aside or self.copy_leads):
+                self.session_total = None
         else:
             self.unconfirmed[place] = sighting
 
@@ -69,9 +72,9 @@ class Sightings(Struct, array_like=True, gc=False):
     def add_revision(self, exec_id: str | None, sighting: Sighting) -> None:
         self.copy_lag += -1 if is_copied(exec_id) else 1
         self.is_revised = True
-        self._note_total(exec_id, sighting)
         if sighting.is_set_aside:
             self.copied_qty, self.has_unplaced = None, True
+        self._note_total(exec_id, sighting)
 
     def resize(self, place: int, by: Decimal) -> None:
         if self.copied_qty and place not in self.unconfirmed:
@@ -85,11 +88,12 @@ class Sightings(Struct, array_like=True, gc=False):
         if place is not None and (seen := self.only_copied.get(place)) and seen.uncounted:
             self.only_copied[place] = replace(seen, uncounted=ZERO)
 
-    def forget_session_total(self) -> None:
-        self.session_total = None
+    def forget_totals(self) -> None:
+        self.session_total = self.copy_total = None
 
     def confirm_total(self) -> None:
-        self.copy_lag, self.session_total, self.has_unplaced = max(self.copy_lag, 0), None, False
+        self.copy_lag, self.has_unplaced = max(self.copy_lag, 0), False
+        self.forget_totals()
 
     def clear_up(self) -> None:
         """So that nothing that the copy has said raises the same doubt twice."""
@@ -99,9 +103,10 @@ class Sightings(Struct, array_like=True, gc=False):
 
     def _note_total(self, exec_id: str | None, sighting: Sighting) -> None:
         if is_copied(exec_id):
-            self.copy_total = sighting.cum_qty
+            self.copy_total = self.copy_reached = sighting.cum_qty
         else:
             self.session_total = sighting.cum_qty
+            self.copy_total = self.copy_total if self.copy_leads else None
 
     def _count_copied(self, qty: Decimal) -> None:
         if self.copied_qty is not None:

@@ -1,12 +1,10 @@
 """Whatever the session and its drop copy lose or delay, a total is right or in doubt."""
 
-import os
-
 import pytest
 
 from tests.orders.witnesses import Habits, Witnesses, make_history
 
-SEEDS = range(int(os.environ.get("FIXSAFE_HISTORIES", 600)))
+SEEDS = range(1000)
 SAME_IDS, OWN_IDS = Habits(), Habits(own_ids=True)
 AE, OWN_AE = Habits(trade_captures=True), Habits(trade_captures=True, own_ids=True)
 
@@ -48,6 +46,9 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(True, True, "C"), "K f20 C- f20 b2 c1:30 b1/C x S- C! S! w"),
         (Habits(True, True, lookup="open"), "f20 b1 S- f20 C< c2:30 S! x C> w"),
         (Habits(False, True, "S", "none"), "K f20 S< f20 f20/s f20 c3:16/C S> w"),
+        (Habits(False, True, lookup="none"), "S- f20 C< S! f20 f20 x C> S- b3/S c1:30 w S! w"),
+        (Habits(False, True, lookup="none"), "f20 f20/s b1 K c2:20 S- C- w C+ f20/c C- C+ S! w"),
+        (Habits(False, True, lookup="none"), "f40 C- S- f40 S+ w c1:16/C b2 S- c1:20/C S+ C! w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
     ],
 )
