@@ -53,9 +53,10 @@ def on_report(
         yield from _check_revision(order, report)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
         report = _fit_in(order, report, now)
-        if report.sighting and report.sighting.uncounted:
+        seen = report.sighting
+        if seen and (seen.uncounted or (seen.is_set_aside and seen.follows_gap)):
             yield from lookups.plan(order, now.monotonic)
-        if (seen := report.sighting) and seen.is_set_aside:
+        if seen and seen.is_set_aside:
             yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
             report = _without_fill(order, report)
             return report if _is_news(order, report) else None

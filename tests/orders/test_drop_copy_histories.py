@@ -49,6 +49,8 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(False, True, lookup="none"), "S- f20 C< S! f20 f20 x C> S- b3/S c1:30 w S! w"),
         (Habits(False, True, lookup="none"), "f20 f20/s b1 K c2:20 S- C- w C+ f20/c C- C+ S! w"),
         (Habits(False, True, lookup="none"), "f40 C- S- f40 S+ w c1:16/C b2 S- c1:20/C S+ C! w"),
+        (Habits(False, True, "C", "none"), "C- f30/s C+ w S< b1 w f10 c2:20/C S> w"),
+        (Habits(False, True, "S"), "f100/s S- c1:20/s f30/c w C- C+ S! w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
     ],
 )

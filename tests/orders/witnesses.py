@@ -36,6 +36,7 @@ class Link:
     def __init__(self, rig, name, comp_id):
         self.rig, self.name, self.comp_id = rig, name, comp_id
         self.next, self.stored, self.inbox, self.outbox = 1, {}, [], []
+        self.reports = set()  # their numbers
         self.is_allowed, self.is_up, self.is_behind, self.is_wanted = True, False, False, False
 
     def carry_out(self, output):
@@ -45,6 +46,8 @@ class Link:
 
     def send(self, text, event=None, is_lost=False):
         seq, self.next = self.next, self.next + 1
+        if event is not None:
+            self.reports.add(seq)
         if event is not None and not is_lost:
             self.stored[seq] = text, event
         if self.is_up and not is_lost:
@@ -85,7 +88,7 @@ class Link:
                 for seq in range(int(message.get(7)), (int(message.get(16)) or self.next - 1) + 1):
                     text, event = self.stored.get(seq, (f"35=4|123=Y|36={seq + 1}", None))
                     self.outbox.append((seq, text, event, True))
-                    self.has_skipped |= event is None
+                    self.has_skipped |= seq in self.reports - self.stored.keys()
             case "D" | "H":
                 self.rig.on_request(message)
 
@@ -158,13 +161,13 @@ class Witnesses(Rig):
     def is_right(self, qty):
         """It is the venue's total, unless what has reached the gateway cannot show that."""
         lookup, latest = self.habits.lookup, max(self.heard)
+        if lookup == "none" and self.links["S"].has_skipped and self.links["C"].has_skipped:
+            return True  # what both have skipped, nothing shows: see docs/recovery.md
         since = latest if lookup == "all" else self.total_heard  # it can ask on any sign
         if since == latest:
             return qty in self.totals[since:]
-        # Only 35=AE came after that. With a gap and no lookup, each may be a known fill.
-        has_all = self.heard >= set(range(since, len(self.totals)))
-        is_open = not has_all or (lookup == "none" and self.links["C"].has_skipped)
-        return is_open or qty == self.totals[-1]
+        has_all = self.heard >= set(range(since, len(self.totals)))  # as 35=AE, with no CumQty
+        return qty == self.totals[-1] or not has_all
 
     def play(self, steps):
         for step in steps.split():
