@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from math import inf
 
 from fixsafe.acceptor.ids import ClientIds
-from fixsafe.acceptor.pacing import SHARED_SECONDS
+from fixsafe.acceptor.pacing import Shares
 from fixsafe.acceptor.passthrough import Passthrough
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
@@ -35,10 +35,10 @@ class FixClients:
     ) -> None:
         self.routes: dict[str, ClientRoute] = {}
         self._manager, self._queues = manager, dict[str, ReportQueue]()
-        self._shared_until = -inf
         self._reporters: dict[str, Reporter] = {}
         configured = {plan.config.name: plan for plan in plans}
         configs = {name: plan.config for name, plan in configured.items()}
+        self._shares = Shares(configs, manager, now)
         for name in configs:
             claim_record(name, configs, records, manager.accounts)
         for name, record in records.items():
@@ -62,10 +62,11 @@ class FixClients:
 
     def read(self, has_calls: bool, now: Instant) -> None:
         if has_calls:
-            self._shared_until = now.monotonic + SHARED_SECONDS
-        linked = sum(route.is_linked for route in self.routes.values())
-        for route in self.routes.values():
-            route.read(linked > 1 or now.monotonic < self._shared_until, now)
+            self._shares.mind_request(None, now)
+        for name, route in sorted(self.routes.items(), key=lambda item: item[1].unread_bytes):
+            route.read(self._shares.of(name, route.is_busy, now), now)
+            if route.asked_at == now.monotonic:
+                self._shares.mind_request(name, now)
 
     def finish(
         self, transports: Mapping[str, Transport], outputs: dict[str, Output], now: Instant

@@ -74,6 +74,7 @@ class ClientRoute:
         self._link: ClientLink | None = None
         self._output = Output()
         self._pacing = Pacing()
+        self.asked_at = -inf  # its last request
         self._has_room = self._is_alerted = self._was_behind = False
         self._reset_due = inf
         record.sequence.numbered_at = record.sequence.numbered_at or now.utc
@@ -88,6 +89,10 @@ class ClientRoute:
     @property
     def is_linked(self) -> bool:
         return self._link is not None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pacing.is_busy
 
     @property
     def unread_bytes(self) -> int:
@@ -173,14 +178,14 @@ class ClientRoute:
 
     # Each turn
 
-    def read(self, is_shared: bool, now: Instant) -> None:
+    def read(self, share: int, now: Instant) -> None:
         """Call before the sessions send, so that an order leaves in the turn that stores it."""
         if self._was_behind or self._manager.state.is_behind:  # up to the turn of the resume
             self.record.behind_until, self._was_behind = now.utc, self._manager.state.is_behind
         if not (link := self._link):
             return
         pacing, must_answer = self._pacing, False
-        pacing.begin_turn(is_shared)
+        pacing.begin_turn(share)
         self._reader.new_shapes = 0
         while link is self._link and pacing.may_read_at <= now.monotonic:
             if pacing.share <= OTHER * self._reader.new_shapes:
@@ -204,6 +209,7 @@ class ClientRoute:
             self._receive(link, link.framed.popleft(), now)
             must_answer |= msg_type not in (msg_types.HEARTBEAT, msg_types.TEST_REQUEST)
             pacing.share -= 1 if msg_type == "D" else OTHER
+        pacing.is_busy = share > 0 and link.has_unread
         link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
         self._drain(link, now)
         if link.lost and (not link.has_unread or pacing.may_read_at > now.monotonic):
@@ -306,6 +312,7 @@ class ClientRoute:
                 reason = RejectReason.VALUE_OUT_OF_RANGE
                 link.session.reject(message, reason, tags.BODY_LENGTH, text, now)
             else:
+                self.asked_at = now.monotonic
                 return self._requests.handle(message, link.clock, now)
         except UnreadableRequest as unreadable:
             link.session.reject(message, *unreadable.fault, now)

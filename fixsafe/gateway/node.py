@@ -178,6 +178,8 @@ class ClusterNode(Node):
     async def leading(self) -> Driver:
         while not self._leads:
             await self._next_change()
+        if self.driver.is_taking_over:
+            await self.driver.next_commit()
         return self.driver
 
     async def _next_change(self) -> None:

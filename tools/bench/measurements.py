@@ -55,7 +55,7 @@ def over_fix(site, count, in_flight):
 
 
 def over_shared_fix(site, count, in_flight):
-    """While another client is logged on, and sends nothing."""
+    """While another client is logged on, and has no orders."""
     port, other = site.add_client(), site.add_client("other")
     with site.daemon(), Oms(other, b"OTHER").socket:
         return site.measure("oms", port, count, in_flight)
