@@ -132,7 +132,7 @@ async def metrics(call: HttpCall) -> object:
 async def place(call: HttpCall) -> object:
     """Place an order once"""
     key, fields = call.key, await call.fields()
-    if call.hold and call.hold.seconds:  # so the order as it was stored is of no use
+    if call.hold and call.hold.seconds:  # `?wait`: the answer is the order as it is by then
         is_new = await _gateway_as_asked(call).submit(key, fields)
         return answer(await _wait(call, key, call.hold), 201 if is_new else 200)
     order = await _gateway_as_asked(call).place(key, **fields)

@@ -232,7 +232,8 @@ class Driver:
             self._loop.call_soon(self._turn)
 
     def _turn(self) -> None:
-        if self._free_passes:
+        """Prepares a turn. `_store_turn` commits it, and goes on to `_release`."""
+        if self._free_passes:  # after a long turn, HTTP gets its chance first
             self._free_passes -= 1
             self._loop.call_soon(self._turn)
             return

@@ -170,10 +170,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
     is_revised = order.fills.sightings.is_revised
-    if event.evidence.source or (is_revised and event.execution):
-        order.copied_at = now.monotonic
-    elif is_revised and event.totals and not order.fills.sightings.copy_leads:
-        order.fills.sightings.forget_totals()
+    if is_revised or event.evidence.source:
+        _reported_beside_copy(order, event, now)
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:
@@ -185,6 +183,14 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         if order.check:
             order.status = _status_of(order)  # `is_in_doubt` reads it
             order.check = order.check if order.is_in_doubt else None
+
+
+def _reported_beside_copy(order: OrderRecord, event: e.Reported, now: Instant) -> None:
+    """By a drop copy, or by its session after a bust or a correction."""
+    if event.evidence.source or event.execution:
+        order.copied_at = now.monotonic
+    elif event.totals and not order.fills.sightings.copy_leads:
+        order.fills.sightings.forget_totals()
 
 
 def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:

@@ -47,7 +47,7 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
         yield e.StateChanged(e.STEP, state)
     if fills.sightings.is_revised and _is_asking(order, venue) and not order.dispute:
         return  # the answer, or the want of one, brings it here again
-    alone = [lot for place in fills.sightings.only_copied if (lot := fills.lots[place]).qty]
+    alone = [fills.lots[place] for place in fills.sightings.counted]
     if venue.ready_at <= since and (had_dispute or not order.dispute):
         if alone:
             why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))

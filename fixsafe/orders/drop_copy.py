@@ -5,6 +5,7 @@ Its silence proves nothing. So its reports count only where they say more than w
 
 from collections.abc import Generator, Iterator
 from decimal import Decimal
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -30,6 +31,7 @@ from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
+_TWINS_SOUGHT = 100  # at each end. A fill with no twin is still counted only once, by the totals.
 
 
 def on_report(
@@ -309,9 +311,9 @@ def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant)
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
     """After a fill on the session: those of the copy alone must not take it past the total."""
     fills = order.fills
-    for place in [*fills.sightings.only_copied]:
-        if fills.known_qty > fills.cum_qty and (lot := fills.lots[place]).qty:
-            yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
+    while fills.known_qty > fills.cum_qty and fills.sightings.counted:
+        place = next(iter(fills.sightings.counted))
+        yield e.FillRestated(e.STEP, place, fills.lots[place]._replace(qty=ZERO, details=None))
 
 
 def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
@@ -324,8 +326,9 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
     carried = fills.totals.carried
     is_renewed = carried and report.qty == EXACT.subtract(order.params.qty, carried.qty)
     first = carried.lots if carried and is_renewed else 0
-    for place, seen in others.items():
-        lot, is_same_qty = fills.lots[place], seen.qty == report.last_qty
+    for place in _candidates(others, fills.places.get(name if is_copy else COPY + name)):
+        lot, seen = fills.lots[place], others[place]
+        is_same_qty = seen.qty == report.last_qty
         is_same_id = (lot.exec_id or "").removeprefix(COPY) == name
         if None not in (seen.cum_qty, total):  # each fill leads to a CumQty of its own
             fits = seen.cum_qty == total and (is_same_id or (is_same_qty and place >= first))
@@ -343,6 +346,14 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
         if fits and any(likeness):
             break
     return twin
+
+
+def _candidates(others: dict[int, Sighting], same_id: int | None) -> Iterator[int]:
+    """Both report in order, so a twin is among the oldest or, behind a gap, the newest."""
+    yield from islice(others, _TWINS_SOUGHT)
+    if (rest := len(others) - _TWINS_SOUGHT) > 0:
+        yield from [same_id] if same_id is not None and same_id in others else ()
+        yield from reversed([*islice(reversed(others), min(rest, _TWINS_SOUGHT))])
 
 
 def _lie_apart(fills: Fills, one: Sighting, other: Sighting) -> bool:

@@ -160,7 +160,7 @@ class Fills(Struct, array_like=True, gc=False):
     @property
     def only_copied_qty(self) -> Decimal:
         """Of the known fills, those that only the drop copy has reported."""
-        return reduce(EXACT.add, (self.lots[at].qty for at in self.sightings.only_copied), ZERO)
+        return self.sightings.counted_qty
 
     @property
     def avg_price(self) -> Decimal | None:
@@ -306,7 +306,7 @@ class Fills(Struct, array_like=True, gc=False):
             taken_off = EXACT.subtract(params.qty, report.qty)
             least = EXACT.subtract(left_out, self.sightings.only_copied_as_reported)
             if least <= taken_off < left_out:
-                left_out, lots, average = taken_off, min(only_copied), None
+                left_out, lots, average = taken_off, next(iter(only_copied)), None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
         # The renewal itself may have been lost, but any later report shows it by its 38.
@@ -406,6 +406,7 @@ class Fills(Struct, array_like=True, gc=False):
     def _add_lot(self, lot: Lot, sighting: Sighting | None) -> None:
         if sighting:
             self.sightings.add_fill(len(self.lots), lot.exec_id, sighting)
+            self.sightings.book(len(self.lots), lot.qty)
             self.places |= aliases_of(sighting, len(self.lots))
         self.lots.append(lot)
         if lot.details:
@@ -414,6 +415,7 @@ class Fills(Struct, array_like=True, gc=False):
     def _put(self, place: int, lot: Lot) -> None:
         before, self.lots[place] = self.lots[place], lot
         self.revisions += (before.qty, before.price) != (lot.qty, lot.price)
+        self.sightings.book(place, lot.qty)
         self._count_fees(before, -1)
         self._count_fees(lot, 1)
 

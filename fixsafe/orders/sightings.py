@@ -17,6 +17,9 @@ class Sightings(Struct, array_like=True, gc=False):
 
     unconfirmed: dict[int, Sighting] = {}  # the session's
     only_copied: dict[int, Sighting] = {}
+    only_copied_as_reported: Decimal = ZERO  # their sum
+    counted: dict[int, Decimal] = {}  # those of them that are booked, as they stand
+    counted_qty: Decimal = ZERO
     copied_qty: Decimal | None = ZERO  # all that the copy has reported; None if that is unclear
     copy_lag: int = 0  # how many more busts and corrections the session has reported
     has_unplaced: bool = False  # the copy has revised a fill that is not among those that count
@@ -37,10 +40,6 @@ class Sightings(Struct, array_like=True, gc=False):
         return self.copy_lag > 0 or self.copied_qty is None
 
     @property
-    def only_copied_as_reported(self) -> Decimal:
-        return reduce(EXACT.add, (seen.qty or ZERO for seen in self.only_copied.values()), ZERO)
-
-    @property
     def set_aside_fills(self) -> list[Sighting]:
         return [seen for seen in self.only_copied.values() if seen.is_set_aside]
 
@@ -54,6 +53,9 @@ class Sightings(Struct, array_like=True, gc=False):
         self._note_total(exec_id, sighting)
         if is_copied(exec_id):
             self.only_copied[place] = sighting
+            self.only_copied_as_reported = EXACT.add(
+                self.only_copied_as_reported, sighting.qty or 0
+            )
             self._count_copied(sighting.qty or ZERO)
             if not (sighting.is_set_aside or self.copy_leads):
                 self.session_total = None
@@ -67,7 +69,9 @@ class Sightings(Struct, array_like=True, gc=False):
             del self.unconfirmed[place]
             self._count_copied(qty)
         else:
-            del self.only_copied[place]
+            self.book(place, ZERO)
+            was = self.only_copied.pop(place).qty or ZERO
+            self.only_copied_as_reported = EXACT.subtract(self.only_copied_as_reported, was)
 
     def add_revision(self, exec_id: str | None, sighting: Sighting) -> None:
         self.copy_lag += -1 if is_copied(exec_id) else 1
@@ -75,6 +79,14 @@ class Sightings(Struct, array_like=True, gc=False):
         if sighting.is_set_aside:
             self.copied_qty, self.has_unplaced = None, True
         self._note_total(exec_id, sighting)
+
+    def book(self, place: int, qty: Decimal) -> None:
+        """That fill now stands at this quantity."""
+        if place in self.only_copied:
+            change = EXACT.subtract(qty, self.counted.get(place, ZERO))
+            self.counted_qty, self.counted[place] = EXACT.add(self.counted_qty, change), qty
+            if not qty:
+                del self.counted[place]
 
     def resize(self, place: int, by: Decimal) -> None:
         if self.copied_qty and place not in self.unconfirmed:

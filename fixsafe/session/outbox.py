@@ -228,6 +228,7 @@ class Outbox:
         self.sent_at = now.monotonic
 
     def _transmit_text(self, msg_type: str, seq: int, body: str, now: Instant) -> None:
+        """It only queues the bytes, for whoever drives the session."""
         time = self._timestamp(now)
         text = f"35={msg_type}\x0134={seq}\x01{self._sender}52={time}\x01{self._target}{body}"
         data = frame(self._begin_string, text.encode(self.settings.encoding, "replace"))

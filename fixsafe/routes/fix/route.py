@@ -80,6 +80,7 @@ class FixRoute(Route):
                 connection.session.garbled(message.reason, now)
             else:
                 message, masked = redactor.inbound(message)
+                # It is committed in this turn's batch, with all that it changes.
                 message.position = self._log.add(self._name, "in", masked, now.utc)
                 connection.logon_reply = connection.logon_reply or message
                 expected = numbers.next_in
@@ -323,6 +324,7 @@ class FixRoute(Route):
                     self._on_session_event(event, connection, now)
 
     def _transmit(self, event: fix.Transmit, connection: Connection, now: Instant) -> None:
+        """Adds it to this turn's batch and output. It leaves only after the commit."""
         msg_type, output = event.msg_type, self._output
         self._log.add(self._name, "out", self.plan.redactor.outbound(event.data, msg_type), now.utc)
         output.data.append(event.data)
