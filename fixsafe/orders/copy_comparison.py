@@ -45,7 +45,7 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     if is_overdue:
         state = Unconfirmed(because(Code.REMAINDER_UNCLEAR), now.monotonic, may_have_traded=True)
         yield e.StateChanged(e.STEP, state)
-    if fills.sightings.is_revised and _is_asking(order, venue) and not order.dispute:
+    elif fills.sightings.is_revised and _is_asking(order, venue) and not order.dispute:
         return  # the answer, or the want of one, brings it here again
     alone = [fills.lots[place] for place in fills.sightings.counted]
     if venue.ready_at <= since and (had_dispute or not order.dispute):

@@ -52,7 +52,8 @@ def _may_predate_revision(
 ) -> bool:
     """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
     totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
-    has_risen = totals.has_fallen and (report.cum_qty or ZERO) > totals.cum_qty
+    shown = EXACT.add(report.cum_qty or ZERO, totals.carried_qty)
+    has_risen = totals.has_fallen and shown > totals.cum_qty
     if is_status and has_risen and lookups.may_predate_total(order, venue, now):
         return True
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting

@@ -98,7 +98,7 @@ def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant)
     """Of the drop copy. It may be of any fill, or be in the total already."""
     fills, why = order.fills, because(Code.COPY_MAY_REVISE)
     under = max(EXACT.subtract(shown or ZERO, fills.cum_qty), ZERO)
-    yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty, under), now)
+    yield from _open(order, Dispute(why, shown, fills.excess, fills.cum_qty, under), now)
 
 
 def on_uncounted_fills(order: OrderRecord, more: Decimal, lag: float, now: Instant) -> Events:

@@ -61,7 +61,8 @@ def on_report(
         if seen and seen.is_set_aside:
             yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
             report = _without_fill(order, report)
-            return report if _is_news(order, report) else None
+            outdates_verdict = order.resolution and seen.uncounted
+            return report if outdates_verdict or _is_news(order, report) else None
     return report
 
 
@@ -278,7 +279,10 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     if sighting.follows_gap and _may_follow_renewal(order, report, now):
         report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
     total, is_sure = fills.cum_qty, False
-    if report.cum_qty is not None:
+    if _predates_renewal(order, report):  # so it is among the fills that were carried
+        report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
+        is_sure = True
+    elif report.cum_qty is not None:
         total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
     elif fills.sightings.copied_qty is not None:
         copied = EXACT.add(fills.sightings.copied_qty, qty)
@@ -299,6 +303,14 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     sighting = replace(sighting, uncounted=uncounted)
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
+
+
+def _predates_renewal(order: OrderRecord, fill: ExecutionReport) -> bool:
+    """Its OrderQty (38) has not yet shrunk by all that a renewal has taken off."""
+    if not (carried := order.fills.totals.carried) or fill.qty is None:
+        return False
+    whole = EXACT.add(fill.qty, carried.qty)
+    return whole > order.params.qty and whole not in order.sizes_asked_for
 
 
 def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:

@@ -236,6 +236,9 @@ class Fills(Struct, array_like=True, gc=False):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
             if report.exec_type is not _TRADE:
                 return totals.cum_qty
+            if totals.carried and self.only_copied_qty and not is_copied(report.exec_id):
+                # The copy may have brought it in other pieces.
+                return max(totals.cum_qty, EXACT.subtract(known, self.only_copied_qty))
             if self.excess <= 0:
                 return known
             with_it = EXACT.subtract(known, self.excess)  # a split or a verdict has taken that off

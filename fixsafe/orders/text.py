@@ -118,7 +118,7 @@ _TEXTS = {
     Code.CANCEL_ON_DISCONNECT: "the venue may have canceled it when the link ended "
     "(cancel_on_disconnect)",
     Code.VENUE_SAID: 'the venue said "{0}"',
-    Code.OLD_REPORT: "the venue resent a report on it that may be out of date",
+    Code.OLD_REPORT: "a report on it may be out of date",
     Code.POLLS_FAIL: "it may have filled or ended, as its lookups fail ({0})",
     Code.SHOWN_BY_REJECT: 'the venue has the order, as it rejected a cancel with "{0}"; no report '
     "says where it stands",

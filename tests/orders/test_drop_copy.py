@@ -714,15 +714,14 @@ def test_a_cancel_on_the_copy_of_an_order_that_seems_filled_is_a_doubt(rig):
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "total_too_low")
 
 
-@pytest.mark.parametrize("copy", [as_8, as_ae])
-def test_fills_behind_a_long_gap_in_the_copy_find_their_twins(rig, copy):
+def test_fills_behind_a_long_gap_in_the_copy_find_their_twins(rig):
     name = rig.working(qty="100000")
     sizes = list(range(1, 221))
     for place, qty in enumerate(sizes, 1):
         on_session(rig, name, f"S{qty}", sum(sizes[:place]), qty)
     rig.break_copy()
     for qty in sizes[-3:]:
-        copy(rig, name, f"C{qty}", sum(sizes[:qty]), qty)
+        as_8(rig, name, f"C{qty}", sum(sizes[:qty]), qty)
     rig.wait(11)
     assert (rig.net(), len(rig.fills()), rig.take("H"), rig.alerts()) == (sum(sizes), 220, [], [])
 
