@@ -1,12 +1,11 @@
 """What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
-
-from msgspec.structs import replace
+from decimal import Decimal
 
 from fixsafe.instant import Instant
+from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.model import (
     EXACT,
@@ -18,11 +17,9 @@ from fixsafe.orders.model import (
     ExecutionReport,
     OrderParams,
     OrdStatus,
-    plain,
 )
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
-    Dispute,
     OrderRecord,
     Request,
     Unconfirmed,
@@ -122,17 +119,22 @@ def take_terms(
     shown = _as_reported(order.params, report)
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
-    may_be_renewed = type(order.state) is Unconfirmed and order.params.tif in ("gtc", "gtd")
-    has_shrunk = shows_terms and may_be_renewed and shown.qty < order.params.qty
+    has_shrunk = shows_terms and may_hide_renewal(order, shown.qty)
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
-        why = because(Code.RENEWAL_UNEXPLAINED, plain(shown.qty), plain(order.params.qty))
-        old = order.dispute or Dispute(why, report.cum_qty, ZERO, ZERO)
-        under = EXACT.add(old.under, max(ZERO, EXACT.subtract(order.params.qty, shown.qty)))
-        yield e.FillsDisputed(ALERT, replace(old, why=why, under=under))
+        yield from disputes.on_shrunk_order(order, shown.qty, report.cum_qty)
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     return False
+
+
+def may_hide_renewal(order: OrderRecord, qty: Decimal) -> bool:
+    """A GTC order's 38 has shrunk in a gap, or differs where a drop copy has revised its fills."""
+    if order.params.tif not in ("gtc", "gtd"):
+        return False
+    if order.fills.totals.carried and order.fills.sightings.is_revised:
+        return qty != order.params.qty
+    return qty < order.params.qty and type(order.state) is Unconfirmed
 
 
 def is_hidden(order: OrderRecord, request: Request) -> bool:

@@ -103,6 +103,9 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
             average = verdict.avg_price or dispute.avg_price or None
             fallen = Totals(said, average, now.utc, True, totals.carried, totals.unlisted)
             _record_fills(order, None, fallen)
+    if order.fills is not NO_FILLS:  # the verdict covers all that a drop copy has said
+        order.fills.sightings.confirm_total()
+        order.fills.sightings.clear_up()
     order.check, order.confirmed_at = None, now
     _count_fills(order)
 
@@ -217,8 +220,7 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
     before, order.dispute, sightings = order.dispute, dispute, order.fills.sightings
     if dispute is None and before:
-        is_all_said = before.why.code is Code.COPY_MAY_REVISE and sightings.copy_total is None
-        if is_all_said or order.resolution:
+        if before.why.code is Code.COPY_MAY_REVISE and sightings.copy_total is None:
             sightings.confirm_total()
         sightings.clear_up()
 

@@ -67,7 +67,7 @@ def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Insta
     has_answered = not (order.check or order.ask_at) and order.confirmed_at.monotonic > since
     if not has_answered and (more := _may_add(order, since, venue)):
         yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
-    elif order.fills.sightings.is_revised and not order.dispute:
+    elif order.fills.sightings.is_revised and (order.resolution or not order.dispute):
         yield from _doubt_revised_total(order, venue, now)
 
 

@@ -7,13 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import disputes, drop_copy, lookups
+from fixsafe.orders import amendments, disputes, drop_copy, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, STEP, Events, OrderEvent
 from fixsafe.orders.fills import Execution, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
+    LIVE,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -44,6 +45,7 @@ class Reading(Struct, gc=False):
     takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
     trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
     may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
+    has_shrunk: bool = False  # its 38 shows a renewal after fills that we may lack
     excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
@@ -109,8 +111,20 @@ def read_fills(
         in_full = replace(in_full, is_resent=True)  # it may be older than later fills
     report, reading.execution, reading.totals = in_full, execution, totals
     reading.report, reading.excess_before = report, fills.excess
+    reading.has_shrunk = _has_shrunk(order, report) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
     return report
+
+
+def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Of a report on a fill or an end. `amendments.take_terms` minds those that bring terms."""
+    is_of_fill = report.exec_type in (ExecType.TRADE, *_OF_ONE_FILL)
+    has_no_terms = is_of_fill or report.ord_status not in LIVE
+    if not (has_no_terms and report.qty) or report.is_resent:
+        return False
+    is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
+    is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
+    return amendments.may_hide_renewal(order, report.qty) and not (is_known or is_asked_for)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -139,6 +153,8 @@ def check_totals(
 def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Instant) -> Events:
     report, fills, shown = reading.report, order.fills, reading.report.cum_qty
     is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
+    if reading.has_shrunk and report.qty and report.qty != order.params.qty:
+        yield from disputes.on_shrunk_order(order, report.qty, shown)
     if is_fill and fills.known_qty != fills.cum_qty:
         yield from disputes.on_trade(order, report, reading.excess_before, now)
     if shown is None:

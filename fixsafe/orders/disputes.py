@@ -101,6 +101,14 @@ def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant)
     yield from _open(order, Dispute(why, shown, fills.excess, fills.cum_qty, under), now)
 
 
+def on_shrunk_order(order: OrderRecord, qty: Decimal, shown: Decimal | None) -> Events:
+    """A GTC order's 38 is not the one that we know, so a renewal may have left fills out of 14."""
+    why = because(Code.RENEWAL_UNEXPLAINED, plain(qty), plain(order.params.qty))
+    old = order.dispute or Dispute(why, shown, ZERO, ZERO)
+    under = EXACT.add(old.under, max(ZERO, EXACT.subtract(order.params.qty, qty)))
+    yield e.FillsDisputed(ALERT, replace(old, why=why, under=under))
+
+
 def on_uncounted_fills(order: OrderRecord, more: Decimal, lag: float, now: Instant) -> Events:
     """Of the drop copy. The session's next CumQty shows whether they were in the total."""
     fills, why = order.fills, because(Code.COPY_MAY_ADD, plain(more))
@@ -132,7 +140,9 @@ def on_revision(order: OrderRecord, dispute: Dispute) -> Events:
 def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
     if order.params.tif in ("gtc", "gtd"):  # after a renewal, 14 has to catch up with all of it
         new = replace(new, under=max(new.under, order.fills.cum_qty))
-    if (old := order.dispute) is None:
+    if (old := order.dispute) is None or order.resolution:
+        if order.resolution:  # it is from before what the drop copy has brought
+            yield e.Overturned()
         yield e.FillsDisputed(ALERT, new)
         yield from lookups.plan(order, now.monotonic)  # the report may only be old
         return

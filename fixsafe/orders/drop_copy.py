@@ -61,8 +61,7 @@ def on_report(
         if seen and seen.is_set_aside:
             yield e.FillPaired(None, report.exec_id or COPY, report.evidence, seen)
             report = _without_fill(order, report)
-            outdates_verdict = order.resolution and seen.uncounted
-            return report if outdates_verdict or _is_news(order, report) else None
+            return report if _is_news(order, report) else None
     return report
 
 
@@ -100,6 +99,8 @@ def _sighted(
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
+    elif fills.sightings.only_copied and _predates_renewal(order, report):
+        report = replace(report, is_resent=True)
     elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
         is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
         if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
@@ -305,12 +306,12 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
 
 
-def _predates_renewal(order: OrderRecord, fill: ExecutionReport) -> bool:
-    """Its OrderQty (38) has not yet shrunk by all that a renewal has taken off."""
-    if not (carried := order.fills.totals.carried) or fill.qty is None:
+def _predates_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Its OrderQty (38) has not yet shrunk by all that renewals have taken off."""
+    if not (carried := order.fills.totals.carried) or report.qty is None:
         return False
-    whole = EXACT.add(fill.qty, carried.qty)
-    return whole > order.params.qty and whole not in order.sizes_asked_for
+    whole = EXACT.add(report.qty, carried.qty)
+    return report.qty <= order.params.qty < whole and whole not in order.sizes_asked_for
 
 
 def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:
@@ -338,6 +339,7 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
     carried = fills.totals.carried
     is_renewed = carried and report.qty == EXACT.subtract(order.params.qty, carried.qty)
     first = carried.lots if carried and is_renewed else 0
+    has_pieces = len(fills.sightings.only_copied) > len(fills.sightings.counted)
     for place in _candidates(others, fills.places.get(name if is_copy else COPY + name)):
         lot, seen = fills.lots[place], others[place]
         is_same_qty = seen.qty == report.last_qty
@@ -346,8 +348,9 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
             fits = seen.cum_qty == total and (is_same_id or (is_same_qty and place >= first))
             fits |= is_same_id and _start_of(seen) == _start_of(report.sighting)
         else:
-            # After a gap in the copy, one that looks alike may be a fill that it has missed.
-            is_near = lot.at == report.at or not (seen.follows_gap or report.sighting.follows_gap)
+            # One that only looks alike may be a fill that the copy has missed, or a piece of one.
+            is_plain = not (seen.follows_gap or report.sighting.follows_gap or has_pieces)
+            is_near = lot.at == report.at or (is_plain and place >= first)
             is_alike = (
                 is_same_qty and is_near and copy_comparison.is_same(seen.price, report.last_price)
             )

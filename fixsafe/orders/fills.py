@@ -307,7 +307,8 @@ class Fills(Struct, array_like=True, gc=False):
         only_copied = self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            least = EXACT.subtract(left_out, self.sightings.only_copied_as_reported)
+            copied = max(self.sightings.only_copied_as_reported, self.only_copied_qty)
+            least = EXACT.subtract(left_out, copied)
             if least <= taken_off < left_out:
                 left_out, lots, average = taken_off, next(iter(only_copied)), None
         if left_out <= (carried.qty if carried else ZERO):

@@ -726,6 +726,17 @@ def test_fills_behind_a_long_gap_in_the_copy_find_their_twins(rig):
     assert (rig.net(), len(rig.fills()), rig.take("H"), rig.alerts()) == (sum(sizes), 220, [], [])
 
 
+def test_a_revised_ioc_that_still_works_is_not_asked_about_without_end(tmp_path):
+    rig = CopyRig(tmp_path, venue={"lag": 30})
+    rig.connect()
+    rig.connect_copy()
+    on_session(rig, name := rig.working(tif="ioc"), "A", 30)
+    rig.report(name, "17=B|150=G|19=A|39=1|32=30|31=11|14=30")
+    rig.serve(120, lambda question: rig.answer(question, "39=1|14=30|151=70"))
+    assert 0 < len(rig.sent("H")) < 10
+    rig.store.close()
+
+
 def test_a_correction_of_a_fill_that_both_have_missed_is_a_doubt(rig):
     rig.copies(f"35=8|11={rig.working()}|150=G|39=1|17=Y|19=X|32=16|31=10|14=16")
     rig.wait(11)

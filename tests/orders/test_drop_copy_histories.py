@@ -10,7 +10,7 @@ AE, OWN_AE = Habits(trade_captures=True), Habits(trade_captures=True, own_ids=Tr
 
 
 def play(folder, habits, steps):
-    rig = Witnesses(folder, habits)
+    rig = Witnesses(folder, habits, "gtc" if "n" in steps else "day")
     try:
         rig.play(steps)
         order = rig.order()
@@ -51,6 +51,13 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(False, True, lookup="none"), "f40 C- S- f40 S+ w c1:16/C b2 S- c1:20/C S+ C! w"),
         (Habits(False, True, "C", "none"), "C- f30/s C+ w S< b1 w f10 c2:20/C S> w"),
         (Habits(False, True, "S"), "f100/s S- c1:20/s f30/c w C- C+ S! w"),
+        (OWN_AE, "C- S- f20 n f80 S! C! w"),
+        (OWN_IDS, "f40 C- S- n f30 f10 x C! S! w"),
+        (OWN_AE, "f20 b1 S- f20 C< c2:30 S! n C> w"),
+        (AE, "S- f20 S! C- f20 c1:20 n w C! C- f20 b3 C+ w"),
+        (Habits(True, True, "C", "open"), "C- f10/c S- n f90 S! b2 C! w"),
+        (Habits(False, True, "C"), "f30 f20 S- b1 w r f10 w"),
+        (Habits(False, True, "C", "none"), "f20 b1/C f20 f20 w r f20/c S- f20 S! w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
     ],
 )
@@ -68,6 +75,11 @@ def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
         (Habits(False, True, "S"), "f20 f20 C- f20 b2 K C+ w"),
         (Habits(True, True, "C", "open"), "S< f40 f40 f20 C- S> C+ w"),
         (Habits(True, True, lookup="none"), "S< f20 b1 w S> w"),
+        (Habits(False, True, "C", "none"), "C< f30 n C> w"),
+        (Habits(False, True, "C", "none"), "S- f20 n S+ w f10 w"),
+        (Habits(True, True, "S"), "f20 f30 f30 w n f10 f10 b4 w"),
+        (OWN_IDS, "f20 S- f20 n f20 f10 n S+ w"),
+        (AE, "S- f10 n f10 f30 c2:16 S+ w"),
     ],
 )
 def test_a_side_that_is_only_late_leaves_no_doubt(tmp_path, habits, steps):

@@ -1,10 +1,11 @@
 """One order of 100 at a venue with a session and a drop copy, told as a line of steps.
 
-The order:  f30 a fill · b1 a bust of the first · c1:20 its correction to 20 · x a cancel.
+The order:  f30 a fill · b1 a bust of the first · c1:20 its correction to 20 · x a cancel ·
+            n a GTC renewal, from which 14 and 38 count afresh.
             With /S or /C only that side is told, and with /s or /c only that side receives it.
 The links:  S- the session drops · S+ it is back, and resends · S! back with a gap fill ·
             S< it falls behind · S> it catches up. C is the copy. K restarts the gateway.
-            w waits until all is settled.
+            w waits until all is settled, and r then resolves any doubt with the truth.
 """
 
 import random
@@ -98,6 +99,7 @@ class Book:
     """The order as one side tells it."""
 
     pieces: list[list[tuple[str, int]]] = field(default_factory=list)  # of each fill
+    carried: int = 0
 
     @property
     def total(self):
@@ -105,7 +107,7 @@ class Book:
 
 
 class Witnesses(Rig):
-    def __init__(self, folder, habits):
+    def __init__(self, folder, habits, tif="day"):
         self.habits, self.cl_ord_id, self.is_canceled = habits, None, False
         self.links = {"S": Link(self, "broker", "US"), "C": Link(self, "copy", "WATCHER")}
         self.books = {"S": Book(), "C": Book()}
@@ -113,7 +115,7 @@ class Witnesses(Rig):
         self.heard, self.total_heard = {0}, 0  # events, and the latest that came with a CumQty
         super().__init__(folder, venue={"lookup": "none"} if habits.lookup == "none" else {})
         self.run(1)
-        self.place()
+        self.place(tif=tif)
         self.run(1)
 
     def configure(self, **settings):
@@ -177,9 +179,16 @@ class Witnesses(Rig):
                 self.restart()
             elif step[0] in "SC":
                 self._change_link(self.links[step[0]], step[1])
+            elif step == "r":
+                self._resolve()
             elif step != "w":
                 self._change_order(*step.partition("/")[::2])
             self.run(60 if step == "w" else 0.1)
+
+    def _resolve(self):
+        if self.status() == "in_doubt" and (total := self.totals[-1]):
+            status = "canceled" if self.is_canceled else "filled" if total == QTY else "open"
+            self.resolve(status=status, filled_qty=str(total))
 
     def _change_link(self, link, change):
         if change == "-":
@@ -208,6 +217,10 @@ class Witnesses(Rig):
     def _reports(self, side, step):
         """It changes that side's book as it goes."""
         kind, name, pieces = step[0], f"E{len(self.totals)}", self.books[side].pieces
+        if kind == "n":
+            self.books[side].carried = self.books[side].total
+            yield {150: "D", 17: name, 378: 1}
+            return
         if kind == "x":
             yield {150: "4", 17: name}
             return
@@ -225,10 +238,11 @@ class Witnesses(Rig):
             yield {150: exec_type, 17: exec_id, 19: ref, 32: qty or was, 31: 10}
 
     def _state(self, side):
-        total = self.books[side].total
-        status = "4" if self.is_canceled else "2" if total == QTY else "1" if total else "0"
-        leaves = 0 if self.is_canceled else QTY - total
-        names = {37: "V", 11: self.cl_ord_id, 55: "AAPL", 54: 1, 38: QTY}
+        book = self.books[side]
+        total, qty = book.total - book.carried, QTY - book.carried
+        status = "4" if self.is_canceled else "2" if total == qty else "1" if total else "0"
+        leaves = 0 if self.is_canceled else qty - total
+        names = {37: "V", 11: self.cl_ord_id, 55: "AAPL", 54: 1, 38: qty}
         return names | {39: status, 14: total, 151: leaves, 60: format_utc(self.now.utc)}
 
     def _tell(self, side, fields, is_lost=False):
@@ -261,8 +275,9 @@ def make_history(seed):
         rng.choice([0, 0.3, 0.45]),
         rng.random() < 0.5,
     )
+    renews, first = rng.choice([0, 0, 0.25]), 0
     for _ in range(rng.randint(4, 13)):
-        room, live = QTY - sum(fills), [place for place, qty in enumerate(fills) if qty]
+        room, live = QTY - sum(fills), [at for at in range(first, len(fills)) if fills[at]]
         if rng.random() < 0.5:
             steps.append(_link_step(rng, links))
             continue
@@ -272,12 +287,14 @@ def make_history(seed):
             step = f"c{place + 1}:{qty}" if qty else f"b{place + 1}"
         elif is_canceled or not room:
             continue
+        elif live and rng.random() < renews:
+            step, first = "n", len(fills)
         elif is_canceled := rng.random() < 0.1:
             step = "x"
         else:
             fills.append(min(20 if is_even else rng.choice([10, 20, 30, 40, room]), room))
             step = f"f{fills[-1]}"
-        told = "/" + rng.choice("sc" if step[0] in "fx" else "scSC")
+        told = "/" + rng.choice("sc" if step[0] in "fxn" else "scSC")
         steps.append(step + told * (rng.random() < loses))
     for side in rng.sample("SC", 2):
         steps += {"up": [], "behind": [f"{side}>"], "down": [side + rng.choice("+!")]}[links[side]]
@@ -287,7 +304,7 @@ def make_history(seed):
 def _link_step(rng, links):
     side = rng.choice("SSSCCCKw")
     if side in "Kw":
-        return "w" if "behind" in links.values() else side
+        return "w" if "behind" in links.values() else rng.choice([side, side, "w r"])
     change = rng.choice({"up": "--<", "down": "+!!", "behind": ">"}[links[side]])
     links[side] = {"-": "down", "<": "behind"}.get(change, "up")
     return side + change
