@@ -61,6 +61,12 @@ def _may_predate_revision(
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
+    if (
+        is_status
+        and order.fills.sightings.only_copied
+        and drop_copy.predates_renewal(order, report)
+    ):
+        return True
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
     return report.qty == order.params.qty != whole and whole not in order.sizes_asked_for
 
@@ -171,6 +177,8 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
             yield from disputes.on_lower_total(order, report, shown, now)
         elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
             yield from lookups.plan(order, now.monotonic)
+    if report.sighting and shows_working(order, report):
+        return  # it trails an end that the other side has brought, so its 14 settles nothing
     if order.dispute and order.dispute.why.code in disputes.UNCONFIRMED:
         yield from disputes.on_report_while_unconfirmed(order, order.dispute, report, now)
     elif order.dispute and not report.is_resent:

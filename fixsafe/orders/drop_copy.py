@@ -31,6 +31,7 @@ from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
 from fixsafe.orders.venue import VenueState
 
 _REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
+_OF_FILLS = (ExecType.TRADE, ExecType.RENEWED, *_REVISIONS)
 _TWINS_SOUGHT = 100  # at each end. A fill with no twin is still counted only once, by the totals.
 
 
@@ -99,12 +100,12 @@ def _sighted(
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
     elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
-    elif fills.sightings.only_copied and _predates_renewal(order, report):
-        report = replace(report, is_resent=True)
     elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
         is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
         if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
             report = replace(report, is_resent=True)
+    if not is_copy and report.exec_type in _OF_FILLS and predates_renewal(order, report):
+        report = _without_totals(report)  # it trails the copy
     if report.exec_type in _REVISIONS:
         place = fills.place_of(report)
         seen = None if place is None else fills.sightings.only_copied.get(place)
@@ -280,9 +281,8 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     if sighting.follows_gap and _may_follow_renewal(order, report, now):
         report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
     total, is_sure = fills.cum_qty, False
-    if _predates_renewal(order, report):  # so it is among the fills that were carried
-        report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
-        is_sure = True
+    if predates_renewal(order, report):  # so it is among the fills that were carried
+        report, is_sure = _without_totals(report), True
     elif report.cum_qty is not None:
         total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
     elif fills.sightings.copied_qty is not None:
@@ -306,12 +306,17 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
 
 
-def _predates_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
+def predates_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
     """Its OrderQty (38) has not yet shrunk by all that renewals have taken off."""
     if not (carried := order.fills.totals.carried) or report.qty is None:
         return False
     whole = EXACT.add(report.qty, carried.qty)
     return report.qty <= order.params.qty < whole and whole not in order.sizes_asked_for
+
+
+def _without_totals(report: ExecutionReport) -> ExecutionReport:
+    report = replace(report, qty=None, cum_qty=None, leaves_qty=None, avg_price=None)
+    return replace(report, ord_status=OrdStatus.WORKING, is_resent=True)
 
 
 def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:

@@ -14,6 +14,27 @@ def shown(rig):
     return rig.status(), rig.store.reader.positions()[0].net_qty
 
 
+@pytest.mark.parametrize("answer", ["39=2|38=80|14=80|151=0", "39=4|38=60|14=40|151=0"])
+def test_an_end_that_shows_a_renewal_in_a_gap_is_a_doubt(make_rig, answer):
+    rig = make_rig(reset_on_logon=True)
+    rig.working(tif="gtc")
+    rig.reconnect()
+    rig.serve(60, lambda asked: rig.answer(asked, answer))
+    assert (rig.status(), rig.why()) == ("in_doubt", "renewal_unexplained")
+
+
+def test_a_lagging_answer_does_not_undo_a_correction_after_a_renewal(make_rig):
+    rig = make_rig(venue={"lag": 30})
+    name = rig.working(tif="gtc")
+    rig.report(name, "150=F|39=1|17=E1|38=100|32=30|31=10|14=30|151=70")
+    rig.report(name, "150=D|378=1|39=0|38=70|14=0|151=70")
+    rig.report(name, "150=F|39=1|17=E2|38=70|32=10|31=10|14=10|151=60")
+    rig.report(name, "150=G|39=1|17=E3|19=E2|38=70|32=6|31=10|14=6|151=64")
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=1|38=70|14=10|151=60")
+    assert shown(rig) == ("partially_filled", 36)
+
+
 class TestATotalBelowTheKnownFills:
     """40 have filled, and the venue shows none: it has busted them, or renewed the order."""
 

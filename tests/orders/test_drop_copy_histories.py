@@ -58,6 +58,8 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(True, True, "C", "open"), "C- f10/c S- n f90 S! b2 C! w"),
         (Habits(False, True, "C"), "f30 f20 S- b1 w r f10 w"),
         (Habits(False, True, "C", "none"), "f20 b1/C f20 f20 w r f20/c S- f20 S! w"),
+        (Habits(False, True, "S", "open"), "f20/s f20/s S< b2 c1:16 f20/c x/c C- C+ S> w"),
+        (Habits(False, True, "S", "none"), "f30 f20 S- f20 c3:16 n C- S+ w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
     ],
 )
@@ -79,6 +81,7 @@ def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
         (Habits(False, True, "C", "none"), "S- f20 n S+ w f10 w"),
         (Habits(True, True, "S"), "f20 f30 f30 w n f10 f10 b4 w"),
         (OWN_IDS, "f20 S- f20 n f20 f10 n S+ w"),
+        (OWN_IDS, "S< f20 n w f20 w n f20 C- S> C+ w"),
         (AE, "S- f10 n f10 f30 c2:16 S+ w"),
     ],
 )
