@@ -218,11 +218,9 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 
 
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
-    before, order.dispute, sightings = order.dispute, dispute, order.fills.sightings
-    if dispute is None and before:
-        if before.why.code is Code.COPY_MAY_REVISE and sightings.copy_total is None:
-            sightings.confirm_total()
-        sightings.clear_up()
+    order.dispute = dispute
+    if dispute is None:
+        order.fills.sightings.clear_up()
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:

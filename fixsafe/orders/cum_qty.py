@@ -177,8 +177,8 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
             yield from disputes.on_lower_total(order, report, shown, now)
         elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
             yield from lookups.plan(order, now.monotonic)
-    if report.sighting and shows_working(order, report):
-        return  # it trails an end that the other side has brought, so its 14 settles nothing
+    if shows_working(order, report):
+        return  # it may be from before the end, so its 14 settles nothing
     if order.dispute and order.dispute.why.code in disputes.UNCONFIRMED:
         yield from disputes.on_report_while_unconfirmed(order, order.dispute, report, now)
     elif order.dispute and not report.is_resent:

@@ -123,6 +123,12 @@ def on_report_while_unconfirmed(
     """A higher 14 has become the total already, so any that is up to date ends this doubt."""
     total, exec_type = order.fills.cum_qty, report.exec_type
     is_stated = report.cum_qty == total and (total or exec_type in (*_TOTALS, *ADJUSTMENTS))
+    seen = order.fills.sightings
+    has_caught_up = exec_type is ExecType.STATUS or (
+        exec_type in ADJUSTMENTS and seen.copy_lag >= 0
+    )
+    if seen.copy_leads and seen.copy_total != total and not has_caught_up:
+        return  # it may be from before the copy's bust or correction
     may_lag = exec_type is ExecType.STATUS and any(at > now.monotonic for at in order.ask_at)
     may_add = dispute.why.code is Code.COPY_MAY_ADD and not report.evidence.source
     has_them_all = may_add and total >= (dispute.shown or ZERO)

@@ -60,6 +60,7 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(False, True, "C", "none"), "f20 b1/C f20 f20 w r f20/c S- f20 S! w"),
         (Habits(False, True, "S", "open"), "f20/s f20/s S< b2 c1:16 f20/c x/c C- C+ S> w"),
         (Habits(False, True, "S", "none"), "f30 f20 S- f20 c3:16 n C- S+ w"),
+        (Habits(True, True, "S", "none"), "f20 c1:20 f20 C< w S- f20 f20 x C> b3/c S+ w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
     ],
 )
