@@ -12,6 +12,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, Events, OrderEvent
+from fixsafe.orders.fills import Fills
 from fixsafe.orders.model import (
     AVERAGE,
     EXACT,
@@ -74,14 +75,21 @@ def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Insta
 def _doubt_revised_total(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
     """Without that reply, it takes both sides' last word."""
     fills, seen = order.fills, order.fills.sightings
-    ours = fills.cum_qty, EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
     if seen.copy_leads and not seen.has_unplaced and _is_asking(order, venue):
         return  # its revision is counted, and the session may yet be reached
-    others = [one for one in (seen.copy_total, seen.session_total) if one not in (None, *ours)]
-    if seen.copy_leads and (others or seen.copy_total is None):
-        yield from disputes.on_unknown_revision(order, seen.copy_total, now)
-    elif others:
-        yield from disputes.on_other_total(order, others[0] or ZERO, now)
+    copy, session = _in_full(seen.copy_total, fills), _in_full(seen.session_total, fills)
+    other = next((one for one in (copy, session) if one not in (None, fills.cum_qty)), None)
+    if seen.copy_leads and (other is not None or copy is None):
+        yield from disputes.on_unknown_revision(order, copy, now)
+    elif other is not None:
+        yield from disputes.on_other_total(order, other, now)
+
+
+def _in_full(total: Decimal | None, fills: Fills) -> Decimal | None:
+    """With what a renewal has carried, unless it is our total from before that."""
+    if total is None or total == fills.cum_qty:
+        return total
+    return EXACT.add(total, fills.totals.carried_qty)
 
 
 def _is_asking(order: OrderRecord, venue: VenueState) -> bool:

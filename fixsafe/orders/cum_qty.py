@@ -61,11 +61,8 @@ def _may_predate_revision(
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
-    if (
-        is_status
-        and order.fills.sightings.only_copied
-        and drop_copy.predates_renewal(order, report)
-    ):
+    may_trail_copy = is_status and order.fills.sightings.only_copied
+    if may_trail_copy and drop_copy.predates_renewal(order, report):
         return True
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
     return report.qty == order.params.qty != whole and whole not in order.sizes_asked_for
@@ -124,9 +121,10 @@ def read_fills(
 
 def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on a fill or an end. `amendments.take_terms` minds those that bring terms."""
-    is_of_fill = report.exec_type in (ExecType.TRADE, *_OF_ONE_FILL)
-    has_no_terms = is_of_fill or report.ord_status not in LIVE
-    if not (has_no_terms and report.qty) or report.is_resent:
+    params = order.params
+    if not report.qty or report.qty == params.qty or report.is_resent or params.reduce_only:
+        return False
+    if report.exec_type not in (ExecType.TRADE, *_OF_ONE_FILL) and report.ord_status in LIVE:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
@@ -177,11 +175,11 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
             yield from disputes.on_lower_total(order, report, shown, now)
         elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
             yield from lookups.plan(order, now.monotonic)
-    if shows_working(order, report):
-        return  # it may be from before the end, so its 14 settles nothing
-    if order.dispute and order.dispute.why.code in disputes.UNCONFIRMED:
+    if not order.dispute or shows_working(order, report):  # one from before the end settles nothing
+        return
+    if order.dispute.why.code in disputes.UNCONFIRMED:
         yield from disputes.on_report_while_unconfirmed(order, order.dispute, report, now)
-    elif order.dispute and not report.is_resent:
+    elif not report.is_resent:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
         if order.dispute and is_fill and fills.sightings.only_copied:  # those may yet give way

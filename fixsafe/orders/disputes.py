@@ -89,9 +89,8 @@ def on_other_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
     """After a revision, the last CumQty of the session or its drop copy is not ours."""
     fills, why = order.fills, because(Code.TOTAL_UNCONFIRMED, plain(shown))
     over = EXACT.subtract(fills.cum_qty, shown)
-    yield from _open(
-        order, Dispute(why, shown, fills.excess, max(over, ZERO), max(-over, ZERO)), now
-    )
+    dispute = Dispute(why, shown, fills.excess, max(over, ZERO), max(over.copy_negate(), ZERO))
+    yield from _open(order, dispute, now)
 
 
 def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant) -> Events:
@@ -122,13 +121,11 @@ def on_report_while_unconfirmed(
 ) -> Events:
     """A higher 14 has become the total already, so any that is up to date ends this doubt."""
     total, exec_type = order.fills.cum_qty, report.exec_type
-    is_stated = report.cum_qty == total and (total or exec_type in (*_TOTALS, *ADJUSTMENTS))
-    seen = order.fills.sightings
-    has_caught_up = exec_type is ExecType.STATUS or (
-        exec_type in ADJUSTMENTS and seen.copy_lag >= 0
-    )
+    seen, revises = order.fills.sightings, exec_type in ADJUSTMENTS
+    has_caught_up = exec_type is ExecType.STATUS or (revises and seen.copy_lag >= 0)
     if seen.copy_leads and seen.copy_total != total and not has_caught_up:
         return  # it may be from before the copy's bust or correction
+    is_stated = report.cum_qty == total and (total or revises or exec_type in _TOTALS)
     may_lag = exec_type is ExecType.STATUS and any(at > now.monotonic for at in order.ask_at)
     may_add = dispute.why.code is Code.COPY_MAY_ADD and not report.evidence.source
     has_them_all = may_add and total >= (dispute.shown or ZERO)

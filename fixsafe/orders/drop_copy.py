@@ -356,9 +356,8 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
             # One that only looks alike may be a fill that the copy has missed, or a piece of one.
             is_plain = not (seen.follows_gap or report.sighting.follows_gap or has_pieces)
             is_near = lot.at == report.at or (is_plain and place >= first)
-            is_alike = (
-                is_same_qty and is_near and copy_comparison.is_same(seen.price, report.last_price)
-            )
+            is_same_price = copy_comparison.is_same(seen.price, report.last_price)
+            is_alike = is_same_qty and is_near and is_same_price
             fits = is_same_id or (is_alike and not _lie_apart(fills, seen, report.sighting))
         likeness = is_same_id, lot.at == report.at
         if fits and (twin is None or likeness > best):
