@@ -75,9 +75,10 @@ def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Insta
 def _doubt_revised_total(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
     """Without that reply, it takes both sides' last word."""
     fills, seen = order.fills, order.fills.sightings
-    if seen.copy_leads and not seen.has_unplaced and _is_asking(order, venue):
-        return  # its revision is counted, and the session may yet be reached
     copy, session = _in_full(seen.copy_total, fills), _in_full(seen.session_total, fills)
+    is_counted = seen.copy_leads and not seen.has_unplaced and copy in (None, fills.cum_qty)
+    if is_counted and _is_asking(order, venue):
+        return  # the copy's revision stands while the session may yet be reached
     other = next((one for one in (copy, session) if one not in (None, fills.cum_qty)), None)
     if seen.copy_leads and (other is not None or copy is None):
         yield from disputes.on_unknown_revision(order, copy, now)
@@ -105,7 +106,8 @@ def _may_add(order: OrderRecord, since: float, venue: VenueState) -> Decimal:
     would_tell = has_missed_nothing and not venue.answers_about(order)  # and no more can be had
     if (would_tell or has_ended) and _are_known_pieces(seen):
         return ZERO
-    if venue.ready_at > order.confirmed_at.monotonic:  # a lost bust may have made room
+    if venue.ready_at > order.confirmed_at.monotonic or order.open_questions:
+        # The session was down or is silent, and a bust may have made room.
         return seen.uncounted_qty
     room = EXACT.subtract(max([order.params.qty, *order.sizes_asked_for]), order.fills.cum_qty)
     return min(seen.uncounted_qty, max(room, ZERO))

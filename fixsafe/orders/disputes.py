@@ -45,8 +45,8 @@ def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: 
             yield from _open(order, Dispute(why, report.cum_qty, excess, over), now)
     elif fills.excess < 0 and report.cum_qty and report.cum_qty < fills.cum_qty:
         # It may be one of the inferred fills, or those may have been busted.
-        may_be_late = report.is_resent or report.sighting
-        if not (may_be_late or order.check or order.is_finished):
+        may_be_late = report.is_resent or report.evidence.source or fills.sightings.only_copied
+        if not (may_be_late or order.check):
             yield from lookups.plan(order, now.monotonic)
 
 

@@ -23,6 +23,16 @@ def test_an_end_that_shows_a_renewal_in_a_gap_is_a_doubt(make_rig, answer):
     assert (rig.status(), rig.why()) == ("in_doubt", "renewal_unexplained")
 
 
+def test_a_fill_after_an_end_that_only_a_total_showed_is_asked_about(make_rig):
+    rig = make_rig(reset_on_logon=True)
+    name = rig.working()
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=2|14=100|151=0")
+    fill(rig, name, "E2", 40, 40)
+    rig.serve(60, lambda asked: rig.answer(asked, "39=1|14=40|151=60"))
+    assert (rig.status(), rig.why()) == ("in_doubt", "total_too_low")
+
+
 def test_a_lagging_answer_does_not_undo_a_correction_after_a_renewal(make_rig):
     rig = make_rig(venue={"lag": 30})
     name = rig.working(tif="gtc")
