@@ -55,9 +55,10 @@ def over_fix(site, count, in_flight):
 
 
 def over_shared_fix(site, count, in_flight):
-    """While another client is logged on, and has no orders."""
-    port, other = site.add_client(), site.add_client("other")
-    with site.daemon(), Oms(other, b"OTHER").socket:
+    """In the short turns that follow another client's request."""
+    port, other_port = site.add_client(), site.add_client("other")
+    with site.daemon(), (other := Oms(other_port, b"OTHER")).socket:
+        other.send(b"H", [b"11=none\x0155=AAPL\x0154=1\x01"])
         return site.measure("oms", port, count, in_flight)
 
 
