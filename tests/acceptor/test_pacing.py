@@ -9,6 +9,15 @@ def flood(rig, name="flood"):
         rig.oms.write(f"35=D|11={name}{number}|{ORDER}|60={rig.oms.time()}")
 
 
+def order_of_another(rig):
+    """From before a restart, so that no recent request is what shortens the turns."""
+    name = rig.working()
+    rig.restart()
+    rig.connect()
+    rig.oms.log_on()
+    return name
+
+
 def orders_in_a_turn(rig):
     rig.take()
     rig.turn()
@@ -21,10 +30,7 @@ def test_turns_are_long_where_nobody_else_has_an_order(rig):
 
 
 def test_turns_are_short_for_as_long_as_another_has_an_order_to_cancel(rig):
-    name = rig.working()
-    rig.restart()
-    rig.connect()
-    rig.oms.log_on()
+    name = order_of_another(rig)
     rig.serve(3 * SHARED_SECONDS, lambda question: rig.answer(question, "39=0|14=0"))
     flood(rig)
     assert 0 < orders_in_a_turn(rig) <= ORDERS_PER_SHARED_TURN
@@ -39,10 +45,7 @@ def test_turns_are_short_for_as_long_as_another_has_an_order_to_cancel(rig):
 
 
 def test_a_cancel_and_its_answer_have_turns_of_their_own(rig):
-    name = rig.working()
-    rig.restart()
-    rig.connect()
-    rig.oms.log_on()
+    name = order_of_another(rig)
     flood(rig)
     assert orders_in_a_turn(rig)
     cancel = rig.cancel()
