@@ -1,7 +1,6 @@
 """What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
-from decimal import Decimal
 
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
@@ -12,6 +11,7 @@ from fixsafe.orders.model import (
     LIVE,
     PENDING,
     RESTATEMENTS,
+    REVISIONS,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -119,7 +119,7 @@ def take_terms(
     shown = _as_reported(order.params, report)
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
-    has_shrunk = shows_terms and may_hide_renewal(order, shown.qty)
+    has_shrunk = shows_terms and may_hide_renewal(order, report)
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
         yield from disputes.on_shrunk_order(order, shown.qty, report.cum_qty)
     yield _amended(order.cl_ord_id, order.params, report)
@@ -128,13 +128,18 @@ def take_terms(
     return False
 
 
-def may_hide_renewal(order: OrderRecord, qty: Decimal) -> bool:
-    """A GTC order's 38 has shrunk in a gap, or differs where a drop copy has revised its fills."""
-    if order.params.tif not in ("gtc", "gtd"):
+def may_hide_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
+    """A GTC order's 38 has shrunk in a gap, or beside a drop copy once its fills are revised.
+
+    Such an order may have been ended by the copy, and so show no sign of the gap.
+    """
+    qty, fills = report.qty or order.params.qty, order.fills
+    if order.params.tif not in ("gtc", "gtd") or qty == order.params.qty:
         return False
-    if order.fills.totals.carried and order.fills.sightings.is_revised:
-        return qty != order.params.qty
-    return qty < order.params.qty and type(order.state) is Unconfirmed
+    is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
+    if qty > order.params.qty:
+        return bool(fills.sightings.is_revised and fills.totals.carried)
+    return bool(is_revised) or type(order.state) is Unconfirmed
 
 
 def is_hidden(order: OrderRecord, request: Request) -> bool:

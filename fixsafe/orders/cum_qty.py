@@ -15,6 +15,7 @@ from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
     LIVE,
+    REVISIONS,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -28,8 +29,6 @@ from fixsafe.orders.state import (
     OrderRecord,
 )
 from fixsafe.orders.venue import VenueState
-
-_OF_ONE_FILL = (ExecType.BUST, ExecType.CORRECTION)
 
 
 class Reading(Struct, gc=False):
@@ -102,7 +101,7 @@ def read_fills(
         in_full, execution, totals = fills.preview(report, now.utc, order.params)
     # Beside a drop copy either side may trail, so there only the session's resends are checked.
     is_checked = not report.sighting or (_is_session_resend(report) and fills.excess < 0)
-    revises = report.exec_type in _OF_ONE_FILL and is_checked
+    revises = report.exec_type in REVISIONS and is_checked
     shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     least = fills.least_after(execution, shown) if revises and execution else ZERO
     if drop_copy.is_first_to_revise(order, report) and shows_working(order, report):
@@ -124,11 +123,11 @@ def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
     params = order.params
     if not report.qty or report.qty == params.qty or report.is_resent or params.reduce_only:
         return False
-    if report.exec_type not in (ExecType.TRADE, *_OF_ONE_FILL) and report.ord_status in LIVE:
+    if report.exec_type not in (ExecType.TRADE, *REVISIONS) and report.ord_status in LIVE:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
-    return amendments.may_hide_renewal(order, report.qty) and not (is_known or is_asked_for)
+    return amendments.may_hide_renewal(order, report) and not (is_known or is_asked_for)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -162,7 +161,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
     if is_fill and fills.known_qty != fills.cum_qty:
         yield from disputes.on_trade(order, report, reading.excess_before, now)
     if shown is None:
-        if order.dispute and report.exec_type in _OF_ONE_FILL and not report.is_repeat:
+        if order.dispute and report.exec_type in REVISIONS and not report.is_repeat:
             yield from disputes.on_revision(order, order.dispute)
         return
     if fills.cum_qty > before.cum_qty and _predates_end(order, report):

@@ -37,7 +37,7 @@ _ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may diffe
 def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: Instant) -> Events:
     """`excess` is that from before, which a reverse split or a person may have explained."""
     fills = order.fills
-    if fills.excess > (copied := fills.only_copied_qty):  # those give way to the session's
+    if fills.excess > (copied := fills.sightings.counted_qty):  # those give way to the session's
         more = EXACT.subtract(fills.excess, max(excess, copied))
         if more > EXACT.multiply(fills.cum_qty, _ROUNDING):
             over = max(more, EXACT.subtract(fills.cum_qty, report.cum_qty or fills.cum_qty))
@@ -162,7 +162,7 @@ def on_total(
     fills, shown = order.fills, report.cum_qty
     adds_up = (
         fills.excess == dispute.excess
-        or (fills.excess in (0, fills.only_copied_qty) and not dispute.under)
+        or (fills.excess in (0, fills.sightings.counted_qty) and not dispute.under)
         or (is_revised and fills.excess <= 0)
     )
     if adds_up and shown == fills.cum_qty and dispute.why.code is not Code.RENEWAL_UNEXPLAINED:

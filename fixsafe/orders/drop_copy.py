@@ -18,6 +18,7 @@ from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
     LIVE,
+    REVISIONS,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -30,8 +31,7 @@ from fixsafe.orders.sightings import ALIAS, COPY, is_copied
 from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
 from fixsafe.orders.venue import VenueState
 
-_REVISIONS = (ExecType.BUST, ExecType.CORRECTION)
-_OF_FILLS = (ExecType.TRADE, ExecType.RENEWED, *_REVISIONS)
+_OF_FILLS = (ExecType.TRADE, ExecType.RENEWED, *REVISIONS)
 _TWINS_SOUGHT = 100  # at each end. A fill with no twin is still counted only once, by the totals.
 
 
@@ -70,7 +70,7 @@ def _calls_for_question(fills: Fills, report: ExecutionReport, is_copy: bool) ->
     """Once fills can go as well as come, only a fresh CumQty shows which side was ahead."""
     assert report.sighting
     is_revised = fills.sightings.is_revised or report.sighting.follows_revision
-    return report.exec_type in _REVISIONS or (is_copy and is_revised)
+    return report.exec_type in REVISIONS or (is_copy and is_revised)
 
 
 def _follows_revision(order: OrderRecord, fill: ExecutionReport) -> bool:
@@ -98,7 +98,7 @@ def _sighted(
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
-    elif report.exec_type in _REVISIONS and fills.place_of(report) is None:
+    elif report.exec_type in REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
     elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
         is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
@@ -106,7 +106,7 @@ def _sighted(
             report = replace(report, is_resent=True)
     if not is_copy and report.exec_type in _OF_FILLS and predates_renewal(order, report):
         report = _without_totals(report)  # it trails the copy
-    if report.exec_type in _REVISIONS:
+    if report.exec_type in REVISIONS:
         place = fills.place_of(report)
         seen = None if place is None else fills.sightings.only_copied.get(place)
         fits_none = is_copy and (place is None or bool(seen and seen.is_set_aside))
@@ -148,7 +148,7 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on the drop copy. Most only repeat, a little late, what the session has said."""
     if report.exec_type is ExecType.TRADE and report.aliases:
         return ALIAS + report.aliases[0] not in order.fills.places
-    if report.exec_type is ExecType.TRADE or report.exec_type in _REVISIONS:
+    if report.exec_type is ExecType.TRADE or report.exec_type in REVISIONS:
         return not order.fills.has_seen(report)
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
         return not order.fills.sightings.copy_may_trail
@@ -185,7 +185,7 @@ def _lead(fills: Fills, place: int) -> int:
 
 def is_first_to_revise(order: OrderRecord, report: ExecutionReport) -> bool:
     """A bust or a correction on the copy, of which the session has given no sign."""
-    is_new = report.exec_type in _REVISIONS and not (report.is_repeat or order.dispute)
+    is_new = report.exec_type in REVISIONS and not (report.is_repeat or order.dispute)
     return is_new and bool(report.evidence.source)
 
 
@@ -230,7 +230,7 @@ def _check_session_total(
     if not fill.cum_qty or fill.is_resent or fills.sightings.copy_lag < 0:
         return
     shown = EXACT.add(fill.cum_qty, fills.totals.carried_qty)
-    if EXACT.add(shown, fills.only_copied_qty) < min(fills.known_qty, fills.cum_qty):
+    if EXACT.add(shown, fills.sightings.counted_qty) < min(fills.known_qty, fills.cum_qty):
         yield from disputes.on_lower_total(order, fill, shown, now)
 
 

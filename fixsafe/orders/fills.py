@@ -158,11 +158,6 @@ class Fills(Struct, array_like=True, gc=False):
         return EXACT.subtract(self.known_qty, self.totals.cum_qty)
 
     @property
-    def only_copied_qty(self) -> Decimal:
-        """Of the known fills, those that only the drop copy has reported."""
-        return self.sightings.counted_qty
-
-    @property
     def avg_price(self) -> Decimal | None:
         totals = self.totals
         if not totals.cum_qty:
@@ -236,9 +231,9 @@ class Fills(Struct, array_like=True, gc=False):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
             if report.exec_type is not _TRADE:
                 return totals.cum_qty
-            if totals.carried and self.only_copied_qty and not is_copied(report.exec_id):
+            if totals.carried and self.sightings.counted_qty and not is_copied(report.exec_id):
                 # The copy may have brought it in other pieces.
-                return max(totals.cum_qty, EXACT.subtract(known, self.only_copied_qty))
+                return max(totals.cum_qty, EXACT.subtract(known, self.sightings.counted_qty))
             if self.excess <= 0:
                 return known
             with_it = EXACT.subtract(known, self.excess)  # a split or a verdict has taken that off
@@ -307,7 +302,7 @@ class Fills(Struct, array_like=True, gc=False):
         only_copied = self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            copied = max(self.sightings.only_copied_as_reported, self.only_copied_qty)
+            copied = max(self.sightings.only_copied_as_reported, self.sightings.counted_qty)
             least = EXACT.subtract(left_out, copied)
             if least <= taken_off < left_out:
                 left_out, lots, average = taken_off, next(iter(only_copied)), None

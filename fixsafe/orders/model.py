@@ -264,8 +264,8 @@ class OrdStatus(StrEnum):
 PENDING = frozenset({OrdStatus.PENDING_NEW, OrdStatus.PENDING_CANCEL, OrdStatus.PENDING_REPLACE})
 LIVE = PENDING | {OrdStatus.WORKING}
 RESTATEMENTS = frozenset({ExecType.RESTATED, ExecType.RENEWED, ExecType.CORPORATE_ACTION})
-# Only these may take fills away.
-ADJUSTMENTS = frozenset({ExecType.BUST, ExecType.CORRECTION, ExecType.CORPORATE_ACTION})
+REVISIONS = frozenset({ExecType.BUST, ExecType.CORRECTION})  # of one fill
+ADJUSTMENTS = REVISIONS | {ExecType.CORPORATE_ACTION}  # only these may take fills away
 
 
 class Fee(Struct, frozen=True, gc=False):

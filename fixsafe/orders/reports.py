@@ -22,6 +22,7 @@ from fixsafe.orders.model import (
     IMMEDIATE,
     LIVE,
     RESTATEMENTS,
+    REVISIONS,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -176,7 +177,7 @@ def on_leg(order: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
             report.details,
         )
         yield e.LegFilled(Leg(report.symbol, report.side, lot), report.evidence)
-    elif known and report.exec_type in (ExecType.BUST, ExecType.CORRECTION):
+    elif known and report.exec_type in REVISIONS:
         qty = ZERO if report.exec_type is ExecType.BUST else report.last_qty or known.lot.qty
         lot = known.lot._replace(qty=qty, price=report.last_price or known.lot.price)
         yield e.LegFilled(replace(known, lot=lot), report.evidence)

@@ -65,6 +65,7 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(False, True, "S", "none"), "f30 f20 S- f20 c3:16 n C- S+ w"),
         (Habits(True, True, "S", "none"), "f20 c1:20 f20 C< w S- f20 f20 x C> b3/c S+ w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
+        (OWN_AE, "f20 S- n f20 f20 C< C> f20 f20 C< S! c2:20 C> w"),
     ],
 )
 def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
