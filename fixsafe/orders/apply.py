@@ -173,7 +173,7 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
     is_revised = order.fills.sightings.is_revised
-    if is_revised or event.evidence.source:
+    if is_revised or event.evidence.source or order.fills.sightings.counted:
         _reported_beside_copy(order, event, now)
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
@@ -181,7 +181,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.confirmed_at = now
         if event.ord_status in PENDING and event.exec_type is ExecType.UPDATE:
             order.pending_at = now.monotonic
-        if order.ask_at and not is_revised:  # then no report can stand in for an answer
+        # After a revision, or on a drop copy after the end, no report can stand in for an answer.
+        if order.ask_at and not (is_revised or (event.evidence.source and type(state) is Final)):
             _drop_due_lookups(order, now)
         if order.check:
             order.status = _status_of(order)  # `is_in_doubt` reads it
@@ -189,7 +190,7 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
 
 
 def _reported_beside_copy(order: OrderRecord, event: e.Reported, now: Instant) -> None:
-    """By a drop copy, or by its session after a bust or a correction."""
+    """By a drop copy, or by its session after a revision or a fill that only the copy has."""
     if event.evidence.source or event.execution:
         order.copied_at = now.monotonic
     elif event.totals and not order.fills.sightings.copy_leads:
@@ -333,6 +334,8 @@ def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> N
     was_unconfirmed = type(before) is Unconfirmed and before.has_deadline
     if type(state) is Unconfirmed and not (was_unconfirmed or order.is_in_doubt):
         order.check = None  # it needs a question of its own
+    if type(state) is Unconfirmed and type(before) is Working and order.fills.sightings.only_copied:
+        order.copied_at = order.copied_at or now.monotonic  # the session may never report those
     _enter(order, state)
     if event.acknowledges:
         _acknowledge(order)

@@ -55,7 +55,8 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
             yield e.Noted(ALERT, why)
         else:
             yield from _compare_pieces(fills.sightings)
-    if alone and not is_overdue:
+    has_given_way = fills.sightings.only_copied and fills.excess < 0 and not order.dispute
+    if (alone or has_given_way) and not is_overdue:  # the total rests on the copy's word
         yield from lookups.plan(order, now.monotonic)
     yield e.CopyCompared()
 
@@ -84,13 +85,12 @@ def _doubt_revised_total(order: OrderRecord, venue: VenueState, now: Instant) ->
         yield from disputes.on_unknown_revision(order, copy, now)
     elif other is not None:
         yield from disputes.on_other_total(order, other, now)
+    elif seen.only_copied and type(order.state) is Unconfirmed and not venue.answers_about(order):
+        yield from disputes.on_other_total(order, fills.cum_qty, now)  # the session skipped some
 
 
 def _in_full(total: Decimal | None, fills: Fills) -> Decimal | None:
-    """With what a renewal has carried, unless it is our total from before that."""
-    if total is None or total == fills.cum_qty:
-        return total
-    return EXACT.add(total, fills.totals.carried_qty)
+    return None if total is None else EXACT.add(total, fills.totals.carried_qty)
 
 
 def _is_asking(order: OrderRecord, venue: VenueState) -> bool:
@@ -106,6 +106,8 @@ def _may_add(order: OrderRecord, since: float, venue: VenueState) -> Decimal:
     would_tell = has_missed_nothing and not venue.answers_about(order)  # and no more can be had
     if (would_tell or has_ended) and _are_known_pieces(seen):
         return ZERO
+    if type(state) is Unconfirmed and (more := _only_in_pieces(seen)) > seen.uncounted_qty:
+        return more  # the session may have lost those
     if venue.ready_at > order.confirmed_at.monotonic or order.open_questions:
         # The session was down or is silent, and a bust may have made room.
         return seen.uncounted_qty
@@ -164,6 +166,11 @@ def _are_known_pieces(seen: Sightings) -> bool:
     copy_qty, _ = _summed(seen.set_aside_fills)
     sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
     return any(EXACT.add(start, copy_qty) in sums for start in sums)
+
+
+def _only_in_pieces(seen: Sightings) -> Decimal:
+    """By how much the copy's fills that are set aside exceed all that they may be pieces of."""
+    return EXACT.subtract(_summed(seen.set_aside_fills)[0], _summed(seen.unconfirmed.values())[0])
 
 
 def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:

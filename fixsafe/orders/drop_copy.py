@@ -45,7 +45,7 @@ def on_report(
     report = _sighted(order, report, is_copy, venue.copy_up_since)
     if is_copy and not _is_news(order, report):
         return None
-    if _calls_for_question(order.fills, report, is_copy):
+    if _calls_for_question(order, report, is_copy):
         yield from lookups.plan(order, now.monotonic + venue.lag(order))
     if (yield from _pair(order, report)):
         if is_copy:
@@ -66,11 +66,12 @@ def on_report(
     return report
 
 
-def _calls_for_question(fills: Fills, report: ExecutionReport, is_copy: bool) -> bool:
+def _calls_for_question(order: OrderRecord, report: ExecutionReport, is_copy: bool) -> bool:
     """Once fills can go as well as come, only a fresh CumQty shows which side was ahead."""
     assert report.sighting
-    is_revised = fills.sightings.is_revised or report.sighting.follows_revision
-    return report.exec_type in REVISIONS or (is_copy and is_revised)
+    is_revised = order.fills.sightings.is_revised or report.sighting.follows_revision
+    adds_to_end = order.end and (report.cum_qty or ZERO) > order.fills.cum_qty  # or predates a bust
+    return report.exec_type in REVISIONS or (is_copy and bool(is_revised or adds_to_end))
 
 
 def _follows_revision(order: OrderRecord, fill: ExecutionReport) -> bool:
@@ -86,8 +87,9 @@ def _sighted(
     order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
 ) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
-    fills = order.fills
-    sighting = Sighting(report.last_qty, report.last_price, report.cum_qty, report.aliases)
+    fills, is_early = order.fills, predates_renewal(order, report)
+    trade = report.last_qty, report.last_price, report.cum_qty
+    sighting = Sighting(*trade, report.aliases, predates_renewal=is_early)
     if is_copy:
         sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
         sighting = replace(sighting, follows_revision=_follows_revision(order, report))
@@ -104,7 +106,7 @@ def _sighted(
         is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
         if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
             report = replace(report, is_resent=True)
-    if not is_copy and report.exec_type in _OF_FILLS and predates_renewal(order, report):
+    if not is_copy and report.exec_type in _OF_FILLS and is_early:
         report = _without_totals(report)  # it trails the copy
     if report.exec_type in REVISIONS:
         place = fills.place_of(report)
@@ -278,10 +280,11 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     """
     fills, qty, sighting = order.fills, report.last_qty or ZERO, report.sighting
     assert sighting
-    if sighting.follows_gap and _may_follow_renewal(order, report, now):
+    hidden = _hidden_by_renewal(order, report, now) if sighting.follows_gap else ZERO
+    if hidden:
         report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
     total, is_sure = fills.cum_qty, False
-    if predates_renewal(order, report):  # so it is among the fills that were carried
+    if sighting.predates_renewal:  # so it is among the fills that were carried
         report, is_sure = _without_totals(report), True
     elif report.cum_qty is not None:
         total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
@@ -300,7 +303,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     # Once a total has fallen, a 35=AE raises it no further than the known fills.
     counted = min(total, fills.preview(report, now.utc, order.params)[2].cum_qty)
     most = total if is_sure else EXACT.add(fills.cum_qty, qty)
-    uncounted = max(EXACT.subtract(most, max(counted, fills.cum_qty)), ZERO)
+    uncounted = max(EXACT.subtract(most, max(counted, fills.cum_qty)), hidden)
     sighting = replace(sighting, uncounted=uncounted)
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
@@ -319,11 +322,14 @@ def _without_totals(report: ExecutionReport) -> ExecutionReport:
     return replace(report, ord_status=OrdStatus.WORKING, is_resent=True)
 
 
-def _may_follow_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> bool:
-    """Its OrderQty (38) has shrunk by fills that we lack, so its 14 leaves those out."""
+def _hidden_by_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> Decimal:
+    """By how much its OrderQty (38) has shrunk for fills that we lack, which its 14 leaves out."""
+    if order.params.tif not in ("gtc", "gtd"):
+        return ZERO
     qty = order.fills.preview(fill, now.utc, order.params)[0].qty
-    is_smaller = qty is not None and qty < order.params.qty and qty not in order.sizes_asked_for
-    return is_smaller and order.params.tif in ("gtc", "gtd")
+    if qty is None or qty in order.sizes_asked_for:
+        return ZERO
+    return max(EXACT.subtract(order.params.qty, qty), ZERO)
 
 
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:

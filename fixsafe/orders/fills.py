@@ -226,7 +226,8 @@ class Fills(Struct, array_like=True, gc=False):
             if report.is_resent or self._may_trail(report):
                 total = min(total, totals.cum_qty) if report.is_repeat else total
                 # It may be older than fills that we have.
-                return max(total, min(known, totals.cum_qty) if self.excess > 0 else known)
+                may_overlap = self.excess > 0 or self.sightings.counted
+                return max(total, min(known, totals.cum_qty) if may_overlap else known)
         if total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
             if report.exec_type is not _TRADE:
@@ -345,6 +346,8 @@ class Fills(Struct, array_like=True, gc=False):
         return self.places.get(revision.ref_exec_id or "") if names_fill else None
 
     def record(self, execution: Execution | None, totals: Totals | None) -> None:
+        if totals and totals.carried != self.totals.carried:
+            self.sightings.forget_totals()
         self.totals = totals or self.totals
         if execution is None:
             return

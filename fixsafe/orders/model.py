@@ -300,6 +300,7 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     uncounted: Decimal = ZERO  # taken to be in the total already, although no CumQty says so
     running_qty: Decimal | None = None  # for want of a CumQty: the copy's fills up to this one
     follows_revision: bool = False  # by its CumQty, one that the drop copy has missed
+    predates_renewal: bool = False  # so its CumQty has what was carried in it
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):

@@ -114,10 +114,11 @@ class Sightings(Struct, array_like=True, gc=False):
             self.drop_uncounted(place)
 
     def _note_total(self, exec_id: str | None, sighting: Sighting) -> None:
+        total = None if sighting.predates_renewal else sighting.cum_qty
         if is_copied(exec_id):
-            self.copy_total = self.copy_reached = sighting.cum_qty
+            self.copy_total, self.copy_reached = total, sighting.cum_qty
         else:
-            self.session_total = sighting.cum_qty
+            self.session_total = total
             self.copy_total = self.copy_total if self.copy_leads else None
 
     def _count_copied(self, qty: Decimal) -> None:

@@ -66,6 +66,13 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(True, True, "S", "none"), "f20 c1:20 f20 C< w S- f20 f20 x C> b3/c S+ w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
         (OWN_AE, "f20 S- n f20 f20 C< C> f20 f20 C< S! c2:20 C> w"),
+        (SAME_IDS, "S- C- f20 w r C! C< x b1/S S! C> w"),
+        (AE, "f40/c C- S< f20 f40 w b1/C S> f10 C! w"),
+        (Habits(True, lookup="none"), "f30 C- S< f70 w b2 C! f70/c C- C+ S> w"),
+        (Habits(False, True, "C", "none"), "f10 S- n C- f30 f20 n w r C! f30 C- n S! C+ w"),
+        (Habits(False, True, "S", "none"), "S< f100 c1:10/S w n f90/c S> w"),
+        (Habits(True, True, lookup="none"), "f20 n S- C- C+ f20 f20 f20 S! b4 w"),
+        (Habits(False, True, "C", "none"), "f20 n S< f20/c S> K S< c2:20 S> S< b2 w f20/c S> w"),
     ],
 )
 def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
@@ -88,6 +95,7 @@ def test_a_history_that_hides_a_revision_or_a_fill(tmp_path, habits, steps):
         (OWN_IDS, "f20 S- f20 n f20 f10 n S+ w"),
         (OWN_IDS, "S< f20 n w f20 w n f20 C- S> C+ w"),
         (AE, "S- f10 n f10 f30 c2:16 S+ w"),
+        (Habits(False, True, "C"), "C- C+ S< f10 C< c1:30 C> S> w"),
     ],
 )
 def test_a_side_that_is_only_late_leaves_no_doubt(tmp_path, habits, steps):

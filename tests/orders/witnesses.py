@@ -32,12 +32,10 @@ class Link:
     """The venue's end of one session."""
 
     has_room = True
-    has_skipped = False
 
     def __init__(self, rig, name, comp_id):
         self.rig, self.name, self.comp_id = rig, name, comp_id
         self.next, self.stored, self.inbox, self.outbox = 1, {}, [], []
-        self.reports = set()  # their numbers
         self.is_allowed, self.is_up, self.is_behind, self.is_wanted = True, False, False, False
 
     def carry_out(self, output):
@@ -47,8 +45,6 @@ class Link:
 
     def send(self, text, event=None, is_lost=False):
         seq, self.next = self.next, self.next + 1
-        if event is not None:
-            self.reports.add(seq)
         if event is not None and not is_lost:
             self.stored[seq] = text, event
         if self.is_up and not is_lost:
@@ -89,7 +85,6 @@ class Link:
                 for seq in range(int(message.get(7)), (int(message.get(16)) or self.next - 1) + 1):
                     text, event = self.stored.get(seq, (f"35=4|123=Y|36={seq + 1}", None))
                     self.outbox.append((seq, text, event, True))
-                    self.has_skipped |= seq in self.reports - self.stored.keys()
             case "D" | "H":
                 self.rig.on_request(message)
 
@@ -163,8 +158,6 @@ class Witnesses(Rig):
     def is_right(self, qty):
         """It is the venue's total, unless what has reached the gateway cannot show that."""
         lookup, latest = self.habits.lookup, max(self.heard)
-        if lookup == "none" and self.links["S"].has_skipped and self.links["C"].has_skipped:
-            return True  # what both have skipped, nothing shows: see docs/recovery.md
         since = latest if lookup == "all" else self.total_heard  # it can ask on any sign
         if since == latest:
             return qty in self.totals[since:]
