@@ -103,8 +103,8 @@ def _resolved(order: OrderRecord, event: e.Resolved, now: Instant) -> None:
             average = verdict.avg_price or dispute.avg_price or None
             fallen = Totals(said, average, now.utc, True, totals.carried, totals.unlisted)
             _record_fills(order, None, fallen)
-    if order.fills is not NO_FILLS:  # the verdict covers all that a drop copy has said
-        order.fills.sightings.confirm_total()
+    if order.fills != NO_FILLS:  # the verdict covers all that a drop copy has said
+        order.fills.sightings.confirm_total(order.fills.totals.stated_qty)
         order.fills.sightings.clear_up()
     order.check, order.confirmed_at = None, now
     _count_fills(order)
@@ -194,7 +194,7 @@ def _reported_beside_copy(order: OrderRecord, event: e.Reported, now: Instant) -
     if event.evidence.source or event.execution:
         order.copied_at = now.monotonic
     elif event.totals and not order.fills.sightings.copy_leads:
-        order.fills.sightings.forget_totals()
+        order.fills.sightings.agree_on(order.fills.totals.stated_qty)
 
 
 def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:
@@ -231,7 +231,7 @@ def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> N
 
 
 def _total_confirmed(order: OrderRecord, event: e.TotalConfirmed, now: Instant) -> None:
-    order.fills.sightings.confirm_total()
+    order.fills.sightings.confirm_total(order.fills.totals.stated_qty)
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:

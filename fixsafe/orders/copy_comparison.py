@@ -71,15 +71,22 @@ def _doubt_total(order: OrderRecord, since: float, venue: VenueState, now: Insta
         yield from disputes.on_uncounted_fills(order, more, venue.lag(order), now)
     elif order.fills.sightings.is_revised and (order.resolution or not order.dispute):
         yield from _doubt_revised_total(order, venue, now)
+    elif order.confirmed_at.monotonic >= since and not (
+        order.dispute or venue.answers_about(order)
+    ):
+        shown = _in_full(order.fills.sightings.session_total, order.fills)
+        if shown not in (None, order.fills.cum_qty) and order.fills.sightings.only_copied:
+            yield from disputes.on_other_total(order, shown, now)  # the session spoke last
 
 
 def _doubt_revised_total(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
     """Without that reply, it takes both sides' last word."""
     fills, seen = order.fills, order.fills.sightings
     copy, session = _in_full(seen.copy_total, fills), _in_full(seen.session_total, fills)
-    is_counted = seen.copy_leads and not seen.has_unplaced and copy in (None, fills.cum_qty)
+    is_ahead = seen.copy_leads or seen.counted
+    is_counted = is_ahead and not seen.has_unplaced and copy in (None, fills.cum_qty)
     if is_counted and _is_asking(order, venue):
-        return  # the copy's revision stands while the session may yet be reached
+        return  # the copy's word stands while the session may yet be reached
     other = next((one for one in (copy, session) if one not in (None, fills.cum_qty)), None)
     if seen.copy_leads and (other is not None or copy is None):
         yield from disputes.on_unknown_revision(order, copy, now)

@@ -60,7 +60,7 @@ def _may_predate_revision(
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
-    may_trail_copy = is_status and order.fills.sightings.only_copied
+    may_trail_copy = is_status and order.fills.sightings.copy_reached is not None
     if may_trail_copy and drop_copy.predates_renewal(order, report):
         return True
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38

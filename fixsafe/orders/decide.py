@@ -117,7 +117,7 @@ def on_control(
 
 def on_control_report(control: OrderRecord, report: ExecutionReport, now: Instant) -> Events:
     """A control's reply never ends or reopens its order. An ordinary question may."""
-    expected = control.fills.cum_qty - control.fills.totals.carried_qty
+    expected = control.fills.totals.stated_qty
     if report.order_id == control.order_id and report.cum_qty not in (None, expected):
         why = because(Code.CONTROL_DIFFERS, plain(report.cum_qty or ZERO), plain(expected))
         yield e.Noted(ALERT, replace(why, evidence=report.evidence))

@@ -86,7 +86,7 @@ def on_higher_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
 
 
 def on_other_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
-    """After a revision, the last CumQty of the session or its drop copy is not ours."""
+    """The last CumQty of the session or its drop copy is not ours, or may not be its last."""
     fills, why = order.fills, because(Code.TOTAL_UNCONFIRMED, plain(shown))
     over = EXACT.subtract(fills.cum_qty, shown)
     dispute = Dispute(why, shown, fills.excess, max(over, ZERO), max(over.copy_negate(), ZERO))

@@ -110,14 +110,23 @@ def _sighted(
         report = _without_totals(report)  # it trails the copy
     if report.exec_type in REVISIONS:
         place = fills.place_of(report)
-        seen = None if place is None else fills.sightings.only_copied.get(place)
-        fits_none = is_copy and (place is None or bool(seen and seen.is_set_aside))
+        fits_none = is_copy and not _may_revise(fills, place)
         is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
         sighting = replace(sighting, is_repeat=is_repeat, is_set_aside=fits_none)
         if is_copy and is_repeat:  # it may be far behind, so only its ExecID is of use
             report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
     return replace(report, sighting=sighting)
+
+
+def _may_revise(fills: Fills, place: int | None) -> bool:
+    """Whether the copy's bust or correction of this fill can be applied."""
+    if place is None:
+        return False
+    seen, carried = fills.sightings.only_copied.get(place), fills.totals.carried
+    # What was carried may have the session's own report of it in it, and no later 14 would tell.
+    may_be_carried = carried and place < carried.lots and fills.sightings.copy_lag > 0
+    return not (seen and (seen.is_set_aside or may_be_carried))
 
 
 def may_trail_gap(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -208,7 +217,7 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
 def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
     """The 14 that it has if nothing but its own fill is new."""
     own = report.last_qty if report.exec_type is ExecType.TRADE and report.last_qty else ZERO
-    return EXACT.add(EXACT.subtract(fills.cum_qty, fills.totals.carried_qty), own)
+    return EXACT.add(fills.totals.stated_qty, own)
 
 
 def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
@@ -241,7 +250,7 @@ def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionRepor
     fills = order.fills
     is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
     shown = EXACT.add(report.cum_qty or ZERO, fills.totals.carried_qty)
-    has_moved = fills.totals.has_fallen or bool(fills.totals.carried)
+    has_moved = fills.totals.has_fallen or bool(fills.totals.carried and report.qty is None)
     is_old = has_moved and shown > fills.cum_qty and not is_new
     report = replace(report, exec_id=None, last_qty=None, last_price=None)
     return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)

@@ -1,8 +1,10 @@
 """How much of an order has filled. CumQty (14) is the authority; an ExecID (17) counts once."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -133,6 +135,11 @@ class Totals(Struct, frozen=True, array_like=True, gc=False):
     @property
     def carried_qty(self) -> Decimal:
         return self.carried.qty if self.carried else ZERO
+
+    @property
+    def stated_qty(self) -> Decimal:
+        """As the venue would now write it in CumQty (14)."""
+        return EXACT.subtract(self.cum_qty, self.carried_qty)
 
 
 class Fills(Struct, array_like=True, gc=False):
@@ -299,14 +306,13 @@ class Fills(Struct, array_like=True, gc=False):
             return carried
         own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
-        lots, average = len(self.lots), self.avg_price
-        only_copied = self.sightings.only_copied
+        average, only_copied = self.avg_price, self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
             copied = max(self.sightings.only_copied_as_reported, self.sightings.counted_qty)
             least = EXACT.subtract(left_out, copied)
             if least <= taken_off < left_out:
-                left_out, lots, average = taken_off, next(iter(only_copied)), None
+                left_out, average = taken_off, None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
         # The renewal itself may have been lost, but any later report shows it by its 38.
@@ -317,7 +323,13 @@ class Fills(Struct, array_like=True, gc=False):
             and (params.tif in ("gtc", "gtd") or report.exec_type in _NEW_TERMS)
             and report.qty == EXACT.subtract(params.qty, left_out)
         )
-        return Carried(left_out, average, lots) if is_renewed else carried
+        return Carried(left_out, average, self._lots_within(left_out)) if is_renewed else carried
+
+    def _lots_within(self, qty: Decimal) -> int:
+        """How many are from before a renewal. The drop copy may have brought later ones."""
+        if not self.sightings.only_copied:
+            return len(self.lots)
+        return bisect_right([*accumulate((lot.qty for lot in self.lots), EXACT.add)], qty)
 
     def take(self, report: ExecutionReport, utc: float) -> None:
         self.record(*self.preview(report, utc, None)[1:])

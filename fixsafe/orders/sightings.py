@@ -57,7 +57,7 @@ class Sightings(Struct, array_like=True, gc=False):
                 self.only_copied_as_reported, sighting.qty or 0
             )
             self._count_copied(sighting.qty or ZERO)
-            if not (sighting.is_set_aside or self.copy_leads):
+            if not (sighting.is_set_aside or self.is_revised):
                 self.session_total = None
         else:
             self.unconfirmed[place] = sighting
@@ -103,9 +103,12 @@ class Sightings(Struct, array_like=True, gc=False):
     def forget_totals(self) -> None:
         self.session_total = self.copy_total = None
 
-    def confirm_total(self) -> None:
+    def agree_on(self, total: Decimal) -> None:
+        self.session_total, self.copy_total = total, None
+
+    def confirm_total(self, total: Decimal) -> None:
         self.copy_lag, self.has_unplaced = max(self.copy_lag, 0), False
-        self.forget_totals()
+        self.agree_on(total)
 
     def clear_up(self) -> None:
         """So that nothing that the copy has said raises the same doubt twice."""

@@ -163,8 +163,8 @@ _TEXTS = {
     "shown what it leaves filled",
     Code.COPY_MAY_ADD: "the drop copy has fills that may add {0} to the order's, or only repeat "
     "some, and the session has not shown which",
-    Code.TOTAL_UNCONFIRMED: "after a bust or a correction, the session or its drop copy last "
-    "showed {0} filled, and no status reply has shown what is right",
+    Code.TOTAL_UNCONFIRMED: "the session or its drop copy last showed {0} filled, and no status "
+    "reply has shown what is right",
     Code.ONLY_COPY_HAS_ORDER: "only the drop copy has reported it",
     Code.ONLY_COPY_REVISES: "the session shows {0} filled, and has not reported the drop copy's "
     "bust or correction",
