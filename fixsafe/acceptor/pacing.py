@@ -14,8 +14,10 @@ ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, OTHER = 128, 64 << 10, 4
 # A cancel waits out a few turns. So these are short while anyone else has an order to cancel, and
 # for some time after anyone else's request.
 ORDERS_PER_SHARED_TURN, SHARED_SECONDS = 16, 60.0
-# Messages that the core does not take are read no faster than this, after a burst of so long.
-OTHERS_PER_SECOND, BURST_SECONDS = 1000, 10.0
+# After a burst of so long, no faster than this: messages that the core does not take, and in short
+# turns also orders and replaces.
+OTHERS_PER_SECOND, SHARED_ORDERS_PER_SECOND, BURST_SECONDS = 1000, 2000, 10.0
+REST_SECONDS = 0.05  # past that rate; or it would take a turn for every message or two
 RESEND_REQUEST_COST = 100
 FIELDS_FREE, FIELDS_AS_ONE = 24, 8  # under both limits, a long message counts as several
 
@@ -54,21 +56,30 @@ def _is_of_other(order: OrderRecord, client: str) -> bool:
 class Pacing:
     def __init__(self) -> None:
         self.share = self.bytes_left = 0  # in this turn
-        self.may_read_at = -inf
+        self.may_read_at = self._spent_until = -inf
+        self._is_shared = False
         self.is_busy = False  # it used up its share of the last turn
 
     def begin_turn(self, share: int) -> None:
-        self.share = share
+        self.share, self._is_shared = share, share < ORDERS_PER_TURN_MAX
         self.bytes_left = BYTES_PER_TURN_MAX * self.share // ORDERS_PER_TURN_MAX
 
-    def charge(self, message: Message | Garbled, now: Instant) -> None:
-        """For one that the core did not take."""
+    def charge_request(self, message: Message | Garbled, now: Instant) -> None:
+        """For one that the core took. A cancel is free."""
+        if self._is_shared and isinstance(message, Message) and message.type in ("D", "G"):
+            self._spend(1 / SHARED_ORDERS_PER_SECOND, now)
+
+    def charge_other(self, message: Message | Garbled, now: Instant) -> None:
         cost = 1
         if isinstance(message, Message):
             is_resend = message.type == msg_types.RESEND_REQUEST
             cost += RESEND_REQUEST_COST if is_resend else excess(message)
-        unspent_since = max(self.may_read_at, now.monotonic - BURST_SECONDS)
-        self.may_read_at = unspent_since + cost / OTHERS_PER_SECOND
+        self._spend(cost / OTHERS_PER_SECOND, now)
+
+    def _spend(self, seconds: float, now: Instant) -> None:
+        self._spent_until = max(self._spent_until, now.monotonic - BURST_SECONDS) + seconds
+        if self._spent_until > now.monotonic:
+            self.may_read_at = self._spent_until + REST_SECONDS
 
 
 def excess(message: Message) -> int:

@@ -251,8 +251,8 @@ class ClientRoute:
         if not (link := self._link):
             return self._reset_due
         deadline = min(link.session.deadline, self._reset_due)
-        if link.has_unread:  # a little later, so that each such turn reads several
-            deadline = min(deadline, self._pacing.may_read_at + 0.05)
+        if link.has_unread:
+            deadline = min(deadline, self._pacing.may_read_at)
         if self._can_send(link):
             return -inf if self._queue.has_unsent else min(deadline, link.receipts.due)
         return -inf if link.session.is_resending and self._has_room else deadline
@@ -270,8 +270,10 @@ class ClientRoute:
             if was_whole and link.session.gap_open:
                 self._on_lost_request(link)
             self._pacing.share -= excess(message)
-        if not self._drain(link, now, message):
-            self._pacing.charge(message, now)
+        if self._drain(link, now, message):
+            self._pacing.charge_request(message, now)
+        else:
+            self._pacing.charge_other(message, now)
         if link.session.holds_logout and link is self._link:
             link.receipts.before_logout(link.session, now)
             self._drain(link, now)

@@ -63,8 +63,7 @@ def _handler(operation: Operation, served: Served) -> Handler:
         request = call.request
         if needs_leader:  # for reads too: a stale 404 would invite a second order
             _ = call.gateway
-            if call.node.driver.is_taking_over:
-                await call.node.driver.next_commit()
+            await call.node.driver.taken_over()
         if is_strict:
             query, call.hold = query_of(request.rel_url.raw_query_string)
             call.query |= query

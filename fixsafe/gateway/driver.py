@@ -95,8 +95,7 @@ class Driver:
             alerts.lead(self.note)
         self._ports = self._listen()
         self._turn()
-        # A new leader's first commit brings its halt and its doubts, so reads should wait for it.
-        self.is_taking_over = self.appending is not None
+        self._is_taking_over = self.appending is not None
 
     def _listen(self) -> list[ClientPort]:
         """Before the first turn, so that no order leaves a gateway that clients cannot reach."""
@@ -191,6 +190,11 @@ class Driver:
             await future
         finally:
             self._listeners.discard(future)
+
+    async def taken_over(self) -> None:
+        """A new leader's first commit brings its halt and its doubts, so reads wait for it."""
+        if self._is_taking_over:
+            await self.next_commit()
 
     async def until(self, is_so: Callable[[], bool], seconds: float) -> None:
         """Wait for a commit that makes it so, but no longer than this."""
@@ -298,7 +302,7 @@ class Driver:
         if self._member:
             self._member.check_lease()
         self.engine.release(turn)
-        self.appending, self.is_taking_over = None, False
+        self.appending, self._is_taking_over = None, False
         log_turn(self._store.reader, turn.batch, turn.outputs, self.metrics.doubts)
         if batch := turn.batch:
             if not batch.indexes_too:  # or its time says little of the disk

@@ -178,8 +178,7 @@ class ClusterNode(Node):
     async def leading(self) -> Driver:
         while not self._leads:
             await self._next_change()
-        if self.driver.is_taking_over:
-            await self.driver.next_commit()
+        await self.driver.taken_over()
         return self.driver
 
     async def _next_change(self) -> None:

@@ -1,6 +1,7 @@
 """How many of a busy client's orders share a turn with others' requests."""
 
-from fixsafe.acceptor.pacing import ORDERS_PER_SHARED_TURN, SHARED_SECONDS
+from fixsafe.acceptor import pacing
+from fixsafe.acceptor.pacing import ORDERS_PER_SHARED_TURN, SHARED_ORDERS_PER_SECOND, SHARED_SECONDS
 from tests.acceptor.rig import ORDER
 
 
@@ -54,3 +55,39 @@ def test_a_cancel_and_its_answer_have_turns_of_their_own(rig):
     rig.report(cancel, f"41={name}|150=4|39=4|14=0")
     assert (rig.status(), rig.take("D")) == ("canceled", [])
     assert orders_in_a_turn(rig)
+
+
+def orders_sent_within(rig, seconds):
+    """In turns a millisecond apart."""
+    rig.take()
+    for _ in range(round(seconds * 1000)):
+        rig.wait(0.001)
+    return len(rig.take("D"))
+
+
+def test_beside_another_a_flood_is_held_to_its_rate_and_none_of_it_is_lost(rig, monkeypatch):
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 50 / SHARED_ORDERS_PER_SECOND)
+    order_of_another(rig)
+    flood(rig)
+    first = orders_sent_within(rig, 0.1)
+    assert 50 < first <= 51 + 0.1 * SHARED_ORDERS_PER_SECOND
+    assert first + orders_sent_within(rig, 1) == 400
+
+
+def test_a_client_that_is_alone_has_no_rate(rig, monkeypatch):
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 50 / SHARED_ORDERS_PER_SECOND)
+    flood(rig)
+    assert orders_sent_within(rig, 0.01) == 400
+
+
+def test_cancels_count_against_no_rate(rig, monkeypatch):
+    order_of_another(rig)
+    for number in range(100):
+        rig.acknowledged(f"A{number}")
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 10 / SHARED_ORDERS_PER_SECOND)
+    rig.take()
+    for number in range(100):
+        rig.oms.write(f"35=F|11=C{number}|41=A{number}|55=AAPL|54=1|60={rig.oms.time()}")
+    for _ in range(30):
+        rig.turn()
+    assert len(rig.take("F")) == 100

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fixsafe.acceptor.pacing import BURST_SECONDS, SHARED_ORDERS_PER_SECOND
 from tools import launch
 from tools.bench import floors, slow_disk, standby
 from tools.bench.oms import Oms
@@ -55,7 +56,8 @@ def over_fix(site, count, in_flight):
 
 
 def over_shared_fix(site, count, in_flight):
-    """In the short turns that follow another client's request."""
+    """In the short turns that follow another client's request, and within their burst."""
+    count = min(count, int(SHARED_ORDERS_PER_SECOND * BURST_SECONDS))
     port, other_port = site.add_client(), site.add_client("other")
     with site.daemon(), (other := Oms(other_port, b"OTHER")).socket:
         other.send(b"H", [b"11=none\x0155=AAPL\x0154=1\x01"])
