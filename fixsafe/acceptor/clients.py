@@ -65,7 +65,7 @@ class FixClients:
             self._shares.mind_request(None, now)
         for name, route in sorted(self.routes.items(), key=lambda item: item[1].unread_bytes):
             route.read(self._shares.of(name, route.is_busy, now), now)
-            if route.asked_at == now.monotonic:
+            if route.has_asked:
                 self._shares.mind_request(name, now)
 
     def finish(

@@ -74,7 +74,7 @@ class ClientRoute:
         self._link: ClientLink | None = None
         self._output = Output()
         self._pacing = Pacing()
-        self.asked_at = -inf  # its last request
+        self.has_asked = False  # a request was among what it has just read
         self._has_room = self._is_alerted = self._was_behind = False
         self._reset_due = inf
         record.sequence.numbered_at = record.sequence.numbered_at or now.utc
@@ -180,6 +180,7 @@ class ClientRoute:
 
     def read(self, share: int, now: Instant) -> None:
         """Call before the sessions send, so that an order leaves in the turn that stores it."""
+        self.has_asked = False
         if self._was_behind or self._manager.state.is_behind:  # up to the turn of the resume
             self.record.behind_until, self._was_behind = now.utc, self._manager.state.is_behind
         if not (link := self._link):
@@ -314,7 +315,7 @@ class ClientRoute:
                 reason = RejectReason.VALUE_OUT_OF_RANGE
                 link.session.reject(message, reason, tags.BODY_LENGTH, text, now)
             else:
-                self.asked_at = now.monotonic
+                self.has_asked = True
                 return self._requests.handle(message, link.clock, now)
         except UnreadableRequest as unreadable:
             link.session.reject(message, *unreadable.fault, now)

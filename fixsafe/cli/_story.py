@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from fixsafe.cli._output import colored, print_json, print_table, show, wants_json
 from fixsafe.errors import NotFound
-from fixsafe.orders.fills import add_fees
+from fixsafe.orders.booked import add_fees
 from fixsafe.orders.model import Fee, Instrument
 from fixsafe.orders.views import ChainLink, Event, Fill, Order, Step
 

@@ -11,7 +11,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Booked, Execution, Leg, Lot, Totals
+from fixsafe.orders.booked import Booked
+from fixsafe.orders.fills import Execution, Leg, Lot, Totals
 from fixsafe.orders.model import (
     Amendment,
     Defaults,

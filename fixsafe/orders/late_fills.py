@@ -10,7 +10,7 @@ from math import inf
 from msgspec import Struct
 
 from fixsafe.orders import events as e
-from fixsafe.orders.fills import Booked
+from fixsafe.orders.booked import Booked
 from fixsafe.orders.model import ADJUSTMENTS, EXACT, ZERO, ExecType, ExecutionReport, plain
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import OrderRecord

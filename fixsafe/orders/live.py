@@ -14,7 +14,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders import recovery
 from fixsafe.orders.apply import apply
-from fixsafe.orders.fills import Booked
+from fixsafe.orders.booked import Booked
 from fixsafe.orders.holding import Naming
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.limits import Limits

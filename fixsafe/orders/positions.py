@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fixsafe.orders.activity import Activity, LastFill, Traded
-from fixsafe.orders.fills import Booked, add_fees
+from fixsafe.orders.booked import Booked, add_fees
 from fixsafe.orders.holding import (
     Family,
     Holding,

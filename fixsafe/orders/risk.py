@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from fixsafe.errors import OverLimit
 from fixsafe.instant import Instant
 from fixsafe.orders.allowance import Allowance
+from fixsafe.orders.booked import Booked
 from fixsafe.orders.exposure import Stake
-from fixsafe.orders.fills import Booked
 from fixsafe.orders.holding import family_of, folded, holding_of
 from fixsafe.orders.limits import OTHER_LABELS, Limits
 from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Status

@@ -12,7 +12,8 @@ from zlib import crc32
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.fills import Booked, Fills, Leg
+from fixsafe.orders.booked import Booked
+from fixsafe.orders.fills import Fills, Leg
 from fixsafe.orders.model import ZERO, Amendment, OrderParams, Resolution, Status
 from fixsafe.orders.reasons import Reason
 from fixsafe.orders.relay import Relay, RelayedTrade

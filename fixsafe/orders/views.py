@@ -13,7 +13,8 @@ from simplefix import FixMessage
 
 from fixsafe.messages import to_pairs
 from fixsafe.orders import text
-from fixsafe.orders.fills import Lot, add_fees
+from fixsafe.orders.booked import add_fees
+from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import (
     FINAL,
     Amendment,

@@ -18,7 +18,8 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import state as s
 from fixsafe.orders.activity import Traded
-from fixsafe.orders.fills import Booked, Execution, Totals
+from fixsafe.orders.booked import Booked
+from fixsafe.orders.fills import Execution, Totals
 from fixsafe.orders.manager import Halt, ManagerState
 from fixsafe.orders.model import (
     EXACT,

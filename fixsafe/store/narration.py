@@ -10,7 +10,8 @@ from fixsafe.messages import fix_message
 from fixsafe.orders import events as e
 from fixsafe.orders import text
 from fixsafe.orders.apply import apply
-from fixsafe.orders.fills import Execution, Lot, add_fees, fuller
+from fixsafe.orders.booked import add_fees
+from fixsafe.orders.fills import Execution, Lot, fuller
 from fixsafe.orders.model import EXACT, ZERO, ExecType, Status
 from fixsafe.orders.reasons import Evidence
 from fixsafe.orders.state import OrderRecord

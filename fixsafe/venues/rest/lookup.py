@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from fixsafe.orders import protocol as p
-from fixsafe.orders.fills import add_fees
+from fixsafe.orders.booked import add_fees
 from fixsafe.orders.model import (
     EXACT,
     LIVE,
