@@ -87,35 +87,47 @@ def on_known_exec_id(
 def read_fills(
     order: OrderRecord, reading: Reading, venue: VenueState, now: Instant
 ) -> ExecutionReport:
-    """Returns the report with its 14 and 38 counted in full."""
-    report, fills = reading.report, order.fills
+    """Returns the report with its 14 and 38 counted in full. Ordinarily `preview` does it all."""
+    fills, report = order.fills, _mark_if_old(order, reading, venue, now)
+    reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, order.params)
+    if reading.totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
+        report = replace(report, is_resent=True)
+        previewed = fills.preview(report, now.utc, order.params)
+        reading.report, reading.execution, reading.totals = previewed
+    if report.exec_type in REVISIONS:
+        _limit_revision(order, reading, report)
+    report, reading.excess_before = reading.report, fills.excess
+    reading.has_shrunk = _has_shrunk(order, report) and not reading.is_old_id
+    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
+    return report
+
+
+def _mark_if_old(
+    order: OrderRecord, reading: Reading, venue: VenueState, now: Instant
+) -> ExecutionReport:
+    """A report whose totals may be out of date counts as one with PossResend (97)."""
+    report = reading.report
     reading.trails_copy = drop_copy.session_may_trail(order, report)
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
-    may_predate = fills.totals.carried and is_of_old_id  # a renewal since that ID was replaced
-    reading.may_predate = bool(may_predate) or _may_predate_revision(order, report, venue, now)
-    if reading.trails_copy or reading.may_predate:
-        report = replace(report, is_resent=True)
-    in_full, execution, totals = fills.preview(report, now.utc, order.params)
-    if totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
-        report = replace(report, is_resent=True)
-        in_full, execution, totals = fills.preview(report, now.utc, order.params)
+    is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
+    reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
+    return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report
+
+
+def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionReport) -> None:
+    """A bust or a correction lowers the total by no more than its own fill."""
+    fills, in_full, execution = order.fills, reading.report, reading.execution
     # Beside a drop copy either side may trail, so there only the session's resends are checked.
     is_checked = not report.sighting or (_is_session_resend(report) and fills.excess < 0)
-    revises = report.exec_type in REVISIONS and is_checked
-    shown = totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
-    least = fills.least_after(execution, shown) if revises and execution else ZERO
+    shown = reading.totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
+    least = fills.least_after(execution, shown) if is_checked and execution else ZERO
     if drop_copy.is_first_to_revise(order, report) and shows_working(order, report):
         least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
     if shown < least:
         # An inferred total may or may not have had this revision in it.
         reading.takes_too_much = not report.is_resent or fills.excess < 0
-        totals = replace(totals, cum_qty=least, avg_price=None)
-        in_full = replace(in_full, is_resent=True)  # it may be older than later fills
-    report, reading.execution, reading.totals = in_full, execution, totals
-    reading.report, reading.excess_before = report, fills.excess
-    reading.has_shrunk = _has_shrunk(order, report) and not reading.is_old_id
-    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, totals.cum_qty)
-    return report
+        reading.totals = replace(reading.totals, cum_qty=least, avg_price=None)
+        reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 
 
 def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -141,6 +153,7 @@ def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
 def check_totals(
     order: OrderRecord, report: ExecutionReport, totals_before: Totals, before: Decimal
 ) -> Events:
+    """Alerts for a revision, an inferred renewal or an overfill."""
     total, carried, exec_type = order.fills.cum_qty, order.fills.totals.carried, report.exec_type
     if report.is_repeat and total == before:
         return
@@ -154,6 +167,7 @@ def check_totals(
 
 
 def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Instant) -> Events:
+    """Opens or ends a dispute. It yields nothing while the fills add up to each 14."""
     report, fills, shown = reading.report, order.fills, reading.report.cum_qty
     is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
     if reading.has_shrunk and report.qty and report.qty != order.params.qty:

@@ -1,7 +1,7 @@
 """What an ExecutionReport does to an order.
 
-An acknowledgement yields only `Reported`. A fill goes through `cum_qty.read_fills` first, and after
-the last one `_take_status` comes to `_end`. All else here is for late, repeated or odd reports.
+An acknowledgement yields only `Reported`. A fill goes through `cum_qty.read_fills` first, and then
+`_draw_status`, which comes to `_end` if `end_shown` says so. The rest is for late or odd reports.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
@@ -45,7 +45,7 @@ from fixsafe.orders.venue import VenueState
 
 _FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
-_KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # unless they confirm a replace
+_KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless of a replace
 
 
 class _Before(NamedTuple):
@@ -100,6 +100,7 @@ def on_report(
     if may_fill_or_end or type(order.state) is Final:
         yield from _draw_status(order, reading, totals, filled, now)
 
+    # False ordinarily: `Reported` has taken the new order off `outstanding`.
     gap = before.gap if type(before) is Unacknowledged else None
     was_unsure = gap or verdict or type(before) in (Unconfirmed, Final)
     if was_unsure or not is_current or order.outstanding or order.cancel or venue.facts.lag:
@@ -264,16 +265,19 @@ def _take_status(
     if order.dispute and report.cum_qty is not None:  # our total may be too high
         filled = min(filled, report.cum_qty)
     end = end_shown(report, filled, qty, order.params.tif in ("gtc", "gtd"), is_outdated)
-    if ended and end is None:
+    is_unclear = report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled)
+    if end and not (ended or is_unclear):  # the ordinary end
+        yield from _end(order, report, end, now)
+    elif ended and end is None:
         yield from _reopen(order, report, is_replaced, now)
-    elif report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled):
+    elif is_unclear:
         if end is Status.FILLED:
             yield e.Ended(QUIET, _FILLED)
         said = because(Code.VENUE_SAID, report.text or report.ord_status.value)
         yield from recovery.suspect(order, said, now)
-    elif (end and (end is Status.FILLED or not ended)) or (
+    elif end is Status.FILLED or (
         end and ended is Status.FILLED and _may_reopen(order, report, is_replaced)
-    ):  # the ordinary end
+    ):  # it replaces the end that we knew
         yield from _end(order, report, end, now)
     elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
         if report.last_qty:
