@@ -91,6 +91,8 @@ def main():
             trade(gateway, basket, options.name, options.slices, options.seconds)
         except fixsafe.KeyConflict:
             sys.exit(f"{options.name} was used for another basket; give a new --name")
+        except fixsafe.FixsafeError as refusal:  # such as a limit, or a halt
+            sys.exit(f"{refusal}. Once that is mended, run the same command again")
     for line in basket:
         print(f"{line.symbol}: {line.filled} of {line.qty}")
 

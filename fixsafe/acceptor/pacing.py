@@ -9,7 +9,7 @@ from fixsafe.orders.state import OrderRecord
 from fixsafe.wire import msg_types
 from fixsafe.wire.message import Garbled, Message
 
-# A turn's share. Any other message counts as `OTHER` orders, and so do terms that are new to us.
+# A turn's share of orders and cancels. Any other message counts as `OTHER`, and so do new terms.
 ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, OTHER = 128, 64 << 10, 4
 # A cancel waits out a few turns. So these are short while anyone else has an order to cancel, and
 # for some time after anyone else's request.

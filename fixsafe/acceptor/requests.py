@@ -116,7 +116,7 @@ class ClientRequests:
         try:
             params, echo = self._reader.order(message)
             self._check_age(message, asked, now)
-            order, is_new = self._manager.place(key, params, asked, now, self._who)
+            order, is_new = self._manager.place(key, params, asked, now, self._who, self._name)
             if not is_new:
                 raise KeyConflict(f"another caller has taken the key {key}; use a new ClOrdID")
         except StoreError:

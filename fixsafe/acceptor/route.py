@@ -47,6 +47,7 @@ class ClientLink:
     clock: ClientClock = field(default_factory=ClientClock)
     has_logged_on: bool = False
     lost: str | None = None  # why it has ended, while some of its messages are unread
+    left_unread_at: float = inf  # by the last turn
     rejects: int = 0
     notices: int = 0
 
@@ -187,6 +188,7 @@ class ClientRoute:
             return
         pacing, must_answer = self._pacing, False
         pacing.begin_turn(share)
+        link.session.held_back += max(now.monotonic - link.left_unread_at, 0.0)
         self._reader.new_shapes = 0
         while link is self._link and pacing.may_read_at <= now.monotonic:
             if pacing.share <= OTHER * self._reader.new_shapes:
@@ -209,7 +211,8 @@ class ClientRoute:
                 break
             self._receive(link, link.framed.popleft(), now)
             must_answer |= msg_type not in (msg_types.HEARTBEAT, msg_types.TEST_REQUEST)
-            pacing.share -= 1 if msg_type == "D" else OTHER
+            pacing.share -= 1 if msg_type in ("D", "F") else OTHER
+        link.left_unread_at = now.monotonic if link.has_unread else inf
         pacing.is_busy = share > 0 and link.has_unread
         link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
         self._drain(link, now)

@@ -31,9 +31,11 @@ _LAYOUT = TableLayout(
         "contracts, net, holding, size, balance",
         "long": "long, long qty, long quantity, qty long, long position",
         "short": "short, short qty, short quantity, qty short, short position",
-        "side": "long/short, l/s, side, direction, position type, buy/sell",
+        "side": "long/short, long or short, long/short indicator, long/short ind, l/s, l/s ind, "
+        "side, direction, position type, buy/sell",
         "price": "avg cost, average cost, avg price, average price, avg px, cost price, unit cost, "
-        "cost per share, cost basis price, avg entry price, entry price, purchase price",
+        "cost per share, cost basis price, average cost basis, avg entry price, entry price, "
+        "purchase price",
         "account": ACCOUNT,
         "session": "session",
         "lot": "lot, lot id, lot no, lot number, tax lot, open date, date acquired, acquired, "
@@ -50,6 +52,9 @@ _LAYOUT = TableLayout(
     dates=("expiry",),
     rows_max=10 * BATCH_MAX + HEADER_ROW_MAX,
 )
+_QUANTITIES = ("qty", "long", "short")
+_SHORT = re.compile(r"(?i)s|ss|sh|shrt|short(?:\W?(?:sale|sell|position))?|sell|sold|sld")
+_CASH = re.compile(r"(?i)cash\W+(?:and\W+)?(?:cash|money|bal).{0,40}|pending activity|\w{1,8}\*\*")
 _RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
 _CONTRACTS = {"fop|oof|fut.*opt|opt.*fut": "OOF", ".*opt": "OPT", ".*fut": "FUT"}
 _SHARES = re.compile(r"stk|stock|share|equit|common|ordinary|pref|fund|reit|[ag]dr|etp|etn")
@@ -74,6 +79,8 @@ def read_holdings(path: Path, given: Conventions) -> list[dict[str, Any]]:
         for row in table:
             if table.is_labelled_total and not _is_in_total(table, listed, section):
                 section = len(listed)
+                continue
+            if _is_cash(table):
                 continue
             if table.is_prose:
                 # It may be a title such as "Short positions", which changes what follows.
@@ -100,7 +107,7 @@ def read_holdings(path: Path, given: Conventions) -> list[dict[str, Any]]:
 def _is_in_total(table: BrokerTable, listed: list[_Listed], section: int) -> bool:
     """Whether a row that reads as a total is a holding in a symbol such as TOTAL or TOTAL.PA."""
     is_symbol = table.cell("symbol").isupper() and not table.is_subtotal
-    if not is_symbol or not any(map(table.text, ("qty", "long", "short"))):
+    if not is_symbol or not any(map(table.text, _QUANTITIES)):
         return False
     summed = next((rows for rows in (listed[section:], listed) if _is_sum(table, rows)), None)
     price = table.number("price", is_money=True)
@@ -115,7 +122,7 @@ def _is_in_total(table: BrokerTable, listed: list[_Listed], section: int) -> boo
 
 
 def _is_sum(table: BrokerTable, listed: list[_Listed]) -> bool:
-    if not any(map(table.text, ("qty", "long", "short"))):
+    if not any(map(table.text, _QUANTITIES)):
         return not table.text("symbol")  # of other columns, such as the market value
     sums = total(one.qty for one in listed), total(one.qty.copy_abs() for one in listed)
     return _quantity(table, is_sum=True) in sums
@@ -131,6 +138,8 @@ def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
         return EXACT.subtract(long or ZERO, (short or ZERO).copy_abs())
     if (qty := table.number("qty")) is None:
         raise table.error("is empty; write 0, or take the row out", "qty")
+    if qty > 0 and not is_sum and "side" not in (*table.places, *table.given.columns):
+        _refuse_unread_side(table)
     if "side" not in table.places or is_sum or not qty:
         return qty
     word = table.text("side")
@@ -139,6 +148,20 @@ def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
         advice = "write long or short, or give --column side= if quantities are signed"
         raise table.error(f"does not fit the quantity {qty}; {advice}", "side")
     return qty if side == "buy" else qty.copy_abs().copy_negate()
+
+
+def _refuse_unread_side(table: BrokerTable) -> None:
+    for heading, place in table.unread.items():
+        if _SHORT.fullmatch(word := table.cells[place].strip()):
+            raise table.error(
+                f'{heading} {word!r} may mean that it is short; give --column side="{heading}", '
+                "or --column side= if quantities are signed"
+            )
+
+
+def _is_cash(table: BrokerTable) -> bool:
+    """A balance that stands among the holdings, with words for a symbol and no quantity."""
+    return bool(_CASH.fullmatch(table.cell("symbol"))) and not any(map(table.text, _QUANTITIES))
 
 
 def _held(table: BrokerTable) -> dict[str, Any]:

@@ -128,6 +128,12 @@ class BrokerTable:
     def fit(self) -> tuple[int, int]:
         return len(self.places), sum(map(bool, self.headings))
 
+    @cached_property
+    def unread(self) -> dict[str, int]:
+        """The places of the other columns, by their headings."""
+        read = set(self.places.values())
+        return {name: place for place, name in enumerate(self.headings) if place not in read}
+
     def _try_header(self, number: int, headings: list[str]) -> None:
         exact, named = list(map(squeezed, headings)), self.given.columns
         places = {
@@ -242,10 +248,8 @@ class BrokerTable:
             return None
         readings = cells.numbers(text, is_money)
         if not readings:
-            raise self.error(
-                f'is no number; mend it, or name another column: --column {column}="HEADING"',
-                column,
-            )
+            option = f'--column {column.partition(" ")[0]}="HEADING"'  # "fees 2" is one of several
+            raise self.error(f"is no number; mend it, or name another column: {option}", column)
         if ANY in readings:
             return readings[ANY]
         mark = "point" if type(self.cells[self.places[column]]) is Numeric else self._decimal

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from fixsafe.books.cells import DAY
-from fixsafe.books.statement import BookedFill, Statement, shared, shared_number, sum_fees
+from fixsafe.books.statement import BookedFill, Statement, shared, shared_number, sum_fees, total
 from fixsafe.books.tables import (
     BrokerTable,
     Conventions,
@@ -61,6 +61,10 @@ _SIDES = {
     "sell": re.compile(r"[256]|s|s[ls]|sld|st[oc]|(?:you)?sold.*|sell.*|sale|s?short.*|verkauf"),
 }
 _read_fees = msgspec.json.Decoder(tuple[Fee, ...]).decode
+_FEE = re.compile(
+    r"(?!.*(?:net|gross|after|before|incl|excl|price|cost|value))\w{0,40}"  # these are no fee
+    r"(?:fees?|tax|taxes|duty|levy|charges?)(?:amount|amt|andcomm|comm|usd|eur|gbp)?"
+)
 _BUSTED = re.compile(r"(?i)bust|void|revers|trade\W?cancel")
 _ENDED = re.compile(r"(?i)cancel|cxl|reject|expire")
 
@@ -78,11 +82,12 @@ def read_trades(
         )
         if "side" not in table.places:
             statement.notes.append("The file has no column for side: a negative quantity sells.")
+        fee_columns = _find_fees(table, statement.notes)
         for row in table:
             if not _is_trade(table):
                 others.append(row)
                 continue
-            if not (fill := _read_fill(table)):
+            if not (fill := _read_fill(table, fee_columns)):
                 continue
             # Elsewhere than in fixsafe's own export, a session is a part of the day.
             fill.session = shared(name) if (name := table.text("session")) in sessions else None
@@ -106,6 +111,21 @@ def read_trades(
     return statement
 
 
+def _find_fees(table: BrokerTable, notes: list[str]) -> list[str]:
+    """The column of all fees, or else one for each kind, such as SEC Fee and Stamp Duty."""
+    kinds = {name: at for name, at in table.unread.items() if _FEE.fullmatch(squeezed(name))}
+    if "fees" in table.given.columns or not kinds:
+        return ["fees"]
+    if "fees" in table.places:
+        whole = table.headings[table.places["fees"]]
+        notes.append(f"{whole} is taken to include these, which are not read: {', '.join(kinds)}.")
+        return ["fees"]
+    totals = [name for name in kinds if "total" in name.lower()]
+    columns = {f"fees {kinds[name]}": kinds[name] for name in totals[:1] or kinds}
+    table.places |= columns
+    return list(columns)
+
+
 def _is_trade(table: BrokerTable) -> bool:
     """Else it is a section's title, a remark or a sum."""
     if table.is_subtotal or squeezed(table.cell("level")) == "closedlot":
@@ -124,7 +144,7 @@ def _is_trade(table: BrokerTable) -> bool:
     return bool(has_side or (is_named and (table.cell("qty") or price) and not table.is_prose))
 
 
-def _read_fill(table: BrokerTable) -> BookedFill | None:
+def _read_fill(table: BrokerTable, fee_columns: list[str]) -> BookedFill | None:
     ids = table.id("exec_id"), table.id("cl_ord_id"), table.id("order_id")
     symbol, word = table.text("symbol"), table.text("side")
     if (qty := table.number("qty")) is None:
@@ -151,7 +171,7 @@ def _read_fill(table: BrokerTable) -> BookedFill | None:
         except msgspec.DecodeError:
             raise table.error("is no list of fees; mend it", "fees") from None
     else:
-        fill.other_fees = table.number("fees", is_money=True)
+        fill.other_fees = total([table.number(one, is_money=True) for one in fee_columns])
     return fill
 
 

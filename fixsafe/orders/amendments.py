@@ -22,6 +22,7 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     OrderRecord,
     Request,
+    Unacknowledged,
     Unconfirmed,
 )
 from fixsafe.orders.venue import VenueState
@@ -139,7 +140,9 @@ def may_hide_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
     is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
     if qty > order.params.qty:
         return bool(fills.sightings.is_revised and fills.totals.carried)
-    return bool(is_revised) or type(order.state) is Unconfirmed
+    has_gap = report.sighting and report.sighting.follows_gap  # in the drop copy
+    is_unseen = type(order.state) is Unacknowledged and order.is_in_doubt
+    return bool(is_revised or has_gap or is_unseen) or type(order.state) is Unconfirmed
 
 
 def is_hidden(order: OrderRecord, request: Request) -> bool:

@@ -43,6 +43,7 @@ class Reading(Struct, gc=False):
     is_replaced: bool = False  # it confirms a replace of ours
     takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
     trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
+    is_overtaken: bool = False  # its 14 may be from before a fill that only the drop copy has
     may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
     has_shrunk: bool = False  # its 38 shows a renewal after fills that we may lack
     excess_before: Decimal = ZERO  # as `Fills.excess`
@@ -60,7 +61,7 @@ def _may_predate_revision(
     may_be_late = is_status or report.exec_type is ExecType.TRADE or report.sighting
     if not (totals.carried and may_be_late):
         return False
-    may_trail_copy = is_status and order.fills.sightings.copy_reached is not None
+    may_trail_copy = is_status and order.fills.sightings.copy_sends_totals
     if may_trail_copy and drop_copy.predates_renewal(order, report):
         return True
     whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
@@ -108,6 +109,7 @@ def _mark_if_old(
     """A report whose totals may be out of date counts as one with PossResend (97)."""
     report = reading.report
     reading.trails_copy = drop_copy.session_may_trail(order, report)
+    reading.is_overtaken = drop_copy.may_have_overtaken(order, report)
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
@@ -182,6 +184,8 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         yield from disputes.on_lower_total(order, report, before.cum_qty, now)
     elif reading.trails_copy and shown > fills.cum_qty:
         yield from disputes.on_higher_total(order, shown, now)
+    elif shown < fills.cum_qty and reading.is_overtaken:
+        yield from lookups.plan(order, now.monotonic)
     elif shown < fills.cum_qty:
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):

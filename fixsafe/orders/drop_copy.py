@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import copy_comparison, disputes, lookups
 from fixsafe.orders import events as e
+from fixsafe.orders.booked import add_fees
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.fills import Fills, Lot, fuller
 from fixsafe.orders.model import (
@@ -22,6 +23,8 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
+    Fee,
+    FillDetails,
     OrdStatus,
     Sighting,
     Status,
@@ -157,8 +160,10 @@ def _copied_name(fills: Fills, revision: ExecutionReport) -> str | None:
 
 def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     """Of a report on the drop copy. Most only repeat, a little late, what the session has said."""
-    if report.exec_type is ExecType.TRADE and report.aliases:
-        return ALIAS + report.aliases[0] not in order.fills.places
+    if report.exec_type is ExecType.TRADE and report.aliases:  # a 35=AE
+        # A copy that sends fills as 35=8 too has no other trades, whatever IDs it gives them here.
+        is_sent_twice = order.fills.sightings.copy_sends_totals
+        return not is_sent_twice and ALIAS + report.aliases[0] not in order.fills.places
     if report.exec_type is ExecType.TRADE or report.exec_type in REVISIONS:
         return not order.fills.has_seen(report)
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
@@ -212,6 +217,13 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     explained = EXACT.add(_total_with(fills, report), max(fills.excess, ZERO))
     is_higher = (report.cum_qty or ZERO) > explained
     return is_higher and fills.totals.has_fallen and report.exec_type not in ADJUSTMENTS
+
+
+def may_have_overtaken(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Since this status reply was asked for, the copy has brought fills of its own."""
+    asked_at = order.check.asked_at if order.check else None
+    is_later = order.copied_at is not None and (asked_at is None or asked_at < order.copied_at)
+    return is_later and report.exec_type is ExecType.STATUS and bool(order.fills.sightings.counted)
 
 
 def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
@@ -343,10 +355,22 @@ def _hidden_by_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) 
 
 def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
     """After a fill on the session: those of the copy alone must not take it past the total."""
-    fills = order.fills
+    fills, latest = order.fills, len(order.fills.lots) - 1
+    new, qty, fees = fills.lots[latest], ZERO, tuple[Fee, ...]()
+
+    def distance(place: int) -> tuple[bool, float]:
+        lot = fills.lots[place]
+        return not copy_comparison.is_same(lot.price, new.price), abs(lot.at - new.at)
+
     while fills.known_qty > fills.cum_qty and fills.sightings.counted:
-        place = next(iter(fills.sightings.counted))
-        yield e.FillRestated(e.STEP, place, fills.lots[place]._replace(qty=ZERO, details=None))
+        place = min(_candidates(fills.sightings.counted, None), key=distance)
+        lot = fills.lots[place]
+        qty, fees = EXACT.add(qty, lot.qty), add_fees(fees, lot.fees)
+        yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
+    if fees and qty == new.qty and not (new.fees or is_copied(new.exec_id)):  # its pieces had them
+        base = lot.details.base if lot.details else None
+        details = fuller(new.details, FillDetails(fees, base=base))
+        yield e.FillRestated(e.STEP, latest, new._replace(details=details))
 
 
 def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
@@ -382,7 +406,9 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
     return twin
 
 
-def _candidates(others: dict[int, Sighting], same_id: int | None) -> Iterator[int]:
+def _candidates(
+    others: dict[int, Sighting] | dict[int, Decimal], same_id: int | None
+) -> Iterator[int]:
     """Both report in order, so a twin is among the oldest or, behind a gap, the newest."""
     yield from islice(others, _TWINS_SOUGHT)
     if (rest := len(others) - _TWINS_SOUGHT) > 0:

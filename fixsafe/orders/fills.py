@@ -375,7 +375,8 @@ class Fills(Struct, array_like=True, gc=False):
             self._count(before.qty.copy_negate(), before.price)
             self._count(lot.qty, lot.price)
         self._put(place, lot)
-        self.sightings.set_aside(place)
+        if not lot.qty:
+            self.sightings.set_aside(place)
 
     def _add_lot(self, lot: Lot, sighting: Sighting | None) -> None:
         if sighting:

@@ -143,16 +143,17 @@ class LiveOrders:
 
     def admit(self, order: OrderRecord) -> Slot:
         """Bring an order into memory. It leaves at the end of a turn in which it is not live."""
-        slot = self.slots[order.number] = self._unreviewed[order.number] = Slot(order)
+        slot = Slot(order, client=order.relay.client if order.relay else None)
+        self.slots[order.number] = self._unreviewed[order.number] = slot
         self._by_key[order.key] = order
         self.queued += type(order.state) is Queued
         if self.risk:
             self.risk.admit(order)
         return slot
 
-    def place(self, order: OrderRecord, placed: e.Placed) -> None:
+    def place(self, order: OrderRecord, placed: e.Placed, client: str | None = None) -> None:
         """It needs its first review only if it cannot leave in this turn."""
-        slot = self.slots[order.number] = Slot(order, None, p.PLACE)
+        slot = self.slots[order.number] = Slot(order, None, p.PLACE, client=client)
         self.changes[order.number] = Change(order, [placed], e.STEP, Queued, NOTHING_BOOKED)
         self._by_key[order.key] = order
         self.queued += 1
@@ -160,6 +161,9 @@ class LiveOrders:
         self._scheduler.enqueue(slot)
         if self.risk:
             self.risk.admit(order)
+
+    def orders_waiting(self, client: str) -> int:
+        return self._scheduler.orders_waiting(client)
 
     def slot(self, number: int | None) -> Slot | None:
         """The one copy of an order that this turn may change, if it is this account's."""

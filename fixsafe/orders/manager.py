@@ -30,6 +30,7 @@ from fixsafe.orders.state import OrderRecord, Queued
 from fixsafe.orders.text import describe_foreign, explain
 
 QUEUED_MAX = 20_000  # for each session
+QUEUE_RESERVE = 1000  # the last of those, which a FIX client with as many waiting leaves to others
 FORGOTTEN_LISTED = 50
 IDS_SKIPPED = 100_000  # one second's
 _FORGOTTEN_SHOWN = 10
@@ -160,7 +161,13 @@ class OrderManager:
         raise NotFound(f"no order has the key {key}")
 
     def place(
-        self, key: str, body: OrderParams, asked: Instant, now: Instant, who: str | None = None
+        self,
+        key: str,
+        body: OrderParams,
+        asked: Instant,
+        now: Instant,
+        who: str | None = None,
+        client: str | None = None,
     ) -> tuple[OrderRecord, bool]:
         """The order under this key, and whether this call created it."""
         if key in self.by_key or self._history.number_of_key(key):
@@ -178,10 +185,11 @@ class OrderManager:
         order = create(self._last_order + 1, placed, now)
         if account.risk:
             account.risk.check_new(order.params, now)
-        if account.queued >= QUEUED_MAX:
-            raise Overloaded(f"{QUEUED_MAX} orders already wait for {account.name}; try later")
+        is_heavy = client and account.orders_waiting(client) >= QUEUE_RESERVE
+        if account.queued >= (QUEUED_MAX - QUEUE_RESERVE if is_heavy else QUEUED_MAX):
+            raise Overloaded(f"{account.queued} orders already wait for {account.name}; try later")
         self._last_order += 1
-        account.place(order, placed)
+        account.place(order, placed, client)
         if body.label:
             self.timers.mind_order(body.label, account.name, now)
         return order, True

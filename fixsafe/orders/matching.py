@@ -9,6 +9,7 @@ from fixsafe.orders.live import LiveOrders
 from fixsafe.orders.model import ExecutionReport, Status, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
+from fixsafe.orders.state import OrderRecord
 
 STRAYS_SHOWN = 3
 CLOCKS_APART_MAX = 13 * 3600.0  # seconds; a venue may write its local time
@@ -46,8 +47,13 @@ def is_ours(orders: LiveOrders, report: ExecutionReport) -> bool:
 
 def may_be_unnamed(orders: LiveOrders, report: ExecutionReport) -> bool:
     """It fits an order whose OrderID is about to come."""
-    waiting = (slot for slot in orders.slots.values() if slot.order.status is Status.SENT)
+    waiting = (slot for slot in orders.slots.values() if _awaits_order_id(slot.order))
     return any(_fits(slot, report) for slot in waiting)
+
+
+def _awaits_order_id(order: OrderRecord) -> bool:
+    """Some venues give a new one at each replace."""
+    return order.status is Status.SENT or bool((request := order.current) and request.is_awaited)
 
 
 def _fits(slot: Slot, report: ExecutionReport) -> bool:

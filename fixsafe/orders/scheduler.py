@@ -38,6 +38,11 @@ class Slot(Struct, gc=False, eq=False):
     action: int = NOTHING
     queued_as: int = NOTHING
     wake_at: float = inf
+    client: str | None = None  # the FIX client that placed it
+
+
+# A heap for each FIX client, and one for all other callers. They take turns.
+Queue = dict[str | None, list[tuple[int, int, Slot]]]
 
 
 class Throttle:
@@ -108,7 +113,7 @@ class Scheduler:
     def __init__(self, venue: VenueState) -> None:
         facts = venue.facts
         self._venue = venue
-        self._queues: list[list[tuple[int, int, Slot]]] = [[] for _ in range(NOTHING)]
+        self._queues: list[Queue] = [{} for _ in range(NOTHING)]
         self._arrivals = count()  # breaks ties
         self._timers: dict[float, list[Slot]] = {}  # the orders of one turn share a time
         self._times: list[float] = []  # a heap of those
@@ -150,7 +155,11 @@ class Scheduler:
         if action == NOTHING:
             return
         rank = slot.order.number if action == PLACE else _rank(slot.order, action)
-        heappush(self._queues[action], (rank, next(self._arrivals), slot))
+        client = None if action == RESEND else slot.client  # their ClOrdIDs must rise
+        heappush(self._queues[action].setdefault(client, []), (rank, next(self._arrivals), slot))
+
+    def orders_waiting(self, client: str) -> int:
+        return len(self._queues[PLACE].get(client, ()))
 
     def wake(self, slot: Slot, at: float) -> None:
         slot.wake_at = at
@@ -168,7 +177,10 @@ class Scheduler:
                 and action <= least_urgent
                 and ((action == PLACE and not self.is_limited) or self._may_leave(action, now))
             ):
-                slot = heappop(queue)[2]
+                heap = queue.pop(client := next(iter(queue)))
+                slot = heappop(heap)[2]
+                if heap:
+                    queue[client] = heap  # behind the others
                 if slot.queued_as != action:
                     continue
                 if self._holders and (lane := self._lane_needed(slot)) in self._holders:
@@ -227,8 +239,9 @@ class Scheduler:
     def tidy(self, orders: int) -> None:
         """Outdated entries are dropped only when popped, which takes a link."""
         for action, queue in compress(enumerate(self._queues), self._queues):
-            if len(queue) > 2 * orders + 1000:
-                queue[:] = sorted(entry for entry in queue if entry[2].queued_as == action)
+            for client in [one for one, heap in queue.items() if len(heap) > 2 * orders + 1000]:
+                if heap := sorted(one for one in queue.pop(client) if one[2].queued_as == action):
+                    queue[client] = heap
 
     def _may_leave(self, action: int, now: float) -> bool:
         is_question = action in (ASK_IN_DOUBT, ASK_WORKING)

@@ -28,6 +28,7 @@ class Sightings(Struct, array_like=True, gc=False):
     session_total: Decimal | None = None
     copy_total: Decimal | None = None
     copy_reached: Decimal | None = None  # the copy's last, whatever came since
+    copy_sends_totals: bool = False  # it has reported a fill with a CumQty
 
     @property
     def copy_leads(self) -> bool:
@@ -120,6 +121,7 @@ class Sightings(Struct, array_like=True, gc=False):
         total = None if sighting.predates_renewal else sighting.cum_qty
         if is_copied(exec_id):
             self.copy_total, self.copy_reached = total, sighting.cum_qty
+            self.copy_sends_totals |= sighting.cum_qty is not None
         else:
             self.session_total = total
             self.copy_total = self.copy_total if self.copy_leads else None

@@ -48,7 +48,10 @@ def frame_problem(message: Message, settings: Settings) -> str | None:
     return None
 
 
-def header_fault(message: Message, settings: Settings, utc: float) -> Fault | None:
+def header_fault(
+    message: Message, settings: Settings, utc: float, waited: float = 0.0
+) -> Fault | None:
+    """It may have `waited` so many seconds for us to read it."""
     values = message.values
     if values.get(tags.SENDER_COMP_ID) != settings.target_comp_id:
         return _comp_id_fault(message, tags.SENDER_COMP_ID, settings.target_comp_id)
@@ -57,7 +60,7 @@ def header_fault(message: Message, settings: Settings, utc: float) -> Fault | No
     sent = parse_utc(values.get(tags.SENDING_TIME, ""))
     if sent is None:
         return unreadable(message, tags.SENDING_TIME)
-    if abs(sent - utc) > settings.clock_margin:
+    if not -settings.clock_margin <= utc - sent <= settings.clock_margin + waited:
         text = f"SendingTime (52) is {abs(sent - utc):.0f} s off the receiver's clock"
         return Fault(RejectReason.SENDING_TIME, None, f"{text}; check both clocks")
     if not message.type:

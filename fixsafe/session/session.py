@@ -50,6 +50,7 @@ class Session:
         self._numbers = numbers
         self._out = Outbox(settings, numbers, history, now)
         self._state: State = AwaitingLogon(now.monotonic + settings.logon_timeout, reset)
+        self.held_back = 0.0  # for how many seconds in all its owner has left messages unread
         self._garbled_count = 0
         self._reset_echo_until = -inf
         self._abandoned: Gap | None = None  # by a reset, while messages still wait behind it
@@ -211,7 +212,7 @@ class Session:
             return
         if isinstance(state, Active):
             state.received_at, state.probed_at = now.monotonic, None
-        fault = header_fault(message, settings, now.utc)
+        fault = header_fault(message, settings, now.utc, self.held_back)
         if isinstance(state, Active) and state.resuming and self._resume(state, message, now):
             return
         if (

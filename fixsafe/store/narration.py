@@ -159,6 +159,8 @@ def _plain_event(entry: EventEntry) -> Event:
         case ForeignEntry():
             whose = "this store has forgotten" if entry.is_forgotten else "fixsafe did not send"
             words = f"an order that {whose} is {text.describe_foreign(entry.report)}"
+            if source := entry.report.evidence.source:
+                words += f". This is from the drop copy {source}; the session may report it too"
             report = _view_foreign(entry)
             return Event(
                 entry.event, at, "foreign", entry.session, words, entry.alert, report=report

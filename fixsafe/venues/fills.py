@@ -16,8 +16,13 @@ OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
 _FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
 _LAST_MKT, _SETTL_DATE, _TRADE_DATE = 30, 64, 75
-_SECURITY_TYPE, _MATURITY_MONTH = 167, 200
-_DERIVATIVES = {"FUT", "OPT", "OOF", "PERP", "CFD"}
+_SECURITY_TYPE, _MATURITY_MONTH, _MULTIPLIER = 167, 200, 231
+_CURRENCIES = frozenset({
+    "AUD", "BRL", "CAD", "CHF", "CNH", "CNY", "CZK", "DKK", "EUR", "GBP", "HKD", "HUF", "ILS",
+    "INR", "JPY", "KRW", "MXN", "NOK", "NZD", "PLN", "SEK", "SGD", "THB", "TRY", "USD", "ZAR",
+})  # fmt: skip
+_CONTRACTS = {"FUT", "OPT", "OOF"}  # whose value is unknown without their multiplier
+_DERIVATIVES = {*_CONTRACTS, "PERP", "CFD"}
 _LIQUIDITY: dict[int, dict[str, Literal["maker", "taker"]]] = {
     851: {"1": "maker", "2": "taker"},  # LastLiquidityInd
     1057: {"N": "maker", "Y": "taker"},  # AggressorIndicator
@@ -62,9 +67,26 @@ def read_details(
         trade_date,
         settle_date,
         tuple(rest[:OTHER_TAGS_MAX]),
-        base,
+        None if _is_fx(values.get(tags.SYMBOL, "")) else base,
         rules.cumulative_fees,
     )
+
+
+def read_order_fees(
+    message: Message, cum_qty: Decimal, avg_price: Decimal | None, rules: FillRules
+) -> FillDetails | None:
+    """Calculated (150=B) and Done for day (150=3) may state those of the whole order."""
+    if message.get(tags.EXEC_TYPE) not in ("B", "3"):
+        return None
+    details = read_details(message, cum_qty, avg_price or None, rules)
+    if not (details and details.fees):
+        return None
+    return FillDetails(details.fees, base=details.base, is_cumulative=True)
+
+
+def _is_fx(symbol: str) -> bool:
+    """There a broker bills its fee apart, and the position is what was traded."""
+    return _CURRENCIES.issuperset(re.split("[-/_]", symbol.upper()))
 
 
 def _base(message: Message, quote_assets: list[str]) -> str | None:
@@ -86,7 +108,10 @@ def _fees(
 ) -> Iterator[Fee | None]:
     """None stands for one that cannot be worked out."""
     get = message.values.get
-    value = None if qty is None or price is None else EXACT.multiply(qty, price)
+    size = read_number(get(_MULTIPLIER, "" if get(_SECURITY_TYPE) in _CONTRACTS else "1"))
+    value = None
+    if qty is not None and price is not None and size:
+        value = EXACT.multiply(EXACT.multiply(qty, price), size)
 
     def fee(text: str, times: Decimal | None, currency: str | None, kind: str) -> Fee | None:
         number = read_number(text)

@@ -2,6 +2,7 @@
 
 from fixsafe.acceptor import pacing
 from fixsafe.acceptor.pacing import ORDERS_PER_SHARED_TURN, SHARED_ORDERS_PER_SECOND, SHARED_SECONDS
+from fixsafe.orders import manager
 from tests.acceptor.rig import ORDER
 
 
@@ -91,3 +92,37 @@ def test_cancels_count_against_no_rate(rig, monkeypatch):
     for _ in range(30):
         rig.turn()
     assert len(rig.take("F")) == 100
+
+
+def test_a_backlog_is_not_taken_for_a_clock_that_is_off(make_rig, monkeypatch):
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 0.1)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_PER_SECOND", 100)
+    rig = make_rig({"clock_margin": 1})
+    order_of_another(rig)
+    flood(rig)
+    assert orders_sent_within(rig, 5) == 400
+    assert rig.oms.linked
+
+
+def test_under_a_rate_limit_another_caller_does_not_wait_behind_a_flood(make_rig):
+    rig = make_rig(limits={"rate": 10})
+    flood(rig)
+    rig.wait(0.01)
+    rig.take()
+    rig.place(symbol="MSFT")
+    rig.wait(0.25)
+    assert "MSFT" in [order.get(55) for order in rig.take("D")]
+    rig.wait(2)
+    keys = [rig.order(f"oms:flood{number}") for number in range(10)]
+    assert [one.cl_ord_id for one in keys] == sorted(one.cl_ord_id for one in keys)
+
+
+def test_a_flood_leaves_room_in_the_queue_for_others(make_rig, monkeypatch):
+    monkeypatch.setattr(manager, "QUEUED_MAX", 100)
+    monkeypatch.setattr(manager, "QUEUE_RESERVE", 10)
+    rig = make_rig(limits={"rate": 1})
+    flood(rig)
+    rig.wait(0.01)
+    assert any("already wait" in (report.get(58) or "") for report in rig.oms.take())
+    rig.place()
+    assert rig.status() == "queued"

@@ -257,3 +257,37 @@ def test_holdings_with_costs_and_contracts(saved):
 def test_holdings_are_whole_or_an_error(saved, rows, said):
     with pytest.raises(InvalidRequest, match=said):
         holdings(saved(f"Symbol,Qty\n{rows}"))
+
+
+@pytest.mark.parametrize("heading", ["Long/Short Indicator", "LongShortInd", "Long or Short"])
+def test_usual_headings_for_the_side_of_a_holding(saved, heading):
+    assert holdings(saved(f"Symbol,{heading},Qty\nAAPL,Long,1000\nMSFT,Short,50\n")) == HOLDINGS
+
+
+@pytest.mark.parametrize("word", ["Short", "S", "SELL"])
+def test_a_column_that_is_not_read_never_hides_a_short(saved, word):
+    path = saved(f"Symbol,Flag,Qty\nAAPL,L,1000\nMSFT,{word},50\n")
+    with pytest.raises(InvalidRequest, match=r'row 3: Flag .* --column side="Flag"'):
+        holdings(path)
+    assert holdings(path, columns={"side": "Flag"}) == HOLDINGS
+    assert holdings(path, columns={"side": ""})[1]["set"] == 50
+
+
+@pytest.mark.parametrize("cash", ["Cash & Cash Investments,--", "SPAXX**,", "Pending Activity,"])
+def test_a_row_of_cash_is_no_holding(saved, cash):
+    assert holdings(saved(f"Symbol,Qty\nAAPL,1000\n{cash}\nMSFT,-50\n")) == HOLDINGS
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "fees", "is_noted"),
+    [
+        ("SEC Fee,Stamp Duty,Fee Currency,Net of Fees", "0.05,9,USD,990", "9.05", False),
+        ("SEC Fee,Exchange Fee,Total Charges", "1,2,3", "3", False),
+        ("SEC Fee,Fees", "1,3", "3", True),
+    ],
+)
+def test_fees_in_several_columns(saved, headings, cells, fees, is_noted):
+    path = saved(f"Symbol,Side,Qty,Price,{headings}\nAAPL,B,100,10,{cells}\n")
+    statement = read_trades(path, Conventions(), None, frozenset())
+    assert statement.fills[0].other_fees == Decimal(fees)
+    assert any("SEC Fee" in note for note in statement.notes) == is_noted

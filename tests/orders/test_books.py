@@ -36,6 +36,46 @@ def trade(rig, key, side, qty, price, extra="", **fields):
 # Fills
 
 
+@pytest.mark.parametrize("end", ["150=B|39=B", "150=3|39=3"])
+@pytest.mark.parametrize(
+    ("on_fill", "at_end", "amount"),
+    [
+        ("", "12=5|479=USD", 5),
+        ("", "12=0.1|13=1", 4),
+        ("|12=2", "12=5|479=USD", 5),
+        ("|12=5", "12=5|479=USD", 5),
+        ("|12=5", "12=0", 5),
+    ],
+)
+def test_fees_stated_for_the_whole_order_count_once(rig, end, on_fill, at_end, amount):
+    rig.report(name := rig.working(), FILL + on_fill)
+    for _ in range(2):
+        rig.report(name, f"{end}|14=40|151=0|6=10|{at_end}")
+    rig.restart()
+    for one in (*rig.order().fills, position(rig)):
+        assert sum(fee.amount for fee in one.fees) == amount
+
+
+@pytest.mark.parametrize(("contract", "amounts"), [("167=OPT|231=100", [400]), ("167=OPT", [])])
+def test_a_percentage_of_a_contracts_value_needs_its_multiplier(rig, contract, amounts):
+    rig.report(rig.working(), f"{FILL}|12=0.01|13=2|{contract}")
+    assert [fee.amount for fee in rig.order().fills[0].fees or ()] == amounts
+
+
+@pytest.mark.parametrize(("base", "held"), [("GBP", 1000), ("BTC", 980)])
+def test_a_fee_comes_off_a_coin_and_not_off_a_currency(rig, base, held):
+    symbol = f"{base}/USD"
+    trade(rig, "k", "buy", "1000", "2", f"|55={symbol}|12=20|479={base}", symbol=symbol)
+    assert position(rig).net_qty == held
+
+
+def test_a_gtc_order_that_was_renewed_before_any_report_of_it_stays_in_doubt(rig):
+    rig.place(tif="gtc")
+    rig.reconnect()
+    rig.answer(rig.take("H")[0], "39=0|37=V|38=60|14=0|151=60")
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "renewal_unexplained")
+
+
 def test_a_fill_is_whole_on_the_order_and_in_its_event(rig):
     fees = "12=1.25|13=3|479=USD|136=2|137=0.1|138=USD|139=1|137=0.2|138=EUR|139=5"
     rig.report(rig.working(), f"{FILL}|{fees}|30=XNAS|851=1|75=20300305|64=20300306|9730=A|58=hi")

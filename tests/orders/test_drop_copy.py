@@ -754,3 +754,76 @@ def test_a_trade_capture_that_an_inferred_fill_hides_is_a_doubt(rig):
     as_ae(rig, name, "Z", None)
     rig.wait(11)
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
+
+
+@pytest.mark.parametrize("turns", permutations([on_session, as_8, as_ae]))
+@pytest.mark.parametrize("in_ae", ["AB", "XY"])
+def test_a_copy_that_sends_each_fill_in_both_forms_counts_it_once(rig, turns, in_ae):
+    name = rig.working()
+    for exec_id, other_id, total in zip("AB", in_ae, (30, 60), strict=True):
+        for send in turns:
+            send(rig, name, other_id if send is as_ae else exec_id, total)
+            assert rig.net() <= total
+    assert (rig.fills(), rig.net()) == ([("A", 30, 10), ("B", 30, 10)], 60)
+
+
+def test_of_the_copys_fills_the_one_most_like_the_sessions_gives_way(rig):
+    name = rig.working()
+    rig.copies(f"35=AE|571=X|55=AAPL|32=30|31=9|12=1|552=1|54=1|11={name}")
+    rig.break_copy()
+    rig.report(name, "150=I|39=1|14=60")
+    as_ae(rig, name, "Y", 60)
+    rig.wait(0.01)
+    on_session(rig, name, "B", 60)
+    assert rig.fills() == [("X", 30, 9), ("B", 30, 10)]
+
+
+def test_the_fees_of_the_copys_pieces_stay_if_the_session_states_none(rig):
+    name = rig.working()
+    for exec_id, qty, total in (("X", 10, 10), ("Y", 20, 30)):
+        rig.copies(f"35=8|11={name}|150=F|39=1|17={exec_id}|32={qty}|31=10|14={total}|12=0.5")
+    on_session(rig, name, "A", 30)
+    (fill,), (position,) = rig.order().fills, rig.store.reader.positions()
+    assert fill.exec_id == "A"
+    assert [fee.amount for fee in (*fill.fees, *position.fees)] == [1, 1]
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+@pytest.mark.parametrize("then", [30, 0])
+def test_a_status_reply_that_the_copy_has_overtaken_is_asked_for_again(rig, on_copy, then):
+    name = rig.working()
+    rig.reconnect()
+    (question,) = rig.take("H")
+    rig.wait(0.01)
+    on_copy(rig, name, "X", 30)
+    rig.answer(question, "39=0|14=0")
+    rig.wait(0)
+    assert (rig.status(), rig.alerts()) == ("partially_filled", [])
+    rig.answer(rig.take("H")[-1], f"39=1|14={then}")
+    assert rig.status() == ("partially_filled" if then else "in_doubt")
+
+
+def test_a_replace_that_the_session_confirms_after_the_copys_cancel_is_no_alert(rig):
+    name = rig.working()
+    replaced = f"41={name}|150=5|39=0|14=0|151=100|44=11"
+    new = rig.replace(price="11")
+    rig.copies(f"35=8|11={new}|17=X|{replaced}")
+    canceled = f"41={new}|150=4|39=4|14=0|151=0"
+    cancel = rig.cancel()
+    rig.copies(f"35=8|11={cancel}|17=Y|{canceled}")
+    rig.report(new, replaced)
+    rig.report(cancel, canceled)
+    assert (rig.status(), rig.alerts()) == ("canceled", [])
+
+
+def test_a_foreign_fill_says_whether_it_is_the_copys(rig):
+    on_session(rig, "other", "A", 30)
+    as_8(rig, "other", "A", 30)
+    assert ["drop copy" in alert for alert in rig.alerts()] == [False, True]
+
+
+def test_a_fill_under_the_order_id_of_a_replace_in_flight_raises_no_alert(rig):
+    rig.working()
+    rig.replace(price="11")
+    rig.copies("35=AE|571=X|55=AAPL|32=30|31=11|552=1|54=1|37=NEW")
+    assert rig.alerts() == []
