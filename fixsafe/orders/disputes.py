@@ -12,7 +12,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
-from fixsafe.orders.fills import Fills, Lot
+from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
@@ -174,19 +174,33 @@ def on_total(
 def on_verdict(order: OrderRecord, dispute: Dispute, said: Decimal | None) -> Events:
     """If it takes the venue's total, and that shows which fills were busted, those go."""
     fills = order.fills
-    if said is None or said != dispute.shown or said >= fills.known_qty:
+    if said is None or said != dispute.shown or said > fills.known_qty:
         return
-    places = [place for place, lot in enumerate(fills.lots) if lot.qty]
-    if said:
-        places = [one for one in places if _leaves(fills, fills.lots[one], said, dispute.avg_price)]
+    left = said * dispute.avg_price if dispute.avg_price else None
+    qty, value = fills.known_qty, fills.known_value
+    if said == qty:  # so the inferred fills went, unless AvgPx (6) says that a known one did
+        if not fills.avg_price or _is_near(value, left):
+            return
+        qty, value = fills.cum_qty, fills.cum_qty * fills.avg_price
+    places = [
+        place
+        for place, lot in enumerate(fills.lots)
+        if lot.qty and (not said or _leaves(qty, value, lot, said, left))
+    ]
     for place in places if len(places) == 1 or not said else ():
         yield e.FillRestated(STEP, place, fills.lots[place]._replace(qty=ZERO))
 
 
-def _leaves(fills: Fills, busted: Lot, qty: Decimal, avg_price: Decimal | None) -> bool:
-    if EXACT.subtract(fills.known_qty, busted.qty) != qty:
+def _leaves(
+    qty: Decimal, value: Decimal | None, busted: Lot, qty_left: Decimal, value_left: Decimal | None
+) -> bool:
+    if EXACT.subtract(qty, busted.qty) != qty_left:
         return False
-    if not avg_price or busted.price is None or fills.known_value is None:
+    if value is None or busted.price is None:
         return True
-    value = EXACT.fma(busted.qty.copy_negate(), busted.price, fills.known_value)
-    return abs(value - qty * avg_price) <= abs(value) * _ROUNDING
+    return _is_near(EXACT.fma(busted.qty.copy_negate(), busted.price, value), value_left)
+
+
+def _is_near(value: Decimal | None, other: Decimal | None) -> bool:
+    """Or either is unknown."""
+    return value is None or other is None or abs(value - other) <= abs(value) * _ROUNDING

@@ -905,3 +905,13 @@ def test_an_adopted_order_keeps_its_contract(rig, fields, instrument, suffix):
     rig.report("QF-1", f"150=F|39=1|17=E1|32=20|31=3|14=20|{THEIRS}|{fields}")
     adopt(rig, cl_ord_id="QF-1")
     assert (position(rig).instrument, position(rig).suffix) == (instrument, suffix)
+
+
+@pytest.mark.parametrize(("left", "exec_id"), [(89, None), (88, "E2")])
+def test_a_verdict_keeps_the_fill_that_the_venues_average_shows(rig, left, exec_id):
+    name = rig.working(price="90")
+    rig.report(name, "150=F|39=1|17=E2|32=10|31=88|14=20|6=88.5")
+    rig.report(name, f"150=I|39=1|14=10|6={left}")
+    rig.resolve(status="open", filled_qty="10")
+    assert [(one.exec_id, one.price) for one in rig.order().fills] == [(exec_id, left)]
+    assert position(rig).net_qty == 10 and position(rig).avg_cost in (left, None)
