@@ -53,8 +53,14 @@ _LAYOUT = TableLayout(
     rows_max=10 * BATCH_MAX + HEADER_ROW_MAX,
 )
 _QUANTITIES = ("qty", "long", "short")
-_SHORT = re.compile(r"(?i)s|ss|sh|shrt|short(?:\W?(?:sale|sell|position))?|sell|sold|sld")
-_CASH = re.compile(r"(?i)cash\W+(?:and\W+)?(?:cash|money|bal).{0,40}|pending activity|\w{1,8}\*\*")
+_SHORT = re.compile(r"(?i)s|ss|sh|shr?t|short(?:\W?(?:sale|sell|position))?|sell|sold|sld")
+_FLAGGED_SHORT = re.compile(  # a heading, and its cell
+    r"(?i)(?:is)?short(?:flag|ind|indicator|sale|position)?=(?:y|yes|t|true|x|1)"
+    r"|\w{0,9}sign=-1?|(?:drcr|dc|debitcredit)(?:ind|indicator)?=(?:c|cr|credit)"
+)
+_CASH = re.compile(
+    r"(?i)cash(?:\W+(?:and\W+)?(?:cash|money|bal).{0,40})?|pending activity|\w{1,8}\*\*"
+)
 _RIGHTS = {"p": "put", "put": "put", "0": "put", "c": "call", "call": "call", "1": "call"}
 _CONTRACTS = {"fop|oof|fut.*opt|opt.*fut": "OOF", ".*opt": "OPT", ".*fut": "FUT"}
 _SHARES = re.compile(r"stk|stock|share|equit|common|ordinary|pref|fund|reit|[ag]dr|etp|etn")
@@ -138,11 +144,15 @@ def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
         return EXACT.subtract(long or ZERO, (short or ZERO).copy_abs())
     if (qty := table.number("qty")) is None:
         raise table.error("is empty; write 0, or take the row out", "qty")
-    if qty > 0 and not is_sum and "side" not in (*table.places, *table.given.columns):
+    if (
+        qty > 0
+        and not is_sum
+        and {"side", "long"}.isdisjoint([*table.places, *table.given.columns])
+    ):
         _refuse_unread_side(table)
     if "side" not in table.places or is_sum or not qty:
         return qty
-    word = table.text("side")
+    word = table.text("side") or table.cell("side")  # a dash is a sign here
     side = "buy" if word in ("L", "l") else side_of(word)
     if side is None or (side == "buy" and qty < 0):
         advice = "write long or short, or give --column side= if quantities are signed"
@@ -151,11 +161,13 @@ def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
 
 
 def _refuse_unread_side(table: BrokerTable) -> None:
-    for heading, place in table.unread.items():
-        if _SHORT.fullmatch(word := table.cells[place].strip()):
+    short = [table.places["short"]] if "short" in table.places else []  # unread beside `qty`
+    for place in (*table.unread.values(), *short):
+        heading, word = table.headings[place], table.cells[place].strip()
+        if _SHORT.fullmatch(word) or _FLAGGED_SHORT.fullmatch(f"{squeezed(heading)}={word}"):
             raise table.error(
-                f'{heading} {word!r} may mean that it is short; give --column side="{heading}", '
-                "or --column side= if quantities are signed"
+                f'{heading} {word!r} may mean that it is short; give --column side="{heading}", or '
+                "write shorts as negative and give --column side="
             )
 
 

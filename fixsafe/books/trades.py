@@ -60,10 +60,11 @@ _SIDES = {
     "buy": re.compile(r"1|b|by|bot|bc|bt[oc]|(?:you)?bought.*|buy.*|purchase.*|cover.*|long|kauf"),
     "sell": re.compile(r"[256]|s|s[ls]|sld|st[oc]|(?:you)?sold.*|sell.*|sale|s?short.*|verkauf"),
 }
+_SIGNS = {"+": "buy", "+1": "buy", "-": "sell", "-1": "sell"}
 _read_fees = msgspec.json.Decoder(tuple[Fee, ...]).decode
 _FEE = re.compile(
     r"(?!.*(?:net|gross|after|before|incl|excl|price|cost|value))\w{0,40}"  # these are no fee
-    r"(?:fees?|tax|taxes|duty|levy|charges?)(?:amount|amt|andcomm|comm|usd|eur|gbp)?"
+    r"(?:fees?|tax|taxes|duty|levy|charges?|taf|gst|vat|nscc)(?:amount|amt|andcomm|comm|usd|eur|gbp)?"
 )
 _BUSTED = re.compile(r"(?i)bust|void|revers|trade\W?cancel")
 _ENDED = re.compile(r"(?i)cancel|cxl|reject|expire")
@@ -118,8 +119,10 @@ def _find_fees(table: BrokerTable, notes: list[str]) -> list[str]:
         return ["fees"]
     if "fees" in table.places:
         whole = table.headings[table.places["fees"]]
-        notes.append(f"{whole} is taken to include these, which are not read: {', '.join(kinds)}.")
-        return ["fees"]
+        if not squeezed(whole).startswith(("other", "misc")):
+            notes.append(f"Not read, as {whole} is taken to include them: {', '.join(kinds)}.")
+            return ["fees"]
+        kinds[whole] = table.places["fees"]
     totals = [name for name in kinds if "total" in name.lower()]
     columns = {f"fees {kinds[name]}": kinds[name] for name in totals[:1] or kinds}
     table.places |= columns
@@ -177,6 +180,8 @@ def _read_fill(table: BrokerTable, fee_columns: list[str]) -> BookedFill | None:
 
 @lru_cache(maxsize=256)
 def side_of(word: str) -> str | None:
+    if sign := _SIGNS.get(word.strip().replace("\u2212", "-")):
+        return sign
     return next((side for side, words in _SIDES.items() if words.fullmatch(squeezed(word))), None)
 
 

@@ -13,6 +13,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import (
     decide,
     drop_copy,
+    fees,
     late_fills,
     lookups,
     matching,
@@ -140,6 +141,8 @@ class Account(LiveOrders):
         order, venue, is_our_id = slot.order, self.venue, slot is named
         is_older = order.created_at < self.set_at or order.is_adopted  # than a position's `set`
         before = (order.booked, order.fills.known_qty) if is_older else None
+        if report.details:
+            report = fees.without_guesses(order, report)
         if self.has_drop_copy and not question:
             events = drop_copy.on_report(order, report, is_copy, venue, now)
             if not (news := self.record_for_result(slot, events, now)):

@@ -1,7 +1,6 @@
 """What an order's fills add to a position: a quantity, its value, and fees."""
 
 from decimal import Decimal
-from functools import reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,18 +47,3 @@ def add_fees(fees: tuple[Fee, ...], more: tuple[Fee, ...], sign: int = 1) -> tup
         name = fee.currency, fee.kind
         sums[name] = EXACT.fma(fee.amount, sign, sums.get(name, ZERO))
     return tuple(Fee(amount, *name) for name, amount in sums.items() if amount)
-
-
-def fees_beyond(whole: tuple[Fee, ...], known: tuple[Fee, ...]) -> tuple[Fee, ...]:
-    """A fee that names no currency may be in any."""
-    more = []
-    for fee in add_fees((), whole):
-        alike = (
-            one.amount
-            for one in known
-            if one.kind == fee.kind and len({one.currency, fee.currency} - {None}) < 2
-        )
-        rest = reduce(EXACT.subtract, alike, fee.amount)
-        if rest * fee.amount > 0:  # less than is known may be one day's share
-            more.append(replace(fee, amount=rest))
-    return tuple(more)

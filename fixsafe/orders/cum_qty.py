@@ -137,7 +137,9 @@ def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
     params = order.params
     if not report.qty or report.qty == params.qty or report.is_resent or params.reduce_only:
         return False
-    if report.exec_type not in (ExecType.TRADE, *REVISIONS) and report.ord_status in LIVE:
+    is_twin = report.sighting and report.sighting.qty  # of a fill that the drop copy has brought
+    is_of_fill = is_twin or report.exec_type in (ExecType.TRADE, *REVISIONS)
+    if not is_of_fill and report.ord_status in LIVE:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)

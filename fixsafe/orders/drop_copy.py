@@ -165,7 +165,7 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         is_sent_twice = order.fills.sightings.copy_sends_totals
         return not is_sent_twice and ALIAS + report.aliases[0] not in order.fills.places
     if report.exec_type is ExecType.TRADE or report.exec_type in REVISIONS:
-        return not order.fills.has_seen(report)
+        return not (order.fills.has_seen(report) or _repeats_trade_capture(order.fills, report))
     if (report.cum_qty or ZERO) > order.fills.cum_qty:
         return not order.fills.sightings.copy_may_trail
     if not order.is_acknowledged:
@@ -174,11 +174,21 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
         denies_filled = order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED
-        return denies_filled or (order.state.by != "venue" and report.ord_status not in LIVE)
+        has_fees = bool(report.details and report.details.is_cumulative)
+        is_venues_word = order.state.by != "venue" and report.ord_status not in LIVE
+        return denies_filled or has_fees or is_venues_word
     request, has_ended = order.current, report.ord_status not in LIVE
     if request and request.cl_ord_id == report.cl_ord_id:
         return bool(request.doubt) or report.exec_type is ExecType.REPLACED or has_ended
     return has_ended
+
+
+def _repeats_trade_capture(fills: Fills, report: ExecutionReport) -> bool:
+    """A fill as 35=8, from a copy whose 35=AEs have already added up to its 14."""
+    seen = fills.sightings
+    is_plain = not (seen.copy_sends_totals or seen.is_revised or fills.totals.carried)
+    is_fill = report.exec_type is ExecType.TRADE
+    return is_plain and is_fill and report.cum_qty is not None and report.cum_qty == seen.copied_qty
 
 
 def _repeats_revision(fills: Fills, report: ExecutionReport, is_copy: bool) -> bool:

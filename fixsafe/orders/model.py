@@ -285,6 +285,7 @@ class FillDetails(Struct, frozen=True, array_like=True, gc=False):
     tags: Tags = ()
     base: str | None = None  # the coin that was traded; a fee in it comes off the position
     is_cumulative: bool = False  # `fees` are the whole order's so far
+    lacks_multiplier: bool = False  # one is a share of quantity times price, as for shares or coins
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, cum_qty, drop_copy, lookups, recovery
+from fixsafe.orders import amendments, cum_qty, drop_copy, fees, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders.booked import add_fees, fees_beyond
 from fixsafe.orders.cum_qty import Reading
 from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
-from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals, fuller
+from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     IMMEDIATE,
@@ -27,7 +26,6 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
-    FillDetails,
     OrdStatus,
     Status,
     plain,
@@ -249,22 +247,11 @@ def _draw_status(
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
-        yield from _add_order_fees(order, report, report.details)
+        yield from fees.share_out(order, report, report.details)
     yield from cum_qty.check_totals(order, report, before, filled)
     yield from cum_qty.mind_dispute(order, reading, before, now)
     if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
         yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
-
-
-def _add_order_fees(order: OrderRecord, report: ExecutionReport, stated: FillDetails) -> Events:
-    """Such as 150=B states for the whole order. The last fill gets what the fills have lacked."""
-    fills = order.fills
-    is_of_all = report.cum_qty == fills.cum_qty == fills.known_qty and fills.known_qty
-    if is_of_all and (more := fees_beyond(stated.fees or (), fills.fees)):
-        place = max(place for place, lot in enumerate(fills.lots) if lot.qty)
-        lot = fills.lots[place]
-        details = fuller(FillDetails(add_fees(lot.fees, more), base=stated.base), lot.details)
-        yield e.FillRestated(e.STEP, place, lot._replace(details=details))
 
 
 def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
-from fixsafe.orders.model import EXACT, ZERO, Fee, FillDetails, read_number
+from fixsafe.orders.holding import UNIT_TYPES
+from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, FillDetails, read_number
 from fixsafe.venues.profile import FillRules
 from fixsafe.wire import tags
 from fixsafe.wire.masking import SECRET_TAGS
@@ -16,13 +17,14 @@ OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
 _FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
 _LAST_MKT, _SETTL_DATE, _TRADE_DATE = 30, 64, 75
-_SECURITY_TYPE, _MATURITY_MONTH, _MULTIPLIER = 167, 200, 231
+_SECURITY_TYPE, _MATURITY_MONTH, _MULTIPLIER, _PRICE_TYPE = 167, 200, 231, 423
 _CURRENCIES = frozenset({
     "AUD", "BRL", "CAD", "CHF", "CNH", "CNY", "CZK", "DKK", "EUR", "GBP", "HKD", "HUF", "ILS",
     "INR", "JPY", "KRW", "MXN", "NOK", "NZD", "PLN", "SEK", "SGD", "THB", "TRY", "USD", "ZAR",
+    "XAG", "XAU", "XPD", "XPT",
 })  # fmt: skip
-_CONTRACTS = {"FUT", "OPT", "OOF"}  # whose value is unknown without their multiplier
-_DERIVATIVES = {*_CONTRACTS, "PERP", "CFD"}
+_DERIVATIVES = {"FUT", "OPT", "OOF", "PERP", "CFD"}
+_BY_UNIT = {None, *UNIT_TYPES, "SPOT", "FXFWD", "PERP", "CFD"}  # worth quantity times price
 _LIQUIDITY: dict[int, dict[str, Literal["maker", "taker"]]] = {
     851: {"1": "maker", "2": "taker"},  # LastLiquidityInd
     1057: {"N": "maker", "Y": "taker"},  # AggressorIndicator
@@ -59,6 +61,7 @@ def read_details(
     used = {_LAST_MKT, *sides, trade_date and _TRADE_DATE, settle_date and _SETTL_DATE}
     if fees and None not in fees:
         used |= {_COMMISSION, _COMM_TYPE, _COMM_CURRENCY, 136, 137, 138, 139, _FEE_BASIS}
+    has_percentage = any((tag, "2") in others for tag in (_COMM_TYPE, _FEE_BASIS))
     rest = [(tag, text[:VALUE_LENGTH_MAX]) for tag, text in others if tag not in used]
     return FillDetails(
         tuple(fee for fee in fees if fee)[:OTHER_TAGS_MAX] or None,
@@ -69,6 +72,7 @@ def read_details(
         tuple(rest[:OTHER_TAGS_MAX]),
         None if _is_fx(values.get(tags.SYMBOL, "")) else base,
         rules.cumulative_fees,
+        has_percentage and _MULTIPLIER not in values,
     )
 
 
@@ -81,7 +85,12 @@ def read_order_fees(
     details = read_details(message, cum_qty, avg_price or None, rules)
     if not (details and details.fees):
         return None
-    return FillDetails(details.fees, base=details.base, is_cumulative=True)
+    return FillDetails(
+        details.fees,
+        base=details.base,
+        is_cumulative=True,
+        lacks_multiplier=details.lacks_multiplier,
+    )
 
 
 def _is_fx(symbol: str) -> bool:
@@ -108,10 +117,6 @@ def _fees(
 ) -> Iterator[Fee | None]:
     """None stands for one that cannot be worked out."""
     get = message.values.get
-    size = read_number(get(_MULTIPLIER, "" if get(_SECURITY_TYPE) in _CONTRACTS else "1"))
-    value = None
-    if qty is not None and price is not None and size:
-        value = EXACT.multiply(EXACT.multiply(qty, price), size)
 
     def fee(text: str, times: Decimal | None, currency: str | None, kind: str) -> Fee | None:
         number = read_number(text)
@@ -120,7 +125,7 @@ def _fees(
         return Fee(EXACT.multiply(number, times), currency and currency[:32], kind)
 
     def size_in(currency: str | None) -> Decimal | None:
-        return qty if base and (currency or "").upper() == base else value
+        return None if qty is None else _value(message, qty, price, base, (currency or "").upper())
 
     usual = get(tags.CURRENCY) or None
     if commission := get(_COMMISSION):
@@ -134,6 +139,27 @@ def _fees(
         )
         kind = _KIND_OF.get(entry.get(_FEE_TYPE, ""), "other")
         yield fee(entry[_FEE_AMOUNT], times if qty != ZERO else None, currency, kind)
+
+
+def _value(
+    message: Message, qty: Decimal, price: Decimal | None, base: str | None, currency: str
+) -> Decimal | None:
+    """Of the fill, in a fee's currency. None if the report does not show it."""
+    get = message.values.get
+    symbol, dealt = get(tags.SYMBOL, "").upper(), get(tags.CURRENCY, "").upper()
+    is_in_quote = base and dealt and dealt != base and _is_fx(symbol)  # its quantity is, too
+    if currency == (dealt if is_in_quote else base):
+        return qty
+    is_other = currency not in symbol if base else dealt not in ("", currency)
+    if not price or (currency and is_other):
+        return None  # it would take an exchange rate
+    if is_in_quote:
+        return AVERAGE.divide(qty, price)
+    if get(_PRICE_TYPE) == "1":  # in percent of par, as for a bond
+        return EXACT.multiply(qty, price).scaleb(-2)
+    is_by_unit = get(_SECURITY_TYPE) in _BY_UNIT and not get(_MATURITY_MONTH)
+    size = read_number(get(_MULTIPLIER, "1" if is_by_unit else ""))
+    return EXACT.multiply(EXACT.multiply(qty, price), size) if size else None
 
 
 def _misc_fees(fields: list[Field]) -> list[dict[int, str]]:

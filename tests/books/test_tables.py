@@ -273,7 +273,23 @@ def test_a_column_that_is_not_read_never_hides_a_short(saved, word):
     assert holdings(path, columns={"side": ""})[1]["set"] == 50
 
 
-@pytest.mark.parametrize("cash", ["Cash & Cash Investments,--", "SPAXX**,", "Pending Activity,"])
+@pytest.mark.parametrize(("long", "short"), [("1", "-1"), ("+", "-")])
+def test_a_side_may_be_a_sign(saved, long, short):
+    assert holdings(saved(f"Symbol,Side,Qty\nAAPL,{long},1000\nMSFT,{short},50\n")) == HOLDINGS
+
+
+@pytest.mark.parametrize(
+    "column", ["Short?,N,Y", "IsShort,FALSE,TRUE", "Short Flag,,X", "Sign,+,-", "Dr/Cr,DR,CR"]
+)
+def test_a_flag_that_is_not_read_never_hides_a_short(saved, column):
+    heading, long, short = column.split(",")
+    with pytest.raises(InvalidRequest, match=r"row 3: .* may mean that it is short"):
+        holdings(saved(f"Symbol,{heading},Qty\nAAPL,{long},1000\nMSFT,{short},50\n"))
+
+
+@pytest.mark.parametrize(
+    "cash", ["CASH,", "Cash & Cash Investments,--", "SPAXX**,", "Pending Activity,"]
+)
 def test_a_row_of_cash_is_no_holding(saved, cash):
     assert holdings(saved(f"Symbol,Qty\nAAPL,1000\n{cash}\nMSFT,-50\n")) == HOLDINGS
 
@@ -284,6 +300,7 @@ def test_a_row_of_cash_is_no_holding(saved, cash):
         ("SEC Fee,Stamp Duty,Fee Currency,Net of Fees", "0.05,9,USD,990", "9.05", False),
         ("SEC Fee,Exchange Fee,Total Charges", "1,2,3", "3", False),
         ("SEC Fee,Fees", "1,3", "3", True),
+        ("SEC Fee,FINRA TAF,Other Fees", "1,2,3", "6", False),
     ],
 )
 def test_fees_in_several_columns(saved, headings, cells, fees, is_noted):

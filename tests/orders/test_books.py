@@ -62,7 +62,59 @@ def test_a_percentage_of_a_contracts_value_needs_its_multiplier(rig, contract, a
     assert [fee.amount for fee in rig.order().fills[0].fees or ()] == amounts
 
 
-@pytest.mark.parametrize(("base", "held"), [("GBP", 1000), ("BTC", 980)])
+def test_a_percentage_is_not_guessed_where_only_the_order_shows_a_contract(rig):
+    name = rig.working(instrument={"security_type": "FUT", "expiry": "203006"})
+    rig.report(name, f"{FILL}|12=0.01|13=2")
+    assert (rig.order().filled_qty, rig.order().fills[0].fees) == (40, None)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "fields", "amount"),
+    [
+        ("USD/JPY", "15=JPY", "0.4"),
+        ("USD/JPY", "15=JPY|479=USD", "0.04"),
+        ("USD/JPY", "15=USD|479=JPY", "4"),
+        ("AUD/JPY", "479=USD", None),
+        ("VOD", "15=GBP|479=USD", None),
+        ("T 4 2040", "167=TBOND|423=1", "0.04"),
+        ("T 4 2040", "167=TBOND", None),
+    ],
+)
+def test_a_percentage_is_of_the_fills_value_in_the_fees_currency(rig, symbol, fields, amount):
+    rig.report(rig.working(symbol=symbol), f"{FILL}|55={symbol}|12=0.01|13=2|{fields}")
+    fees = rig.order().fills[0].fees
+    assert (fees and fees[0].amount) == (amount and D(amount))
+
+
+def fees_by_fill(rig):
+    return [sum(fee.amount for fee in fill.fees or ()) for fill in rig.order().fills]
+
+
+def test_the_whole_orders_fee_is_shared_by_size_and_a_bust_takes_only_its_share(rig):
+    rig.report(name := rig.working(), FILL)
+    rig.report(name, "150=F|39=1|17=E2|32=20|31=10|14=60")
+    rig.report(name, "150=B|39=B|14=60|12=1")
+    assert fees_by_fill(rig) == [D("0.67"), D("0.33")]
+    rig.report(name, "150=H|39=B|17=X|19=E2|32=20|31=10|14=40")
+    assert [fee.amount for fee in position(rig).fees] == [D("0.67")]
+
+
+@pytest.mark.parametrize(
+    ("morning", "total", "stated", "second"),
+    [("", 60, 9, 3), ("", 60, 4, 4), ("150=D|378=1|39=0|38=60|14=0", 20, 9, 9)],
+)
+def test_a_gtc_orders_fee_on_its_second_day(rig, morning, total, stated, second):
+    rig.report(name := rig.working(tif="gtc"), FILL)
+    rig.report(name, "150=3|39=3|14=40|12=6")
+    if morning:
+        rig.report(name, morning)
+    rig.report(name, f"150=F|39=1|17=E2|32=20|31=10|14={total}")
+    for _ in range(2):
+        rig.report(name, f"150=3|39=3|14={total}|12={stated}")
+    assert fees_by_fill(rig) == [6, second]
+
+
+@pytest.mark.parametrize(("base", "held"), [("GBP", 1000), ("XAU", 1000), ("BTC", 980)])
 def test_a_fee_comes_off_a_coin_and_not_off_a_currency(rig, base, held):
     symbol = f"{base}/USD"
     trade(rig, "k", "buy", "1000", "2", f"|55={symbol}|12=20|479={base}", symbol=symbol)

@@ -764,7 +764,22 @@ def test_a_copy_that_sends_each_fill_in_both_forms_counts_it_once(rig, turns, in
         for send in turns:
             send(rig, name, other_id if send is as_ae else exec_id, total)
             assert rig.net() <= total
-    assert (rig.fills(), rig.net()) == ([("A", 30, 10), ("B", 30, 10)], 60)
+    rig.wait(60)
+    assert (rig.fills(), rig.net(), rig.alerts()) == ([("A", 30, 10), ("B", 30, 10)], 60, [])
+
+
+@pytest.mark.parametrize("is_on_copy", [False, True])
+def test_the_whole_orders_fee_and_the_copys_own_count_once(rig, is_on_copy):
+    name = rig.working()
+    on_session(rig, name, "A", 40, 40)
+    on_session(rig, name, "B", 100, 60)
+    calculated = "150=B|39=B|14=100|12=1"
+    rig.copies(f"35=8|11={name}|{calculated}") if is_on_copy else rig.report(name, calculated)
+    assert [fill.fees[0].amount for fill in rig.order().fills] == [Decimal("0.4"), Decimal("0.6")]
+    for exec_id, qty, total in (("X", 40, 40), ("Y", 60, 100)):
+        fill = f"150=F|39=1|17={exec_id}|32={qty}|31=10|14={total}|12={qty / 100}"
+        rig.copies(f"35=8|11={name}|{fill}")
+    assert (rig.store.reader.positions()[0].fees[0].amount, rig.alerts()) == (1, [])
 
 
 def test_of_the_copys_fills_the_one_most_like_the_sessions_gives_way(rig):
