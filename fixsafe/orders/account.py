@@ -20,6 +20,7 @@ from fixsafe.orders import (
     recovery,
     reports,
     sending,
+    twins,
 )
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
@@ -160,7 +161,7 @@ class Account(LiveOrders):
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
 
         if order.fills.sightings.only_copied and not is_copy:
-            self.record(slot, drop_copy.give_way(order), now)
+            self.record(slot, twins.give_way(order), now)
         if before:
             self.mind_set_position(slot, before, dated or self._dated(order, report, now), now)
         self.new_order_ids[order.order_id] = order.number

@@ -28,6 +28,7 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
+_BREAK_MIN = 60.0  # seconds between two days. A new order that shrinks sooner was only rounded.
 
 
 # ClOrdIDs
@@ -100,7 +101,7 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
 
 
 def take_terms(
-    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool
+    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
     """Adopt the terms that the report confirms. Returns whether it confirms a replace of ours."""
     request, exec_type = order.named(report.cl_ord_id), report.exec_type
@@ -120,7 +121,7 @@ def take_terms(
     shown = _as_reported(order.params, report)
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
-    has_shrunk = shows_terms and may_hide_renewal(order, report)
+    has_shrunk = shows_terms and may_hide_renewal(order, report, now)
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
         yield from disputes.on_shrunk_order(order, shown.qty, report.cum_qty)
     yield _amended(order.cl_ord_id, order.params, report)
@@ -129,11 +130,8 @@ def take_terms(
     return False
 
 
-def may_hide_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
-    """A GTC order's 38 has shrunk in a gap, or beside a drop copy once its fills are revised.
-
-    Such an order may have been ended by the copy, and so show no sign of the gap.
-    """
+def may_hide_renewal(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
+    """A GTC order's 38 has shrunk in a gap of either link, or after a revision beside a copy."""
     qty, fills = report.qty or order.params.qty, order.fills
     if order.params.tif not in ("gtc", "gtd") or qty == order.params.qty:
         return False
@@ -141,7 +139,7 @@ def may_hide_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
     if qty > order.params.qty:
         return bool(fills.sightings.is_revised and fills.totals.carried)
     has_gap = report.sighting and report.sighting.follows_gap  # in the drop copy
-    is_unseen = type(order.state) is Unacknowledged and order.is_in_doubt
+    is_unseen = type(order.state) is Unacknowledged and now.utc > order.created_at + _BREAK_MIN
     return bool(is_revised or has_gap or is_unseen) or type(order.state) is Unconfirmed
 
 

@@ -98,7 +98,7 @@ def read_fills(
     if report.exec_type in REVISIONS:
         _limit_revision(order, reading, report)
     report, reading.excess_before = reading.report, fills.excess
-    reading.has_shrunk = _has_shrunk(order, report) and not reading.is_old_id
+    reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
     return report
 
@@ -132,7 +132,7 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
         reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 
 
-def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
+def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
     """Of a report on a fill or an end. `amendments.take_terms` minds those that bring terms."""
     params = order.params
     if not report.qty or report.qty == params.qty or report.is_resent or params.reduce_only:
@@ -143,7 +143,7 @@ def _has_shrunk(order: OrderRecord, report: ExecutionReport) -> bool:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
-    return amendments.may_hide_renewal(order, report) and not (is_known or is_asked_for)
+    return amendments.may_hide_renewal(order, report, now) and not (is_known or is_asked_for)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:

@@ -158,7 +158,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         known = reading.is_outdated, reading.is_renamed
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
-        reading.is_replaced = yield from amendments.take_terms(order, report, *known)
+        reading.is_replaced = yield from amendments.take_terms(order, report, *known, now)
         if order.params != params and not reading.is_replaced:
             yield from _ask_again_after_lag(order, report, venue, now)
 

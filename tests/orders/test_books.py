@@ -121,11 +121,14 @@ def test_a_fee_comes_off_a_coin_and_not_off_a_currency(rig, base, held):
     assert position(rig).net_qty == held
 
 
-def test_a_gtc_order_that_was_renewed_before_any_report_of_it_stays_in_doubt(rig):
+@pytest.mark.parametrize(("away", "code"), [(600, "renewal_unexplained"), (1, None)])
+def test_a_gtc_order_may_be_renewed_before_any_report_of_it(rig, away, code):
     rig.place(tif="gtc")
-    rig.reconnect()
+    rig.drop()
+    rig.wait(away)
+    rig.connect()
     rig.answer(rig.take("H")[0], "39=0|37=V|38=60|14=0|151=60")
-    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "renewal_unexplained")
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt" if code else "open", code)
 
 
 def test_a_fill_is_whole_on_the_order_and_in_its_event(rig):

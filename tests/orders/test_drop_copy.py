@@ -756,7 +756,7 @@ def test_a_trade_capture_that_an_inferred_fill_hides_is_a_doubt(rig):
     assert (rig.status(), rig.order().reason_code) == ("in_doubt", "copy_may_add")
 
 
-@pytest.mark.parametrize("turns", permutations([on_session, as_8, as_ae]))
+@pytest.mark.parametrize("turns", list(permutations([on_session, as_8, as_ae])))
 @pytest.mark.parametrize("in_ae", ["AB", "XY"])
 def test_a_copy_that_sends_each_fill_in_both_forms_counts_it_once(rig, turns, in_ae):
     name = rig.working()
