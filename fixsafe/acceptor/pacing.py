@@ -64,10 +64,9 @@ class Pacing:
         self.share, self._is_shared = share, share < ORDERS_PER_TURN_MAX
         self.bytes_left = BYTES_PER_TURN_MAX * self.share // ORDERS_PER_TURN_MAX
 
-    def charge_request(self, message: Message | Garbled, now: Instant) -> None:
-        """For one that the core took. A cancel is free."""
-        if self._is_shared and isinstance(message, Message) and message.type in ("D", "G"):
-            self._spend(1 / SHARED_ORDERS_PER_SECOND, now)
+    def charge_orders(self, count: int, now: Instant) -> None:
+        if self._is_shared and count:
+            self._spend(count / SHARED_ORDERS_PER_SECOND, now)
 
     def charge_other(self, message: Message | Garbled, now: Instant) -> None:
         cost = 1

@@ -212,6 +212,7 @@ class ClientRoute:
             self._receive(link, link.framed.popleft(), now)
             must_answer |= msg_type not in (msg_types.HEARTBEAT, msg_types.TEST_REQUEST)
             pacing.share -= 1 if msg_type in ("D", "F") else OTHER
+        pacing.charge_orders(OTHER * self._reader.new_shapes, now)
         link.left_unread_at = now.monotonic if link.has_unread else inf
         pacing.is_busy = share > 0 and link.has_unread
         link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
@@ -274,10 +275,10 @@ class ClientRoute:
             if was_whole and link.session.gap_open:
                 self._on_lost_request(link)
             self._pacing.share -= excess(message)
-        if self._drain(link, now, message):
-            self._pacing.charge_request(message, now)
-        else:
+        if not self._drain(link, now, message):
             self._pacing.charge_other(message, now)
+        elif isinstance(message, Message) and message.type in ("D", "G"):  # a cancel is free
+            self._pacing.charge_orders(1, now)
         if link.session.holds_logout and link is self._link:
             link.receipts.before_logout(link.session, now)
             self._drain(link, now)

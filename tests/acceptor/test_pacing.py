@@ -126,3 +126,11 @@ def test_a_flood_leaves_room_in_the_queue_for_others(make_rig, monkeypatch):
     assert any("already wait" in (report.get(58) or "") for report in rig.oms.take())
     rig.place()
     assert rig.status() == "queued"
+
+
+def test_an_order_with_new_terms_counts_as_five_against_the_rate(rig, monkeypatch):
+    monkeypatch.setattr(pacing, "BURST_SECONDS", 100 / SHARED_ORDERS_PER_SECOND)
+    order_of_another(rig)
+    for number in range(400):
+        rig.oms.write(f"35=D|11=A{number}|1=account{number}|{ORDER}|60={rig.oms.time()}")
+    assert 50 < orders_sent_within(rig, 0.5) <= (120 + 0.5 * SHARED_ORDERS_PER_SECOND) / 5
