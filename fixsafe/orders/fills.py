@@ -265,6 +265,8 @@ class Fills(Struct, array_like=True, gc=False):
         if report.cum_qty is None or report.is_resent:
             return carried
         own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
+        if report.sighting and report.sighting.qty and report.exec_type is ExecType.UPDATE:
+            own = max(self.excess, ZERO)  # its fill was paired, and may not be in the total yet
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
         average, only_copied = self.avg_price, self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal

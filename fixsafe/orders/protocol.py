@@ -246,6 +246,8 @@ class ReportsLost(Struct):
 class GapFilled(Struct):
     """The venue did not resend some messages. Most skip only Heartbeats and the like."""
 
+    is_early: bool = False  # ahead of the reports that waited behind it; it comes again after them
+
 
 class SequenceProof(Struct):
     """The venue says that it never read our messages `begin` to `end`."""

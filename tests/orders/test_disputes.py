@@ -255,3 +255,11 @@ def test_a_resent_fill_beyond_the_total_of_the_end_may_have_been_busted(rig, tot
     assert rig.status() == "in_doubt"
     rig.answer(rig.take("H")[0], f"39=4|38=100|14={total}|151=0")
     assert rig.status() == status
+
+
+def test_an_end_that_waited_behind_a_gap_fill_may_follow_a_lost_renewal(rig):
+    name, lost = rig.working(tif="gtc"), rig.their_next
+    rig.their_next += 2  # a fill of 40, and the renewal
+    rig.report(name, "150=F|39=2|38=60|32=60|31=10|14=60|151=0")
+    rig.says(f"35=4|123=Y|36={lost + 2}", seq=lost, resent=True)
+    assert (rig.status(), rig.order().reason_code) == ("in_doubt", "renewal_unexplained")

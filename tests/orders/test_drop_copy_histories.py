@@ -66,6 +66,7 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(True, True, "S", "none"), "f20 c1:20 f20 C< w S- f20 f20 x C> b3/c S+ w"),
         (Habits(True, lookup="none"), "f20/s C- f20 K w S- f20 S! C+ w"),
         (OWN_AE, "f20 S- n f20 f20 C< C> f20 f20 C< S! c2:20 C> w"),
+        (OWN_AE, "C< C> w w r S< f20/s w n/c f20 S> w"),
         (Habits(True, True, lookup="none"), "f20 b1 S- f20 n S! C- f20 K C! w"),
         (OWN_IDS, "C- S- f40 C! n f40/s x/c K C- S! C+ w"),
         (Habits(True, True, lookup="open"), "w r f10/c C< S< c1:16 w S> n C> w"),

@@ -287,9 +287,10 @@ class FixRoute(Route):
         if message.type == "5" and in_sequence:
             sequence.mind_logout(now.utc)
         elif message.type == "4" and get(tags.GAP_FILL_FLAG) == "Y":
-            connection.has_gap_fill |= (whole_number(get(tags.MSG_SEQ_NUM)) or 0) >= expected
-            if connection.has_gap_fill and self.plan.config.drop_copy_of:
-                self._orders.handle(p.GapFilled(), now)  # before the fills that waited behind it
+            is_new = (whole_number(get(tags.MSG_SEQ_NUM)) or 0) >= expected
+            if is_new and not connection.has_gap_fill:
+                connection.has_gap_fill = True
+                self._orders.handle(p.GapFilled(is_early=True), now)
         elif message.type == "4" and next_in > expected:
             why = because(Code.NUMBERS_SKIPPED, expected, next_in - 1)
             self._orders.handle(p.ReportsLost(why), now)
