@@ -152,7 +152,7 @@ def _quantity(table: BrokerTable, is_sum: bool = False) -> Decimal:
         _refuse_unread_side(table)
     if "side" not in table.places or is_sum or not qty:
         return qty
-    word = table.text("side") or table.cell("side")  # a dash is a sign here
+    word = table.text("side")
     side = "buy" if word in ("L", "l") else side_of(word)
     if side is None or (side == "buy" and qty < 0):
         advice = "write long or short, or give --column side= if quantities are signed"

@@ -60,7 +60,7 @@ _SIDES = {
     "buy": re.compile(r"1|b|by|bot|bc|bt[oc]|(?:you)?bought.*|buy.*|purchase.*|cover.*|long|kauf"),
     "sell": re.compile(r"[256]|s|s[ls]|sld|st[oc]|(?:you)?sold.*|sell.*|sale|s?short.*|verkauf"),
 }
-_SIGNS = {"+": "buy", "+1": "buy", "-": "sell", "-1": "sell"}
+_SIGNS = {"+": "buy", "+1": "buy", "-1": "sell"}  # a dash alone may be an empty cell
 _read_fees = msgspec.json.Decoder(tuple[Fee, ...]).decode
 _FEE = re.compile(
     r"(?!.*(?:net|gross|after|before|incl|excl|price|cost|value))\w{0,40}"  # these are no fee

@@ -273,9 +273,14 @@ def test_a_column_that_is_not_read_never_hides_a_short(saved, word):
     assert holdings(path, columns={"side": ""})[1]["set"] == 50
 
 
-@pytest.mark.parametrize(("long", "short"), [("1", "-1"), ("+", "-")])
+@pytest.mark.parametrize(("long", "short"), [("1", "-1"), ("+1", "-1")])
 def test_a_side_may_be_a_sign(saved, long, short):
     assert holdings(saved(f"Symbol,Side,Qty\nAAPL,{long},1000\nMSFT,{short},50\n")) == HOLDINGS
+
+
+def test_a_dash_for_a_side_is_not_taken_for_short(saved):
+    with pytest.raises(InvalidRequest, match="row 2: Side '-' does not fit"):
+        holdings(saved("Symbol,Side,Qty\nAAPL,-,1000\nMSFT,Short,50\n"))
 
 
 @pytest.mark.parametrize(
