@@ -3,7 +3,7 @@
 from fixsafe.orders.model import (
     FINAL,
     PENDING,
-    ExecType,
+    REVISIONS,
     ExecutionReport,
     OrdStatus,
     Status,
@@ -32,7 +32,6 @@ from fixsafe.wire.timestamps import parse_utc
 STALE_SECONDS = 30.0  # the gateway's default max_age
 _USES_SEARCHED_MAX = 4
 _NO_ANSWERS = (Meaning.REJECT, Meaning.OUTCOME_UNKNOWN)
-_LATE_KINDS = frozenset({ExecType.BUST, ExecType.CORRECTION})
 
 
 def _is_of_amendment(message: Message) -> bool:
@@ -265,7 +264,7 @@ class Tracker:
         """Which of the orders that have had this ClOrdID a report is about."""
         if report.order_id in order.by_order_id and order.sendings:
             return order
-        is_late = report.exec_type in _LATE_KINDS or logged.message.get(tags.POSS_DUP_FLAG) == "Y"
+        is_late = report.exec_type in REVISIONS or logged.message.get(tags.POSS_DUP_FLAG) == "Y"
         uses = [use for use in self._uses[name][-_USES_SEARCHED_MAX:] if use is not order]
         for use in reversed(uses):
             booked = use.by_order_id.get(report.order_id or "")
