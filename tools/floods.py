@@ -23,6 +23,7 @@ from tools.bench.site import ORDER, fresh_site, own_megabytes
 from tools.launch import LOOPBACK, acceptor
 
 PAUSE_SECONDS = 0.02  # between an order's acknowledgement and its cancel
+ABANDONED = 38_000
 _TERMS = TERMS.encode()
 
 
@@ -59,6 +60,17 @@ def discard(sock):
             pass
 
 
+def abandon_orders(port):
+    """With `cancel_on_disconnect`, the gateway then has them all to cancel."""
+    oms = Oms(port, b"FLOOD")
+    for first in range(0, ABANDONED, 200):
+        oms.place(range(first, first + 200))
+        acknowledged = 0
+        while acknowledged < 200:
+            acknowledged += oms.read(b"0")
+    oms.socket.close()
+
+
 orders = partial(messages, msg_type=b"D", body=b"11=%(n)d\x01" + _TERMS)
 FLOODS = {
     "nothing": bool,
@@ -73,6 +85,7 @@ FLOODS = {
     "orders-unread": partial(orders, reads=False),
     "orders-elsewhere": orders,
     "orders": orders,
+    "disconnect": bool,
 }
 
 
@@ -109,6 +122,8 @@ class HttpCaller:
 def add_clients(site, name):
     """Returns the ports of the good one and of the flood."""
     settings = f'session = "{"other" if name == "orders-elsewhere" else "venue"}"\n'
+    if name == "disconnect":
+        settings += "cancel_on_disconnect = true"
     if name == "handshakes":
         cert = trustme.CA(key_type=trustme.KeyType.RSA).issue_cert(
             "x", key_type=trustme.KeyType.RSA
@@ -126,6 +141,8 @@ def measure(name, by_http, seconds, after=0.0):
         site.add_session("other", stack.enter_context(acceptor())[1])
         good_port, flood_port = add_clients(site, name)
         gateway = stack.enter_context(site.daemon())
+        if name == "disconnect":
+            abandon_orders(flood_port)
         if by_http:
             caller = HttpCaller(site, stack.enter_context(site.connect()))
         else:

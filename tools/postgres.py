@@ -82,7 +82,9 @@ class PostgresServer:
 
     def start(self):
         given = {"listen_addresses": self.host, "port": self.port, "unix_socket_directories": ""}
-        given |= {"shared_buffers": "32MB", "dynamic_shared_memory_type": "mmap", **self.settings}
+        given |= {"shared_buffers": "32MB", "dynamic_shared_memory_type": "mmap"}
+        # Or a backup's checkpoint may remove what a slow replica lacks, and cut it off for good.
+        given |= {"wal_keep_size": "64MB", **self.settings}
         options = (f"--{name}={value}" for name, value in given.items())
         with (self.folder / "log").open("a") as log:
             command = [_program("postgres"), "-D", self._data, *options]

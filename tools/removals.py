@@ -726,7 +726,7 @@ promise_to_clients(
 )
 promise_to_clients(
     "cancel-on-disconnect",
-    returns(f"{_REQUESTS}.cancel_all", 0),
+    returns("fixsafe.acceptor.disconnects.DisconnectCancels.begin", 0),
     where=lambda scenario: scenario.client["cancel_on_disconnect"],
 )
 

@@ -70,17 +70,6 @@ class ClientRequests:
             self._writer.business_reject(message, _UNSUPPORTED, words)
         return False
 
-    def cancel_all(self, now: Instant) -> int:
-        """For `cancel_on_disconnect`. Returns how many."""
-        own = (o for o in self._manager.by_key.values() if o.relay and o.relay.client == self._name)
-        orders = [order for order in own if not order.is_finished]
-        for order in orders:
-            with suppress(FixsafeError):  # a store that is behind may not know its ClOrdID
-                self._manager.cancel(order.key, now, f"the disconnect of {self._who}")
-            if order.end:  # it had not left, and this turn's reports may be made already
-                self._reporter.catch_up(order, now)
-        return len(orders)
-
     def _on_request(self, message: Message, asked: Instant, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)

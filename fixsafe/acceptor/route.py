@@ -7,7 +7,8 @@ from math import inf
 
 from fixsafe import session as fix
 from fixsafe.acceptor.clock import ClientClock
-from fixsafe.acceptor.pacing import OTHER, Pacing, excess
+from fixsafe.acceptor.disconnects import DisconnectCancels
+from fixsafe.acceptor.pacing import ORDERS_PER_TURN_MAX, OTHER, Pacing, excess
 from fixsafe.acceptor.plan import BYTES, ClientPlan
 from fixsafe.acceptor.queue import ReportQueue
 from fixsafe.acceptor.reading import RequestReader, UnreadableRequest
@@ -71,6 +72,7 @@ class ClientRoute:
         self._name, self._log, self._manager = plan.config.name, reporter.log, reporter.manager
         self._writer, self._reader = reporter.writer, RequestReader(plan)
         self._requests = ClientRequests(plan, self._reader, reporter)
+        self._cancels = DisconnectCancels(self._name, reporter)
         self.reason: str | None = self._why_resting()
         self._link: ClientLink | None = None
         self._output = Output()
@@ -154,6 +156,7 @@ class ClientRoute:
 
     def leave(self, now: Instant) -> None:
         self.is_leaving = True
+        self._cancels.ask(len(self._cancels.keys), now)
         self._send_logout("the gateway is stopping", now)
 
     def _why_resting(self) -> str:
@@ -184,10 +187,13 @@ class ClientRoute:
         self.has_asked = False
         if self._was_behind or self._manager.state.is_behind:  # up to the turn of the resume
             self.record.behind_until, self._was_behind = now.utc, self._manager.state.is_behind
-        if not (link := self._link):
-            return
         pacing, must_answer = self._pacing, False
         pacing.begin_turn(share)
+        if self._cancels.keys:  # so a new connection is not read until they are all asked for
+            pacing.share -= self._cancels.ask(share, now)
+        pacing.is_busy = share > 0 and bool(self._cancels.keys)
+        if not (link := self._link):
+            return
         link.session.held_back += max(now.monotonic - link.left_unread_at, 0.0)
         self._reader.new_shapes = 0
         while link is self._link and pacing.may_read_at <= now.monotonic:
@@ -214,7 +220,7 @@ class ClientRoute:
             pacing.share -= 1 if msg_type in ("D", "F") else OTHER
         pacing.charge_orders(OTHER * self._reader.new_shapes, now)
         link.left_unread_at = now.monotonic if link.has_unread else inf
-        pacing.is_busy = share > 0 and link.has_unread
+        pacing.is_busy |= share > 0 and link.has_unread
         link.session.tick(now)  # here, so that what a disconnect cancels is sent and reported
         self._drain(link, now)
         if link.lost and (not link.has_unread or pacing.may_read_at > now.monotonic):
@@ -253,6 +259,8 @@ class ClientRoute:
 
     @property
     def deadline(self) -> float:
+        if self._cancels.keys:
+            return -inf
         if not (link := self._link):
             return self._reset_due
         deadline = min(link.session.deadline, self._reset_due)
@@ -408,9 +416,8 @@ class ClientRoute:
 
     def mind_disconnect(self, now: Instant) -> None:
         """Call at a start too, as the last run's connection is gone."""
-        if self.plan.config.settings.cancel_on_disconnect and (
-            count := self._requests.cancel_all(now)
-        ):
+        if self.plan.config.settings.cancel_on_disconnect and (count := self._cancels.begin()):
+            self._cancels.ask(count if self.is_leaving else ORDERS_PER_TURN_MAX, now)
             self._note(f"cancel_on_disconnect: cancels asked for: {count}", now)
 
     def _enter(

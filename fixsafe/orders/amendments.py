@@ -133,7 +133,7 @@ def take_terms(
 def may_hide_renewal(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
     """A GTC order's 38 has shrunk in a gap of either link, or after a revision beside a copy."""
     qty, fills = report.qty or order.params.qty, order.fills
-    if order.params.tif not in ("gtc", "gtd") or qty == order.params.qty:
+    if not order.params.lasts or qty == order.params.qty:
         return False
     is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
     if qty > order.params.qty:

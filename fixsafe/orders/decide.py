@@ -41,7 +41,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
         case p.Recheck(why=Reason() as why) | p.ReportsLost(why):
             yield from recovery.suspect(order, why, now)
         case p.GapFilled(is_early=True):
-            if order.params.tif in ("gtc", "gtd"):  # those reports may follow a lost renewal
+            if order.params.lasts:  # those reports may follow a lost renewal
                 yield from recovery.mind_unseen_fills(order, because(Code.NOT_RESENT_BY_VENUE), now)
         case p.GapFilled():
             yield from recovery.on_gap_fill(order, now)

@@ -63,7 +63,7 @@ def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
     if order.fills.sightings.only_copied:  # or the session behind its drop copy
         return False
     if exec_type is ExecType.REPLACED:
-        return bool(report.cum_qty) or order.params.tif in ("gtc", "gtd")
+        return bool(report.cum_qty) or order.params.lasts
     return exec_type is ExecType.UPDATE and report.ord_status not in LIVE and bool(report.cum_qty)
 
 
@@ -141,7 +141,7 @@ def on_revision(order: OrderRecord, dispute: Dispute) -> Events:
 
 
 def _open(order: OrderRecord, new: Dispute, now: Instant) -> Events:
-    if order.params.tif in ("gtc", "gtd"):  # after a renewal, 14 has to catch up with all of it
+    if order.params.lasts:  # after a renewal, 14 has to catch up with all of it
         new = replace(new, under=max(new.under, order.fills.cum_qty))
     if (old := order.dispute) is None or order.resolution:
         if order.resolution:  # it is from before what the drop copy has brought

@@ -324,7 +324,7 @@ def _without_totals(report: ExecutionReport) -> ExecutionReport:
 
 def _hidden_by_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> Decimal:
     """By how much its OrderQty (38) has shrunk for fills that we lack, which its 14 leaves out."""
-    if order.params.tif not in ("gtc", "gtd"):
+    if not order.params.lasts:
         return ZERO
     qty = order.fills.preview(fill, now.utc, order.params)[0].qty
     if qty is None or qty in order.sizes_asked_for:

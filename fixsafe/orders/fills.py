@@ -282,7 +282,7 @@ class Fills(Struct, array_like=True, gc=False):
             left_out = self.cum_qty  # the rest of its 14 has filled since
         is_renewed = report.exec_type is ExecType.RENEWED or (
             params is not None
-            and (params.tif in ("gtc", "gtd") or report.exec_type in _NEW_TERMS)
+            and (params.lasts or report.exec_type in _NEW_TERMS)
             and report.qty == EXACT.subtract(params.qty, left_out)
         )
         return Carried(left_out, average, self._lots_within(left_out)) if is_renewed else carried

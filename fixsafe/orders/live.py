@@ -165,6 +165,9 @@ class LiveOrders:
     def orders_waiting(self, client: str) -> int:
         return self._scheduler.orders_waiting(client)
 
+    def withhold(self, client: str, holds: bool) -> None:
+        self._scheduler.withhold(client, holds)
+
     def slot(self, number: int | None) -> Slot | None:
         """The one copy of an order that this turn may change, if it is this account's."""
         if number is None:

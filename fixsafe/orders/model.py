@@ -96,6 +96,11 @@ class OrderParams(_Body, frozen=True):
         own = self.own or _NO_OWN_NAMES
         return own.side or self.side, own.type or self.type, own.tif or self.tif
 
+    @property
+    def lasts(self) -> bool:
+        """It outlives the day."""
+        return self.tif in ("gtc", "gtd")
+
     def amended(
         self, qty: Decimal | None, price: Decimal | None, stop_price: Decimal | None
     ) -> "OrderParams":
@@ -285,7 +290,9 @@ class FillDetails(Struct, frozen=True, array_like=True, gc=False):
     tags: Tags = ()
     base: str | None = None  # the coin that was traded; a fee in it comes off the position
     is_cumulative: bool = False  # `fees` are the whole order's so far
-    lacks_multiplier: bool = False  # one is a share of quantity times price, as for shares or coins
+    ends_day: bool = False  # a later report has stated the fees of the fills up to this one
+    guessed: tuple[Fee, ...] = ()  # those of `fees` that take the value for quantity times price
+    covers: Literal["order", "day", "either"] | None = None  # on 150=B or 3: which fills `fees` do
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):

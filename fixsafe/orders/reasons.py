@@ -140,6 +140,8 @@ class Code(StrEnum):
     TOTAL_TOO_LOW = auto()
     FILLS_REVISED = auto()
     LEG_REVISED = auto()
+    FEE_LOWER = auto()
+    FEE_UNCLEAR = auto()
     RENEWAL_UNEXPLAINED = auto()
     RENEWAL_INFERRED = auto()
     EXEC_ID_REUSED = auto()

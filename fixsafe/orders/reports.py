@@ -98,7 +98,7 @@ def on_report(
     )
 
     if may_fill_or_end or type(order.state) is Final:
-        yield from _draw_status(order, reading, totals, filled, now)
+        yield from _draw_status(order, reading, totals, filled, venue, now)
 
     # False ordinarily: `Reported` has taken the new order off `outstanding`.
     gap = before.gap if type(before) is Unacknowledged else None
@@ -236,7 +236,12 @@ def _set_verdict_aside(
 
 
 def _draw_status(
-    order: OrderRecord, reading: Reading, before: Totals, filled: Decimal, now: Instant
+    order: OrderRecord,
+    reading: Reading,
+    before: Totals,
+    filled: Decimal,
+    venue: VenueState,
+    now: Instant,
 ) -> Events:
     """Once its fills are recorded. `before` and `filled` are the order's from before that."""
     report, is_outdated = reading.report, reading.is_outdated
@@ -247,7 +252,7 @@ def _draw_status(
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
-        yield from fees.share_out(order, report, report.details)
+        yield from fees.share_out(order, report, report.details, venue.calendar)
     yield from cum_qty.check_totals(order, report, before, filled)
     yield from cum_qty.mind_dispute(order, reading, before, now)
     if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
@@ -266,7 +271,7 @@ def _take_status(
     filled, qty, ended = order.fills.cum_qty, order.params.qty, order.end
     if order.dispute and report.cum_qty is not None:  # our total may be too high
         filled = min(filled, report.cum_qty)
-    end = end_shown(report, filled, qty, order.params.tif in ("gtc", "gtd"), is_outdated)
+    end = end_shown(report, filled, qty, order.params.lasts, is_outdated)
     is_unclear = report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled)
     if end and not (ended or is_unclear):  # the ordinary end
         yield from _end(order, report, end, now)

@@ -24,10 +24,13 @@ from fixsafe.orders.venue import Costs, Rates, VenueState
 # A cancel queues at the venue behind the status requests that are in flight, so few may be.
 QUESTIONS_IN_FLIGHT_MAX = 32
 REST_QUESTIONS_MAX = 2  # they are made one at a time
+# Beyond so many waiting cancels of one FIX client, they take turns with the others' requests.
+CANCELS_AHEAD_MAX = 128
 
 _JITTER = 1.05  # messages that left apart can arrive closer together
 _TRANSIT = 1.0  # an order may be this much younger at the venue than by our clock
 _QUESTIONS = "\0"  # a lane that is no symbol
+_OF_CLIENT = "\1"  # likewise, with the client's name after it
 
 
 class Slot(Struct, gc=False, eq=False):
@@ -125,6 +128,7 @@ class Scheduler:
         self._counter = RateCounter(venue) if facts.counter_max else None
         self._over_counter: list[Slot] = []
         self._limited_until = inf
+        self._owes_turn = False  # to all but the clients with a backlog of cancels
         self.set_rate(None)
 
     def set_rate(self, rate: int | None) -> None:
@@ -161,6 +165,10 @@ class Scheduler:
     def orders_waiting(self, client: str) -> int:
         return len(self._queues[PLACE].get(client, ()))
 
+    def withhold(self, client: str, holds: bool) -> None:
+        """While it holds, no order or replace of this client leaves."""
+        self._hold(0, _OF_CLIENT + client, holds)
+
     def wake(self, slot: Slot, at: float) -> None:
         slot.wake_at = at
         if at in self._timers:
@@ -171,6 +179,10 @@ class Scheduler:
 
     def pop(self, least_urgent: int, now: float) -> Slot | None:
         """The order whose `action` may leave now. If `is_limited`, `admit` must agree."""
+        if self._owes_turn and self._all.free_at <= now:
+            self._owes_turn = False
+            if other := self._pop_of_others(least_urgent, now):
+                return other
         for action, queue in compress(enumerate(self._queues), self._queues):
             while (
                 queue
@@ -181,6 +193,8 @@ class Scheduler:
                 slot = heappop(heap)[2]
                 if heap:
                     queue[client] = heap  # behind the others
+                    if action == CANCEL and client and len(heap) > CANCELS_AHEAD_MAX:
+                        self._owes_turn = True
                 if slot.queued_as != action:
                     continue
                 if self._holders and (lane := self._lane_needed(slot)) in self._holders:
@@ -189,6 +203,16 @@ class Scheduler:
                 slot.queued_as = NOTHING
                 return slot
         return None
+
+    def _pop_of_others(self, least_urgent: int, now: float) -> Slot | None:
+        """A client's orders stay behind its own cancels."""
+        cancels = self._queues[CANCEL].items()
+        busy = [client for client, heap in cancels if client and len(heap) > CANCELS_AHEAD_MAX]
+        aside = [{one: queue.pop(one) for one in busy if one in queue} for queue in self._queues]
+        slot = self.pop(least_urgent, now)
+        for queue, heaps in zip(self._queues, aside, strict=True):
+            queue.update(heaps)
+        return slot
 
     def admit(self, slot: Slot, now: float) -> bool:
         """Count the message against the limits, or keep the order until there is room for it."""
@@ -256,6 +280,8 @@ class Scheduler:
 
     def _lane_needed(self, slot: Slot) -> str | None:
         action, venue = slot.queued_as, self._venue
+        if action in (RESEND, REPLACE, PLACE) and f"{_OF_CLIENT}{slot.client}" in self._holders:
+            return f"{_OF_CLIENT}{slot.client}"
         if action == PLACE or (action == REPLACE and venue.facts.ids_rise):
             return self._lane(slot.order)
         is_question = action in (ASK_IN_DOUBT, ASK_WORKING)

@@ -148,6 +148,10 @@ _TEXTS = {
     "a renewal was lost",
     Code.FILLS_REVISED: f"a {{0}} revised the fills, from {{1}} to {{2}} in all. {_CHECK_FILLS}",
     Code.LEG_REVISED: f"a {{0}} revised a leg's fill, from {{1}} to {{2}}. {_CHECK_FILLS}",
+    Code.FEE_LOWER: "the venue now states {1} as the fee ({0}) of fills that had {2}. Check it "
+    "with `fixsafe reconcile`",
+    Code.FEE_UNCLEAR: "a fee ({0}) of {1} may be that of the day, or of the whole order so far; "
+    "{2} is booked in all. Check it with `fixsafe reconcile`, and set fills.daily_fees",
     Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}, so "
     "it may have renewed it after fills that were never reported",
     Code.RENEWAL_INFERRED: "the venue seems to have renewed the order, and to count its fills "

@@ -19,6 +19,7 @@ from fixsafe.store.records import (
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
 _REVISIONS = {Code.FILLS_REVISED, Code.LEG_REVISED, Code.COPY_REVISES_UNKNOWN}
+_FEES = {Code.FEE_LOWER, Code.FEE_UNCLEAR}
 
 Places = tuple[tuple[int, int], ...]  # for each, the `count` with it, and its position
 
@@ -62,6 +63,6 @@ def _topic_of_order(entry: OrderEntry) -> Topic:
     codes = {event.why.code for event in entry.events if type(event) is e.Noted}
     if entry.is_in_doubt:
         return "doubt"
-    if codes & _REVISIONS:
+    if codes & (_REVISIONS | _FEES):
         return "fills"
     return "cancel" if Code.CANCELS_FAIL in codes and entry.status not in FINAL else "order"

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
+from msgspec.structs import replace
+
 from fixsafe.orders.holding import UNIT_TYPES
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, FillDetails, read_number
 from fixsafe.venues.profile import FillRules
@@ -16,6 +18,8 @@ OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
 
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
 _FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
+_BY_COMM_TYPE = {"1": "per unit", "2": "percent", "3": "absolute"}
+_BY_FEE_BASIS = {"0": "absolute", "1": "per unit", "2": "percent"}
 _LAST_MKT, _SETTL_DATE, _TRADE_DATE = 30, 64, 75
 _SECURITY_TYPE, _MATURITY_MONTH, _MULTIPLIER, _PRICE_TYPE = 167, 200, 231, 423
 _CURRENCIES = frozenset({
@@ -54,14 +58,15 @@ def read_details(
         field for field in message.fields if field[0] not in _SHOWN_ELSEWHERE and field[0] > 0
     ]
     base = _base(message, rules.quote_assets)
-    fees = list(_fees(message, qty, price, base))
+    worked_out = list(_fees(message, qty, price, base))
+    fees = [fee for fee, _ in worked_out]
     trade_date, settle_date = (_date(values.get(tag)) for tag in (_TRADE_DATE, _SETTL_DATE))
     meanings = (_LIQUIDITY | rules.liquidity).items()
     sides = {tag: words[values[tag]] for tag, words in meanings if values.get(tag) in words}
     used = {_LAST_MKT, *sides, trade_date and _TRADE_DATE, settle_date and _SETTL_DATE}
     if fees and None not in fees:
         used |= {_COMMISSION, _COMM_TYPE, _COMM_CURRENCY, 136, 137, 138, 139, _FEE_BASIS}
-    has_percentage = any((tag, "2") in others for tag in (_COMM_TYPE, _FEE_BASIS))
+    guessed = (fee for fee, basis in worked_out if fee and basis == "percent")
     rest = [(tag, text[:VALUE_LENGTH_MAX]) for tag, text in others if tag not in used]
     return FillDetails(
         tuple(fee for fee in fees if fee)[:OTHER_TAGS_MAX] or None,
@@ -72,25 +77,26 @@ def read_details(
         tuple(rest[:OTHER_TAGS_MAX]),
         None if _is_fx(values.get(tags.SYMBOL, "")) else base,
         rules.cumulative_fees,
-        has_percentage and _MULTIPLIER not in values,
+        guessed=() if _MULTIPLIER in values else tuple(guessed)[:OTHER_TAGS_MAX],
     )
 
 
 def read_order_fees(
     message: Message, cum_qty: Decimal, avg_price: Decimal | None, rules: FillRules
 ) -> FillDetails | None:
-    """Calculated (150=B) and Done for day (150=3) may state those of the whole order."""
-    if message.get(tags.EXEC_TYPE) not in ("B", "3"):
+    """By FIX, Calculated (150=B) states the whole order's. Of Done for day (3) it does not say."""
+    if (exec_type := message.get(tags.EXEC_TYPE)) not in ("B", "3"):
         return None
     details = read_details(message, cum_qty, avg_price or None, rules)
     if not (details and details.fees):
         return None
-    return FillDetails(
-        details.fees,
-        base=details.base,
-        is_cumulative=True,
-        lacks_multiplier=details.lacks_multiplier,
-    )
+    stated = FillDetails(details.fees, base=details.base, guessed=details.guessed)
+    are_rates = {basis != "absolute" for _, basis in _fees(message, None, None, None)}
+    if rules.daily_fees and not any(are_rates):  # a rate was worked out for all of CumQty
+        return replace(stated, is_cumulative=True, covers="day")
+    is_whole = rules.daily_fees is False or (exec_type == "B" and not rules.daily_fees)
+    covers: Literal["order", "either"] = "order" if is_whole or all(are_rates) else "either"
+    return replace(stated, is_cumulative=True, covers=covers)
 
 
 def _is_fx(symbol: str) -> bool:
@@ -114,31 +120,28 @@ def _base(message: Message, quote_assets: list[str]) -> str | None:
 
 def _fees(
     message: Message, qty: Decimal | None, price: Decimal | None, base: str | None
-) -> Iterator[Fee | None]:
-    """None stands for one that cannot be worked out."""
+) -> Iterator[tuple[Fee | None, str | None]]:
+    """Each with its basis. None stands for one that cannot be worked out."""
     get = message.values.get
 
-    def fee(text: str, times: Decimal | None, currency: str | None, kind: str) -> Fee | None:
-        number = read_number(text)
+    def fee(text: str, basis: str | None, currency: str | None, kind: str) -> Fee | None:
+        number, times = read_number(text), Decimal(1) if basis == "absolute" else None
+        if basis == "per unit":
+            times = qty
+        elif basis == "percent" and qty is not None:
+            times = _value(message, qty, price, base, (currency or "").upper())
         if number is None or times is None:
             return None
         return Fee(EXACT.multiply(number, times), currency and currency[:32], kind)
 
-    def size_in(currency: str | None) -> Decimal | None:
-        return None if qty is None else _value(message, qty, price, base, (currency or "").upper())
-
     usual = get(tags.CURRENCY) or None
     if commission := get(_COMMISSION):
-        currency = get(_COMM_CURRENCY) or usual
-        times = {"1": qty, "2": size_in(currency), "3": Decimal(1)}.get(get(_COMM_TYPE) or "3")
-        yield fee(commission, times, currency, "commission")
+        basis = _BY_COMM_TYPE.get(get(_COMM_TYPE) or "3")
+        yield fee(commission, basis, get(_COMM_CURRENCY) or usual, "commission"), basis
     for entry in _misc_fees(message.fields):
-        currency = entry.get(_FEE_CURRENCY) or usual
-        times = {"0": Decimal(1), "1": qty, "2": size_in(currency)}.get(
-            entry.get(_FEE_BASIS) or "0"
-        )
+        basis = _BY_FEE_BASIS.get(entry.get(_FEE_BASIS) or "0") if qty != ZERO else None
         kind = _KIND_OF.get(entry.get(_FEE_TYPE, ""), "other")
-        yield fee(entry[_FEE_AMOUNT], times if qty != ZERO else None, currency, kind)
+        yield fee(entry[_FEE_AMOUNT], basis, entry.get(_FEE_CURRENCY) or usual, kind), basis
 
 
 def _value(

@@ -111,6 +111,7 @@ class FillRules(_Table, frozen=True):
     """Where a venue's fills differ from the standard's."""
 
     cumulative_fees: bool = False  # each report has the whole order's so far
+    daily_fees: bool | None = None  # those on 150=3 or B are only the day's. None: not known.
     liquidity: dict[int, dict[str, Literal["maker", "taker"]]] = {}  # by tag, then by value
     quote_assets: list[str] = []  # for symbols with no separator, as BTCUSDT
 

@@ -1,5 +1,6 @@
 """A client's sequence numbers, and that it can have every report again."""
 
+import re
 import shutil
 
 import pytest
@@ -179,6 +180,64 @@ def test_cancel_on_disconnect_is_the_clients_choice(make_rig, wanted, end):
     rig.acknowledged(), rig.working("other")
     rig.oms.drop() if end == "drop" else rig.restart()
     assert (bool(rig.order("oms:A").pending), rig.order("other").pending) == (wanted, None)
+
+
+def send_orders(rig, count):
+    for number in range(count):
+        rig.oms.write(f"35=D|11={number}|{ORDER}|60={rig.oms.time()}")
+    while rig.oms.route.unread_bytes or rig.oms.route.is_busy:
+        rig.turn()
+
+
+def orders_of_client(rig):
+    return [one for one in rig.manager.by_key.values() if one.relay]
+
+
+@pytest.mark.parametrize("end", ["turns", "restart", "stop"])
+def test_a_disconnect_with_many_orders_holds_up_no_other_order(make_rig, end):
+    rig = make_rig({"cancel_on_disconnect": True})
+    send_orders(rig, 600)
+    rig.oms.drop(), rig.take()
+    rig.place("other")
+    assert len(rig.take("D")) == 1 and len(rig.sent("F")) < 300
+    if end == "restart":
+        rig.restart()
+    for _ in range(40 if end != "stop" else 0):
+        rig.turn()
+    if end == "stop":
+        rig.oms.route.leave(rig.now)
+    assert [one.pending for one in orders_of_client(rig)] == ["cancel"] * 600
+
+
+def test_no_order_leaves_while_it_waits_for_the_cancel_of_a_disconnect(make_rig):
+    rig = make_rig({"cancel_on_disconnect": True})
+    rig.has_room = False
+    send_orders(rig, 600)
+    rig.has_room = True
+    rig.oms.drop()
+    rig.oms.log_on(reset=True)
+    rig.oms.order("later")
+    for _ in range(40):
+        rig.turn()
+    assert [one.key for one in orders_of_client(rig)] == ["oms:later"] and len(rig.sent("D")) == 1
+    assert sum(one.get(150) == "4" for one in rig.oms.heard) == 600
+
+
+def test_under_a_rate_a_clients_many_cancels_take_turns_with_the_others_orders(make_rig):
+    rig = make_rig(
+        {"cancel_on_disconnect": True}, limits={"rate": 100}, recovery={"ack_timeout": 60}
+    )
+    send_orders(rig, 300)
+    while len(rig.sent("D")) < 300:
+        rig.wait(0.05)
+    rig.oms.drop(), rig.turn(), rig.turn()
+    rig.oms.log_on(), rig.oms.order("later"), rig.take()
+    rig.place("other")
+    while len(rig.sent("F")) < 300:
+        rig.wait(0.05)
+    rig.wait(0.05)
+    sent = "".join(one.type for one in rig.take() if one.type in "DF")
+    assert re.fullmatch("F{0,2}DF{200,}D", sent)
 
 
 @pytest.mark.parametrize("is_away", [True, False])

@@ -65,7 +65,8 @@ def test_a_percentage_of_a_contracts_value_needs_its_multiplier(rig, contract, a
 def test_a_percentage_is_not_guessed_where_only_the_order_shows_a_contract(rig):
     name = rig.working(instrument={"security_type": "FUT", "expiry": "203006"})
     rig.report(name, f"{FILL}|12=0.01|13=2")
-    assert (rig.order().filled_qty, rig.order().fills[0].fees) == (40, None)
+    rig.report(name, "150=F|39=1|17=E2|32=20|31=10|14=60|12=0.01|13=2|136=1|137=0.1|139=4|891=1")
+    assert [fill.fees for fill in rig.order().fills] == [None, (Fee(D(2), None, "exchange"),)]
 
 
 @pytest.mark.parametrize(
@@ -99,19 +100,93 @@ def test_the_whole_orders_fee_is_shared_by_size_and_a_bust_takes_only_its_share(
     assert [fee.amount for fee in position(rig).fees] == [D("0.67")]
 
 
-@pytest.mark.parametrize(
-    ("morning", "total", "stated", "second"),
-    [("", 60, 9, 3), ("", 60, 4, 4), ("150=D|378=1|39=0|38=60|14=0", 20, 9, 9)],
-)
-def test_a_gtc_orders_fee_on_its_second_day(rig, morning, total, stated, second):
+def second_day(rig, end, morning="", total=60):
+    """40 have paid 6, and 20 more fill. `end` comes twice."""
     rig.report(name := rig.working(tif="gtc"), FILL)
     rig.report(name, "150=3|39=3|14=40|12=6")
     if morning:
         rig.report(name, morning)
+    rig.restart(), rig.connect()
     rig.report(name, f"150=F|39=1|17=E2|32=20|31=10|14={total}")
     for _ in range(2):
-        rig.report(name, f"150=3|39=3|14={total}|12={stated}")
+        rig.report(name, f"39=3|14={total}|{end}")
+    return name
+
+
+@pytest.mark.parametrize(
+    ("end", "second", "is_clear"),
+    [
+        ("150=3|12=9", 3, True),
+        ("150=3|12=3", 3, True),
+        ("150=3|12=0.2|13=1", 6, True),
+        ("150=3|12=4", 4, False),
+        ("150=3|12=6", 6, False),
+        ("150=3|12=7", 1, False),
+        ("150=B|12=7", 1, True),
+        ("150=B|12=6", 0, True),
+        ("150=B|12=4", 4, False),
+    ],
+)
+def test_a_gtc_orders_fee_on_its_second_day(rig, end, second, is_clear):
+    second_day(rig, end)
     assert fees_by_fill(rig) == [6, second]
+    assert rig.alert_codes() == ([] if is_clear else ["fee_unclear"])
+
+
+def test_after_a_renewal_a_fee_is_of_the_fills_since(rig):
+    second_day(rig, "150=3|12=9", "150=D|378=1|39=0|38=60|14=0", 20)
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([6, 9], [])
+
+
+@pytest.mark.parametrize(
+    ("daily", "end", "second"),
+    [
+        ("true", "150=3|12=9", 9),
+        ("true", "150=B|12=9", 9),
+        ("true", "150=3|12=0.15|13=1", 3),
+        ("false", "150=3|12=6", 0),
+        ("false", "150=3|12=7", 1),
+    ],
+)
+def test_a_profile_can_say_whose_fee_it_is(rig, daily, end, second):
+    (rig.folder / "own.toml").write_text(f'extends = "fix44"\nfills.daily_fees = {daily}')
+    rig.configure(profile="own.toml"), rig.restart(), rig.connect()
+    second_day(rig, end)
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([6, second], [])
+
+
+def test_a_days_fee_can_be_restated(rig):
+    name = second_day(rig, "150=3|12=3")
+    rig.report(name, "150=3|39=3|14=60|12=2.5")
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([6, D("2.5")], ["fee_lower", "fee_unclear"])
+
+
+def test_a_fee_after_a_day_that_had_none_is_unclear(rig):
+    rig.report(name := rig.working(tif="gtc"), FILL)
+    rig.restart(after=86_400), rig.connect()
+    rig.report(name, "150=F|39=1|17=E2|32=20|31=10|14=60")
+    rig.report(name, "150=3|39=3|14=60|12=3")
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([2, 1], ["fee_unclear"])
+
+
+@pytest.mark.parametrize(
+    ("ends", "fees"),
+    [
+        (["150=B|12=3"], [2, 1]),
+        (["150=B|12=9", "150=B|12=3|479=USD"], [2, 1]),
+        (["150=B|12=3", "150=B|12=9|97=Y"], [2, 1]),
+        (["150=3|12=6", "150=3|12=3"], [2, 1]),
+        (["150=3|12=2"], [4, 2]),
+    ],
+)
+def test_a_lower_fee_for_the_whole_order(rig, ends, fees):
+    rig.report(name := rig.working(), f"{FILL}|12=4")
+    rig.report(name, "150=F|39=1|17=E2|32=20|31=10|14=60|12=2")
+    for end in ends:
+        rig.report(name, f"39=B|14=60|{end}")
+    rig.restart()
+    assert (fees_by_fill(rig), rig.alert_codes()) == (fees, ["fee_lower"])
+    assert [fee.amount for fee in position(rig).fees] == [sum(fees)]
 
 
 @pytest.mark.parametrize(("base", "held"), [("GBP", 1000), ("XAU", 1000), ("BTC", 980)])
