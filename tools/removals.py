@@ -658,7 +658,9 @@ promise_to_clients(
     around(f"{_IDS}.take", lambda call, used: None if used.refusal else call()),
 )
 promise_to_clients(
-    "an-open-order-keeps-its-cl-ord-id", returns(f"{_IDS}._ended_at", -inf), where=_has_two_days
+    "an-open-order-keeps-its-cl-ord-id",
+    returns(f"{_IDS}._spans_ended", [(-inf, inf)]),
+    where=_has_two_days,
 )
 promise_to_clients(
     "a-resend-names-its-own-day",

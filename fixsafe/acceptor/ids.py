@@ -50,21 +50,24 @@ class ClientIds:
         return used if self._was_held(used, sent_at) else None
 
     def _was_held(self, used: ClientId, utc: float) -> bool:
-        if not self._days or utc < end_of_day(self._days, used.at):
+        """Once free, it stays so if a bust reopens its order, as the client may have reused it."""
+        if not self._days or utc < (day_ends := end_of_day(self._days, used.at)):
             return True
-        return used.key is not None and utc < self._ended_at(used.key) + FREE_AFTER
+        ends = self._spans_ended(used.key, used.at) if used.key else [(-inf, inf)]
+        return not any(max(day_ends, at + FREE_AFTER) <= min(until, utc) for at, until in ends)
 
-    def _ended_at(self, key: str) -> float:
-        """When the client was told so. It cannot know what else touches an old order."""
-        order, ended_at = self._manager.find(key), inf
-        if not order.is_finished or order.is_in_doubt:
-            return inf
+    def _spans_ended(self, key: str, since: float) -> Iterator[tuple[float, float]]:
+        """From and until when, as the client was told. It cannot know of anything else."""
+        order = self._manager.find(key)
+        until = inf if order.is_finished and not order.is_in_doubt else -inf
         for _, entry in self._store.entries_back_from(order.saved_at):
             if told := [event.relay for event in entry.events if type(event) is Relayed]:
-                if told[-1].ord_status not in ENDED:
-                    break
-                ended_at = entry.at
-        return ended_at
+                if told[-1].ord_status in ENDED:
+                    yield entry.at, until
+                else:
+                    until = entry.at
+                if entry.at < since:
+                    return
 
     def key_for(self, name: str, before: ClientId | None) -> str:
         key = f"{self._client}:{name}"

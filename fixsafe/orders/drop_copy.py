@@ -42,11 +42,13 @@ def on_report(
         yield e.StateChanged(QUIET, Unacknowledged(gap=because(Code.ONLY_COPY_HAS_ORDER)))
     report = _sighted(order, report, is_copy, venue.copy_up_since)
     if is_copy and not _is_news(order, report):
+        yield from _check_copy_size(order, report, venue, now)
         return None
     if _calls_for_question(order, report, is_copy):
         yield from lookups.plan(order, now.monotonic + venue.lag(order))
     if (yield from twins.pair(order, report)):
         if is_copy:
+            yield from _check_copy_size(order, report, venue, now)
             return None
         yield from _check_session_total(order, report, now)
         return _without_fill(order, report)
@@ -215,8 +217,7 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     fills = order.fills
     if fills.sightings.copy_lag >= 0 or report.evidence.source or report.is_resent:
         return False
-    asked_at = order.check.asked_at if order.check else None
-    if report.exec_type is ExecType.STATUS and asked_at and asked_at >= (order.copied_at or 0):
+    if report.exec_type is ExecType.STATUS and _was_asked_since_copy(order):
         return False
     # A twin that had been set aside is among the known fills, and not yet in the total.
     explained = EXACT.add(_total_with(fills, report), max(fills.excess, ZERO))
@@ -226,9 +227,14 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
 
 def may_have_overtaken(order: OrderRecord, report: ExecutionReport) -> bool:
     """Since this status reply was asked for, the copy has brought fills of its own."""
-    asked_at = order.check.asked_at if order.check else None
-    is_later = order.copied_at is not None and (asked_at is None or asked_at < order.copied_at)
+    is_later = order.copied_at is not None and not _was_asked_since_copy(order)
     return is_later and report.exec_type is ExecType.STATUS and bool(order.fills.sightings.counted)
+
+
+def _was_asked_since_copy(order: OrderRecord) -> bool:
+    """The open status request left after the copy's last news."""
+    asked_at = order.check.asked_at if order.check else None
+    return asked_at is not None and asked_at >= (order.copied_at or 0)
 
 
 def _total_with(fills: Fills, report: ExecutionReport) -> Decimal:
@@ -260,6 +266,19 @@ def _check_session_total(
     shown = EXACT.add(fill.cum_qty, fills.totals.carried_qty)
     if EXACT.add(shown, fills.sightings.counted_qty) < min(fills.known_qty, fills.cum_qty):
         yield from disputes.on_lower_total(order, fill, shown, now)
+
+
+def _check_copy_size(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> Iterator[OrderEvent]:
+    """It seems to be no news, but its 38 may show a renewal after fills that both links lost."""
+    assert report.sighting
+    if not report.sighting.follows_gap or venue.answers_about(order) or order.is_in_doubt:
+        return
+    if report.cum_qty is not None and _hidden_by_renewal(order, report, now):
+        taken_off = EXACT.subtract(order.params.qty, report.qty or ZERO)
+        if (more := EXACT.subtract(EXACT.add(taken_off, report.cum_qty), order.filled_qty)) > 0:
+            yield from disputes.on_uncounted_fills(order, more, 0.0, now)
 
 
 def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:

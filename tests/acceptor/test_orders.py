@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.acceptor.rig import ORDER, shown
+from tests.acceptor.rig import DEARER, ORDER, shown
 
 
 def flagged(oms, flag, ago=0.0):
@@ -211,6 +211,18 @@ class TestIdsThatRestart:
         assert not self.is_free(rig)
         self.later(rig, 0.2)
         assert self.is_free(rig) and rig.status("oms:A:2") == "sent"
+
+    @pytest.mark.parametrize(("hours", "stays_free"), [(24, True), (2, False)])
+    def test_an_id_that_was_free_stays_so_if_its_order_reopens(self, rig, hours, stays_free):
+        rig.report(self.ours, "150=F|39=2|17=E1|32=100|31=10|14=100")
+        self.later(rig, hours)
+        rig.report(self.ours, "150=H|39=0|19=E1|14=0|151=100")
+        order_id = rig.oms.take()[-1].get(37)
+        self.later(rig, 24)
+        rig.oms.replace(fields=f"{DEARER}|59=1")
+        assert (rig.order("oms:A").pending is None) == stays_free == self.is_free(rig)
+        rig.oms.cancel(fields=f"37={order_id}|55=AAPL|54=1")
+        assert rig.order("oms:A").pending == "cancel"
 
     def test_a_report_that_is_no_news_to_the_client_does_not_hold_it(self, rig):
         rig.report(self.ours, "150=I|39=2|14=100|6=10")

@@ -51,6 +51,8 @@ def test_a_total_is_right_or_in_doubt(tmp_path, first):
         (Habits(False, True, lookup="none"), "f40 C- S- f40 S+ w c1:16/C b2 S- c1:20/C S+ C! w"),
         (Habits(False, True, "C", "none"), "C- f30/s C+ w S< b1 w f10 c2:20/C S> w"),
         (Habits(False, True, "S"), "f100/s S- c1:20/s f30/c w C- C+ S! w"),
+        (Habits(False, True, lookup="none"), "C- S- f20 K C! n S! w"),
+        (Habits(False, True, lookup="none"), "C- f20 S- c1:30 n C! f20 S! w"),
         (OWN_AE, "C- f100 S< b1 C! f20 w"),
         (SAME_IDS, "f40 f10 C- f50/c b3/c f40 C! w"),
         (SAME_IDS, "f20/s f20 f20 S- f20/s f20 c1:10 w"),
