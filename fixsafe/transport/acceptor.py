@@ -26,7 +26,8 @@ UNSENT_BYTES_MAX, STALL_SECONDS_MAX = 16 << 20, 60.0  # for a client that does n
 SECOND_CONNECTION_SECONDS = 1.0  # for which it waits, in case the first has just died
 
 _ROOM_BYTES = 256 << 10
-_PAUSE_SECONDS = 0.0025  # after each new connection, so that handshakes leave time for orders
+# After each new connection, so that a flood of them leaves time for orders.
+_PAUSE_SECONDS, _TLS_PAUSE_SECONDS = 0.0025, 0.005
 _REFUSALS_AT_ONCE = 32  # they cost little, and should not keep a client waiting behind them
 _LINGER_SECONDS, _BIND_PAUSE_SECONDS, _COMPLAINT_SECONDS = 2.0, 0.5, 10.0
 _BACKLOG = 1024
@@ -274,7 +275,8 @@ class ClientPort:
 
     def _accept(self, listening: socket.socket) -> None:
         self._loop.remove_reader(listening)
-        self._timer = self._loop.call_later(_PAUSE_SECONDS, self._resume)
+        pause = _TLS_PAUSE_SECONDS if self.tls else _PAUSE_SECONDS
+        self._timer = self._loop.call_later(pause, self._resume)
         with suppress(OSError):  # none is left, or the machine is out of files
             for _ in range(_REFUSALS_AT_ONCE):
                 sock, (host, *_) = listening.accept()
