@@ -61,6 +61,8 @@ def _fees_agree(ours: BookedFill, theirs: BookedFill) -> bool:
     if here == there or (None, None) in (here, there):
         return True
     pairs = [(total(here), total(there))]
+    if theirs.may_hold_commission:
+        pairs.append((total(here), theirs.other_fees))
     if None in here or None in there:
         pairs += zip(here, there, strict=True)
     return any(

@@ -1,6 +1,9 @@
 """The fills in a FIX log, as they stand after its busts and corrections."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from decimal import Decimal
+from itertools import groupby
 from math import inf
 from pathlib import Path
 
@@ -8,7 +11,7 @@ from msgspec.structs import replace
 
 from fixsafe.books.cells import DAY
 from fixsafe.books.sheets import ROWS_MAX, too_large
-from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum_fees
+from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum_fees, total
 from fixsafe.config.settings import FixConfig
 from fixsafe.errors import InvalidRequest
 from fixsafe.orders.model import ZERO, ExecType, ExecutionReport, OrdStatus
@@ -70,6 +73,7 @@ class _FillLog:
         self.statement = Statement()
         self._named: dict[tuple[str, str | None, str | None], BookedFill] = {}  # ID, symbol, side
         self._revisions: set[tuple[ExecType, str]] = set()
+        self._share_ids: set[frozenset[str | None]] = set()  # witnesses, in pairs
         self._first, self._last, self._is_whole = inf, -inf, False
         self.messages = 0
         self.broken: list[int] = []
@@ -83,7 +87,7 @@ class _FillLog:
             return
         if message.type == "AE":
             for side, aliases in as_execution_reports(message):
-                self._book(side, replace(read_report(side), aliases=aliases), line, sent)
+                self._book(side, replace(read_report(side), aliases=aliases), line, sent, "AE")
             return
         try:
             report = read_report(message)
@@ -92,7 +96,7 @@ class _FillLog:
                 raise
             return
         self._note_state(message, report)
-        self._book(message, report, line, sent)
+        self._book(message, report, line, sent, "8")
 
     def _note_state(self, message: Message, report: ExecutionReport) -> None:
         name = report.cl_ord_id or report.order_id
@@ -113,7 +117,7 @@ class _FillLog:
             reports[name] = report
 
     def _book(
-        self, message: Message, report: ExecutionReport, line: int, sent: float | None
+        self, message: Message, report: ExecutionReport, line: int, sent: float | None, form: str
     ) -> None:
         kind, get = report.exec_type, message.values.get
         if kind not in (ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION):
@@ -130,6 +134,7 @@ class _FillLog:
             account=shared(get(tags.ACCOUNT, "")),
             session=(session.drop_copy_of or session.name) if session else None,
             row=line,
+            witness=shared(" ".join([form, *(get(tag, "") for tag in _COMP_IDS)])),
         )
         rules = session.profile.fills if session else _USUAL_RULES
         details = read_details(message, report.last_qty, report.last_price, rules)
@@ -140,6 +145,7 @@ class _FillLog:
         names = [name for name in (report.exec_id, get(_TRADE_REPORT_ID)) if name]
         if kind is ExecType.TRADE:
             if (known := self._find(names, fill)) and _is_repeat(known, fill):
+                self._share_ids.add(frozenset((known.witness, fill.witness)))
                 fill = known
             else:
                 self.statement.fills.append(fill)
@@ -173,8 +179,36 @@ class _FillLog:
             known.commission, known.other_fees = revision.commission, revision.other_fees
         return known
 
+    def _leave_out_copies(self) -> None:
+        """An order's fills may be there twice under other IDs: as 35=AE, or from a drop copy."""
+        statement = self.statement
+        if len({fill.witness for fill in statement.fills}) < 2:
+            return
+        self._named.clear()  # for the memory
+        copies: set[int] = set()
+        for name, fills in groupby(sorted(statement.fills, key=_order_of), _order_of):
+            copies.update(map(id, self._copies_among(fills) if name[0] else ()))
+        if copies:
+            statement.fills = [fill for fill in statement.fills if id(fill) not in copies]
+            statement.notes.append(f"Fills left out as copies under other IDs: {len(copies):,}.")
+
+    def _copies_among(self, of_order: Iterable[BookedFill]) -> Iterator[BookedFill]:
+        """They count as such only beside a witness that has all of the order's CumQty."""
+        told: dict[str | None, list[BookedFill]] = defaultdict(list)
+        cum_qty = ZERO
+        for fill in of_order:
+            told[fill.witness].append(fill)
+            name = fill.cl_ord_id or fill.order_id or ""
+            cum_qty = max(cum_qty, self.statement.cum_qty.get(name, ZERO))
+        fullest = max(told, key=lambda witness: _qty_of(told[witness]))
+        if _qty_of(told.pop(fullest)) >= cum_qty:
+            for witness, fills in told.items():
+                if frozenset((witness, fullest)) not in self._share_ids:
+                    yield from fills
+
     def close(self) -> Statement:
         """A log with its heartbeats shows how far it reaches. An extract stands for whole days."""
+        self._leave_out_copies()
         statement, first, last = self.statement, self._first, self._last
         if first <= last and self._is_whole:
             statement.period = first - _CLOCK_SLACK, last + _CLOCK_SLACK
@@ -186,6 +220,15 @@ class _FillLog:
                 f"{self.broken[0]}. `fixsafe replay` says more."
             )
         return statement
+
+
+def _order_of(fill: BookedFill) -> tuple[str, ...]:
+    venue = fill.session or (fill.witness or "").partition(" ")[2]
+    return fill.order_id or fill.cl_ord_id or "", venue, fill.symbol or "", fill.side or ""
+
+
+def _qty_of(fills: list[BookedFill]) -> Decimal:
+    return total(fill.qty for fill in fills) or ZERO
 
 
 def _is_duplicate(reject: Message) -> bool:

@@ -35,6 +35,8 @@ class BookedFill(Struct, gc=False):
     ends_order: bool = False  # our order is filled, so no further fill can be due
     is_in_period: bool = True
     is_paired: bool = False
+    may_hold_commission: bool = False  # `other_fees` are from a column such as Total Fees
+    witness: str | None = None  # in a log: the MsgType and the CompIDs that it came under
 
 
 @dataclass

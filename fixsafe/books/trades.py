@@ -66,6 +66,7 @@ _FEE = re.compile(
     r"(?!.*(?:net|gross|after|before|incl|excl|price|cost|value))\w{0,40}"  # these are no fee
     r"(?:fees?|tax|taxes|duty|levy|charges?|taf|gst|vat|nscc)(?:amount|amt|andcomm|comm|usd|eur|gbp)?"
 )
+_CHARGED_BY = frozenset({"sec", "finra", "ecn", "orf", "occ"})  # as a fee's whole heading
 _BUSTED = re.compile(r"(?i)bust|void|revers|trade\W?cancel")
 _ENDED = re.compile(r"(?i)cancel|cxl|reject|expire")
 
@@ -84,12 +85,15 @@ def read_trades(
         if "side" not in table.places:
             statement.notes.append("The file has no column for side: a negative quantity sells.")
         fee_columns = _find_fees(table, statement.notes)
+        headings = (table.headings[table.places[one]] for one in fee_columns if one in table.places)
+        is_total = any("total" in heading.lower() for heading in headings)
         for row in table:
             if not _is_trade(table):
                 others.append(row)
                 continue
             if not (fill := _read_fill(table, fee_columns)):
                 continue
+            fill.may_hold_commission = is_total
             # Elsewhere than in fixsafe's own export, a session is a part of the day.
             fill.session = shared(name) if (name := table.text("session")) in sessions else None
             if when := table.when():
@@ -114,7 +118,8 @@ def read_trades(
 
 def _find_fees(table: BrokerTable, notes: list[str]) -> list[str]:
     """The column of all fees, or else one for each kind, such as SEC Fee and Stamp Duty."""
-    kinds = {name: at for name, at in table.unread.items() if _FEE.fullmatch(squeezed(name))}
+    unread = ((name, squeezed(name), at) for name, at in table.unread.items())
+    kinds = {name: at for name, word, at in unread if _FEE.fullmatch(word) or word in _CHARGED_BY}
     if "fees" in table.given.columns or not kinds:
         return ["fees"]
     if "fees" in table.places:

@@ -271,6 +271,27 @@ def test_a_log_of_trade_capture_reports(day):
     assert day.brief(log(*reports, bust)) == (3, [("differs", "40", "qty")])
 
 
+def test_a_log_that_has_each_fill_in_both_forms(day):
+    form = "35=AE|571=R{0}|17={0}|55={2}|32={4}|31={5}|60=20300305-{6}|552=1|54={side}|37={1}"
+
+    def capture(row, prefix=""):
+        return form.format(prefix + row[0], *row[1:], side=1 if row[3] == "Buy" else 2)
+
+    reports, copies = list(map(report, ROWS)), [capture(row, "own-") for row in ROWS]
+    assert day.brief(log(*reports, *copies)) == (4, [])
+    assert day.brief(log(*reports[1:], *copies)) == (4, [])
+    assert day.brief(log(*reports[1:], *map(capture, ROWS))) == (4, [])
+    extra = capture(("E5", *ROWS[3][1:]), "own-")
+    assert day.brief(log(*reports, *copies, extra))[1] != []
+
+
+def test_a_total_of_fees_may_have_the_commission_in_it(desk):
+    desk.fill("a", ("E1", 100, 10), more="|12=1|136=1|137=0.5|139=4")
+    text = "ExecID,Side,Qty,Price,Commission,{}\nE1,B,100,10,1,{}\n"
+    for heading, amount, breaks in [("Total Fees", 1.5, 0), ("Total Fees", 2, 1), ("Fees", 1.5, 1)]:
+        assert len(desk.brief(text.format(heading, amount))[1]) == breaks
+
+
 def test_a_log_with_heartbeats_covers_only_its_own_time(day):
     assert day.brief(log("35=0|112=x", report(ROWS[3]))) == (1, [])
 

@@ -305,6 +305,7 @@ def test_a_row_of_cash_is_no_holding(saved, cash):
         ("SEC Fee,Stamp Duty,Fee Currency,Net of Fees", "0.05,9,USD,990", "9.05", False),
         ("SEC Fee,Exchange Fee,Total Charges", "1,2,3", "3", False),
         ("SEC Fee,Fees", "1,3", "3", True),
+        ("SEC,TAF,ECN", "1,2,-0.5", "2.5", False),
         ("SEC Fee,FINRA TAF,Other Fees", "1,2,3", "6", False),
     ],
 )
