@@ -78,7 +78,7 @@ def on_report(
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # it has another ClOrdID
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
-        report = cum_qty.read_fills(order, reading, venue, now)
+        report = cum_qty.read_fills(order, reading, venue, now)  # and its fill into `reading`
     if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # it may have new terms
         yield from _read_terms(order, reading, venue, now)
 
@@ -251,6 +251,7 @@ def _draw_status(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
+    # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
         yield from fees.share_out(order, report, report.details, venue.calendar)
     yield from cum_qty.check_totals(order, report, before, filled)
