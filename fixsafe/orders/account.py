@@ -129,7 +129,8 @@ class Account(LiveOrders):
     ) -> None:
         """Ordinarily this finds the order and records what `reports.on_report` yields, no more.
 
-        `question` is the status request that it answers.
+        Every other branch is for a status request (`question`), a drop copy, a cancel, a foreign
+        order, or a position that a person has set.
         """
         named = matching.by_cl_ord_id(self, report.cl_ord_id)
         slot = self._match(report, named, question, now)
@@ -145,10 +146,7 @@ class Account(LiveOrders):
         if report.details:
             report = fees.without_guesses(order, report)
         if self.has_drop_copy and not question:
-            events = drop_copy.on_report(order, report, is_copy, venue, now)
-            if not (news := self.record_for_result(slot, events, now)):
-                if before and before[0] != order.booked:  # it has brought a fee
-                    self.mind_set_position(slot, before, self._dated(order, report, now), now)
+            if not (news := self._news_beside_copy(slot, report, is_copy, before, now)):
                 return
             report = news
         if order.cancel:
@@ -188,6 +186,22 @@ class Account(LiveOrders):
             self.record(slot, [e.Noted(e.ALERT, why)], now)
             return None
         return slot
+
+    def _news_beside_copy(
+        self,
+        slot: Slot,
+        report: ExecutionReport,
+        is_copy: bool,
+        before: late_fills.Before | None,
+        now: Instant,
+    ) -> ExecutionReport | None:
+        """What is left of a report once it is held against the other side's."""
+        order = slot.order
+        events = drop_copy.on_report(order, report, is_copy, self.venue, now)
+        news = self.record_for_result(slot, events, now)
+        if not news and before and before[0] != order.booked:  # it has brought a fee
+            self.mind_set_position(slot, before, self._dated(order, report, now), now)
+        return news
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news, self.venue.copy_up_since = copied.news, copied.up_since

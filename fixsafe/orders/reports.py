@@ -97,7 +97,7 @@ def on_report(
         reading.totals if may_fill_or_end and reading.totals != totals else None,
     )
 
-    if may_fill_or_end or type(order.state) is Final:
+    if may_fill_or_end or type(order.state) is Final:  # on 39=2 this yields `Ended`, in `_end`
         yield from _draw_status(order, reading, totals, filled, venue, now)
 
     # False ordinarily: `Reported` has taken the new order off `outstanding`.

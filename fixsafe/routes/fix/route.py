@@ -87,7 +87,7 @@ class FixRoute(Route):
                 connection.session.receive(message, now)
                 if message.type != "8" and connection.correlator:
                     self._mind_admin(message, expected, connection, now)
-            self._drain(now)
+            self._drain(now)  # a report goes on to `Account.handle`
         connection.heard_at = now.monotonic
         if connection.has_gap_fill:  # once for each read, as a long resend may hold thousands
             connection.has_gap_fill = False
