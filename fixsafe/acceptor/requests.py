@@ -41,6 +41,10 @@ _UNKNOWN_ORDER, _DUPLICATE = "103=5\x01", "103=6\x01"
 _UNSUPPORTED, _NOT_AVAILABLE = "3", "4"  # BusinessRejectReason (380)
 _SPELLED_TIFS = {"gtc": "59=1\x01", "ioc": "59=3\x01"}
 _OWN_ORDER_ID = re.compile(r"([0-9]{10})-[0-9]+")  # it begins with its time
+_AMBIGUOUS = (
+    "OrigClOrdID (41): only an earlier day's order has it, which has reopened. Nothing was sent; "
+    "to replace that order, give its OrderID (37)"
+)
 _FORGOTTEN = (
     "this order may be from before the gateway took over, or from after the copy of its store that "
     "was put back. Nothing was sent; check with the venue"
@@ -155,6 +159,8 @@ class ClientRequests:
             if is_sure and self._reporter.may_have_forgotten(one.created_at):
                 self._keep_unsure(name, message, asked, now)  # the ID of a forgotten replace
                 return self._order_of(ClientId(name, "G", now.utc, one.key), now), False
+        if not held and (last := self._order_of(latest, now)) and not last.end:
+            return last, False  # a bust has reopened it, and no other order has taken its ID
         return None, held is not None or self._may_be_forgotten(order_id, now)
 
     def _orders_with(self, order_id: str) -> list[OrderRecord]:
@@ -191,6 +197,11 @@ class ClientRequests:
         now: Instant,
     ) -> None:
         request = self._open_request(message)
+        if order and message.type == "G" and self._may_mean_another(message, order, asked):
+            used.key, used.refusal, used.reason = None, _AMBIGUOUS, w.BROKER_OPTION
+            relay = replace(_as_it_stands(order), order_id=w.NO_ORDER_ID)
+            self._writer.cancel_reject(relay, request, used.reason, used.refusal)
+            return
         try:
             if order is None:
                 raise NotFound("OrigClOrdID (41): no order has it")
@@ -215,6 +226,14 @@ class ClientRequests:
             self._refuse(request, order, used.refusal, used.reason)
             return
         self._reporter.add_request(order, request, now)
+
+    def _may_mean_another(self, message: Message, order: OrderRecord, asked: Instant) -> bool:
+        """One of today that has not arrived. Its terms must not go to an earlier day's order."""
+        order_id = message.values.get(tags.ORDER_ID, "")
+        if order_id not in ("", w.NO_ORDER_ID) and _has_order_id(order, order_id):
+            return False
+        latest = self._ids.latest(name_of(message.values[tags.ORIG_CL_ORD_ID]))
+        return latest is not None and self._ids.holder(latest, asked.utc) is None
 
     def _refuse(
         self, request: OpenRequest, order: OrderRecord | None, words: str, reason: str

@@ -10,8 +10,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fixsafe.books.cells import DAY
+from fixsafe.books.order_fees import OrderFees
 from fixsafe.books.sheets import ROWS_MAX, too_large
-from fixsafe.books.statement import FOR_EVER, BookedFill, Statement, shared, sum_fees, total
+from fixsafe.books.statement import (
+    FOR_EVER,
+    BookedFill,
+    Statement,
+    shared,
+    shared_fees,
+    sum_fees,
+    total,
+)
 from fixsafe.config.settings import FixConfig
 from fixsafe.errors import InvalidRequest
 from fixsafe.orders.model import ZERO, ExecType, ExecutionReport, OrdStatus
@@ -74,6 +83,7 @@ class _FillLog:
         self._named: dict[tuple[str, str | None, str | None], BookedFill] = {}  # ID, symbol, side
         self._revisions: set[tuple[ExecType, str]] = set()
         self._share_ids: set[frozenset[str | None]] = set()  # witnesses, in pairs
+        self._order_fees = OrderFees()
         self._first, self._last, self._is_whole = inf, -inf, False
         self.messages = 0
         self.broken: list[int] = []
@@ -97,6 +107,12 @@ class _FillLog:
             return
         self._note_state(message, report)
         self._book(message, report, line, sent, "8")
+        if report.cum_qty and not report.last_qty:
+            session = self._session_of(message)
+            self._order_fees.note(message, report, session, len(self.statement.fills))
+
+    def _session_of(self, message: Message) -> FixConfig | None:
+        return self._sessions.get(frozenset(map(message.values.get, _COMP_IDS)))
 
     def _note_state(self, message: Message, report: ExecutionReport) -> None:
         name = report.cl_ord_id or report.order_id
@@ -122,7 +138,7 @@ class _FillLog:
         kind, get = report.exec_type, message.values.get
         if kind not in (ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION):
             return
-        session = self._sessions.get(frozenset(map(get, _COMP_IDS)))
+        session = self._session_of(message)
         fill = BookedFill(
             shared(report.symbol or ""),
             _SIDES.get(get(tags.SIDE, "")),
@@ -139,7 +155,8 @@ class _FillLog:
         rules = session.profile.fills if session else _USUAL_RULES
         details = read_details(message, report.last_qty, report.last_price, rules)
         if details and not details.is_cumulative:
-            fill.commission, fill.other_fees = sum_fees(details.fees)
+            fill.fees = shared_fees(details.fees)
+            fill.commission, fill.other_fees = sum_fees(fill.fees)
         if at := report.at or parse_utc(get(tags.ORIG_SENDING_TIME, "")) or sent:
             fill.at, fill.span = at, 1.0
         names = [name for name in (report.exec_id, get(_TRADE_REPORT_ID)) if name]
@@ -177,6 +194,7 @@ class _FillLog:
             known.qty = known.qty if report.last_qty is None else report.last_qty
             known.price = known.price if report.last_price is None else report.last_price
             known.commission, known.other_fees = revision.commission, revision.other_fees
+            known.fees = revision.fees
         return known
 
     def _leave_out_copies(self) -> None:
@@ -208,6 +226,7 @@ class _FillLog:
 
     def close(self) -> Statement:
         """A log with its heartbeats shows how far it reaches. An extract stands for whole days."""
+        self._order_fees.share_out(self.statement.fills)
         self._leave_out_copies()
         statement, first, last = self.statement, self._first, self._last
         if first <= last and self._is_whole:

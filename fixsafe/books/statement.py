@@ -36,6 +36,7 @@ class BookedFill(Struct, gc=False):
     is_in_period: bool = True
     is_paired: bool = False
     may_hold_commission: bool = False  # `other_fees` are from a column such as Total Fees
+    fees: tuple[Fee, ...] | None = None  # in a log, of which the two sums above were made
     witness: str | None = None  # in a log: the MsgType and the CompIDs that it came under
 
 
@@ -61,6 +62,11 @@ def shared(text: str) -> str | None:
 @lru_cache(maxsize=1 << 16)
 def shared_number(number: Decimal) -> Decimal:
     return number
+
+
+@lru_cache(maxsize=1 << 16)
+def shared_fees(fees: tuple[Fee, ...] | None) -> tuple[Fee, ...] | None:
+    return fees
 
 
 def total(numbers: Iterable[Decimal | None]) -> Decimal | None:

@@ -45,7 +45,8 @@ _LAYOUT = TableLayout(
         "date": "trade date, exec date, execution date, transaction date, date",
         "account": ACCOUNT,
         "session": "session",
-        "commission": "commission, commissions, comm, ib commission, comm/fee, brokerage",
+        "commission": "commission, commissions, comm, ib commission, comm/fee, brokerage, "
+        "commission amount, commission amt, comm amount, comm amt, total commission",
         "fees": "fees, fee, total fees, other fees, misc fees, fee amount, charges",
         "status": "status, trade status, exec type",
         "inferred": "inferred",

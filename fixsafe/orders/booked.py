@@ -47,3 +47,12 @@ def add_fees(fees: tuple[Fee, ...], more: tuple[Fee, ...], sign: int = 1) -> tup
         name = fee.currency, fee.kind
         sums[name] = EXACT.fma(fee.amount, sign, sums.get(name, ZERO))
     return tuple(Fee(amount, *name) for name, amount in sums.items() if amount)
+
+
+def share_of(amount: Decimal, part: Decimal, whole: Decimal) -> Decimal:
+    return EXACT.quantize(AVERAGE.divide(EXACT.multiply(amount, part), whole), unit_of(amount))
+
+
+def unit_of(amount: Decimal) -> Decimal:
+    """Its last digit, and a cent at most."""
+    return Decimal(1).scaleb(min(int(amount.as_tuple().exponent), -2))

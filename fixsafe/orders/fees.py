@@ -8,11 +8,11 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from fixsafe.orders import events as e
-from fixsafe.orders.booked import add_fees
+from fixsafe.orders.booked import add_fees, share_of, unit_of
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.holding import is_contract
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecutionReport, Fee, FillDetails, plain
-from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.venue import Calendar
 
@@ -41,75 +41,97 @@ def share_out(
     if fills.known_qty != fills.cum_qty or not lots:  # `Totals.unlisted` has the rest
         has_lasted = days.day_may_end(order.created_at) < fills.totals.moved_at
         if stated.covers in ("day", "either") and order.params.lasts and has_lasted:
-            yield from (_unclear(fee, fee.amount, report) for fee in stated.fees or ())
+            for fee in add_fees((), stated.fees or ()):
+                yield e.Noted(e.ALERT, _unclear(fee, fee.amount))
         return
-    begins, last = _first_of_day(lots, days if order.params.lasts else None), max(lots)
-    is_restated = _ends_day(lots[last])
-    if is_restated and report.is_resent:  # it may be the earlier of two
-        return
-    for fee in add_fees((), stated.fees or ()):
-        meant, is_sure = _fills_meant(fee, stated, lots, begins)
-        known = _sum_like(fee, meant)
-        is_lower = EXACT.subtract(fee.amount, known) * known < 0
-        if is_lower and stated.covers:
-            amounts = fee.kind, plain(fee.amount), plain(known)
-            yield e.Noted(e.ALERT, because(Code.FEE_LOWER, *amounts, evidence=report.evidence))
-        # Done for day may only echo the last fill's fee.
-        if not is_lower or stated.covers == "order" or (stated.covers and is_restated):
-            for place, amount in _shares(fee, meant, is_lower):
-                lots[place] = _with_fee(lots[place], fee, amount, stated.base)
-        if not is_sure:
-            yield _unclear(fee, _sum_like(fee, lots), report)
-    if stated.covers:
-        details = replace(lots[last].details or FillDetails(), ends_day=True)
-        lots[last] = lots[last]._replace(details=details)
+    if stated.covers and report.is_resent and _ends_day(lots[max(lots)]):
+        return  # it may be the earlier of two
+    for why in share_among(lots, stated, days if order.params.lasts else None):
+        yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
     for place, lot in lots.items():
         if lot != (was := fills.lots[place]):
             yield e.FillRestated(e.QUIET if lot.fees == was.fees else e.STEP, place, lot)
 
 
-def _unclear(fee: Fee, booked: Decimal, report: ExecutionReport) -> e.Noted:
-    amounts = fee.kind, plain(fee.amount), plain(booked)
-    return e.Noted(e.ALERT, because(Code.FEE_UNCLEAR, *amounts, evidence=report.evidence))
+def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[Reason]:
+    """It changes `lots`, and returns what deserves an alert. With `days`, they may span several."""
+    in_time = sorted(lots, key=lambda place: lots[place].at)
+    earlier, last = _of_earlier_days(lots, in_time, days), in_time[-1]
+    fees, alerts = add_fees((), stated.fees or ()), []
+    if stated.covers == "order":  # elsewhere a 0 may stand for a fee that is not known
+        zeros = (one for one in stated.fees or () if not any(_is_like(one, fee) for fee in fees))
+        fees += tuple({one.kind: replace(one, amount=ZERO) for one in zeros}.values())
+    for fee in fees:
+        if stated.covers and _has_other_currency(fee, fees, lots):
+            money = f"{plain(fee.amount)} {fee.currency}"
+            alerts.append(because(Code.FEE_CURRENCY, fee.kind, money))
+            continue
+        meant, is_sure = _fills_meant(fee, stated, lots, earlier)
+        known = _sum_like(fee, meant)
+        is_lower = EXACT.subtract(fee.amount, known) * known < 0
+        is_echo = stated.covers != "order" and known != fee.amount == _amount_like(fee, lots[last])
+        if stated.covers and (is_lower or is_echo):
+            alerts.append(because(Code.FEE_DIFFERS, fee.kind, plain(fee.amount), plain(known)))
+        if not (is_echo if stated.covers else is_lower):
+            for place, amount in _shares(fee, meant, is_lower):
+                lots[place] = _with_fee(lots[place], fee, amount, stated.base)
+        if not is_sure:
+            alerts.append(_unclear(fee, _sum_like(fee, lots)))
+    if stated.covers:
+        details = replace(lots[last].details or FillDetails(), ends_day=True)
+        lots[last] = lots[last]._replace(details=details)
+    return alerts
+
+
+def _unclear(fee: Fee, booked: Decimal) -> Reason:
+    return because(Code.FEE_UNCLEAR, fee.kind, plain(fee.amount), plain(booked))
 
 
 def _ends_day(lot: Lot) -> bool:
     return bool(lot.details and lot.details.ends_day)
 
 
-def _first_of_day(lots: Lots, days: Calendar | None) -> int:
-    """The place at which the last fill's day begins. The report that ended another may be lost."""
-    *earlier, last = lots
-    ends = [place for place in earlier if _ends_day(lots[place])]
-    if days and not ends:
-        ends = [place for place in earlier if days.day_may_end(lots[place].at) < lots[last].at]
-    return max(ends, default=-1) + 1
+def _of_earlier_days(lots: Lots, in_time: list[int], days: Calendar | None) -> set[int]:
+    """The calendar counts too, as the report that ended a day may be lost."""
+    *earlier, last = in_time
+    while earlier and not _ends_day(lot := lots[earlier[-1]]):
+        if days and days.day_may_end(lot.at) < lots[last].at:
+            break
+        earlier.pop()
+    return set(earlier)
 
 
-def _fills_meant(fee: Fee, stated: FillDetails, lots: Lots, begins: int) -> tuple[Lots, bool]:
-    """All of them, or those of the last day; and whether that is sure."""
-    earlier = {place: lot for place, lot in lots.items() if place < begins}
-    of_day = {place: lot for place, lot in lots.items() if place >= begins}
-    if not (earlier and stated.covers):
+def _has_other_currency(fee: Fee, stated: tuple[Fee, ...], lots: Lots) -> bool:
+    """The fills have this kind of fee in a currency that the report does not name."""
+    of_kind = (one for lot in lots.values() for one in lot.fees if one.kind == fee.kind)
+    return any(not any(_is_like(one, other) for other in stated) for one in of_kind)
+
+
+def _fills_meant(fee: Fee, stated: FillDetails, lots: Lots, places: set[int]) -> tuple[Lots, bool]:
+    """All of them, or all but those of earlier days, in `places`; and whether that is sure."""
+    earlier = {place: lot for place, lot in lots.items() if place in places}
+    of_day = {place: lot for place, lot in lots.items() if place not in places}
+    if not (earlier and stated.covers and fee.amount):
         return lots, True
     before, since = _sum_like(fee, earlier), _sum_like(fee, of_day)
     if stated.covers == "day" or (since and fee.amount == since):
         return of_day, True
-    has_grown = abs(fee.amount) >= abs(before)
-    is_as_known = since and fee.amount == EXACT.add(before, since)
-    if is_as_known or (stated.covers == "order" and (has_grown or since)):
+    if since and (stated.covers == "order" or fee.amount == EXACT.add(before, since)):
         return lots, True
     if not before:
-        return lots, False
+        return lots, stated.covers == "order"
     # The reading by which the day's fills pay nearest to what the earlier ones did.
     usual = list(_at_same_rate(before, earlier, of_day))
     miss_if_day, miss_if_all = (
         min(abs(EXACT.subtract(amount, one)) for one in usual)
         for amount in (fee.amount, EXACT.subtract(fee.amount, before))
     )
+    if stated.covers == "order" and abs(fee.amount) >= abs(before):
+        return lots, miss_if_day > unit_of(fee.amount)
     is_daily = miss_if_day < miss_if_all or abs(fee.amount) <= abs(before)
-    is_sure = (miss_if_day if is_daily else miss_if_all) <= _unit(fee.amount)
-    return of_day if is_daily else lots, is_sure
+    chosen, other = (miss_if_day, miss_if_all) if is_daily else (miss_if_all, miss_if_day)
+    may_be_flat = fee.amount == before
+    return of_day if is_daily else lots, chosen <= unit_of(fee.amount) < other and not may_be_flat
 
 
 def _at_same_rate(amount: Decimal, paid_by: Lots, others: Lots) -> Iterator[Decimal]:
@@ -123,12 +145,12 @@ def _at_same_rate(amount: Decimal, paid_by: Lots, others: Lots) -> Iterator[Deci
 def _shares(fee: Fee, lots: Lots, is_lower: bool) -> Iterator[tuple[int, Decimal]]:
     """Each fill's new amount. What they lack goes to those that have none, or else to all."""
     known = {place: ZERO if is_lower else _amount_like(fee, lot) for place, lot in lots.items()}
-    if not (rest := EXACT.subtract(fee.amount, _sum(known.values()))):
+    if not ((rest := EXACT.subtract(fee.amount, _sum(known.values()))) or is_lower):
         return
     places, given = [place for place, amount in known.items() if not amount] or list(lots), ZERO
     sums = list(accumulate((lots[place].qty for place in places), EXACT.add))
     for place, qty in zip(places, sums, strict=True):  # rounded so that they add up
-        due = EXACT.quantize(AVERAGE.divide(EXACT.multiply(rest, qty), sums[-1]), _unit(rest))
+        due = share_of(rest, qty, sums[-1])
         yield place, EXACT.add(known[place], EXACT.subtract(due, given))
         given = due
 
@@ -156,8 +178,3 @@ def _sum_like(fee: Fee, lots: Lots) -> Decimal:
 
 def _sum(amounts: Iterable[Decimal]) -> Decimal:
     return reduce(EXACT.add, amounts, ZERO)
-
-
-def _unit(amount: Decimal) -> Decimal:
-    """Its last digit, and a cent at most."""
-    return Decimal(1).scaleb(min(int(amount.as_tuple().exponent), -2))

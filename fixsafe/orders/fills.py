@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from fixsafe.orders.booked import Booked, add_fees
+from fixsafe.orders.booked import Booked, add_fees, share_of
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     AVERAGE,
@@ -165,6 +165,8 @@ class Fills(Struct, array_like=True, gc=False):
             totals = Totals(total, None, at, has_fallen, totals.carried, totals.unlisted)
         if report.avg_price and report.cum_qty in (None, totals.cum_qty):
             totals = replace(totals, avg_price=report.avg_price)
+        if totals.unlisted and execution and exec_type is _TRADE and total <= self.cum_qty:
+            execution = self._with_unlisted_fees(execution, totals.unlisted)
         if totals.unlisted or (report.details and report.details.is_cumulative):
             totals = replace(totals, unlisted=self._unlisted(report, execution, totals, known))
         return report, execution, totals
@@ -234,6 +236,17 @@ class Fills(Struct, array_like=True, gc=False):
         if rest and execution and execution.details and totals.cum_qty == self.cum_qty:
             return replace(rest, fees=add_fees(rest.fees or (), execution.details.fees or (), -1))
         return rest
+
+    def _with_unlisted_fees(self, fill: Execution, unlisted: FillDetails) -> Execution:
+        """It was among the inferred fills. If it states no fees, it takes its share of theirs."""
+        if (fill.details and fill.details.fees) or not fill.qty or self.excess >= 0:
+            return fill
+        fees, inferred = unlisted.fees or (), self.excess.copy_negate()
+        if fill.qty < inferred:
+            fees = tuple(
+                replace(fee, amount=share_of(fee.amount, fill.qty, inferred)) for fee in fees
+            )
+        return replace(fill, details=fuller(replace(unlisted, fees=fees or None), fill.details))
 
     def _may_trail(self, revision: ExecutionReport) -> bool:
         """Behind a drop copy. If we lack the fill that it names, that may be one of the copy's."""

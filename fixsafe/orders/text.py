@@ -148,7 +148,9 @@ _TEXTS = {
     "a renewal was lost",
     Code.FILLS_REVISED: f"a {{0}} revised the fills, from {{1}} to {{2}} in all. {_CHECK_FILLS}",
     Code.LEG_REVISED: f"a {{0}} revised a leg's fill, from {{1}} to {{2}}. {_CHECK_FILLS}",
-    Code.FEE_LOWER: "the venue now states {1} as the fee ({0}) of fills that had {2}. Check it "
+    Code.FEE_CURRENCY: "the venue states a fee ({0}) of {1} for fills that have theirs in another "
+    "currency, so it is not booked. Check it with `fixsafe reconcile`",
+    Code.FEE_DIFFERS: "the venue now states {1} as the fee ({0}) of fills that had {2}. Check it "
     "with `fixsafe reconcile`",
     Code.FEE_UNCLEAR: "a fee ({0}) of {1} may be that of the day, or of the whole order so far; "
     "{2} is booked in all. Check it with `fixsafe reconcile`, and set fills.daily_fees",

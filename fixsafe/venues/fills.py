@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
-from msgspec.structs import replace
-
 from fixsafe.orders.holding import UNIT_TYPES
 from fixsafe.orders.model import AVERAGE, EXACT, ZERO, Fee, FillDetails, read_number
 from fixsafe.venues.profile import FillRules
@@ -90,13 +88,15 @@ def read_order_fees(
     details = read_details(message, cum_qty, avg_price or None, rules)
     if not (details and details.fees):
         return None
-    stated = FillDetails(details.fees, base=details.base, guessed=details.guessed)
-    are_rates = {basis != "absolute" for _, basis in _fees(message, None, None, None)}
-    if rules.daily_fees and not any(are_rates):  # a rate was worked out for all of CumQty
-        return replace(stated, is_cumulative=True, covers="day")
-    is_whole = rules.daily_fees is False or (exec_type == "B" and not rules.daily_fees)
-    covers: Literal["order", "either"] = "order" if is_whole or all(are_rates) else "either"
-    return replace(stated, is_cumulative=True, covers=covers)
+    covers: Literal["order", "day", "either"] = "either"
+    if rules.daily_fees is False or (rules.daily_fees is None and exec_type == "B"):
+        covers = "order"
+    elif rules.daily_fees and {basis for _, basis in _fees(message, None, None, None)} == {
+        "absolute"
+    }:
+        covers = "day"  # a rate has been worked out for all of CumQty
+    fees, base, guessed = details.fees, details.base, details.guessed
+    return FillDetails(fees, base=base, is_cumulative=True, guessed=guessed, covers=covers)
 
 
 def _is_fx(symbol: str) -> bool:

@@ -224,6 +224,15 @@ class TestIdsThatRestart:
         rig.oms.cancel(fields=f"37={order_id}|55=AAPL|54=1")
         assert rig.order("oms:A").pending == "cancel"
 
+    def test_a_reopened_order_is_not_called_unknown(self, rig):
+        rig.report(self.ours, "150=F|39=2|17=E1|32=100|31=10|14=100")
+        self.later(rig, 24)
+        rig.report(self.ours, "150=H|39=0|19=E1|14=0|151=100")
+        assert rig.oms.ask().get(39) == "0"
+        assert shown(rig.oms.replace(fields=f"{DEARER}|59=1"), 35, 39) == ["35=9|39=0"]
+        rig.oms.cancel()
+        assert rig.order("oms:A").pending == "cancel"
+
     def test_a_report_that_is_no_news_to_the_client_does_not_hold_it(self, rig):
         rig.report(self.ours, "150=I|39=2|14=100|6=10")
         self.later(rig, 24)

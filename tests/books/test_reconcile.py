@@ -285,6 +285,19 @@ def test_a_log_that_has_each_fill_in_both_forms(day):
     assert day.brief(log(*reports, *copies, extra))[1] != []
 
 
+@pytest.mark.parametrize(("total", "fee", "breaks"), [(100, 3, 0), (100, 99, 2), (150, 99, 0)])
+def test_a_logs_fee_for_the_whole_order(desk, total, fee, breaks):
+    name = desk.fill("a", ("E1", 40, 10), ("E2", 60, 10), more="|12=1")
+    desk.rig.report(name, "150=B|39=B|14=100|12=3")
+    order = f"35=8|11={name}|55=AAPL|54=1"
+    fills = (
+        f"{order}|150=F|39=1|17=E{n}|32={20 + 20 * n}|31=10|12=1|60=20300304-12:00:00"
+        for n in (1, 2)
+    )
+    text = log(*fills, f"{order}|150=B|39=B|17=C|14={total}|12={fee}")
+    assert [one[2:] for one in desk.brief(text, "--since", "2030-03-04")[1]] == [("fees",)] * breaks
+
+
 def test_a_total_of_fees_may_have_the_commission_in_it(desk):
     desk.fill("a", ("E1", 100, 10), more="|12=1|136=1|137=0.5|139=4")
     text = "ExecID,Side,Qty,Price,Commission,{}\nE1,B,100,10,1,{}\n"

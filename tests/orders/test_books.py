@@ -44,7 +44,6 @@ def trade(rig, key, side, qty, price, extra="", **fields):
         ("", "12=0.1|13=1", 4),
         ("|12=2", "12=5|479=USD", 5),
         ("|12=5", "12=5|479=USD", 5),
-        ("|12=5", "12=0", 5),
     ],
 )
 def test_fees_stated_for_the_whole_order_count_once(rig, end, on_fill, at_end, amount):
@@ -118,7 +117,8 @@ def second_day(rig, end, morning="", total=60):
     [
         ("150=3|12=9", 3, True),
         ("150=3|12=3", 3, True),
-        ("150=3|12=0.2|13=1", 6, True),
+        ("150=3|12=0.15|13=1", 3, True),
+        ("150=3|12=0.2|13=1", 6, False),
         ("150=3|12=4", 4, False),
         ("150=3|12=6", 6, False),
         ("150=3|12=7", 1, False),
@@ -131,6 +131,14 @@ def test_a_gtc_orders_fee_on_its_second_day(rig, end, second, is_clear):
     second_day(rig, end)
     assert fees_by_fill(rig) == [6, second]
     assert rig.alert_codes() == ([] if is_clear else ["fee_unclear"])
+
+
+def test_a_calculated_fee_that_looks_like_the_days_alerts(rig):
+    rig.report(name := rig.working(tif="gtc"), f"{FILL}|12=4")
+    rig.report(name, "150=3|39=3|14=40|12=4")
+    rig.report(name, "150=F|39=2|17=E2|32=60|31=10|14=100")
+    rig.report(name, "150=B|39=B|14=100|12=6")
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([4, 2], ["fee_unclear"])
 
 
 def test_after_a_renewal_a_fee_is_of_the_fills_since(rig):
@@ -158,7 +166,7 @@ def test_a_profile_can_say_whose_fee_it_is(rig, daily, end, second):
 def test_a_days_fee_can_be_restated(rig):
     name = second_day(rig, "150=3|12=3")
     rig.report(name, "150=3|39=3|14=60|12=2.5")
-    assert (fees_by_fill(rig), rig.alert_codes()) == ([6, D("2.5")], ["fee_lower", "fee_unclear"])
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([6, D("2.5")], ["fee_differs", "fee_unclear"])
 
 
 def test_a_fee_after_a_day_that_had_none_is_unclear(rig):
@@ -177,6 +185,8 @@ def test_a_fee_after_a_day_that_had_none_is_unclear(rig):
         (["150=B|12=3", "150=B|12=9|97=Y"], [2, 1]),
         (["150=3|12=6", "150=3|12=3"], [2, 1]),
         (["150=3|12=2"], [4, 2]),
+        (["150=3|12=0", "150=3|12=3"], [2, 1]),
+        (["150=B|12=0"], [0, 0]),
     ],
 )
 def test_a_lower_fee_for_the_whole_order(rig, ends, fees):
@@ -185,8 +195,29 @@ def test_a_lower_fee_for_the_whole_order(rig, ends, fees):
     for end in ends:
         rig.report(name, f"39=B|14=60|{end}")
     rig.restart()
-    assert (fees_by_fill(rig), rig.alert_codes()) == (fees, ["fee_lower"])
-    assert [fee.amount for fee in position(rig).fees] == [sum(fees)]
+    assert (fees_by_fill(rig), rig.alert_codes()) == (fees, ["fee_differs"])
+    assert [fee.amount for fee in position(rig).fees] == [sum(fees)] * any(fees)
+
+
+@pytest.mark.parametrize(
+    ("end", "code"), [("150=3|12=0.6", "fee_differs"), ("150=B|12=3|479=EUR", "fee_currency")]
+)
+def test_an_echo_or_another_currency_changes_no_fee(rig, end, code):
+    rig.report(name := rig.working(), f"{FILL}|12=-0.2|479=USD")
+    rig.report(name, "150=F|39=1|17=E2|32=20|31=10|14=60|12=0.6|479=USD")
+    for _ in range(2):
+        rig.report(name, f"39=3|14=60|{end}")
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([D("-0.2"), D("0.6")], [code] * 2)
+
+
+def test_the_fee_of_inferred_fills_goes_to_the_real_ones(rig):
+    rig.report(name := rig.working(), "150=B|39=B|14=60|6=10|12=1")
+    rig.report(name, f"97=Y|{FILL}")
+    assert fees_by_fill(rig) == [D("0.67"), D("0.33")]
+    rig.report(name, "97=Y|150=F|39=1|17=E2|32=20|31=10|14=60")
+    rig.restart()
+    assert fees_by_fill(rig) == [D("0.67"), D("0.33")]
+    assert [fee.amount for fee in position(rig).fees] == [1]
 
 
 @pytest.mark.parametrize(("base", "held"), [("GBP", 1000), ("XAU", 1000), ("BTC", 980)])
