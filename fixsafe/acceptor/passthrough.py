@@ -3,8 +3,11 @@
 import re
 from collections.abc import Collection, Iterator
 
+from msgspec.structs import astuple
+
 from fixsafe.orders.fills import Lot
-from fixsafe.orders.model import EXACT, ZERO
+from fixsafe.orders.model import EXACT, ZERO, Fee
+from fixsafe.venues.fills import fee_type_of
 from fixsafe.wire.dictionary import Dictionary, Layout
 from fixsafe.wire.groups import NestedField, nest
 from fixsafe.wire.masking import SECRET_TAGS
@@ -16,6 +19,7 @@ _OWN_TAGS = frozenset(
     {6, 11, 14, 17, 19, 20, 31, 32, 37, 38, 39, 41, 44, 58, 60, 99, 150, 151, 378, 790}
 ).union({40, 54, 55, 59, 126})
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY, _LAST_MKT, _LAST_LIQUIDITY_IND = 12, 13, 479, 30, 851
+_NO_MISC_FEES, _MISC_FEE = 136, (137, 138, 139)  # its amount, currency and type
 
 
 class Passthrough:
@@ -60,6 +64,24 @@ class Passthrough:
             fields += [(_COMMISSION, f"{total:f}"), (_COMM_TYPE, "3")]
             fields.append((_COMM_CURRENCY, currencies.pop() or ""))
         return [one for field in fields for one in self._valid(NestedField(*field), self._layout)]
+
+    def of_fees(self, fees: tuple[Fee, ...], is_in_coin: bool) -> list[Field]:
+        """Of a whole order. FIX 4.2 has only Commission (12) on a report, and no currency."""
+        if is_in_coin and _COMM_CURRENCY not in self._layout.tags:
+            return []
+        commissions = [fee for fee in fees if fee.kind == "commission"]
+        nodes, others = list[NestedField](), list(fees)
+        if len(commissions) == 1 or not fees:
+            commission = commissions[0] if fees else Fee(ZERO, None, "commission")
+            others = [fee for fee in fees if fee is not commission]
+            values = f"{commission.amount:f}", "3", commission.currency or ""
+            nodes += map(NestedField, (_COMMISSION, _COMM_TYPE, _COMM_CURRENCY), values)
+        entries = [
+            list(map(NestedField, _MISC_FEE, (f"{amount:f}", currency or "", fee_type_of(kind))))
+            for amount, currency, kind in map(astuple, others)
+        ]
+        nodes.append(NestedField(_NO_MISC_FEES, str(len(entries)), entries))
+        return [one for node in nodes for one in self._valid(node, self._layout)]
 
     def _valid(self, node: NestedField, layout: Layout) -> Iterator[Field]:
         """A group keeps its whole entries, with their members in the dictionary's order."""

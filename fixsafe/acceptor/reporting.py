@@ -17,6 +17,7 @@ from fixsafe.acceptor.trades import TradeNews, TradeUpdates, exec_id_of
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders.apply import apply
+from fixsafe.orders.booked import add_fees
 from fixsafe.orders.manager import OrderManager
 from fixsafe.orders.model import ADJUSTMENTS, LIVE, ExecType, OrdStatus, Status
 from fixsafe.orders.reasons import Evidence
@@ -133,6 +134,7 @@ class _Update:
         self._reporter, self._writer = reporter, reporter.writer
         self._order, self._relay, self._utc = order, relay, now.utc
         self._sources, self._terms_before = dict(_sources(events)), _terms(relay)
+        self._events, self._fees_told = events, relay.fees
 
     def make(self) -> e.Relayed:
         """In the order in which a venue would send them."""
@@ -148,7 +150,10 @@ class _Update:
             for news in updates:
                 self._trade(news)
             trades = updates.changed or None
+        status = relay.ord_status
         self._mind_status()
+        if order.booked.fees != relay.fees:
+            self._mind_fees(is_on_end=status != relay.ord_status and relay.ord_status in w.ENDED)
         if order.dispute or relay.doubt:
             self._mind_dispute()
         if relay.requests:
@@ -258,6 +263,8 @@ class _Update:
     def _trade(self, news: TradeNews) -> None:
         trade, lot, own = news.trade, news.lot, list[Field]()
         self._relay.ord_status = self._working_status()
+        if lot and lot.fees and not news.ref_exec_id:
+            self._fees_told = add_fees(self._fees_told, lot.fees)
         more = f"32={trade.qty:f}\x0131={trade.price:f}\x01"
         evidence, words, at = None, None, self._utc
         if news.ref_exec_id:
@@ -277,6 +284,19 @@ class _Update:
             words = "inferred from the venue's totals"
         more += self._others(evidence, words, own)
         self._writer.report(self._relay, news.exec_type, at, more, trade.exec_id)
+
+    def _mind_fees(self, is_on_end: bool) -> None:
+        """Calculated (150=B) has the whole order's, if some came with no trade and no end."""
+        fees = self._relay.fees = self._order.booked.fees
+        is_restated = any(type(event) is e.FillRestated for event in self._events)
+        was_passed_on = _REVISION in self._sources or (
+            is_on_end and OrdStatus.CANCELED in self._sources
+        )
+        if (is_restated or set(fees) != set(self._fees_told)) and not was_passed_on:
+            fields = self._reporter.passthrough.of_fees(fees, bool(self._order.booked.base_fee))
+            if fields:
+                more = self._others(None, None, []) + self._writer.fields(fields)
+                self._writer.report(self._relay, w.CALCULATED, self._utc, more)
 
     # Status
 

@@ -1,7 +1,7 @@
 """The fills in a FIX log, as they stand after its busts and corrections."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
 from itertools import groupby
 from math import inf
@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fixsafe.books.cells import DAY
+from fixsafe.books.comparing import differences, summed
 from fixsafe.books.order_fees import OrderFees
 from fixsafe.books.sheets import ROWS_MAX, too_large
 from fixsafe.books.statement import (
@@ -83,6 +84,7 @@ class _FillLog:
         self._named: dict[tuple[str, str | None, str | None], BookedFill] = {}  # ID, symbol, side
         self._revisions: set[tuple[ExecType, str]] = set()
         self._share_ids: set[frozenset[str | None]] = set()  # witnesses, in pairs
+        self._revised: set[int] = set()  # fills, by identity
         self._order_fees = OrderFees()
         self._first, self._last, self._is_whole = inf, -inf, False
         self.messages = 0
@@ -188,6 +190,7 @@ class _FillLog:
             known = revision
             known.exec_id, known.at, known.span = report.ref_exec_id or known.exec_id, 0.0, FOR_EVER
             self.statement.fills.append(known)
+        self._revised.add(id(known))
         if report.exec_type is ExecType.BUST:
             known.qty = ZERO
         else:
@@ -197,38 +200,47 @@ class _FillLog:
             known.fees = revision.fees
         return known
 
-    def _leave_out_copies(self) -> None:
+    def _find_copies(self) -> set[int]:
         """An order's fills may be there twice under other IDs: as 35=AE, or from a drop copy."""
-        statement = self.statement
-        if len({fill.witness for fill in statement.fills}) < 2:
-            return
+        fills, notes, copies, differing = self.statement.fills, self.statement.notes, set[int](), []
+        if len({fill.witness for fill in fills}) < 2:
+            return copies
         self._named.clear()  # for the memory
-        copies: set[int] = set()
-        for name, fills in groupby(sorted(statement.fills, key=_order_of), _order_of):
-            copies.update(map(id, self._copies_among(fills) if name[0] else ()))
+        for name, of_order in groupby(sorted(fills, key=_order_of), _order_of):
+            best, *others = self._accounts(of_order) if name[0] else [[]]
+            for other in others:
+                copies.update(map(id, other))
+                if {"qty", "price"} & {*differences(summed(best), summed(other))}:
+                    differing.append(other[0].row or 0)
         if copies:
-            statement.fills = [fill for fill in statement.fills if id(fill) not in copies]
-            statement.notes.append(f"Fills left out as copies under other IDs: {len(copies):,}.")
+            notes.append(f"Fills left out as copies under other IDs: {len(copies):,}.")
+        if differing:
+            count, line = len(differing), min(differing)
+            notes.append(
+                f"Orders whose copies differ from their fills: {count:,}, from line {line}."
+            )
+        return copies
 
-    def _copies_among(self, of_order: Iterable[BookedFill]) -> Iterator[BookedFill]:
-        """They count as such only beside a witness that has all of the order's CumQty."""
+    def _accounts(self, of_order: Iterable[BookedFill]) -> list[list[BookedFill]]:
+        """Each witness's fills. First comes the one with the most revisions, or else quantity."""
         told: dict[str | None, list[BookedFill]] = defaultdict(list)
-        cum_qty = ZERO
         for fill in of_order:
             told[fill.witness].append(fill)
-            name = fill.cl_ord_id or fill.order_id or ""
-            cum_qty = max(cum_qty, self.statement.cum_qty.get(name, ZERO))
-        fullest = max(told, key=lambda witness: _qty_of(told[witness]))
-        if _qty_of(told.pop(fullest)) >= cum_qty:
-            for witness, fills in told.items():
-                if frozenset((witness, fullest)) not in self._share_ids:
-                    yield from fills
+        best, *others = sorted(told.values(), key=self._rank, reverse=True)
+        pairs = ((frozenset((one[0].witness, best[0].witness)), one) for one in others)
+        return [best, *(one for pair, one in pairs if pair not in self._share_ids)]
+
+    def _rank(self, fills: list[BookedFill]) -> tuple[int, Decimal]:
+        qty = total(fill.qty for fill in fills) or ZERO
+        return sum(id(fill) in self._revised for fill in fills), qty
 
     def close(self) -> Statement:
         """A log with its heartbeats shows how far it reaches. An extract stands for whole days."""
-        self._order_fees.share_out(self.statement.fills)
-        self._leave_out_copies()
         statement, first, last = self.statement, self._first, self._last
+        copies = self._find_copies()
+        kept = [None if id(fill) in copies else fill for fill in statement.fills]
+        self._order_fees.share_out(kept)
+        statement.fills = [fill for fill in kept if fill is not None]
         if first <= last and self._is_whole:
             statement.period = first - _CLOCK_SLACK, last + _CLOCK_SLACK
         elif first <= last:
@@ -244,10 +256,6 @@ class _FillLog:
 def _order_of(fill: BookedFill) -> tuple[str, ...]:
     venue = fill.session or (fill.witness or "").partition(" ")[2]
     return fill.order_id or fill.cl_ord_id or "", venue, fill.symbol or "", fill.side or ""
-
-
-def _qty_of(fills: list[BookedFill]) -> Decimal:
-    return total(fill.qty for fill in fills) or ZERO
 
 
 def _is_duplicate(reject: Message) -> bool:

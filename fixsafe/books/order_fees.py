@@ -35,16 +35,16 @@ class OrderFees:
             name = report.order_id or report.cl_ord_id, report.symbol
             self._stated[name].append(_Stated(details, report.cum_qty, fills))
 
-    def share_out(self, fills: list[BookedFill]) -> None:
-        places = defaultdict(list)
+    def share_out(self, fills: list[BookedFill | None]) -> None:
+        """None keeps the place of one that is left out."""
+        orders: dict[tuple[str | None, str | None], dict[int, BookedFill]] = defaultdict(dict)
         for place, fill in enumerate(fills if self._stated else ()):
-            if (
-                fill.qty
-                and (name := (fill.order_id or fill.cl_ord_id, fill.symbol)) in self._stated
-            ):
-                places[name].append(place)
-        for name, of_order in places.items():
-            _share({place: fills[place] for place in of_order}, self._stated[name])
+            if not (fill and fill.qty):
+                continue
+            if (name := (fill.order_id or fill.cl_ord_id, fill.symbol)) in self._stated:
+                orders[name][place] = fill
+        for name, of_order in orders.items():
+            _share(of_order, self._stated[name])
 
 
 def _share(fills: dict[int, BookedFill], statements: list[_Stated]) -> None:

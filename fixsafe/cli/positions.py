@@ -142,6 +142,11 @@ def import_holdings(file: Path, session: str | None, account: str | None, **read
     holdings = read_holdings(file, conventions(**reading))
     done = _adjust(as_adjustments(file, holdings, load(), session, account))
     _print(done, {"adjustments": done})
+    if not any("price" in one for one in holdings):
+        note(
+            "No average cost was read. A column headed Price is usually the market's; if one has "
+            'the cost, import with --column price="HEADING".'
+        )
 
 
 def _adjust_one(fields: dict[str, Any]) -> None:

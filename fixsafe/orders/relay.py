@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from fixsafe.orders.model import ZERO
+from fixsafe.orders.model import ZERO, Fee
 
 _PLAIN = re.compile(r"[A-Za-z0-9._-]{1,56}")
 _OTHER_CHARACTERS = re.compile(r"[^A-Za-z0-9._-]")
@@ -57,3 +57,4 @@ class Relay(Struct, array_like=True, gc=False):
     lots: int = 0  # of `Fills.lots`, so many have been looked at
     revisions: int = 0  # as `Fills.revisions` was then
     inferred: int = 0
+    fees: tuple[Fee, ...] = ()  # of the whole order

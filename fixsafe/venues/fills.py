@@ -99,6 +99,11 @@ def read_order_fees(
     return FillDetails(fees, base=base, is_cumulative=True, guessed=guessed, covers=covers)
 
 
+def fee_type_of(kind: str) -> str:
+    """MiscFeeType (139)."""
+    return str(_FEE_KINDS.index(kind if kind in _FEE_KINDS else "other") + 1)
+
+
 def _is_fx(symbol: str) -> bool:
     """There a broker bills its fee apart, and the position is what was traded."""
     return _CURRENCIES.issuperset(re.split("[-/_]", symbol.upper()))

@@ -370,3 +370,34 @@ def test_a_fill_has_its_own_status_though_a_replace_follows_at_once(rig, oms, fi
         if size > fill:
             rig.report(ours, f"150=F|39=2|32=100|31=10|14={size}")
     assert shown(oms.take(), 38, 39, 151) == heard
+
+
+FIRST_40 = "150=F|39=1|17=E1|32=40|31=10|14=40"
+
+
+@pytest.mark.parametrize(
+    ("reports", "fees"),
+    [
+        ([f"{FIRST_40}|12=1", "150=F|39=1|17=E2|32=20|31=10|14=60|12=2"], []),
+        ([FIRST_40, "150=B|39=1|14=40|12=3", "150=B|39=1|14=40|12=3"], ["12=3.00|14=40"]),
+        ([f"{FIRST_40}|12=1", "150=B|39=1|14=40|12=0"], ["12=0|14=40"]),
+        (["150=I|39=1|14=40|6=10", f"97=Y|{FIRST_40}|12=2"], ["12=2|14=40"]),
+        ([FIRST_40, "150=3|39=3|14=40|12=3"], []),
+        ([f"{FIRST_40}|12=1", "150=H|39=0|17=X|19=E1|14=0"], []),
+    ],
+)
+def test_a_fee_that_no_other_report_has_comes_as_calculated(any_version, reports, fees):
+    ours = any_version.acknowledged()
+    for report in reports:
+        any_version.report(ours, report)
+    assert shown([one for one in any_version.oms.heard if one.get(150) == "B"], 12, 14) == fees
+
+
+def test_a_fee_in_the_packet_of_its_fill_is_heard_with_all_its_kinds(rig):
+    ours = rig.acknowledged()
+    with rig.one_turn():
+        rig.report(ours, FIRST_40)
+        rig.report(ours, "150=B|39=1|14=40|12=3|479=USD|136=1|137=0.5|138=USD|139=4")
+    assert shown(rig.oms.take()[-1:], 150, 12, 479, 137, 139) == [
+        "150=B|12=3.00|479=USD|137=0.50|139=4"
+    ]

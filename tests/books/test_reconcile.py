@@ -281,6 +281,10 @@ def test_a_log_that_has_each_fill_in_both_forms(day):
     assert day.brief(log(*reports, *copies)) == (4, [])
     assert day.brief(log(*reports[1:], *copies)) == (4, [])
     assert day.brief(log(*reports[1:], *map(capture, ROWS))) == (4, [])
+    assert day.brief(log(f"{reports[0]}|14=900", *reports[1:], *copies)) == (4, [])
+    bust = "35=AE|571=X|572=Rown-E1|487=1|55=AAPL|32=40|31=10|552=1|54=1|37=V-a"
+    result = day.reconcile(log(*reports, *copies, bust))
+    assert result["breaks"] and "copies differ" in result["notes"][1]
     extra = capture(("E5", *ROWS[3][1:]), "own-")
     assert day.brief(log(*reports, *copies, extra))[1] != []
 
