@@ -728,7 +728,7 @@ promise_to_clients(
 )
 promise_to_clients(
     "cancel-on-disconnect",
-    returns("fixsafe.acceptor.disconnects.DisconnectCancels.begin", 0),
+    returns("acceptor.disconnects:DisconnectCancels.begin", 0),
     where=lambda scenario: scenario.client["cancel_on_disconnect"],
 )
 

@@ -70,6 +70,8 @@ def on_status_reply(
         is_old_id = amendments.names_old_id(order, report)
         if is_old_id and amendments.shows_current_terms(order, report) and not venue.lag(order):
             report = replace(report, cl_ord_id=order.cl_ord_id)
+    if request.number < order.questions and request.asked_at < (order.copied_at or 0):
+        report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news
     is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
     is_latest = request.number == order.questions and not order.ask_at
     if is_current and is_latest and order.fills.sightings.is_revised:

@@ -44,7 +44,7 @@ def share_out(
             for fee in add_fees((), stated.fees or ()):
                 yield e.Noted(e.ALERT, _unclear(fee, fee.amount))
         return
-    if stated.covers and report.is_resent and _ends_day(lots[max(lots)]):
+    if stated.covers and report.is_resent and _ends_day(lots[_in_time(lots)[-1]]):
         return  # it may be the earlier of two
     for why in share_among(lots, stated, days if order.params.lasts else None):
         yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
@@ -55,7 +55,7 @@ def share_out(
 
 def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[Reason]:
     """It changes `lots`, and returns what deserves an alert. With `days`, they may span several."""
-    in_time = sorted(lots, key=lambda place: lots[place].at)
+    in_time = _in_time(lots)
     earlier, last = _of_earlier_days(lots, in_time, days), in_time[-1]
     fees, alerts = add_fees((), stated.fees or ()), []
     if stated.covers == "order":  # elsewhere a 0 may stand for a fee that is not known
@@ -85,6 +85,11 @@ def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[
 
 def _unclear(fee: Fee, booked: Decimal) -> Reason:
     return because(Code.FEE_UNCLEAR, fee.kind, plain(fee.amount), plain(booked))
+
+
+def _in_time(lots: Lots) -> list[int]:
+    """A fill that was lost comes after later ones."""
+    return sorted(lots, key=lambda place: lots[place].at)
 
 
 def _ends_day(lot: Lot) -> bool:

@@ -479,7 +479,6 @@ def fill_twice(rig):
     ("late", "net"),
     [
         ("150=4|39=4|14=50|151=0", 20),
-        ("150=I|39=1|14=50|151=50", 20),
         ("150=F|39=1|17=C|32=5|31=10|14=55", 25),
     ],
 )
@@ -491,6 +490,16 @@ def test_a_session_that_is_behind_does_not_undo_the_copys_bust(rig, late, net):
     assert rig.order().reason_code == "only_copy_revises"
     rig.report(name, f"17=X|150=H|19=A|39=1|32=30|31=10|14={net}")
     assert rig.status() != "in_doubt" and rig.net() == net
+
+
+def test_nor_does_the_answer_to_a_question_from_before_it(rig):
+    name = fill_twice(rig)
+    rig.report(name, "97=Y|150=0|39=0|14=0")
+    rig.wait(0.1)
+    rig.copies(f"35=8|11={name}|17=X|150=H|19=A|39=1|32=30|31=10|14=20")
+    for question, total in zip(rig.take("H"), (50, 20), strict=True):
+        rig.answer(question, f"39=1|14={total}|151={100 - total}")
+        assert (rig.status(), rig.net()) == ("partially_filled", 20)
 
 
 def test_a_later_fill_on_a_copy_that_has_missed_a_bust_counts_once_the_session_confirms_it(rig):
