@@ -270,9 +270,9 @@ class Driver:
         if turn.batch and self._append_seconds > SLOW_APPEND_SECONDS:
             self._append_in_thread(turn.batch)
             return
-        while turn.batch and not self._append(turn.batch):
+        while turn.batch and not self._append(turn.batch):  # the commit, by `Store.append`
             self._store.grow()
-        self._release(turn)
+        self._release(turn)  # `Engine.release`, and then `_notify`
 
     def _append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:
         began = perf_counter()

@@ -129,7 +129,7 @@ class Engine:
             raise Damaged(sign) from None
 
     def _prepare(self, now: Instant) -> Turn:
-        """An ordinary order needs only the three loops: over happenings, calls and routes."""
+        """An ordinary order needs the loops over happenings, calls and routes, and `end_turn`."""
         manager, calls = self.manager, self.calls
         happenings, self.happenings = self.happenings, []
         for happening in happenings:  # such as `FixRoute.received`

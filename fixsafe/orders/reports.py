@@ -1,7 +1,6 @@
 """What an ExecutionReport does to an order.
 
-An acknowledgement yields only `Reported`. A fill goes through `cum_qty.read_fills` first, and then
-`_draw_status`, which comes to `_end` if `end_shown` says so. The rest is for late or odd reports.
+Most of it is for late or odd reports; `on_report` marks the way of an ordinary one.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
@@ -60,7 +59,10 @@ class _Before(NamedTuple):
 def on_report(
     order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
-    """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
+    """An acknowledgement only yields `Reported`. A fill also runs `read_fills` and `_draw_status`.
+
+    Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
+    """
     before, filled, totals = order.state, order.filled_qty, order.fills.totals
     is_about_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
     if is_about_fills and order.fills.has_seen(report):  # a repeated ExecID (17)
