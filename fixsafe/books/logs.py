@@ -1,16 +1,13 @@
 """The fills in a FIX log, as they stand after its busts and corrections."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from decimal import Decimal
-from itertools import groupby
+from collections.abc import Collection, Mapping
 from math import inf
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from fixsafe.books.cells import DAY
-from fixsafe.books.comparing import differences, summed
+from fixsafe.books.copies import Witnesses
 from fixsafe.books.order_fees import OrderFees
 from fixsafe.books.sheets import ROWS_MAX, too_large
 from fixsafe.books.statement import (
@@ -20,7 +17,6 @@ from fixsafe.books.statement import (
     shared,
     shared_fees,
     sum_fees,
-    total,
 )
 from fixsafe.config.settings import FixConfig
 from fixsafe.errors import InvalidRequest
@@ -83,8 +79,7 @@ class _FillLog:
         self.statement = Statement()
         self._named: dict[tuple[str, str | None, str | None], BookedFill] = {}  # ID, symbol, side
         self._revisions: set[tuple[ExecType, str]] = set()
-        self._share_ids: set[frozenset[str | None]] = set()  # witnesses, in pairs
-        self._revised: set[int] = set()  # fills, by identity
+        self._witnesses = Witnesses()
         self._order_fees = OrderFees()
         self._first, self._last, self._is_whole = inf, -inf, False
         self.messages = 0
@@ -110,8 +105,8 @@ class _FillLog:
         self._note_state(message, report)
         self._book(message, report, line, sent, "8")
         if report.cum_qty and not report.last_qty:
-            session = self._session_of(message)
-            self._order_fees.note(message, report, session, len(self.statement.fills))
+            rules = _rules_of(self._session_of(message))
+            self._order_fees.note(message, report, rules, len(self.statement.fills))
 
     def _session_of(self, message: Message) -> FixConfig | None:
         return self._sessions.get(frozenset(map(message.values.get, _COMP_IDS)))
@@ -154,8 +149,7 @@ class _FillLog:
             row=line,
             witness=shared(" ".join([form, *(get(tag, "") for tag in _COMP_IDS)])),
         )
-        rules = session.profile.fills if session else _USUAL_RULES
-        details = read_details(message, report.last_qty, report.last_price, rules)
+        details = read_details(message, report.last_qty, report.last_price, _rules_of(session))
         if details and not details.is_cumulative:
             fill.fees = shared_fees(details.fees)
             fill.commission, fill.other_fees = sum_fees(fill.fees)
@@ -164,7 +158,7 @@ class _FillLog:
         names = [name for name in (report.exec_id, get(_TRADE_REPORT_ID)) if name]
         if kind is ExecType.TRADE:
             if (known := self._find(names, fill)) and _is_repeat(known, fill):
-                self._share_ids.add(frozenset((known.witness, fill.witness)))
+                self._witnesses.note_repeat(known, fill)
                 fill = known
             else:
                 self.statement.fills.append(fill)
@@ -190,7 +184,7 @@ class _FillLog:
             known = revision
             known.exec_id, known.at, known.span = report.ref_exec_id or known.exec_id, 0.0, FOR_EVER
             self.statement.fills.append(known)
-        self._revised.add(id(known))
+        self._witnesses.note_revision(known)
         if report.exec_type is ExecType.BUST:
             known.qty = ZERO
         else:
@@ -200,44 +194,11 @@ class _FillLog:
             known.fees = revision.fees
         return known
 
-    def _find_copies(self) -> set[int]:
-        """An order's fills may be there twice under other IDs: as 35=AE, or from a drop copy."""
-        fills, notes, copies, differing = self.statement.fills, self.statement.notes, set[int](), []
-        if len({fill.witness for fill in fills}) < 2:
-            return copies
-        self._named.clear()  # for the memory
-        for name, of_order in groupby(sorted(fills, key=_order_of), _order_of):
-            best, *others = self._accounts(of_order) if name[0] else [[]]
-            for other in others:
-                copies.update(map(id, other))
-                if {"qty", "price"} & {*differences(summed(best), summed(other))}:
-                    differing.append(other[0].row or 0)
-        if copies:
-            notes.append(f"Fills left out as copies under other IDs: {len(copies):,}.")
-        if differing:
-            count, line = len(differing), min(differing)
-            notes.append(
-                f"Orders whose copies differ from their fills: {count:,}, from line {line}."
-            )
-        return copies
-
-    def _accounts(self, of_order: Iterable[BookedFill]) -> list[list[BookedFill]]:
-        """Each witness's fills. First comes the one with the most revisions, or else quantity."""
-        told: dict[str | None, list[BookedFill]] = defaultdict(list)
-        for fill in of_order:
-            told[fill.witness].append(fill)
-        best, *others = sorted(told.values(), key=self._rank, reverse=True)
-        pairs = ((frozenset((one[0].witness, best[0].witness)), one) for one in others)
-        return [best, *(one for pair, one in pairs if pair not in self._share_ids)]
-
-    def _rank(self, fills: list[BookedFill]) -> tuple[int, Decimal]:
-        qty = total(fill.qty for fill in fills) or ZERO
-        return sum(id(fill) in self._revised for fill in fills), qty
-
     def close(self) -> Statement:
         """A log with its heartbeats shows how far it reaches. An extract stands for whole days."""
         statement, first, last = self.statement, self._first, self._last
-        copies = self._find_copies()
+        self._named.clear()  # for the memory
+        copies = self._witnesses.find_copies(statement)
         kept = [None if id(fill) in copies else fill for fill in statement.fills]
         self._order_fees.share_out(kept)
         statement.fills = [fill for fill in kept if fill is not None]
@@ -253,9 +214,8 @@ class _FillLog:
         return statement
 
 
-def _order_of(fill: BookedFill) -> tuple[str, ...]:
-    venue = fill.session or (fill.witness or "").partition(" ")[2]
-    return fill.order_id or fill.cl_ord_id or "", venue, fill.symbol or "", fill.side or ""
+def _rules_of(session: FixConfig | None) -> FillRules:
+    return session.profile.fills if session else _USUAL_RULES
 
 
 def _is_duplicate(reject: Message) -> bool:

@@ -5,15 +5,12 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from fixsafe.books.statement import BookedFill, sum_fees, total
-from fixsafe.config.settings import FixConfig
 from fixsafe.orders.fees import share_among
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import ExecutionReport, FillDetails
 from fixsafe.venues.fills import read_order_fees
 from fixsafe.venues.profile import FillRules
 from fixsafe.wire.message import Message
-
-_USUAL_RULES = FillRules()
 
 
 class _Stated(NamedTuple):
@@ -26,11 +23,8 @@ class OrderFees:
     def __init__(self) -> None:
         self._stated: dict[tuple[str | None, str | None], list[_Stated]] = defaultdict(list)
 
-    def note(
-        self, message: Message, report: ExecutionReport, session: FixConfig | None, fills: int
-    ) -> None:
+    def note(self, message: Message, report: ExecutionReport, rules: FillRules, fills: int) -> None:
         assert report.cum_qty
-        rules = session.profile.fills if session else _USUAL_RULES
         if details := read_order_fees(message, report.cum_qty, report.avg_price, rules):
             name = report.order_id or report.cl_ord_id, report.symbol
             self._stated[name].append(_Stated(details, report.cum_qty, fills))
