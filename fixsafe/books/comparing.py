@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.books.statement import BookedFill, total
@@ -13,6 +14,12 @@ from fixsafe.orders.model import AVERAGE, EXACT, ZERO
 CLOCKS_APART = 120.0
 ZONE_STEP = 900  # every zone is a multiple of this from UTC
 ZONES_APART = 15 * 3600.0  # more than any zone is from UTC
+
+
+class Difference(Struct, gc=False):
+    ours: list[BookedFill]
+    theirs: list[BookedFill]
+    fields: list[str]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -40,7 +47,7 @@ def differences(ours: BookedFill, theirs: BookedFill) -> Iterator[str]:
         allowed = ZERO if leeways == (None, None) else total([*leeways, rounding(theirs.price)])
         if EXACT.subtract(ours.price, theirs.price).copy_abs() > (allowed or ZERO):
             yield "price"
-    if not _fees_agree(ours, theirs):
+    if not fee_signs(ours, theirs):
         yield "fees"
     if not is_within(ours, theirs, ZONES_APART):
         yield "time"
@@ -55,21 +62,28 @@ def to_places(number: Decimal, places: int) -> Decimal:
     return EXACT.quantize(number, Decimal(1).scaleb(-places)).normalize(EXACT)
 
 
-def _fees_agree(ours: BookedFill, theirs: BookedFill) -> bool:
-    """By their sum, or by the only part that one side states. Brokers differ in the sign."""
+def fee_signs(ours: BookedFill, theirs: BookedFill) -> set[int]:
+    """1 if their fees agree with ours as written, and -1 if they do with the other sign.
+
+    They go by their sum, or by the only part that one side states.
+    """
     here, there = (ours.commission, ours.other_fees), (theirs.commission, theirs.other_fees)
-    if here == there or (None, None) in (here, there):
-        return True
+    if (None, None) in (here, there):
+        return {1, -1}
+    if here == there:
+        return {1} if total(here) else {1, -1}
     pairs = [(total(here), total(there))]
     if theirs.may_hold_commission:
         pairs.append((total(here), theirs.other_fees))
     if None in here or None in there:
         pairs += zip(here, there, strict=True)
-    return any(
-        EXACT.subtract(one.copy_abs(), other.copy_abs()).copy_abs() <= (other and rounding(other))
+    return {
+        sign
         for one, other in pairs
         if one is not None and other is not None
-    )
+        for sign in (1, -1)
+        if EXACT.fma(other, -sign, one).copy_abs() <= (other and rounding(other))
+    }
 
 
 def summed(fills: list[BookedFill]) -> BookedFill:

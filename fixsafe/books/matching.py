@@ -5,18 +5,18 @@ from collections.abc import Callable, Hashable, Iterator
 from decimal import Decimal
 from operator import attrgetter
 
-from msgspec import Struct
-
 from fixsafe.books.cells import DAY
 from fixsafe.books.comparing import (
     CLOCKS_APART,
     ZONES_APART,
+    Difference,
     differences,
     is_within,
     spelling,
     summed,
 )
 from fixsafe.books.dating import TradeDates
+from fixsafe.books.fee_signs import FeeSigns
 from fixsafe.books.statement import BookedFill, total
 
 DAYS_APART = 4 * DAY  # a trade on Friday evening may be booked for Tuesday
@@ -27,21 +27,20 @@ Fills = list[BookedFill]
 Grouping = Callable[[BookedFill], Hashable | None]  # None: in no group
 
 
-class Difference(Struct, gc=False):
-    ours: Fills
-    theirs: Fills
-    fields: list[str]
-
-
 class Pairing:
     """A fill's `key` names its order, on both sides. What stays unpaired is missing."""
 
     def __init__(
-        self, shares_exec_ids: bool, shares_order_ids: bool, date_slack: float, dates: TradeDates
+        self,
+        shares_exec_ids: bool,
+        shares_order_ids: bool,
+        date_slack: float,
+        dates: TradeDates,
+        signs: FeeSigns,
     ) -> None:
         """A kind of ID is shared if the file has one that we know; else it is the broker's own."""
         self._shares_exec_ids, self._shares_order_ids = shares_exec_ids, shares_order_ids
-        self._date_slack, self._dates = date_slack, dates
+        self._date_slack, self._dates, self._signs = date_slack, dates, signs
         self._dated: list[Difference] = []  # whose dates wait for the file's zone
         self.differing: list[Difference] = []
         self._ours: Fills = []
@@ -64,6 +63,10 @@ class Pairing:
         for left_out in range(1, 4):  # all but the side, the quantity or the price
             self._pair(self._unnamed(_terms_without(left_out)), *near, only=self._may_pair)
         self._check_dates()
+        for pair in self._signs.differing:
+            if not pair.fields:
+                self.differing.append(pair)
+            pair.fields.append("fees")
 
     def _check_dates(self) -> None:
         offset = self._dates.likeliest_offset()
@@ -119,16 +122,18 @@ class Pairing:
             fields.append("order")
         for one in (*ours, *theirs):
             one.is_paired = True
+        pair = Difference(ours, theirs, fields)
+        self._signs.witness(pair, here, there)
         if there.span == DAY:
-            fields = [name for name in fields if name != "time"]
+            pair.fields = [name for name in fields if name != "time"]
             if is_within(here, there, 0):
                 self._dates.witness(_latest(ours), there)
             elif not self._dates.is_booked_for(_latest(ours), there):
                 self._dates.witness(_latest(ours), there)
-                self._dated.append(Difference(ours, theirs, fields))
+                self._dated.append(pair)
                 return True
-        if fields:
-            self.differing.append(Difference(ours, theirs, fields))
+        if pair.fields:
+            self.differing.append(pair)
         return True
 
     def _may_pair(self, ours: BookedFill, theirs: BookedFill) -> bool:

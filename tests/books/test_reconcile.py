@@ -2,9 +2,14 @@
 
 import json
 import shlex
+from decimal import Decimal
+from functools import partial
 
 import pytest
 
+from fixsafe.books.comparing import Difference
+from fixsafe.books.fee_signs import FeeSigns
+from fixsafe.books.statement import BookedFill
 from fixsafe.wire.message import encode
 from tests.installed import Installation, eventually
 from tests.orders.test_drop_copy import CopyRig, as_8, on_session
@@ -252,6 +257,43 @@ def test_fees_are_compared_where_both_have_them(day):
     text = f"{head},Commission\n" + "".join(f"{row},FEE\n" for row in rows)
     assert day.brief(text.replace("FEE", "-1.50")) == (4, [])
     assert day.brief(text.replace("FEE", "1.51")) == (3, [("differs", "100", "fees")])
+
+
+@pytest.mark.parametrize("by", ["ExecID", "Symbol"])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "differing"),
+    [
+        ("1 2 -0.2", "1 2 -0.2", ""),
+        ("1 2 -0.2", "-1 -2 0.2", ""),
+        ("1 2 -0.2", "1 2 0.2", "2"),
+        ("1 2 -0.2", "-1 -2 -0.2", "2"),
+        ("1 2 0.2", "1 2 -0.2", "2"),
+        ("-1 -2 0.2", "-1 -2 0.2", ""),
+        ("-1 -2 0.2", "1 2 -0.2", ""),
+        ("-1 -2 0.2", "1 2 0.2", "01"),
+        ("-0.2", "0.2", "0"),
+    ],
+)
+def test_a_rebate_is_no_charge_whichever_sign_the_file_gives_those(
+    desk, by, ours, theirs, differing
+):
+    for key, fee in enumerate(ours.split()):
+        desk.fill(f"{key}", (f"E{key}", 100, 10), symbol=f"E{key}", more=f"|12={fee}")
+    rows = "".join(f"E{key},B,100,10,{fee}\n" for key, fee in enumerate(theirs.split()))
+    breaks = desk.reconcile(f"{by},Side,Qty,Price,Commission\n{rows}")["breaks"]
+    assert [(one["here"]["key"], one["fields"]) for one in breaks] == [
+        (key, ["fees"]) for key in differing
+    ]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_wrong_sign_shows_before_and_after_the_files_own_is_sure(sign):
+    signs, fill = FeeSigns(), partial(BookedFill, "AAPL", "buy", Decimal(1), None)
+    for row in range(3000):
+        ours = fill(commission=Decimal(1))
+        theirs = fill(commission=Decimal(-sign if row in (0, 2999) else sign), row=row)
+        signs.witness(Difference([ours], [theirs], []), ours, theirs)
+    assert [pair.theirs[0].row for pair in signs.differing] == [0, 2999]
 
 
 def test_a_log_with_repeats_busts_and_corrections(day):
