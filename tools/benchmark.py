@@ -42,11 +42,6 @@ def tables(sizes):
             Row("Gateway.open, random keys", "random: rate", peer),
             Row("HTTP, batches of 1,000", "batches: rate", peer),
             Row("A FIX client", "fix: rate", ("counter: rate", "Gateway.open")),
-            Row(
-                "  beside another that trades",
-                "fix-shared: rate",
-                ("counter: rate", "Gateway.open"),
-            ),
             Row("QuickFIX, unsynced: in memory, one message", "quickfix-unsynced: rate"),
             Row("QuickFIX, synced for each message", "quickfix-synced: rate"),
             Row("The acceptor alone", "acceptor: rate"),

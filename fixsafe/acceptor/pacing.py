@@ -14,9 +14,8 @@ ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, OTHER = 128, 64 << 10, 4
 # A cancel waits out a few turns. So these are short while anyone else has an order to cancel, and
 # for some time after anyone else's request.
 ORDERS_PER_SHARED_TURN, SHARED_SECONDS = 16, 60.0
-# After a burst of so long, no faster than this: messages that the core does not take, and in short
-# turns also orders and replaces.
-OTHERS_PER_SECOND, SHARED_ORDERS_PER_SECOND, BURST_SECONDS = 1000, 2000, 10.0
+OTHERS_PER_SECOND, OTHERS_BURST = 1000, 10_000  # messages that the core does not take
+SHARED_ORDERS_PER_SECOND, SHARED_ORDERS_BURST = 2000, 1000  # orders and replaces, in short turns
 REST_SECONDS = 0.05  # past that rate; or it would take a turn for every message or two
 RESEND_REQUEST_COST = 100
 FIELDS_FREE, FIELDS_AS_ONE = 24, 8  # under both limits, a long message counts as several
@@ -56,7 +55,7 @@ def _is_of_other(order: OrderRecord, client: str) -> bool:
 class Pacing:
     def __init__(self) -> None:
         self.share = self.bytes_left = 0  # in this turn
-        self.may_read_at = self._spent_until = -inf
+        self.may_read_at = self._orders_until = self._others_until = -inf
         self._is_shared = False
         self.is_busy = False  # it used up its share of the last turn
 
@@ -66,19 +65,23 @@ class Pacing:
 
     def charge_orders(self, count: int, now: Instant) -> None:
         if self._is_shared and count:
-            self._spend(count / SHARED_ORDERS_PER_SECOND, now)
+            limit = SHARED_ORDERS_PER_SECOND, SHARED_ORDERS_BURST
+            self._orders_until = self._spend(self._orders_until, count, *limit, now)
 
     def charge_other(self, message: Message | Garbled, now: Instant) -> None:
         cost = 1
         if isinstance(message, Message):
             is_resend = message.type == msg_types.RESEND_REQUEST
             cost += RESEND_REQUEST_COST if is_resend else excess(message)
-        self._spend(cost / OTHERS_PER_SECOND, now)
+        limit = OTHERS_PER_SECOND, OTHERS_BURST
+        self._others_until = self._spend(self._others_until, cost, *limit, now)
 
-    def _spend(self, seconds: float, now: Instant) -> None:
-        self._spent_until = max(self._spent_until, now.monotonic - BURST_SECONDS) + seconds
-        if self._spent_until > now.monotonic:
-            self.may_read_at = self._spent_until + REST_SECONDS
+    def _spend(self, until: float, count: int, rate: int, burst: int, now: Instant) -> float:
+        """`until` is the time up to which the rate is used up. Returns the new one."""
+        until = max(until, now.monotonic - burst / rate) + count / rate
+        if until > now.monotonic:
+            self.may_read_at = max(self.may_read_at, until + REST_SECONDS)
+        return until
 
 
 def excess(message: Message) -> int:

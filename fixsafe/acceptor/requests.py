@@ -45,6 +45,10 @@ _AMBIGUOUS = (
     "OrigClOrdID (41): only an earlier day's order has it, which has reopened. Nothing was sent; "
     "to replace that order, give its OrderID (37)"
 )
+_FROM_BEFORE_LOGON = (
+    "cancel_on_disconnect: it was first sent before this connection. It never reached the venue; "
+    "send it under a new ClOrdID if it is still wanted"
+)
 _FORGOTTEN = (
     "this order may be from before the gateway took over, or from after the copy of its store that "
     "was put back. Nothing was sent; check with the venue"
@@ -59,6 +63,11 @@ class ClientRequests:
         self._reader, self._record = reader, reporter.record
         self._reporter, self._writer, self._manager = reporter, reporter.writer, reporter.manager
         self._has_790 = plan.config.settings.version != "fix42"
+        self._cancels_on_disconnect = plan.config.settings.cancel_on_disconnect
+        self._logon_seq = 0
+
+    def mind_logon(self, logon: Message) -> None:
+        self._logon_seq = int(logon.values[tags.MSG_SEQ_NUM])
 
     def handle(self, message: Message, clock: ClientClock, now: Instant) -> bool:
         """Returns whether the core took it.
@@ -109,6 +118,11 @@ class ClientRequests:
         try:
             params, echo = self._reader.order(message)
             self._check_age(message, asked, now)
+            if (
+                self._cancels_on_disconnect
+                and int(message.values[tags.MSG_SEQ_NUM]) < self._logon_seq
+            ):
+                raise StaleRequest(_FROM_BEFORE_LOGON)
             order, is_new = self._manager.place(key, params, asked, now, self._who, self._name)
             if not is_new:
                 raise KeyConflict(f"another caller has taken the key {key}; use a new ClOrdID")

@@ -371,6 +371,7 @@ class ClientRoute:
             case fix.LogonAccepted():
                 sent = parse_utc(event.message.values[tags.SENDING_TIME]) or now.utc
                 link.clock.mind_arrival(sent, now)
+                self._requests.mind_logon(event.message)
                 link.has_logged_on, self._is_alerted = True, False
                 link.receipts.mind_reports(now)
                 self.state, self.reason = "ready", None

@@ -67,7 +67,7 @@ def orders_sent_within(rig, seconds):
 
 
 def test_beside_another_a_flood_is_held_to_its_rate_and_none_of_it_is_lost(rig, monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 50 / SHARED_ORDERS_PER_SECOND)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 50)
     order_of_another(rig)
     flood(rig)
     first = orders_sent_within(rig, 0.1)
@@ -76,7 +76,7 @@ def test_beside_another_a_flood_is_held_to_its_rate_and_none_of_it_is_lost(rig, 
 
 
 def test_a_client_that_is_alone_has_no_rate(rig, monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 50 / SHARED_ORDERS_PER_SECOND)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 50)
     flood(rig)
     assert orders_sent_within(rig, 0.01) == 400
 
@@ -85,7 +85,7 @@ def test_cancels_count_against_no_rate(rig, monkeypatch):
     order_of_another(rig)
     for number in range(100):
         rig.acknowledged(f"A{number}")
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 10 / SHARED_ORDERS_PER_SECOND)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 10)
     rig.take()
     for number in range(100):
         rig.oms.write(f"35=F|11=C{number}|41=A{number}|55=AAPL|54=1|60={rig.oms.time()}")
@@ -95,7 +95,7 @@ def test_cancels_count_against_no_rate(rig, monkeypatch):
 
 
 def test_a_backlog_is_not_taken_for_a_clock_that_is_off(make_rig, monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 0.1)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 10)
     monkeypatch.setattr(pacing, "SHARED_ORDERS_PER_SECOND", 100)
     rig = make_rig({"clock_margin": 1})
     order_of_another(rig)
@@ -129,8 +129,17 @@ def test_a_flood_leaves_room_in_the_queue_for_others(make_rig, monkeypatch):
 
 
 def test_an_order_with_new_terms_counts_as_five_against_the_rate(rig, monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_SECONDS", 100 / SHARED_ORDERS_PER_SECOND)
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 100)
     order_of_another(rig)
     for number in range(400):
         rig.oms.write(f"35=D|11=A{number}|1=account{number}|{ORDER}|60={rig.oms.time()}")
     assert 50 < orders_sent_within(rig, 0.5) <= (120 + 0.5 * SHARED_ORDERS_PER_SECOND) / 5
+
+
+def test_status_requests_use_up_none_of_the_orders_rate(rig, monkeypatch):
+    monkeypatch.setattr(pacing, "SHARED_ORDERS_BURST", 400)
+    order_of_another(rig)
+    for number in range(400):
+        rig.oms.write(f"35=H|11=A{number}|55=AAPL|54=1")
+    flood(rig)
+    assert orders_sent_within(rig, 0.15) == 400

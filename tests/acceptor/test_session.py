@@ -182,6 +182,28 @@ def test_cancel_on_disconnect_is_the_clients_choice(make_rig, wanted, end):
     assert (bool(rig.order("oms:A").pending), rig.order("other").pending) == (wanted, None)
 
 
+@pytest.mark.parametrize("wanted", [True, False])
+@pytest.mark.parametrize("end", ["drop", "restart"])
+def test_an_order_that_was_lost_with_the_connection_does_not_outlast_it(make_rig, wanted, end):
+    rig = make_rig({"cancel_on_disconnect": wanted})
+    oms = rig.oms
+    lost, oms.next_out = oms.next_out, oms.next_out + 1
+    oms.drop() if end == "drop" else (rig.restart(), rig.connect())
+    oms.log_on()
+    answer = oms.says(f"35=D|43=Y|122={oms.time()}|11=A|{ORDER}|60={oms.time()}", lost)
+    assert shown(answer, 150, 103) == ["150=8|103=8" if wanted else "150=A"]
+    assert len(rig.sent("D")) == (not wanted)
+
+
+def test_an_order_that_is_resent_within_its_connection_is_placed(make_rig):
+    rig = make_rig({"cancel_on_disconnect": True})
+    oms = rig.oms
+    lost, oms.next_out = oms.next_out, oms.next_out + 1
+    oms.says("35=0")
+    answer = oms.says(f"35=D|43=Y|122={oms.time()}|11=A|{ORDER}|60={oms.time()}", lost)
+    assert (shown(answer, 150), len(rig.sent("D"))) == (["150=A"], 1)
+
+
 def send_orders(rig, count):
     for number in range(count):
         rig.oms.write(f"35=D|11={number}|{ORDER}|60={rig.oms.time()}")

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from fixsafe.acceptor.pacing import BURST_SECONDS, SHARED_ORDERS_PER_SECOND
 from tools import launch
 from tools.bench import floors, slow_disk, standby
-from tools.bench.oms import Oms
 from tools.bench.site import RESETS, fresh_site
 from tools.bench.workloads import BATCH
 
-SHARED_BURST = int(SHARED_ORDERS_PER_SECOND * BURST_SECONDS)  # past it, the limit would be measured
 IN_FLIGHT = 256
 
 
@@ -53,14 +50,6 @@ def over_http(site, count, in_flight, workload, probed=False):
 def over_fix(site, count, in_flight):
     port = site.add_client()
     with site.daemon():
-        return site.measure("oms", port, count, in_flight)
-
-
-def over_shared_fix(site, count, in_flight):
-    """In the short turns that follow another client's request."""
-    port, other_port = site.add_client(), site.add_client("other")
-    with site.daemon(), (other := Oms(other_port, b"OTHER")).socket:
-        other.send(b"H", [b"11=none\x0155=AAPL\x0154=1\x01"])
         return site.measure("oms", port, count, in_flight)
 
 
@@ -146,7 +135,6 @@ MEASUREMENTS = {
     "random": lambda s: trade(s, in_process, s.many, IN_FLIGHT, "random"),
     "batches": lambda s: trade(s, over_http, s.many, BATCH, "batches"),
     "fix": lambda s: trade(s, over_fix, s.many, IN_FLIGHT),
-    "fix-shared": lambda s: trade(s, over_shared_fix, min(s.many, SHARED_BURST), IN_FLIGHT),
     "standby": lambda s: with_standby(s, in_process, s.many, IN_FLIGHT),
     "standby-batches": lambda s: with_standby(s, over_http, s.many, BATCH, "batches"),
     "quickfix-unsynced": lambda s: trade(s, peer, s.many, IN_FLIGHT, "unsynced"),

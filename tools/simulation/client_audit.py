@@ -32,7 +32,7 @@ class ClientAudit:
         self._keys = {}  # by order: the key under which the store has had it
         self._touched_at = {}  # by order: the last commit that changed what the client is told
         self._committed = set()  # messages
-        self._logon_took = 0.0
+        self._logon_took = self._logon_sent_at = 0.0
         self._denied = set()  # orders
         self._ended_unaware = set()  # before anything showed that the whole disk was put back
         self._unfinished, self._abandoned = set(), set()  # keys; for `cancel_on_disconnect`
@@ -101,6 +101,7 @@ class ClientAudit:
             require(fault is None, "valid for the client", fault, message.raw)
             if message.type == "A":
                 self._logon_took = self._timeline.time - logon_sent_at
+                self._logon_sent_at = logon_sent_at
         with store.reader.snapshot() as snapshot:
             stored = snapshot.client_records()[NAME].sequence.numbers
         require(int(message.get(34)) < stored.next_out, "the client hears after commit", messages)
@@ -162,6 +163,8 @@ class ClientAudit:
 
     def _check_staleness(self, order):
         """A clock that is set forward may rightly make an order look older."""
+        if self._scenario.client["cancel_on_disconnect"] and order.placed_at <= self._logon_sent_at:
+            return  # it is from before a disconnect
         age, max_age = self._timeline.time - order.placed_at, self._audit.host.recovery.max_age
         is_sure = "clock step" not in self._scenario.faults
         require(age >= max_age - 0.01 or not is_sure, "no needless reject", order, age)
