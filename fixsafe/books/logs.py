@@ -24,7 +24,7 @@ from fixsafe.orders.model import ZERO, ExecType, ExecutionReport, OrdStatus
 from fixsafe.replay.client_lines import ClientLines
 from fixsafe.replay.scanning import CUT_OFF, scan
 from fixsafe.replay.sources import Source, UnreadableFile, cannot_read, open_logs
-from fixsafe.venues.fills import read_details
+from fixsafe.venues.fills import STATE_ORDER_FEES, read_details
 from fixsafe.venues.profile import FillRules
 from fixsafe.venues.reading import UnreadableReport, is_leg_report, is_status_reply, read_report
 from fixsafe.venues.trade_capture import as_execution_reports
@@ -104,7 +104,8 @@ class _FillLog:
             return
         self._note_state(message, report)
         self._book(message, report, line, sent, "8")
-        if report.cum_qty and not report.last_qty:
+        has_order_fees = message.get(tags.EXEC_TYPE) in STATE_ORDER_FEES
+        if has_order_fees and report.cum_qty and not report.last_qty:
             rules = _rules_of(self._session_of(message))
             self._order_fees.note(message, report, rules, len(self.statement.fills))
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import (
+    copy_comparison,
     decide,
     drop_copy,
     fees,
@@ -145,6 +146,7 @@ class Account(LiveOrders):
         before = (order.booked, order.fills.known_qty) if is_older else None
         if report.details:
             report = fees.without_guesses(order, report)
+        is_put_off = self.has_drop_copy and copy_comparison.is_put_off(order)
         if self.has_drop_copy and not question:
             if not (news := self._news_beside_copy(slot, report, is_copy, before, now)):
                 return
@@ -160,6 +162,8 @@ class Account(LiveOrders):
 
         if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, twins.give_way(order), now)
+        if is_put_off:
+            self.record(slot, copy_comparison.catch_up(order), now)
         if before:
             self.mind_set_position(slot, before, dated or self._dated(order, report, now), now)
         self.new_order_ids[order.order_id] = order.number

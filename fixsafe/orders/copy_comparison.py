@@ -6,7 +6,6 @@
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import reduce
-from itertools import accumulate
 
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
@@ -49,16 +48,31 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     elif fills.sightings.is_revised and _is_asking(order, venue) and not order.dispute:
         return  # the answer, or the want of one, brings it here again
     alone = [fills.lots[place] for place in fills.sightings.counted]
-    if venue.ready_at <= since and (had_dispute or not order.dispute):
-        if alone:
-            why = because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price))
-            yield e.Noted(ALERT, why)
-        else:
-            yield from _compare_pieces(fills.sightings)
+    had_time = venue.ready_at <= since and (had_dispute or not order.dispute)
+    if had_time and alone:
+        yield e.Noted(ALERT, because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price)))
+    elif had_time or _has_every_fill(order):
+        yield from _compare_pieces(fills.sightings)
     has_given_way = fills.sightings.only_copied and fills.excess < 0 and not order.dispute
     if (alone or has_given_way) and not is_overdue:  # the total rests on the copy's word
         yield from lookups.plan(order, now.monotonic)
     yield e.CopyCompared()
+
+
+def is_put_off(order: OrderRecord) -> bool:
+    """`compare` has run, but fills that were missing could have explained a difference."""
+    has_compared = order.copied_at is None and bool(order.fills.sightings.only_copied)
+    return has_compared and not _has_every_fill(order)
+
+
+def catch_up(order: OrderRecord) -> Events:
+    """After a report on an order whose comparison was put off."""
+    if order.copied_at is None and _has_every_fill(order):
+        yield from _compare_pieces(order.fills.sightings)
+
+
+def _has_every_fill(order: OrderRecord) -> bool:
+    return not order.dispute and order.fills.known_qty == order.fills.cum_qty
 
 
 # The total
@@ -170,9 +184,21 @@ def is_same(one: Decimal | None, other: Decimal | None, places: int = 4) -> bool
 
 def _are_known_pieces(seen: Sightings) -> bool:
     """The copy's fills that are set aside add up to a run of the session's."""
+    return bool(_prices_of_runs(seen))
+
+
+def _prices_of_runs(seen: Sightings) -> list[Decimal | None]:
+    """The average price of each run of the session's fills that is as large as those set aside."""
     copy_qty, _ = _summed(seen.set_aside_fills)
-    sums = {ZERO, *accumulate((one.qty or ZERO for one in seen.unconfirmed.values()), EXACT.add)}
-    return any(EXACT.add(start, copy_qty) in sums for start in sums)
+    qty = value = ZERO
+    values = {qty: value}  # of the session's fills, up to each quantity
+    for one in seen.unconfirmed.values():
+        qty = EXACT.add(qty, one.qty or ZERO)
+        values[qty] = value = EXACT.fma(one.qty or ZERO, one.price or ZERO, value)
+    ends = ((values.get(EXACT.add(start, copy_qty)), value) for start, value in values.items())
+    return [
+        _average(copy_qty, EXACT.subtract(end, value)) for end, value in ends if end is not None
+    ]
 
 
 def _only_in_pieces(seen: Sightings) -> Decimal:
@@ -181,10 +207,14 @@ def _only_in_pieces(seen: Sightings) -> Decimal:
 
 
 def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
-    copy_qty, copy_price = _summed(seen.set_aside_fills)
-    qty, price = _summed(seen.unconfirmed.values())
-    if not _are_known_pieces(seen) or (copy_qty == qty and not is_same(copy_price, price)):
-        sides = _describe(copy_qty, copy_price), _describe(qty, price)
+    ours, theirs = seen.unconfirmed.values(), seen.set_aside_fills
+    copy_qty, copy_price = _summed(theirs)
+    prices = _prices_of_runs(seen)
+    # A copy with a gap has skipped some, so that its fills are no run.
+    has_our_prices = {one.price for one in theirs} <= {one.price for one in ours}
+    may_skip = prices and has_our_prices and copy_qty < _summed(ours)[0]
+    if not (may_skip or any(is_same(copy_price, price) for price in prices)):
+        sides = _describe(copy_qty, copy_price), _describe(*_summed(ours))
         yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
 
 
@@ -194,7 +224,11 @@ def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
     for one in sightings:
         qty = EXACT.add(qty, one.qty or ZERO)
         value = EXACT.fma(one.qty or ZERO, one.price or ZERO, value)
-    return qty, AVERAGE.divide(value, qty) if qty and value else None
+    return qty, _average(qty, value)
+
+
+def _average(qty: Decimal, value: Decimal) -> Decimal | None:
+    return AVERAGE.divide(value, qty) if qty and value else None
 
 
 def _describe(qty: Decimal | None, price: Decimal | None) -> str:

@@ -38,7 +38,10 @@ def share_out(
         return
     first = carried.lots if carried else 0  # like its 14, it leaves out those before a renewal
     lots = {place: lot for place, lot in enumerate(fills.lots) if lot.qty and place >= first}
-    if fills.known_qty != fills.cum_qty or not lots:  # `Totals.unlisted` has the rest
+    if fills.known_qty == fills.cum_qty and not lots:
+        yield from _alert_without_fill(order, report, stated)
+        return
+    if fills.known_qty != fills.cum_qty:  # `Totals.unlisted` has the rest
         has_lasted = days.day_may_end(order.created_at) < fills.totals.moved_at
         if stated.covers in ("day", "either") and order.params.lasts and has_lasted:
             for fee in add_fees((), stated.fees or ()):
@@ -53,6 +56,21 @@ def share_out(
             yield e.FillRestated(e.QUIET if lot.fees == was.fees else e.STEP, place, lot)
 
 
+def _alert_without_fill(
+    order: OrderRecord, report: ExecutionReport, stated: FillDetails
+) -> e.Events:
+    """After a renewal, it may only repeat what the fills of earlier days have."""
+    earlier = {place: lot for place, lot in enumerate(order.fills.lots) if lot.qty}
+    for fee in add_fees((), stated.fees or ()) if stated.covers else ():
+        if fee.amount != _sum_like(fee, earlier):
+            why = because(Code.FEE_WITHOUT_FILL, fee.kind, _money(fee), evidence=report.evidence)
+            yield e.Noted(e.ALERT, why)
+
+
+def _money(fee: Fee) -> str:
+    return f"{plain(fee.amount)} {fee.currency or ''}".rstrip()
+
+
 def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[Reason]:
     """It changes `lots`, and returns what deserves an alert. With `days`, they may span several."""
     in_time = _in_time(lots)
@@ -63,8 +81,7 @@ def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[
         fees += tuple({one.kind: replace(one, amount=ZERO) for one in zeros}.values())
     for fee in fees:
         if stated.covers and _has_other_currency(fee, fees, lots):
-            money = f"{plain(fee.amount)} {fee.currency}"
-            alerts.append(because(Code.FEE_CURRENCY, fee.kind, money))
+            alerts.append(because(Code.FEE_CURRENCY, fee.kind, _money(fee)))
             continue
         meant, is_sure = _fills_meant(fee, stated, lots, earlier)
         known = _sum_like(fee, meant)

@@ -143,6 +143,7 @@ class Code(StrEnum):
     FEE_DIFFERS = auto()
     FEE_CURRENCY = auto()
     FEE_UNCLEAR = auto()
+    FEE_WITHOUT_FILL = auto()
     RENEWAL_UNEXPLAINED = auto()
     RENEWAL_INFERRED = auto()
     EXEC_ID_REUSED = auto()

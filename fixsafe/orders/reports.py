@@ -71,8 +71,8 @@ def on_report(
         report = replace(report, exec_id=None)  # so its CumQty counts
     # False for a plain acknowledgement.
     may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
-    if order.dispute and report.exec_type is ExecType.STATUS:  # its 14 counts, even if 0
-        may_fill_or_end = True
+    if report.details or (order.dispute and report.exec_type is ExecType.STATUS):
+        may_fill_or_end = True  # its fees or its 14 count, even if that is 0
 
     verdict, reading = None, Reading(report, totals)
     if order.resolution or type(before) is Final:  # it comes after a verdict, or the end

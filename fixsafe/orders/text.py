@@ -154,6 +154,8 @@ _TEXTS = {
     "with `fixsafe reconcile`",
     Code.FEE_UNCLEAR: "a fee ({0}) of {1} may be that of the day, or of the whole order so far; "
     "{2} is booked in all. Check it with `fixsafe reconcile`, and set fills.daily_fees",
+    Code.FEE_WITHOUT_FILL: "the venue states a fee ({0}) of {1}, and there is no fill to book it "
+    "on. Check it against the broker's statement",
     Code.RENEWAL_UNEXPLAINED: "the venue now has the order as one for {0} in all, not {1}, so "
     "it may have renewed it after fills that were never reported",
     Code.RENEWAL_INFERRED: "the venue seems to have renewed the order, and to count its fills "

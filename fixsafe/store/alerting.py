@@ -19,7 +19,7 @@ from fixsafe.store.records import (
 
 QUOTED_MAX = 20  # in one delivery: so many about orders, and as many about the rest
 _REVISIONS = {Code.FILLS_REVISED, Code.LEG_REVISED, Code.COPY_REVISES_UNKNOWN}
-_FEES = {Code.FEE_DIFFERS, Code.FEE_CURRENCY, Code.FEE_UNCLEAR}
+_FEES = {Code.FEE_DIFFERS, Code.FEE_CURRENCY, Code.FEE_UNCLEAR, Code.FEE_WITHOUT_FILL}
 
 Places = tuple[tuple[int, int], ...]  # for each, the `count` with it, and its position
 

@@ -13,6 +13,7 @@ from fixsafe.wire.masking import SECRET_TAGS
 from fixsafe.wire.message import STANDARD, Field, Message
 
 OTHER_TAGS_MAX, VALUE_LENGTH_MAX = 64, 256  # the journal has the whole message
+STATE_ORDER_FEES = ("B", "3")  # ExecType (150): Calculated, and Done for day
 
 _COMMISSION, _COMM_TYPE, _COMM_CURRENCY = 12, 13, 479
 _FEE_AMOUNT, _FEE_CURRENCY, _FEE_TYPE, _FEE_BASIS = 137, 138, 139, 891
@@ -80,23 +81,25 @@ def read_details(
 
 
 def read_order_fees(
-    message: Message, cum_qty: Decimal, avg_price: Decimal | None, rules: FillRules
+    message: Message, cum_qty: Decimal | None, avg_price: Decimal | None, rules: FillRules
 ) -> FillDetails | None:
-    """By FIX, Calculated (150=B) states the whole order's. Of Done for day (3) it does not say."""
-    if (exec_type := message.get(tags.EXEC_TYPE)) not in ("B", "3"):
-        return None
-    details = read_details(message, cum_qty, avg_price or None, rules)
+    """Of a report whose ExecType (150) is in `STATE_ORDER_FEES`."""
+    details = read_details(message, cum_qty or None, avg_price or None, rules)
     if not (details and details.fees):
         return None
-    covers: Literal["order", "day", "either"] = "either"
-    if rules.daily_fees is False or (rules.daily_fees is None and exec_type == "B"):
-        covers = "order"
-    elif rules.daily_fees and {basis for _, basis in _fees(message, None, None, None)} == {
-        "absolute"
-    }:
-        covers = "day"  # a rate has been worked out for all of CumQty
     fees, base, guessed = details.fees, details.base, details.guessed
+    covers = _fills_covered(message, rules)
     return FillDetails(fees, base=base, is_cumulative=True, guessed=guessed, covers=covers)
+
+
+def _fills_covered(message: Message, rules: FillRules) -> Literal["order", "day", "either"]:
+    """By FIX, Calculated (150=B) states the whole order's. Of Done for day (3) it does not say."""
+    if rules.daily_fees is None:
+        return "order" if message.get(tags.EXEC_TYPE) == "B" else "either"
+    if not rules.daily_fees:
+        return "order"
+    bases = {basis for _, basis in _fees(message, None, None, None)}
+    return "day" if bases == {"absolute"} else "either"  # a rate is worked out for all of CumQty
 
 
 def fee_type_of(kind: str) -> str:

@@ -99,6 +99,30 @@ def test_the_whole_orders_fee_is_shared_by_size_and_a_bust_takes_only_its_share(
     assert [fee.amount for fee in position(rig).fees] == [D("0.67")]
 
 
+@pytest.mark.parametrize("end", ["150=B|39=B", "150=B|39=0", "150=3|39=3"])
+@pytest.mark.parametrize(
+    ("fee", "said"),
+    [
+        ("12=1.5|479=USD", "(commission) of 1.5 USD,"),
+        ("136=1|137=0.2|139=4", "(exchange) of 0.2,"),
+        ("12=0", None),
+        ("12=0.01|13=1", None),
+    ],
+)
+def test_a_fee_on_an_order_with_no_fill_alerts(rig, end, fee, said):
+    rig.report(rig.working(), f"{end}|14=0|{fee}")
+    assert [said in alert for alert in rig.alerts()] == ([True] if said else [])
+
+
+@pytest.mark.parametrize(("fee", "alerts"), [(6, []), (1, ["fee_without_fill"])])
+def test_a_day_with_no_fill_may_repeat_the_fee_of_earlier_days(rig, fee, alerts):
+    rig.report(name := rig.working(tif="gtc"), FILL)
+    rig.report(name, "150=3|39=3|14=40|12=6")
+    rig.report(name, "150=D|378=1|39=0|38=60|14=0")
+    rig.report(name, f"150=3|39=3|38=60|14=0|12={fee}")
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([6], alerts)
+
+
 def second_day(rig, end, morning="", total=60):
     """40 have paid 6, and 20 more fill. `end` comes twice."""
     rig.report(name := rig.working(tif="gtc"), FILL)

@@ -251,6 +251,53 @@ def test_a_trade_capture_that_differs_is_not_booked(rig, fields, alerts):
     assert (rig.fills(), rig.alert_codes()) == ([("A", 30, Decimal("9.123456"))], alerts)
 
 
+@pytest.mark.parametrize("filled", [30, 100])
+@pytest.mark.parametrize(("less", "price", "alerts"), [(0, 10, 0), (0, 11, 1), (5, 10, 1)])
+@pytest.mark.parametrize("outage", ["short", "long", "restart"])
+def test_a_difference_alerts_once_although_the_session_drops(
+    rig, filled, less, price, alerts, outage
+):
+    state = f"39={2 if filled == 100 else 1}|14={filled}"
+    rig.report(name := rig.working(), f"150=F|17=A|32={filled}|31=10|60=20300101-00:00:00|{state}")
+    rig.copies(f"35=AE|571=R|17=X|32={filled - less}|31={price}|552=1|54=1|11={name}")
+    rig.restart() if outage == "restart" else rig.drop()
+    rig.wait(60 if outage == "long" else 1)
+    rig.connect()
+    rig.serve(60, lambda question: rig.answer(question, state))
+    assert (rig.net(), rig.alert_codes()) == (filled, ["copy_differs"] * alerts)
+
+
+@pytest.mark.parametrize(("price", "alerts"), [(10, []), (11, ["copy_differs"])])
+def test_a_difference_alerts_once_the_session_has_resent_the_rest(rig, price, alerts):
+    on_session(rig, name := rig.working(), "A", 20, 20)
+    rig.drop()
+    rig.copies(f"35=AE|571=R|17=X|32=60|31={price}|552=1|54=1|11={name}")
+    rig.wait(60)
+    rig.connect()
+    on_session(rig, name, "B", 60, 40)
+    on_session(rig, name, "C", 70, 10)
+    rig.serve(60, lambda question: rig.answer(question, "39=1|14=70"))
+    assert (rig.net(), rig.alert_codes()) == (70, alerts)
+
+
+@pytest.mark.parametrize(("total", "alerts"), [(30, ["copy_differs"]), (60, [])])
+def test_a_difference_alerts_once_the_session_shows_that_it_is_the_same_fill(rig, total, alerts):
+    fill_after_a_gap(rig, price=11)
+    rig.connect()
+    rig.serve(60, lambda question: rig.answer(question, f"39=1|14={total}"))
+    assert (rig.net(), rig.alert_codes()) == (total, ["copy_may_add", *alerts])
+
+
+@pytest.mark.parametrize(("price", "alerts"), [("10.5", []), ("10.6", ["copy_differs"])])
+def test_a_difference_alerts_although_the_copy_lacks_a_later_fill(rig, price, alerts):
+    name = rig.working()
+    for total, at in ((20, 10), (40, 11), (50, 12)):
+        rig.report(name, f"150=F|39=1|17=E{total}|32={20 if total < 50 else 10}|31={at}|14={total}")
+    rig.copies(f"35=AE|571=R|17=X|32=40|31={price}|552=1|54=1|11={name}")
+    rig.wait(60)
+    assert (rig.net(), rig.alert_codes()) == (50, alerts)
+
+
 @pytest.mark.parametrize("is_copy_first", [True, False])
 def test_a_coin_fee_that_the_other_side_brings_after_a_set_is_in_it_already(rig, is_copy_first):
     name = rig.working(symbol="ETH/USD", qty="1")
@@ -535,12 +582,12 @@ def test_a_trade_capture_that_explains_a_lower_total_ends_the_doubt(rig):
     assert (rig.status(), rig.net()) == ("canceled", 20)
 
 
-def fill_after_a_gap(rig, qty=30):
+def fill_after_a_gap(rig, qty=30, price=10):
     """The copy has missed the session's fill of 30, and now has one that may be another."""
     on_session(rig, name := rig.working(), "A", 30)
     rig.break_copy()
     rig.drop()
-    rig.copies(f"35=AE|571=R|17=X|32={qty}|31=10|552=1|54=1|11={name}")
+    rig.copies(f"35=AE|571=R|17=X|32={qty}|31={price}|552=1|54=1|11={name}")
     rig.wait(11)
     return name
 

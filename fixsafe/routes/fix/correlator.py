@@ -14,7 +14,7 @@ from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
 from fixsafe.venues.choices import name_in
-from fixsafe.venues.fills import read_details, read_order_fees
+from fixsafe.venues.fills import STATE_ORDER_FEES, read_details, read_order_fees
 from fixsafe.venues.profile import Profile, fits
 from fixsafe.venues.reading import Meaning
 from fixsafe.wire import tags
@@ -135,7 +135,7 @@ class Correlator:
         if report.last_qty:
             trade = report.last_qty, report.last_price
             report.details = read_details(message, *trade, self._profile.fills)
-        elif report.cum_qty:
+        elif message.values.get(tags.EXEC_TYPE) in STATE_ORDER_FEES:
             whole = report.cum_qty, report.avg_price
             report.details = read_order_fees(message, *whole, self._profile.fills)
         if report.cl_ord_id not in self._seqs:
