@@ -128,11 +128,7 @@ class Account(LiveOrders):
         is_copy: bool = False,
         dated: late_fills.Dated | None = None,
     ) -> None:
-        """Ordinarily this finds the order and records what `reports.on_report` yields, no more.
-
-        Every other branch is for a status request (`question`), a drop copy, a cancel, a foreign
-        order, or a position that a person has set.
-        """
+        """Finds its order, and counts it. `question` is the status request that it answers."""
         named = matching.by_cl_ord_id(self, report.cl_ord_id)
         slot = self._match(report, named, question, now)
         if question and not (slot and slot.order.number == question.order):
@@ -141,31 +137,36 @@ class Account(LiveOrders):
         if slot is None:
             self.foreign.append(report)
             return
-        order, venue, is_our_id = slot.order, self.venue, slot is named
+        order, is_our_id = slot.order, slot is named
         is_older = order.created_at < self.set_at or order.is_adopted  # than a position's `set`
         before = (order.booked, order.fills.known_qty) if is_older else None
         if report.details:
             report = fees.without_guesses(order, report)
-        is_put_off = self.has_drop_copy and copy_comparison.is_put_off(order)
-        if self.has_drop_copy and not question:
-            if not (news := self._news_beside_copy(slot, report, is_copy, before, now)):
-                return
-            report = news
+        news: ExecutionReport | None = report
+        if self.has_drop_copy or order.fills.sightings.only_copied:
+            news = self._count_beside_copy(slot, report, question, is_our_id, is_copy, now)
+        else:
+            self._count(slot, report, question, is_our_id, now)
+        if before and (news or before[0] != order.booked):  # a repeat may bring a fee
+            dated = (news and dated) or self._dated(order, news or report, now)
+            self.mind_set_position(slot, before, dated, now)
+
+    def _count(
+        self,
+        slot: Slot,
+        report: ExecutionReport,
+        question: p.StatusRequest | None,
+        is_our_id: bool,
+        now: Instant,
+    ) -> None:
+        order, venue = slot.order, self.venue
         if order.cancel:
             self._mind_cancels(order, report.cl_ord_id, now)
-
-        if question is None:  # the ordinary case
+        if question is None:
             self.record(slot, reports.on_report(order, report, is_our_id, venue, now), now)
         else:
             reply = p.StatusReply(question, report)
             self.record(slot, decide.on_status_reply(order, reply, is_our_id, venue, now), now)
-
-        if order.fills.sightings.only_copied and not is_copy:
-            self.record(slot, twins.give_way(order), now)
-        if is_put_off:
-            self.record(slot, copy_comparison.catch_up(order), now)
-        if before:
-            self.mind_set_position(slot, before, dated or self._dated(order, report, now), now)
         self.new_order_ids[order.order_id] = order.number
         if not is_our_id:
             self.new_ids[order.cl_ord_id] = order.number
@@ -191,21 +192,28 @@ class Account(LiveOrders):
             return None
         return slot
 
-    def _news_beside_copy(
+    def _count_beside_copy(
         self,
         slot: Slot,
         report: ExecutionReport,
+        question: p.StatusRequest | None,
+        is_our_id: bool,
         is_copy: bool,
-        before: late_fills.Before | None,
         now: Instant,
     ) -> ExecutionReport | None:
-        """What is left of a report once it is held against the other side's."""
-        order = slot.order
-        events = drop_copy.on_report(order, report, is_copy, self.venue, now)
-        news = self.record_for_result(slot, events, now)
-        if not news and before and before[0] != order.booked:  # it has brought a fee
-            self.mind_set_position(slot, before, self._dated(order, report, now), now)
-        return news
+        """Counts and returns what is left of it, once it is held against the other side's."""
+        order, is_put_off = slot.order, copy_comparison.is_put_off(slot.order)
+        if self.has_drop_copy and not question:
+            events = drop_copy.on_report(order, report, is_copy, self.venue, now)
+            if not (news := self.record_for_result(slot, events, now)):
+                return None
+            report = news
+        self._count(slot, report, question, is_our_id, now)
+        if order.fills.sightings.only_copied and not is_copy:
+            self.record(slot, twins.give_way(order), now)
+        if is_put_off:
+            self.record(slot, copy_comparison.catch_up(order), now)
+        return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
         news, self.venue.copy_up_since = copied.news, copied.up_since
