@@ -468,7 +468,7 @@ promise("a-reset-is-a-gap", _lost_reports(Code.NUMBERS_RESET), where=_lossy("non
 promise("skipped-numbers-are-a-gap", _lost_reports(Code.NUMBERS_SKIPPED), given="numbers skipped")
 promise(
     "a-gap-fill-is-asked-about",
-    ignored(lambda news: type(news) is p.GapFilled),
+    ignored(lambda news: isinstance(news, p.GapFillBegan | p.GapFilled)),
     given="report gap-filled",
     where=_few(),
 )

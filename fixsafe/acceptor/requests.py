@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fixsafe.acceptor import writing as w
 from fixsafe.acceptor.clock import ClientClock
-from fixsafe.acceptor.ids import end_of_day
+from fixsafe.acceptor.ids import FREE_AFTER, end_of_day
 from fixsafe.acceptor.plan import ClientPlan
 from fixsafe.acceptor.reading import NAMES_ANOTHER, RequestReader, digest_of_terms
 from fixsafe.acceptor.reporting import SECONDARY_ORDER_ID, Reporter
@@ -75,7 +75,7 @@ class ClientRequests:
         Raises `UnreadableRequest` if only a Reject (35=3) can answer it.
         """
         if message.type in ("D", "F", "G"):
-            return self._on_request(message, _first_sent(message, clock, now), now)
+            return self._on_request(message, clock, now)
         if message.type == "H":
             self._on_status_request(message, now)
         else:
@@ -83,12 +83,15 @@ class ClientRequests:
             self._writer.business_reject(message, _UNSUPPORTED, words)
         return False
 
-    def _on_request(self, message: Message, asked: Instant, now: Instant) -> bool:
+    def _on_request(self, message: Message, clock: ClientClock, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
+        asked = _first_sent(message, clock, now)
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         before = self._ids.latest(name := name_of(cl_ord_id))
         held = self._ids.holder(before, asked.utc)
+        if before and not held and self._is_from_that_day(message, before, clock, now):
+            held = before
         if held and not held.may_be_forgotten:
             self._on_repeat(message, held, is_flagged, asked, now)
             return False
@@ -110,6 +113,14 @@ class ClientRequests:
             used.terms = digest_of_terms(message)
         self._ids.take(used, before)
         return used.refusal is None
+
+    def _is_from_that_day(
+        self, message: Message, used: ClientId, clock: ClientClock, now: Instant
+    ) -> bool:
+        """The ID is free again, but TransactTime (60) and the terms show a late retry of its use."""
+        made = parse_utc(message.values.get(tags.TRANSACT_TIME, ""))
+        is_as_old = made is not None and abs(clock.ours(made).utc - used.at) < FREE_AFTER / 2
+        return is_as_old and self._has_same_terms(message, used, self._order_of(used, now))
 
     def _place(
         self, message: Message, used: ClientId, key: str, asked: Instant, now: Instant

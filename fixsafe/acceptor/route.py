@@ -24,7 +24,7 @@ from fixsafe.session.seqnums import Renumbering
 from fixsafe.store.records import ClientRecord, SessionEntry
 from fixsafe.wire import msg_types, tags
 from fixsafe.wire.framing import Framer
-from fixsafe.wire.message import Garbled, Message
+from fixsafe.wire.message import Garbled, Message, split
 from fixsafe.wire.timestamps import parse_utc
 from fixsafe.wire.validation import RejectReason
 
@@ -307,7 +307,7 @@ class ClientRoute:
                     masked = self.plan.redactor.outbound(event.data, event.msg_type)
                     self._log.add(self._name, "out", masked, now.utc)
                     output.data.append(event.data)
-                    if event.msg_type == msg_types.REJECT and b"\x01372=2\x01" in event.data:
+                    if event.msg_type == msg_types.REJECT and _is_of_resend_request(event.data):
                         self._on_lost_request(link)
                 elif type(event) is fix.Delivered:
                     is_wanted |= self._deliver(link, event.message, now)
@@ -430,3 +430,7 @@ class ClientRoute:
     def _note(self, text: str, now: Instant, alert: bool = False) -> None:
         entry = SessionEntry(now.utc, 0, self._name, self.state, text, alert, "client")
         self._output.entries.append(entry)
+
+
+def _is_of_resend_request(reject: bytes) -> bool:
+    return split(reject).get(tags.REF_MSG_TYPE) == msg_types.RESEND_REQUEST

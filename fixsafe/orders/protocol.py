@@ -246,7 +246,9 @@ class ReportsLost(Struct):
 class GapFilled(Struct):
     """The venue did not resend some messages. Most skip only Heartbeats and the like."""
 
-    is_early: bool = False  # ahead of the reports that waited behind it; it comes again after them
+
+class GapFillBegan(Struct):
+    """It comes ahead of the reports that waited behind a gap fill, and `GapFilled` after them."""
 
 
 class SequenceProof(Struct):
@@ -295,6 +297,7 @@ LinkInput = (
     | Disconnected
     | RoundTrip
     | ReportsLost
+    | GapFillBegan
     | GapFilled
     | SequenceProof
     | ProofWithdrawn

@@ -212,6 +212,14 @@ class TestIdsThatRestart:
         self.later(rig, 0.2)
         assert self.is_free(rig) and rig.status("oms:A:2") == "sent"
 
+    @pytest.mark.parametrize(("price", "answer"), [(10, "150=8|103=6"), (11, "150=A")])
+    def test_a_retry_of_yesterdays_order_is_known_by_its_transact_time(self, rig, price, answer):
+        made = rig.oms.time()
+        rig.report(self.ours, "150=F|39=2|17=E|32=100|31=10|14=100")
+        self.later(rig, 24)
+        fields = f"{ORDER}|59=1".replace("44=10", f"44={price}")
+        assert shown(rig.oms.says(f"35=D|11=A|{fields}|60={made}")[-1:], 150, 103) == [answer]
+
     @pytest.mark.parametrize(("hours", "stays_free"), [(24, True), (2, False)])
     def test_an_id_that_was_free_stays_so_if_its_order_reopens(self, rig, hours, stays_free):
         rig.report(self.ours, "150=F|39=2|17=E1|32=100|31=10|14=100")

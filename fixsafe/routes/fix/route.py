@@ -290,7 +290,7 @@ class FixRoute(Route):
             is_new = (whole_number(get(tags.MSG_SEQ_NUM)) or 0) >= expected
             if is_new and not connection.has_gap_fill:
                 connection.has_gap_fill = True
-                self._orders.handle(p.GapFilled(is_early=True), now)
+                self._orders.handle(p.GapFillBegan(), now)
         elif message.type == "4" and next_in > expected:
             why = because(Code.NUMBERS_SKIPPED, expected, next_in - 1)
             self._orders.handle(p.ReportsLost(why), now)
