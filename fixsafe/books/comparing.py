@@ -62,20 +62,20 @@ def to_places(number: Decimal, places: int) -> Decimal:
     return EXACT.quantize(number, Decimal(1).scaleb(-places)).normalize(EXACT)
 
 
-def fee_signs(ours: BookedFill, theirs: BookedFill) -> set[int]:
+def fee_signs(ours: BookedFill, theirs: BookedFill, is_whole: bool = False) -> set[int]:
     """1 if their fees agree with ours as written, and -1 if they do with the other sign.
 
-    They go by their sum, or by the only part that one side states.
+    They go by their sum or, unless `is_whole`, by the only part that one side states.
     """
     here, there = (ours.commission, ours.other_fees), (theirs.commission, theirs.other_fees)
-    if (None, None) in (here, there):
+    if (None, None) in (here, there) and not is_whole:
         return {1, -1}
     if here == there:
         return {1} if total(here) else {1, -1}
-    pairs = [(total(here), total(there))]
+    pairs: list[tuple[Decimal | None, Decimal | None]] = [(total(here), total(there))]
     if theirs.may_hold_commission:
         pairs.append((total(here), theirs.other_fees))
-    if None in here or None in there:
+    if (None in here or None in there) and not is_whole:
         pairs += zip(here, there, strict=True)
     return {
         sign

@@ -16,7 +16,7 @@ from fixsafe.books.comparing import (
     summed,
 )
 from fixsafe.books.dating import TradeDates
-from fixsafe.books.fee_signs import FeeSigns
+from fixsafe.books.fee_check import FeeCheck
 from fixsafe.books.statement import BookedFill, total
 
 DAYS_APART = 4 * DAY  # a trade on Friday evening may be booked for Tuesday
@@ -36,11 +36,11 @@ class Pairing:
         shares_order_ids: bool,
         date_slack: float,
         dates: TradeDates,
-        signs: FeeSigns,
+        fees: FeeCheck,
     ) -> None:
         """A kind of ID is shared if the file has one that we know; else it is the broker's own."""
         self._shares_exec_ids, self._shares_order_ids = shares_exec_ids, shares_order_ids
-        self._date_slack, self._dates, self._signs = date_slack, dates, signs
+        self._date_slack, self._dates, self._fees = date_slack, dates, fees
         self._dated: list[Difference] = []  # whose dates wait for the file's zone
         self.differing: list[Difference] = []
         self._ours: Fills = []
@@ -63,7 +63,7 @@ class Pairing:
         for left_out in range(1, 4):  # all but the side, the quantity or the price
             self._pair(self._unnamed(_terms_without(left_out)), *near, only=self._may_pair)
         self._check_dates()
-        for pair in self._signs.differing:
+        for pair in self._fees.differing:
             if not pair.fields:
                 self.differing.append(pair)
             pair.fields.append("fees")
@@ -123,7 +123,7 @@ class Pairing:
         for one in (*ours, *theirs):
             one.is_paired = True
         pair = Difference(ours, theirs, fields)
-        self._signs.witness(pair, here, there)
+        self._fees.witness(pair, here, there)
         if there.span == DAY:
             pair.fields = [name for name in fields if name != "time"]
             if is_within(here, there, 0):

@@ -24,7 +24,7 @@ from fixsafe.books.comparing import (
     to_places,
 )
 from fixsafe.books.dating import TradeDates
-from fixsafe.books.fee_signs import FeeSigns
+from fixsafe.books.fee_check import FeeCheck
 from fixsafe.books.matching import DAYS_APART, Fills, Pairing
 from fixsafe.books.statement import (
     FOR_EVER,
@@ -101,7 +101,7 @@ class Reconciliation:
         self._told: Fills = []
         self._owners: set[tuple[str, str | None]] = set()
         self._later = 0
-        self._dates, self._signs = TradeDates(coverage.zone), FeeSigns()
+        self._dates, self._fees = TradeDates(coverage.zone), FeeCheck()
         self._sample: dict[object, Fills] = defaultdict(list)
         timed = [one for one in self.theirs if one.span < DAY] if statement.lacks_zone else []
         for one in timed[:: len(timed) // _SAMPLE + 1]:
@@ -165,7 +165,7 @@ class Reconciliation:
         if fields or twin.is_paired or not is_timely or (ids and {*ids}.isdisjoint(named)):
             return False
         twin.is_paired = True
-        self._signs.witness(Difference([ours], [twin], []), ours, twin)
+        self._fees.witness(Difference([ours], [twin], []), ours, twin)
         if twin.span == DAY:
             self._dates.witness(ours, twin)
         self._matched_times.add(ours.at // ZONE_STEP * ZONE_STEP)
@@ -191,7 +191,7 @@ class Reconciliation:
         self._mark_period(*self._bounded(*self.period))
         slack = CLOCKS_APART if self._coverage.zone else ZONES_APART
         shares = self._shares_exec_ids, shares_order_ids
-        self._pairing = Pairing(*shares, slack, self._dates, self._signs)
+        self._pairing = Pairing(*shares, slack, self._dates, self._fees)
         self._pairing.run(self._ours, self.theirs)
         for one in self._told:
             one.is_paired = True
@@ -254,8 +254,7 @@ class Reconciliation:
             self.notes.append(
                 "If the file is of only some of our accounts, give --session or --account."
             )
-        if self._signs.sign < 0:
-            self.notes.append("The file's fees fit ours with a charge written as negative.")
+        self.notes += self._fees.notes()
         has_days = any(one.span == DAY for one in self.theirs) and not self._coverage.zone
         if offset := self._dates.likeliest_offset():
             self.notes.append(f"The file's dates fit UTC{offset / 3600:+g}; --zone names its zone.")

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from fixsafe.books.comparing import Difference
-from fixsafe.books.fee_signs import FeeSigns
+from fixsafe.books.fee_check import FeeCheck
 from fixsafe.books.statement import BookedFill
 from fixsafe.wire.message import encode
 from tests.installed import Installation, eventually
@@ -286,9 +286,32 @@ def test_a_rebate_is_no_charge_whichever_sign_the_file_gives_those(
     ]
 
 
+def test_the_files_sign_shows_even_in_fees_that_differ(desk):
+    for key, fee in enumerate(("1", "2", "-0.5")):
+        desk.fill(f"{key}", (f"E{key}", 100, 10), more=f"|12={fee}")
+    rows = "E0,B,100,10,(1.10)\nE1,B,100,10,(2.20)\nE2,B,100,10,(0.50)\n"
+    assert desk.brief(f"ExecID,Side,Qty,Price,Commission\n{rows}")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "is_noted"),
+    [
+        ("Commission,Fees", "1,0", False),
+        ("Commission,Fees", "1,400", True),
+        ("Commission,Total Fees", "1,1", False),
+        ("Courtage,Remark", "500,", True),
+    ],
+)
+def test_a_fee_that_only_one_side_has_is_noted(desk, headings, cells, is_noted):
+    desk.fill("a", ("E1", 100, 10), more="|12=1")
+    result = desk.reconcile(f"ExecID,Side,Qty,Price,{headings}\nE1,B,100,10,{cells}\n")
+    noted = [note for note in result["notes"] if "only one side has" in note]
+    assert (result["breaks"], ["1, from row 2" in one for one in noted]) == ([], [True] * is_noted)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_wrong_sign_shows_before_and_after_the_files_own_is_sure(sign):
-    signs, fill = FeeSigns(), partial(BookedFill, "AAPL", "buy", Decimal(1), None)
+    signs, fill = FeeCheck(), partial(BookedFill, "AAPL", "buy", Decimal(1), None)
     for row in range(3000):
         ours = fill(commission=Decimal(1))
         theirs = fill(commission=Decimal(-sign if row in (0, 2999) else sign), row=row)
