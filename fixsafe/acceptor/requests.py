@@ -64,10 +64,10 @@ class ClientRequests:
         self._reporter, self._writer, self._manager = reporter, reporter.writer, reporter.manager
         self._has_790 = plan.config.settings.version != "fix42"
         self._cancels_on_disconnect = plan.config.settings.cancel_on_disconnect
-        self._logon_seq = 0
+        self._logon_seq, self._logon_sent = 0, 0.0
 
     def mind_logon(self, logon: Message) -> None:
-        self._logon_seq = int(logon.values[tags.MSG_SEQ_NUM])
+        self._logon_seq, self._logon_sent = int(logon.values[tags.MSG_SEQ_NUM]), _sent(logon)
 
     def handle(self, message: Message, clock: ClientClock, now: Instant) -> bool:
         """Returns whether the core took it.
@@ -85,7 +85,8 @@ class ClientRequests:
 
     def _on_request(self, message: Message, clock: ClientClock, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
-        asked = _first_sent(message, clock, now)
+        clock.mind_arrival(sent := _sent(message), now)
+        asked = clock.ours(_first_sent(message, sent))
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         before = self._ids.latest(name := name_of(cl_ord_id))
@@ -117,7 +118,7 @@ class ClientRequests:
     def _is_from_that_day(
         self, message: Message, used: ClientId, clock: ClientClock, now: Instant
     ) -> bool:
-        """The ID is free again, but TransactTime (60) and the terms show a late retry of its use."""
+        """The ID is free again, but TransactTime (60) and the terms show a late retry."""
         made = parse_utc(message.values.get(tags.TRANSACT_TIME, ""))
         is_as_old = made is not None and abs(clock.ours(made).utc - used.at) < FREE_AFTER / 2
         return is_as_old and self._has_same_terms(message, used, self._order_of(used, now))
@@ -129,10 +130,7 @@ class ClientRequests:
         try:
             params, echo = self._reader.order(message)
             self._check_age(message, asked, now)
-            if (
-                self._cancels_on_disconnect
-                and int(message.values[tags.MSG_SEQ_NUM]) < self._logon_seq
-            ):
+            if self._cancels_on_disconnect and self._predates_logon(message):
                 raise StaleRequest(_FROM_BEFORE_LOGON)
             order, is_new = self._manager.place(key, params, asked, now, self._who, self._name)
             if not is_new:
@@ -148,6 +146,11 @@ class ClientRequests:
         if params.tif is None:  # FIX would take that for a day order
             echo += _SPELLED_TIFS.get(order.params.tif or "", "")
         self._reporter.begin(order, self._name, cl_ord_id, echo, now)
+
+    def _predates_logon(self, message: Message) -> bool:
+        sent = _sent(message)
+        is_older = _first_sent(message, sent) < min(sent, self._logon_sent)
+        return is_older or int(message.values[tags.MSG_SEQ_NUM]) < self._logon_seq
 
     def _check_age(self, message: Message, asked: Instant, now: Instant) -> None:
         if (age := now.since(asked)) < self._max_age:
@@ -367,15 +370,18 @@ class ClientRequests:
         self._writer.report(relay, exec_type, now.utc, more + self._writer.text(words))
 
 
-def _first_sent(message: Message, clock: ClientClock, now: Instant) -> Instant:
-    """The session layer has checked tags 52 and 122."""
+def _sent(message: Message) -> float:
+    return parse_utc(message.values[tags.SENDING_TIME]) or 0.0
+
+
+def _first_sent(message: Message, sent: float) -> float:
+    """By the client's clock. The session layer has checked tags 52 and 122."""
     get = message.values.get
-    clock.mind_arrival(sent := parse_utc(get(tags.SENDING_TIME, "")) or 0.0, now)
     if get(tags.POSS_DUP_FLAG) == "Y":
         sent = parse_utc(get(tags.ORIG_SENDING_TIME, "")) or 0.0
     if get(tags.POSS_RESEND) == "Y":
         sent = min(sent, parse_utc(get(tags.TRANSACT_TIME, "")) or 0.0)
-    return clock.ours(sent)
+    return sent
 
 
 def _has_order_id(order: OrderRecord, order_id: str) -> bool:

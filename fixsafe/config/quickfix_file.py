@@ -166,7 +166,7 @@ def find_numbers(section: Section) -> tuple[tuple[int | str, int | str], str]:
                 return numbers, f"check that nothing has changed in {where}"
             why = "disagree" if others else "could not be read"
             return _UNKNOWN, f"find them ({where} {why})"
-    return _UNKNOWN, f"read them from its store, which is not in {folder}"
+    return _UNKNOWN, f"find its store ({folder} has none; if it has never run, skip this)"
 
 
 def _stems(section: Section) -> list[str]:

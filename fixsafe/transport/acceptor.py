@@ -16,6 +16,7 @@ from fixsafe.errors import ConfigError
 from fixsafe.instant import Instant
 from fixsafe.routes.route import Happening, Output
 from fixsafe.transport.listening import listen
+from fixsafe.transport.sockets import keep_alive
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import Garbled
 
@@ -292,7 +293,7 @@ class ClientPort:
             oldest = next(one for one in self.strangers if one.host == greediest)
             self.turn_away(oldest, f"{STRANGERS_MAX} connections have yet to send a Logon")
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # it may ask for no Heartbeats
+        keep_alive(sock)  # it may ask for no Heartbeats
         self.strangers[stranger := ClientSocket(self, host)] = None
         stranger.open(sock)
 

@@ -1,4 +1,4 @@
-"""Socket options that keep the kernel from delivering an order late, even with fixsafe gone."""
+"""Socket options: no order is delivered late, even with fixsafe gone, and a dead peer shows."""
 
 import socket
 import struct
@@ -23,3 +23,14 @@ def abort_if_stalled(sock: socket.socket, within: float) -> None:
     if sys.platform == "linux":
         millis = 0 if within == inf else max(1, int((within - KERNEL_DELAY) * 1000))
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, millis)
+
+
+def keep_alive(sock: socket.socket) -> None:
+    """An idle connection to a host that is gone ends within 30 s, and not after hours."""
+    if sys.platform == "darwin":
+        idle = socket.TCP_KEEPALIVE
+    else:
+        idle = socket.TCP_KEEPIDLE
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((idle, 10), (socket.TCP_KEEPINTVL, 5), (socket.TCP_KEEPCNT, 4)):
+        sock.setsockopt(socket.IPPROTO_TCP, option, value)

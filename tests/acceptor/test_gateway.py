@@ -2,7 +2,9 @@
 
 import asyncio
 import socket
+import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +67,19 @@ def test_a_clean_stop_logs_clients_out_and_their_cancels_reach_the_venue(tmp_pat
                 client.send("35=5")
         assert oms.read() is None and site.stop() == 0
     assert [order.state for order in venue.orders] == ["open"] + ["canceled"] * 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_kernel_soon_probes_a_client_that_is_idle(tmp_path, venue):
+    def seconds_to_probe():
+        rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+        timers = (row[5].split(":") for row in rows if row[1].endswith(f":{port:04X}"))
+        return [int(ticks, 16) / 100 for kind, ticks in timers if kind == "02"]
+
+    with ClientSite(tmp_path, venue.port) as site:
+        site.add("oms"), site.start()
+        oms, port = site.logged_on("oms"), site.ports["oms"]
+        assert oms and 0 < max(eventually(seconds_to_probe)) <= 10
 
 
 async def test_a_program_that_opens_the_gateway_serves_clients(tmp_path):

@@ -195,6 +195,16 @@ def test_an_order_that_was_lost_with_the_connection_does_not_outlast_it(make_rig
     assert len(rig.sent("D")) == (not wanted)
 
 
+@pytest.mark.parametrize("flag", ["43=Y|122={}", "97=Y"])
+@pytest.mark.parametrize(("ago", "answer"), [(2, "150=8|103=8"), (0.5, "150=A")])
+def test_nor_does_one_that_comes_again_after_a_reset(make_rig, flag, ago, answer):
+    rig = make_rig({"cancel_on_disconnect": True})
+    rig.oms.drop(), rig.wait(5), rig.oms.log_on(reset=True), rig.wait(1)
+    first = rig.oms.time(ago)
+    heard = rig.oms.says(f"35=D|{flag.format(first)}|11=A|{ORDER}|60={first}")
+    assert shown(heard, 150, 103) == [answer]
+
+
 def test_an_order_that_is_resent_within_its_connection_is_placed(make_rig):
     rig = make_rig({"cancel_on_disconnect": True})
     oms = rig.oms

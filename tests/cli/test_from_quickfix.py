@@ -365,7 +365,7 @@ def test_each_engines_store_is_read(lines, files):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({}, "which is not in"),
+        ({}, "has none; if it has never run"),
         ({"FUND-BROKER.seqnums": b""}, "could not be read"),
         ({"FUND-BROKER.senderseqnums": b"7"}, "could not be read"),
         (pair("FUND-BROKER", b"\x00\x0397", b"\x00\x011"), "could not be read"),
