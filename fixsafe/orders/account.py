@@ -257,6 +257,8 @@ class Account(LiveOrders):
         if slot:
             self._mind_cancels(slot.order, news.cl_ord_id, now)
             self.record(slot, decide.decide(slot.order, news, self.venue, now), now)
+            if report and report.details and not slot.order.filled_qty:
+                self.record(slot, fees.alert_without_fill(slot.order, report), now)
         elif report:
             self.foreign.append(report)
         elif type(news) is p.OutcomeUnknown and news.may_exist:  # it could be any order's

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import reduce
 
+from msgspec.structs import replace
+
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
+from fixsafe.orders.booked import add_fees
 from fixsafe.orders.events import ALERT, Events, OrderEvent
 from fixsafe.orders.fills import Fills
 from fixsafe.orders.model import (
@@ -23,7 +26,7 @@ from fixsafe.orders.model import (
     plain,
 )
 from fixsafe.orders.protocol import WAKE, Due
-from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.sightings import Sightings, is_copied
 from fixsafe.orders.state import Final, OrderRecord, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
@@ -139,20 +142,23 @@ def _may_add(order: OrderRecord, since: float, venue: VenueState) -> Decimal:
 # The fills
 
 
-def alert_if_different(
-    report: ExecutionReport, other: Sighting, other_fees: tuple[Fee, ...]
-) -> Iterator[OrderEvent]:
-    details = report.details
-    fees = details.fees or () if details and not details.is_cumulative else ()
-    if other.qty != report.last_qty or not is_same(other.price, report.last_price):
-        sides = _describe(other.qty, other.price), _describe(report.last_qty, report.last_price)
-    elif _fees_differ(other_fees, fees):
-        trade = _describe(other.qty, other.price)
-        sides = f"{trade} with {_describe_fees(other_fees)}", f"{trade} with {_describe_fees(fees)}"
+def alert_if_different(report: ExecutionReport, other: Sighting) -> Events:
+    """`other` is the other side's report of its fill."""
+    assert report.sighting
+    sides = (report.sighting, other) if is_copied(report.exec_id) else (other, report.sighting)
+    if why := difference(*sides):
+        yield e.Noted(ALERT, replace(why, evidence=report.evidence))
+
+
+def difference(copy: Sighting, session: Sighting) -> Reason | None:
+    if copy.qty != session.qty or not is_same(copy.price, session.price):
+        sides = (_describe(one.qty, one.price) for one in (copy, session))
+    elif _fees_differ(session.fees, copy.fees):
+        trade = _describe(session.qty, session.price)
+        sides = (f"{trade} with {_describe_fees(one.fees)}" for one in (copy, session))
     else:
-        return
-    ours, copy = sides if is_copied(report.exec_id) else reversed(sides)
-    yield e.Noted(ALERT, because(Code.COPY_DIFFERS, copy, ours, evidence=report.evidence))
+        return None
+    return because(Code.COPY_DIFFERS, *sides)
 
 
 def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:
@@ -206,16 +212,22 @@ def _only_in_pieces(seen: Sightings) -> Decimal:
     return EXACT.subtract(_summed(seen.set_aside_fills)[0], _summed(seen.unconfirmed.values())[0])
 
 
-def _compare_pieces(seen: Sightings) -> Iterator[OrderEvent]:
-    ours, theirs = seen.unconfirmed.values(), seen.set_aside_fills
-    copy_qty, copy_price = _summed(theirs)
-    prices = _prices_of_runs(seen)
-    # A copy with a gap has skipped some, so that its fills are no run.
-    has_our_prices = {one.price for one in theirs} <= {one.price for one in ours}
-    may_skip = prices and has_our_prices and copy_qty < _summed(ours)[0]
-    if not (may_skip or any(is_same(copy_price, price) for price in prices)):
-        sides = _describe(copy_qty, copy_price), _describe(*_summed(ours))
-        yield e.Noted(ALERT, because(Code.COPY_DIFFERS, *sides))
+def _compare_pieces(seen: Sightings) -> Events:
+    pieces = seen.set_aside_fills, list(seen.unconfirmed.values())
+    copy, session = map(_as_one, pieces)
+    if copy.qty != session.qty and (prices := _prices_of_runs(seen)):  # it has only some of them
+        # If it has skipped one in between, they are no run.
+        has_our_prices = {one.price for one in pieces[0]} <= {one.price for one in pieces[1]}
+        if has_our_prices or any(is_same(copy.price, price) for price in prices):
+            return
+    if why := difference(copy, session):
+        yield e.Noted(ALERT, why)
+
+
+def _as_one(pieces: list[Sighting]) -> Sighting:
+    has_fees = all(one.fees for one in pieces)
+    fees = add_fees((), tuple(fee for one in pieces for fee in one.fees)) if has_fees else ()
+    return Sighting(*_summed(pieces), None, fees=fees)
 
 
 def _summed(sightings: Iterable[Sighting]) -> tuple[Decimal, Decimal | None]:
@@ -232,7 +244,7 @@ def _average(qty: Decimal, value: Decimal) -> Decimal | None:
 
 
 def _describe(qty: Decimal | None, price: Decimal | None) -> str:
-    return f"{plain(qty or ZERO)} at {'no price' if price is None else plain(price)}"
+    return f"{plain(qty)} at {'no price' if price is None else plain(price)}" if qty else "nothing"
 
 
 def _describe_fees(fees: tuple[Fee, ...]) -> str:

@@ -27,7 +27,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.sightings import ALIAS, COPY, is_copied
-from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed
+from fixsafe.orders.state import Final, OrderRecord, Unacknowledged, Unconfirmed, Working
 from fixsafe.orders.venue import VenueState
 
 _OF_FILLS = (ExecType.TRADE, ExecType.RENEWED, *REVISIONS)
@@ -46,11 +46,12 @@ def on_report(
         return None
     if _calls_for_question(order, report, is_copy):
         yield from lookups.plan(order, now.monotonic + venue.lag(order))
+    known = order.fills.known_qty
     if (yield from twins.pair(order, report)):
         if is_copy:
             yield from _check_copy_size(order, report, venue, now)
             return None
-        yield from _check_session_total(order, report, now)
+        yield from _check_session_total(order, report, known, now)
         return _without_fill(order, report)
     if is_copy and report.is_repeat:
         yield from _check_revision(order, report)
@@ -89,7 +90,8 @@ def _sighted(
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
     fills, is_early = order.fills, predates_renewal(order, report)
     trade = report.last_qty, report.last_price, report.cum_qty
-    sighting = Sighting(*trade, report.aliases, predates_renewal=is_early)
+    fees = report.details.fees if report.details and not report.details.is_cumulative else None
+    sighting = Sighting(*trade, report.aliases, predates_renewal=is_early, fees=fees or ())
     if is_copy:
         sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
         sighting = replace(sighting, follows_revision=_follows_revision(order, report))
@@ -134,6 +136,12 @@ def may_trail_gap(order: OrderRecord, report: ExecutionReport) -> bool:
     state = order.state
     has_gap = type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap)
     return bool(has_gap and report.evidence.source) and report.ord_status in LIVE
+
+
+def is_only_ahead(order: OrderRecord, report: ExecutionReport, venue: VenueState) -> bool:
+    """A fill on the copy that the session has `settle` to report. Then `compare` asks about it."""
+    is_fill = report.evidence.source and report.exec_type is ExecType.TRADE
+    return bool(is_fill and venue.link == "ready" and type(order.state) is Working)
 
 
 def _revised_name(fills: Fills, report: ExecutionReport) -> str | None:
@@ -251,20 +259,21 @@ def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Ord
             kind, evidence = report.exec_type.value, report.evidence
             yield e.Noted(ALERT, because(Code.COPY_REVISES_UNKNOWN, kind, evidence=evidence))
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
-        yield from copy_comparison.alert_if_different(
-            report, Sighting(lot.qty, lot.price, None), lot.fees
-        )
+        ours = Sighting(lot.qty, lot.price, None, fees=lot.fees)
+        yield from copy_comparison.alert_if_different(report, ours)
 
 
 def _check_session_total(
-    order: OrderRecord, fill: ExecutionReport, now: Instant
+    order: OrderRecord, fill: ExecutionReport, known_before: Decimal, now: Instant
 ) -> Iterator[OrderEvent]:
     """The session may trail the copy, but its 14 must cover the fills that it has reported."""
     fills = order.fills
     if not fill.cum_qty or fill.is_resent or fills.sightings.copy_lag < 0:
         return
     shown = EXACT.add(fill.cum_qty, fills.totals.carried_qty)
-    if EXACT.add(shown, fills.sightings.counted_qty) < min(fills.known_qty, fills.cum_qty):
+    is_smaller = fills.known_qty < known_before  # than on the copy, whose word made the total
+    least = fills.cum_qty if is_smaller else min(fills.known_qty, fills.cum_qty)
+    if EXACT.add(shown, fills.sightings.counted_qty) < least:
         yield from disputes.on_lower_total(order, fill, shown, now)
 
 

@@ -7,11 +7,21 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
+from fixsafe.orders import copy_comparison
 from fixsafe.orders import events as e
 from fixsafe.orders.booked import add_fees, share_of, unit_of
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.holding import is_contract
-from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecutionReport, Fee, FillDetails, plain
+from fixsafe.orders.model import (
+    AVERAGE,
+    EXACT,
+    ZERO,
+    ExecutionReport,
+    Fee,
+    FillDetails,
+    Sighting,
+    plain,
+)
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.venue import Calendar
@@ -39,7 +49,7 @@ def share_out(
     first = carried.lots if carried else 0  # like its 14, it leaves out those before a renewal
     lots = {place: lot for place, lot in enumerate(fills.lots) if lot.qty and place >= first}
     if fills.known_qty == fills.cum_qty and not lots:
-        yield from _alert_without_fill(order, report, stated)
+        yield from alert_without_fill(order, report)
         return
     if fills.known_qty != fills.cum_qty:  # `Totals.unlisted` has the rest
         has_lasted = days.day_may_end(order.created_at) < fills.totals.moved_at
@@ -49,17 +59,32 @@ def share_out(
         return
     if stated.covers and report.is_resent and _ends_day(lots[_in_time(lots)[-1]]):
         return  # it may be the earlier of two
-    for why in share_among(lots, stated, days if order.params.lasts else None):
+    last, is_copy = _in_time(lots)[-1], report.evidence.source is not None
+    before, known = lots[last].details or FillDetails(), _as_one(order, lots)
+    alerts = share_among(lots, stated, days if order.params.lasts else None)
+    is_second = before.ends_day and before.ends_on_copy != is_copy  # to state them
+    sides = (_as_one(order, lots), known) if is_copy else (known, _as_one(order, lots))
+    differs = is_second and copy_comparison.difference(*sides)
+    for why in [differs] if differs else alerts:
         yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
+    if differs and is_copy:
+        return  # the session's word stands
+    if stated.covers and (details := lots[last].details):
+        details = replace(details, ends_on_copy=is_copy and not is_second)
+        lots[last] = lots[last]._replace(details=details)
     for place, lot in lots.items():
         if lot != (was := fills.lots[place]):
             yield e.FillRestated(e.QUIET if lot.fees == was.fees else e.STEP, place, lot)
 
 
-def _alert_without_fill(
-    order: OrderRecord, report: ExecutionReport, stated: FillDetails
-) -> e.Events:
+def _as_one(order: OrderRecord, lots: Lots) -> Sighting:
+    fees = add_fees((), tuple(fee for lot in lots.values() for fee in lot.fees))
+    return Sighting(order.filled_qty, order.avg_price, None, fees=fees)
+
+
+def alert_without_fill(order: OrderRecord, report: ExecutionReport) -> e.Events:
     """After a renewal, it may only repeat what the fills of earlier days have."""
+    stated = report.details or FillDetails()
     earlier = {place: lot for place, lot in enumerate(order.fills.lots) if lot.qty}
     for fee in add_fees((), stated.fees or ()) if stated.covers else ():
         if fee.amount != _sum_like(fee, earlier):

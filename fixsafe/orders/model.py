@@ -293,6 +293,7 @@ class FillDetails(Struct, frozen=True, array_like=True, gc=False):
     ends_day: bool = False  # a later report has stated the fees of the fills up to this one
     guessed: tuple[Fee, ...] = ()  # those of `fees` that take the value for quantity times price
     covers: Literal["order", "day", "either"] | None = None  # on 150=B or 3: which fills `fees` do
+    ends_on_copy: bool = False  # only the drop copy has sent the report of `ends_day`
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):
@@ -309,6 +310,7 @@ class Sighting(Struct, frozen=True, array_like=True, gc=False):
     running_qty: Decimal | None = None  # for want of a CumQty: the copy's fills up to this one
     follows_revision: bool = False  # by its CumQty, one that the drop copy has missed
     predates_renewal: bool = False  # so its CumQty has what was carried in it
+    fees: tuple[Fee, ...] = ()  # its own
 
 
 class ExecutionReport(Struct, omit_defaults=True, gc=False):

@@ -130,7 +130,9 @@ def _follow_up(
     elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if not is_current:
-        yield from _seek_current(order, gap or (verdict and because(Code.OLD_REPORT)), now)
+        doubt = gap or (verdict and because(Code.OLD_REPORT))
+        if doubt or not drop_copy.is_only_ahead(order, report, venue):
+            yield from _seek_current(order, doubt, now)
         if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
             yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return

@@ -36,7 +36,8 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, N
     seen = fills.sightings.unconfirmed.get(place) or fills.sightings.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
     was, details = fills.lots[place], report.details
-    if details and details.is_cumulative:
+    has_later_fees = was.fees and was.fees != seen.fees  # as from a 150=B
+    if details and (details.is_cumulative or has_later_fees):
         details = replace(details, fees=None, is_cumulative=False)
     is_unrevised = seen.is_set_aside or (was.qty, was.price) == (seen.qty, seen.price)
     if is_unrevised and not is_copied(exec_id):  # the session's word counts
@@ -48,7 +49,7 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, N
     if lot != was:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
-    yield from copy_comparison.alert_if_different(report, seen, was.fees if is_unrevised else ())
+    yield from copy_comparison.alert_if_different(report, seen)
     return True
 
 

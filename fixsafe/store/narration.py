@@ -159,6 +159,11 @@ def _plain_event(entry: EventEntry) -> Event:
         case ForeignEntry():
             whose = "this store has forgotten" if entry.is_forgotten else "fixsafe did not send"
             words = f"an order that {whose} is {text.describe_foreign(entry.report)}"
+            if entry.alert and not entry.is_forgotten:
+                words += (
+                    ". No position counts its fills; use `fixsafe order adopt` while it works, "
+                    "or else `fixsafe positions adjust`"
+                )
             if source := entry.report.evidence.source:
                 words += f". This is from the drop copy {source}; the session may report it too"
             report = _view_foreign(entry)

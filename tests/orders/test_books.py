@@ -99,7 +99,7 @@ def test_the_whole_orders_fee_is_shared_by_size_and_a_bust_takes_only_its_share(
     assert [fee.amount for fee in position(rig).fees] == [D("0.67")]
 
 
-@pytest.mark.parametrize("end", ["150=B|39=B", "150=B|39=0", "150=3|39=3"])
+@pytest.mark.parametrize("end", ["150=B|39=B", "150=B|39=0", "150=B|39=8", "150=3|39=3"])
 @pytest.mark.parametrize(
     ("fee", "said"),
     [

@@ -201,6 +201,50 @@ def test_another_fee_alerts(rig, fees, alerts, is_copy_first):
     assert rig.order().fills[0].fees[0].amount == Decimal("1.506")
 
 
+@pytest.mark.parametrize(("fee", "alerts"), [(5, 0), (9, 1), (3, 1)])
+@pytest.mark.parametrize("turns", sorted(set(permutations("sscc"))), ids="".join)
+def test_the_sessions_fee_for_the_whole_order_stands(rig, turns, fee, alerts):
+    order, fill = f"35=8|11={rig.working()}|14=100", "150=F|39=2|32=100|31=10|12=1"
+    left = {"s": [f"{fill}|17=A", "150=B|39=B|12=5"], "c": [f"{fill}|17=X", f"150=B|39=B|12={fee}"]}
+    for side in turns:
+        (rig.says if side == "s" else rig.copies)(f"{order}|{left[side].pop(0)}")
+    rig.wait(60)
+    assert [one.amount for one in rig.order().fills[0].fees] == [5]
+    assert rig.alert_codes() == ["copy_differs"] * alerts
+    assert all("session as 100 at 10 with 5" in one for one in rig.alerts())
+
+
+@pytest.mark.parametrize(("fee", "alerts"), [("12=2", 0), ("12=9", 1), ("58=no fee", 0)])
+@pytest.mark.parametrize("turns", ["css", "ssc"])
+def test_another_fee_alerts_although_the_pieces_differ(rig, turns, fee, alerts):
+    name, pieces = rig.working(), ["17=A|32=20|14=20", "17=B|32=40|14=60"]
+    for side in turns:
+        text = f"17=X|32=60|14=60|{fee}" if side == "c" else f"{pieces.pop(0)}|12=1"
+        (rig.says if side == "s" else rig.copies)(f"35=8|11={name}|150=F|39=1|31=10|{text}")
+    rig.wait(60)
+    assert rig.alert_codes() == ["copy_differs"] * alerts
+
+
+def test_a_fill_that_is_smaller_on_the_session_leaves_the_total_in_doubt(rig):
+    as_8(rig, name := rig.working(), "A", 50, 50)
+    on_session(rig, name, "A", 40, 40)
+    assert (rig.status(), len(rig.alerts())) == ("in_doubt", 1)
+    rig.resolve(status="open", filled_qty="40")
+    assert (rig.fills(), rig.net()) == ([("A", 40, 10)], 40)
+
+
+@pytest.mark.parametrize("on_copy", [as_8, as_ae])
+@pytest.mark.parametrize("is_reported", [True, False])
+def test_the_session_has_time_to_report_a_fill_before_it_is_asked(rig, on_copy, is_reported):
+    on_copy(rig, name := rig.working(), "X", 30)
+    rig.wait(5)
+    if is_reported:
+        on_session(rig, name, "A", 30)
+    assert rig.sent("H") == []
+    rig.wait(6)
+    assert len(rig.sent("H")) == (not is_reported)
+
+
 def test_the_copy_adds_the_fees_that_the_session_lacks(rig):
     on_session(rig, name := rig.working(), "A", 30)
     rig.copies(f"35=8|11={name}|150=F|39=1|17=X|32=30|31=10|14=30|12=1.5|13=3|479=USD")
@@ -737,7 +781,7 @@ def test_a_doubt_from_a_session_that_was_behind_ends_once_it_has_caught_up(rig):
     for piece in "WXYZ":
         as_ae(rig, name, piece, None, qty=15)
     on_session(rig, name, "A", 30)
-    rig.serve(1, lambda question: rig.answer(question, "39=1|14=30"))
+    rig.serve(11, lambda question: rig.answer(question, "39=1|14=30"))
     assert rig.status() == "in_doubt"
     on_session(rig, name, "B", 60)
     rig.serve(15, lambda question: rig.answer(question, "39=1|14=60"))
