@@ -129,30 +129,38 @@ class Engine:
             raise Damaged(sign) from None
 
     def _prepare(self, now: Instant) -> Turn:
-        """An ordinary order needs the loops over happenings, calls and routes, and `end_turn`."""
-        manager, calls = self.manager, self.calls
         happenings, self.happenings = self.happenings, []
-        for happening in happenings:  # such as `FixRoute.received`
+        for happening in happenings:  # such as `FixRoute.received`, with a venue's bytes
             happening(now)
-        manager.mind_signs(now)
+        self.manager.mind_signs(now)  # that the store is an old copy
         results = []
-        for act, _, _ in calls:  # such as `OrderManager.place`
+        for act, _view, _promise in self.calls:  # such as `OrderManager.place`
             try:
                 results.append(act(now))
             except FixsafeError as refusal:
                 results.append(refusal)
         if self._has_clients:
-            self.clients.read(bool(calls), now)
+            self.clients.read(bool(self.calls), now)
+        outputs, entries = self._send_what_is_due(now)  # into `outputs`; nothing leaves yet
+        if self._has_clients:
+            entries += self.clients.finish(self.transports, outputs, now)
+        if self.watch:
+            entries += self.watch.check(outputs, now)  # alerts
+        changes, batch = self._state.end_turn(entries, now)  # events, messages, sequence numbers
+        calls, self.calls = self.calls, []
+        return Turn(now, calls, results, changes, outputs, batch)
 
+    def _send_what_is_due(self, now: Instant) -> tuple[dict[str, Output], list[OtherEntry]]:
+        """Timers ring, and each route pulls its account's requests."""
+        manager, records = self.manager, self._state.unsaved
+        outputs: dict[str, Output] = {}
         entries: list[OtherEntry] = []
         if manager.timers.may_be_due(now):
             entries += (FiringEntry(now.utc, 0, firing) for firing in manager.fire_timers(now))
-        outputs: dict[str, Output] = {}
-        records = self._state.unsaved
         for account in manager.each_account:
             account.tick(now)
         for name, route in self.routes.items():
-            route.advance(now, self.transports[name].has_room)  # it pulls what is due
+            route.advance(now, self.transports[name].has_room)
             output = outputs[name] = route.take()
             entries += output.entries
             if output.entries:
@@ -161,16 +169,10 @@ class Engine:
                 self.happenings.append(output.then)
         for account in manager.each_account:
             account.review_unsent(now)
-        for run in self.store.log.entries:
+        for run in self.store.log.entries:  # a message has moved its session's numbers
             if run.session in self.routes:
                 records[run.session] = self.routes[run.session].record
-        if self._has_clients:
-            entries += self.clients.finish(self.transports, outputs, now)
-        if self.watch:
-            entries += self.watch.check(outputs, now)
-        changes, batch = self._state.end_turn(entries, now)
-        self.calls = []
-        return Turn(now, calls, results, changes, outputs, batch)
+        return outputs, entries
 
     def release(self, turn: Turn) -> None:
         """Call once the turn's batch is on disk."""

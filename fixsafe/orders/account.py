@@ -128,7 +128,7 @@ class Account(LiveOrders):
         is_copy: bool = False,
         dated: late_fills.Dated | None = None,
     ) -> None:
-        """Finds its order, and counts it. `question` is the status request that it answers."""
+        """Ordinarily: find its order, and `_record_report`. It may answer a `question` (35=H)."""
         named = matching.by_cl_ord_id(self, report.cl_ord_id)
         slot = self._match(report, named, question, now)
         if question and not (slot and slot.order.number == question.order):
@@ -144,14 +144,14 @@ class Account(LiveOrders):
             report = fees.without_guesses(order, report)
         news: ExecutionReport | None = report
         if self.has_drop_copy or order.fills.sightings.only_copied:
-            news = self._count_beside_copy(slot, report, question, is_our_id, is_copy, now)
+            news = self._record_beside_copy(slot, report, question, is_our_id, is_copy, now)
         else:
-            self._count(slot, report, question, is_our_id, now)
+            self._record_report(slot, report, question, is_our_id, now)
         if before and (news or before[0] != order.booked):  # a repeat may bring a fee
             dated = (news and dated) or self._dated(order, news or report, now)
             self.mind_set_position(slot, before, dated, now)
 
-    def _count(
+    def _record_report(
         self,
         slot: Slot,
         report: ExecutionReport,
@@ -192,7 +192,7 @@ class Account(LiveOrders):
             return None
         return slot
 
-    def _count_beside_copy(
+    def _record_beside_copy(
         self,
         slot: Slot,
         report: ExecutionReport,
@@ -201,14 +201,14 @@ class Account(LiveOrders):
         is_copy: bool,
         now: Instant,
     ) -> ExecutionReport | None:
-        """Counts and returns what is left of it, once it is held against the other side's."""
+        """Records and returns what is left of it, once it is held against the other side's."""
         order, is_put_off = slot.order, copy_comparison.is_put_off(slot.order)
         if self.has_drop_copy and not question:
             events = drop_copy.on_report(order, report, is_copy, self.venue, now)
             if not (news := self.record_for_result(slot, events, now)):
                 return None
             report = news
-        self._count(slot, report, question, is_our_id, now)
+        self._record_report(slot, report, question, is_our_id, now)
         if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, twins.give_way(order), now)
         if is_put_off:

@@ -85,10 +85,8 @@ def on_known_exec_id(
     return False
 
 
-def read_fills(
-    order: OrderRecord, reading: Reading, venue: VenueState, now: Instant
-) -> ExecutionReport:
-    """Returns the report with its 14 and 38 counted in full. Ordinarily `preview` does it all."""
+def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> None:
+    """Gives `reading` the fill and the new totals. Ordinarily `Fills.preview` does it all."""
     fills, report = order.fills, _mark_if_old(order, reading, venue, now)
     reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, order.params)
     if reading.totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
@@ -100,7 +98,6 @@ def read_fills(
     report, reading.excess_before = reading.report, fills.excess
     reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
-    return report
 
 
 def _mark_if_old(

@@ -64,6 +64,7 @@ def has_form(scheme: Scheme, cl_ord_id: str) -> bool:
 
 
 def counter_at(utc: float) -> int:
+    """Noon on 4 March 2030 is 20300304_4320000000."""
     days, seconds = divmod(utc, _SECONDS_PER_DAY)
     return _date_of(days) * 10**10 + int(seconds * _UNITS_PER_SECOND)
 

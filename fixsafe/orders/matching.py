@@ -18,7 +18,7 @@ CLOCKS_APART_MAX = 13 * 3600.0  # seconds; a venue may write its local time
 def by_cl_ord_id(orders: LiveOrders, cl_ord_id: str | None) -> Slot | None:
     if not cl_ord_id:
         return None
-    number = orders.history.number_of_cl_ord_id(cl_ord_id)
+    number = orders.history.number_of_cl_ord_id(cl_ord_id)  # the store has each before it leaves
     if number and (slot := orders.slots.get(number) or orders.slot(number)):
         return slot
     adopted = orders.history.numbers_adopted_as(cl_ord_id, orders.names)

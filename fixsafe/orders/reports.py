@@ -1,6 +1,6 @@
 """What an ExecutionReport does to an order.
 
-Most of it is for late or odd reports; `on_report` marks the way of an ordinary one.
+An ordinary one needs little more than `on_report`; the rest is for late or odd ones.
 Each event is applied before the generator resumes, so `order` has changed after every `yield`.
 """
 
@@ -52,43 +52,54 @@ class _Before(NamedTuple):
 
     state: OrderState
     filled: Decimal
-    gap: Reason | None  # in the reports, since it was sent
     verdict: tuple[Status, Decimal] | None  # that the report has set aside
 
 
 def on_report(
     order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
-    """An acknowledgement only yields `Reported`. A fill also runs `read_fills` and `_draw_status`.
-
-    Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
-    """
-    before, filled, totals = order.state, order.filled_qty, order.fills.totals
-    is_about_fills = report.exec_type in EXECUTIONS or report.cum_qty or totals.cum_qty
-    if is_about_fills and order.fills.has_seen(report):  # a repeated ExecID (17)
+    """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
+    if order.fills.has_seen(report):  # its ExecID (17)
         if not (yield from cum_qty.on_known_exec_id(order, report, now)):
-            return False
-        report = replace(report, exec_id=None)  # so its CumQty counts
-    # False for a plain acknowledgement.
-    may_fill_or_end = is_about_fills or totals.carried or report.ord_status not in LIVE
-    if report.details or (order.dispute and report.exec_type is ExecType.STATUS):
-        may_fill_or_end = True  # its fees or its 14 count, even if that is 0
-
+            return False  # an ordinary repeat ends here
+        report = replace(report, exec_id=None)  # another fill, under an ExecID that is used again
+    state, filled, totals = order.state, order.filled_qty, order.fills.totals
     verdict, reading = None, Reading(report, totals)
-    if order.resolution or type(before) is Final:  # it comes after a verdict, or the end
+    may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
+
+    if order.resolution or type(state) is Final:  # rare: it comes after the end
         verdict = yield from _set_verdict_aside(order, report)
-    if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # it has another ClOrdID
+    if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
-        report = cum_qty.read_fills(order, reading, venue, now)  # and its fill into `reading`
-    if report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # it may have new terms
+        cum_qty.read_fills(order, reading, venue, now)  # puts its fill and its 14 in `reading`
+    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
         yield from _read_terms(order, reading, venue, now)
 
+    yield (reported := _as_event(order, reading, totals))
+    if may_fill_or_end or type(order.state) is Final:
+        yield from _draw_status(order, reading, totals, filled, venue, now)  # 39=2 yields `Ended`
+    if verdict or not reported.is_current or _may_matter_more(order, state, venue):  # rare
+        before = _Before(state, filled, verdict)
+        yield from _follow_up(order, reading, before, reported.is_current, venue, now)
+    return reported.is_current
+
+
+def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
+    if report.exec_type in EXECUTIONS or report.ord_status not in LIVE or report.details:
+        return True
+    totals = order.fills.totals
+    may_end_dispute = order.dispute and report.exec_type is ExecType.STATUS  # even with 14=0
+    return bool(report.cum_qty or totals.cum_qty or totals.carried or may_end_dispute)
+
+
+def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reported:
+    report = reading.report
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
-    yield e.Reported(
+    return e.Reported(
         report.evidence,
         report.exec_type,
         report.ord_status,
@@ -96,19 +107,14 @@ def on_report(
         report.order_id if has_new_order_id else None,
         report.text,
         reading.execution,
-        reading.totals if may_fill_or_end and reading.totals != totals else None,
+        None if reading.totals is before or reading.totals == before else reading.totals,
     )
 
-    if may_fill_or_end or type(order.state) is Final:  # on 39=2 this yields `Ended`, in `_end`
-        yield from _draw_status(order, reading, totals, filled, venue, now)
 
-    # False ordinarily: `Reported` has taken the new order off `outstanding`.
-    gap = before.gap if type(before) is Unacknowledged else None
-    was_unsure = gap or verdict or type(before) in (Unconfirmed, Final)
-    if was_unsure or not is_current or order.outstanding or order.cancel or venue.facts.lag:
-        known = _Before(before, filled, gap, verdict)
-        yield from _follow_up(order, reading, known, is_current, venue, now)
-    return is_current
+def _may_matter_more(order: OrderRecord, before: OrderState, venue: VenueState) -> bool:
+    """To a doubt, or to a request that waits. `Reported` has closed that of a new order."""
+    was_unsure = before.gap if type(before) is Unacknowledged else type(before) is not Working
+    return bool(was_unsure or order.outstanding or order.cancel or venue.facts.lag)
 
 
 def _follow_up(
@@ -120,7 +126,8 @@ def _follow_up(
     now: Instant,
 ) -> Events:
     """What else a report means for a doubt, a verdict or a waiting request."""
-    report, (state, filled, gap, verdict) = reading.report, before
+    report, (state, filled, verdict) = reading.report, before
+    gap = state.gap if type(state) is Unacknowledged else None  # in the reports, since it was sent
     if type(state) is Final and order.state is state and is_current:
         yield from _mind_life_after_end(order, report, filled, venue, now)
     elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:

@@ -27,27 +27,28 @@ def decide_to_send(
     now: Instant,
 ) -> list[OrderEvent]:
     """`control` is the number of the latest filled order, which a later doubt may ask about."""
-    events: list[OrderEvent] = []
-    facts, request, target = venue.facts, order.current, None
-    if action == p.CANCEL or request is None:
-        index, change = order.chain[-1].index + 1, None
-        target = recovery.other_cancel_target(order, venue)
-        if type(order.cancel) is CancelStands and order.cancel.times_sent == CANCELS_BEFORE_ALERT:
-            last = order.chain[-1].why or because(Code.ACK_TIMEOUT, venue.policy.ack_timeout)
-            events.append(e.Noted(ALERT, because(Code.CANCELS_FAIL, CANCELS_BEFORE_ALERT, last)))
-        if unanswered := order.open_cancel:
-            why = because(Code.CANCEL_REPEATED)
-            events.append(e.Settled(QUIET, unanswered.index, "dropped", why))
-    elif action == p.RESEND:
+    facts, request = venue.facts, None if action == p.CANCEL else order.current
+    if request and action == p.RESEND:  # under the ClOrdID that it has
         code = _WHY_HARMLESS[facts.unique] if request.unsettled else Code.ABSENT
         return [e.Resent(request.index, envelope, control, because(code))]
-    else:  # a new order, or a replace
-        index, change = request.index, request.change
+    if request:  # a new order, or a replace
+        index, change, target = request.index, request.change, None
+    else:
+        index, change = order.chain[-1].index + 1, None
+        target = recovery.other_cancel_target(order, venue)
     submitted = order.chain[0].params
     cl_ord_id = ids.assign(facts.ids, order.session, order.key, submitted, change or index, now.utc)
     in_place = facts.keeps_id and index > 0
-    events.append(e.Sent(index, cl_ord_id, ids.last, envelope, control, in_place, target))
-    return events
+    sent = e.Sent(index, cl_ord_id, ids.last, envelope, control, in_place, target)
+    return [sent] if request else [*_close_earlier_cancels(order, venue), sent]
+
+
+def _close_earlier_cancels(order: OrderRecord, venue: VenueState) -> e.Events:
+    if type(order.cancel) is CancelStands and order.cancel.times_sent == CANCELS_BEFORE_ALERT:
+        last = order.chain[-1].why or because(Code.ACK_TIMEOUT, venue.policy.ack_timeout)
+        yield e.Noted(ALERT, because(Code.CANCELS_FAIL, CANCELS_BEFORE_ALERT, last))
+    if unanswered := order.open_cancel:
+        yield e.Settled(QUIET, unanswered.index, "dropped", because(Code.CANCEL_REPEATED))
 
 
 def command_for(
