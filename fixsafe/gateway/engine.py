@@ -132,7 +132,7 @@ class Engine:
         happenings, self.happenings = self.happenings, []
         for happening in happenings:  # such as `FixRoute.received`, with a venue's bytes
             happening(now)
-        self.manager.mind_signs(now)  # that the store is an old copy
+        self.manager.mind_signs(now)  # halts if those show that the store is an old copy
         results = []
         for act, _view, _promise in self.calls:  # such as `OrderManager.place`
             try:
@@ -160,7 +160,7 @@ class Engine:
         for account in manager.each_account:
             account.tick(now)
         for name, route in self.routes.items():
-            route.advance(now, self.transports[name].has_room)
+            route.advance(now, self.transports[name].has_room)  # by FIX: `send_commands`
             output = outputs[name] = route.take()
             entries += output.entries
             if output.entries:

@@ -165,6 +165,7 @@ def _status_requested(order: OrderRecord, event: e.StatusRequested, now: Instant
 
 
 def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
+    """Ordinarily the order is `Working` afterwards, with any fill booked."""
     state = order.state
     if not order.is_acknowledged:
         _acknowledge(order)
@@ -172,21 +173,26 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.order_id = event.order_id
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
-    is_revised = order.fills.sightings.is_revised
-    if is_revised or event.evidence.source or order.fills.sightings.counted:
+    if event.evidence.source or order.fills.sightings.is_revised or order.fills.sightings.counted:
         _reported_beside_copy(order, event, now)
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:
-        order.confirmed_at = now
-        if event.ord_status in PENDING and event.exec_type is ExecType.UPDATE:
-            order.pending_at = now.monotonic
-        # After a revision, or on a drop copy after the end, no report can stand in for an answer.
-        if order.ask_at and not (is_revised or (event.evidence.source and type(state) is Final)):
-            _drop_due_lookups(order, now)
-        if order.check:
-            order.status = _status_of(order)  # `is_in_doubt` reads it
-            order.check = order.check if order.is_in_doubt else None
+        _confirm(order, event, now)
+
+
+def _confirm(order: OrderRecord, event: e.Reported, now: Instant) -> None:
+    """A report that is up to date makes status requests needless."""
+    order.confirmed_at = now
+    if event.ord_status in PENDING and event.exec_type is ExecType.UPDATE:
+        order.pending_at = now.monotonic
+    # After a revision, or on a drop copy after the end, only an answer will do.
+    needs_answer = order.fills.sightings.is_revised or (event.evidence.source and order.end)
+    if order.ask_at and not needs_answer:
+        _drop_due_lookups(order, now)
+    if order.check:
+        order.status = _status_of(order)  # `is_in_doubt` reads it
+        order.check = order.check if order.is_in_doubt else None
 
 
 def _reported_beside_copy(order: OrderRecord, event: e.Reported, now: Instant) -> None:

@@ -171,28 +171,25 @@ class OrderManager:
     ) -> tuple[OrderRecord, bool]:
         """The order under this key, and whether this call created it."""
         if key in self.by_key or self._history.number_of_key(key):
-            order = self._slot(key)[1].order
-            if differing := differences(order.chain[0].params or order.params, body):
-                raise KeyConflict(
-                    f"key {key} names an order that differs in {', '.join(differing)}; a new order "
-                    "needs a new key"
-                )
-            return order, False
+            return self._same_order(key, body), False
         account = self._open_account(body.session, now)
         placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked, who)
-        if body.expire_time and body.expire_time.timestamp() <= now.utc:
-            raise InvalidRequest("expire_time: give a time in the future")
         order = create(self._last_order + 1, placed, now)
-        if account.risk:
-            account.risk.check_new(order.params, now)
-        is_heavy = client and account.orders_waiting(client) >= QUEUE_RESERVE
-        if account.queued >= (QUEUED_MAX - QUEUE_RESERVE if is_heavy else QUEUED_MAX):
-            raise Overloaded(f"{account.queued} orders already wait for {account.name}; try later")
+        _check_new(order, account, client, now)
         self._last_order += 1
         account.place(order, placed, client)
         if body.label:
             self.timers.mind_order(body.label, account.name, now)
         return order, True
+
+    def _same_order(self, key: str, body: OrderParams) -> OrderRecord:
+        order = self._slot(key)[1].order
+        if differing := differences(order.chain[0].params or order.params, body):
+            raise KeyConflict(
+                f"key {key} names an order that differs in {', '.join(differing)}; a new order "
+                "needs a new key"
+            )
+        return order
 
     def adopt(
         self, key: str, found: Adoption, now: Instant, who: str | None = None
@@ -418,3 +415,14 @@ class OrderManager:
             if type(event) is e.ReplaceRequested and event.change.key == key:
                 return event.change
         return self._history.replace_of_key(order.number, key)
+
+
+def _check_new(order: OrderRecord, account: Account, client: str | None, now: Instant) -> None:
+    """Against its expiry, the limits and the length of the queue."""
+    if (expiry := order.params.expire_time) and expiry.timestamp() <= now.utc:
+        raise InvalidRequest("expire_time: give a time in the future")
+    if account.risk:
+        account.risk.check_new(order.params, now)
+    is_heavy = client and account.orders_waiting(client) >= QUEUE_RESERVE
+    if account.queued >= (QUEUED_MAX - QUEUE_RESERVE if is_heavy else QUEUED_MAX):
+        raise Overloaded(f"{account.queued} orders already wait for {account.name}; try later")

@@ -60,9 +60,10 @@ def on_report(
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
     if order.fills.has_seen(report):  # its ExecID (17)
-        if not (yield from cum_qty.on_known_exec_id(order, report, now)):
-            return False  # an ordinary repeat ends here
-        report = replace(report, exec_id=None)  # another fill, under an ExecID that is used again
+        is_another_fill = yield from cum_qty.on_known_exec_id(order, report, now)
+        if not is_another_fill:
+            return False
+        report = replace(report, exec_id=None)  # the venue has used it twice
     state, filled, totals = order.state, order.filled_qty, order.fills.totals
     verdict, reading = None, Reading(report, totals)
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
@@ -72,11 +73,11 @@ def on_report(
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
-        cum_qty.read_fills(order, reading, venue, now)  # puts its fill and its 14 in `reading`
+        cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
         yield from _read_terms(order, reading, venue, now)
 
-    yield (reported := _as_event(order, reading, totals))
+    yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
     if may_fill_or_end or type(order.state) is Final:
         yield from _draw_status(order, reading, totals, filled, venue, now)  # 39=2 yields `Ended`
     if verdict or not reported.is_current or _may_matter_more(order, state, venue):  # rare

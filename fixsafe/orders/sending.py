@@ -26,7 +26,7 @@ def decide_to_send(
     venue: VenueState,
     now: Instant,
 ) -> list[OrderEvent]:
-    """`control` is the number of the latest filled order, which a later doubt may ask about."""
+    """Ordinarily one `Sent`, with a new ClOrdID. A later doubt may ask about order `control`."""
     facts, request = venue.facts, None if action == p.CANCEL else order.current
     if request and action == p.RESEND:  # under the ClOrdID that it has
         code = _WHY_HARMLESS[facts.unique] if request.unsettled else Code.ABSENT
