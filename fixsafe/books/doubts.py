@@ -8,7 +8,7 @@ from msgspec import Struct
 from fixsafe.books.comparing import CLOCKS_APART, spelling, summed, to_places
 from fixsafe.books.matching import Fills
 from fixsafe.books.reconciling import Reconciliation
-from fixsafe.books.statement import BookedFill
+from fixsafe.books.statement import BookedFill, total
 from fixsafe.orders.model import IMMEDIATE, ZERO, ExecutionReport, OrdStatus, plain
 from fixsafe.orders.views import Order
 
@@ -108,6 +108,9 @@ def _proposal(
     else:
         status = "open"
         caution = caution or "The rest may have ended since; if so, say canceled or expired."
+    if fees := total(fee for row in rows for fee in (row.commission, row.other_fees)):
+        unbooked = f"`resolve` books no fees; the file has {plain(fees)}."
+        caution = f"{caution or 'The file settles it.'} {unbooked}"
     options = ["--status", status, *options]
     if filled:
         options += ["--filled-qty", plain(filled)]

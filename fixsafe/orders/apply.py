@@ -211,8 +211,14 @@ def _leg_filled(order: OrderRecord, event: e.LegFilled, now: Instant) -> None:
 
 def _fill_paired(order: OrderRecord, event: e.FillPaired, now: Instant) -> None:
     order.fills.pair(event.place, event.exec_id, event.sighting)
-    if event.place is None or order.fills.sightings.is_revised:
+    seen = order.fills.sightings
+    if event.place is None or seen.is_revised or seen.has_new_fees:
         order.copied_at = now.monotonic
+
+
+def _fees_stated(order: OrderRecord, event: e.FeesStated, now: Instant) -> None:
+    order.fills.sightings.set_fees(event.is_copy, event.fees)
+    order.copied_at = now.monotonic
 
 
 def _fill_restated(order: OrderRecord, event: e.FillRestated, now: Instant) -> None:
@@ -231,7 +237,7 @@ def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
 
 
 def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> None:
-    order.copied_at = None
+    order.copied_at, order.fills.sightings.has_new_fees = None, False
     if not order.dispute:
         order.fills.sightings.clear_up()
 
@@ -520,6 +526,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.LegFilled: _leg_filled,
     e.FillPaired: _fill_paired,
     e.FillRestated: _fill_restated,
+    e.FeesStated: _fees_stated,
     e.CopyCompared: _copy_compared,
     e.TotalConfirmed: _total_confirmed,
     e.FillsDated: _fills_dated,

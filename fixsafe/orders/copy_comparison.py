@@ -39,7 +39,8 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
     # A copy may show an IOC's fills and not its end.
     seems_open = type(state) is Working or (type(state) is Unconfirmed and not state.has_deadline)
     is_overdue = order.params.tif in IMMEDIATE and seems_open
-    is_open = fills.sightings.only_copied or fills.sightings.is_revised or is_overdue
+    other_fees = _compare_order_fees(order) if fills.sightings.has_new_fees else None
+    is_open = fills.sightings.only_copied or fills.sightings.is_revised or is_overdue or other_fees
     if is_open and now.monotonic < since + venue.policy.settle:
         yield Due(WAKE, since + venue.policy.settle)
         return
@@ -56,6 +57,8 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
         yield e.Noted(ALERT, because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price)))
     elif had_time or _has_every_fill(order):
         yield from _compare_pieces(fills.sightings)
+    if other_fees:
+        yield e.Noted(ALERT, other_fees)
     has_given_way = fills.sightings.only_copied and fills.excess < 0 and not order.dispute
     if (alone or has_given_way) and not is_overdue:  # the total rests on the copy's word
         yield from lookups.plan(order, now.monotonic)
@@ -159,6 +162,21 @@ def difference(copy: Sighting, session: Sighting) -> Reason | None:
     else:
         return None
     return because(Code.COPY_DIFFERS, *sides)
+
+
+def _compare_order_fees(order: OrderRecord) -> Reason | None:
+    """Where either side has stated them on a 150=B or 3."""
+    copy, session = order.fills.sightings.copy_fees, order.fills.sightings.session_fees
+    if not copy.qty == session.qty == order.fills.cum_qty:
+        return None
+    if not (copy.of_order and session.of_order) and (copy.may_be_daily or session.may_be_daily):
+        return None
+    if session.of_fills and not copy.of_order:
+        return None  # it may have added to those on the fills, which were compared
+    whole = Sighting(order.fills.cum_qty, order.fills.avg_price, None)
+    return difference(
+        *(replace(whole, fees=one.of_order or one.of_fills) for one in (copy, session))
+    )
 
 
 def _fees_differ(ours: tuple[Fee, ...], theirs: tuple[Fee, ...]) -> bool:

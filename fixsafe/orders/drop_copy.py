@@ -12,7 +12,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import copy_comparison, disputes, lookups, twins
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
-from fixsafe.orders.fills import Fills
+from fixsafe.orders.fills import Fills, fuller
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     EXACT,
@@ -55,6 +55,8 @@ def on_report(
         return _without_fill(order, report)
     if is_copy and report.is_repeat:
         yield from _check_revision(order, report)
+    elif report.is_repeat:
+        yield from _take_corrected_fees(order, report)
     elif is_copy and report.exec_type is ExecType.TRADE and report.last_qty:
         report = _fit_in(order, report, now)
         seen = report.sighting
@@ -102,6 +104,8 @@ def _sighted(
         is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
         is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
         report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
+        if report.details and report.details.fees:
+            report = replace(report, details=replace(report.details, has_copys_fees=True))
     elif report.exec_type in REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
     elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
@@ -261,6 +265,18 @@ def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Ord
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         ours = Sighting(lot.qty, lot.price, None, fees=lot.fees)
         yield from copy_comparison.alert_if_different(report, ours)
+
+
+def _take_corrected_fees(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
+    """The copy has brought this correction first, but the session's fees stand."""
+    place, said = order.fills.place_of(report), report.sighting
+    if place is None or not (said and said.fees and (lot := order.fills.lots[place]).qty):
+        return
+    if lot.details and lot.details.has_copys_fees:
+        copys = Sighting(lot.qty, lot.price, None, fees=lot.fees)
+        yield from copy_comparison.alert_if_different(report, copys)
+    level = QUIET if lot.fees == said.fees else e.STEP
+    yield e.FillRestated(level, place, lot._replace(details=fuller(report.details, lot.details)))
 
 
 def _check_session_total(

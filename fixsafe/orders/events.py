@@ -24,6 +24,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.relay import Relay, RelayedTrade
+from fixsafe.orders.sightings import StatedFees
 from fixsafe.orders.state import (
     AttemptState,
     CancelFailed,
@@ -163,6 +164,14 @@ class FillsDisputed(_Event, frozen=True, tag=34):
 
     level: int
     dispute: Dispute | None
+
+
+class FeesStated(_Event, frozen=True, tag=37):
+    """On a 150=B or 3, beside a drop copy. `FillRestated` books them, if they count."""
+
+    level: ClassVar[int] = QUIET
+    is_copy: bool
+    fees: StatedFees
 
 
 class CopyCompared(_Event, frozen=True, tag=31):
@@ -394,6 +403,7 @@ OrderEvent = (
     | LegFilled
     | FillPaired
     | FillRestated
+    | FeesStated
     | CopyCompared
     | TotalConfirmed
     | FillsDated

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from fixsafe.orders import copy_comparison
 from fixsafe.orders import events as e
 from fixsafe.orders.booked import add_fees, share_of, unit_of
 from fixsafe.orders.fills import Lot
@@ -19,10 +18,10 @@ from fixsafe.orders.model import (
     ExecutionReport,
     Fee,
     FillDetails,
-    Sighting,
     plain,
 )
 from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.sightings import StatedFees
 from fixsafe.orders.state import OrderRecord
 from fixsafe.orders.venue import Calendar
 
@@ -57,29 +56,43 @@ def share_out(
             for fee in add_fees((), stated.fees or ()):
                 yield e.Noted(e.ALERT, _unclear(fee, fee.amount))
         return
-    if stated.covers and report.is_resent and _ends_day(lots[_in_time(lots)[-1]]):
+    lasts_for = days if order.params.lasts else None
+    last = lots[_in_time(lots)[-1]]
+    is_same_side = _has_copys_fees(last) == stated.has_copys_fees
+    if stated.covers and report.is_resent and _ends_day(last) and is_same_side:
         return  # it may be the earlier of two
-    last, is_copy = _in_time(lots)[-1], report.evidence.source is not None
-    before, known = lots[last].details or FillDetails(), _as_one(order, lots)
-    alerts = share_among(lots, stated, days if order.params.lasts else None)
-    is_second = before.ends_day and before.ends_on_copy != is_copy  # to state them
-    sides = (_as_one(order, lots), known) if is_copy else (known, _as_one(order, lots))
-    differs = is_second and copy_comparison.difference(*sides)
-    for why in [differs] if differs else alerts:
+    if stated.covers and report.sighting:
+        earlier = _of_earlier_days(lots, _in_time(lots), lasts_for)
+        yield _as_event(order, stated, bool(carried or (earlier and stated.covers != "order")))
+        if stated.has_copys_fees and last.fees and not is_same_side:
+            return  # the session's stand
+        if not stated.has_copys_fees:
+            _drop_copys_fees(lots, set() if stated.covers == "order" else earlier)
+    for why in share_among(lots, stated, lasts_for):
         yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
-    if differs and is_copy:
-        return  # the session's word stands
-    if stated.covers and (details := lots[last].details):
-        details = replace(details, ends_on_copy=is_copy and not is_second)
-        lots[last] = lots[last]._replace(details=details)
     for place, lot in lots.items():
         if lot != (was := fills.lots[place]):
             yield e.FillRestated(e.QUIET if lot.fees == was.fees else e.STEP, place, lot)
 
 
-def _as_one(order: OrderRecord, lots: Lots) -> Sighting:
-    fees = add_fees((), tuple(fee for lot in lots.values() for fee in lot.fees))
-    return Sighting(order.filled_qty, order.avg_price, None, fees=fees)
+def _as_event(order: OrderRecord, stated: FillDetails, may_be_daily: bool) -> e.FeesStated:
+    is_copy = stated.has_copys_fees
+    of_fills = order.fills.sightings.fees_of(is_copy).of_fills
+    fees = StatedFees(order.fills.cum_qty, of_fills, stated.fees, may_be_daily)
+    return e.FeesStated(is_copy, fees)
+
+
+def _has_copys_fees(lot: Lot) -> bool:
+    return bool(lot.details and lot.details.has_copys_fees)
+
+
+def _drop_copys_fees(lots: Lots, spared: set[int]) -> None:
+    """The copy may call the same fee by another kind, so that both would count."""
+    for place, lot in lots.items():
+        if lot.details and lot.details.has_copys_fees and place not in spared:
+            lots[place] = lot._replace(
+                details=replace(lot.details, fees=None, has_copys_fees=False)
+            )
 
 
 def alert_without_fill(order: OrderRecord, report: ExecutionReport) -> e.Events:
@@ -116,7 +129,7 @@ def share_among(lots: Lots, stated: FillDetails, days: Calendar | None) -> list[
             alerts.append(because(Code.FEE_DIFFERS, fee.kind, plain(fee.amount), plain(known)))
         if not (is_echo if stated.covers else is_lower):
             for place, amount in _shares(fee, meant, is_lower):
-                lots[place] = _with_fee(lots[place], fee, amount, stated.base)
+                lots[place] = _with_fee(lots[place], fee, amount, stated)
         if not is_sure:
             alerts.append(_unclear(fee, _sum_like(fee, lots)))
     if stated.covers:
@@ -202,12 +215,13 @@ def _shares(fee: Fee, lots: Lots, is_lower: bool) -> Iterator[tuple[int, Decimal
         given = due
 
 
-def _with_fee(lot: Lot, fee: Fee, amount: Decimal, base: str | None) -> Lot:
+def _with_fee(lot: Lot, fee: Fee, amount: Decimal, stated: FillDetails) -> Lot:
     details = lot.details or FillDetails()
     named = (one.currency for one in (fee, *lot.fees) if one.currency and _is_like(fee, one))
     others = tuple(one for one in lot.fees if not _is_like(fee, one))
     fees = add_fees(others, (Fee(amount, next(named, None), fee.kind),))
-    return lot._replace(details=replace(details, fees=fees or None, base=base or details.base))
+    details = replace(details, fees=fees or None, has_copys_fees=stated.has_copys_fees)
+    return lot._replace(details=replace(details, base=stated.base or details.base))
 
 
 def _is_like(fee: Fee, other: Fee) -> bool:

@@ -460,7 +460,8 @@ def fuller(details: FillDetails | None, other: FillDetails | None) -> FillDetail
     if not (details and other):
         return details or other
     pairs = zip(astuple(details), astuple(other), strict=True)
-    return FillDetails(*(one or another for one, another in pairs))
+    both = FillDetails(*(one or another for one, another in pairs))
+    return replace(both, has_copys_fees=details.has_copys_fees) if details.fees else both
 
 
 def _with_carried(report: ExecutionReport, carried: Carried) -> ExecutionReport:

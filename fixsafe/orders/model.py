@@ -293,7 +293,7 @@ class FillDetails(Struct, frozen=True, array_like=True, gc=False):
     ends_day: bool = False  # a later report has stated the fees of the fills up to this one
     guessed: tuple[Fee, ...] = ()  # those of `fees` that take the value for quantity times price
     covers: Literal["order", "day", "either"] | None = None  # on 150=B or 3: which fills `fees` do
-    ends_on_copy: bool = False  # only the drop copy has sent the report of `ends_day`
+    has_copys_fees: bool = False  # they give way to any that the session states
 
 
 class Sighting(Struct, frozen=True, array_like=True, gc=False):

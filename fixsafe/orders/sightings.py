@@ -6,10 +6,24 @@ from functools import reduce
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fixsafe.orders.model import EXACT, ZERO, Sighting
+from fixsafe.orders.booked import add_fees
+from fixsafe.orders.model import EXACT, ZERO, Fee, Sighting
 
 COPY = "\0"  # begins a drop copy's ExecID, which may equal that of another fill of the session
 ALIAS = "\1"  # begins another of its names for a fill
+
+
+class StatedFees(Struct, frozen=True, array_like=True, gc=False):
+    """All that one side has said of an order's fees."""
+
+    qty: Decimal | None = ZERO  # that they are for; None if a revision has made that unclear
+    of_fills: tuple[Fee, ...] = ()  # their sum
+    of_order: tuple[Fee, ...] | None = None  # on a 150=B or 3, unless a fill has come since
+    may_be_daily: bool = False  # so `of_order` may leave out some of the fills
+
+    def with_fill(self, fill: Sighting) -> "StatedFees":
+        qty = None if self.qty is None else EXACT.add(self.qty, fill.qty or ZERO)
+        return StatedFees(qty, add_fees(self.of_fills, fill.fees))
 
 
 class Sightings(Struct, array_like=True, gc=False):
@@ -29,6 +43,9 @@ class Sightings(Struct, array_like=True, gc=False):
     copy_total: Decimal | None = None
     copy_reached: Decimal | None = None  # the copy's last, whatever came since
     copy_sends_totals: bool = False  # it has reported a fill with a CumQty
+    session_fees: StatedFees = StatedFees()
+    copy_fees: StatedFees = StatedFees()
+    has_new_fees: bool = False  # to compare. Those on fills alone are compared fill by fill.
 
     @property
     def copy_leads(self) -> bool:
@@ -52,6 +69,7 @@ class Sightings(Struct, array_like=True, gc=False):
         if sighting.follows_revision:
             self.is_revised = self.has_unplaced = True
         self._note_total(exec_id, sighting)
+        self._add_fees(exec_id, sighting)
         if is_copied(exec_id):
             self.only_copied[place] = sighting
             self.only_copied_as_reported = EXACT.add(
@@ -66,6 +84,7 @@ class Sightings(Struct, array_like=True, gc=False):
     def add_twin(self, place: int, exec_id: str, qty: Decimal, sighting: Sighting) -> None:
         """The other side has now reported this fill too."""
         self._note_total(exec_id, sighting)
+        self._add_fees(exec_id, sighting)
         if is_copied(exec_id):
             del self.unconfirmed[place]
             self._count_copied(qty)
@@ -80,6 +99,22 @@ class Sightings(Struct, array_like=True, gc=False):
         if sighting.is_set_aside:
             self.copied_qty, self.has_unplaced = None, True
         self._note_total(exec_id, sighting)
+        self.set_fees(is_copied(exec_id), StatedFees(None))
+
+    def fees_of(self, is_copy: bool) -> StatedFees:
+        return self.copy_fees if is_copy else self.session_fees
+
+    def set_fees(self, is_copy: bool, fees: StatedFees) -> None:
+        if fees == self.fees_of(is_copy):
+            return
+        if is_copy:
+            self.copy_fees = fees
+        else:
+            self.session_fees = fees
+        self.has_new_fees = bool(self.copy_fees.of_order or self.session_fees.of_order)
+
+    def _add_fees(self, exec_id: str | None, fill: Sighting) -> None:
+        self.set_fees(is_copy := is_copied(exec_id), self.fees_of(is_copy).with_fill(fill))
 
     def book(self, place: int, qty: Decimal) -> None:
         """That fill now stands at this quantity."""

@@ -36,8 +36,7 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, N
     seen = fills.sightings.unconfirmed.get(place) or fills.sightings.only_copied[place]
     yield e.FillPaired(place, exec_id, report.evidence, sighting)
     was, details = fills.lots[place], report.details
-    has_later_fees = was.fees and was.fees != seen.fees  # as from a 150=B
-    if details and (details.is_cumulative or has_later_fees):
+    if details and details.is_cumulative:
         details = replace(details, fees=None, is_cumulative=False)
     is_unrevised = seen.is_set_aside or (was.qty, was.price) == (seen.qty, seen.price)
     if is_unrevised and not is_copied(exec_id):  # the session's word counts
@@ -69,7 +68,7 @@ def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
         yield e.FillRestated(e.STEP, place, lot._replace(qty=ZERO, details=None))
     if fees and qty == new.qty and not (new.fees or is_copied(new.exec_id)):  # its pieces had them
         base = lot.details.base if lot.details else None
-        details = fuller(new.details, FillDetails(fees, base=base))
+        details = fuller(new.details, FillDetails(fees, base=base, has_copys_fees=True))
         yield e.FillRestated(e.STEP, latest, new._replace(details=details))
 
 

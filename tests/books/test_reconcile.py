@@ -286,6 +286,13 @@ def test_a_rebate_is_no_charge_whichever_sign_the_file_gives_those(
     ]
 
 
+def test_a_proposed_verdict_says_that_it_books_no_fees(desk):
+    name = desk.rig.place()
+    desk.rig.drop()
+    (doubt,) = desk.reconcile(f"ClOrdID,Side,Qty,Price,Fee\n{name},B,100,10,1.5\n")["in_doubt"]
+    assert doubt["caution"].endswith("books no fees; the file has 1.5.")
+
+
 def test_the_files_sign_shows_even_in_fees_that_differ(desk):
     for key, fee in enumerate(("1", "2", "-0.5")):
         desk.fill(f"{key}", (f"E{key}", 100, 10), more=f"|12={fee}")

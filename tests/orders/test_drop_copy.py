@@ -214,6 +214,52 @@ def test_the_sessions_fee_for_the_whole_order_stands(rig, turns, fee, alerts):
     assert all("session as 100 at 10 with 5" in one for one in rig.alerts())
 
 
+FEES_STATED = {  # of 60, by each side
+    "fill": ["150=F|39=1|32=60|31=10|14=60|{}"],
+    "pieces": ["150=F|39=1|32=20|31=10|14=20", "150=F|39=1|32=40|31=10|14=60"],
+    "end": ["150=F|39=1|32=60|31=10|14=60", "150=B|39=B|14=60|{}"],
+}
+FEES_STATED["pieces"].append(FEES_STATED["end"][-1])
+
+
+@pytest.mark.parametrize("is_copy_first", [True, False])
+@pytest.mark.parametrize("on_copy", FEES_STATED)
+@pytest.mark.parametrize("on_session", FEES_STATED)
+@pytest.mark.parametrize(
+    ("fee", "alerts"), [("12=3", 0), ("136=1|137=3|139=7", 0), ("12=6", 1), ("12=1.5", 1)]
+)
+def test_the_sessions_fee_stands_wherever_each_side_states_it(
+    rig, is_copy_first, on_copy, on_session, fee, alerts
+):
+    name, sides = rig.working(), [(rig.says, on_session, "12=3"), (rig.copies, on_copy, fee)]
+    for send, form, own in reversed(sides) if is_copy_first else sides:
+        for number, text in enumerate(FEES_STATED[form]):
+            send(f"35=8|11={name}|17={send.__name__}{number}|{text.format(own)}")
+    rig.wait(60)
+    (position,) = rig.store.reader.positions()
+    assert [(one.amount, one.kind) for one in position.fees] == [(3, "commission")]
+    assert rig.alert_codes() == ["copy_differs"] * alerts
+
+
+def test_a_fee_that_both_sides_raise_is_no_alert(rig):
+    order = f"35=8|11={rig.working()}|14=100"
+    for text in ("150=F|39=2|17=A|32=100|31=10", "150=B|39=B|12=1", "150=B|39=B|12=3"):
+        rig.copies(f"{order}|{text}"), rig.wait(1), rig.says(f"{order}|{text}"), rig.wait(60)
+    assert ([one.amount for one in rig.order().fills[0].fees], rig.alerts()) == ([3], [])
+
+
+@pytest.mark.parametrize("is_copy_first", [True, False])
+@pytest.mark.parametrize(("fee", "alerts"), [("58=no fee", 0), ("12=3", 0), ("12=4", 1)])
+def test_the_fee_on_the_sessions_correction_stands(rig, is_copy_first, fee, alerts):
+    order = f"35=8|11={rig.working()}|39=1|14=30|32=30"
+    rig.says(f"{order}|150=F|17=A|31=10|12=1"), rig.copies(f"{order}|150=F|17=A|31=10")
+    sides = [(rig.says, "12=3"), (rig.copies, fee)]
+    for send, own in reversed(sides) if is_copy_first else sides:
+        send(f"{order}|150=G|17=B|19=A|31=11|{own}")
+    assert [one.amount for one in rig.order().fills[0].fees] == [3]
+    assert rig.alert_codes().count("copy_differs") == alerts
+
+
 @pytest.mark.parametrize(("fee", "alerts"), [("12=2", 0), ("12=9", 1), ("58=no fee", 0)])
 @pytest.mark.parametrize("turns", ["css", "ssc"])
 def test_another_fee_alerts_although_the_pieces_differ(rig, turns, fee, alerts):
