@@ -14,6 +14,7 @@ from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.booked import add_fees
 from fixsafe.orders.events import ALERT, Events, OrderEvent
+from fixsafe.orders.fees import take_from_copy
 from fixsafe.orders.fills import Fills
 from fixsafe.orders.model import (
     AVERAGE,
@@ -57,6 +58,8 @@ def compare(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[Ord
         yield e.Noted(ALERT, because(Code.ONLY_ON_COPY, _describe(alone[-1].qty, alone[-1].price)))
     elif had_time or _has_every_fill(order):
         yield from _compare_pieces(fills.sightings)
+    if fills.sightings.only_copied:
+        yield from take_from_copy(order)
     if other_fees:
         yield e.Noted(ALERT, other_fees)
     has_given_way = fills.sightings.only_copied and fills.excess < 0 and not order.dispute

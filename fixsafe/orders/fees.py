@@ -50,28 +50,42 @@ def share_out(
     if fills.known_qty == fills.cum_qty and not lots:
         yield from alert_without_fill(order, report)
         return
+    last = lots[_in_time(lots)[-1]] if lots else None
+    is_repeat = last and _ends_day(last) and _has_copys_fees(last) == stated.has_copys_fees
+    if stated.covers and report.is_resent and is_repeat and fills.known_qty == fills.cum_qty:
+        return  # it may be the earlier of two
+    lasts_for = days if order.params.lasts else None
+    is_daily = lots and stated.covers != "order"
+    earlier = _of_earlier_days(lots, _in_time(lots), lasts_for) if is_daily else set()
+    if stated.covers and report.sighting:
+        yield _as_event(order, stated, may_be_daily=bool(carried or earlier))
     if fills.known_qty != fills.cum_qty:  # `Totals.unlisted` has the rest
         has_lasted = days.day_may_end(order.created_at) < fills.totals.moved_at
         if stated.covers in ("day", "either") and order.params.lasts and has_lasted:
             for fee in add_fees((), stated.fees or ()):
                 yield e.Noted(e.ALERT, _unclear(fee, fee.amount))
+    elif _put_session_first(lots, lots.keys() - earlier, stated):
+        for why in share_among(lots, stated, lasts_for):
+            yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
+        yield from _restate(order, lots)
+
+
+def take_from_copy(order: OrderRecord) -> e.Events:
+    """Where the session states no fees, and its drop copy has the fills in other pieces."""
+    fills, copy = order.fills, order.fills.sightings.copy_fees
+    is_whole = copy.qty == fills.cum_qty == fills.known_qty and not copy.may_be_daily
+    if not is_whole or fills.sightings.session_fees.of_order:
         return
-    lasts_for = days if order.params.lasts else None
-    last = lots[_in_time(lots)[-1]]
-    is_same_side = _has_copys_fees(last) == stated.has_copys_fees
-    if stated.covers and report.is_resent and _ends_day(last) and is_same_side:
-        return  # it may be the earlier of two
-    if stated.covers and report.sighting:
-        earlier = _of_earlier_days(lots, _in_time(lots), lasts_for)
-        yield _as_event(order, stated, bool(carried or (earlier and stated.covers != "order")))
-        if stated.has_copys_fees and last.fees and not is_same_side:
-            return  # the session's stand
-        if not stated.has_copys_fees:
-            _drop_copys_fees(lots, set() if stated.covers == "order" else earlier)
-    for why in share_among(lots, stated, lasts_for):
-        yield e.Noted(e.ALERT, replace(why, evidence=report.evidence))
+    lots = {place: lot for place, lot in enumerate(fills.lots) if lot.qty}
+    stated = FillDetails(copy.of_order or copy.of_fills, has_copys_fees=True)
+    if stated.fees and lots and _put_session_first(lots, set(lots), stated):
+        share_among(lots, stated, None)
+        yield from _restate(order, lots)
+
+
+def _restate(order: OrderRecord, lots: Lots) -> e.Events:
     for place, lot in lots.items():
-        if lot != (was := fills.lots[place]):
+        if lot != (was := order.fills.lots[place]):
             yield e.FillRestated(e.QUIET if lot.fees == was.fees else e.STEP, place, lot)
 
 
@@ -86,13 +100,15 @@ def _has_copys_fees(lot: Lot) -> bool:
     return bool(lot.details and lot.details.has_copys_fees)
 
 
-def _drop_copys_fees(lots: Lots, spared: set[int]) -> None:
-    """The copy may call the same fee by another kind, so that both would count."""
-    for place, lot in lots.items():
-        if lot.details and lot.details.has_copys_fees and place not in spared:
-            lots[place] = lot._replace(
-                details=replace(lot.details, fees=None, has_copys_fees=False)
-            )
+def _put_session_first(lots: Lots, places: set[int], stated: FillDetails) -> bool:
+    """Returns whether `stated` counts. Both sides' must not: their kinds of one fee may differ."""
+    if stated.has_copys_fees:
+        return all(_has_copys_fees(lots[place]) or not lots[place].fees for place in places)
+    for place in places if stated.covers else ():
+        if (details := lots[place].details) and details.has_copys_fees:
+            details = replace(details, fees=None, has_copys_fees=False)
+            lots[place] = lots[place]._replace(details=details)
+    return True
 
 
 def alert_without_fill(order: OrderRecord, report: ExecutionReport) -> e.Events:

@@ -232,7 +232,8 @@ class Fills(Struct, array_like=True, gc=False):
             return None
         if not execution and stated and stated.is_cumulative and report.cum_qty == totals.cum_qty:
             fees = add_fees(stated.fees or (), self.fees, -1)
-            return FillDetails(fees, base=stated.base) if stated.fees else rest
+            of_rest = FillDetails(fees, base=stated.base, has_copys_fees=stated.has_copys_fees)
+            return of_rest if stated.fees else rest
         if rest and execution and execution.details and totals.cum_qty == self.cum_qty:
             return replace(rest, fees=add_fees(rest.fees or (), execution.details.fees or (), -1))
         return rest

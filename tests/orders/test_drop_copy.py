@@ -241,6 +241,29 @@ def test_the_sessions_fee_stands_wherever_each_side_states_it(
     assert rig.alert_codes() == ["copy_differs"] * alerts
 
 
+@pytest.mark.parametrize("form", ["fill", "end"])
+@pytest.mark.parametrize("copy_after", [0, 1, 2])
+def test_the_copys_fee_is_shared_among_the_sessions_pieces_that_have_none(rig, form, copy_after):
+    order = f"35=8|11={rig.working()}"
+    reports = [(rig.says, text) for text in FEES_STATED["pieces"][:2]]
+    reports[copy_after:copy_after] = [(rig.copies, one.format("12=3")) for one in FEES_STATED[form]]
+    for number, (send, text) in enumerate(reports):
+        send(f"{order}|17=E{number}|{text}")
+    rig.wait(60)
+    assert ([fill.fees[0].amount for fill in rig.order().fills], rig.alerts()) == ([1, 2], [])
+
+
+def test_the_copys_fee_for_the_order_changes_none_that_the_session_has_stated(rig):
+    order, first, second = f"35=8|11={rig.working()}", *FEES_STATED["pieces"][:2]
+    rig.says(f"{order}|17=A|{first}|12=1")
+    for number, text in enumerate(FEES_STATED["pieces"]):
+        rig.copies(f"{order}|17=X{number}|{text.format('12=1.5')}")
+    rig.says(f"{order}|17=B|{second}|12=2")
+    rig.wait(60)
+    assert [fill.fees[0].amount for fill in rig.order().fills] == [1, 2]
+    assert rig.alert_codes() == ["copy_differs"]
+
+
 def test_a_fee_that_both_sides_raise_is_no_alert(rig):
     order = f"35=8|11={rig.working()}|14=100"
     for text in ("150=F|39=2|17=A|32=100|31=10", "150=B|39=B|12=1", "150=B|39=B|12=3"):
