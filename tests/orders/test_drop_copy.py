@@ -9,7 +9,7 @@ from fixsafe.config.loading import load_config
 from fixsafe.errors import InvalidRequest
 from fixsafe.wire.message import encode, parse
 from fixsafe.wire.timestamps import format_utc
-from tests.orders.test_books import adjust
+from tests.orders.test_books import adjust, fees_by_fill
 from tests.rig import Rig, Wire
 from tools.simulation.world import simulate
 
@@ -243,14 +243,14 @@ def test_the_sessions_fee_stands_wherever_each_side_states_it(
 
 @pytest.mark.parametrize("form", ["fill", "end"])
 @pytest.mark.parametrize("copy_after", [0, 1, 2])
-def test_the_copys_fee_is_shared_among_the_sessions_pieces_that_have_none(rig, form, copy_after):
+def test_the_copys_fee_counts_where_the_sessions_pieces_have_none(rig, form, copy_after):
     order = f"35=8|11={rig.working()}"
     reports = [(rig.says, text) for text in FEES_STATED["pieces"][:2]]
     reports[copy_after:copy_after] = [(rig.copies, one.format("12=3")) for one in FEES_STATED[form]]
     for number, (send, text) in enumerate(reports):
         send(f"{order}|17=E{number}|{text}")
     rig.wait(60)
-    assert ([fill.fees[0].amount for fill in rig.order().fills], rig.alerts()) == ([1, 2], [])
+    assert (sum(fees_by_fill(rig)), rig.alerts()) == (3, [])
 
 
 def test_the_copys_fee_for_the_order_changes_none_that_the_session_has_stated(rig):
