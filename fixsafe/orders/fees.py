@@ -11,15 +11,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders.booked import add_fees, share_of, unit_of
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.holding import is_contract
-from fixsafe.orders.model import (
-    AVERAGE,
-    EXACT,
-    ZERO,
-    ExecutionReport,
-    Fee,
-    FillDetails,
-    plain,
-)
+from fixsafe.orders.model import AVERAGE, EXACT, ZERO, ExecutionReport, Fee, FillDetails, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.sightings import StatedFees
 from fixsafe.orders.state import OrderRecord
@@ -50,14 +42,14 @@ def share_out(
     if fills.known_qty == fills.cum_qty and not lots:
         yield from alert_without_fill(order, report)
         return
-    last = lots[_in_time(lots)[-1]] if lots else None
-    is_repeat = last and _ends_day(last) and _has_copys_fees(last) == stated.has_copys_fees
-    if stated.covers and report.is_resent and is_repeat and fills.known_qty == fills.cum_qty:
-        return  # it may be the earlier of two
+    if stated.covers and report.is_resent and fills.known_qty == fills.cum_qty:
+        last = lots[_in_time(lots)[-1]]
+        if _ends_day(last) and _has_copys_fees(last) == stated.has_copys_fees:
+            return  # it may be the earlier of two
     lasts_for = days if order.params.lasts else None
     is_daily = lots and stated.covers != "order"
     earlier = _of_earlier_days(lots, _in_time(lots), lasts_for) if is_daily else set()
-    if stated.covers and report.sighting:
+    if report.sighting and _states_any(stated):
         yield _as_event(order, stated, may_be_daily=bool(carried or earlier))
     if fills.known_qty != fills.cum_qty:  # `Totals.unlisted` has the rest
         has_lasted = days.day_may_end(order.created_at) < fills.totals.moved_at
@@ -96,6 +88,11 @@ def _as_event(order: OrderRecord, stated: FillDetails, may_be_daily: bool) -> e.
     return e.FeesStated(is_copy, fees)
 
 
+def _states_any(stated: FillDetails) -> bool:
+    """On a 150=B or 3. Unless it is of the whole order, a 0 may stand for a fee that is unknown."""
+    return stated.covers == "order" or bool(stated.covers and add_fees((), stated.fees or ()))
+
+
 def _has_copys_fees(lot: Lot) -> bool:
     return bool(lot.details and lot.details.has_copys_fees)
 
@@ -104,7 +101,7 @@ def _put_session_first(lots: Lots, places: set[int], stated: FillDetails) -> boo
     """Returns whether `stated` counts. Both sides' must not: their kinds of one fee may differ."""
     if stated.has_copys_fees:
         return all(_has_copys_fees(lots[place]) or not lots[place].fees for place in places)
-    for place in places if stated.covers else ():
+    for place in places if _states_any(stated) else ():
         if (details := lots[place].details) and details.has_copys_fees:
             details = replace(details, fees=None, has_copys_fees=False)
             lots[place] = lots[place]._replace(details=details)

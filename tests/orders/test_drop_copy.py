@@ -264,6 +264,18 @@ def test_the_copys_fee_for_the_order_changes_none_that_the_session_has_stated(ri
     assert rig.alert_codes() == ["copy_differs"]
 
 
+@pytest.mark.parametrize(("end", "fee", "alerts"), [("3", 3, []), ("B", 0, ["copy_differs"])])
+def test_the_sessions_fee_of_0_counts_only_for_the_whole_order(rig, end, fee, alerts):
+    order, (fill,) = f"35=8|11={rig.working()}", FEES_STATED["fill"]
+    (
+        rig.copies(f"{order}|17=X|{fill.format('12=3')}"),
+        rig.says(f"{order}|17=A|{fill.format('1=a')}"),
+    )
+    rig.says(f"{order}|150={end}|39={end}|14=60|12=0")
+    rig.wait(60)
+    assert (fees_by_fill(rig), rig.alert_codes()) == ([fee], alerts)
+
+
 def test_a_fee_that_both_sides_raise_is_no_alert(rig):
     order = f"35=8|11={rig.working()}|14=100"
     for text in ("150=F|39=2|17=A|32=100|31=10", "150=B|39=B|12=1", "150=B|39=B|12=3"):
