@@ -85,8 +85,7 @@ class ClientRequests:
 
     def _on_request(self, message: Message, clock: ClientClock, now: Instant) -> bool:
         """A known ClOrdID is looked for first, before age, limits and halts."""
-        clock.mind_arrival(sent := _sent(message), now)
-        asked = clock.ours(_first_sent(message, sent))
+        asked = _first_sent(message, clock, now)
         get, cl_ord_id = message.values.get, self._reader.required(message, tags.CL_ORD_ID)
         is_flagged = "Y" in (get(tags.POSS_DUP_FLAG), get(tags.POSS_RESEND))
         before = self._ids.latest(name := name_of(cl_ord_id))
@@ -149,7 +148,7 @@ class ClientRequests:
 
     def _predates_logon(self, message: Message) -> bool:
         sent = _sent(message)
-        is_older = _first_sent(message, sent) < min(sent, self._logon_sent)
+        is_older = _first_stamp(message, sent) < min(sent, self._logon_sent)
         return is_older or int(message.values[tags.MSG_SEQ_NUM]) < self._logon_seq
 
     def _check_age(self, message: Message, asked: Instant, now: Instant) -> None:
@@ -374,7 +373,12 @@ def _sent(message: Message) -> float:
     return parse_utc(message.values[tags.SENDING_TIME]) or 0.0
 
 
-def _first_sent(message: Message, sent: float) -> float:
+def _first_sent(message: Message, clock: ClientClock, now: Instant) -> Instant:
+    clock.mind_arrival(sent := _sent(message), now)
+    return clock.ours(_first_stamp(message, sent))
+
+
+def _first_stamp(message: Message, sent: float) -> float:
     """By the client's clock. The session layer has checked tags 52 and 122."""
     get = message.values.get
     if get(tags.POSS_DUP_FLAG) == "Y":

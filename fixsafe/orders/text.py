@@ -276,7 +276,6 @@ def describe_foreign(report: ExecutionReport) -> str:
         "side": report.side,
         "qty": report.qty,
         "filled": report.cum_qty,
-        "last fill": report.last_qty and f"{report.last_qty} at {report.last_price}",
     }
     given = ", ".join(f"{name} {value}"[:300] for name, value in facts.items() if value is not None)
     return f"{report.ord_status}: {given} ({cite(report.evidence)})"

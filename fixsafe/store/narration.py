@@ -160,6 +160,8 @@ def _plain_event(entry: EventEntry) -> Event:
             whose = "this store has forgotten" if entry.is_forgotten else "fixsafe did not send"
             words = f"an order that {whose} is {text.describe_foreign(entry.report)}"
             if entry.alert and not entry.is_forgotten:
+                qty, price = entry.report.last_qty, entry.report.last_price
+                words += f", with {qty:f} at {price:f}" if qty and price else ""
                 words += (
                     ". No position counts its fills; use `fixsafe order adopt` while it works, "
                     "or else `fixsafe positions adjust`"

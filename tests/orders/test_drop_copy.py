@@ -521,6 +521,13 @@ def test_a_foreign_fill_on_both_alerts_and_counts_toward_no_position(rig):
     assert (len(rig.alerts()), rig.net()) == (1, 0)
 
 
+def test_a_foreign_fills_alert_has_its_price_and_the_next_step(rig):
+    on_session(rig, "theirs", "A", 30)
+    assert (
+        "with 30 at 10. No position counts its fills; use `fixsafe order adopt`" in rig.alerts()[0]
+    )
+
+
 def test_it_takes_no_order(rig):
     with pytest.raises(InvalidRequest, match=r"use one of broker$"):
         rig.place(session="copy")
