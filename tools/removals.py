@@ -608,7 +608,7 @@ def _age_without(flag):
     def first_sent(call, message):
         return call(message=changed(message, values=message.values | {flag: "N"}))
 
-    return around("acceptor.requests:_first_sent", first_sent)
+    return around("acceptor.requests:_first_stamp", first_sent)
 
 
 def _by_our_clock(call, now):
