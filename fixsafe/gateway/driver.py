@@ -271,7 +271,7 @@ class Driver:
             self._append_in_thread(turn.batch)
             return
         while turn.batch and not self._append(turn.batch):  # the commit, by `Store.append`
-            self._store.grow()
+            self._store.grow()  # LMDB's map was full
         self._release(turn)  # `Engine.release`, and then `_notify`
 
     def _append(self, batch: Batch, before_sync: Callable[[], object] = bool) -> bool:

@@ -121,7 +121,7 @@ def _adopted(order: OrderRecord, event: e.Adopted, now: Instant) -> None:
 
 
 def _sent(order: OrderRecord, event: e.Sent, now: Instant) -> None:
-    if event.request == 0:
+    if event.request == 0:  # the order itself, and no replace or cancel
         _enter(order, _UNACKNOWLEDGED)
         request, order.cl_ord_id = order.chain[0], event.cl_ord_id
     else:
@@ -175,6 +175,7 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         _record_fills(order, event.execution, event.totals)
     if event.evidence.source or order.fills.sightings.is_revised or order.fills.sightings.counted:
         _reported_beside_copy(order, event, now)
+    # A final order stays so, and an unconfirmed one needs a report that is current.
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
     if event.is_current:

@@ -178,6 +178,7 @@ class LiveOrders:
         return self.admit(order) if order.session in self.names else None
 
     def record(self, slot: Slot, events: Iterable[e.OrderEvent], now: Instant) -> None:
+        """Each event is applied before a generator makes the next."""
         order = slot.order
         for event in events:
             self._apply(order, event, now)

@@ -170,7 +170,7 @@ class OrderManager:
         client: str | None = None,
     ) -> tuple[OrderRecord, bool]:
         """The order under this key, and whether this call created it."""
-        if key in self.by_key or self._history.number_of_key(key):
+        if key in self.by_key or self._history.number_of_key(key):  # in memory, or finished
             return self._same_order(key, body), False
         account = self._open_account(body.session, now)
         placed = e.Placed(key, body, self.rules[account.name].defaults_for(body), asked, who)

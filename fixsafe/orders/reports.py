@@ -62,8 +62,8 @@ def on_report(
     if order.fills.has_seen(report):  # its ExecID (17)
         is_another_fill = yield from cum_qty.on_known_exec_id(order, report, now)
         if not is_another_fill:
-            return False
-        report = replace(report, exec_id=None)  # the venue has used it twice
+            return False  # a repeat: nothing is booked
+        report = replace(report, exec_id=None)  # a new fill under an old ExecID
     state, filled, totals = order.state, order.filled_qty, order.fills.totals
     verdict, reading = None, Reading(report, totals)
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
