@@ -15,7 +15,7 @@ ORDERS_PER_TURN_MAX, BYTES_PER_TURN_MAX, OTHER = 128, 64 << 10, 4
 # for some time after anyone else's request.
 ORDERS_PER_SHARED_TURN, SHARED_SECONDS = 16, 60.0
 OTHERS_PER_SECOND, OTHERS_BURST = 1000, 10_000  # messages that the core does not take
-SHARED_ORDERS_PER_SECOND, SHARED_ORDERS_BURST = 2000, 1000  # orders and replaces, in short turns
+SHARED_ORDERS_PER_SECOND, SHARED_ORDERS_BURST = 1000, 1000  # orders and replaces, in short turns
 REST_SECONDS = 0.05  # past that rate; or it would take a turn for every message or two
 RESEND_REQUEST_COST = 100
 FIELDS_FREE, FIELDS_AS_ONE = 24, 8  # under both limits, a long message counts as several
