@@ -152,11 +152,11 @@ def alert_if_different(report: ExecutionReport, other: Sighting) -> Events:
     """`other` is the other side's report of its fill."""
     assert report.sighting
     sides = (report.sighting, other) if is_copied(report.exec_id) else (other, report.sighting)
-    if why := difference(*sides):
+    if why := _difference(*sides):
         yield e.Noted(ALERT, replace(why, evidence=report.evidence))
 
 
-def difference(copy: Sighting, session: Sighting) -> Reason | None:
+def _difference(copy: Sighting, session: Sighting) -> Reason | None:
     if copy.qty != session.qty or not is_same(copy.price, session.price):
         sides = (_describe(one.qty, one.price) for one in (copy, session))
     elif _fees_differ(session.fees, copy.fees):
@@ -177,7 +177,7 @@ def _compare_order_fees(order: OrderRecord) -> Reason | None:
     if session.of_fills and not copy.of_order:
         return None  # it may have added to those on the fills, which were compared
     whole = Sighting(order.fills.cum_qty, order.fills.avg_price, None)
-    return difference(
+    return _difference(
         *(replace(whole, fees=one.of_order or one.of_fills) for one in (copy, session))
     )
 
@@ -241,7 +241,7 @@ def _compare_pieces(seen: Sightings) -> Events:
         has_our_prices = {one.price for one in pieces[0]} <= {one.price for one in pieces[1]}
         if has_our_prices or any(is_same(copy.price, price) for price in prices):
             return
-    if why := difference(copy, session):
+    if why := _difference(copy, session):
         yield e.Noted(ALERT, why)
 
 

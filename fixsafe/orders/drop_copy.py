@@ -272,7 +272,7 @@ def _take_corrected_fees(order: OrderRecord, report: ExecutionReport) -> Iterato
     place, said = order.fills.place_of(report), report.sighting
     if place is None or not (said and said.fees and (lot := order.fills.lots[place]).qty):
         return
-    if lot.details and lot.details.has_copys_fees:
+    if lot.has_copys_fees:
         copys = Sighting(lot.qty, lot.price, None, fees=lot.fees)
         yield from copy_comparison.alert_if_different(report, copys)
     level = QUIET if lot.fees == said.fees else e.STEP

@@ -44,7 +44,7 @@ def share_out(
         return
     if stated.covers and report.is_resent and fills.known_qty == fills.cum_qty:
         last = lots[_in_time(lots)[-1]]
-        if _ends_day(last) and _has_copys_fees(last) == stated.has_copys_fees:
+        if _ends_day(last) and last.has_copys_fees == stated.has_copys_fees:
             return  # it may be the earlier of two
     lasts_for = days if order.params.lasts else None
     is_daily = lots and stated.covers != "order"
@@ -93,14 +93,10 @@ def _states_any(stated: FillDetails) -> bool:
     return stated.covers == "order" or bool(stated.covers and add_fees((), stated.fees or ()))
 
 
-def _has_copys_fees(lot: Lot) -> bool:
-    return bool(lot.details and lot.details.has_copys_fees)
-
-
 def _put_session_first(lots: Lots, places: set[int], stated: FillDetails) -> bool:
     """Returns whether `stated` counts. Both sides' must not: their kinds of one fee may differ."""
     if stated.has_copys_fees:
-        return all(_has_copys_fees(lots[place]) or not lots[place].fees for place in places)
+        return all(lots[place].has_copys_fees or not lots[place].fees for place in places)
     for place in places if _states_any(stated) else ():
         if (details := lots[place].details) and details.has_copys_fees:
             details = replace(details, fees=None, has_copys_fees=False)

@@ -60,6 +60,10 @@ class Lot(NamedTuple):
         return self.details.fees or () if self.details and self.qty else ()
 
     @property
+    def has_copys_fees(self) -> bool:
+        return bool(self.details and self.details.has_copys_fees)
+
+    @property
     def base_fee(self) -> Decimal:
         base = self.details and self.details.base
         in_base = (fee.amount for fee in self.fees if base and (fee.currency or "").upper() == base)
