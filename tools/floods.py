@@ -134,7 +134,7 @@ def add_clients(site, name):
     return good, site.add_client("flood", settings=settings)
 
 
-def measure(name, by_http, seconds, after=0.0):
+def measure(name, by_http, seconds):
     """Each cancel's seconds, and the most megabytes that the flood has added."""
     with ExitStack() as stack:
         site = stack.enter_context(fresh_site(None))
@@ -152,14 +152,13 @@ def measure(name, by_http, seconds, after=0.0):
         flood = multiprocessing.Process(target=FLOODS[name], args=[flood_port])
         flood.start()
         stack.callback(flood.join), stack.callback(flood.kill)
-        times, numbers, begins_at = [], itertools.count(), time.monotonic() + after
-        while time.monotonic() < begins_at + seconds:
+        times, numbers, ends_at = [], itertools.count(), time.monotonic() + seconds
+        while time.monotonic() < ends_at:
             caller.place_one(number := next(numbers))
             time.sleep(PAUSE_SECONDS)
             began = time.perf_counter()
             caller.cancel(number)
-            if time.monotonic() >= begins_at:
-                times.append(time.perf_counter() - began)
+            times.append(time.perf_counter() - began)
             most = max(most, own_megabytes(gateway))
         if flood.exitcode:
             raise click.ClickException(f"the flood of {name} has failed")
@@ -169,11 +168,10 @@ def measure(name, by_http, seconds, after=0.0):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(FLOODS)))
 @click.option("--seconds", default=3.0, show_default=True, help="For each flood and each caller.")
-@click.option("--after", default=0.0, help="Time no cancel in a flood's first so many seconds.")
-def main(names, seconds, after):
+def main(names, seconds):
     click.echo(f"{'ms: median, longest':<24}{'by FIX':>14}{'by HTTP':>14}{'added MB':>10}")
     for name in names or FLOODS:
-        runs = [measure(name, by_http, seconds, after) for by_http in (False, True)]
+        runs = [measure(name, by_http, seconds) for by_http in (False, True)]
         cells = "".join(f"{median(one) * 1e3:7.1f}{max(one) * 1e3:7.1f}" for one, _ in runs)
         click.echo(f"{name:<24}{cells}{max(added for _, added in runs):10.0f}")
 
