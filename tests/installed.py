@@ -31,9 +31,10 @@ PLAIN_HTTP = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIE
 
 def eventually(condition, what="the condition", timeout=PATIENCE):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    deadline, tries = time.monotonic() + timeout, 0
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        tries += 1  # few show that the machine stood still
+        assert time.monotonic() < deadline, f"timed out waiting for {what}, after {tries} tries"
         time.sleep(0.02)
     return value
 
@@ -81,6 +82,7 @@ class Installation:
 
     def __exit__(self, *_):
         self._cleanup.close()
+        print(f"The end of {self.folder.name}'s log:\n{self.log()[-2000:]}")  # shown on a failure
 
     def configure(self, **settings):
         self.config = write_config(self.folder, self.venue_port, self.api_port, **settings)

@@ -39,6 +39,7 @@ POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
 GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
 CHECK_IN_LEASES = 10  # for which a node waits for the others, if PostgreSQL may have lost turns
 RENEWALS_AS_US_MAX = 4  # a command on this machine, or a late statement, makes a few
+CLAIMS_BEFORE_ALERT = 3
 UPLOAD_BYTES_MAX = 1 << 20  # in one statement
 _LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
 _START_FIRST = "To keep its orders, stop all nodes, and start it first, under another cluster.name"
@@ -131,7 +132,7 @@ class Member:
         self._has_appended = False  # in this term
         self._vouches = True  # a command waits for nobody, and leaves a doubt to the nodes
         self._server_lead = 0.0  # of PostgreSQL's clock over our monotonic one, at most
-        self._failures = 0  # in a row
+        self._failures = self._failed_claims = 0  # in a row
         self._renewals_as_us = 0  # by another process, under this node's url
 
     @property
@@ -194,6 +195,8 @@ class Member:
         now = self._around.now().monotonic
         self._losses.look(cluster, self._last_leader(cluster), self._store.position, now)
         self.cluster = cluster
+        if cluster.expires_in > 0 and cluster.holder != self._holder:
+            self._failed_claims = 0
         return cluster
 
     async def _found(self) -> None:
@@ -384,7 +387,12 @@ class Member:
         ours = self.agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
         sent = self._around.now()
-        cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
+        try:
+            cluster = await self._journal.claim(seen, self._holder, self._me, term, agreement)
+        except Unreachable as error:
+            self._mind_failed_claim(error)
+            raise
+        self._failed_claims = 0
         if cluster is None:
             return None
         self._renewed, self._has_appended = sent, False
@@ -403,6 +411,15 @@ class Member:
         is_orderly = seen.holder in (None, self._holder)
         idle_for = cluster.idle_for if is_timed else None
         return Takeover(leadership, last, idle_for, is_orderly, may_be_behind, self.digests)
+
+    def _mind_failed_claim(self, error: Unreachable) -> None:
+        """PostgreSQL answers each look meanwhile, so no outage is announced."""
+        self._failed_claims += 1
+        if self._failed_claims == CLAIMS_BEFORE_ALERT:
+            self._around.announce(
+                f"no node leads, and the node at {self._url} cannot take the lease: {error}. Look "
+                "for a lock on fixsafe_clusters, or a synchronous replica that is down"
+            )
 
     async def _check_prefix(self, cluster: Cluster) -> None:
         """By rows, since an archive takes away what checksums cover. A fork begins with a term."""

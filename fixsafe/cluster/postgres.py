@@ -1,4 +1,4 @@
-"""The shared journal in PostgreSQL. Each statement commits by itself, so no node holds a lock."""
+"""The shared journal in PostgreSQL. Each statement commits by itself, so no lock is kept."""
 
 import asyncio
 import os
@@ -85,6 +85,19 @@ SELECT bool_and(has_table_privilege(name, verb)) AS has_rights
 FROM unnest('{fixsafe_clusters, fixsafe_journal, fixsafe_nodes}'::text[]) AS name,
     unnest('{SELECT, INSERT, UPDATE, DELETE}'::text[]) AS verb
 """
+# A statement commits only once its last bytes have come. If its node froze or was cut off before
+# that, it keeps its rows locked, and none of PostgreSQL's timeouts applies.
+_STALLED = """
+SELECT pid FROM pg_stat_activity
+WHERE usename = session_user AND state = 'active' AND wait_event_type = 'Client'
+    AND query_start < clock_timestamp() - make_interval(secs => %(wait)s)
+    AND has_function_privilege('pg_terminate_backend(integer, bigint)', 'EXECUTE')
+    AND backend_xid IN (
+        SELECT xmax FROM fixsafe_clusters WHERE name = %(name)s
+        UNION ALL SELECT xmax FROM fixsafe_nodes WHERE cluster = %(name)s
+    )
+"""
+_TERMINATE = "SELECT pg_terminate_backend(%(pid)s)"
 # A row that was restored from a dump has another xmin than the transaction that appended it.
 _CLUSTER = """
     id, format, sessions, tokens, term, holder, url, position, checksum, floor, archived_to,
@@ -357,6 +370,8 @@ class Postgres:
             await self._execute(connection, _TABLES, None)
         if not (await self._execute(connection, _RIGHTS, None))[0]["has_rights"]:
             raise _lacks_rights("its user may not read and write the tables")
+        for stalled in await self._execute(connection, _STALLED, {"wait": self._timeout}):
+            await self._execute(connection, _TERMINATE, stalled)
 
     def _check_replicas(self, is_synchronous: bool) -> None:
         hosts = f"{self._options.get('host')}{self._options.get('hostaddr')}"

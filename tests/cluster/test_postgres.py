@@ -1,14 +1,16 @@
 """PostgreSQL stops, fails over, or loses the end of the journal."""
 
 import json
+import socket
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
+import psycopg
 import pytest
 
 import fixsafe
 from tests.cluster.conftest import FILLING, RESTING
-from tests.installed import eventually
+from tests.installed import PATIENCE, eventually
 from tools.postgres import PostgresServer
 
 
@@ -171,3 +173,62 @@ def test_leaving_a_cluster_that_can_be_reached_is_exact(desk):
     desk.a.stop()
     assert not json.loads(desk.b.run("cluster", "leave", "--yes", "--json").stdout)["is_halted"]
     assert desk.b.has("late") and "trades alone" in desk.a.refusal()
+
+
+class BreakingLink:
+    """A proxy that, once told to, loses the last bytes of a write to the cluster, and hangs."""
+
+    SYNC = b"S\0\0\0\4"  # it ends a statement, and PostgreSQL commits only then
+
+    def __init__(self, server):
+        self._server, self._listener = server, socket.create_server(("127.0.0.1", 0))
+        self.dsn = server.dsn(port=self._listener.getsockname()[1])
+        self.should_break, self.is_broken = threading.Event(), threading.Event()
+        self._sockets = [self._listener]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                node, _ = self._listener.accept()
+                server = socket.create_connection((self._server.host, self._server.port))
+                self._sockets += node, server
+                for ends in ((node, server), (server, node)):
+                    threading.Thread(target=self._pipe, args=ends, daemon=True).start()
+
+    def _pipe(self, source, sink):
+        with suppress(OSError):
+            while (data := source.recv(1 << 20)) and not self.is_broken.is_set():
+                is_executed = data.endswith(b"E\0\0\0\t\0\0\0\0\0" + self.SYNC)
+                if is_executed and self.should_break.is_set():
+                    data = data.removesuffix(self.SYNC)
+                    self.is_broken.set()
+                sink.sendall(data)
+
+    def close(self):
+        for one in self._sockets:
+            with one, suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_statement_that_is_cut_off_before_its_commit_holds_up_no_takeover(make_desk, server):
+    desk = make_desk(server.dsn())
+    with closing(BreakingLink(server)) as link:
+        desk.a.env["FIXSAFE_PG"] = link.dsn
+        client = desk.start()
+        client.wait(client.place("before", **RESTING).key, "ack")
+        link.should_break.set()
+        assert link.is_broken.wait(PATIENCE)
+        desk.b.leads()
+        assert not client.place("before", **RESTING).created
+
+
+def test_a_persons_open_transaction_is_left_alone_and_alerted(make_desk, server):
+    desk = make_desk(server.dsn())
+    desk.start()
+    with psycopg.connect(server.dsn()) as person:
+        person.execute("UPDATE fixsafe_clusters SET floor = floor")
+        desk.a.kill()
+        desk.b.alerts("cannot take the lease")
+        person.commit()
+    desk.b.leads()
