@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fixsafe.cluster import setup
 from fixsafe.cluster.journal import Cluster, SharedTurn, Unreachable
-from fixsafe.cluster.member import check_format
+from fixsafe.cluster.local import check_format
 from fixsafe.config.settings import Config
 from fixsafe.errors import ClusterError, NotFound
 from fixsafe.store.reader import open_reader

@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct, msgpack
 
 from fixsafe.errors import ClusterError
+from fixsafe.instant import Instant
 from fixsafe.store.tables import Row, unpack
 
 _decode_rows = msgpack.Decoder(list[Row]).decode
@@ -153,3 +154,20 @@ class SharedJournal(Protocol):
         """
 
     async def resign(self, holder: str, is_orderly: bool) -> None: ...
+
+
+class Surroundings(Protocol):
+    """All else that a node needs of the world."""
+
+    def now(self) -> Instant: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    def on_outage(self, cause: str | None) -> None:
+        """PostgreSQL cannot be reached, or with None, can be again."""
+
+    def announce(self, text: str) -> None:
+        """An alert that needs no commit."""
+
+    def before_founding(self) -> None:
+        """The store is about to become a new cluster's journal."""

@@ -3,37 +3,29 @@
 It has no clock or connection of its own, so the simulation runs this very code.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from math import inf
 from secrets import token_hex
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NamedTuple
 
 from fixsafe.cluster.journal import (
     Agreement,
     Cluster,
-    NoCluster,
     Peer,
     SharedJournal,
     SharedTurn,
+    Surroundings,
     Unreachable,
 )
+from fixsafe.cluster.local import LocalJournal
 from fixsafe.cluster.losses import LossWatch
 from fixsafe.errors import ClusterError, NotLeader
 from fixsafe.instant import Instant
 from fixsafe.store.records import (
-    FORMAT,
-    AdjustmentEntry,
-    ClusterEntry,
-    Entry,
-    ForeignEntry,
     Leadership,
-    ManagerEntry,
     Membership,
-    OrderEntry,
-    decode_row,
 )
 from fixsafe.store.store import Batch, Store
-from fixsafe.store.tables import holds, unpack, verified
 
 POLL_SECONDS, RETRY_SECONDS = 0.1, 0.2
 GRACE_SECONDS = 3.0  # after an outage of PostgreSQL, in which the last leader has the first claim
@@ -42,27 +34,6 @@ RENEWALS_AS_US_MAX = 4  # a command on this machine, or a late statement, makes 
 CLAIMS_BEFORE_ALERT = 3
 UPLOAD_BYTES_MAX = 1 << 20  # in one statement
 _LEASE_SHARE = 0.99  # no two clocks run at quite the same rate
-_START_FIRST = "To keep its orders, stop all nodes, and start it first, under another cluster.name"
-_CHECK_DATABASE = (
-    "Check the connection string. If the database is lost, stop all nodes and run `fixsafe "
-    "cluster leave`"
-)
-_REFILL = "Move its data_dir away, and it fills itself from the cluster"
-
-
-class Surroundings(Protocol):
-    def now(self) -> Instant: ...
-
-    async def sleep(self, seconds: float) -> None: ...
-
-    def on_outage(self, cause: str | None) -> None:
-        """PostgreSQL cannot be reached, or with None, can be again."""
-
-    def announce(self, text: str) -> None:
-        """An alert that needs no commit."""
-
-    def before_founding(self) -> None:
-        """The store is about to become a new cluster's journal."""
 
 
 class Takeover(NamedTuple):
@@ -73,23 +44,6 @@ class Takeover(NamedTuple):
     may_be_behind: bool  # PostgreSQL may have lost turns that no running node has
     digests: tuple[str, ...]  # of this node's configuration
     revoked: tuple[str, ...] = ()  # fingerprints of the tokens that it dropped as a standby
-
-
-def check_format(cluster: Cluster, name: str) -> None:
-    if cluster.format != FORMAT:
-        raise ClusterError(
-            f"cluster {name} has a journal of format {cluster.format}, and this fixsafe has "
-            f"format {FORMAT}; upgrade fixsafe on this node"
-        )
-
-
-async def _entries(journal: SharedJournal) -> AsyncIterator[Entry]:
-    after = 0
-    while turns := await journal.turns_from(after + 1):
-        for key, value in (row for turn in turns for row in turn.rows):
-            after = unpack(key)
-            for _, entry in decode_row(after, verified(after, value)):
-                yield entry
 
 
 def _urls(names: Iterable[str]) -> str:
@@ -120,7 +74,9 @@ class Member:
     ) -> None:
         """A command has no `agreement`: it trades on no session, and is no peer of the nodes."""
         self.cluster: Cluster | None = None  # as last seen
-        self.name = f"{url}#{store.identity:x}"
+        sessions = agreement.sessions if agreement else None
+        self._local = LocalJournal(store, journal, surroundings, cluster_name, url, sessions)
+        self.name = self._local.node
         self._store, self._journal, self._around = store, journal, surroundings
         self._cluster_name, self._url, self._lease = cluster_name, url, lease
         self.agreement = agreement
@@ -164,11 +120,11 @@ class Member:
     async def step(self) -> Takeover | None:
         cluster = await self.look()
         if 0 < cluster.position < self._store.position:
-            await self._check_prefix(cluster)
+            await self._local.check_prefix(cluster)
         if self._is_url_taken(cluster) and not self._store.position:
             pass  # it may yet be refused, and must then leave no store behind
         elif self._store.position < cluster.position:
-            await self._fetch(cluster)
+            await self._local.fetch(cluster)
             if self._store.position < cluster.position or cluster.expires_in <= 0:
                 return None
         elif self._may_claim(cluster):
@@ -178,119 +134,22 @@ class Member:
 
     async def look(self) -> Cluster:
         """Raises `ClusterError` if this node has no place in the cluster."""
-        if (own := self._membership) and own.name != self._cluster_name:
-            raise ClusterError(
-                f"cluster.name: this node has a store of another cluster, named {own.name}. Use "
-                f"that name; or to start a new cluster from it, first run `fixsafe cluster leave`"
-            )
+        self._local.check_name()
         cluster = await self._journal.read(self._me if self.cluster and self.agreement else None)
-        while cluster is None or await self._replace_if_keyless(cluster):
+        while cluster is None or await self._local.replace_if_keyless(cluster, self.agreement):
             if cluster is None:
-                await self._found()
+                await self._local.found(self.agreement, has_seen_it=bool(self.cluster))
             cluster = await self._journal.read()
-        await self._check_store(cluster)
+        await self._local.check_store(cluster)
         self._check_agreement(cluster)
         self._check_url(cluster)
         self._mind_contact()
         now = self._around.now().monotonic
-        self._losses.look(cluster, self._last_leader(cluster), self._store.position, now)
+        self._losses.look(cluster, self._local.last_leader(cluster), self._store.position, now)
         self.cluster = cluster
         if cluster.expires_in > 0 and cluster.holder != self._holder:
             self._failed_claims = 0
         return cluster
-
-    async def _found(self) -> None:
-        """Also if PostgreSQL loses it as we watch. At a start, the database may be wrong."""
-        if self._has_joined and not (self.cluster and self.agreement):
-            raise NoCluster(
-                f"cluster.postgres: this database has no cluster {self._cluster_name}, of which "
-                f"this node is part. {_CHECK_DATABASE}"
-            )
-        agreement = self.agreement or Agreement("", "")
-        await self._journal.create(self._own_cluster_id(), agreement, self._store.position)
-
-    def _own_cluster_id(self) -> str:
-        if not self._membership:
-            self._around.before_founding()
-            checksum = b""
-            for turn in self._own_turns(0, checksum):
-                checksum = turn.checksum
-            self._store.join(Membership(token_hex(16), self._cluster_name, checksum))
-        assert self._membership
-        return self._membership.cluster
-
-    async def _replace_if_keyless(self, cluster: Cluster) -> bool:
-        """An empty node came first, and has taken no order. True if it is worth looking again."""
-        own, ours = self._membership, self.agreement
-        if self._has_joined or (own and own.cluster == cluster.id) or cluster.is_fenced:
-            return False
-        if cluster.format != FORMAT or cluster.floor > cluster.position:
-            return False
-        if not (ours and self._has_keys_for(cluster)):
-            return False
-        halt = ""
-        async for entry in _entries(self._journal):
-            match entry:
-                case OrderEntry() | AdjustmentEntry() | ForeignEntry(alert=True):
-                    return False  # a foreign fill may be of this node's order, and must be kept
-                case ManagerEntry(state=state):  # only a person's halt goes on
-                    halt = state.halt.reason if state.halt and not state.is_behind else ""
-        cluster_id = self._own_cluster_id()
-        await self._journal.replace(cluster, cluster_id, ours, self._store.position, halt)
-        return True
-
-    def _has_keys_for(self, cluster: Cluster) -> bool:
-        ours = self.agreement
-        return bool(ours and ours.sessions == cluster.agreement.sessions and self._store.has_keys)
-
-    @property
-    def _has_joined(self) -> bool:
-        """A store that was about to found a cluster has not."""
-        own, leader = self._membership, self._store.view.index.summary.leader
-        return bool(own and leader and leader.cluster == own.cluster)
-
-    @property
-    def _membership(self) -> Membership | None:
-        membership = self._store.membership
-        return None if membership is None or membership.has_left else membership
-
-    async def _check_store(self, cluster: Cluster) -> None:
-        name, own, store = self._cluster_name, self._membership, self._store
-        check_format(cluster, name)
-        if cluster.is_fenced:
-            raise ClusterError(
-                f"a node has left cluster {name} and trades alone, so its journal is out of date. "
-                "Give that node a new cluster.name, then start this one with that name and an "
-                "empty data_dir"
-            )
-        if own and own.cluster == cluster.replaces and not store.has_keys:
-            store.clear()
-            self._around.announce(
-                f"a node with orders has started cluster {name} anew, so the node at {self._url}, "
-                "which had none, now copies its journal"
-            )
-        if store.position and not (own and own.cluster == cluster.id):
-            keep = _CHECK_DATABASE if self._has_joined else _START_FIRST
-            whose = (
-                "of another cluster of that name" if self._has_joined else "that is no part of it"
-            )
-            refusal = NoCluster(
-                f"cluster {name} has a journal, and this node has a store {whose}. {keep}. To keep "
-                f"the cluster's orders instead: {_REFILL}"
-            )
-            await self._refuse(cluster, refusal)
-        if store.position and store.position == cluster.position:
-            await self._check_checksum(cluster, cluster.checksum)
-
-    async def _refuse(self, cluster: Cluster, refusal: ClusterError) -> NoReturn:
-        """The cluster trades this node's sessions, and would place its keys' orders again."""
-        if self._has_keys_for(cluster):
-            await self._journal.request_halt(
-                f"the node {self.name} was refused, and may have keys that this cluster lacks, "
-                "whose orders would be placed again; its log has the next step"
-            )
-            refusal.args = (f"{refusal}. The cluster is told to halt, as it may lack these keys",)
-        raise refusal
 
     def _check_agreement(self, cluster: Cluster) -> None:
         """One node may bring a new configuration, while all others are stopped."""
@@ -328,35 +187,10 @@ class Member:
                 f"cluster.url: another node leads as {self._url}; give each node its own address"
             )
 
-    async def _check_checksum(self, cluster: Cluster, checksum: bytes | None) -> None:
-        if not (self._membership and self._membership.checksum == checksum):
-            refusal = ClusterError(
-                f"this node's journal has forked from that of cluster {self._cluster_name}: "
-                f"PostgreSQL lost turns that this node has, and others were written since. Keep a "
-                f"copy of this store, since `fixsafe order list` shows orders there that the "
-                f"cluster may have forgotten, and check those with the venue. {_REFILL}"
-            )
-            await self._refuse(cluster, refusal)
-
-    async def _fetch(self, cluster: Cluster) -> None:
-        store, turns = self._store, await self._journal.turns_from(self._store.position)
-        if store.position and turns:
-            last = turns.pop(0)
-            is_same_turn = last.position == store.position
-            await self._check_checksum(cluster, last.checksum if is_same_turn else None)
-        for is_archived in (True, False):
-            if some := [turn for turn in turns if turn.is_archived == is_archived]:
-                membership = Membership(cluster.id, self._cluster_name, some[-1].checksum)
-                store.copy([row for turn in some for row in turn.rows], is_archived, membership)
-
     # Taking over
 
-    def _last_leader(self, cluster: Cluster) -> Leadership | None:
-        leader = self._store.view.index.summary.leader
-        return leader if leader and leader.cluster == cluster.id else None
-
     def _may_claim(self, cluster: Cluster) -> bool:
-        now, last = self._around.now().monotonic, self._last_leader(cluster)
+        now, last = self._around.now().monotonic, self._local.last_leader(cluster)
         if now < self._claims_from or self._store.position < cluster.floor:
             return False
         if cluster.expires_in > 0 and cluster.holder != self._holder:
@@ -382,7 +216,7 @@ class Member:
         return now < since + patience or any(p.position > self._store.position for p in running)
 
     async def _claim(self, seen: Cluster) -> Takeover | None:
-        store, last = self._store, self._last_leader(seen)
+        store, last = self._store, self._local.last_leader(seen)
         term = max(seen.term, last.term if last else 0) + 1
         ours = self.agreement or seen.agreement
         agreement = Agreement(ours.sessions, ours.tokens or seen.agreement.tokens)
@@ -421,23 +255,11 @@ class Member:
                 "for a lock on fixsafe_clusters, or a synchronous replica that is down"
             )
 
-    async def _check_prefix(self, cluster: Cluster) -> None:
-        """By rows, since an archive takes away what checksums cover. A fork begins with a term."""
-        own = self._store.last_row(cluster.position)
-        after = unpack(own[0]) - 1 if own else 0
-        while after < cluster.position and (turns := await self._journal.turns_from(after + 1)):
-            all_rows = (row for turn in turns for row in turn.rows)
-            rows = [row for row in all_rows if after < unpack(row[0]) <= cluster.position]
-            has_own = own is None or after >= unpack(own[0]) or own in rows
-            if not has_own or any(holds(row, ClusterEntry) for row in rows if row != own):
-                await self._check_checksum(cluster, None)
-            after = turns[-1].position
-
     def _take_reading(self, cluster: Cluster, sent: Instant) -> None:
         self.cluster, self._server_lead = cluster, cluster.clock - sent.monotonic
 
     def leadership(self, cluster: Cluster) -> Leadership:
-        server, last = cluster.server, self._last_leader(cluster)
+        server, last = cluster.server, self._local.last_leader(cluster)
         nodes = {self.name, *(peer.name for peer in cluster.peers if peer.url != self._url)}
         halt = cluster.halt_request
         if not self.agreement:  # a command leaves both to the next leader
@@ -450,12 +272,12 @@ class Member:
     async def _upload(self, cluster: Cluster) -> bool:
         """Put in what PostgreSQL lacks: a first node's store, or a tail that it has lost."""
         after, turns, size = cluster.position, [], 0
-        for turn in self._own_turns(cluster.position, cluster.checksum):
+        for turn in self._local.turns(cluster.position, cluster.checksum):
             turns.append(turn)
             size += len(turn.data)
             if is_last := turn.position == self._store.position:
-                assert self._membership
-                turn.checksum = self._membership.checksum  # it covers what was archived since
+                assert self._local.membership
+                turn.checksum = self._local.membership.checksum  # it covers what was archived since
             if is_last or size >= UPLOAD_BYTES_MAX:
                 sent = self._around.now()
                 if not await self._journal.append(self._holder, after, turns, None):
@@ -463,17 +285,11 @@ class Member:
                 after, turns, size, self._renewed = turn.position, [], 0, sent
         return True
 
-    def _own_turns(self, after: int, checksum: bytes) -> Iterator[SharedTurn]:
-        for rows, is_archived in self._store.turns(after):
-            turn = SharedTurn.after(checksum, rows, is_archived)
-            checksum = turn.checksum
-            yield turn
-
     # Leading. Each of these raises `NotLeader` once the lease is gone.
 
     async def append(self, batch: Batch, prepared: Callable[[], float]) -> None:
         """Returns once PostgreSQL surely has the turn. `prepared` says how long ago it was."""
-        after, own = self._store.position, self._membership
+        after, own = self._store.position, self._local.membership
         assert own
         turn = SharedTurn.after(own.checksum, batch.rows)
         # Dated here, since a statement that arrives late would make its orders seem younger.
