@@ -9,7 +9,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import copy_comparison, disputes, lookups, twins
+from fixsafe.orders import copy_differences, disputes, lookups, twins
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.fills import Fills, fuller
@@ -264,7 +264,7 @@ def _check_revision(order: OrderRecord, report: ExecutionReport) -> Iterator[Ord
             yield e.Noted(ALERT, because(Code.COPY_REVISES_UNKNOWN, kind, evidence=evidence))
     elif (lot := fills.lots[place]).qty and _lead(fills, place) == -1:
         ours = Sighting(lot.qty, lot.price, None, fees=lot.fees)
-        yield from copy_comparison.alert_if_different(report, ours)
+        yield from copy_differences.alert_if_different(report, ours)
 
 
 def _take_corrected_fees(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
@@ -274,7 +274,7 @@ def _take_corrected_fees(order: OrderRecord, report: ExecutionReport) -> Iterato
         return
     if lot.has_copys_fees:
         copys = Sighting(lot.qty, lot.price, None, fees=lot.fees)
-        yield from copy_comparison.alert_if_different(report, copys)
+        yield from copy_differences.alert_if_different(report, copys)
     level = QUIET if lot.fees == said.fees else e.STEP
     yield e.FillRestated(level, place, lot._replace(details=fuller(report.details, lot.details)))
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from fixsafe.orders import copy_comparison
+from fixsafe.orders import copy_differences
 from fixsafe.orders import events as e
 from fixsafe.orders.booked import add_fees
 from fixsafe.orders.events import OrderEvent
@@ -48,7 +48,7 @@ def pair(order: OrderRecord, report: ExecutionReport) -> Generator[OrderEvent, N
     if lot != was:
         is_trade = (lot.qty, lot.price, lot.fees) != (was.qty, was.price, was.fees)
         yield e.FillRestated(e.STEP if is_trade else e.QUIET, place, lot)
-    yield from copy_comparison.alert_if_different(report, seen)
+    yield from copy_differences.alert_if_different(report, seen)
     return True
 
 
@@ -59,7 +59,7 @@ def give_way(order: OrderRecord) -> Iterator[OrderEvent]:
 
     def distance(place: int) -> tuple[bool, float]:
         lot = fills.lots[place]
-        return not copy_comparison.is_same(lot.price, new.price), abs(lot.at - new.at)
+        return not copy_differences.is_same(lot.price, new.price), abs(lot.at - new.at)
 
     while fills.known_qty > fills.cum_qty and fills.sightings.counted:
         place = min(_candidates(fills.sightings.counted, None), key=distance)
@@ -94,7 +94,7 @@ def _twin_of(order: OrderRecord, report: ExecutionReport) -> int | None:
             # One that only looks alike may be a fill that the copy has missed, or a piece of one.
             is_plain = not (seen.follows_gap or report.sighting.follows_gap or has_pieces)
             is_near = lot.at == report.at or (is_plain and place >= first)
-            is_same_price = copy_comparison.is_same(seen.price, report.last_price)
+            is_same_price = copy_differences.is_same(seen.price, report.last_price)
             is_alike = is_same_qty and is_near and is_same_price
             fits = is_same_id or (is_alike and not _lie_apart(fills, seen, report.sighting))
         likeness = is_same_id, lot.at == report.at
