@@ -41,6 +41,7 @@ class Code(StrEnum):
     NOT_FOUND_TWICE = auto()
     OLD_TERMS_TWICE = auto()
     NO_TRACE = auto()
+    CONTROL_NOT_FOUND = auto()
     SEQUENCE_PROOF = auto()
     PROOF_VOID = auto()
     STRAY_FILLS = auto()

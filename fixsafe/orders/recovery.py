@@ -281,6 +281,9 @@ def _weigh(
             return Absent(because(code, missing, control.cl_ord_id))
         if control and control.result == "blind":
             return because(Code.LOOKUP_BLIND, missing, control.cl_ord_id)
+        if control:
+            tried = because(Code.CONTROL_NOT_FOUND, missing, control.cl_ord_id)
+            why = because(Code.NO_EVIDENCE, tried)
         if control is None and request.unsettled[0].control:
             if order.check.silences < SILENCES_BEFORE_ALERT:
                 return None

@@ -52,6 +52,7 @@ _TEXTS = {
     Code.OLD_TERMS_TWICE: "two status replies, {0:g} s apart, show the old terms and nothing "
     "pending",
     Code.NO_TRACE: "the venue cannot be asked, and showed no trace for {0:g} s",
+    Code.CONTROL_NOT_FOUND: "{0} (nor was the earlier filled order {1})",
     Code.SEQUENCE_PROOF: "after logon {0:.0f} the venue asked for our messages {1:.0f} to {2:.0f}, "
     "so it never read them",
     Code.PROOF_VOID: "the sequence proof is void: the venue has answered a message in that range",

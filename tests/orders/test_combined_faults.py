@@ -40,6 +40,7 @@ def test_a_control_that_is_never_found_alerts_once(make_rig):
     for _ in range(30):
         rig.serve(100, lambda asked: rig.wait(0.01) or rig.not_found(asked))
     assert rig.alert_codes() == ["no_evidence"]
+    assert f"nor was the earlier filled order {rig.order('control').cl_ord_id}" in rig.alerts()[0]
 
 
 def test_a_venue_that_asks_for_our_first_logon_again_proves_nothing():
