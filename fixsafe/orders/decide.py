@@ -31,7 +31,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             is_news = lookups.belongs_to_check(order, news.request) and news.why
             if is_news and order.check and not order.check.silences:
                 yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
-            yield lookups.close(news.request, is_silence=True, is_answered=news.is_answered)
+            yield lookups.close(news.request, news.is_silence, news.is_answered)
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
         case p.LateAnswer(is_not_found=True):

@@ -201,6 +201,7 @@ class StatusFailed(Struct):
     why: str = ""
     is_answered: bool = True  # if not, the venue may yet answer it
     is_malformed: bool = False  # the venue takes no question in this form
+    is_silence: bool = True  # if not, asking again at once may help
 
 
 class LateAnswer(Struct):

@@ -88,6 +88,25 @@ class TestWhatCountsAsNotFound:
         rig.serve(120, reply)
         assert (rig.status(), rig.status("other")) == ("not_placed", "not_placed")
 
+    def test_and_many_lost_questions_about_other_orders(self, rig):
+        rig.fill_a_control()
+        for number in range(12):
+            rig.place(f"other{number}", max_age=1)
+        lost = rig.place(max_age=1)
+        rig.reconnect()
+        rig.serve(6, lambda asked: None)
+        rig.serve(1, lambda asked: asked.get(11) == lost or rig.not_found(asked))
+        rig.serve(60, lambda asked: rig.says("35=j|372=H|380=1|58=Order not found"))
+        assert rig.status() == "not_placed"
+
+    def test_but_too_many_are_not_made_up_for(self, rig):
+        for number in range(40):
+            rig.place(f"k{number}", max_age=1)
+        rig.reconnect()
+        rig.serve(6, lambda asked: None)
+        rig.serve(60, lambda asked: rig.says("35=j|372=H|380=1|58=Order not found"))
+        assert len(rig.sent("H")) < 40 * 6
+
     @pytest.mark.parametrize("names", ["", "45=0|", "379=N/A|"])
     def test_they_outlast_an_error_that_names_no_order_too(self, rig, names):
         def reply(asked):
@@ -115,6 +134,22 @@ class TestWhatCountsAsNotFound:
         rig.report(name, "150=F|39=1|32=40|31=10|14=40|151=0")
         rig.serve(1, lambda asked: rig.answer(asked, "39=1|14=40|151=0"))
         assert (rig.status(), rig.order().filled_qty) == ("canceled", 40)
+
+    def test_nor_do_those_to_questions_that_were_too_many_to_keep(self, rig):
+        def reply(asked):
+            if asked.get(11) == answered:
+                rig.says("35=j|372=H|380=1|58=Order not found")
+
+        rig.fill_a_control()
+        keys = [f"k{number}" for number in range(3)]
+        for key in keys:
+            rig.place(key)
+        answered = rig.place("other")
+        rig.reconnect()
+        rig.serve(3000, lambda asked: None)
+        rig.serve(200_000, reply)
+        assert {rig.status(key) for key in keys} == {"in_doubt"}
+        assert not any("status_missing" in rig.codes(key) for key in keys)
 
     def test_but_they_count_for_no_order_whose_questions_may_all_be_lost(self, rig):
         def reply(asked):

@@ -21,6 +21,7 @@ from fixsafe.wire import tags
 from fixsafe.wire.message import Message, whole_number
 
 QUESTIONS_PER_ID_MAX = 64
+LOST_QUESTIONS_MAX = 32  # with more, making up for them would flood the venue
 
 Inputs = list[p.Input]
 
@@ -45,6 +46,7 @@ class Correlator:
         self._asked_about: dict[str | None, deque[int]] = {}  # by `_subject`, oldest first
         self._own_ids: dict[str | None, int] = {}  # of the questions that have one
         self._unnamed: list[Meaning] = []  # answers that do not say to which question
+        self._dropped = 0  # questions that were too many to keep; those may be their answers
         for order in orders.live_orders():
             for request in order.chain if order.outstanding else ():
                 for index, attempt in enumerate(request.attempts):
@@ -78,6 +80,7 @@ class Correlator:
         if len(waiting) > QUESTIONS_PER_ID_MAX:
             # Dropping the second keeps the oldest, so no answer is dated later than is sure.
             self._take_question(waiting[1])
+            self._dropped += 1
 
     def gap_filled(self, begin: int, end: int, filled_to: int) -> Inputs:
         """The venue asked for `begin` to `end`, and was told to skip up to `filled_to`."""
@@ -214,20 +217,34 @@ class Correlator:
             inputs.append(p.LateAnswer(name, is_not_found))
         elif not (_is_resent(message) or self.ref_seq(message)) and self._questions:
             self._unnamed.append(meaning)
+            inputs += self._match_unnamed(evidence)
+            return inputs + self._ask_again() if meaning is Meaning.NOT_FOUND else inputs
         return inputs + self._match_unnamed(evidence)
+
+    def _ask_again(self) -> Inputs:
+        """After lost questions, it takes as many more for `_match_unnamed` to be sure of one."""
+        latest = next(reversed(self._questions.values()), None)
+        if latest is None or self._maybe_lost > LOST_QUESTIONS_MAX:
+            return []
+        is_repeat = len(self._asked_about[_subject(latest)]) > 1
+        return [p.StatusFailed(latest, is_answered=False, is_silence=False)] if is_repeat else []
+
+    @property
+    def _maybe_lost(self) -> int:
+        """The open questions that no not-found is left for. Any other answer counts as lost."""
+        return len(self._questions) + self._dropped - self._unnamed.count(Meaning.NOT_FOUND)
 
     def _match_unnamed(self, evidence: Evidence) -> Inputs:
         """Answers that name no order count for one once the other open questions are too few."""
         if not self._unnamed:
             return []
         unnamed, not_found = self._unnamed, Meaning.NOT_FOUND
-        if len(unnamed) >= len(self._questions):
+        if len(unnamed) >= len(self._questions) + self._dropped:
             meaning = unnamed[0] if len(set(unnamed)) == 1 else Meaning.STATUS_FAILED
-            seqs, self._unnamed = list(self._questions), []
-        else:  # some may be lost, and any other answer counts as one of those
-            meaning, others = not_found, len(self._questions) - unnamed.count(not_found)
-            asked = self._asked_about.values()
-            seqs = [seq for one in asked for seq in islice(one, max(len(one) - others, 0))]
+            seqs, self._unnamed, self._dropped = list(self._questions), [], 0
+        else:
+            meaning, lost, asked = not_found, self._maybe_lost, self._asked_about.values()
+            seqs = [seq for one in asked for seq in islice(one, max(len(one) - lost, 0))]
             for _ in seqs:
                 unnamed.remove(not_found)
         requests = [self._take_question(seq) for seq in sorted(seqs)]
