@@ -3,8 +3,8 @@
 Each start is a fork that runs the installed package's `fixsafe run`, which saves the time of its
 imports. The gateway has short waits and no venue facts. The venue is the simulator, which takes a
 repeated ClOrdID once the first order has closed. It gives what recovery needs to end every doubt:
-an order fills before the first kill, as a control, and a rejected order has an OrderID. Without
-one, a reject that comes while a 35=H is unanswered leaves its order in doubt.
+an order fills before the first kill, as a control; midnight takes no control away; and a rejected
+order has an OrderID, without which a reject that crosses a 35=H leaves its order in doubt.
 """
 
 import asyncio

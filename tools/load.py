@@ -32,7 +32,8 @@ class Load:
         self.has_faults = False
         self.numbers = itertools.count(1)
         self.resting: dict[str, sim.Order] = {}
-        venue = sim.Venue(sim.Rules(lookup=lookup, rejects_have_order_id=True), record=False)
+        rules = sim.Rules(lookup=lookup, forgets_at_midnight=False, rejects_have_order_id=True)
+        venue = sim.Venue(rules, record=False)
         self.server = sim.Server(venue, observe=self.note_resting)
         self.connected = asyncio.Event()
 

@@ -141,8 +141,9 @@ class ClientOrders:
         if order and order.is_open:
             return order
         if self._rules.lookup == "all":
+            forgets = self._rules.forgets_at_midnight
             for closed in (order, self._refusals.get(request.cl_ord_id)):
-                if closed and _same_day(closed.changed_at, now):
+                if closed and (not forgets or _same_day(closed.changed_at, now)):
                     return closed
         return None
 

@@ -15,6 +15,7 @@ class Rules:
     unique: Literal["never", "open", "day"] = "open"
     # What 35=H sees. "all" adds orders that were closed or rejected on the same UTC day.
     lookup: Literal["none", "open", "all"] = "open"
+    forgets_at_midnight: bool = True  # else "all" adds those of earlier days too
     # "kept" resets only for a client that the venue has no numbers for, "reset" at every Logon,
     # "never" only if the client asks.
     numbers: Literal["kept", "reset", "never"] = "kept"

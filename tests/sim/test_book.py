@@ -106,6 +106,13 @@ def test_a_lookup_forgets_closed_orders_at_midnight():
     shows(bench.ask("X"), UNKNOWN)
 
 
+def test_a_lookup_can_keep_closed_orders_past_midnight():
+    bench = logged_on(lookup="all", forgets_at_midnight=False)
+    bench.place("X", "44=101")
+    bench.next_day()
+    shows(bench.ask("X"), "35=8|150=I|39=2")
+
+
 def test_a_chain_of_amendments_with_pending_reports():
     bench = logged_on(pending_reports=True)
     shows(bench.place("X"), "150=A|39=A", ACK)
