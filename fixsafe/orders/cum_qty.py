@@ -120,11 +120,14 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
     is_checked = not report.sighting or (_is_session_resend(report) and fills.excess < 0)
     shown = reading.totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     least = fills.least_after(execution, shown) if is_checked and execution else ZERO
-    if drop_copy.is_first_to_revise(order, report) and shows_working(order, report):
+    predates_end = _predates_end(order, report)
+    if predates_end or (
+        drop_copy.is_first_to_revise(order, report) and shows_working(order, report)
+    ):
         least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
     if shown < least:
         # An inferred total may or may not have had this revision in it.
-        reading.takes_too_much = not report.is_resent or fills.excess < 0
+        reading.takes_too_much = predates_end or not report.is_resent or fills.excess < 0
         reading.totals = replace(reading.totals, cum_qty=least, avg_price=None)
         reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 
@@ -179,7 +182,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         if order.dispute and report.exec_type in REVISIONS and not report.is_repeat:
             yield from disputes.on_revision(order, order.dispute)
         return
-    if fills.cum_qty > before.cum_qty and _predates_end(order, report):
+    if fills.cum_qty > before.cum_qty and _predates_end(order, report):  # a bust was lost
         yield from disputes.on_lower_total(order, report, before.cum_qty, now)
     elif reading.trails_copy and shown > fills.cum_qty:
         yield from disputes.on_higher_total(order, shown, now)
@@ -208,7 +211,7 @@ def _may_follow_bust(order: OrderRecord, cancel: ExecutionReport) -> bool:
 
 
 def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:
-    """If the end had a lower 14 than this resent report, a bust between them was lost."""
+    """A resent report that shows the order working, which the venue has ended since."""
     return _is_session_resend(report) and shows_working(order, replace(report, is_resent=False))
 
 

@@ -193,6 +193,17 @@ def test_after_a_gap_a_person_may_know_of_a_bust(make_rig):
     assert shown(rig) == ("canceled", 30)
 
 
+@pytest.mark.parametrize(("total", "status"), [(50, "canceled"), (25, "in_doubt")])
+def test_a_resent_bust_from_before_the_end_does_not_lower_its_total(rig, total, status):
+    name = rig.working()
+    rig.report(name, "150=4|39=4|14=50|6=10|151=0")
+    rig.report(name, "97=Y|150=F|39=1|17=X|32=25|31=10|14=50|151=50")
+    rig.report(name, "97=Y|150=H|39=1|19=X|32=25|31=10|14=25|151=75")
+    assert (rig.status(), rig.order().filled_qty) == ("in_doubt", 50)
+    rig.serve(1, lambda asked: rig.answer(asked, f"39=4|14={total}|6=10|151=0"))
+    assert rig.status() == status
+
+
 def test_a_resent_bust_may_be_in_an_inferred_total_already(rig):
     rig.report(name := rig.working(), "150=I|39=2|14=100|151=0")
     rig.report(name, "150=H|19=E1|32=25|39=1|14=25|151=75|97=Y")
