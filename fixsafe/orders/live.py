@@ -94,7 +94,6 @@ class LiveOrders:
         self.new_ids: dict[str | None, int] = {}
         self.new_order_ids: dict[str | None, int] = {}
         self._unflushed: set[int] = set()  # orders that wait for a TestRequest's round trip
-        self._day_ends = -inf  # UTC; no order's day ends before
         self._day_ends_at = inf
 
     @property
@@ -127,7 +126,7 @@ class LiveOrders:
 
     def set_calendar(self, calendar: Calendar) -> None:
         """Call `set_limits` next."""
-        self.venue.calendar, self._day_ends = calendar, -inf
+        self.venue.calendar, self.venue.day_ends = calendar, -inf
 
     def moves_of_turn(self, now: Instant) -> list[Move]:
         fills = filter(None, (self._move(change, now) for change in self.changes.values()))
@@ -215,11 +214,12 @@ class LiveOrders:
     # Reviews
 
     def tick(self, now: Instant) -> None:
-        if not self.venue.day_began <= now.utc < self._day_ends:
+        venue = self.venue
+        if not venue.day_began <= now.utc < venue.day_ends:
             # One pass for each day spares every order a timer.
-            self.venue.day_began, self._day_ends = now.utc, self.venue.calendar.day_may_end(now.utc)
+            venue.day_began, venue.day_ends = now.utc, venue.calendar.day_may_end(now.utc)
             self.review_all()
-        self._day_ends_at = now.monotonic_at(self._day_ends) if self.slots else inf
+        self._day_ends_at = now.monotonic_at(venue.day_ends) if self.slots else inf
         for slot in self._scheduler.due(now.monotonic):
             self._unreviewed[slot.order.number] = slot
         self.review(now)

@@ -65,7 +65,7 @@ def on_report(
             return False  # a repeat: nothing is booked
         report = replace(report, exec_id=None)  # a new fill under an old ExecID
     state, filled, totals = order.state, order.filled_qty, order.fills.totals
-    verdict, reading = None, Reading(report, totals)
+    verdict, reading, confirmed = None, Reading(report, totals), order.confirmed_at.utc
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
 
     if order.resolution or type(state) is Final:  # rare: it comes after the end
@@ -83,6 +83,8 @@ def on_report(
     if verdict or not reported.is_current or _may_matter_more(order, state, venue):  # rare
         before = _Before(state, filled, verdict)
         yield from _follow_up(order, reading, before, reported.is_current, venue, now)
+    if confirmed <= venue.day_began or now.utc >= venue.day_ends:  # rare: the first of a new day
+        yield from _mind_day_end(order, report, confirmed, venue, now)
     return reported.is_current
 
 
@@ -225,6 +227,16 @@ def _ask_again_after_lag(
     """A status reply may be from before a gap or the day's end, or show terms of a moment ago."""
     if report.exec_type is ExecType.STATUS and not order.end and (lag := venue.lag(order)):
         yield from lookups.plan(order, now.monotonic + lag)
+
+
+def _mind_day_end(
+    order: OrderRecord, report: ExecutionReport, confirmed: float, venue: VenueState, now: Instant
+) -> Events:
+    """The report may be from before that, unless it answers the status request for that end."""
+    ended, settle = venue.calendar.day_may_end(confirmed), venue.policy.settle
+    is_answer = report.exec_type is ExecType.STATUS and now.utc >= ended + settle
+    if ended <= order.confirmed_at.utc and not (is_answer or order.params.lasts or order.end):
+        yield from lookups.plan(order, now.monotonic + settle)
 
 
 def _set_verdict_aside(

@@ -89,6 +89,7 @@ class VenueState:
     is_halted: bool = False  # only cancels and status requests may leave
     is_behind: bool = False  # the store is an old copy, so it may have forgotten any question
     day_began: float = inf  # UTC; an order last confirmed by then may be from an earlier day
+    day_ends: float = -inf  # UTC; no order's day ends before
 
     link: LinkState = "down"
     ready_at: float = inf

@@ -307,6 +307,36 @@ def test_a_lookup_that_lags_is_asked_again_about_an_order_whose_day_has_ended(ma
     assert rig.status() == "expired"
 
 
+@pytest.mark.parametrize("delay", [0.001, 5, 30])
+def test_a_fill_that_was_on_its_way_as_the_day_ended_keeps_no_order_open(make_rig, delay):
+    rig = make_rig(schedule={"zone": "UTC", "day_rolls": "12:10"})
+    name = rig.working(tif="day")
+    rig.wait(600 + delay)
+    rig.report(name, "150=F|39=1|37=V-k|32=10|31=10|14=10|151=90")
+    rig.serve(60, lambda asked: rig.answer(asked, "39=3|37=V-k|14=10|151=0"))
+    assert (rig.status(), rig.order().filled_qty) == ("expired", 10)
+
+
+def test_an_order_that_outlives_its_day_is_asked_about_once(make_rig):
+    rig = make_rig(schedule={"zone": "UTC", "day_rolls": "12:10"})
+    rig.working(tif="day")
+    rig.serve(3000, lambda asked: rig.answer(asked, "39=0|37=V-k|14=0|151=100"))
+    assert (rig.status(), len(rig.sent("H"))) == ("open", 1)
+
+
+@pytest.mark.parametrize(
+    ("shown", "status"), [("39=0|37=V-k|14=0|151=100", "open"), ("", "in_doubt")]
+)
+def test_a_not_found_that_comes_after_a_report_is_not_passed_over(rig, shown, status):
+    name = rig.place()
+    rig.wait(6)
+    (question,) = rig.take("H")
+    rig.report(name, "150=0|39=0|37=V-k|14=0|151=100")
+    rig.not_found(question)
+    rig.serve(30, lambda asked: rig.answer(asked, shown) if shown else rig.not_found(asked))
+    assert rig.status() == status and len(rig.sent("H")) > 1
+
+
 @pytest.mark.parametrize(("lead", "status"), [(0, "not_placed"), (-60, "in_doubt")])
 def test_a_reboot_hides_no_midnight_of_the_venues_from_the_lookups_memory(make_rig, lead, status):
     rig = make_rig(ready=False, utc=NOON + 12 * 3600 + 30, venue={"lookup": "all"})
