@@ -174,8 +174,10 @@ def _confirms(
         return False
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
+    if report.is_resent and not by_name:
+        return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
-        is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id) and not report.is_resent
+        is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id)
         return is_fresh and _as_reported(wanted, report) == wanted
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
     # They may have been rounded, so a value counts if it is nearer to the new one than to the old.

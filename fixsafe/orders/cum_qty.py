@@ -120,14 +120,14 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
     is_checked = not report.sighting or (_is_session_resend(report) and fills.excess < 0)
     shown = reading.totals.cum_qty if in_full.cum_qty is None else in_full.cum_qty
     least = fills.least_after(execution, shown) if is_checked and execution else ZERO
-    predates_end = _predates_end(order, report)
-    if predates_end or (
-        drop_copy.is_first_to_revise(order, report) and shows_working(order, report)
-    ):
+    # The total may have had it in it: by an inferred fill, or by a lost one that it makes room for.
+    makes_room = is_checked and least < fills.cum_qty
+    may_be_in_total = fills.excess < 0 or (fills.excess == 0 and makes_room)
+    is_behind_copy = drop_copy.is_first_to_revise(order, report) and shows_working(order, report)
+    if is_behind_copy or (is_checked and _predates_end(order, report)):
         least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
     if shown < least:
-        # An inferred total may or may not have had this revision in it.
-        reading.takes_too_much = predates_end or not report.is_resent or fills.excess < 0
+        reading.takes_too_much = not report.is_resent or may_be_in_total
         reading.totals = replace(reading.totals, cum_qty=least, avg_price=None)
         reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 

@@ -164,10 +164,11 @@ class Fills(Struct, array_like=True, gc=False):
                 known = EXACT.add(known, qty)
         if total is None or adjusts or report.is_resent:
             total = self._sure_total(report, totals, known)
-        if total > totals.cum_qty or adjusts:
+        if has_moved := total > totals.cum_qty or adjusts:
             has_fallen = totals.has_fallen or total < totals.cum_qty
             totals = Totals(total, None, at, has_fallen, totals.carried, totals.unlisted)
-        if report.avg_price and report.cum_qty in (None, totals.cum_qty):
+        is_of_total = report.cum_qty in (None, totals.cum_qty)
+        if report.avg_price and is_of_total and (has_moved or not report.is_resent):
             totals = replace(totals, avg_price=report.avg_price)
         if totals.unlisted and execution and exec_type is _TRADE and total <= self.cum_qty:
             execution = self._with_unlisted_fees(execution, totals.unlisted)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant, back_off
 from fixsafe.orders import events as e
 from fixsafe.orders.events import QUIET, RECOVERY, OrderEvent
-from fixsafe.orders.model import LIVE, OrdStatus
+from fixsafe.orders.model import LIVE, OrdStatus, Status
 from fixsafe.orders.protocol import (
     ASK_IN_DOUBT,
     ASK_WORKING,
@@ -40,11 +40,12 @@ def ids_to_ask(order: OrderRecord, venue: VenueState) -> list[str]:
         links = [r for r in sent if r.index < _CANCELS_ASKED_ABOUT or r.outcome != "rejected"]
     else:
         held_as = order.named(order.cl_ord_id) or order.chain[0]
+        is_filled = order.end is Status.FILLED  # under that ID, so no later one took effect
         later = [
             request
             for request in sent
             if request.outcome is None
-            or (request.outcome == "dropped" and request.index > held_as.index)
+            or (request.outcome == "dropped" and request.index > held_as.index and not is_filled)
         ]
         links = [r for r in later if r.kind == "replace"]
         links += [held_as, *(r for r in later if r.kind == "cancel")]

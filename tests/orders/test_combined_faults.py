@@ -102,6 +102,41 @@ def test_a_report_from_before_a_renewal_adds_nothing_after_it(rig, old, is_repla
     assert (rig.order().qty, rig.order().filled_qty) == (100, 40)
 
 
+def test_a_resent_report_from_before_a_renewal_confirms_no_replace(rig):
+    x = rig.working(tif="gtc")
+    rig.report(x, "150=F|39=1|38=100|32=60|31=10|14=60|151=40")
+    rig.report(x, "150=D|378=1|39=0|38=40|14=0|151=40")
+    rig.replace(qty="150")
+    rig.report(x, "97=Y|150=0|39=0|38=100|14=0|151=100")
+    assert (rig.order().qty, rig.order().pending) == (100, "replace")
+
+
+def test_nor_does_it_change_the_average_price(rig):
+    x = rig.working(tif="gtc")
+    rig.report(x, "150=F|39=1|38=100|32=10|31=10|14=10|6=10|151=90")
+    rig.report(x, "150=D|378=1|39=0|38=90|14=0|151=90")
+    rig.report(x, "150=F|39=1|38=90|32=10|31=8|14=10|6=8|151=80")
+    rig.report(x, "97=Y|150=I|39=1|38=100|14=10|6=10|151=90")
+    assert (rig.order().filled_qty, rig.order().avg_price) == (20, 9)
+
+
+def test_a_resent_report_from_before_a_correction_does_not_undo_its_price(rig):
+    x = rig.working()
+    rig.report(x, "150=F|17=X|39=1|32=10|31=10|14=10|6=10|151=90")
+    rig.report(x, "150=G|19=X|39=1|32=10|31=8|14=10|6=8|151=90")
+    rig.report(x, "97=Y|150=I|39=1|14=10|6=10|151=90")
+    assert rig.order().avg_price == 8
+
+
+def test_a_filled_order_is_asked_about_under_the_id_that_filled(rig):
+    x = rig.working()
+    rig.replace(price="11")
+    rig.report(x, "150=F|39=2|32=100|31=10|14=100|151=0")
+    rig.take()
+    rig.report(x, "150=F|39=2|14=many")
+    assert [asked.get(11) for asked in rig.take("H")] == [x]
+
+
 def test_two_attempts_of_which_the_lookup_shows_one_rejected_go_to_a_person(make_rig):
     rig = make_rig(venue={"unique": "day", "sequence_proof": False})
     rig.place()

@@ -204,6 +204,15 @@ def test_a_resent_bust_from_before_the_end_does_not_lower_its_total(rig, total, 
     assert rig.status() == status
 
 
+def test_a_resent_bust_from_before_later_fills_may_hide_a_lost_one(rig):
+    name = rig.working()
+    rig.report(name, "150=I|39=2|14=100|151=0")
+    rig.report(name, "97=Y|150=F|17=X|39=1|32=25|31=10|14=25|151=75")
+    rig.report(name, "97=Y|150=F|39=1|32=75|31=10|14=75|151=25")
+    rig.report(name, "97=Y|150=H|39=0|19=X|32=25|31=10|14=0|151=100")
+    assert rig.status() == "in_doubt"
+
+
 def test_a_resent_bust_may_be_in_an_inferred_total_already(rig):
     rig.report(name := rig.working(), "150=I|39=2|14=100|151=0")
     rig.report(name, "150=H|19=E1|32=25|39=1|14=25|151=75|97=Y")
