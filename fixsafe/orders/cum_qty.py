@@ -19,6 +19,7 @@ from fixsafe.orders.model import (
     ZERO,
     ExecType,
     ExecutionReport,
+    OrderParams,
     OrdStatus,
     Status,
     plain,
@@ -88,16 +89,23 @@ def on_known_exec_id(
 def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> None:
     """Gives `reading` the fill and the new totals. Ordinarily `Fills.preview` does it all."""
     fills, report = order.fills, _mark_if_old(order, reading, venue, now)
-    reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, order.params)
+    params = _terms_of(order, report)
+    reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, params)
     if reading.totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
         report = replace(report, is_resent=True)
-        previewed = fills.preview(report, now.utc, order.params)
+        previewed = fills.preview(report, now.utc, params)
         reading.report, reading.execution, reading.totals = previewed
     if report.exec_type in REVISIONS:
         _limit_revision(order, reading, report)
     report, reading.excess_before = reading.report, fills.excess
     reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
+
+
+def _terms_of(order: OrderRecord, report: ExecutionReport) -> OrderParams:
+    """Those that its 38 goes by: the new ones, if it confirms a replace."""
+    named = order.named(report.cl_ord_id) if report.exec_type is ExecType.REPLACED else None
+    return named.params if named and named.params and named.outcome is None else order.params
 
 
 def _mark_if_old(

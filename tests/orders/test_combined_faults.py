@@ -128,6 +128,18 @@ def test_a_resent_report_from_before_a_correction_does_not_undo_its_price(rig):
     assert rig.order().avg_price == 8
 
 
+def test_a_replace_to_another_quantity_shows_no_renewal_of_the_old_one(rig):
+    x = rig.working(tif="gtc", qty="120")
+    rig.report(x, "150=I|39=1|38=120|14=65|151=55")  # of which 10 are busted unseen
+    rig.report(rig.replace(qty="50"), f"150=5|41={x}|39=2|38=55|14=55|151=0")
+    assert (rig.status(), rig.order().filled_qty) == ("in_doubt", 65)
+
+
+def test_an_order_that_grew_unseen_and_was_canceled_is_not_called_filled(rig):
+    rig.report(rig.working(), "150=4|39=4|38=150|14=118|151=0")
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 118)
+
+
 def test_a_filled_order_is_asked_about_under_the_id_that_filled(rig):
     x = rig.working()
     rig.replace(price="11")
