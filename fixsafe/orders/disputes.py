@@ -15,6 +15,7 @@ from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import (
     ADJUSTMENTS,
+    CUT_SHORT,
     EXACT,
     LIVE,
     ZERO,
@@ -28,7 +29,6 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
-_ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED)  # no fill follows them
 # Nothing contradicts the total. It only lacks the session's word.
 UNCONFIRMED = (Code.COPY_MAY_ADD, Code.COPY_MAY_REVISE, Code.TOTAL_UNCONFIRMED)
 _ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may differ from its fills'
@@ -54,7 +54,7 @@ def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
     """An acknowledgement may be overtaken, and outside `_TOTALS` some venues write 0 for any 14."""
     exec_type = report.exec_type
     ends_day = report.ord_status is OrdStatus.DONE_FOR_DAY and order.end is Status.EXPIRED
-    if exec_type is ExecType.UPDATE and (report.ord_status in _ENDS or ends_day):
+    if exec_type is ExecType.UPDATE and (report.ord_status in CUT_SHORT or ends_day):
         return bool(report.cum_qty)
     if report.evidence.source:  # a drop copy may be behind its session
         return False

@@ -248,7 +248,7 @@ class LiveOrders:
                 return None
             action, order = slot.action, slot.order
             if action == p.PLACE and len(order.chain) == 1:  # only its age could stop it
-                needs_review = recovery.is_stale(order.chain[0], order.params.max_age or 0.0, now)
+                needs_review = recovery.is_stale(order, order.chain[0], now)
             else:  # time has passed, or later IDs have left
                 needs_review = slot.reviewed_at is not now or action == p.RESEND
             if needs_review:

@@ -32,6 +32,7 @@ from fixsafe.orders.state import (
     Attempt,
     Awaited,
     CancelStands,
+    Control,
     Final,
     Finding,
     InDoubt,
@@ -93,22 +94,27 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
 
 
 def _review_unsent(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
-    max_age, change = order.params.max_age or 0.0, request.change
-    if is_stale(request, max_age, now):
-        yield from give_up(order, request, because(Code.STALE, max_age))
+    if is_stale(order, request, now):
+        yield from give_up(order, request, because(Code.STALE, order.params.max_age or 0.0))
         return
+    change = request.change
     carried = order.fills.totals.carried if change else None
     if carried and change and change.qty and change.qty <= carried.qty:  # its 38 would be 0 or less
         yield from give_up(order, request, because(Code.ALREADY_FILLED, f"{carried.qty:f}"))
         return
-    yield Due(WAKE, request.requested_at.monotonic + max_age)
+    yield Due(WAKE, _stale_at(order, request).monotonic)
     if not venue.is_halted and (request.kind == "new" or request is order.current):
         yield _SEND_FIRST[request.kind]
 
 
-def is_stale(request: Request, max_age: float, now: Instant) -> bool:
+def is_stale(order: OrderRecord, request: Request, now: Instant) -> bool:
+    return now.since(_stale_at(order, request)) >= 0
+
+
+def _stale_at(order: OrderRecord, request: Request) -> Instant:
+    max_age = order.params.max_age or 0.0
     margin = TIME_TO_LEAVE if max_age > 10 * TIME_TO_LEAVE else max_age / 10
-    return now.since(request.requested_at) >= max_age - margin
+    return request.requested_at.plus(max_age - margin)
 
 
 def withhold(order: OrderRecord, why: str) -> Events:
@@ -271,24 +277,23 @@ def _weigh(
 
     why = because(Code.NO_EVIDENCE, missing)
     if venue.can_ask and order.check:
-        control = lookups.control_answer(order, request, venue)
         is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
-        if control and control.result == "found":
-            if facts.purges_unfilled and not is_covered:
+        match lookups.control_answer(order, request, venue):
+            case Control(result="found") if facts.purges_unfilled and not is_covered:
                 return because(Code.MAY_BE_PURGED, missing)
-            is_sure = is_covered or not _may_be_purged(order, request, facts)
-            code = Code.CONTROL_FOUND if is_sure else Code.NO_FILL
-            return Absent(because(code, missing, control.cl_ord_id))
-        if control and control.result == "blind":
-            return because(Code.LOOKUP_BLIND, missing, control.cl_ord_id)
-        if control:
-            tried = because(Code.CONTROL_NOT_FOUND, missing, control.cl_ord_id)
-            why = because(Code.NO_EVIDENCE, tried)
-        if control is None and request.unsettled[0].control:
-            if order.check.silences < SILENCES_BEFORE_ALERT:
-                return None
-            why = because(Code.NO_ANSWERS)
-        elif is_covered:
+            case Control(result="found", cl_ord_id=name):
+                is_sure = is_covered or not _may_be_purged(order, request, facts)
+                code = Code.CONTROL_FOUND if is_sure else Code.NO_FILL
+                return Absent(because(code, missing, name))
+            case Control(result="blind", cl_ord_id=name):
+                return because(Code.LOOKUP_BLIND, missing, name)
+            case Control(result="not_found", cl_ord_id=name):
+                why = because(Code.NO_EVIDENCE, because(Code.CONTROL_NOT_FOUND, missing, name))
+            case None if request.unsettled[0].control:  # there is one, and it has not answered
+                if order.check.silences < SILENCES_BEFORE_ALERT:
+                    return None
+                why, is_covered = because(Code.NO_ANSWERS), False
+        if is_covered:
             if all(trail.is_verified for trail in order.check.trails.values()):
                 return Absent(because(Code.LOOKUP_SEES_ALL, missing))
             why = because(Code.LOOKUP_UNVERIFIED, missing)
@@ -370,7 +375,7 @@ def _may_resend_anyway(
 def _why_not_resend(
     order: OrderRecord, request: Request, venue: VenueState, now: Instant
 ) -> Reason | None:
-    facts, max_age = venue.facts, order.params.max_age or 0.0
+    facts = venue.facts
     if request.no_resend:
         return request.no_resend
     if any(type(attempt.state) is Rejected for attempt in request.attempts):
@@ -383,8 +388,8 @@ def _why_not_resend(
         return because(Code.ORDER_ENDED, order.end.value)
     if not venue.policy.resend:
         return because(Code.RESEND_OFF)
-    if is_stale(request, max_age, now):
-        return because(Code.TOO_OLD, max_age)
+    if is_stale(order, request, now):
+        return because(Code.TOO_OLD, order.params.max_age or 0.0)
     if len(request.attempts) >= ATTEMPTS_MAX:
         return because(Code.ATTEMPTS_SPENT, ATTEMPTS_MAX)
     if facts.ids_rise and venue.last_rank > request.rank:
@@ -396,7 +401,7 @@ def _why_not_resend(
 
 
 def _resend(order: OrderRecord, request: Request, venue: VenueState) -> Review:
-    yield Due(WAKE, request.requested_at.monotonic + (order.params.max_age or 0.0))
+    yield Due(WAKE, _stale_at(order, request).monotonic)
     if not venue.is_halted:
         yield Due(RESEND)
 

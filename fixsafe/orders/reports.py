@@ -18,6 +18,7 @@ from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
+    CUT_SHORT,
     IMMEDIATE,
     LIVE,
     RESTATEMENTS,
@@ -45,7 +46,6 @@ from fixsafe.orders.venue import VenueState
 _FILLS_LISTED_WITHIN = 300.0  # seconds; as long as a REST lookup may lag by default
 _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless of a replace
-_CUT_SHORT = (OrdStatus.CANCELED, OrdStatus.EXPIRED)  # if its 38 has grown unseen
 
 
 class _Before(NamedTuple):
@@ -390,8 +390,8 @@ def end_shown(
     status = report.ord_status
     # A pending status outranks "filled" in a report, so the quantities decide too.
     nothing_left = qty is not None and filled_qty >= qty and (outdated or not report.leaves_qty)
-    is_cut_short = status in _CUT_SHORT and not outdated and (report.qty or ZERO) > filled_qty
-    if (nothing_left and not is_cut_short) or (status is OrdStatus.FILLED and not outdated):
+    has_grown = status in CUT_SHORT and not outdated and (report.qty or ZERO) > filled_qty
+    if (nothing_left and not has_grown) or (status is OrdStatus.FILLED and not outdated):
         return Status.FILLED
     if status is OrdStatus.CANCELED:
         return Status.CANCELED

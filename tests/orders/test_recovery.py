@@ -505,6 +505,14 @@ class TestDecide:
         rig.connect()
         assert (rig.status(), rig.sent("D")) == ("not_placed", [])
 
+    def test_an_order_is_not_shown_queued_once_it_can_no_longer_leave(self, make_rig):
+        rig = make_rig(ready=False)
+        rig.place()
+        rig.wait(29.85)
+        assert rig.status() == "queued"
+        rig.wait(0.1)
+        assert (rig.status(), rig.why()) == ("not_placed", "stale")
+
 
 class TestSequenceProof:
     def has_proof(self, rig):
