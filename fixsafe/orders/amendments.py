@@ -1,12 +1,14 @@
 """What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
+from decimal import Decimal
 
 from fixsafe.instant import Instant
 from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.model import (
+    CUT_SHORT,
     EXACT,
     LIVE,
     PENDING,
@@ -112,6 +114,7 @@ def take_terms(
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
         yield e.Settled(QUIET, request.index, "accepted")
+        yield from _mind_replaced_qty(order, wanted.qty, report, now)
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return True
     shows_terms = exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
@@ -121,22 +124,37 @@ def take_terms(
     shown = _as_reported(order.params, report)
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
-    has_shrunk = shows_terms and may_hide_renewal(order, report, now)
-    if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != order.params.qty):
-        yield from disputes.on_shrunk_order(order, shown.qty, report.cum_qty)
+    held = order.params.qty
+    has_shrunk = shows_terms and may_hide_renewal(order, report, held, now)
+    if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != held):
+        yield from disputes.on_shrunk_order(order, report, held)
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     return False
 
 
-def may_hide_renewal(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
+def _mind_replaced_qty(
+    order: OrderRecord, wanted: Decimal, report: ExecutionReport, now: Instant
+) -> Iterator[OrderEvent]:
+    """A 38 that is not the one asked for may be rounded, or be what a renewal has left."""
+    if not report.qty or report.qty == wanted or wanted < report.qty == report.cum_qty:
+        return  # a venue goes no lower than what has filled
+    before = order.params.qty
+    expected = before if wanted < report.qty < before else wanted  # it may be no replace at all
+    if report.exec_type is ExecType.RENEWED or may_hide_renewal(order, report, expected, now):
+        yield from disputes.on_shrunk_order(order, report, expected)
+
+
+def may_hide_renewal(
+    order: OrderRecord, report: ExecutionReport, expected: Decimal, now: Instant
+) -> bool:
     """A GTC order's 38 has shrunk in a gap of either link, or after a revision beside a copy."""
-    qty, fills = report.qty or order.params.qty, order.fills
-    if not order.params.lasts or qty == order.params.qty:
+    qty, fills = report.qty or expected, order.fills
+    if not order.params.lasts or qty == expected:
         return False
     is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
-    if qty > order.params.qty:
+    if qty > expected:
         return bool(fills.sightings.is_revised and fills.totals.carried)
     has_gap = report.sighting and report.sighting.follows_gap  # in the drop copy
     is_unseen = type(order.state) is Unacknowledged and now.utc > order.created_at + _BREAK_MIN
@@ -174,7 +192,7 @@ def _confirms(
         return False
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
-    if report.is_resent and not by_name:
+    if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):
         return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
         is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id)
@@ -195,7 +213,8 @@ def _confirms(
         if shown and new is not None and old is not None and new != old
     ]
     if by_name:
-        # A fill may name a replace that is still pending.
-        is_name_enough = report.exec_type is not ExecType.TRADE or not request.is_awaited
+        # A fill may name a replace that is still pending, unless its answer may have been lost.
+        is_pending = request.is_awaited and type(order.state) is not Unconfirmed
+        is_name_enough = report.exec_type is not ExecType.TRADE or not is_pending
         return any(has_moved) or (is_name_enough and not has_moved)
     return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)

@@ -88,6 +88,7 @@ def on_known_exec_id(
 
 def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> None:
     """Gives `reading` the fill and the new totals. Ordinarily `Fills.preview` does it all."""
+    is_resent_fill = reading.report.is_resent and reading.report.exec_type is ExecType.TRADE
     fills, report = order.fills, _mark_if_old(order, reading, venue, now)
     params = _terms_of(order, report)
     reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, params)
@@ -97,6 +98,8 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
         reading.report, reading.execution, reading.totals = previewed
     if report.exec_type in REVISIONS:
         _limit_revision(order, reading, report)
+    elif is_resent_fill and _may_be_in_total(order, reading):
+        reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
     reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
@@ -119,6 +122,14 @@ def _mark_if_old(
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
     return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report
+
+
+def _may_be_in_total(order: OrderRecord, reading: Reading) -> bool:
+    """Of a resent fill that is older than the total: it may be a known one under a new ExecID."""
+    shown = reading.report.cum_qty
+    if shown is None or order.fills.excess or reading.report.sighting:
+        return False
+    return reading.may_predate or shown < reading.totals.cum_qty
 
 
 def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionReport) -> None:
@@ -151,7 +162,8 @@ def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bo
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
-    return amendments.may_hide_renewal(order, report, now) and not (is_known or is_asked_for)
+    may_hide_renewal = amendments.may_hide_renewal(order, report, params.qty, now)
+    return may_hide_renewal and not (is_known or is_asked_for)
 
 
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -183,7 +195,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
     report, fills, shown = reading.report, order.fills, reading.report.cum_qty
     is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
     if reading.has_shrunk and report.qty and report.qty != order.params.qty:
-        yield from disputes.on_shrunk_order(order, report.qty, shown)
+        yield from disputes.on_shrunk_order(order, report, order.params.qty)
     if is_fill and fills.known_qty != fills.cum_qty:
         yield from disputes.on_trade(order, report, reading.excess_before, now)
     if shown is None:

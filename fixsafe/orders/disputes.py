@@ -100,11 +100,12 @@ def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant)
     yield from _open(order, Dispute(why, shown, fills.excess, fills.cum_qty, under), now)
 
 
-def on_shrunk_order(order: OrderRecord, qty: Decimal, shown: Decimal | None) -> Events:
+def on_shrunk_order(order: OrderRecord, report: ExecutionReport, expected: Decimal) -> Events:
     """A GTC order's 38 is not the one that we know, so a renewal may have left fills out of 14."""
-    why = because(Code.RENEWAL_UNEXPLAINED, plain(qty), plain(order.params.qty))
-    old = order.dispute or Dispute(why, shown, ZERO, ZERO)
-    under = EXACT.add(old.under, max(ZERO, EXACT.subtract(order.params.qty, qty)))
+    qty = report.qty or expected
+    why = because(Code.RENEWAL_UNEXPLAINED, plain(qty), plain(expected))
+    old = order.dispute or Dispute(why, report.cum_qty, ZERO, ZERO)
+    under = EXACT.add(old.under, max(ZERO, EXACT.subtract(expected, qty)))
     yield e.FillsDisputed(ALERT, replace(old, why=why, under=under))
 
 

@@ -103,8 +103,19 @@ def _review_unsent(order: OrderRecord, request: Request, venue: VenueState, now:
         yield from give_up(order, request, because(Code.ALREADY_FILLED, f"{carried.qty:f}"))
         return
     yield Due(WAKE, _stale_at(order, request).monotonic)
-    if not venue.is_halted and (request.kind == "new" or request is order.current):
+    if request.kind == "replace" and (request is not order.current or _awaits_qty(order, venue)):
+        return
+    if not venue.is_halted:
         yield _SEND_FIRST[request.kind]
+
+
+def _awaits_qty(order: OrderRecord, venue: VenueState) -> bool:
+    """After a renewal that we have missed, a replace's OrderQty (38) would add to the order."""
+    state, check = order.state, order.check
+    may_be_renewed = order.params.lasts and type(state) is Unconfirmed and not state.doubt
+    was_asked = check is not None and bool(check.trails or check.silences)
+    can_ask = venue.answers_about(order) and venue.is_asked_over_fix(order)
+    return may_be_renewed and can_ask and not was_asked
 
 
 def is_stale(order: OrderRecord, request: Request, now: Instant) -> bool:
@@ -488,7 +499,7 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
             yield from declare_in_doubt(order, because(Code.UNCONFIRMED, why), now)
     unconfirmed = order.state if type(order.state) is Unconfirmed else None
     if can_ask and venue.link == "ready" and (unconfirmed or is_over or order.check):
-        is_urgent = bool(unconfirmed and unconfirmed.has_deadline)
+        is_urgent = bool(unconfirmed and (unconfirmed.has_deadline or order.current))
         yield from lookups.ask(order, venue, is_urgent)
 
 

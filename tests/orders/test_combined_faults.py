@@ -71,6 +71,86 @@ class TestALostRenewal:
         assert (self.rig.status(), self.rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
 
 
+class TestAReplaceAroundALostRenewal:
+    """Of a GTC order for 100, of which 20 fill unseen. The venue takes those off its 38."""
+
+    @pytest.fixture
+    def rig(self, make_rig):
+        rig = make_rig(reset_on_logon=True)
+        rig.working(tif="gtc")
+        return rig
+
+    @pytest.mark.parametrize(
+        ("change", "terms"),
+        [
+            ({"price": "11"}, "38=80|44=11|151=80"),
+            ({"qty": "150"}, "38=130|151=130"),
+            ({"qty": "70"}, "38=50|151=50"),
+            ({"qty": "70"}, "38=80|151=80"),  # the replace never arrived
+        ],
+    )
+    def test_an_answer_with_less_than_was_asked_for_is_a_doubt(self, rig, change, terms):
+        rig.replace(**change)
+        rig.reconnect()
+        rig.answer(rig.take("H")[0], f"39=0|14=0|{terms}")
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
+    @pytest.mark.parametrize("report", ["150=D|378=1|39=0|14=0", "150=F|39=2|32=50|31=10|14=50"])
+    def test_so_is_a_report(self, rig, report):
+        name = rig.replace(qty="70")
+        rig.reconnect()
+        rig.report(name, f"{report}|38=50")
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
+    def test_the_quantity_that_was_asked_for_is_none(self, rig):
+        rig.replace(qty="70")
+        rig.reconnect()
+        rig.answer(rig.take("H")[0], "39=0|38=70|14=0|151=70")
+        assert (rig.status(), rig.order().qty, rig.alerts()) == ("open", 70, [])
+
+    def test_a_new_replace_waits_to_learn_the_quantity(self, rig):
+        rig.drop()
+        rig.replace(price="11")
+        rig.connect()
+        assert rig.sent("G") == []
+        rig.answer(rig.take("H")[0], "39=0|38=80|14=0|151=80")
+        assert [(one.get(38), one.get(44)) for one in rig.sent("G")] == [("80", "11")]
+
+    def test_it_waits_for_one_question_only(self, rig):
+        rig.drop()
+        rig.replace(price="11")
+        rig.connect()
+        rig.wait(5.1)
+        assert len(rig.sent("G")) == 1
+
+
+@pytest.mark.parametrize(
+    "again", ["39=1|38=100|32=60|31=7|14=60|151=40", "39=2|38=40|32=40|31=8|14=40|151=0"]
+)
+def test_a_fill_that_is_resent_under_a_new_exec_id_adds_nothing_after_a_renewal(rig, again):
+    x = rig.working(tif="gtc")
+    rig.report(x, "150=F|39=1|38=100|32=60|31=7|14=60|151=40")
+    rig.report(x, "150=D|378=1|39=0|38=40|14=0|151=40")
+    rig.report(x, "150=F|39=2|38=40|32=40|31=8|14=40|151=0")
+    rig.report(x, f"97=Y|150=F|{again}")
+    assert (rig.why(), rig.order().filled_qty) == ("fills_exceed_total", 100)
+
+
+def test_after_a_gap_a_fill_that_names_a_replace_confirms_it(rig):
+    rig.working()
+    name = rig.replace(price="12")
+    rig.says(f"35=4|36={rig.their_next + 1}")
+    rig.report(name, "150=F|39=2|32=100|31=11.5|14=100|151=0")
+    assert (rig.status(), rig.order().price, rig.order().reason) == ("filled", 12, None)
+
+
+def test_a_resent_cancel_has_the_orders_last_terms(rig):
+    x = rig.working()
+    rig.replace(qty="80")
+    rig.report(x, "97=Y|150=4|39=4|38=80|14=0|151=0")
+    assert (rig.status(), rig.order().qty, rig.order().reason) == ("canceled", 80, None)
+
+
 def test_a_lookup_that_lags_brings_no_busted_fill_back(make_rig):
     rig = make_rig(venue={"lag": 60})
     x = rig.working()
@@ -297,9 +377,15 @@ def test_a_lost_replace_that_cannot_be_resent_holds_back_no_question(make_rig):
     assert rig.sent("H")
 
 
-def test_a_heartbeat_that_was_due_anyway_does_not_show_that_an_order_has_arrived(make_rig):
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_a_heartbeat_that_was_due_anyway_does_not_show_that_an_order_has_arrived(
+    make_rig, in_pieces
+):
     """The venue echoes no TestReqID, and all that we send is held up on the way."""
     rig = make_rig(ready=False, heartbeat=30)
+    if in_pieces:
+        take = rig.route.received
+        rig.route.received = lambda data, now: (take(data[:9], now), take(data[9:], now))
     rig.log_on()
     rig.says("35=0")
     rig.wait(6)

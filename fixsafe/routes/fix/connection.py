@@ -10,8 +10,10 @@ from fixsafe import session as fix
 from fixsafe.instant import Instant, back_off
 from fixsafe.routes.fix.correlator import Correlator
 from fixsafe.routes.fix.plan import FixPlan
+from fixsafe.wire import tags
 from fixsafe.wire.framing import Framer
 from fixsafe.wire.message import Garbled, Message
+from fixsafe.wire.timestamps import parse_utc
 
 TESTS_BEFORE_ANY_HEARTBEAT = 6  # they take 31 times `ack_timeout`
 
@@ -123,7 +125,7 @@ class Connection:
     logon_reply: Message | None = None
     correlator: Correlator | None = None  # from the logon on
     logged_on_at: float = inf
-    heard_at: float = inf  # the last read before this one
+    last_received: Message | None = None
     was_used: bool = False
     has_gap_fill: bool = False  # the bytes being read hold one for messages that we never saw
     is_moving: bool = False  # maintenance is near: leave once no answer is awaited
@@ -132,3 +134,9 @@ class Connection:
     manual_tests: dict[str, ManualTest] = field(default_factory=dict)
     unread: deque[Message | Garbled] = field(default_factory=deque)  # left for the next turn
     lost: str | None = None  # why it ended, while some are unread
+
+    def silence_before(self, message: Message) -> float:
+        """By SendingTime (52), as a slow link delivers messages in bunches and in pieces."""
+        both = self.last_received or message, message
+        before, sent = (parse_utc(one.values.get(tags.SENDING_TIME, "")) for one in both)
+        return inf if before is None or sent is None else sent - before

@@ -87,8 +87,8 @@ class FixRoute(Route):
                 connection.session.receive(message, now)
                 if message.type != "8" and connection.correlator:
                     self._mind_admin(message, expected, connection, now)
+                connection.last_received = message
             self._drain(now)  # a report goes on to `Account.handle`
-        connection.heard_at = now.monotonic
         if connection.has_gap_fill:  # once for each read, as a long resend may hold thousands
             connection.has_gap_fill = False
             self._orders.handle(p.GapFilled(), now)
@@ -295,7 +295,7 @@ class FixRoute(Route):
             why = because(Code.NUMBERS_SKIPPED, expected, next_in - 1)
             self._orders.handle(p.ReportsLost(why), now)
         elif message.type == "0" and in_sequence and not get(tags.TEST_REQ_ID):
-            silence, interval = now.monotonic - connection.heard_at, self.plan.settings.heartbeat
+            silence, interval = connection.silence_before(message), self.plan.settings.heartbeat
             is_due = self.state == "ready" and silence > 0.9 * interval
             self._on_round_trip(connection.round_trips.heartbeat_without_id(is_due), now)
         elif message.type in ("3", "j") and connection.session.gap_open:
