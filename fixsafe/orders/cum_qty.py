@@ -161,7 +161,9 @@ def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bo
     if not is_of_fill and report.ord_status in LIVE:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
-    is_asked_for = any(one.params and one.params.qty == report.qty for one in order.chain)
+    # Only beside a drop copy can a report still show the terms from before an accepted replace.
+    links = (one for one in order.chain if report.sighting or one.outcome != "accepted")
+    is_asked_for = any(one.params and one.params.qty == report.qty for one in links)
     may_hide_renewal = amendments.may_hide_renewal(order, report, params.qty, now)
     return may_hide_renewal and not (is_known or is_asked_for)
 

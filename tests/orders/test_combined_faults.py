@@ -102,6 +102,14 @@ class TestAReplaceAroundALostRenewal:
         rig.report(name, f"{report}|38=50")
         assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
 
+    @pytest.mark.parametrize("report", ["150=4|39=4|14=0", "150=F|39=1|32=10|31=10|14=10"])
+    def test_also_if_the_order_had_that_quantity_once(self, rig, report):
+        name = rig.replace(qty="120")
+        rig.report(name, "150=5|39=0|38=120|14=0|151=120")
+        rig.reconnect()
+        rig.report(name, f"{report}|38=100")
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
     def test_the_quantity_that_was_asked_for_is_none(self, rig):
         rig.replace(qty="70")
         rig.reconnect()
