@@ -125,7 +125,7 @@ def take_terms(
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
     held = order.params.qty
-    has_shrunk = shows_terms and may_hide_renewal(order, report, held, now)
+    has_shrunk = exec_type not in RESTATEMENTS and may_hide_renewal(order, report, held, now)
     if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != held):
         yield from disputes.on_shrunk_order(order, report, held)
     yield _amended(order.cl_ord_id, order.params, report)
@@ -138,8 +138,8 @@ def _mind_replaced_qty(
     order: OrderRecord, wanted: Decimal, report: ExecutionReport, now: Instant
 ) -> Iterator[OrderEvent]:
     """A 38 that is not the one asked for may be rounded, or be what a renewal has left."""
-    if not report.qty or report.qty == wanted or wanted < report.qty == report.cum_qty:
-        return  # a venue goes no lower than what has filled
+    if not report.qty or report.qty == wanted:
+        return
     before = order.params.qty
     expected = before if wanted < report.qty < before else wanted  # it may be no replace at all
     if report.exec_type is ExecType.RENEWED or may_hide_renewal(order, report, expected, now):

@@ -13,6 +13,7 @@ from fixsafe.orders.events import ALERT, STEP, Events, OrderEvent
 from fixsafe.orders.fills import Execution, Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
+    CUT_SHORT,
     EXACT,
     LIVE,
     REVISIONS,
@@ -47,6 +48,7 @@ class Reading(Struct, gc=False):
     is_overtaken: bool = False  # its 14 may be from before a fill that only the drop copy has
     may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
     has_shrunk: bool = False  # its 38 shows a renewal after fills that we may lack
+    is_first_end: bool = False  # canceled or expired, so it is later than all that we know
     excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
@@ -101,6 +103,7 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
     elif is_resent_fill and _may_be_in_total(order, reading):
         reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
+    reading.is_first_end = report.ord_status in CUT_SHORT and not order.end
     reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
 
@@ -154,7 +157,8 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
 def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
     """Of a report on a fill or an end. `amendments.take_terms` minds those that bring terms."""
     params = order.params
-    if not report.qty or report.qty == params.qty or report.is_resent or params.reduce_only:
+    may_be_old = report.is_resent and (report.sighting or report.ord_status in LIVE or order.end)
+    if not report.qty or report.qty == params.qty or may_be_old or params.reduce_only:
         return False
     is_twin = report.sighting and report.sighting.qty  # of a fill that the drop copy has brought
     is_of_fill = is_twin or report.exec_type in (ExecType.TRADE, *REVISIONS)
@@ -208,6 +212,8 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         yield from disputes.on_lower_total(order, report, before.cum_qty, now)
     elif reading.trails_copy and shown > fills.cum_qty:
         yield from disputes.on_higher_total(order, shown, now)
+    elif reading.is_first_end and shown > fills.cum_qty and not report.sighting:  # it is resent
+        yield from disputes.on_other_total(order, shown, now)
     elif shown < fills.cum_qty and reading.is_overtaken:
         yield from lookups.plan(order, now.monotonic)
     elif shown < fills.cum_qty:

@@ -70,7 +70,7 @@ def on_report(
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
 
     if order.resolution or type(state) is Final:  # rare: it comes after the end
-        verdict = yield from _set_verdict_aside(order, report)
+        verdict = yield from _set_verdict_aside(order, report, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
@@ -241,7 +241,7 @@ def _mind_day_end(
 
 
 def _set_verdict_aside(
-    order: OrderRecord, report: ExecutionReport
+    order: OrderRecord, report: ExecutionReport, now: Instant
 ) -> Generator[OrderEvent, None, tuple[Status, Decimal] | None]:
     """A report beats what fixsafe or a person concluded. Returns that status and quantity."""
     state = order.state
@@ -250,10 +250,12 @@ def _set_verdict_aside(
         if not (state.status is Status.REJECTED and is_refuted):
             return None
     verdict = (order.end or Status.OPEN, order.filled_qty)
-    if order.resolution:
+    if is_persons := order.resolution is not None:
         yield e.Overturned()
     if type(state) is Final:
         yield e.StateChanged(QUIET, Working(), acknowledges=True)
+    if is_persons and order.params.lasts:  # so this report may be the first since a lost renewal
+        yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
     return verdict
 
 

@@ -70,6 +70,21 @@ class TestALostRenewal:
         self.rig.report(question.get(11), "150=F|39=2|38=60|32=15|31=10|14=60|151=0")
         assert (self.rig.status(), self.rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
 
+    @pytest.mark.parametrize("report", ["150=5|39=1|14=45|151=15", "150=I|39=2|14=60|151=0"])
+    def test_also_if_the_broker_has_renamed_it(self, question, report):
+        self.rig.report("DESK1", f"41={question.get(11)}|37=V-k|38=60|{report}")
+        assert (self.rig.status(), self.rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
+    def test_also_if_a_person_has_called_it_open_meanwhile(self, question):
+        self.rig.wait(11)
+        self.rig.resolve(status="open")
+        self.rig.report(question.get(11), "150=F|39=1|38=60|32=15|31=10|14=45|151=15")
+        assert self.rig.why() == "renewal_unexplained"
+
+    def test_also_if_only_a_resent_end_shows_it(self, question):
+        self.rig.report(question.get(11), "97=Y|150=4|39=4|38=60|14=45|151=0")
+        assert (self.rig.status(), self.rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
 
 class TestAReplaceAroundALostRenewal:
     """Of a GTC order for 100, of which 20 fill unseen. The venue takes those off its 38."""
@@ -142,6 +157,16 @@ def test_a_fill_that_is_resent_under_a_new_exec_id_adds_nothing_after_a_renewal(
     rig.report(x, "150=F|39=2|38=40|32=40|31=8|14=40|151=0")
     rig.report(x, f"97=Y|150=F|{again}")
     assert (rig.why(), rig.order().filled_qty) == ("fills_exceed_total", 100)
+
+
+def test_a_resent_cancel_with_more_filled_than_a_bust_left_is_a_doubt_until_it_is_asked(rig):
+    x = rig.working()
+    rig.report(x, "150=F|17=E1|39=1|32=50|31=10|14=50|151=50")
+    rig.report(x, "150=H|19=E1|39=0|14=0|151=100")
+    rig.report(x, "97=Y|150=4|39=4|14=30|151=0")
+    assert rig.why() == "total_unconfirmed"
+    rig.answer(rig.take("H")[0], "39=4|14=30|151=0")
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 30)
 
 
 def test_after_a_gap_a_fill_that_names_a_replace_confirms_it(rig):
