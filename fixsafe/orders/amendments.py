@@ -110,17 +110,14 @@ def take_terms(
     if not request or request.kind != "replace" or request.outcome == "accepted":
         request = order.current
     wanted = request.params if request and request.kind == "replace" else None
-    if request and wanted and not is_renamed and _confirms(order, request, wanted, report):
+    if request and wanted and not is_renamed and _confirms(order, request, wanted, report, now):
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
         yield e.Settled(QUIET, request.index, "accepted")
         yield from _mind_replaced_qty(order, wanted.qty, report, now)
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return True
-    shows_terms = exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
-    is_fresh = not report.is_resent and (
-        shows_terms or is_renamed or exec_type is ExecType.REPLACED
-    )
+    is_fresh = not report.is_resent and (is_renamed or brings_terms(report))
     shown = _as_reported(order.params, report)
     if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
         return False
@@ -132,6 +129,12 @@ def take_terms(
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     return False
+
+
+def brings_terms(report: ExecutionReport) -> bool:
+    if report.exec_type is ExecType.STATUS:
+        return report.ord_status is OrdStatus.WORKING
+    return report.exec_type is ExecType.REPLACED or report.exec_type in RESTATEMENTS
 
 
 def _mind_replaced_qty(
@@ -180,7 +183,7 @@ def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport
 
 
 def _confirms(
-    order: OrderRecord, request: Request, wanted: OrderParams, report: ExecutionReport
+    order: OrderRecord, request: Request, wanted: OrderParams, report: ExecutionReport, now: Instant
 ) -> bool:
     by_name, is_replaced = (
         report.cl_ord_id == request.cl_ord_id,
@@ -202,6 +205,8 @@ def _confirms(
     qty = report.qty
     if qty is None and report.leaves_qty and report.cum_qty is not None:
         qty = EXACT.add(report.cum_qty, report.leaves_qty)
+    if not by_name and qty != wanted.qty and may_hide_renewal(order, report, order.params.qty, now):
+        qty = None
     is_below_filled = wanted.qty < (report.cum_qty or ZERO) < order.params.qty
     has_moved = [
         abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))

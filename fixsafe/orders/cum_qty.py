@@ -155,14 +155,12 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
 
 
 def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
-    """Of a report on a fill or an end. `amendments.take_terms` minds those that bring terms."""
+    """`amendments.take_terms` minds the reports that bring terms, and this all others."""
     params = order.params
     may_be_old = report.is_resent and (report.sighting or report.ord_status in LIVE or order.end)
     if not report.qty or report.qty == params.qty or may_be_old or params.reduce_only:
         return False
-    is_twin = report.sighting and report.sighting.qty  # of a fill that the drop copy has brought
-    is_of_fill = is_twin or report.exec_type in (ExecType.TRADE, *REVISIONS)
-    if not is_of_fill and report.ord_status in LIVE:
+    if amendments.brings_terms(report) and report.ord_status in LIVE:
         return False
     is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
     # Only beside a drop copy can a report still show the terms from before an accepted replace.

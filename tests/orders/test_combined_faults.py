@@ -78,7 +78,7 @@ class TestALostRenewal:
     def test_also_if_a_person_has_called_it_open_meanwhile(self, question):
         self.rig.wait(11)
         self.rig.resolve(status="open")
-        self.rig.report(question.get(11), "150=F|39=1|38=60|32=15|31=10|14=45|151=15")
+        self.rig.answer(question, "39=1|38=60|14=45|151=15")
         assert self.rig.why() == "renewal_unexplained"
 
     def test_also_if_only_a_resent_end_shows_it(self, question):
@@ -124,6 +124,22 @@ class TestAReplaceAroundALostRenewal:
         rig.reconnect()
         rig.report(name, f"{report}|38=100")
         assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
+    @pytest.mark.parametrize("pending", ["150=6|39=6", "150=I|39=6", "150=E|39=E"])
+    def test_a_pending_report_does_not_confirm_the_order_and_so_hide_it(self, rig, pending):
+        rig.reconnect()
+        name = rig.cancel()
+        rig.report(name, f"{pending}|38=80|14=0|151=80")
+        rig.report(name, "150=4|39=4|38=80|14=0|151=0")
+        assert (rig.status(), rig.alert_codes()) == ("in_doubt", ["renewal_unexplained"])
+
+    def test_a_renewal_near_the_new_quantity_confirms_no_replace(self, rig):
+        first = rig.order().cl_ord_id
+        rig.replace(qty="70")
+        rig.reconnect()
+        rig.report(first, "150=D|378=1|39=0|38=80|14=0|151=80")
+        rig.cancel()
+        assert (rig.alert_codes(), rig.sent("F")[0].get(41)) == (["renewal_unexplained"], first)
 
     def test_the_quantity_that_was_asked_for_is_none(self, rig):
         rig.replace(qty="70")
