@@ -94,7 +94,8 @@ class TradeUpdates:
         """Inferred trades, or else all, get the one price that makes the value right."""
         order, value = self._order, self._value()
         is_exact = order.fills.known_qty == order.filled_qty
-        if value is None or not (is_exact or order.end or order.fills.totals.has_fallen):
+        is_at_rest = order.end or not self.changed  # or each fill's rounded AvgPx would move it
+        if value is None or not (is_exact or is_at_rest or order.fills.totals.has_fallen):
             return
         missing = EXACT.subtract(value, self._relay.value)
         if abs(missing) <= abs(value) * (_OUR_ROUNDING if is_exact else _THEIR_ROUNDING):

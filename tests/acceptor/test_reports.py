@@ -67,6 +67,11 @@ class TestTrades:
         assert [(qty, float(price)) for qty, price in self.oms.trades()] == [(100, 9.3)]
         assert [one.get(39) for one in self.oms.take()] == ["2", "2"]
 
+    def test_a_guessed_price_is_corrected_while_the_order_works(self, report):
+        report("150=I|39=1|14=40")
+        report("150=I|39=1|14=40|6=9")
+        assert self.oms.trades() == [(40, 9)]
+
     def test_a_fill_that_shows_a_lost_one_brings_both(self, report):
         report("150=F|39=2|17=E2|32=60|31=10|14=100|6=9.6")
         assert self.oms.trades() == [(60, 10), (40, 9)]
