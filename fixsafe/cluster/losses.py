@@ -20,12 +20,16 @@ class LossWatch:
         self.unheard: list[str] = []  # the nodes that may have more of it
         # As of this process's last renewal, if PostgreSQL then stopped answering within the lease.
         self.before_outage: Cluster | None = None
+        self._were_up: set[str] = set()  # just before that outage, or since
         self.lease_ends = -inf  # of this process. Until then, no other term can have begun.
         self._signs: dict[str, float] | None = None  # each node's first, which may be an old one
 
     def start_over(self) -> None:
         """The next answer may come from another server."""
         self._signs = None
+
+    def mind_outage_as_leader(self, renewed: Cluster | None) -> None:
+        self.before_outage, self._were_up = renewed, set()
 
     def look(self, cluster: Cluster, last: Leadership | None, position: int, now: float) -> None:
         """`last` and `position` are those of this node's store."""
@@ -42,12 +46,14 @@ class LossWatch:
             and cluster.position <= peer.position <= position  # with less, it may yet prove forked
         }
         known = {*last.nodes, *(peer.name for peer in cluster.peers)}
+        if before := self.before_outage:  # a server that is put back forgets who has been up
+            down_since = before.clock - DOWN_AFTER_SECONDS
+            self._were_up |= {peer.name for peer in cluster.peers if peer.seen_at > down_since}
         if now < self.lease_ends:
             known.clear()
-        elif (before := self.before_outage) and _is_as_left(cluster, before, position):
+        elif before and _is_as_left(cluster, before, position):
             # So an outage of the standby and a crash of PostgreSQL need not stop a leader.
-            down_since = before.clock - DOWN_AFTER_SECONDS
-            known = {peer.name for peer in cluster.peers if peer.seen_at > down_since}
+            known = self._were_up
         self.unheard = sorted(known - heard - {self._own_name})
 
 

@@ -359,7 +359,7 @@ class Member:
     async def _mind_outage(self, error: Unreachable) -> None:
         self._losses.start_over()
         if self._has_appended and self.seconds_left > 0:
-            self._losses.before_outage = self.cluster
+            self._losses.mind_outage_as_leader(self.cluster)
         self._failures += 1
         if self._failures == 2:  # one is only a connection that has broken
             self._around.on_outage(str(error))
