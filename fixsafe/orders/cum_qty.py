@@ -67,8 +67,11 @@ def _may_predate_revision(
     may_trail_copy = is_status and order.fills.sightings.copy_sends_totals
     if may_trail_copy and drop_copy.predates_renewal(order, report):
         return True
-    whole = EXACT.add(order.params.qty, totals.carried.qty)  # a replace to it has the same 38
-    return report.qty == order.params.qty != whole and whole not in order.sizes_asked_for
+    former = (link.params.qty for link in order.chain if link.params and link.outcome == "accepted")
+    if report.qty is None or report.qty not in (order.params.qty, *former):
+        return False
+    whole = EXACT.add(report.qty, totals.carried.qty)  # a replace to it has the same 38
+    return whole > order.params.qty and whole not in order.sizes_asked_for
 
 
 def on_known_exec_id(
@@ -121,7 +124,7 @@ def _mark_if_old(
     report = reading.report
     reading.trails_copy = drop_copy.session_may_trail(order, report)
     reading.is_overtaken = drop_copy.may_have_overtaken(order, report)
-    is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
+    is_of_old_id = reading.is_old_id and report.exec_type not in ADJUSTMENTS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
     return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report

@@ -95,7 +95,8 @@ def _sighted(
     fees = report.details.fees if report.details and not report.details.is_cumulative else None
     sighting = Sighting(*trade, report.aliases, predates_renewal=is_early, fees=fees or ())
     if is_copy:
-        sighting = replace(sighting, follows_gap=order.created_at < copy_up_since)
+        follows_gap = order.chain[0].requested_at.monotonic < copy_up_since
+        sighting = replace(sighting, follows_gap=follows_gap)
         sighting = replace(sighting, follows_revision=_follows_revision(order, report))
         copied = fills.sightings.copied_qty
         if not (sighting.follows_gap or copied is None or report.cum_qty is not None):

@@ -146,7 +146,7 @@ class Copied(Struct):
 
     news: list[ExecutionReport] | OrderReject  # one for each side of a trade
     source: str
-    up_since: float  # its last Logon or other gap, in UTC
+    up_since: float  # the monotonic time of its last Logon or other gap
 
 
 class Adoption(Struct):

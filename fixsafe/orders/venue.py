@@ -99,7 +99,7 @@ class VenueState:
     can_ask: bool = False  # by ClOrdID
     can_ask_by_order_id: bool = False
     clock_offset: float | None = None  # its UTC time less our monotonic time, as of the logon
-    copy_up_since: float = inf  # UTC; its drop copy has had no gap since
+    copy_up_since: float = inf  # its drop copy has had no gap since
     silent_since: float = inf  # no status request asked since then has had an answer
     cancel_answered: tuple[float, int] = (-inf, 0)  # the latest: when, and the cancel's rank
 

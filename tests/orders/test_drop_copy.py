@@ -609,6 +609,34 @@ def test_a_renewal_that_the_copy_has_shown_first_carries_no_later_fill(rig, miss
     assert "in doubt" not in rig.story()
 
 
+def test_a_session_that_trails_a_replace_and_a_renewal_adds_nothing(rig):
+    first = rig.working(tif="gtc")
+    name = rig.replace(qty="60")
+    reports = [
+        (first, "17=E1|150=F|39=1|32=40|31=10|38=100|14=40|151=60"),
+        (name, f"41={first}|17=P2|150=E|39=E|38=100|14=40|151=60"),
+        (name, f"41={first}|17=E2|150=5|39=1|38=60|14=40|151=20"),
+        (name, "17=E3|150=D|378=1|39=0|38=20|14=0|151=20"),
+    ]
+    for cl_ord_id, fields in reports:
+        rig.copies(f"35=8|11={cl_ord_id}|{fields}")
+    for cl_ord_id, fields in reports:
+        rig.report(cl_ord_id, fields)
+        assert (rig.status(), rig.order().qty, rig.net()) == ("partially_filled", 60, 40)
+
+
+def test_a_clock_that_is_set_back_hides_no_gap_in_the_copy(rig):
+    name = rig.working()
+    rig.wait(5)
+    on_session(rig, name, "A", 30)
+    rig.set_clock(-60)
+    rig.break_copy()
+    as_ae(rig, name, "B", 60)  # it looks just like A, which the copy has missed
+    on_session(rig, name, "B", 60)
+    rig.copies(f"35=AE|571=R2|572=RB|487=2|55=AAPL|32=20|31=9|552=1|54=1|11={name}")
+    assert rig.fills() == [("A", 30, 10), ("B", 20, 9)]
+
+
 def test_a_copy_that_has_missed_a_correction_does_not_end_the_order_short(rig):
     name = rig.working()
     first, last = "17=E1|150=F|39=2|32=100|31=10|14=100", "17=E3|150=F|39=2|32=5|31=10|14=100"

@@ -25,7 +25,7 @@ class DropCopyFlow:
         elif type(news) is p.OrderReject and news.report:
             self._account.handle(p.Copied(news, self._name, self._up_since), now)
         elif isinstance(news, p.LoggedOn | p.GapFillBegan | p.GapFilled | p.ReportsLost):
-            self._up_since = now.utc
+            self._up_since = now.monotonic
         elif type(news) is p.OpenOutsideHours:
             self._open_until = news.until
 
