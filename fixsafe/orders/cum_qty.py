@@ -106,7 +106,7 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
     elif is_resent_fill and _may_be_in_total(order, reading):
         reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
-    reading.is_first_end = report.ord_status in CUT_SHORT and not order.end
+    reading.is_first_end = report.ord_status in CUT_SHORT and not (order.end or reading.is_old_id)
     reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
 
@@ -124,7 +124,7 @@ def _mark_if_old(
     report = reading.report
     reading.trails_copy = drop_copy.session_may_trail(order, report)
     reading.is_overtaken = drop_copy.may_have_overtaken(order, report)
-    is_of_old_id = reading.is_old_id and report.exec_type not in ADJUSTMENTS
+    is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
     return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report

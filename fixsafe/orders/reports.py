@@ -92,7 +92,7 @@ def on_report(
 def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type in EXECUTIONS or report.ord_status not in LIVE or report.details:
         return True
-    if order.params.lasts and report.qty != order.params.qty:
+    if order.params.lasts and report.qty not in (None, order.params.qty):
         return True  # a renewal may have taken fills off its 38
     totals = order.fills.totals
     may_end_dispute = order.dispute and report.exec_type is ExecType.STATUS  # even with 14=0

@@ -185,6 +185,16 @@ def test_a_resent_cancel_with_more_filled_than_a_bust_left_is_a_doubt_until_it_i
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 30)
 
 
+def test_a_second_renewal_counts_under_the_first_cl_ord_id(rig):
+    x = rig.working(tif="gtc")
+    rig.report(rig.replace(price="11"), "150=5|39=0|38=100|44=11|14=0|151=100")
+    for left in (90, 80):
+        rig.report(x, f"150=F|39=1|38={left + 10}|32=10|31=10|14=10|151={left}")
+        rig.report(x, f"150=D|378=1|39=0|38={left}|14=0|151={left}")
+    rig.replace(key="r2", price="12")
+    assert (rig.order().filled_qty, rig.sent("G")[-1].get(38)) == (20, "80")
+
+
 def test_after_a_gap_a_fill_that_names_a_replace_confirms_it(rig):
     rig.working()
     name = rig.replace(price="12")
