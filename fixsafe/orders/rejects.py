@@ -221,7 +221,8 @@ def on_outcome_unknown(order: OrderRecord, unknown: OutcomeUnknown, now: Instant
     request = order.named(unknown.cl_ord_id)
     is_latest = request and unknown.attempt in (None, len(request.attempts) - 1)
     if request and request.outcome is None and is_latest:
-        yield from recovery.doubt(request, unknown.why, now)
+        was_read = unknown.attempt is None  # one that a gap fill covers may still be on its way
+        yield from recovery.doubt(request, unknown.why, now, is_flushed=was_read)
         if unknown.may_exist and request.kind != "cancel" and not request.may_exist:
             yield from _presume(request, unknown.why, now)
     if unknown.attempt is not None:

@@ -460,6 +460,17 @@ def test_a_heartbeat_that_was_due_anyway_does_not_show_that_an_order_has_arrived
     assert "order resolve" in rig.order().reason
 
 
+def test_a_gap_fill_does_not_show_that_an_order_is_no_longer_on_its_way(make_rig):
+    rig = make_rig(venue={"sequence_proof": False})
+    rig.place()
+    rig.says(f"35=2|7={rig.sent('D')[0].get(34)}|16=0")
+    rig.wait(60)
+    assert rig.status() == "in_doubt" and "order resolve" not in rig.order().reason
+    rig.sync()
+    rig.wait(11)
+    assert "order resolve" in rig.order().reason
+
+
 def test_a_heartbeat_without_an_id_answers_only_the_oldest_test_request(make_rig):
     rig = make_rig(ready=False)
     rig.log_on()
