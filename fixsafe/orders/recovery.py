@@ -506,7 +506,9 @@ def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Revi
 def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> float:
     """`settle` after its own question, which may have to wait for others'."""
     check, since = order.check, state.since
-    if check and check.trails and not check.silences and not state.may_have_traded:
+    is_answering = check is not None and bool(check.trails) and not check.silences
+    is_shown_rejected = check is not None and check.twice(order.cl_ord_id) is Finding.REJECTED
+    if is_answering and not (is_shown_rejected or state.may_have_traded):
         return inf  # the answers are coming, and may yet show that it has merely expired
     if state.asked_at is not None:
         since = state.asked_at

@@ -471,6 +471,18 @@ def test_a_gap_fill_does_not_show_that_an_order_is_no_longer_on_its_way(make_rig
     assert "order resolve" in rig.order().reason
 
 
+def test_a_resent_order_that_is_shown_rejected_after_its_ack_does_not_stay_open(make_rig):
+    """Its first attempt was never shown absent, so the reject may be of either."""
+    rig = make_rig(venue={"unique": "day", "sequence_proof": False})
+    x = rig.place(tif="gtc")
+    rig.serve(16)
+    assert len(rig.sent("D")) == 2
+    rig.report(x, "150=0|39=0|37=V-k|14=0|151=100")
+    rig.report(x, "150=8|39=8|37=V-k|14=0|151=0|58=Insufficient funds")
+    rig.serve(60, lambda asked: rig.answer(asked, "39=8|37=V-k|14=0|58=Insufficient funds"))
+    assert rig.status() == "in_doubt" and "Insufficient funds" in rig.order().reason
+
+
 def test_a_heartbeat_without_an_id_answers_only_the_oldest_test_request(make_rig):
     rig = make_rig(ready=False)
     rig.log_on()
