@@ -190,7 +190,9 @@ def on_ambiguous_reject(
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
         may_be_its_own = reject.may_be_real and named is not None and not _unanswered(order)
         said = because(Code.POSSIBLE_REJECT if may_be_its_own else Code.VENUE_SAID, reject.why)
-        yield from recovery.suspect(order, said, now, may_have_traded=False)
+        # Beside an unanswered request it may be of that too, and nothing will show which.
+        stays_unclear = reject.may_be_real and named is not None and not may_be_its_own
+        yield from recovery.suspect(order, said, now, may_have_traded=stays_unclear)
 
 
 def on_surplus_answer(order: OrderRecord, venue: VenueState, now: Instant) -> Events:

@@ -575,12 +575,15 @@ def test_an_order_that_only_a_person_has_seen_open_has_not_merely_expired(rig):
     assert (rig.status(), rig.why()) == ("in_doubt", "no_longer_known")
 
 
-def test_an_order_that_may_have_been_rejected_has_not_merely_expired(make_rig):
+@pytest.mark.parametrize("is_canceling", [False, True])
+def test_an_order_that_may_have_been_rejected_has_not_merely_expired(make_rig, is_canceling):
     rig = make_rig(utc=NOON + 12 * 3600 - 30)
     name = rig.working()
     rig.reconnect()
     rig.reconnect()  # so one question is never answered
     rig.answer(rig.take("H")[0], "39=0|14=0|151=100")
+    if is_canceling:
+        rig.cancel()
     rig.report(name, "150=8|39=8|37=V-k|14=0|151=0|58=Insufficient funds")
     rig.set_clock(60)
     rig.serve(30)
