@@ -438,7 +438,7 @@ def test_the_commands_for_orders_in_doubt_settle_them(tmp_path):
         terms = {"side": "buy", "qty": 100, "price": 10}
         keys = ("-whole", "part", "alike", "unnamed")  # at once, as a doubt holds back later orders
         client.place_many([{"key": key, "symbol": key[-1].upper() + "X", **terms} for key in keys])
-        site.restart()
+        site.sim.kill()  # it never had these orders, and would deny one that is resolved as open
         eventually(lambda: len(client.page(status="in_doubt").orders) == 4)
         whole, part = (client.get(key).cl_ord_id for key in ("-whole", "part"))
         (tmp_path / "a file.csv").write_text(
