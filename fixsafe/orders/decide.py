@@ -106,7 +106,7 @@ def on_not_found(
         is_verified=answer.is_verified,
     )
     yield lookups.close(answer.request, is_silence=False)
-    if type(order.state) is Working and not order.check:
+    if type(order.state) is Working and not (order.check or order.resolution):
         yield from lookups.plan(order, now.monotonic)  # the report that came first may be older
 
 

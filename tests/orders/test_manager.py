@@ -127,6 +127,24 @@ def test_a_verdict_may_not_contradict_the_venue(rig, verdict):
         rig.resolve(**verdict)
 
 
+@pytest.mark.parametrize("is_answered_first", [True, False])
+def test_a_verdict_stands_against_the_answer_to_an_earlier_question(rig, is_answered_first):
+    rig.place()
+    rig.reconnect()
+    (question,) = rig.take("H")
+    if is_answered_first:
+        rig.not_found(question)
+    rig.resolve(status="open")
+    if not is_answered_first:
+        rig.not_found(question)
+    rig.serve(20)
+    assert rig.status() == "open"
+
+    rig.reconnect()  # a later question counts
+    rig.serve(20)
+    assert rig.status() == "in_doubt"
+
+
 def test_an_order_resolved_as_open_can_be_canceled(rig):
     x = rig.place()
     rig.reconnect()
