@@ -1,11 +1,10 @@
 """What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
-from decimal import Decimal
 
 from fixsafe.instant import Instant
-from fixsafe.orders import disputes, lookups
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups, renewals
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.model import (
     CUT_SHORT,
@@ -13,7 +12,6 @@ from fixsafe.orders.model import (
     LIVE,
     PENDING,
     RESTATEMENTS,
-    REVISIONS,
     ZERO,
     ExecType,
     ExecutionReport,
@@ -24,13 +22,11 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     OrderRecord,
     Request,
-    Unacknowledged,
     Unconfirmed,
 )
 from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
-_BREAK_MIN = 60.0  # seconds between two days. A new order that shrinks sooner was only rounded.
 
 
 # ClOrdIDs
@@ -104,9 +100,9 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
 
 def take_terms(
     order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool, now: Instant
-) -> Generator[OrderEvent, None, bool]:
-    """Adopt the terms that the report confirms. Returns whether it confirms a replace of ours."""
-    request, exec_type = order.named(report.cl_ord_id), report.exec_type
+) -> Generator[OrderEvent, None, OrderParams | None]:
+    """Adopt the terms that the report confirms. If it confirms our replace, returns its terms."""
+    request = order.named(report.cl_ord_id)
     if not request or request.kind != "replace" or request.outcome == "accepted":
         request = order.current
     wanted = request.params if request and request.kind == "replace" else None
@@ -114,54 +110,24 @@ def take_terms(
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
         yield e.Settled(QUIET, request.index, "accepted")
-        yield from _mind_replaced_qty(order, wanted.qty, report, now)
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
-        return True
-    is_fresh = not report.is_resent and (is_renamed or brings_terms(report))
-    shown = _as_reported(order.params, report)
-    if is_outdated or not (is_fresh or exec_type in RESTATEMENTS) or shown == order.params:
-        return False
-    held = order.params.qty
-    has_shrunk = exec_type not in RESTATEMENTS and may_hide_renewal(order, report, held, now)
-    if has_shrunk or (exec_type is ExecType.RENEWED and shown.qty != held):
-        yield from disputes.on_shrunk_order(order, report, held)
+        return wanted
+    if is_outdated or not _brings_terms(report, is_renamed):
+        return None
+    if _as_reported(order.params, report) == order.params:
+        return None
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-    return False
+    return None
 
 
-def brings_terms(report: ExecutionReport) -> bool:
-    if report.exec_type is ExecType.STATUS:
-        return report.ord_status is OrdStatus.WORKING
-    return report.exec_type is ExecType.REPLACED or report.exec_type in RESTATEMENTS
-
-
-def _mind_replaced_qty(
-    order: OrderRecord, wanted: Decimal, report: ExecutionReport, now: Instant
-) -> Iterator[OrderEvent]:
-    """A 38 that is not the one asked for may be rounded, or be what a renewal has left."""
-    if not report.qty or report.qty == wanted:
-        return
-    before = order.params.qty
-    expected = before if wanted < report.qty < before else wanted  # it may be no replace at all
-    if report.exec_type is ExecType.RENEWED or may_hide_renewal(order, report, expected, now):
-        yield from disputes.on_shrunk_order(order, report, expected)
-
-
-def may_hide_renewal(
-    order: OrderRecord, report: ExecutionReport, expected: Decimal, now: Instant
-) -> bool:
-    """A GTC order's 38 has shrunk in a gap of either link, or after a revision beside a copy."""
-    qty, fills = report.qty or expected, order.fills
-    if not order.params.lasts or qty == expected:
-        return False
-    is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
-    if qty > expected:
-        return bool(fills.sightings.is_revised and fills.totals.carried)
-    has_gap = report.sighting and report.sighting.follows_gap  # in the drop copy
-    is_unseen = type(order.state) is Unacknowledged and now.utc > order.created_at + _BREAK_MIN
-    return bool(is_revised or has_gap or is_unseen) or type(order.state) is Unconfirmed
+def _brings_terms(report: ExecutionReport, is_renamed: bool) -> bool:
+    if report.exec_type in RESTATEMENTS:
+        return True
+    is_status = report.exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
+    is_of_terms = is_status or is_renamed or report.exec_type is ExecType.REPLACED
+    return is_of_terms and not report.is_resent
 
 
 def is_hidden(order: OrderRecord, request: Request) -> bool:
@@ -205,7 +171,8 @@ def _confirms(
     qty = report.qty
     if qty is None and report.leaves_qty and report.cum_qty is not None:
         qty = EXACT.add(report.cum_qty, report.leaves_qty)
-    if not by_name and qty != wanted.qty and may_hide_renewal(order, report, order.params.qty, now):
+    may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, now)
+    if may_be_renewed and not by_name and qty != wanted.qty:
         qty = None
     is_below_filled = wanted.qty < (report.cum_qty or ZERO) < order.params.qty
     has_moved = [

@@ -3,19 +3,17 @@
 from collections.abc import Generator
 from decimal import Decimal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, disputes, drop_copy, lookups
+from fixsafe.orders import disputes, drop_copy, lookups, renewals
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, STEP, Events, OrderEvent
-from fixsafe.orders.fills import Execution, Totals
+from fixsafe.orders.fills import Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     CUT_SHORT,
     EXACT,
-    LIVE,
     REVISIONS,
     ZERO,
     ExecType,
@@ -25,31 +23,13 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
+from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     Final,
     OrderRecord,
 )
 from fixsafe.orders.venue import VenueState
-
-
-class Reading(Struct, gc=False):
-    """A report, with what is known of how far it can be believed."""
-
-    report: ExecutionReport
-    totals: Totals  # once it counts
-    execution: Execution | None = None
-    is_renamed: bool = False  # it names a new ClOrdID that is not ours
-    is_old_id: bool = False  # it names one from before a replace
-    is_outdated: bool = False  # we know something later
-    is_replaced: bool = False  # it confirms a replace of ours
-    takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
-    trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
-    is_overtaken: bool = False  # its 14 may be from before a fill that only the drop copy has
-    may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
-    has_shrunk: bool = False  # its 38 shows a renewal after fills that we may lack
-    is_first_end: bool = False  # canceled or expired, so it is later than all that we know
-    excess_before: Decimal = ZERO  # as `Fills.excess`
 
 
 def _may_predate_revision(
@@ -65,13 +45,9 @@ def _may_predate_revision(
     if not (totals.carried and may_be_late):
         return False
     may_trail_copy = is_status and order.fills.sightings.copy_sends_totals
-    if may_trail_copy and drop_copy.predates_renewal(order, report):
-        return True
-    former = (link.params.qty for link in order.chain if link.params and link.outcome == "accepted")
-    if report.qty is None or report.qty not in (order.params.qty, *former):
-        return False
-    whole = EXACT.add(report.qty, totals.carried.qty)  # a replace to it has the same 38
-    return whole > order.params.qty and whole not in order.sizes_asked_for
+    return renewals.predates(order, report, may_be_between=False) or (
+        may_trail_copy and renewals.predates(order, report, may_be_between=True)
+    )
 
 
 def on_known_exec_id(
@@ -107,7 +83,6 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
         reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
     reading.is_first_end = report.ord_status in CUT_SHORT and not (order.end or reading.is_old_id)
-    reading.has_shrunk = _has_shrunk(order, report, now) and not reading.is_old_id
     reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
 
 
@@ -157,22 +132,6 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
         reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 
 
-def _has_shrunk(order: OrderRecord, report: ExecutionReport, now: Instant) -> bool:
-    """`amendments.take_terms` minds the reports that bring terms, and this all others."""
-    params = order.params
-    may_be_old = report.is_resent and (report.sighting or report.ord_status in LIVE or order.end)
-    if not report.qty or report.qty == params.qty or may_be_old or params.reduce_only:
-        return False
-    if amendments.brings_terms(report) and report.ord_status in LIVE:
-        return False
-    is_known = order.dispute and order.dispute.why.code is Code.RENEWAL_UNEXPLAINED
-    # Only beside a drop copy can a report still show the terms from before an accepted replace.
-    links = (one for one in order.chain if report.sighting or one.outcome != "accepted")
-    is_asked_for = any(one.params and one.params.qty == report.qty for one in links)
-    may_hide_renewal = amendments.may_hide_renewal(order, report, params.qty, now)
-    return may_hide_renewal and not (is_known or is_asked_for)
-
-
 def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
     """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
     if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
@@ -201,8 +160,6 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
     """Opens or ends a dispute. It yields nothing while the fills add up to each 14."""
     report, fills, shown = reading.report, order.fills, reading.report.cum_qty
     is_fill = report.exec_type is ExecType.TRADE and not report.is_repeat
-    if reading.has_shrunk and report.qty and report.qty != order.params.qty:
-        yield from disputes.on_shrunk_order(order, report, order.params.qty)
     if is_fill and fills.known_qty != fills.cum_qty:
         yield from disputes.on_trade(order, report, reading.excess_before, now)
     if shown is None:

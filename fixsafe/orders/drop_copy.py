@@ -9,7 +9,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import copy_differences, disputes, lookups, twins
+from fixsafe.orders import copy_differences, disputes, lookups, renewals, twins
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, OrderEvent
 from fixsafe.orders.fills import Fills, fuller
@@ -90,7 +90,7 @@ def _sighted(
     order: OrderRecord, report: ExecutionReport, is_copy: bool, copy_up_since: float
 ) -> ExecutionReport:
     """Any report in an account with a drop copy, ready to be matched with the other side's."""
-    fills, is_early = order.fills, predates_renewal(order, report)
+    fills, is_early = order.fills, renewals.predates(order, report, may_be_between=True)
     trade = report.last_qty, report.last_price, report.cum_qty
     fees = report.details.fees if report.details and not report.details.is_cumulative else None
     sighting = Sighting(*trade, report.aliases, predates_renewal=is_early, fees=fees or ())
@@ -352,14 +352,6 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     sighting = replace(sighting, uncounted=uncounted)
     has_room = EXACT.add(fills.known_qty, qty) <= total
     return replace(report, sighting=replace(sighting, is_set_aside=not has_room))
-
-
-def predates_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Its OrderQty (38) has not yet shrunk by all that renewals have taken off."""
-    if not (carried := order.fills.totals.carried) or report.qty is None:
-        return False
-    whole = EXACT.add(report.qty, carried.qty)
-    return report.qty <= order.params.qty < whole and whole not in order.sizes_asked_for
 
 
 def _without_totals(report: ExecutionReport) -> ExecutionReport:

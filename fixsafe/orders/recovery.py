@@ -56,7 +56,7 @@ CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 Review = Iterator[OrderEvent | Due]
 
 _SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}
-_MAY_BE_REJECTED = (Code.POSSIBLE_REJECT, Code.CROSSED_REJECT)
+_MAY_BE_REJECTED = (Code.POSSIBLE_REJECT, Code.CROSSED_REJECT, Code.AMBIGUOUS_REJECT)
 
 
 def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
@@ -102,7 +102,7 @@ def _review_unsent(order: OrderRecord, request: Request, venue: VenueState, now:
     if carried and change and change.qty and change.qty <= carried.qty:  # its 38 would be 0 or less
         yield from give_up(order, request, because(Code.ALREADY_FILLED, f"{carried.qty:f}"))
         return
-    yield Due(WAKE, _stale_at(order, request).monotonic)
+    yield Due(WAKE, _stale_at(order, request))
     if request.kind == "replace" and (request is not order.current or _awaits_qty(order, venue)):
         return
     if not venue.is_halted:
@@ -119,13 +119,17 @@ def _awaits_qty(order: OrderRecord, venue: VenueState) -> bool:
 
 
 def is_stale(order: OrderRecord, request: Request, now: Instant) -> bool:
-    return now.since(_stale_at(order, request)) >= 0
+    asked, age = request.requested_at, _oldest_to_send(order)
+    return now.monotonic >= asked.monotonic + age or now.utc >= asked.utc + age
 
 
-def _stale_at(order: OrderRecord, request: Request) -> Instant:
+def _stale_at(order: OrderRecord, request: Request) -> float:
+    return request.requested_at.monotonic + _oldest_to_send(order)
+
+
+def _oldest_to_send(order: OrderRecord) -> float:
     max_age = order.params.max_age or 0.0
-    margin = TIME_TO_LEAVE if max_age > 10 * TIME_TO_LEAVE else max_age / 10
-    return request.requested_at.plus(max_age - margin)
+    return max_age - (TIME_TO_LEAVE if max_age > 10 * TIME_TO_LEAVE else max_age / 10)
 
 
 def withhold(order: OrderRecord, why: str) -> Events:
@@ -412,7 +416,7 @@ def _why_not_resend(
 
 
 def _resend(order: OrderRecord, request: Request, venue: VenueState) -> Review:
-    yield Due(WAKE, _stale_at(order, request).monotonic)
+    yield Due(WAKE, _stale_at(order, request))
     if not venue.is_halted:
         yield Due(RESEND)
 
@@ -451,6 +455,9 @@ def suspect(order: OrderRecord, why: Reason, now: Instant, may_have_traded: bool
             yield e.StateChanged(STEP, Unconfirmed(why, now.monotonic, may_have_traded=True))
         case Unconfirmed(may_have_traded=False) as state if may_have_traded:
             yield e.StateChanged(QUIET, replace(state, why=why, may_have_traded=True))
+        case Unconfirmed(may_have_traded=False) as state if why.code in _MAY_BE_REJECTED:
+            if state.why.code is not Code.AMBIGUOUS_REJECT:  # no later answer can clear that up
+                yield e.StateChanged(QUIET, replace(state, why=why))
         case Unacknowledged(gap=None):
             yield e.StateChanged(QUIET, Unacknowledged(why))
 
@@ -508,7 +515,8 @@ def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> fl
     check, since = order.check, state.since
     is_answering = check is not None and bool(check.trails) and not check.silences
     is_shown_rejected = check is not None and check.twice(order.cl_ord_id) is Finding.REJECTED
-    if is_answering and not (is_shown_rejected or state.may_have_traded):
+    may_be_rejected = is_shown_rejected or state.why.code is Code.AMBIGUOUS_REJECT
+    if is_answering and not (may_be_rejected or state.may_have_traded):
         return inf  # the answers are coming, and may yet show that it has merely expired
     if state.asked_at is not None:
         since = state.asked_at

@@ -188,11 +188,11 @@ def on_ambiguous_reject(
     if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
         yield from _on_rejected_twice(order, named, reject.why, now)
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
-        may_be_its_own = reject.may_be_real and named is not None and not _unanswered(order)
-        said = because(Code.POSSIBLE_REJECT if may_be_its_own else Code.VENUE_SAID, reject.why)
-        # Beside an unanswered request it may be of that too, and nothing will show which.
-        stays_unclear = reject.may_be_real and named is not None and not may_be_its_own
-        yield from recovery.suspect(order, said, now, may_have_traded=stays_unclear)
+        if not (reject.may_be_real and named):
+            why = _venue_said(reject.why)
+        elif not _unanswered(order):  # beside such a request, nothing will show which it is of
+            why = because(Code.POSSIBLE_REJECT, reject.why)
+        yield from recovery.suspect(order, why, now, may_have_traded=False)
 
 
 def on_surplus_answer(order: OrderRecord, venue: VenueState, now: Instant) -> Events:

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, cum_qty, drop_copy, fees, lookups, recovery
+from fixsafe.orders import amendments, cum_qty, drop_copy, fees, lookups, recovery, renewals
 from fixsafe.orders import events as e
-from fixsafe.orders.cum_qty import Reading
 from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
@@ -30,6 +29,7 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
+from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import (
     CancelFailed,
@@ -75,8 +75,11 @@ def on_report(
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
+    held = order.params.qty
     if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
         yield from _read_terms(order, reading, venue, now)
+    if reading.report.qty != held or reading.replaced_to:  # rare: another OrderQty (38)
+        yield from renewals.check_qty(order, reading, held, now)
 
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
     if may_fill_or_end or type(order.state) is Final:
@@ -92,8 +95,6 @@ def on_report(
 def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type in EXECUTIONS or report.ord_status not in LIVE or report.details:
         return True
-    if order.params.lasts and report.qty not in (None, order.params.qty):
-        return True  # a renewal may have taken fills off its 38
     totals = order.fills.totals
     may_end_dispute = order.dispute and report.exec_type is ExecType.STATUS  # even with 14=0
     return bool(report.cum_qty or totals.cum_qty or totals.carried or may_end_dispute)
@@ -175,7 +176,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         known = reading.is_outdated, reading.is_renamed
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
-        reading.is_replaced = yield from amendments.take_terms(order, report, *known, now)
+        reading.replaced_to = yield from amendments.take_terms(order, report, *known, now)
         if order.params != params and not reading.is_replaced:
             yield from _ask_again_after_lag(order, report, venue, now)
 

@@ -575,16 +575,21 @@ def test_an_order_that_only_a_person_has_seen_open_has_not_merely_expired(rig):
     assert (rig.status(), rig.why()) == ("in_doubt", "no_longer_known")
 
 
-@pytest.mark.parametrize("is_canceling", [False, True])
-def test_an_order_that_may_have_been_rejected_has_not_merely_expired(make_rig, is_canceling):
-    rig = make_rig(utc=NOON + 12 * 3600 - 30)
+@pytest.mark.parametrize("cancel", [None, "unanswered", "rejected", "on disconnect"])
+def test_an_order_that_may_have_been_rejected_has_not_merely_expired(make_rig, cancel):
+    facts = {"cancels_on_disconnect": cancel == "on disconnect"}
+    rig = make_rig(utc=NOON + 12 * 3600 - 30, venue=facts)
     name = rig.working()
     rig.reconnect()
     rig.reconnect()  # so one question is never answered
-    rig.answer(rig.take("H")[0], "39=0|14=0|151=100")
-    if is_canceling:
+    if cancel != "on disconnect":  # which leaves it unconfirmed, for a harmless reason
+        rig.answer(rig.take("H")[0], "39=0|14=0|151=100")
+    if cancel in ("unanswered", "rejected"):
         rig.cancel()
     rig.report(name, "150=8|39=8|37=V-k|14=0|151=0|58=Insufficient funds")
+    if cancel == "rejected":
+        rig.says(f"35=9|11={rig.sent('F')[0].get(11)}|41={name}|37=NONE|39=8|434=1|102=1")
     rig.set_clock(60)
     rig.serve(30)
     assert rig.status() == "in_doubt"
+    assert "Insufficient funds" in rig.order().reason

@@ -1,0 +1,30 @@
+"""What the steps of `reports.on_report` find out about a report, and tell each other."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from fixsafe.orders.fills import Execution, Totals
+from fixsafe.orders.model import ZERO, ExecutionReport, OrderParams
+
+
+class Reading(Struct, gc=False):
+    """A report, with what is known of how far it can be believed."""
+
+    report: ExecutionReport
+    totals: Totals  # once it counts
+    execution: Execution | None = None
+    is_renamed: bool = False  # it names a new ClOrdID that is not ours
+    is_old_id: bool = False  # it names one from before a replace
+    is_outdated: bool = False  # we know something later
+    replaced_to: OrderParams | None = None  # the terms of a replace of ours that it confirms
+    takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
+    trails_copy: bool = False  # its 14 may be from before a revision that only the drop copy has
+    is_overtaken: bool = False  # its 14 may be from before a fill that only the drop copy has
+    may_predate: bool = False  # its 14 and 38 may be from before a bust or a renewal
+    is_first_end: bool = False  # canceled or expired, so it is later than all that we know
+    excess_before: Decimal = ZERO  # as `Fills.excess`
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.replaced_to is not None
