@@ -189,7 +189,11 @@ def cancel(key: str, wait: Until | None, timeout: float) -> None:
 @click.option("--filled-qty", metavar="NUMBER", help="How much has filled.")
 @click.option("--avg-price", metavar="NUMBER", help="The average price of that.")
 @click.option("--order-id", metavar="ID", help="The venue's OrderID.")
-@click.option("--replaced", is_flag=True, help="The replace that is in doubt took effect.")
+@click.option(
+    "--replaced/--not-replaced",
+    default=None,
+    help="Whether the replace that is in doubt, or that you have resolved, took effect.",
+)
 @common_options
 def resolve(key: str, **verdict: Any) -> None:
     """Record the venue's word on an order in doubt.

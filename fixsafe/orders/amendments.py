@@ -70,7 +70,12 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
 
 
 def shows_current_terms(order: OrderRecord, report: ExecutionReport) -> bool:
-    return report.order_id == order.order_id and _as_reported(order.params, report) == order.params
+    return report.order_id == order.order_id and shows(report, order.params)
+
+
+def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
+    """None of its 38, 44 and 99 differs."""
+    return params is not None and _as_reported(params, report) == params
 
 
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
@@ -83,43 +88,50 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
     if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):
         return False
-
-    def shows(params: OrderParams | None) -> bool:
-        return params is not None and _as_reported(params, report) == params
-
-    is_new = (
-        shows(order.params)
-        or shows(latest.params)
-        or any(shows(r.params) for r in order.outstanding)
-    )
-    return report.ord_status in LIVE and not is_new and any(shows(r.params) for r in earlier)
+    # A replace back to earlier terms looks the same. One that the venue has taken is presumed.
+    newer = order.params, latest.params, *(r.params for r in order.outstanding if not r.doubt)
+    is_new = any(shows(report, params) for params in newer)
+    is_old = any(shows(report, link.params) for link in earlier)
+    return report.ord_status in LIVE and is_old and not is_new
 
 
 # Terms
 
 
 def take_terms(
-    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_renamed: bool, now: Instant
+    order: OrderRecord,
+    report: ExecutionReport,
+    is_outdated: bool,
+    is_renamed: bool,
+    venue: VenueState,
+    now: Instant,
 ) -> Generator[OrderEvent, None, OrderParams | None]:
     """Adopt the terms that the report confirms. If it confirms our replace, returns its terms."""
     request = order.named(report.cl_ord_id)
     if not request or request.kind != "replace" or request.outcome == "accepted":
         request = order.current
     wanted = request.params if request and request.kind == "replace" else None
-    if request and wanted and not is_renamed and _confirms(order, request, wanted, report, now):
+    if request and wanted and not is_renamed and _confirms(order, request, report, venue, now):
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
+        is_sure = _is_proof(order, request, report)
+        if order.presumed or not is_sure:
+            yield e.ReplacePresumed(None if is_sure else request.index)
         yield e.Settled(QUIET, request.index, "accepted")
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return wanted
-    if is_outdated or not _brings_terms(report, is_renamed):
-        return None
-    if _as_reported(order.params, report) == order.params:
+    if is_outdated or not _brings_terms(report, is_renamed) or shows(report, order.params):
         return None
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.in_place and request.doubt and request.outcome is None:
         yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
     return None
+
+
+def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> bool:
+    """Of the replace that it confirms. An echo of the ID, or the new terms alone, may deceive."""
+    is_of_change = report.exec_type is ExecType.REPLACED or not shows(report, order.params)
+    return report.cl_ord_id == request.cl_ord_id and is_of_change
 
 
 def _brings_terms(report: ExecutionReport, is_renamed: bool) -> bool:
@@ -149,12 +161,10 @@ def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport
 
 
 def _confirms(
-    order: OrderRecord, request: Request, wanted: OrderParams, report: ExecutionReport, now: Instant
+    order: OrderRecord, request: Request, report: ExecutionReport, venue: VenueState, now: Instant
 ) -> bool:
-    by_name, is_replaced = (
-        report.cl_ord_id == request.cl_ord_id,
-        report.exec_type is ExecType.REPLACED,
-    )
+    wanted, by_name = request.params or order.params, report.cl_ord_id == request.cl_ord_id
+    is_replaced = report.exec_type is ExecType.REPLACED
     if by_name and is_replaced:
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
@@ -165,13 +175,15 @@ def _confirms(
         return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
         is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id)
-        return is_fresh and _as_reported(wanted, report) == wanted
+        return is_fresh and shows(report, wanted)
+    if report.exec_type in RESTATEMENTS and not (by_name or request.in_place):
+        return shows(report, wanted) and not shows(report, order.params)  # or it is the venue's own
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
     # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
     qty = report.qty
     if qty is None and report.leaves_qty and report.cum_qty is not None:
         qty = EXACT.add(report.cum_qty, report.leaves_qty)
-    may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, now)
+    may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, venue, now)
     if may_be_renewed and not by_name and qty != wanted.qty:
         qty = None
     is_below_filled = wanted.qty < (report.cum_qty or ZERO) < order.params.qty

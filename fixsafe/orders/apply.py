@@ -28,6 +28,7 @@ from fixsafe.orders.state import (
     OrderRecord,
     OrderState,
     Outcome,
+    Presumed,
     Queued,
     Request,
     StatusCheck,
@@ -265,9 +266,23 @@ def _amended(order: OrderRecord, event: e.Amended, now: Instant) -> None:
 def _renamed(order: OrderRecord, event: e.Renamed, now: Instant) -> None:
     names = event.cl_ord_id, event.orig_cl_ord_id
     request = Request(order.chain[-1].index + 1, "replace", now, None, None, *names)
-    order.cl_ord_id = event.cl_ord_id
+    order.cl_ord_id, order.presumed = event.cl_ord_id, None
     _add(order, request)
     _close(order, request, "accepted", because(Code.NOT_OURS))
+
+
+def _replace_presumed(order: OrderRecord, event: e.ReplacePresumed, now: Instant) -> None:
+    order.presumed = None if event.request is None else Presumed(event.request, order.params)
+
+
+def _replace_reopened(order: OrderRecord, event: e.ReplaceReopened, now: Instant) -> None:
+    request = order.request(event.request)
+    if order.presumed and request.outcome == "accepted":
+        order.params, order.cl_ord_id = order.presumed.former, request.orig_cl_ord_id
+    request.outcome, request.why, request.no_resend = None, None, event.why
+    _move(request.attempts[-1], InDoubt(event.why, now.monotonic, now.monotonic))
+    order.outstanding = tuple(one for one in order.chain if one.outcome is None)
+    order.presumed = order.check = None
 
 
 def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) -> None:
@@ -460,6 +475,7 @@ def _trim_chain(order: OrderRecord) -> None:
         for request in old
         if request is held_as
         or request.outcome is None
+        or (order.presumed and order.presumed.request == request.index)
         or (request.outcome == "dropped" and request.attempts and request.index > held_as.index)
     ]
     order.chain = (first, *kept, *order.chain[1 - CHAIN_KEPT :])
@@ -504,6 +520,8 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.Reported: _reported,
     e.Amended: _amended,
     e.Renamed: _renamed,
+    e.ReplacePresumed: _replace_presumed,
+    e.ReplaceReopened: _replace_reopened,
     e.QuestionClosed: _question_closed,
     e.StatusFound: _status_found,
     e.ControlAnswered: _control_answered,

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from fixsafe.errors import InvalidRequest, WrongState
 from fixsafe.instant import Instant
-from fixsafe.orders import disputes
+from fixsafe.orders import disputes, recovery
 from fixsafe.orders import events as e
 from fixsafe.orders.events import QUIET, STEP, Events
 from fixsafe.orders.model import EXACT, ZERO, Amendment, OrderParams, Resolution, Status, merge_tags
@@ -21,7 +21,7 @@ from fixsafe.orders.state import (
     Working,
 )
 from fixsafe.orders.validation import TAGS_MAX, check_display_qty
-from fixsafe.orders.venue import VenueFacts
+from fixsafe.orders.venue import VenueFacts, VenueState
 
 _NEVER_LIVED: dict[str, Outcome] = {"not_placed": "not_placed", "rejected": "rejected"}
 _CANCELS_APART = 1.0  # a caller who asks again ends the pause after a reject, but no sooner
@@ -87,7 +87,8 @@ def cancel(order: OrderRecord, now: Instant, who: str | None, cancel_id: str | N
         case CancelStands(rejected_at=float(at)) as stands if now.monotonic >= at + _CANCELS_APART:
             yield e.CancelChanged(structs.replace(stands, rejected_at=None, seen_open=True))
     # It is noted on other final orders too, since a bust or a late report can revive them.
-    if type(order.cancel) is CancelStands or order.end is Status.CANCELED:
+    is_canceled = order.end is Status.CANCELED and not order.resolution
+    if type(order.cancel) is CancelStands or is_canceled:
         return
     if type(order.state) is Queued:
         if who:
@@ -104,11 +105,12 @@ def cancel(order: OrderRecord, now: Instant, who: str | None, cancel_id: str | N
             yield e.Settled(QUIET, request.index, "dropped", because(Code.CANCEL_REQUESTED))
 
 
-def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
+def resolve(
+    order: OrderRecord, verdict: Resolution, who: str | None, venue: VenueState, now: Instant
+) -> Events:
     """A person's verdict on an order in doubt, or a correction of their last one."""
-    current = order.current
-    request = current if current and current.kind == "replace" and current.doubt else None
-    params = request.params if request and request.params and verdict.replaced else order.params
+    request, params = _replace_judged(order, verdict)
+    params = request.params if request and request.params and verdict.replaced else params
     if verdict.status == "filled" and verdict.filled_qty is None and not order.dispute:
         verdict = structs.replace(verdict, filled_qty=max(params.qty, order.fills.cum_qty))
     if order.resolution == verdict and not order.is_in_doubt:
@@ -117,10 +119,14 @@ def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
         raise WrongState(f"order {order.key} is not in doubt, so there is nothing to resolve")
     _check_verdict(order, verdict, request, params)
 
-    why = because(Code.RESOLVED, verdict.note)
+    why, is_disputed = because(Code.RESOLVED, verdict.note), order.dispute is not None
+    if request and request.outcome:
+        yield e.ReplaceReopened(QUIET, request.index, why)
     if order.dispute:
         yield from disputes.on_verdict(order, order.dispute, verdict.filled_qty)
     yield e.Resolved(verdict, who)
+    if request:
+        yield e.ReplacePresumed(request.index)
     if request and verdict.replaced:
         cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
         yield e.Amended(cl_ord_id, params.qty, params.price, params.stop_price)
@@ -132,6 +138,22 @@ def resolve(order: OrderRecord, verdict: Resolution, who: str | None) -> Events:
         yield e.StateChanged(QUIET, Working())
     else:
         yield e.Ended(QUIET, Final(Status(verdict.status), why, "person"))
+        may_go_unreported = venue.facts.poll or venue.link != "ready"  # if the verdict is wrong
+        if may_go_unreported and not is_disputed:
+            yield recovery.late_lookups(venue, now)
+
+
+def _replace_judged(order: OrderRecord, verdict: Resolution) -> tuple[Request | None, OrderParams]:
+    """The one in doubt, or the one that the last verdict settled; and the terms without it."""
+    current, presumed = order.current, order.presumed
+    if current and current.kind == "replace" and current.doubt:
+        return current, order.params
+    is_correction = order.resolution and not (order.is_in_doubt or current)
+    if presumed and is_correction and verdict.replaced is not None:
+        request = order.request(presumed.request)
+        if request.why and request.why.code is Code.RESOLVED:
+            return request, presumed.former
+    return None, order.params
 
 
 def _check_verdict(

@@ -40,9 +40,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield from lookups.plan(order, now.monotonic)
         case p.Recheck(why=Reason() as why) | p.ReportsLost(why):
             yield from recovery.suspect(order, why, now)
-        case p.GapFillBegan() if order.params.lasts:  # those reports may follow a lost renewal
-            yield from recovery.mind_unseen_fills(order, because(Code.NOT_RESENT_BY_VENUE), now)
-        case p.GapFilled():
+        case p.GapFillBegan() | p.GapFilled():
             yield from recovery.on_gap_fill(order, now)
         case p.Ready():
             yield from _revise_doubts(order, news, venue, now)

@@ -30,7 +30,12 @@ from fixsafe.orders.state import Dispute, OrderRecord, Working
 
 _TOTALS = (ExecType.STATUS, ExecType.RESTATED, ExecType.RENEWED)
 # Nothing contradicts the total. It only lacks the session's word.
-UNCONFIRMED = (Code.COPY_MAY_ADD, Code.COPY_MAY_REVISE, Code.TOTAL_UNCONFIRMED)
+UNCONFIRMED = (
+    Code.COPY_MAY_ADD,
+    Code.COPY_MAY_REVISE,
+    Code.TOTAL_UNCONFIRMED,
+    Code.ENDED_WITHOUT_TOTAL,
+)
 _ROUNDING = Decimal("0.00001")  # the share by which a venue's 14 or 6 may differ from its fills'
 
 
@@ -91,6 +96,12 @@ def on_other_total(order: OrderRecord, shown: Decimal, now: Instant) -> Events:
     over = EXACT.subtract(fills.cum_qty, shown)
     dispute = Dispute(why, shown, fills.excess, max(over, ZERO), max(over.copy_negate(), ZERO))
     yield from _open(order, dispute, now)
+
+
+def on_missing_total(order: OrderRecord, now: Instant) -> Events:
+    fills, why = order.fills, because(Code.ENDED_WITHOUT_TOTAL)
+    unfilled = max(EXACT.subtract(order.params.qty, fills.cum_qty), ZERO)
+    yield from _open(order, Dispute(why, None, fills.excess, fills.cum_qty, unfilled), now)
 
 
 def on_unknown_revision(order: OrderRecord, shown: Decimal | None, now: Instant) -> Events:

@@ -211,6 +211,21 @@ class Renamed(_Event, frozen=True, tag=9):
     evidence: Evidence
 
 
+class ReplacePresumed(_Event, frozen=True, tag=38):
+    """It is about to be settled with no report that confirms it by name."""
+
+    level: ClassVar[int] = QUIET
+    request: int | None  # None: such a report has come since
+
+
+class ReplaceReopened(_Event, frozen=True, tag=39):
+    """The presumed replace is in doubt, and the order has its former terms and ClOrdID."""
+
+    level: int
+    request: int
+    why: Reason
+
+
 class QuestionClosed(_Event, frozen=True, tag=10):
     """A status request was answered, or its answer is overdue."""
 
@@ -381,6 +396,8 @@ OrderEvent = (
     | Reported
     | Amended
     | Renamed
+    | ReplacePresumed
+    | ReplaceReopened
     | QuestionClosed
     | StatusFound
     | ControlAnswered

@@ -277,7 +277,7 @@ class OrderManager:
     ) -> OrderRecord:
         account, slot = self._slot(key)
         before = slot.order.booked, slot.order.fills.known_qty
-        account.record(slot, callers.resolve(slot.order, verdict, who), now)
+        account.record(slot, callers.resolve(slot.order, verdict, who, account.venue, now), now)
         account.mind_set_position(slot, before, late_fills.Dated(now.utc), now)
         return slot.order
 

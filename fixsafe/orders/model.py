@@ -168,7 +168,7 @@ class Resolution(_Body, frozen=True):
     filled_qty: Decimal | None = None
     avg_price: Decimal | None = None
     order_id: str | None = None
-    replaced: bool = False  # the replace that is in doubt took effect
+    replaced: bool | None = None  # the replace that is in doubt, or was resolved, took effect
 
 
 class AdjustmentParams(_Body, frozen=True):

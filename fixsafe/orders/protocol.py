@@ -8,7 +8,7 @@ from typing import Final, NamedTuple, Protocol
 from msgspec import Struct
 
 from fixsafe.instant import Instant
-from fixsafe.orders.model import Amendment, Defaults, ExecutionReport, OrderParams
+from fixsafe.orders.model import Amendment, Defaults, ExecutionReport, OrderParams, OrdStatus
 from fixsafe.orders.reasons import Evidence, Reason
 from fixsafe.orders.state import Envelope, OrderRecord
 from fixsafe.orders.venue import Calendar
@@ -93,6 +93,8 @@ class Reject(Struct, kw_only=True):
     is_temporary: bool = False
     order_is_gone: bool = False  # it hints that the order is no longer working
     shows_order: bool = False  # it gives a state for the order, which therefore exists
+    ord_status: OrdStatus | None = None  # that state, in a 35=9
+    orig_cl_ord_id: str | None = None
     report: ExecutionReport | None = None  # if it is one
 
 

@@ -23,6 +23,7 @@ class Code(StrEnum):
     RESEND_WAS_DUPLICATE = auto()
     AMBIGUOUS_REJECT = auto()
     ABSENCE_UNTESTED = auto()
+    SHOWS_OLD_TERMS = auto()
     CROSSED_REJECT = auto()
     POSSIBLE_REJECT = auto()  # the same, but it does not name a status request
 
@@ -100,6 +101,7 @@ class Code(StrEnum):
     CANCEL_REJECTED = auto()
     REPLACE_REJECTED = auto()
     REPLACE_NOT_MADE = auto()
+    REPLACE_MAY_BE_MADE = auto()
     PENDING_NEW = auto()
 
     # Why a working order needs confirming, and why it is in doubt
@@ -108,6 +110,7 @@ class Code(StrEnum):
     NOT_RESENT_BY_VENUE = auto()
     MAY_HAVE_EXPIRED = auto()
     REMAINDER_UNCLEAR = auto()
+    SIZE_UNCLEAR = auto()
     OLD_LEG_ENDED = auto()
     MESSAGE_UNREADABLE = auto()
     CANCEL_ON_DISCONNECT = auto()
@@ -158,6 +161,7 @@ class Code(StrEnum):
     COPY_MAY_ADD = auto()
     ONLY_COPY_HAS_ORDER = auto()
     TOTAL_UNCONFIRMED = auto()
+    ENDED_WITHOUT_TOTAL = auto()
     MAY_BE_IN_POSITION = auto()
     IMPOSSIBLE_TIME = auto()
     DEFAULT_ACCOUNT = auto()

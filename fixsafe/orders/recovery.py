@@ -49,7 +49,7 @@ ATTEMPTS_MAX = 4
 SILENCES_BEFORE_ALERT = 2
 TIME_TO_LEAVE = 0.1  # an order that went stale during its commit would cost the connection
 CLOCK_ALLOWANCE = 10.0  # for the way to the venue, and a clock there that is ahead
-LATE_LOOKUPS = (1, 6, 60)  # in units of `settle`, after a `not_placed` that a lag could refute
+LATE_LOOKUPS = (1, 6, 60)  # in units of `settle`, after a verdict that only a lookup could refute
 VERDICT_OVERDUE = 600.0  # beyond the lag, as behind a rate limit; then a person is told
 CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 
@@ -188,10 +188,14 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
             obstacle = because(Code.AFTER_ERROR, obstacle, last.error)
         yield from give_up(order, request, because(Code.NOT_RESENT, obstacle))
         if request.kind == "new" and venue.lag(order):
-            times = (now.monotonic + venue.policy.settle * factor for factor in LATE_LOOKUPS)
-            yield e.LookupsPlanned(tuple(times))
+            yield late_lookups(venue, now)
     else:
         yield from _resend(order, request, venue)
+
+
+def late_lookups(venue: VenueState, now: Instant) -> e.LookupsPlanned:
+    times = (now.monotonic + venue.policy.settle * factor for factor in LATE_LOOKUPS)
+    return e.LookupsPlanned(tuple(times))
 
 
 def _hold_back_others(

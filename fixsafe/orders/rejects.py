@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups, recovery
+from fixsafe.orders import lookups, presumed, recovery
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
-from fixsafe.orders.model import Status
+from fixsafe.orders.model import OrdStatus, Status
 from fixsafe.orders.protocol import (
     AmbiguousReject,
     CancelReject,
@@ -31,9 +31,20 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
+_UNFILLED_ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED, OrdStatus.DONE_FOR_DAY)
+_FITS: dict[Status, tuple[OrdStatus, ...]] = {
+    Status.FILLED: (OrdStatus.FILLED,),
+    Status.CANCELED: _UNFILLED_ENDS,
+    Status.EXPIRED: _UNFILLED_ENDS,
+}
+
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     request = _rejected_request(order, reject)
+    if order.presumed:
+        yield from presumed.on_reject(order, reject, now)
+        named = order.named(reject.cl_ord_id)
+        request = named if named and named is order.current and named.doubt else request
     is_of_order = request is not None and (
         request.kind == "new"
         or (request.cl_ord_id == order.cl_ord_id and bool(reject.report) and not reject.shows_order)
@@ -161,6 +172,12 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
         why = because(Code.SHOWN_BY_REJECT, reject.why)
         state = Unconfirmed(why, now.monotonic, may_have_traded=True, doubt=why)
         yield e.StateChanged(ALERT, state, acknowledges=True)
+    elif type(order.state) is Final and _contradicts_person(order.state, reject.ord_status):
+        yield from _doubt_the_end(order, order.state, _venue_said(reject.why), now)
+
+
+def _contradicts_person(end: Final, shown: OrdStatus | None) -> bool:
+    return end.by == "person" and shown is not None and shown not in _FITS.get(end.status, ())
 
 
 def on_ambiguous_reject(

@@ -12,11 +12,14 @@ from fixsafe.orders.model import EXACT, LIVE, RESTATEMENTS, REVISIONS, ExecType,
 from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code
 from fixsafe.orders.state import OrderRecord, Unacknowledged, Unconfirmed
+from fixsafe.orders.venue import VenueState
 
 _BREAK_MIN = 60.0  # seconds between two days. A new order that shrinks sooner was only rounded.
 
 
-def check_qty(order: OrderRecord, reading: Reading, held: Decimal, now: Instant) -> Events:
+def check_qty(
+    order: OrderRecord, reading: Reading, held: Decimal, venue: VenueState, now: Instant
+) -> Events:
     """Once the report's terms are read. `held` is the order's quantity from before that."""
     report, wanted = reading.report, reading.replaced_to
     if not (shown := report.qty):
@@ -25,13 +28,13 @@ def check_qty(order: OrderRecord, reading: Reading, held: Decimal, now: Instant)
     expected = wanted.qty if wanted and not wanted.qty < shown < held else held
     if shown == expected:
         return
+    has_gap = may_be_lost(order, report, expected, venue, now)
     if not wanted and shown != order.params.qty:  # the report brings no terms
-        is_suspect = _is_new_size(order, reading) and may_be_lost(order, report, expected, now)
+        is_suspect = has_gap and _is_new_size(order, reading)
     elif report.exec_type is ExecType.RENEWED:
         is_suspect = True
     else:  # any other restatement says itself why the size has changed
-        is_explained = report.exec_type in RESTATEMENTS and not wanted
-        is_suspect = not is_explained and may_be_lost(order, report, expected, now)
+        is_suspect = has_gap and (wanted is not None or report.exec_type not in RESTATEMENTS)
     if is_suspect:
         yield from disputes.on_shrunk_order(order, report, expected)
 
@@ -49,11 +52,11 @@ def _is_new_size(order: OrderRecord, reading: Reading) -> bool:
 
 
 def may_be_lost(
-    order: OrderRecord, report: ExecutionReport, expected: Decimal, now: Instant
+    order: OrderRecord, report: ExecutionReport, expected: Decimal, venue: VenueState, now: Instant
 ) -> bool:
     """A GTC order's 38 has shrunk in a gap of either link, or after a revision beside a copy."""
     qty, fills = report.qty or expected, order.fills
-    if not order.params.lasts or qty == expected:
+    if not order.params.lasts or qty == expected or venue.facts.poll:  # no REST venue renews
         return False
     is_revised = fills.sightings.is_revised or (report.sighting and report.exec_type in REVISIONS)
     if qty > expected:

@@ -11,7 +11,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, cum_qty, drop_copy, fees, lookups, recovery, renewals
+from fixsafe.orders import (
+    amendments,
+    cum_qty,
+    disputes,
+    drop_copy,
+    fees,
+    lookups,
+    presumed,
+    recovery,
+    renewals,
+)
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
@@ -71,6 +81,8 @@ def on_report(
 
     if order.resolution or type(state) is Final:  # rare: it comes after the end
         verdict = yield from _set_verdict_aside(order, report, now)
+    if order.presumed:  # rare: no report has named its last replace
+        yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id)
     if may_fill_or_end:
@@ -79,7 +91,7 @@ def on_report(
     if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
         yield from _read_terms(order, reading, venue, now)
     if reading.report.qty != held or reading.replaced_to:  # rare: another OrderQty (38)
-        yield from renewals.check_qty(order, reading, held, now)
+        yield from renewals.check_qty(order, reading, held, venue, now)
 
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
     if may_fill_or_end or type(order.state) is Final:
@@ -105,6 +117,8 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
+    if report.ord_status is OrdStatus.PENDING_CANCEL and _leaves_gap_open(order.state, report):
+        is_current = False
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
     return e.Reported(
         report.evidence,
@@ -116,6 +130,18 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
         reading.execution,
         None if reading.totals is before or reading.totals == before else reading.totals,
     )
+
+
+def _leaves_gap_open(before: OrderState, report: ExecutionReport) -> bool:
+    """Of a report on a cancel or an end, where some venues always write 14=0."""
+    has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
+    is_bare = report.exec_type is _UPDATE and not (report.cum_qty or report.evidence.source)
+    return bool(has_gap) and is_bare
+
+
+def _gap_of(state: OrderState) -> Reason | None:
+    """In the reports, since the order was sent."""
+    return state.gap if type(state) is Unacknowledged else None
 
 
 def _may_matter_more(order: OrderRecord, before: OrderState, venue: VenueState) -> bool:
@@ -134,7 +160,7 @@ def _follow_up(
 ) -> Events:
     """What else a report means for a doubt, a verdict or a waiting request."""
     report, (state, filled, verdict) = reading.report, before
-    gap = state.gap if type(state) is Unacknowledged else None  # in the reports, since it was sent
+    gap = _gap_of(state)
     if type(state) is Final and order.state is state and is_current:
         yield from _mind_life_after_end(order, report, filled, venue, now)
     elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:
@@ -143,14 +169,20 @@ def _follow_up(
         yield e.FillsDisputed(ALERT, order.dispute)  # no verdict covers it now
     elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
+    if report.ord_status in CUT_SHORT and (verdict or _leaves_gap_open(state, report)):
+        yield from _seek_last_total(order, report, before, now)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):
             yield from _seek_current(order, doubt, now)
+        if report.exec_type is ExecType.CORRECTION and order.is_finished and not report.sighting:
+            yield from lookups.plan(order, now.monotonic)  # a later one may have come first
         if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
             yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return
     was_unconfirmed = gap or type(state) is Unconfirmed
+    if was_unconfirmed and not (order.end or amendments.shows(report, order.params)):
+        yield from lookups.plan(order, now.monotonic)  # the gap may have held new terms
     if order.outstanding or order.cancel or was_unconfirmed:
         was_pending = type(state) is Unacknowledged or state == Working(is_pending_new=True)
         yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
@@ -176,7 +208,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         known = reading.is_outdated, reading.is_renamed
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
-        reading.replaced_to = yield from amendments.take_terms(order, report, *known, now)
+        reading.replaced_to = yield from amendments.take_terms(order, report, *known, venue, now)
         if order.params != params and not reading.is_replaced:
             yield from _ask_again_after_lag(order, report, venue, now)
 
@@ -210,6 +242,21 @@ def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Eve
     if doubt:
         yield from recovery.suspect(order, doubt, now)
     elif not order.is_finished and not order.check:
+        yield from lookups.plan(order, now.monotonic)
+
+
+def _seek_last_total(
+    order: OrderRecord, end: ExecutionReport, before: _Before, now: Instant
+) -> Events:
+    """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
+    if end.cum_qty or end.exec_type is not _UPDATE or order.dispute or not order.end:
+        return
+    state, filled, verdict = before
+    is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
+    is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
+    if filled and is_unsure:  # so either that 0 is wrong, or what we took as filled is
+        yield from disputes.on_missing_total(order, now)
+    else:
         yield from lookups.plan(order, now.monotonic)
 
 
@@ -304,7 +351,10 @@ def _take_status(
         filled = min(filled, report.cum_qty)
     end = end_shown(report, filled, qty, order.params.lasts, is_outdated)
     is_unclear = report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled)
-    if end and not (ended or is_unclear):  # the ordinary end
+    is_working = report.ord_status in LIVE and report.leaves_qty != 0
+    if end and is_working and not ended and presumed.may_be_larger(order):
+        yield from recovery.suspect(order, because(Code.SIZE_UNCLEAR), now)
+    elif end and not (ended or is_unclear):  # the ordinary end
         yield from _end(order, report, end, now)
     elif ended and end is None:
         yield from _reopen(order, report, is_replaced, now)

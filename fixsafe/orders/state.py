@@ -244,6 +244,13 @@ class Dispute(Struct, frozen=True, array_like=True, gc=False):
     avg_price: Decimal | None = None  # the AvgPx (6) that came with `shown`
 
 
+class Presumed(Struct, frozen=True, array_like=True, gc=False):
+    """The latest replace, if a person or a report's terms have settled it."""
+
+    request: int
+    former: OrderParams
+
+
 NOTHING_BOOKED = Booked()
 
 
@@ -284,6 +291,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the last news to be held against the drop copy, or the session
     dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
+    presumed: Presumed | None = None
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
     saved_at: int = 0  # the journal position of its last entry

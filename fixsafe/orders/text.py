@@ -36,6 +36,7 @@ _TEXTS = {
     "earlier one",
     Code.AMBIGUOUS_REJECT: 'the venue said "{0}", of the order or of a status request',
     Code.ABSENCE_UNTESTED: "it was called absent on evidence that was never tested",
+    Code.SHOWS_OLD_TERMS: "a later report shows the old terms",
     Code.CROSSED_REJECT: 'the venue said "{0}", of the order or of a request to change it',
     Code.POSSIBLE_REJECT: 'the venue said "{0}", of the order or of a status request',
     Code.STORE_BEHIND: "{0}, so it may not know later keys",
@@ -107,12 +108,14 @@ _TEXTS = {
     Code.LAPSED: "{0}; no report on it was missed",
     Code.CANCEL_REJECTED: "the venue rejected the cancel {0}: {1}",
     Code.REPLACE_REJECTED: "the venue rejected the replace {0}: {1}",
+    Code.REPLACE_MAY_BE_MADE: "nothing has shown whether the replace {0} was made: {1}",
     Code.REPLACE_NOT_MADE: "the replace {0} was not made: {1}",
     Code.PENDING_NEW: "the venue has the order, but has not yet accepted it",
     Code.NUMBERS_RESET: "a reset of the sequence numbers may have lost reports",
     Code.NUMBERS_SKIPPED: "the venue skipped its messages {0:.0f} to {1:.0f}",
     Code.NOT_RESENT_BY_VENUE: "the venue answered a ResendRequest with a gap fill",
     Code.MAY_HAVE_EXPIRED: "its time may be up, but status requests get no clear answer",
+    Code.SIZE_UNCLEAR: "its last replace would leave nothing, but the venue shows it working",
     Code.REMAINDER_UNCLEAR: "it has not all filled, and the venue may not work the rest",
     Code.OLD_LEG_ENDED: "the venue canceled it under the ClOrdID from before its replace",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",
@@ -172,6 +175,8 @@ _TEXTS = {
     "shown what it leaves filled",
     Code.COPY_MAY_ADD: "the drop copy has fills that may add {0} to the order's, or only repeat "
     "some, and the session has not shown which",
+    Code.ENDED_WITHOUT_TOTAL: "reports may have been lost, and its last one does not say how much "
+    "has filled",
     Code.TOTAL_UNCONFIRMED: "the session or its drop copy last showed {0} filled, and no status "
     "reply has shown what is right",
     Code.ONLY_COPY_HAS_ORDER: "only the drop copy has reported it",
@@ -242,6 +247,8 @@ def reason_of(order: OrderRecord) -> tuple[Code, str] | None:
         last.change and last.outcome not in (None, "accepted") and type(cancel) is not CancelStands
     ):
         code = Code.REPLACE_REJECTED if last.outcome == "rejected" else Code.REPLACE_NOT_MADE
+        if last.doubt and last.why and last.why.code is Code.ORDER_ENDED:
+            code = Code.REPLACE_MAY_BE_MADE
         why = because(code, last.change.key, last.why or last.outcome)
     elif type(cancel) is CancelFailed and type(state) is not Final:
         why = cancel.why
@@ -333,6 +340,9 @@ def tell(event: e.OrderEvent, order: OrderRecord) -> tuple[str, str]:
         case e.Renamed():
             text = f"a replace that this store did not send named the order {event.cl_ord_id}"
             return Code.NOT_OURS, _citing(text, event.evidence)
+        case e.ReplaceReopened(_, index, why):
+            text = f"{_name(order.request(index))} may not have been made: {explain(why)}"
+            return why.code, text
         case e.StatusFound():
             return f"status_{event.trail.finding}", _tell_finding(event)
         case e.ControlAnswered(_, control, evidence):

@@ -112,6 +112,10 @@ def read_report(
     return report
 
 
+def ord_status_of(message: Message) -> OrdStatus | None:
+    return _STATUSES.get(message.values.get(tags.ORD_STATUS, ""))
+
+
 def _work_out_status(message: Message, exec_type: ExecType, stated: OrdStatus | None) -> OrdStatus:
     get = message.values.get
     code, leaves = get(tags.EXEC_TYPE, ""), read_number(get(tags.LEAVES_QTY, ""))

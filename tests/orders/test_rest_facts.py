@@ -332,3 +332,73 @@ def test_an_order_that_is_meant_to_end_unfilled_is_not_resent_on_a_control(
 
     assert isinstance(venue.serve(25, answer), p.NewOrder) == is_resent
     assert venue.rig.status() == ("sent" if is_resent else "not_placed")
+
+
+POLLED = {"poll": 1, "lag": 300, "keeps_id": True}
+
+
+def showing(qty, filled=0, status=OrdStatus.WORKING):
+    sizes = {"qty": qty, "cum_qty": filled, "leaves_qty": qty - filled}
+    return lambda request: found(request, status, **{k: Decimal(v) for k, v in sizes.items()})
+
+
+def raised_and_lowered_again(venue):
+    """From 100 to 200, which is confirmed, and back. Returns a poll, and the second replace."""
+    name = venue.working()
+
+    def poll(qty, filled=0):
+        request = p.StatusRequest(name, "V-k", None, 0, 0, 0)
+        venue.tell(showing(qty, filled)(request).report)
+
+    venue.rig.replace(qty="200")
+    venue.pull()
+    poll(200)
+    venue.rig.replace(key="r2", qty="100")
+    return poll, venue.pull()
+
+
+def test_a_read_that_may_be_old_confirms_no_replace_in_doubt(make):
+    venue = make(**POLLED)
+    poll, second = raised_and_lowered_again(venue)
+    venue.lose(second)
+
+    poll(100)
+
+    assert (venue.rig.order().qty, venue.rig.order().chain[-1].status) == (200, "in_doubt")
+
+
+def test_an_order_that_works_on_is_not_filled_by_a_replace_that_an_old_read_confirmed(make):
+    venue = make(**POLLED)
+    poll, _ = raised_and_lowered_again(venue)
+    poll(100)
+    assert venue.rig.order().qty == 100
+
+    poll(200, filled=100)
+    venue.serve(400, showing(200, 100))
+
+    order = venue.rig.order()
+    assert (order.status, order.qty, order.filled_qty) == ("partially_filled", 200, 100)
+    assert order.chain[-1].status != "accepted"
+
+
+@pytest.mark.parametrize("verdict", ["not_placed", "canceled"])
+def test_a_persons_verdict_is_looked_up_until_the_lag_has_passed(make, verdict):
+    venue = make(**POLLED)
+    venue.lose()
+    venue.rig.resolve(status=verdict)
+    venue.serve(300)
+
+    venue.serve(301, showing(100, 100, OrdStatus.FILLED))
+
+    assert (venue.rig.status(), venue.rig.order().filled_qty) == ("filled", 100)
+
+
+def test_a_smaller_order_is_no_sign_of_a_renewal(make):
+    venue = make(**POLLED)
+    name = venue.send(tif="gtc").cl_ord_id
+    venue.tell(ExecutionReport(ExecType.UPDATE, OrdStatus.WORKING, REPLY, name, order_id="V-k"))
+    venue.tell(p.Recheck(name, because(Code.POLLS_FAIL, "HTTP 503")))
+
+    venue.serve(1, showing(60))
+
+    assert (venue.rig.status(), venue.rig.order().qty) == ("open", 60)

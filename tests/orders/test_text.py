@@ -105,6 +105,7 @@ EVENTS = [
     e.Resolved(Resolution("filled", "by phone")),
     e.Resent(0, s.Envelope(0), 0, WHY),
     e.Renamed("X", "Y", EVIDENCE),
+    e.ReplaceReopened(e.STEP, 1, WHY),
     e.LookupCaughtUp(EVIDENCE),
     e.ResendBarred(1, WHY),
     e.LeftInDoubt(e.ALERT, 1, WHY),

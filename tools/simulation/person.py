@@ -90,7 +90,7 @@ class Person:
             (theirs,) = self._audit.orders_at_venue()[ours.key]
         status = "open" if theirs.is_open else words_for(theirs, self._scenario)[0]
         is_replaced = self._audit.is_replaced(ours, theirs)
-        return {"status": status, "filled_qty": theirs.filled_qty, "replaced": is_replaced}
+        return {"status": status, "filled_qty": theirs.filled_qty, "replaced": is_replaced or None}
 
     def guess(self):
         """They are sure that an order in doubt was not placed, and may well be wrong."""

@@ -102,7 +102,7 @@ export function resolve(order) {
     ],
     verb: "Record the verdict",
     tone: "primary",
-    send: (given) => post(`${orderPath(order)}/resolve`, { ...given, replaced: given.replaced === "new", expect }),
+    send: (given) => post(`${orderPath(order)}/resolve`, { ...given, replaced: hasReplace ? given.replaced === "new" : null, expect }),
   });
 }
 

@@ -270,6 +270,7 @@ class Correlator:
         alive = report if report and report.ord_status is not OrdStatus.REJECTED else None
         is_of_amendment = message.type not in ("8", "j", "3")
         is_of_amendment |= values.get(tags.REF_MSG_TYPE) in self._amendment_types
+        is_shown = message.type == "9" and _shows_order(values)
         reject = (p.CancelReject if is_of_amendment else p.OrderReject)(
             cl_ord_id=cl_ord_id or "",
             attempt=attempt,
@@ -277,7 +278,9 @@ class Correlator:
             is_duplicate=fits(answers.duplicate, values),
             is_temporary=fits(answers.temporary, values),
             order_is_gone=fits(answers.order_gone, values),
-            shows_order=alive is not None or (message.type == "9" and _shows_order(values)),
+            shows_order=alive is not None or is_shown,
+            ord_status=reading.ord_status_of(message) if is_shown else None,
+            orig_cl_ord_id=values.get(tags.ORIG_CL_ORD_ID) or None,
             report=None if alive else report,
         )
         return [*inputs, reject, alive] if alive else [*inputs, reject]

@@ -1,0 +1,139 @@
+"""Reports that seem to say where an order stands after a gap or a verdict, and say too little."""
+
+import pytest
+
+from fixsafe.session.seqnums import Renumbering
+
+BARE_CANCEL = "150=4|39=4|14=0|151=0"
+
+
+def cancel_behind_a_gap(rig, gap):
+    """The cancel leaves before any status request."""
+    rig.drop()
+    rig.cancel()
+    if gap == "reset":
+        rig.route.renumber(Renumbering(reset=True), rig.now)
+        rig.log_on()
+    else:
+        lost, rig.their_next = rig.their_next, rig.their_next + 1
+        rig.log_on()
+        rig.says(f"35=4|123=Y|36={rig.their_next}", seq=lost, resent=True)
+    return rig.sent("F")[-1].get(11)
+
+
+def ended_with(rig, filled):
+    return lambda question: rig.answer(question, f"39=4|37=V-k|14={filled}|151=0|6=10")
+
+
+@pytest.mark.parametrize("gap", ["reset", "gap fill"])
+@pytest.mark.parametrize("is_pending_first", [False, True])
+@pytest.mark.parametrize("known", [0, 30])
+def test_a_cancel_with_no_total_is_asked_about(rig, gap, is_pending_first, known):
+    name = rig.working()
+    if known:
+        rig.report(name, f"150=F|39=1|32={known}|31=10|14={known}")
+    cancel = cancel_behind_a_gap(rig, gap)
+    if is_pending_first:
+        rig.report(cancel, "150=6|39=6|14=0")
+    rig.report(cancel, BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(1, ended_with(rig, 60))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+
+@pytest.mark.parametrize("answer", [None, 0], ids=["not found", "busted"])
+def test_known_fills_that_the_cancel_does_not_confirm_are_in_doubt(rig, answer):
+    rig.report(rig.working(), "150=F|39=1|32=30|31=10|14=30")
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(30, None if answer is None else ended_with(rig, answer))
+
+    assert rig.status() == "in_doubt"
+    rig.resolve(status="canceled", filled_qty="0")
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 0)
+
+
+def test_with_no_gap_a_cancel_needs_no_question(rig):
+    rig.report(rig.working(), "150=F|39=1|32=30|31=10|14=30")
+    rig.report(rig.cancel(), BARE_CANCEL)
+    rig.wait(30)
+    assert (rig.status(), rig.order().filled_qty, rig.sent("H")) == ("canceled", 30, [])
+
+
+def test_a_cancel_with_no_total_does_not_undo_a_persons_fills(rig):
+    rig.working()
+    rig.reconnect()
+    rig.serve(11)
+    rig.resolve(status="open", filled_qty="60")
+
+    rig.report(rig.cancel(), BARE_CANCEL)
+
+    assert (rig.status(), rig.why()) == ("in_doubt", "ended_without_total")
+
+
+def test_other_terms_in_the_first_report_are_asked_about(rig):
+    rig.working()
+    cancel = cancel_behind_a_gap(rig, "reset")
+    rig.sync()
+    rig.answer(rig.take("H")[0], "39=6|37=V-k|38=60|14=0|151=60")
+    rig.says(f"35=9|11={cancel}|39=0|37=V-k|434=1|102=99")
+
+    rig.serve(1, lambda question: rig.answer(question, "39=0|37=V-k|38=60|14=0|151=60"))
+
+    assert rig.order().qty == 60
+
+
+def test_a_resent_correction_of_a_filled_order_is_asked_about(rig):
+    name = rig.working()
+    rig.report(name, "17=E1|150=F|39=2|32=100|31=4|14=100|6=4")
+    rig.report(name, "17=E3|19=E2|150=G|39=2|32=100|31=6|14=100|6=6")
+    rig.report(name, "97=Y|17=E2|19=E1|150=G|39=2|32=100|31=5|14=100|6=5")
+
+    rig.serve(1, lambda question: rig.answer(question, "39=2|37=V-k|14=100|151=0|6=6"))
+
+    assert rig.order().avg_price == 6
+
+
+# A wrong verdict
+
+
+@pytest.mark.parametrize(
+    ("verdict", "shown", "status"),
+    [("not_placed", 2, "in_doubt"), ("canceled", 2, "in_doubt"), ("canceled", 4, "canceled")],
+)
+def test_a_cancel_reject_that_shows_another_status_overrules_it(rig, verdict, shown, status):
+    name = rig.place()
+    rig.reconnect()
+    cancel = rig.cancel()
+    rig.resolve(status=verdict)
+
+    rig.says(f"35=9|11={cancel}|41={name}|37=V-k|39={shown}|434=1|102=0|58=Too late")
+
+    assert rig.status() == status
+
+
+def test_a_cancel_that_is_asked_for_after_it_stands(rig):
+    name = rig.place()
+    rig.drop()
+    rig.resolve(status="canceled")
+    rig.cancel()
+    rig.connect()
+
+    rig.report(name, "150=0|39=0|37=V-k|14=0|151=100")
+
+    assert [message.get(41) for message in rig.sent("F")] == [name]
+
+
+def test_one_that_is_given_while_the_session_is_down_is_checked(rig):
+    rig.place()
+    rig.drop()
+    rig.resolve(status="not_placed")
+    rig.connect()
+
+    rig.serve(11, lambda question: rig.answer(question, "39=2|37=V-k|14=100|151=0|6=10"))
+
+    assert (rig.status(), rig.order().filled_qty) == ("filled", 100)
+    assert "verdict_overturned" in rig.alert_codes()

@@ -1,0 +1,173 @@
+"""A replace that a person or a report's terms have settled, and that the venue then denies."""
+
+import pytest
+
+from fixsafe.errors import InvalidRequest
+
+
+def reject(rig, name, target, reason="102=99|39=0|37=V-k"):
+    rig.says(f"35=9|11={name}|41={target}|{reason}|58=No")
+
+
+def links(rig):
+    return [link.status for link in rig.order().chain if link.kind == "replace"]
+
+
+def resolved_while_down(rig, replaced, **change):
+    old = rig.working()
+    new = rig.replace(**change)
+    rig.drop()
+    rig.resolve(status="open", replaced=replaced)
+    return old, new
+
+
+@pytest.mark.parametrize("restated", [70, 50], ids=["nearer", "the same"])
+def test_a_restatement_that_crosses_a_rejected_replace_renames_nothing(rig, restated):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    rig.report(old, f"150=D|39=0|378=5|38={restated}|14=0|151={restated}")
+    assert links(rig) == ["sent" if restated == 70 else "accepted"]
+
+    reject(rig, new, old)
+    rig.restart()
+    rig.connect()
+    rig.cancel()
+
+    assert (links(rig), rig.order().qty) == (["rejected"], restated)
+    assert rig.sent("F")[-1].get(41) == old
+
+
+def test_the_reject_is_the_replaces_although_a_cancel_has_left_under_its_id(rig):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    rig.report(old, "150=D|39=0|378=5|38=50|14=0|151=50")
+    cancel = rig.cancel()
+
+    reject(rig, new, old)
+    reject(rig, cancel, new, "102=1|39=8|37=NONE")
+
+    assert links(rig) == ["rejected"]
+    assert [message.get(41) for message in rig.sent("F")] == [new, old]
+
+
+def test_a_cancels_reject_under_the_orders_own_id_leaves_the_replace(rig):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    rig.report(old, "150=5|39=0|38=50|14=0|151=50")
+    rig.cancel()
+
+    reject(rig, new, new)
+
+    assert (links(rig), rig.why()) == (["accepted"], "cancel_rejected")
+
+
+@pytest.mark.parametrize("is_named_since", [False, True])
+def test_a_cancel_tries_the_old_id_if_the_venue_has_never_named_the_new_one(rig, is_named_since):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    rig.reconnect()
+    rig.not_found(rig.take("H")[0])
+    rig.answer(rig.take("H")[0], "39=0|37=V-k|38=70|14=0|151=70")
+    assert links(rig) == ["accepted"]
+    if is_named_since:
+        rig.report(new, "150=F|39=1|32=10|31=10|38=70|14=10|151=60")
+
+    reject(rig, rig.cancel(), new, "102=1|39=8|37=NONE")
+
+    targets = [message.get(41) for message in rig.sent("F")]
+    assert targets == ([new] if is_named_since else [new, old])
+    assert rig.order().qty == 70
+    assert len(rig.sent("G")) == 1
+
+
+def test_a_later_replace_is_not_resent_in_the_place_of_the_reopened_one(rig):
+    old = rig.working()
+    rig.replace(qty="50")
+    rig.report(old, "150=5|39=0|38=50|14=0|151=50")
+    rig.replace(key="r2", qty="40")
+    rig.reconnect()
+
+    def as_it_was(question):
+        if question.get(11) == old:
+            rig.answer(question, "39=0|37=V-k|38=100|14=0|151=100")
+        else:
+            rig.not_found(question)
+
+    rig.says(f"35=9|11={rig.order().cl_ord_id}|41={old}|102=99|39=0|37=V-k")
+    rig.serve(25, as_it_was)
+
+    assert (links(rig), rig.order().qty) == (["rejected", "not_placed"], 100)
+    assert len(rig.sent("G")) == 2
+
+
+def test_the_venues_reject_overrules_a_person(rig):
+    old, new = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    reject(rig, new, old)
+    rig.report(old, "150=F|39=1|32=50|31=10|38=100|14=50|151=50")
+
+    order = rig.order()
+    assert (order.status, order.qty, order.cl_ord_id) == ("partially_filled", 100, old)
+    assert any("may not have been made" in alert for alert in rig.alerts())
+
+
+@pytest.mark.parametrize("is_made_later", [False, True])
+def test_a_report_with_the_old_terms_overrules_a_person(rig, is_made_later):
+    old, new = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    rig.report(old, "150=F|39=1|32=50|31=10|38=100|14=50|151=50")
+    assert (rig.status(), rig.order().qty, links(rig)) == ("partially_filled", 100, ["in_doubt"])
+
+    if is_made_later:
+        rig.report(new, f"150=5|39=2|41={old}|38=50|14=50|151=0")
+        assert (rig.status(), rig.order().qty, links(rig)) == ("filled", 50, ["accepted"])
+
+
+def test_an_order_is_not_filled_by_a_presumed_quantity_alone(rig):
+    old, _ = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    rig.report(old, "150=F|39=1|32=50|31=10|14=50|151=50")
+    rig.wait(11)
+
+    assert rig.status() == "in_doubt"
+    rig.cancel()
+    assert rig.sent("F")
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_person_can_correct_their_word_on_a_replace(rig, first):
+    old, new = resolved_while_down(rig, first, qty="50")
+
+    rig.resolve(status="open", replaced=not first)
+    rig.restart()
+
+    expected = (100, old, ["dropped"]) if first else (50, new, ["accepted"])
+    assert (rig.order().qty, rig.order().cl_ord_id, links(rig)) == expected
+
+
+def test_a_correction_that_is_silent_on_the_replace_leaves_it(rig):
+    resolved_while_down(rig, True, qty="50")
+    rig.resolve(status="filled")
+    assert (rig.order().qty, rig.order().filled_qty) == (50, 50)
+
+
+def test_a_person_cannot_correct_the_venues_word_on_a_replace(rig):
+    old = rig.working()
+    rig.replace(qty="50")
+    rig.report(old, "150=5|39=0|38=50|14=0|151=50")
+    rig.reconnect()
+    rig.serve(11)
+    rig.resolve(status="open")
+    with pytest.raises(InvalidRequest, match="no replace is in doubt"):
+        rig.resolve(status="open", replaced=True)
+
+
+def test_a_replace_in_doubt_is_not_said_to_have_failed_when_its_order_ends(rig):
+    old = rig.working()
+    rig.replace(price="11")
+    rig.reconnect()
+    rig.report(old, "150=F|39=2|32=100|31=10|14=100|151=0")
+    assert (rig.status(), rig.why()) == ("filled", "replace_may_be_made")
