@@ -190,7 +190,8 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     request, has_ended = order.current, report.ord_status not in LIVE
     if request and request.cl_ord_id == report.cl_ord_id:
         return bool(request.doubt) or report.exec_type is ExecType.REPLACED or has_ended
-    return has_ended
+    is_next = report.exec_type is ExecType.REPLACED and report.orig_cl_ord_id == order.cl_ord_id
+    return has_ended or (is_next and not order.named(report.cl_ord_id))  # as by the broker's desk
 
 
 def _repeats_trade_capture(fills: Fills, report: ExecutionReport) -> bool:

@@ -1058,3 +1058,12 @@ def test_a_fill_under_the_order_id_of_a_replace_in_flight_raises_no_alert(rig):
     rig.replace(price="11")
     rig.copies("35=AE|571=X|55=AAPL|32=30|31=11|552=1|54=1|37=NEW")
     assert rig.alerts() == []
+
+
+@pytest.mark.parametrize("names_ours", [True, False])
+def test_the_copy_renames_an_order_only_from_our_own_cl_ord_id(rig, names_ours):
+    name = rig.working()
+    former = name if names_ours else "COPY-1"
+    rig.copies(f"35=8|11=DESK|41={former}|37=V-k|55=AAPL|54=1|17=X|150=5|39=0|38=60|14=0|151=60")
+    rig.cancel()
+    assert rig.sent("F")[0].get(41) == ("DESK" if names_ours else name)
