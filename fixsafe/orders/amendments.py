@@ -88,8 +88,8 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
     if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):
         return False
-    # A replace back to earlier terms looks the same. One that the venue has taken is presumed.
-    newer = order.params, latest.params, *(r.params for r in order.outstanding if not r.doubt)
+    # A replace back to earlier terms looks the same, so such a report leaves it only presumed.
+    newer = order.params, latest.params, *(r.params for r in order.outstanding)
     is_new = any(shows(report, params) for params in newer)
     is_old = any(shows(report, link.params) for link in earlier)
     return report.ord_status in LIVE and is_old and not is_new

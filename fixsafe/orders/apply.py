@@ -279,10 +279,11 @@ def _replace_reopened(order: OrderRecord, event: e.ReplaceReopened, now: Instant
     request = order.request(event.request)
     if order.presumed and request.outcome == "accepted":
         order.params, order.cl_ord_id = order.presumed.former, request.orig_cl_ord_id
+        order.presumed = None
     request.outcome, request.why, request.no_resend = None, None, event.why
     _move(request.attempts[-1], InDoubt(event.why, now.monotonic, now.monotonic))
     order.outstanding = tuple(one for one in order.chain if one.outcome is None)
-    order.presumed = order.check = None
+    order.check = None
 
 
 def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) -> None:

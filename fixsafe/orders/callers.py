@@ -125,9 +125,8 @@ def resolve(
     if order.dispute:
         yield from disputes.on_verdict(order, order.dispute, verdict.filled_qty)
     yield e.Resolved(verdict, who)
-    if request:
-        yield e.ReplacePresumed(request.index)
     if request and verdict.replaced:
+        yield e.ReplacePresumed(request.index)
         cl_ord_id = order.cl_ord_id if request.in_place else request.cl_ord_id
         yield e.Amended(cl_ord_id, params.qty, params.price, params.stop_price)
     if request:
@@ -148,12 +147,13 @@ def _replace_judged(order: OrderRecord, verdict: Resolution) -> tuple[Request | 
     current, presumed = order.current, order.presumed
     if current and current.kind == "replace" and current.doubt:
         return current, order.params
-    is_correction = order.resolution and not (order.is_in_doubt or current)
-    if presumed and is_correction and verdict.replaced is not None:
-        request = order.request(presumed.request)
-        if request.why and request.why.code is Code.RESOLVED:
-            return request, presumed.former
-    return None, order.params
+    is_correction = order.resolution and not order.is_in_doubt and verdict.replaced is not None
+    last = next((one for one in reversed(order.chain) if one.kind == "replace"), None)
+    if not (is_correction and last and last.why and last.why.code is Code.RESOLVED):
+        return None, order.params
+    if last.outcome == "dropped":
+        return last, order.params
+    return (last, presumed.former) if presumed else (None, order.params)
 
 
 def _check_verdict(

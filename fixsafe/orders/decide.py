@@ -141,7 +141,10 @@ def _on_ready(order: OrderRecord, venue: VenueState, now: Instant) -> Events:
 def _on_disconnect(order: OrderRecord, why: Reason, now: Instant) -> Events:
     """The venue may go on reading the old connection until it accepts a new Logon."""
     if order.check or (type(order.cancel) is CancelStands and order.cancel.times_sent):
+        is_unanswered = order.is_finished and order.check
         yield e.ConnectionLost()
+        if is_unanswered:  # a logon asks only about orders that have not ended
+            yield from lookups.plan(order, now.monotonic)
     for request in order.outstanding:
         yield from recovery.doubt(request, why, now, is_flushed=False)
 

@@ -212,14 +212,14 @@ class Renamed(_Event, frozen=True, tag=9):
 
 
 class ReplacePresumed(_Event, frozen=True, tag=38):
-    """It is about to be settled with no report that confirms it by name."""
+    """It is about to be accepted with no report that confirms it by name."""
 
     level: ClassVar[int] = QUIET
     request: int | None  # None: such a report has come since
 
 
 class ReplaceReopened(_Event, frozen=True, tag=39):
-    """The presumed replace is in doubt, and the order has its former terms and ClOrdID."""
+    """It is in doubt again. If it was presumed, the order has its former terms and ClOrdID."""
 
     level: int
     request: int

@@ -26,6 +26,7 @@ REST_PAUSE_MAX = 30.0  # after failed lookups, where nothing else would show a f
 FILLS_PAUSE_MIN, FILLS_SOUGHT_MAX = 0.2, 7 * 86_400
 CROSS_CHECKS = 16
 _CLOCK_STEP_MIN = 0.1
+_UNANSWERED_AFTER_END_MAX = 4
 _CANCELS_ASKED_ABOUT = 8  # a rejected cancel renamed nothing, and each logon adds one
 
 
@@ -139,6 +140,9 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
         return
     if now.monotonic >= asked_at + venue.policy.ack_timeout:
         yield e.QuestionClosed(order.questions, is_answered=False, is_silence=True)
+        is_last = order.is_finished and order.copied_at is None  # nothing else would ask again
+        if is_last and order.open_questions < _UNANSWERED_AFTER_END_MAX:
+            yield from plan(order, now.monotonic + venue.policy.settle)
     else:
         yield Due(WAKE, asked_at + venue.policy.ack_timeout)
 

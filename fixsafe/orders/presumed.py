@@ -1,4 +1,4 @@
-"""A replace that no report has confirmed by name: a person, or a report's terms, showed it.
+"""A replace that no report has confirmed by name: a person, or a report's terms, showed it made.
 
 Either can be wrong, and the order would then be held under a ClOrdID that the venue never took.
 So what speaks against it puts the replace back in doubt.
@@ -7,10 +7,11 @@ So what speaks against it puts the replace back in doubt.
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups
+from fixsafe.orders.amendments import may_lag, shows
 from fixsafe.orders.events import ALERT, RECOVERY, Events
-from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
+from fixsafe.orders.model import PENDING, ExecType, ExecutionReport
 from fixsafe.orders.protocol import Reject
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import CancelStands, OrderRecord, Request
@@ -20,24 +21,34 @@ from fixsafe.orders.venue import VenueState
 def on_report(
     order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
 ) -> Events:
-    if not (order.presumed and (request := _accepted(order))):
+    if not (order.presumed and (request := _replace_of(order))):
         return
-    is_status = report.exec_type is ExecType.STATUS  # which may only echo the ID in the question
-    if report.cl_ord_id == request.cl_ord_id:
-        if not (is_status or report.ord_status is OrdStatus.PENDING_REPLACE):
-            yield e.ReplacePresumed(None)
+    if _proves(report, order, request):
+        yield e.ReplacePresumed(None)
         return
-    if report.is_resent or report.sighting or amendments.may_lag(order, report, venue, now):
-        return
-    shows_former = amendments.shows(report, order.presumed.former)
-    if shows_former and not amendments.shows(report, order.params) and (is_status or request.why):
+    later = (one for one in order.chain if one.index > request.index and one.kind == "replace")
+    may_be_of_later = any(one.attempts and one.outcome != "rejected" for one in later)
+    may_be_old = report.is_resent or report.sighting or may_lag(order, report, venue, now)
+    # Some venues repeat an order's first terms in each fill, so those count only against a person.
+    counts = report.exec_type is ExecType.STATUS or request.why is not None
+    is_denial = shows(report, order.presumed.former) and not shows(report, order.params)
+    if counts and is_denial and not (may_be_old or may_be_of_later):
         why = because(Code.SHOWS_OLD_TERMS, evidence=report.evidence)
         yield from _reopen(order, request, why, now)
 
 
+def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bool:
+    """A status reply may only echo the ID in the question, and a fill may name a pending one."""
+    if report.exec_type is ExecType.REPLACED:
+        return request.cl_ord_id in (report.cl_ord_id, report.orig_cl_ord_id)
+    may_deceive = report.exec_type is ExecType.STATUS or report.ord_status in PENDING
+    is_by_name = report.cl_ord_id == request.cl_ord_id and not may_deceive
+    return is_by_name and shows(report, order.params)
+
+
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     """Of that replace, or of a later request whose OrigClOrdID (41) the venue does not know."""
-    if not (request := _accepted(order)):
+    if not (request := _replace_of(order)):
         return
     later = [one for one in order.outstanding if one.orig_cl_ord_id]
     if reject.cl_ord_id == request.cl_ord_id and len(request.attempts) == 1:
@@ -54,13 +65,8 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
             yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
 
 
-def may_be_larger(order: OrderRecord) -> bool:
-    return bool(order.presumed and order.presumed.former.qty > order.params.qty)
-
-
-def _accepted(order: OrderRecord) -> Request | None:
-    request = order.request(order.presumed.request) if order.presumed and not order.end else None
-    return request if request and request.outcome == "accepted" else None
+def _replace_of(order: OrderRecord) -> Request | None:
+    return order.request(order.presumed.request) if order.presumed and not order.end else None
 
 
 def _reopen(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:

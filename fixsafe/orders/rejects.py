@@ -67,6 +67,8 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
         yield from _reject_after_all(order, Code.CROSSED_REJECT)  # this was the request's answer
     if order.is_accepted and (reject.order_is_gone or (is_of_order and not reject.is_duplicate)):
         yield from recovery.suspect(order, why, now, reject.shows_order)
+    if type(order.state) is Final and _contradicts_person(order.state, reject.ord_status):
+        yield from _doubt_the_end(order, order.state, why, now)
 
 
 def _unanswered(order: OrderRecord) -> Request | None:
@@ -172,8 +174,6 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
         why = because(Code.SHOWN_BY_REJECT, reject.why)
         state = Unconfirmed(why, now.monotonic, may_have_traded=True, doubt=why)
         yield e.StateChanged(ALERT, state, acknowledges=True)
-    elif type(order.state) is Final and _contradicts_person(order.state, reject.ord_status):
-        yield from _doubt_the_end(order, order.state, _venue_said(reject.why), now)
 
 
 def _contradicts_person(end: Final, shown: OrdStatus | None) -> bool:

@@ -75,6 +75,9 @@ def on_report(
         if not is_another_fill:
             return False  # a repeat: nothing is booked
         report = replace(report, exec_id=None)  # a new fill under an old ExecID
+    if order.resolution and _may_predate_verdict(order, report, venue, now):  # rare
+        yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
+        return False
     state, filled, totals = order.state, order.filled_qty, order.fills.totals
     verdict, reading, confirmed = None, Reading(report, totals), order.confirmed_at.utc
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
@@ -290,6 +293,18 @@ def _mind_day_end(
         yield from lookups.plan(order, now.monotonic + settle)
 
 
+def _may_predate_verdict(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> bool:
+    """A lookup that lags shows the order working, as it was before the end that a person gave."""
+    has_lived = order.end in (Status.FILLED, Status.CANCELED, Status.EXPIRED)
+    is_listed = report.exec_type is ExecType.TRADE and venue.facts.poll
+    if not (has_lived and (report.exec_type is ExecType.STATUS or is_listed)):
+        return False
+    is_earlier = report.ord_status in LIVE and (report.cum_qty or ZERO) <= order.filled_qty
+    return is_earlier and now.monotonic < order.confirmed_at.monotonic + venue.lag(order)
+
+
 def _set_verdict_aside(
     order: OrderRecord, report: ExecutionReport, now: Instant
 ) -> Generator[OrderEvent, None, tuple[Status, Decimal] | None]:
@@ -321,13 +336,13 @@ def _draw_status(
     now: Instant,
 ) -> Events:
     """Once its fills are recorded. `before` and `filled` are the order's from before that."""
-    report, is_outdated = reading.report, reading.is_outdated
+    report = reading.report
     if report.is_repeat and report.evidence.source:
         return  # a drop copy that is behind
     if reading.is_old_id and _ends_old_leg(order, report):
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
-        yield from _take_status(order, report, is_outdated, reading.is_replaced, now)
+        yield from _take_status(order, reading, venue, now)
     # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
         yield from fees.share_out(order, report, report.details, venue.calendar)
@@ -343,17 +358,16 @@ def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
     return is_cancel and report.order_id not in (None, order.order_id)
 
 
-def _take_status(
-    order: OrderRecord, report: ExecutionReport, is_outdated: bool, is_replaced: bool, now: Instant
-) -> Events:
+def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
+    report, is_outdated, is_replaced = reading.report, reading.is_outdated, reading.is_replaced
     filled, qty, ended = order.fills.cum_qty, order.params.qty, order.end
     if order.dispute and report.cum_qty is not None:  # our total may be too high
         filled = min(filled, report.cum_qty)
     end = end_shown(report, filled, qty, order.params.lasts, is_outdated)
     is_unclear = report.ord_status is _UNKNOWN or (end is Status.REJECTED and filled)
-    is_working = report.ord_status in LIVE and report.leaves_qty != 0
-    if end and is_working and not ended and presumed.may_be_larger(order):
-        yield from recovery.suspect(order, because(Code.SIZE_UNCLEAR), now)
+    if end and not ended and _may_be_larger(order, report, venue):
+        if not venue.facts.poll:  # or else the next poll will say
+            yield from recovery.suspect(order, because(Code.SIZE_UNCLEAR), now)
     elif end and not (ended or is_unclear):  # the ordinary end
         yield from _end(order, report, end, now)
     elif ended and end is None:
@@ -372,6 +386,15 @@ def _take_status(
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
         elif filled and not (ended or is_outdated or report.is_resent):  # so the rest is gone
             yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
+
+
+def _may_be_larger(order: OrderRecord, report: ExecutionReport, venue: VenueState) -> bool:
+    """Our quantity has filled, but the venue shows the order working, and may hold another."""
+    is_whole = report.leaves_qty == 0 or ZERO < (report.qty or ZERO) <= (report.cum_qty or ZERO)
+    if report.ord_status not in LIVE or is_whole or not (order.presumed or venue.facts.poll):
+        return False
+    sent = (link for link in order.chain if link.attempts and link.outcome != "rejected")
+    return any(link.params and link.params.qty > order.params.qty for link in sent)
 
 
 def _may_reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool) -> bool:

@@ -245,7 +245,7 @@ class Dispute(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Presumed(Struct, frozen=True, array_like=True, gc=False):
-    """The latest replace, if a person or a report's terms have settled it."""
+    """The latest accepted replace, if only a person or a report's terms have shown it made."""
 
     request: int
     former: OrderParams

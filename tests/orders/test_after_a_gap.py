@@ -56,6 +56,31 @@ def test_known_fills_that_the_cancel_does_not_confirm_are_in_doubt(rig, answer):
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 0)
 
 
+@pytest.mark.parametrize("fault", ["disconnect", "restart", "silence"])
+def test_that_question_is_repeated_if_it_gets_no_answer(rig, fault):
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "gap fill"), BARE_CANCEL)
+    rig.sync()
+    assert rig.take("H")
+    if fault == "disconnect":
+        rig.reconnect()
+    elif fault == "restart":
+        rig.restart()
+        rig.connect()
+
+    rig.serve(20, ended_with(rig, 60))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+
+def test_a_venue_that_never_answers_is_not_asked_for_ever(rig):
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "gap fill"), BARE_CANCEL)
+    rig.sync()
+    rig.serve(600, lambda question: None)
+    assert len(rig.sent("H")) == 4
+
+
 def test_with_no_gap_a_cancel_needs_no_question(rig):
     rig.report(rig.working(), "150=F|39=1|32=30|31=10|14=30")
     rig.report(rig.cancel(), BARE_CANCEL)
@@ -113,6 +138,17 @@ def test_a_cancel_reject_that_shows_another_status_overrules_it(rig, verdict, sh
     rig.says(f"35=9|11={cancel}|41={name}|37=V-k|39={shown}|434=1|102=0|58=Too late")
 
     assert rig.status() == status
+
+
+def test_so_does_the_reject_of_a_replace(rig):
+    name = rig.working()
+    new = rig.replace(qty="50")
+    rig.reconnect()
+    rig.resolve(status="canceled")
+
+    rig.says(f"35=9|11={new}|41={name}|37=V-k|39=0|434=2|102=99|58=No")
+
+    assert rig.status() == "in_doubt"
 
 
 def test_a_cancel_that_is_asked_for_after_it_stands(rig):

@@ -125,6 +125,38 @@ def test_a_report_with_the_old_terms_overrules_a_person(rig, is_made_later):
         assert (rig.status(), rig.order().qty, links(rig)) == ("filled", 50, ["accepted"])
 
 
+def test_a_fill_that_names_a_pending_replace_does_not_prove_a_person_right(rig):
+    old, new = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    rig.report(new, f"150=F|39=1|41={old}|32=10|31=10|38=100|14=10|151=90")
+    reject(rig, new, old)
+
+    assert (links(rig), rig.order().qty, rig.order().cl_ord_id) == (["rejected"], 100, old)
+
+
+@pytest.mark.parametrize("form", ["150=5", "150=I"])
+def test_a_replace_back_to_the_old_terms_denies_nothing(rig, form):
+    _, first = resolved_while_down(rig, True, price="11")
+    rig.connect()
+
+    rig.report(rig.replace(key="back", price="10"), f"{form}|39=0|41={first}|44=10|14=0|151=100")
+
+    assert links(rig) == ["accepted", "accepted"]
+
+
+def test_a_verdict_against_a_second_replace_leaves_the_first_presumed(rig):
+    old, first = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+    rig.replace(key="r2", qty="40")
+    rig.reconnect()
+    rig.resolve(status="open", replaced=False)
+
+    reject(rig, rig.cancel(), first, "102=1|39=8|37=NONE")
+
+    assert [message.get(41) for message in rig.sent("F")] == [first, old]
+
+
 def test_an_order_is_not_filled_by_a_presumed_quantity_alone(rig):
     old, _ = resolved_while_down(rig, True, qty="50")
     rig.connect()

@@ -342,43 +342,51 @@ def showing(qty, filled=0, status=OrdStatus.WORKING):
     return lambda request: found(request, status, **{k: Decimal(v) for k, v in sizes.items()})
 
 
-def raised_and_lowered_again(venue):
-    """From 100 to 200, which is confirmed, and back. Returns a poll, and the second replace."""
-    name = venue.working()
-
-    def poll(qty, filled=0):
-        request = p.StatusRequest(name, "V-k", None, 0, 0, 0)
-        venue.tell(showing(qty, filled)(request).report)
-
-    venue.rig.replace(qty="200")
-    venue.pull()
-    poll(200)
-    venue.rig.replace(key="r2", qty="100")
-    return poll, venue.pull()
+def poll(venue, qty, filled=0):
+    request = p.StatusRequest(venue.rig.order().cl_ord_id, "V-k", None, 0, 0, 0)
+    venue.tell(showing(qty, filled)(request).report)
 
 
-def test_a_read_that_may_be_old_confirms_no_replace_in_doubt(make):
+def replace_and_poll(venue, *sizes):
+    for number, qty in enumerate(sizes):
+        venue.rig.replace(key=f"r{number}", qty=qty)
+        assert type(venue.pull()) is p.ReplaceRequest
+        poll(venue, qty)
+
+
+def test_polls_confirm_replaces_back_and_forth(make):
     venue = make(**POLLED)
-    poll, second = raised_and_lowered_again(venue)
-    venue.lose(second)
+    venue.working()
 
-    poll(100)
+    replace_and_poll(venue, *[200, 100] * 3)
 
-    assert (venue.rig.order().qty, venue.rig.order().chain[-1].status) == (200, "in_doubt")
+    assert {link.status for link in venue.rig.order().chain} == {"accepted"}
 
 
-def test_an_order_that_works_on_is_not_filled_by_a_replace_that_an_old_read_confirmed(make):
+@pytest.mark.parametrize("sizes", [(200, 100), (90, 200, 90, 100)])
+def test_an_order_that_works_on_is_not_filled_by_replaces_that_old_reads_confirmed(make, sizes):
     venue = make(**POLLED)
-    poll, _ = raised_and_lowered_again(venue)
-    poll(100)
-    assert venue.rig.order().qty == 100
+    venue.working()
+    replace_and_poll(venue, *sizes)
 
-    poll(200, filled=100)
+    poll(venue, 200, filled=100)
+    assert venue.rig.status() == "partially_filled"
     venue.serve(400, showing(200, 100))
 
     order = venue.rig.order()
     assert (order.status, order.qty, order.filled_qty) == ("partially_filled", 200, 100)
-    assert order.chain[-1].status != "accepted"
+
+
+def test_an_old_read_does_not_overturn_a_persons_end(make):
+    venue = make(**POLLED)
+    venue.lose()
+    venue.rig.resolve(status="filled")
+
+    venue.serve(299, showing(100))
+    assert venue.rig.status() == "filled"
+
+    venue.serve(2, showing(100))
+    assert venue.rig.status() == "open"
 
 
 @pytest.mark.parametrize("verdict", ["not_placed", "canceled"])

@@ -170,6 +170,7 @@ class Poller:
             *shown,
             period,
             order.state,
+            order.params,
             order.cancel,
             order.questions,
             order.chain[-1].index,
