@@ -584,7 +584,7 @@ promise(
     given="cancel keeps OrdStatus",
 )
 promise(
-    "done-for-day-spares-gtc", around("orders.reports:end_shown", lambda call: call(lasts=False))
+    "done-for-day-spares-gtc", around("orders.ord_status:end_shown", lambda call: call(lasts=False))
 )
 
 # FIX clients

@@ -6,7 +6,7 @@ Each function yields events, and its caller applies every one before the functio
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups, recovery, rejects, reports
+from fixsafe.orders import amendments, lookups, ord_status, recovery, rejects, reports
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
@@ -61,7 +61,7 @@ def on_status_reply(
 ) -> Events:
     request, report = reply.request, reply.report
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
-        yield from reports.reopen_if_working(order, report)  # it was asked after its end
+        yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
     if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
         # Some venues answer under an order's first ClOrdID, whichever they were asked about.
         is_old_id = amendments.names_old_id(order, report)

@@ -20,7 +20,7 @@ from fixsafe.orders.model import (
     Status,
     read_number,
 )
-from fixsafe.orders.reports import end_shown
+from fixsafe.orders.ord_status import end_shown
 from fixsafe.replay.index import AMENDMENT_TYPES
 from fixsafe.replay.spool import LogEntry
 from fixsafe.wire import tags

@@ -1,0 +1,195 @@
+"""What a recorded report leaves to do: a question to ask, a doubt to raise, a cancel to resume."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fixsafe.instant import Instant
+from fixsafe.orders import (
+    amendments,
+    cum_qty,
+    disputes,
+    drop_copy,
+    lookups,
+    recovery,
+)
+from fixsafe.orders import events as e
+from fixsafe.orders.events import ALERT, Events
+from fixsafe.orders.model import (
+    CUT_SHORT,
+    ExecType,
+    ExecutionReport,
+    OrdStatus,
+    Status,
+)
+from fixsafe.orders.reading import Reading
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.state import (
+    CancelFailed,
+    CancelStands,
+    Final,
+    OrderRecord,
+    OrderState,
+    Unacknowledged,
+    Unconfirmed,
+    Working,
+)
+from fixsafe.orders.venue import VenueState
+
+
+class Before(NamedTuple):
+    """The order as it was before a report."""
+
+    state: OrderState
+    filled: Decimal
+    verdict: tuple[Status, Decimal] | None  # that the report has set aside
+
+
+def is_needed(order: OrderRecord, before: OrderState, venue: VenueState) -> bool:
+    """To a doubt, or to a request that waits. `Reported` has closed that of a new order."""
+    was_unsure = before.gap if type(before) is Unacknowledged else type(before) is not Working
+    return bool(was_unsure or order.outstanding or order.cancel or venue.facts.lag)
+
+
+def on_report(
+    order: OrderRecord,
+    reading: Reading,
+    before: Before,
+    is_current: bool,
+    venue: VenueState,
+    now: Instant,
+) -> Events:
+    """What else a report means for a doubt, a verdict or a waiting request."""
+    report, (state, filled, verdict) = reading.report, before
+    gap = _gap_of(state)
+    if type(state) is Final and order.state is state and is_current:
+        yield from _mind_life_after_end(order, report, filled, venue, now)
+    elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:
+        yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
+    if verdict and order.dispute:
+        yield e.FillsDisputed(ALERT, order.dispute)  # no verdict covers it now
+    elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
+        yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
+    if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(state, report)):
+        yield from _seek_last_total(order, report, before, now)
+    if not is_current:
+        doubt = gap or (verdict and because(Code.OLD_REPORT))
+        if doubt or not drop_copy.is_only_ahead(order, report, venue):
+            yield from _seek_current(order, doubt, now)
+        if report.exec_type is ExecType.CORRECTION and order.is_finished and not report.sighting:
+            yield from lookups.plan(order, now.monotonic)  # a later one may have come first
+        if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
+            yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
+        return
+    was_unconfirmed = gap or type(state) is Unconfirmed
+    if was_unconfirmed and not (order.end or amendments.shows(report, order.params)):
+        yield from lookups.plan(order, now.monotonic)  # the gap may have held new terms
+    if order.outstanding or order.cancel or was_unconfirmed:
+        was_pending = type(state) is Unacknowledged or state == Working(is_pending_new=True)
+        yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
+    if venue.facts.lag:
+        is_after_day_end = now.utc < venue.day_began + venue.facts.lag and order.params.tif == "day"
+        if was_unconfirmed or is_after_day_end:
+            yield from ask_again_after_lag(order, report, venue, now)
+
+
+def leaves_gap_open(before: OrderState, report: ExecutionReport) -> bool:
+    """Of a report on a cancel or an end, where some venues always write 14=0."""
+    has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
+    is_bare = report.exec_type is ExecType.UPDATE and not (report.cum_qty or report.evidence.source)
+    return bool(has_gap) and is_bare
+
+
+def _gap_of(state: OrderState) -> Reason | None:
+    """In the reports, since the order was sent."""
+    return state.gap if type(state) is Unacknowledged else None
+
+
+def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
+    """The report may be out of date, so ask for one that is not."""
+    if doubt:
+        yield from recovery.suspect(order, doubt, now)
+    elif not order.is_finished and not order.check:
+        yield from lookups.plan(order, now.monotonic)
+
+
+def _seek_last_total(
+    order: OrderRecord, end: ExecutionReport, before: Before, now: Instant
+) -> Events:
+    """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
+    if end.cum_qty or end.exec_type is not ExecType.UPDATE or order.dispute or not order.end:
+        return
+    state, filled, verdict = before
+    is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
+    is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
+    if filled and is_unsure:  # so either that 0 is wrong, or what we took as filled is
+        yield from disputes.on_missing_total(order, now)
+    else:
+        yield from lookups.plan(order, now.monotonic)
+
+
+def _mind_other_total(
+    order: OrderRecord, reading: Reading, shown: Decimal, venue: VenueState, now: Instant
+) -> Events:
+    """Of a status reply that may be old. It may also be right."""
+    if shown > order.fills.cum_qty:
+        yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
+    elif shown < order.fills.cum_qty and (lag := venue.lag(order)):
+        is_planned = any(at > now.monotonic for at in order.ask_at)
+        if order.end and not (is_planned or reading.is_old_id or reading.report.is_resent):
+            yield from lookups.plan(order, now.monotonic + lag + venue.policy.settle)
+
+
+def ask_again_after_lag(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> Events:
+    """A status reply may be from before a gap or the day's end, or show terms of a moment ago."""
+    if report.exec_type is ExecType.STATUS and not order.end and (lag := venue.lag(order)):
+        yield from lookups.plan(order, now.monotonic + lag)
+
+
+def mind_day_end(
+    order: OrderRecord, report: ExecutionReport, confirmed: float, venue: VenueState, now: Instant
+) -> Events:
+    """The report may be from before that, unless it answers the status request for that end."""
+    ended, settle = venue.calendar.day_may_end(confirmed), venue.policy.settle
+    is_answer = report.exec_type is ExecType.STATUS and now.utc >= ended + settle
+    if ended <= order.confirmed_at.utc and not (is_answer or order.params.lasts or order.end):
+        yield from lookups.plan(order, now.monotonic + settle)
+
+
+def _mind_life_after_end(
+    order: OrderRecord, report: ExecutionReport, filled: Decimal, venue: VenueState, now: Instant
+) -> Events:
+    """Reports can come out of order, so only the reply to a later status request reopens it."""
+    if not cum_qty.shows_working(order, report):
+        return
+    is_status = report.exec_type is ExecType.STATUS
+    is_news = report.exec_type is ExecType.REPLACED or (order.filled_qty > filled and not is_status)
+    may_trail_copy = report.sighting and venue.answers_about(order)  # the answer will show
+    if is_news and not (order.ask_at or order.check or may_trail_copy):
+        yield e.Noted(ALERT, because(Code.WORKING_AFTER_END, order.status.value))
+    if is_news or (is_status and not venue.lag(order)):
+        yield from lookups.plan(order, now.monotonic)
+
+
+def _mind_requests(
+    order: OrderRecord, report: ExecutionReport, was_pending: bool, now: Instant
+) -> Events:
+    """What a current report on a live order means for its cancel, and for a replace in flight."""
+    if order.is_finished:
+        return
+    status = report.ord_status
+    match order.cancel:
+        case CancelFailed(may_resume=True, times_sent=times) if status is OrdStatus.WORKING:
+            yield e.CancelChanged(CancelStands(times, rejected_at=now.monotonic, seen_open=True))
+        case CancelStands(rejected_at=float()) if was_pending and status is OrdStatus.WORKING:
+            yield e.CancelChanged(CancelStands())  # what kept it from working has ended
+        case CancelStands(seen_open=False) as stands if stands.rejected_at is not None:
+            if status is not OrdStatus.PENDING_CANCEL:
+                yield e.CancelChanged(replace(stands, seen_open=True))
+    request = order.current
+    is_shown_pending = status is OrdStatus.PENDING_REPLACE and request and request.attempts
+    if request and is_shown_pending and not request.may_exist:
+        yield e.ResendBarred(request.index, because(Code.REPLACE_PENDING), may_exist=True)
