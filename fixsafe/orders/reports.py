@@ -50,7 +50,10 @@ _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless o
 def on_report(
     order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, bool]:
-    """Returns whether it says where the order stands now. `is_our_id` is about its tag 11."""
+    """Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
+
+    An acknowledgement only yields `Reported`. A fill also runs `read_fills` before, `draw` after.
+    """
     if order.fills.has_seen(report):  # its ExecID (17)
         is_another_fill = yield from cum_qty.on_known_exec_id(order, report, now)
         if not is_another_fill:

@@ -186,7 +186,7 @@ class Store:
                 txn.put(MEMBERSHIP, checksummed(0, encode(batch.membership)))
             before_sync()
 
-        return self._try_write(write)  # it commits and syncs
+        return self._try_write(write)  # it commits and syncs: see `sync=True` in tables.py
 
     def _try_write(self, work: Callable[[Transaction], object]) -> bool:
         if not self._tables.try_write(work):
