@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from fixsafe import session
 from fixsafe.acceptor.clock import ClientClock
+from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, recovery
 from fixsafe.orders import protocol as p
@@ -196,12 +197,14 @@ promise(
 promise(
     "age-by-the-wall-clock-too",
     around("instant:Instant.since", lambda call, self, earlier: self.monotonic - earlier.monotonic),
+    around("orders.recovery:is_stale", lambda call, now: call(now=Instant(now.monotonic, 0))),
     _NO_LAST_CHECK,
     given="reboot",
 )
 promise(
     "age-by-the-uptime-too",
     around("instant:Instant.since", lambda call, self, earlier: self.utc - earlier.utc),
+    around("orders.recovery:is_stale", lambda call, now: call(now=Instant(-inf, now.utc))),
     _NO_LAST_CHECK,
     given="clock step",
 )
