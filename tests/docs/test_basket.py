@@ -47,7 +47,10 @@ def test_it_trades_the_basket_once_through_its_own_crashes_and_the_gateways(site
         filled = Counter()
         for order in venue.orders:
             filled[order.terms.symbol] += order.filled_qty
-        assert (filled, len(venue.orders)) == ({"AAPL": 103, "MSFT": 3, "IBM": 0}, 5 + 3 + 5)
+        # An IOC order that the kill held back is not resent: the next slice makes up for it.
+        placed = [one for one in site.client().page().orders if one.status != "not_placed"]
+        assert filled == {"AAPL": 103, "MSFT": 3, "IBM": 0}
+        assert len(venue.orders) == len(placed) <= 5 + 3 + 5
         (site.folder / "basket.csv").write_text(f"{HEADER}AAPL,sell,103,99\n")
         with start(site, *options) as program:
             assert "a new --name" in program.communicate(timeout=PATIENCE)[0]
