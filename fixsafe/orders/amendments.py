@@ -70,7 +70,9 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
 
 
 def shows_current_terms(order: OrderRecord, report: ExecutionReport) -> bool:
-    return report.order_id == order.order_id and shows(report, order.params)
+    """Or those of the replace in flight."""
+    terms = order.params, order.current.params if order.current else None
+    return report.order_id == order.order_id and any(shows(report, one) for one in terms)
 
 
 def shows(report: ExecutionReport, params: OrderParams | None) -> bool:

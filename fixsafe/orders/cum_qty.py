@@ -45,9 +45,7 @@ def _may_predate_revision(
     if not (totals.carried and may_be_late):
         return False
     may_trail_copy = is_status and order.fills.sightings.copy_sends_totals
-    return renewals.predates(order, report, may_be_between=False) or (
-        may_trail_copy and renewals.predates(order, report, may_be_between=True)
-    )
+    return renewals.predates(order, report, may_be_between=may_trail_copy)
 
 
 def on_known_exec_id(
@@ -98,6 +96,7 @@ def _mark_if_old(
     """A report whose totals may be out of date counts as one with PossResend (97)."""
     report = reading.report
     reading.trails_copy = drop_copy.session_may_trail(order, report)
+    reading.trails_copy |= drop_copy.has_overtaken_terms(order, report)
     reading.is_overtaken = drop_copy.may_have_overtaken(order, report)
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None

@@ -239,6 +239,18 @@ def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     return is_higher and fills.totals.has_fallen and report.exec_type not in ADJUSTMENTS
 
 
+def has_overtaken_terms(order: OrderRecord, report: ExecutionReport) -> bool:
+    """The session brings new terms, and its 14 lacks only fills that the copy alone has shown.
+
+    A smaller 38 beside that 14 would look like a renewal.
+    """
+    fills = order.fills
+    is_of_terms = report.exec_type in (ExecType.RESTATED, ExecType.REPLACED)
+    if not is_of_terms or report.evidence.source or report.cum_qty is None:
+        return False
+    return 0 < EXACT.subtract(fills.totals.stated_qty, report.cum_qty) <= fills.sightings.ahead_by
+
+
 def may_have_overtaken(order: OrderRecord, report: ExecutionReport) -> bool:
     """Since this status reply was asked for, the copy has brought fills of its own."""
     is_later = order.copied_at is not None and not _was_asked_since_copy(order)

@@ -290,8 +290,7 @@ class Fills(Struct, array_like=True, gc=False):
         average, only_copied = self.avg_price, self.sightings.only_copied
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
-            copied = max(self.sightings.only_copied_as_reported, self.sightings.counted_qty)
-            least = EXACT.subtract(left_out, copied)
+            least = EXACT.subtract(left_out, self.sightings.ahead_by)
             if least <= taken_off < left_out:
                 left_out, average = taken_off, None
         if left_out <= (carried.qty if carried else ZERO):

@@ -269,6 +269,7 @@ class OrdStatus(StrEnum):
 PENDING = frozenset({OrdStatus.PENDING_NEW, OrdStatus.PENDING_CANCEL, OrdStatus.PENDING_REPLACE})
 LIVE = PENDING | {OrdStatus.WORKING}
 CUT_SHORT = frozenset({OrdStatus.CANCELED, OrdStatus.EXPIRED})  # no fill follows them
+ENDED_UNFILLED = CUT_SHORT | {OrdStatus.DONE_FOR_DAY}
 RESTATEMENTS = frozenset({ExecType.RESTATED, ExecType.RENEWED, ExecType.CORPORATE_ACTION})
 REVISIONS = frozenset({ExecType.BUST, ExecType.CORRECTION})  # of one fill
 ADJUSTMENTS = REVISIONS | {ExecType.CORPORATE_ACTION}  # only these may take fills away

@@ -280,7 +280,7 @@ def _weigh(
 ) -> Absent | Reason | None:
     """The table of step 6, row by row.
 
-    The attempt is absent; or why it stays in doubt; or None until the control has answered.
+    The attempt is absent; or why it stays in doubt; or None until more answers have come.
     """
     facts = venue.facts
     if not facts.resend:  # the venue's fact; a user's `recovery.resend` only bars the resend
@@ -294,14 +294,16 @@ def _weigh(
     if missing.code is Code.OLD_TERMS_TWICE:
         return Absent(missing)
 
-    why = because(Code.NO_EVIDENCE, missing)
-    if venue.can_ask and order.check:
+    is_asked_in_vain = request.kind == "replace" and missing.code is Code.NOT_FOUND_TWICE
+    why = None if is_asked_in_vain else because(Code.NO_EVIDENCE, missing)
+    # Some lookups know an order by its first ClOrdID only, so they find no replace.
+    if venue.can_ask and order.check and request.kind == "new":
         is_covered = facts.lookup == "all" and venue.remembers(attempt.at, now)
         match lookups.control_answer(order, request, venue):
             case Control(result="found") if facts.purges_unfilled and not is_covered:
                 return because(Code.MAY_BE_PURGED, missing)
             case Control(result="found", cl_ord_id=name):
-                is_sure = is_covered or not _may_be_purged(order, request, facts)
+                is_sure = is_covered or not _may_be_purged(order, facts)
                 code = Code.CONTROL_FOUND if is_sure else Code.NO_FILL
                 return Absent(because(code, missing, name))
             case Control(result="blind", cl_ord_id=name):
@@ -322,10 +324,10 @@ def _weigh(
     return why
 
 
-def _may_be_purged(order: OrderRecord, request: Request, facts: VenueFacts) -> bool:
+def _may_be_purged(order: OrderRecord, facts: VenueFacts) -> bool:
     """A control has filled, so it says nothing of an order that is meant to end without a fill."""
     ends_by_itself = order.params.tif in IMMEDIATE or facts.cancels_on_disconnect
-    return request.kind == "new" and ends_by_itself and facts.purges_unfilled is None
+    return ends_by_itself and facts.purges_unfilled is None
 
 
 def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
@@ -337,8 +339,8 @@ def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
         return because(Code.UNEXPLAINED, trail.detail)
     if trail and check.twice(request.cl_ord_id) is Finding.REJECTED:
         return trail.detail  # that ended one attempt, and another is left
-    if request.in_place and check.twice(order.cl_ord_id) is Finding.MISSING:
-        return because(Code.NO_LONGER_KNOWN)  # and the replace has no ID to be asked about
+    if request.kind == "replace" and check.twice(order.cl_ord_id) is Finding.MISSING:
+        return because(Code.NO_LONGER_KNOWN)
     is_unchanged = trail and trail.finding is Finding.UNCHANGED and trail.confirmed_after
     if is_unchanged and amendments.is_hidden(order, request):
         return because(Code.CHANGE_NOT_SHOWN)
@@ -378,7 +380,7 @@ def _may_resend_anyway(
 ) -> bool:
     """It is neither absent nor found, but the venue would not take its ClOrdID twice."""
     facts, first = venue.facts, request.unsettled[0]
-    awaits_control = missing and not why
+    awaits_control = missing and not why and request.kind == "new"
     if awaits_control or not (facts.resend and venue.speaks_for(first)):
         return False
     if not (missing or lookups.missing_trails(order, request, venue, despite_lag=True)):

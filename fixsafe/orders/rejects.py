@@ -6,7 +6,7 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, presumed, recovery
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
-from fixsafe.orders.model import OrdStatus, Status
+from fixsafe.orders.model import ENDED_UNFILLED, OrdStatus, Status
 from fixsafe.orders.protocol import (
     AmbiguousReject,
     CancelReject,
@@ -31,11 +31,10 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
-_UNFILLED_ENDS = (OrdStatus.CANCELED, OrdStatus.EXPIRED, OrdStatus.DONE_FOR_DAY)
-_FITS: dict[Status, tuple[OrdStatus, ...]] = {
-    Status.FILLED: (OrdStatus.FILLED,),
-    Status.CANCELED: _UNFILLED_ENDS,
-    Status.EXPIRED: _UNFILLED_ENDS,
+_FITS = {
+    Status.FILLED: frozenset({OrdStatus.FILLED}),
+    Status.CANCELED: ENDED_UNFILLED,
+    Status.EXPIRED: ENDED_UNFILLED,
 }
 
 

@@ -76,7 +76,5 @@ def predates(order: OrderRecord, report: ExecutionReport, may_be_between: bool) 
     whole, qty = EXACT.add(shown, carried.qty), order.params.qty
     if whole <= qty or whole in order.sizes_asked_for:  # a replace to it has the same 38
         return False
-    if may_be_between:
-        return shown <= qty
     former = (link.params.qty for link in order.chain if link.params and link.outcome == "accepted")
-    return shown in (qty, *former)
+    return shown in (qty, *former) or (may_be_between and shown <= qty)

@@ -43,7 +43,7 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
-_UNKNOWN = OrdStatus.UNKNOWN
+_UNKNOWN, _PENDING_CANCEL = OrdStatus.UNKNOWN, OrdStatus.PENDING_CANCEL
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless of a replace
 
 
@@ -82,9 +82,7 @@ def on_report(
 
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
     if may_fill_or_end or type(order.state) is Final:
-        yield from ord_status.draw(
-            order, reading, totals, filled, venue, now
-        )  # 39=2 yields `Ended`
+        yield from ord_status.draw(order, reading, totals, filled, venue, now)  # 39=2: `Ended`
     if verdict or not reported.is_current or follow_up.is_needed(order, state, venue):  # rare
         before = follow_up.Before(state, filled, verdict)
         yield from follow_up.on_report(order, reading, before, reported.is_current, venue, now)
@@ -106,9 +104,7 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
-    if report.ord_status is OrdStatus.PENDING_CANCEL and follow_up.leaves_gap_open(
-        order.state, report
-    ):
+    if report.ord_status is _PENDING_CANCEL and follow_up.leaves_gap_open(order.state, report):
         is_current = False
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
     return e.Reported(

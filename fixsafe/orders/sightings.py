@@ -58,6 +58,11 @@ class Sightings(Struct, array_like=True, gc=False):
         return self.copy_lag > 0 or self.copied_qty is None
 
     @property
+    def ahead_by(self) -> Decimal:
+        """The most by which the session's CumQty may trail, for fills that only the copy has."""
+        return max(self.only_copied_as_reported, self.counted_qty)
+
+    @property
     def set_aside_fills(self) -> list[Sighting]:
         return [seen for seen in self.only_copied.values() if seen.is_set_aside]
 

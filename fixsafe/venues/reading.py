@@ -6,6 +6,7 @@ from typing import Literal
 
 from fixsafe.orders.model import (
     AVERAGE,
+    ENDED_UNFILLED,
     EXACT,
     ExecType,
     ExecutionReport,
@@ -57,7 +58,6 @@ _SAY_MORE_THAN_STATUS = _ENDINGS | {"6", "E"}  # values of ExecType
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
 NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
 _TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})
-_ENDED_UNFILLED = (OrdStatus.CANCELED, OrdStatus.EXPIRED, OrdStatus.DONE_FOR_DAY)
 _UPDATE, _STATUS = ExecType.UPDATE, ExecType.STATUS
 _REJECTED_TYPE, _REJECTED_STATUS = ExecType.REJECTED, OrdStatus.REJECTED
 
@@ -220,7 +220,7 @@ def _shows_no_order(message: Message, report: ExecutionReport) -> bool:
     if report.order_id or tags.ORDER_ID not in message.values or report.cum_qty:
         return False
     status = report.ord_status
-    return report.leaves_qty == 0 if status is OrdStatus.WORKING else status in _ENDED_UNFILLED
+    return report.leaves_qty == 0 if status is OrdStatus.WORKING else status in ENDED_UNFILLED
 
 
 def _is_passing(message: Message, answers: Answers) -> bool:

@@ -57,6 +57,7 @@ def main():
     parser.add_argument("--cluster", action="store_true", help="two nodes, on one journal")
     parser.add_argument("--drop-copy", action="store_true", help="on the generic profiles")
     parser.add_argument("--clients", action="store_true", help="an order system trades by FIX")
+    parser.add_argument("--quoting", action="store_true", help="replaces, and their faults")
     parser.add_argument("--show", metavar="KEY", help="print an order's story, or all messages")
     options = parser.parse_args()
     inspect = options.show and (lambda world: show(world, options.show))
@@ -64,7 +65,8 @@ def main():
     profile += " --cluster" if options.cluster else ""
     profile += " --drop-copy" if options.drop_copy else ""
     profile += " --clients" if options.clients else ""
-    modes = options.cluster, options.drop_copy, options.clients
+    profile += " --quoting" if options.quoting else ""
+    modes = options.cluster, options.drop_copy, options.clients, options.quoting
 
     totals, failures, began = defaultdict(Counter), 0, time.monotonic()
     for seed in itertools.islice(itertools.count(options.seed), options.runs):

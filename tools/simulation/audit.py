@@ -48,8 +48,8 @@ class Audit:
         self.canceled = {}  # likewise, each with the keys of what had been asked for by then
         self.guessed = set()  # keys on which a person gave a verdict without looking
         self.refused_verdicts = {}
-        self.testable = set()  # keys of orders that first left after another had filled
-        self._has_filled = False
+        self.controls = {}  # by key: the OrderID of the latest that had filled when it first left
+        self._last_filled = None
         self.alerted = defaultdict(bool)  # by key
         self.denied = {}  # by ClOrdID: the key and the link, if fixsafe said that it took no effect
         self.doubts = Doubts()
@@ -62,7 +62,8 @@ class Audit:
         self._unchecked = {}  # the orders that have changed, by key
         self._forget_stream()
         self.client = scenario.client and ClientAudit(timeline, scenario, market, self)
-        self._restates_price = set()  # keys of a client's replaces that leave it as it was
+        self._restates_price = set()  # keys of replaces whose price the order has had
+        self._repeated_prices = set()
 
     @property
     def host(self):
@@ -88,6 +89,8 @@ class Audit:
         return any(self._took_effect(link, theirs) for link in doubted)
 
     def _took_effect(self, link, theirs):
+        if self._market.broker:
+            return link.cl_ord_id in self._market.broker.book.replaces
         if link.cl_ord_id in theirs.chain:
             return True
         if not self._host.facts.keeps_id:
@@ -98,6 +101,14 @@ class Audit:
 
     def asked(self, intent):
         return self._asked_at.setdefault(intent, self._timeline.time) if intent else 0
+
+    def asked_for_price(self, intent, price, is_new):
+        """A later replace may take the price over. Only a new one shows which replace was made."""
+        if is_new:
+            self.asked(price)
+        else:
+            self._restates_price.add(intent)
+            self._repeated_prices.add(price)
 
     def asked_by_client(self, intent, new_price, time):
         self._asked_at |= dict.fromkeys(filter(None, (intent, new_price)), time)
@@ -147,20 +158,21 @@ class Audit:
                 self._market.stored_orders[order.order_id] = order.params.qty, order.fills.totals
             for event in change.events:
                 self._judge(order, event)
-        self._has_filled |= any(
-            change.order.end == "filled" and not change.order.resolution for change in turn.changes
-        )
+        for change in turn.changes:
+            if change.order.end == "filled" and not change.order.resolution:
+                self._last_filled = change.order.order_id
 
     def _judge(self, order, event):
         if type(event) is e.Sent:
             change = order.request(event.request).change
             self._requests[event.cl_ord_id] = order.key, change.key if change else order.key
             price = change.price if change and change.key not in self._restates_price else None
+            price = None if price in self._repeated_prices else price
             self._new_prices[event.cl_ord_id] = price
             asked = (change.key, price) if change else (order.key,)
             self._asked_at[event.cl_ord_id] = min(self._asked_at[one] for one in asked if one)
-            if event.request == 0 and self._has_filled:
-                self.testable.add(order.key)
+            if event.request == 0:
+                self.controls[order.key] = self._last_filled
         elif type(event) is e.Reported and event.exec_type is ExecType.TRADE and event.execution:
             self._market.stored_fills.add(event.execution.exec_id)
         elif type(event) is e.AttemptChanged and type(event.state) is Absent:
@@ -180,7 +192,10 @@ class Audit:
 
     def check_denial(self, key, link, theirs):
         was_taken = link.cl_ord_id in theirs.chain and theirs.state is not State.REFUSED
-        if new_price := self._new_prices.get(link.cl_ord_id):  # a replace may leave no ID there
+        new_price = self._new_prices.get(link.cl_ord_id)
+        if self._market.broker:
+            was_taken |= link.cl_ord_id in self._market.broker.book.replaces
+        elif new_price and new_price not in self._repeated_prices:  # it may leave no ID there
             was_taken |= any(
                 abs(new_price - one) < _TICK for one in self._market.prices[theirs.order_id]
             )
@@ -259,4 +274,6 @@ class Audit:
                 (link.kind, link.outcome) == ("cancel", "rejected") for link in order.chain
             ):  # where that has failed, a cancel may try the ID of a replace in doubt
                 known += [link.cl_ord_id for link in order.outstanding if link.doubt]
-            require(orig in known, "41 was accepted", order.key)
+            # A person's word, or a restatement to its terms, shows a replace as made.
+            is_misled = order.key in self.guessed or orig in self._market.crossed_replaces
+            require(orig in known or is_misled, "41 was accepted", order.key)

@@ -10,8 +10,15 @@ from msgspec.structs import replace
 from fixsafe.sim import State, Venue
 from fixsafe.sim.book import ClientOrders
 from fixsafe.sim.dialect import SimDialect
-from fixsafe.sim.records import ExecReport, OrdRejReason, RawReply, SimExecType
-from fixsafe.sim.reports import render_body
+from fixsafe.sim.records import (
+    CxlRejReason,
+    ExecReport,
+    OrderCancelReject,
+    OrdRejReason,
+    RawReply,
+    SimExecType,
+)
+from fixsafe.sim.reports import plain, render_body
 from fixsafe.sim.requests import OTHER, OUT_OF_RANGE, Rejection, SessionReject
 from fixsafe.sim.venues.common import reframed
 from fixsafe.wire import tags
@@ -20,6 +27,10 @@ from tools.simulation.lagging import Replica
 from tools.simulation.scenario import PORTS
 
 _TICK = Decimal("0.01")
+_DECLINE = 5
+_DECLINED, _REPRICED = "Partly declined", "Repriced"
+_RESTATEMENT_REASONS = {None: "1", _REPRICED: "3", _DECLINED: "5"}  # by Text; 1 is a GTC renewal
+_FINDS_ONE_ID = ("finds the latest ID only", "reports under the first ClOrdID")
 _TEST_REQ_ID = re.compile(rb"112=[^\x01]*\x01")
 _FAILURES = ("Request failed", "Order not found in cache, try again", "Invalid symbol")
 
@@ -28,6 +39,7 @@ class BrokerBook(ClientOrders):
     def __init__(self, scenario, new_id):
         super().__init__("CLIENT", scenario.rules, new_id)
         self.hidden = set()  # the OrderIDs of orders that only the other host has
+        self.replaces = set()  # the ClOrdIDs of those that it has made
         self._quirks, self._keeps_id = scenario.quirks, scenario.facts.get("keeps_id")
 
     def find(self, cl_ord_id, order_id=None):
@@ -50,12 +62,22 @@ class BrokerBook(ClientOrders):
         self._order_ids[order.cl_ord_id] = order.order_id
         return order
 
+    def found_by(self, order):
+        """The ClOrdID by which a lookup is sure to find it."""
+        return order.chain[0 if "reports under the first ClOrdID" in self._quirks else -1]
+
     def _look_up(self, now, request):
+        if "lookup ignores the OrderID" in self._quirks:
+            request = replace(request, order_id=None)
         order = None if "blind lookup" in self._quirks else super()._look_up(now, request)
-        is_by_old_id = order and not request.order_id and request.cl_ord_id != order.cl_ord_id
-        return None if is_by_old_id and "finds the latest ID only" in self._quirks else order
+        if order is None or request.order_id:
+            return order
+        knows_one_id = not self._quirks.isdisjoint(_FINDS_ONE_ID)
+        return None if knows_one_id and request.cl_ord_id != self.found_by(order) else order
 
     def _save(self, now, order):
+        if order.state is not State.CANCELED:
+            self.replaces.update(order.chain[1:])
         if self._keeps_id:
             order = replace(order, chain=order.chain[:1])
         if "rounds" in self._quirks:
@@ -77,6 +99,8 @@ class BrokerDialect(SimDialect):
         self.is_closed = False
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
+        self.crossed = set()  # the ClOrdIDs of replaces to whose terms it restated the order
+        self._first_terms = {}  # by OrderID
         self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
         self._failing = {}  # by ClOrdID: what its next status requests get
 
@@ -123,10 +147,26 @@ class BrokerDialect(SimDialect):
         if request.msg_type == "H":
             return self._answer_status_request(now, request)
         order = book.find(request.orig_cl_ord_id, request.order_id)
-        if request.msg_type == "G" and order:
-            total = request.terms.qty + sum(fill.qty for fill in self._carried(order))
-            request = replace(request, terms=replace(request.terms, qty=total))
-        return super().act(now, book, request, refusal)
+        if request.msg_type != "G" or order is None:
+            return super().act(now, book, request, refusal)
+        total = request.terms.qty + sum(fill.qty for fill in self._carried(order))
+        request, replies = replace(request, terms=replace(request.terms, qty=total)), []
+        if not order.is_open or book.is_taken(now, request.cl_ord_id):
+            return super().act(now, book, request, refusal)
+        can_restate = order.filled_qty < total <= order.terms.qty and not self._carried(order)
+        can_restate &= not request.terms.crosses(book.reference_price)
+        if can_restate and self.fires("restatement crosses a replace"):
+            self.crossed.add(request.cl_ord_id)
+            replies.append(self.restate(now, order, request.terms))
+            order = replies[0].order
+        if self.fires("replace rejected"):
+            return [*replies, OrderCancelReject(request, order, CxlRejReason.OTHER, "Risk limit")]
+        return replies + super().act(now, book, request, refusal)
+
+    def restate(self, now, order, terms):
+        text = _DECLINED if terms.qty < order.terms.qty else _REPRICED
+        order = self.book.change(now, order, terms=terms)
+        return ExecReport(SimExecType.RESTATED, self.new_id("E"), order, text=text)
 
     def _answer_status_request(self, now, request):
         if self.fires("status request fails"):
@@ -161,6 +201,8 @@ class BrokerDialect(SimDialect):
             fields[tags.ORD_STATUS_REQ_ID] = None
         if event is SimExecType.STATUS and reply.order is None:
             return self._not_found(reply.request, fields)
+        if reply.order:
+            fields |= self._misstated(reply)
         if reply.reason is OrdRejReason.DUPLICATE and "bare duplicate reject" in quirks:
             return super().write(replace(reply, order=None), begin_string, now)
         is_plain_reject = (
@@ -176,7 +218,7 @@ class BrokerDialect(SimDialect):
         ):
             fields[tags.ORD_STATUS] = "1"
         elif event is SimExecType.RESTATED:
-            fields[tags.EXEC_RESTATEMENT_REASON] = "1"  # GTC renewal
+            fields[tags.EXEC_RESTATEMENT_REASON] = _RESTATEMENT_REASONS[reply.text]
         elif event is SimExecType.FILL and self.fires("unreadable fill"):
             fields[tags.LAST_QTY] = "1,000"
         elif event is SimExecType.FILL and self.fires("oversized fill"):
@@ -190,8 +232,29 @@ class BrokerDialect(SimDialect):
         if report.order and (carried := self._carried(report.order)):
             report = replace(report, order=_without(carried, report.order))
         _, fields = super().write(report, "FIX.4.4", now)
-        is_renewal = report.event is SimExecType.RESTATED
-        return fields | {tags.EXEC_RESTATEMENT_REASON: "1" if is_renewal else None}
+        if report.event is SimExecType.RESTATED:
+            fields[tags.EXEC_RESTATEMENT_REASON] = _RESTATEMENT_REASONS[report.text]
+        return fields
+
+    def _misstated(self, report):
+        """The fields in which its reports on an order depart from the standard."""
+        quirks, event, order, fields = self._quirks, report.event, report.order, {}
+        first = self._first_terms.setdefault(order.order_id, order.terms)
+        if event is SimExecType.CANCELED and "14=0 on cancels" in quirks:
+            fields |= {tags.CUM_QTY: "0", tags.AVG_PX: "0"}
+        is_repeated = (
+            "fills repeat the first terms" in quirks and order.order_id not in self.renewals
+        )
+        if event is SimExecType.FILL and is_repeated:
+            fields |= {tags.ORDER_QTY: plain(first.qty), tags.PRICE: plain(first.price)}
+        is_unasked = report.request is None and event is not SimExecType.REPLACED
+        if (
+            is_unasked or event is SimExecType.STATUS
+        ) and "reports under the first ClOrdID" in quirks:
+            fields |= {tags.CL_ORD_ID: order.chain[0], tags.ORIG_CL_ORD_ID: None}
+        if event is SimExecType.STATUS and "status reply echoes the ClOrdID" in quirks:
+            fields |= {tags.CL_ORD_ID: report.request.cl_ord_id, tags.ORIG_CL_ORD_ID: None}
+        return fields
 
     def _not_found(self, request, fields):
         reject = self.business_reject(request.message, 1, "Order not found")
@@ -270,6 +333,13 @@ class Broker(Venue):
         self._orders[order.order_id] = order
         report = ExecReport(SimExecType.REJECTED, self.dialect.new_id("E"), order, text=text)
         self._publish(now, self.client, [report])
+
+    def restate(self, now, order, is_decline):
+        """It takes 5 off the quantity, or moves the price a tick away from the market."""
+        terms = replace(order.terms, price=order.terms.price - order.terms.sign * _TICK)
+        if is_decline and order.leaves_qty > _DECLINE:
+            terms = replace(order.terms, qty=order.terms.qty - _DECLINE)
+        self._publish(now, self.client, [self.dialect.restate(now.utc, order, terms)])
 
     def renew(self, now, order):
         self.dialect.renewals[order.order_id] = now.utc, len(order.fills)

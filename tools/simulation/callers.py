@@ -11,22 +11,24 @@ class Callers:
         self._timeline, self._chance, self._host, self._audit = timeline, chance, host, audit
         self._scenario, self._symbols = scenario, symbols
         self._bodies = {}  # by key
+        self._prices = {}  # likewise: all that they have asked for
         self._key = None  # of the order that they last came back to
         self._orders = self._replaces = self._restarts = 0
         self.loses_next_answer = False
 
     def act(self):
-        roll = self._chance.random()
-        if roll < 0.5 or not self._bodies:
+        roll, is_quoting = self._chance.random(), self._scenario.is_quoting
+        places, repeats, replaces = (0.17, 0.2, 0.88) if is_quoting else (0.5, 0.6, 0.8)
+        if roll < places or not self._bodies:
             self._orders += 1
             return self._place(f"k{self._orders}")
-        keys = list(self._bodies)[-6:]
+        keys = list(self._bodies)[-3 if is_quoting else -6 :]
         if self._key not in keys or self._chance.random() < 0.6:
             self._key = self._chance.choice(keys)
         key = self._key
-        if roll < 0.6:
+        if roll < repeats:
             return self._place(key)
-        return self._replace(key) if roll < 0.8 else self._cancel(key)
+        return self._replace(key) if roll < replaces else self._cancel(key)
 
     def start_over(self, known_keys):
         """As the manual asks after a restore: no key that the store has forgotten is repeated."""
@@ -38,19 +40,28 @@ class Callers:
         tifs = ("day", "day", "gtc", "ioc") if self._scenario.is_generic else ("gtc", "gtc", "ioc")
         body = {
             "symbol": chance.choice(self._symbols),
-            "side": chance.choice(("buy", "sell")),
+            "side": (side := chance.choice(("buy", "sell"))),
             "qty": "100",
-            "price": chance.choice(("90", "110")),
+            "price": self._pick_price(side, "90", "110"),
             "tif": chance.choice(tifs),
         }
         params = validation.parse_order(self._bodies.setdefault(key, body))
         self._ask(key, key, lambda manager, asked, now: manager.place(key, params, asked, now))
 
+    def _pick_price(self, side, below_market, above_market):
+        if self._scenario.is_quoting and self._chance.random() < 0.85:
+            return below_market if side == "buy" else above_market
+        return self._chance.choice((below_market, above_market))
+
     def _replace(self, key):
-        """Each new price is unique, so the venue's book tells whether a replace took effect."""
+        """A price is new to the run, unless they go back to the order's last but one."""
         self._replaces += 1
-        price = self._chance.choice((91, 101)) + Decimal(self._replaces) / 10
+        body = self._bodies[key]
+        price = self._pick_price(body["side"], 91, 101) + Decimal(self._replaces) / 10
         price += Decimal("0.004") if "rounds" in self._scenario.quirks else 0
+        prices = self._prices.setdefault(key, [Decimal(body["price"])])
+        goes_back = self._scenario.is_quoting and len(prices) > 1 and self._chance.random() < 0.4
+        price = prices[-2] if goes_back else price
         fields = self._chance.choice(
             ({"qty": "150"}, {"qty": "50"}, {"price": price}, {"qty": "120", "price": price})
         )
@@ -58,7 +69,8 @@ class Callers:
         if self._chance.random() < 0.3:  # as one who quotes
             self._timeline.after(self._chance.uniform(0, self._scenario.pace), self._requote, key)
         if change.price:
-            self._audit.asked(change.price)  # a later replace may take it over
+            prices.append(price)
+            self._audit.asked_for_price(change.key, price, is_new=not goes_back)
         self._ask(
             key, change.key, lambda manager, asked, now: manager.replace(key, change, asked, now)
         )

@@ -78,16 +78,19 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         return False
     if scenario.rules.lookup == "none" or "blind lookup" in scenario.quirks:
         return False
+    book = market.broker.book
     if theirs:
-        is_renamed = ours.cl_ord_id != theirs.cl_ord_id
+        is_renamed = {theirs.cl_ord_id, book.found_by(theirs)} != {ours.cl_ord_id}
         is_unreadable = market.is_hidden(theirs) or market.may_have_ambiguous_total(theirs)
         return theirs.is_open and not (is_renamed or is_unreadable)
     if any(ours.cl_ord_id in refused.chain for refused in market.venue.refusals):
         return False
     is_one_place = {"changed host", "old copy"}.isdisjoint(scenario.faults)
     sees_controls = scenario.rules.lookup == "all" and not scenario.meets_midnight
+    control = book.orders.get(audit.controls.get(ours.key))
+    sees_controls &= bool(control) and book.found_by(control) == control.cl_ord_id
     # Busts, which can spoil a control, are drawn only where no report is lost.
-    return is_one_place and sees_controls and scenario.loses_reports and ours.key in audit.testable
+    return is_one_place and sees_controls and scenario.loses_reports
 
 
 def _compare_order(scenario, audit, ours, theirs, stored):

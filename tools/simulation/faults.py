@@ -15,6 +15,8 @@ _ARMED_AT_BROKER = (
     "oversized fill",
     "unknown OrdStatus",
     "acts before it counts",
+    "replace rejected",
+    "restatement crosses a replace",
 )
 
 
@@ -44,6 +46,9 @@ class Faults:
         if self._world.callers.loses_next_answer:
             self._world.callers.loses_next_answer = False
             waiting.append("lost answer to caller")
+        if self._world.person.misjudges:
+            self._world.person.misjudges = False
+            waiting.append("wrong verdict on a replace")
         if market.fix:
             waiting += [kind.replace("-", " ") for kind in market.fix.faults.clear()]
         if market.rest:
@@ -126,7 +131,8 @@ class Faults:
         chance, market, broker = self._chance, self._market, self._market.broker
         # The venue acts on a request within `settle`, or never.
         delay = chance.uniform(0, 0.99) * self._host.recovery.settle
-        request, drop = chance.choice("DDDFGH"), chance.random() < 0.5
+        request = chance.choice("DGGGFH" if self._scenario.is_quoting else "DDDFGH")
+        drop = chance.random() < 0.5
         match fault:
             case "never arrived" | "reply lost" | "silent" | "no reply" | "late":
                 market.fix.faults.arm(fault.replace(" ", "-"), on=request, delay=delay, drop=drop)
@@ -155,7 +161,11 @@ class Faults:
                 return market.do(broker.gap_fill_a_fill, order)
             case "amended by the broker" if order := market.pick_order_to_rename():
                 market.do(broker.amend, order, order.terms.price + Decimal("0.0001"))
-            case "history lost" | "numbers skipped" | "report gap-filled" | "amended by the broker":
+            case "restated" if order := market.pick_order_to_restate():
+                market.do(broker.restate, order, is_decline=drop)
+            case "history lost" | "numbers skipped" | "report gap-filled":
+                return False
+            case "amended by the broker" | "restated":
                 return False
             case "lookup lags":
                 before = market.replica.lag
@@ -205,6 +215,8 @@ class Faults:
                 world.person.halt()
             case "wrong verdict by a person":
                 return world.person.guess()
+            case "wrong verdict on a replace":
+                return world.person.misjudge_a_replace()
             case "lost answer to caller":
                 was_armed, world.callers.loses_next_answer = world.callers.loses_next_answer, True
                 return not was_armed

@@ -57,6 +57,10 @@ class Market:
         clients = list(self.fix._clients.values()) if self.fix else []
         return clients[0].numbers if clients else None
 
+    @property
+    def crossed_replaces(self):
+        return self.broker.dialect.crossed if self.broker else ()
+
     def is_hidden(self, order):
         """Only a host that is not in use has it."""
         return bool(self.broker) and order.order_id in self.broker.book.hidden
@@ -102,6 +106,10 @@ class Market:
         order = self.pick_open_order()
         is_findable = "finds the latest ID only" not in self._scenario.quirks
         return order if order and (is_findable or order.order_id in self.stored_orders) else None
+
+    def pick_order_to_restate(self):
+        order = self.pick_open_order()
+        return order if order and order.order_id not in self.broker.dialect.renewals else None
 
     def _tradable(self):
         orders = self.venue.orders[-12:] if self._timeline.time < self._trades_until else ()

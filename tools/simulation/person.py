@@ -18,6 +18,7 @@ class Person:
         self._host, self._market, self._audit = host, market, audit
         self._back_at = 0.0  # from a halt of their own, or from asking the venue after a restore
         self._overlooked = 0
+        self.misjudges = False  # the next replace that is in doubt
 
     def doubts(self):
         orders = self._host.store.reader.live_orders() if self._host.engine else ()
@@ -98,6 +99,31 @@ class Person:
             self._audit.guessed.add(key := self._chance.choice(keys))
             self._resolve(key, status="not_placed")
         return bool(keys)
+
+    def misjudge_a_replace(self):
+        """The next that is in doubt. They are right about the order, but not about the replace."""
+        was_waiting, self.misjudges = self.misjudges, True
+        if not was_waiting:
+            self._look_for_a_replace()
+        return not was_waiting
+
+    def _look_for_a_replace(self):
+        if not self.misjudges:
+            return
+        at_venue = self._audit.orders_at_venue()
+        orders = [
+            (ours, theirs)
+            for ours in self.doubts()
+            for theirs in at_venue[ours.key]
+            if ours.pending == "replace" and theirs.is_open
+        ]
+        if not orders:
+            self._timeline.after(self._scenario.pace / 5, self._look_for_a_replace)
+            return
+        (ours, theirs), self.misjudges = self._chance.choice(orders), False
+        self._audit.guessed.add(ours.key)
+        is_replaced = not self._audit.is_replaced(ours, theirs)
+        self._resolve(ours.key, status="open", filled_qty=theirs.filled_qty, replaced=is_replaced)
 
     def _resolve(self, key, **fields):
         verdict = validation.parse_resolution({"note": "asked the venue", **fields})

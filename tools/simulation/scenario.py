@@ -34,6 +34,13 @@ QUIRKS = (
     "rounds",
 )
 
+QUOTING_QUIRKS = (
+    "status reply echoes the ClOrdID",
+    "fills repeat the first terms",
+    "reports under the first ClOrdID",
+    "lookup ignores the OrderID",
+)
+
 MACHINE_FAULTS = (
     "crash before commit",
     "crash after commit",
@@ -54,6 +61,7 @@ FIX_FAULTS = (
     "venue restart",
 )
 BROKER_FAULTS = ("status request fails", "report repeated", "amended by the broker")
+QUOTING_FAULTS = ("restated", "replace rejected", "restatement crosses a replace")
 REST_FAULTS = (
     "REST never-arrived",
     "REST rate-limited",
@@ -116,6 +124,7 @@ class Scenario:
     person_gap: float = 0.0  # likewise, between a person's looks at the doubts
     start_utc: float = MIDNIGHT - 40_000
     closed_for: int = 0  # seconds on each side of midnight
+    is_quoting: bool = False  # few orders, which mostly rest, and are replaced over and over
     is_clustered: bool = False
     has_drop_copy: bool = False
     client: dict | None = None  # the configuration's table for a FIX client
@@ -162,7 +171,7 @@ class Scenario:
         return self.resets_numbers or not LOSSY.isdisjoint(self.faults)
 
 
-def draw(seed, profile=None, has_client=False):
+def draw(seed, profile=None, has_client=False, is_quoting=False):
     """Of every 20 seeds, 14 take a generic profile, 4 a FIX venue's, and 2 a REST venue's."""
     chance = random.Random(f"{seed} scenario")
     lap, place = divmod(seed, 20)
@@ -189,9 +198,23 @@ def draw(seed, profile=None, has_client=False):
         _cross_midnight(scenario, chance)
     if scenario.is_generic and not scenario.loses_reports and chance.random() < 0.3:
         scenario.faults.append("wrong verdict by a person")  # only a report can overturn it
+    if is_quoting:
+        _add_quoting(scenario, random.Random(f"{seed} quoting"))
     if has_client:
         _add_client(scenario, random.Random(f"{seed} client"))
     return scenario
+
+
+def _add_quoting(scenario, chance):
+    scenario.is_quoting = True
+    scenario.faults += _some(["wrong verdict on a replace"], 0.4, chance)
+    if scenario.rules and scenario.rules.fills == "all":
+        scenario.rules = replace(scenario.rules, fills="cross")
+    if scenario.is_generic:
+        scenario.faults += _some(QUOTING_FAULTS * 2, 0.5, chance)
+        scenario.quirks.update(_some(QUOTING_QUIRKS, 0.3, chance))
+    if scenario.is_generic and (scenario.can_find_filled_orders or not scenario.loses_reports):
+        scenario.quirks.update(_some(["14=0 on cancels"], 0.4, chance))
 
 
 def _add_client(scenario, chance):

@@ -44,13 +44,13 @@ class Outcome(NamedTuple):
 
 
 class World:
-    def __init__(self, seed, profile, folder, is_clustered, has_drop_copy, has_client):
+    def __init__(self, seed, profile, folder, is_clustered, has_drop_copy, has_client, is_quoting):
         def chance(name):
             return random.Random(f"{seed} {name}")
 
         if has_drop_copy:
             profile = profile or GENERIC[seed % len(GENERIC)]
-        self.scenario = scenario = draw(seed, profile, has_client)
+        self.scenario = scenario = draw(seed, profile, has_client, is_quoting)
         scenario.has_drop_copy = has_drop_copy
         if is_clustered:
             own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
@@ -199,7 +199,13 @@ def _cpu_limit():
 
 
 def simulate(
-    seed, profile=None, inspect=None, is_clustered=False, has_drop_copy=False, has_client=False
+    seed,
+    profile=None,
+    inspect=None,
+    is_clustered=False,
+    has_drop_copy=False,
+    has_client=False,
+    is_quoting=False,
 ):
     """Raises `Violation`. `inspect` sees the world at the end."""
     with ExitStack() as stack:
@@ -213,7 +219,7 @@ def simulate(
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
         stack.enter_context(_cpu_limit())
-        modes = is_clustered, has_drop_copy, has_client
+        modes = is_clustered, has_drop_copy, has_client, is_quoting
         world = World(seed, profile, Path(stack.enter_context(folder)), *modes)
         stack.callback(world.host.close)
         if inspect:

@@ -192,7 +192,7 @@ class Poller:
             if self._is_unsure(one):
                 fills = yield from lookup.count_fills(report, order.created_at)
             else:
-                fills = yield from lookup.fills(report, since)
+                fills = yield from lookup.fills(report, since, order.fills.lots)
         except (InvalidRequest, UnreadableReply):
             if self._is_unsure(one):
                 one.told = None

@@ -3,9 +3,8 @@
 Each reader is a generator: it yields a call, is sent the reply, and returns what it has learnt.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
-from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +12,7 @@ from msgspec import structs
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.booked import add_fees
+from fixsafe.orders.fills import Lot
 from fixsafe.orders.model import (
     EXACT,
     LIVE,
@@ -137,35 +137,45 @@ class Lookup:
 
         return (yield from self._rows(read, _since(since, LIST_MARGIN), completes))[0]
 
-    def fills(self, report: ExecutionReport, since: float | None) -> Steps[p.ListedFills]:
-        """They may be fewer than the report's total, or more. The core counts each once."""
+    def fills(
+        self, report: ExecutionReport, since: float | None, known: Iterable[Lot] = ()
+    ) -> Steps[p.ListedFills]:
+        """They may be fewer than the report's total, or more. The core counts each once.
+
+        No page is read for those that are `known`.
+        """
         with suppress(UnreadableReply):
-            return (yield from self._fills(report, since))
+            return (yield from self._fills(report, since, known))
         return p.ListedFills([])  # the core asks again until they add up
 
     def count_fills(self, report: ExecutionReport, since: float) -> Steps[p.ListedFills]:
         """All of the order's, which then make the report's total. Raises `UnreadableReply`."""
         fills = yield from self._fills(report, since)
-        sizes = {one.exec_id: one.last_qty or ZERO for one in fills.reports}  # pages overlap
-        report.cum_qty = reduce(EXACT.add, sizes.values(), ZERO)
+        report.cum_qty = reduce(EXACT.add, (one.last_qty or ZERO for one in fills.reports), ZERO)
         if report.ord_status is OrdStatus.FILLED and not report.cum_qty:
             raise UnreadableReply("the order has filled, but none of its fills is listed yet")
         for one in fills.reports:
             one.cum_qty = one.cum_qty and report.cum_qty
         return fills
 
-    def _fills(self, report: ExecutionReport, since: float | None) -> Steps[p.ListedFills]:
+    def _fills(
+        self, report: ExecutionReport, since: float | None, known: Iterable[Lot] = ()
+    ) -> Steps[p.ListedFills]:
         values = _since(since, LIST_MARGIN) | {"order_id": report.order_id}
-        paths, listed = self._profile.paths.fill, dict[str, Decimal]()
+        paths, sizes = self._profile.paths.fill, {lot.exec_id: lot.qty for lot in known}
+        listed = reduce(EXACT.add, sizes.values(), ZERO)
 
         def completes(row: dict[str, Any]) -> bool:
-            if text_at(row, paths.order_id) == report.order_id:
-                listed[text_at(row, paths.id)] = read_fill(paths, row).qty
-            return not self._calls.fills.oldest_first and sum(listed.values()) == report.cum_qty
+            nonlocal listed
+            name = text_at(row, paths.id)
+            if text_at(row, paths.order_id) == report.order_id and name not in sizes:
+                sizes[name] = read_fill(paths, row).qty
+                listed = EXACT.add(listed, sizes[name])
+            return not self._calls.fills.oldest_first and listed == report.cum_qty
 
         rows, _ = yield from self._rows(self._calls.fills, values, completes)
-        own = [row for row in rows if text_at(row.fields, paths.order_id) == report.order_id]
-        fills = sorted(((read_fill(paths, row.fields), row) for row in own), key=lambda x: x[0])
+        own = (row for row in rows if text_at(row.fields, paths.order_id) == report.order_id)
+        fills = {read_fill(paths, row.fields): row for row in own}  # pages may overlap
         total = report.cum_qty if report.ord_status is OrdStatus.FILLED else None
         return p.ListedFills(
             [
@@ -182,7 +192,7 @@ class Lookup:
                     at=fill.at,
                     details=read_fill_details(paths, row.fields, self._market),
                 )
-                for fill, row in fills
+                for fill, row in sorted(fills.items())
             ]
         )
 
@@ -208,7 +218,8 @@ class Lookup:
             cursor = text_at(reply.data, read.cursor)
             if read.cursor and not (cursor or read.more):
                 return rows, reply
-            following = values | {"cursor": cursor}
+            goes_back = read.first_cursor is not None and "cursor" not in values
+            following = values | {"cursor": read.first_cursor if goes_back else cursor}
             if read.takes("offset"):
                 following["offset"] = len(rows)
             if read.oldest_first:

@@ -137,6 +137,7 @@ class ReadMethod(Method, frozen=True, kw_only=True):
     page: Count | None = None
     # It is asked for by "{offset}", by the "{cursor}" at this path, or from the last fill's time.
     cursor: str | None = None
+    first_cursor: str | None = None  # of the oldest page, where one without it is the newest
     oldest_first: bool = False
 
 
