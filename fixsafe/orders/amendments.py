@@ -2,6 +2,8 @@
 
 from collections.abc import Generator, Iterator
 
+from msgspec.structs import replace
+
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, renewals
@@ -42,9 +44,16 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.REJECTED:
         return False
     if report.exec_type is ExecType.REPLACED:
-        return old_id == order.cl_ord_id or order.named(old_id) is None
+        is_held_as = old_id == order.cl_ord_id or is_before_presumed(order, old_id)
+        return is_held_as or order.named(old_id) is None
     is_of_order = report.ord_status in (OrdStatus.WORKING, OrdStatus.FILLED)  # not of a cancel
     return bool(old_id) and is_of_order and not report.is_resent
+
+
+def is_before_presumed(order: OrderRecord, cl_ord_id: str | None) -> bool:
+    """The order had this ID until a replace that may not have been made."""
+    requests = (order.request(one.request) for one in order.presumed)
+    return any(one.orig_cl_ord_id == cl_ord_id and not one.in_place for one in requests)
 
 
 def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
@@ -69,10 +78,23 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
     return named.outcome == "accepted" or (named.index < held_as.index and not is_late_confirmation)
 
 
-def shows_current_terms(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Or those of the replace in flight."""
-    terms = order.params, order.current.params if order.current else None
-    return report.order_id == order.order_id and any(shows(report, one) for one in terms)
+def is_current_despite_id(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Some venues restate and answer under an order's first ClOrdID, whatever has replaced it."""
+    if report.order_id != order.order_id or report.is_resent:
+        return False
+    if shows(report, order.params) or shows(
+        report, order.current.params if order.current else None
+    ):
+        return True
+    has_old_terms = any(shows(report, link.params) for link in _accepted(order))
+    return report.cl_ord_id == order.chain[0].cl_ord_id and not has_old_terms
+
+
+def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionReport:
+    """Some venues repeat those in each fill, where they then say nothing of a replace."""
+    if shows(fill, order.chain[0].params) and not shows(fill, order.params):
+        return replace(fill, qty=None, price=None, stop_price=None)
+    return fill
 
 
 def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
@@ -82,19 +104,29 @@ def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
 
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
     """A status reply from a lookup that lags can be older than a fill or a replace that we know."""
-    if report.exec_type is not ExecType.STATUS or not (lag := venue.lag(order)):
+    if report.exec_type is not ExecType.STATUS or not venue.lag(order):
         return False
     is_lower = report.cum_qty is not None and report.cum_qty < order.fills.cum_qty
     if is_lower and lookups.may_predate_total(order, venue, now):
         return True
-    *earlier, latest = (r for r in order.chain if r.outcome == "accepted" or r.kind == "new")
-    if not (latest.attempts and now.since(latest.attempts[-1].at) < lag):
+    if not may_lag_replace(order, venue, now):
         return False
+    *earlier, latest = _accepted(order)
     # A replace back to earlier terms looks the same, so such a report leaves it only presumed.
     newer = order.params, latest.params, *(r.params for r in order.outstanding)
     is_new = any(shows(report, params) for params in newer)
     is_old = any(shows(report, link.params) for link in earlier)
     return report.ord_status in LIVE and is_old and not is_new
+
+
+def may_lag_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
+    """The lookup may still show the order as it was before its last accepted request."""
+    attempts = _accepted(order)[-1].attempts
+    return bool(attempts) and now.since(attempts[-1].at) < venue.lag(order)
+
+
+def _accepted(order: OrderRecord) -> list[Request]:
+    return [link for link in order.chain if link.outcome == "accepted" or link.kind == "new"]
 
 
 # Terms

@@ -38,6 +38,7 @@ from fixsafe.orders.state import (
 )
 
 CHAIN_KEPT = 100  # so that an order's 5,000th replace costs what its first did
+PRESUMED_KEPT = 10  # likewise
 
 _QUEUED, _UNACKNOWLEDGED, _AWAITED = Queued(), Unacknowledged(), Awaited()
 _WORKING, _PENDING_NEW = Working(), Working(is_pending_new=True)
@@ -266,20 +267,25 @@ def _amended(order: OrderRecord, event: e.Amended, now: Instant) -> None:
 def _renamed(order: OrderRecord, event: e.Renamed, now: Instant) -> None:
     names = event.cl_ord_id, event.orig_cl_ord_id
     request = Request(order.chain[-1].index + 1, "replace", now, None, None, *names)
-    order.cl_ord_id, order.presumed = event.cl_ord_id, None
+    order.cl_ord_id, order.presumed = event.cl_ord_id, ()
     _add(order, request)
     _close(order, request, "accepted", because(Code.NOT_OURS))
 
 
 def _replace_presumed(order: OrderRecord, event: e.ReplacePresumed, now: Instant) -> None:
-    order.presumed = None if event.request is None else Presumed(event.request, order.params)
+    if event.request is None:
+        order.presumed = ()
+        return
+    # Earlier ones matter only for the ClOrdID that each may have failed to give the order.
+    earlier = () if order.request(event.request).in_place else order.presumed[1 - PRESUMED_KEPT :]
+    order.presumed = (*earlier, Presumed(event.request, order.params))
 
 
 def _replace_reopened(order: OrderRecord, event: e.ReplaceReopened, now: Instant) -> None:
     request = order.request(event.request)
     if order.presumed and request.outcome == "accepted":
-        order.params, order.cl_ord_id = order.presumed.former, request.orig_cl_ord_id
-        order.presumed = None
+        order.params, order.cl_ord_id = order.presumed[-1].former, request.orig_cl_ord_id
+        order.presumed = order.presumed[:-1]
     request.outcome, request.why, request.no_resend = None, None, event.why
     _move(request.attempts[-1], InDoubt(event.why, now.monotonic, now.monotonic))
     order.outstanding = tuple(one for one in order.chain if one.outcome is None)
@@ -476,7 +482,7 @@ def _trim_chain(order: OrderRecord) -> None:
         for request in old
         if request is held_as
         or request.outcome is None
-        or (order.presumed and order.presumed.request == request.index)
+        or any(one.request == request.index for one in order.presumed)
         or (request.outcome == "dropped" and request.attempts and request.index > held_as.index)
     ]
     order.chain = (first, *kept, *order.chain[1 - CHAIN_KEPT :])

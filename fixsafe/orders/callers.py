@@ -153,7 +153,7 @@ def _replace_judged(order: OrderRecord, verdict: Resolution) -> tuple[Request | 
         return None, order.params
     if last.outcome == "dropped":
         return last, order.params
-    return (last, presumed.former) if presumed else (None, order.params)
+    return (last, presumed[-1].former) if presumed else (None, order.params)
 
 
 def _check_verdict(

@@ -63,9 +63,9 @@ def on_status_reply(
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
         yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
     if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
-        # Some venues answer under an order's first ClOrdID, whichever they were asked about.
         is_old_id = amendments.names_old_id(order, report)
-        if is_old_id and amendments.shows_current_terms(order, report) and not venue.lag(order):
+        may_lag = amendments.may_lag_replace(order, venue, now)
+        if is_old_id and amendments.is_current_despite_id(order, report) and not may_lag:
             report = replace(report, cl_ord_id=order.cl_ord_id)
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
         report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news

@@ -71,7 +71,7 @@ def on_report(
         yield e.FillsDisputed(ALERT, order.dispute)  # no verdict covers it now
     elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
-    if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(state, report)):
+    if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(state, report, filled)):
         yield from _seek_last_total(order, report, before, now)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
@@ -94,11 +94,11 @@ def on_report(
             yield from ask_again_after_lag(order, report, venue, now)
 
 
-def leaves_gap_open(before: OrderState, report: ExecutionReport) -> bool:
+def leaves_gap_open(before: OrderState, report: ExecutionReport, filled: Decimal) -> bool:
     """Of a report on a cancel or an end, where some venues always write 14=0."""
     has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
-    is_bare = report.exec_type is ExecType.UPDATE and not (report.cum_qty or report.evidence.source)
-    return bool(has_gap) and is_bare
+    is_update = report.exec_type is ExecType.UPDATE and not report.evidence.source
+    return bool(has_gap) and is_update and (not report.cum_qty or report.cum_qty < filled)
 
 
 def _gap_of(state: OrderState) -> Reason | None:

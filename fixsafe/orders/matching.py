@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import ExecutionReport, Status, plain
+from fixsafe.orders.model import REVISIONS, ExecutionReport, Status, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
+from fixsafe.orders.sightings import COPY
 from fixsafe.orders.state import OrderRecord
 
 STRAYS_SHOWN = 3
@@ -80,7 +81,8 @@ def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
     if newest := orders.new_order_ids.get(report.order_id):
         numbers.append(newest)
     copied_at = (report.evidence.source and report.at) or inf  # a drop copy may replay old days
-    may_have_ended = report.cl_ord_id is None
+    is_revision = report.exec_type in REVISIONS
+    may_have_ended = report.cl_ord_id is None or is_revision
     slots = map(orders.slot if may_have_ended else orders.slots.get, sorted(set(numbers))[::-1])
     fitting = [
         slot
@@ -91,8 +93,15 @@ def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
     working = [slot for slot in fitting if not slot.order.is_finished]
     if working:
         return working[0] if len(working) == 1 else None
+    if is_revision and (named := [one for one in fitting if _has_fill(one, report.ref_exec_id)]):
+        return named[0]
     is_same_size = fitting and report.qty in (None, fitting[0].order.params.qty)
-    return fitting[0] if may_have_ended and is_same_size else None
+    return fitting[0] if report.cl_ord_id is None and is_same_size else None
+
+
+def _has_fill(slot: Slot, exec_id: str | None) -> bool:
+    places = slot.order.fills.places
+    return exec_id is not None and (exec_id in places or COPY + exec_id in places)
 
 
 def unexplained(orders: LiveOrders, answer: p.OrderNotFound) -> Reason | None:

@@ -55,6 +55,8 @@ def draw(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, reading, venue, now)
+    if reading.is_old_id and _may_fill_present_size(order, report):
+        yield from recovery.suspect(order, because(Code.OLD_REPORT), now)
     # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
         yield from fees.share_out(order, report, report.details, venue.calendar)
@@ -68,6 +70,13 @@ def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
     """Some venues carry out a replace as a cancel and a new order, with a new OrderID."""
     is_cancel = report.exec_type is _UPDATE and report.ord_status is OrdStatus.CANCELED
     return is_cancel and report.order_id not in (None, order.order_id)
+
+
+def _may_fill_present_size(order: OrderRecord, report: ExecutionReport) -> bool:
+    """It says filled under an old ClOrdID, and with a total that was never the order's size."""
+    if report.ord_status is not OrdStatus.FILLED or report.is_resent or report.cum_qty is None:
+        return False
+    return not any(link.params and link.params.qty == report.cum_qty for link in order.chain)
 
 
 def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.amendments import may_lag, shows
+from fixsafe.orders.amendments import is_before_presumed, may_lag, shows
 from fixsafe.orders.events import ALERT, RECOVERY, Events
 from fixsafe.orders.model import PENDING, ExecType, ExecutionReport
 from fixsafe.orders.protocol import Reject
@@ -21,7 +21,7 @@ from fixsafe.orders.venue import VenueState
 def on_report(
     order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
 ) -> Events:
-    if not (order.presumed and (request := _replace_of(order))):
+    if not (request := _replace_of(order)):
         return
     if _proves(report, order, request):
         yield e.ReplacePresumed(None)
@@ -31,7 +31,7 @@ def on_report(
     may_be_old = report.is_resent or report.sighting or may_lag(order, report, venue, now)
     # Some venues repeat an order's first terms in each fill, so those count only against a person.
     counts = report.exec_type is ExecType.STATUS or request.why is not None
-    is_denial = shows(report, order.presumed.former) and not shows(report, order.params)
+    is_denial = shows(report, order.presumed[-1].former) and not shows(report, order.params)
     if counts and is_denial and not (may_be_old or may_be_of_later):
         why = because(Code.SHOWS_OLD_TERMS, evidence=report.evidence)
         yield from _reopen(order, request, why, now)
@@ -59,14 +59,27 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
         is_its_own = False
     is_id_unknown = reject.order_is_gone and not (reject.shows_order or request.in_place)
     if (is_its_own and not reject.is_duplicate) or (later and is_id_unknown):
-        held, is_as_reported = order.params, request.why is None
-        yield from _reopen(order, request, because(Code.VENUE_SAID, reject.why), now)
-        if is_as_reported:  # the terms were the venue's, whatever had changed them
-            yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
+        yield from _take_back(order, request, reject, now)
+    while (request := _replace_of(order)) and _corrects_target(order, reject):
+        yield from _take_back(order, request, reject, now)
+
+
+def _corrects_target(order: OrderRecord, reject: Reject) -> bool:
+    """Its 41 is no echo of ours, and names the order as it was before a presumed replace."""
+    rejected, target = order.named(reject.cl_ord_id), reject.orig_cl_ord_id
+    is_correction = rejected is not None and rejected.orig_cl_ord_id not in (None, target)
+    return is_correction and is_before_presumed(order, target)
+
+
+def _take_back(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:
+    held, is_as_reported = order.params, request.why is None
+    yield from _reopen(order, request, because(Code.VENUE_SAID, reject.why), now)
+    if is_as_reported:  # the terms were the venue's, whatever had changed them
+        yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
 
 
 def _replace_of(order: OrderRecord) -> Request | None:
-    return order.request(order.presumed.request) if order.presumed and not order.end else None
+    return order.request(order.presumed[-1].request) if order.presumed and not order.end else None
 
 
 def _reopen(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:

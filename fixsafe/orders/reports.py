@@ -26,6 +26,7 @@ from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
     LIVE,
+    RESTATEMENTS,
     REVISIONS,
     ZERO,
     ExecType,
@@ -44,6 +45,7 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 _UNKNOWN, _PENDING_CANCEL = OrdStatus.UNKNOWN, OrdStatus.PENDING_CANCEL
+_SOON = 0.1  # seconds; a current report would drop a question that is due at once
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless of a replace
 
 
@@ -71,7 +73,7 @@ def on_report(
     if order.presumed:  # rare: no report has named its last replace
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
-        yield from _read_cl_ord_id(order, reading, is_our_id)
+        yield from _read_cl_ord_id(order, reading, is_our_id, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     held = order.params.qty
@@ -104,8 +106,8 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
-    if report.ord_status is _PENDING_CANCEL and follow_up.leaves_gap_open(order.state, report):
-        is_current = False
+    if report.ord_status is _PENDING_CANCEL:
+        is_current &= not follow_up.leaves_gap_open(order.state, report, before.cum_qty)
     has_new_order_id = report.order_id != order.order_id and (is_current or not order.order_id)
     return e.Reported(
         report.evidence,
@@ -119,12 +121,18 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     )
 
 
-def _read_cl_ord_id(order: OrderRecord, reading: Reading, is_our_id: bool) -> Events:
-    if is_our_id:
-        reading.is_old_id = reading.is_outdated = amendments.names_old_id(order, reading.report)
-    elif amendments.names_new_id(order, reading.report):
-        reading.is_renamed = True
-        yield from amendments.take_new_id(order, reading.report)
+def _read_cl_ord_id(order: OrderRecord, reading: Reading, is_our_id: bool, now: Instant) -> Events:
+    report = reading.report
+    if not is_our_id:
+        if amendments.names_new_id(order, report):
+            reading.is_renamed = True
+            yield from amendments.take_new_id(order, report)
+    elif amendments.names_old_id(order, report):
+        is_restated = report.exec_type in RESTATEMENTS and not report.evidence.source
+        if is_restated and amendments.is_current_despite_id(order, report):
+            yield from lookups.plan(order, now.monotonic + _SOON)  # it may only be late
+        else:
+            reading.is_old_id = reading.is_outdated = True
 
 
 def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
@@ -133,6 +141,8 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         known = reading.is_outdated, reading.is_renamed
+        if report.exec_type is ExecType.TRADE:
+            report = amendments.without_first_terms(order, report)
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
         reading.replaced_to = yield from amendments.take_terms(order, report, *known, venue, now)

@@ -245,7 +245,7 @@ class Dispute(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Presumed(Struct, frozen=True, array_like=True, gc=False):
-    """The latest accepted replace, if only a person or a report's terms have shown it made."""
+    """An accepted replace that only a person or a report's terms have shown to be made."""
 
     request: int
     former: OrderParams
@@ -291,7 +291,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the last news to be held against the drop copy, or the session
     dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
-    presumed: Presumed | None = None
+    presumed: tuple[Presumed, ...] = ()  # since the venue last named the order, oldest first
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
     saved_at: int = 0  # the journal position of its last entry

@@ -213,8 +213,13 @@ def _add_quoting(scenario, chance):
     if scenario.is_generic:
         scenario.faults += _some(QUOTING_FAULTS * 2, 0.5, chance)
         scenario.quirks.update(_some(QUOTING_QUIRKS, 0.3, chance))
-    if scenario.is_generic and (scenario.can_find_filled_orders or not scenario.loses_reports):
-        scenario.quirks.update(_some(["14=0 on cancels"], 0.4, chance))
+        loses_track = scenario.quirks >= {
+            "reports under the first ClOrdID",
+            "lookup ignores the OrderID",
+        }
+        shows_total = scenario.can_find_filled_orders and not loses_track
+        if shows_total or not scenario.loses_reports:
+            scenario.quirks.update(_some(["14=0 on cancels"], 0.4, chance))
 
 
 def _add_client(scenario, chance):

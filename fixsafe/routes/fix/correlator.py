@@ -320,9 +320,10 @@ class Correlator:
             names: Iterable[str | None] = [get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id]
             if self._profile.venue.lookup_by_order_id:
                 names = [get(tags.ORDER_ID), ref_id]
-            elif order_id := get(tags.ORDER_ID):  # a control may have been renamed unseen
+            elif order_id := get(tags.ORDER_ID):  # the reply may have another of its ClOrdIDs
                 asked = self._questions.values()
-                names = chain(names, (q.cl_ord_id for q in asked if q.control_order_id == order_id))
+                by_order_id = (q for q in asked if order_id in (q.order_id, q.control_order_id))
+                names = chain(names, (q.cl_ord_id for q in by_order_id))
             seq = next((self._asked_about[n][0] for n in names if n in self._asked_about), None)
         if _is_resent(message) or seq not in self._questions:
             return None, self.was_read(seq)
