@@ -73,10 +73,11 @@ def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
 
 
 def _may_fill_present_size(order: OrderRecord, report: ExecutionReport) -> bool:
-    """It says filled under an old ClOrdID, and with a total that was never the order's size."""
+    """It says filled under an old ClOrdID, and no confirmed replace has surely overtaken it."""
     if report.ord_status is not OrdStatus.FILLED or report.is_resent or report.cum_qty is None:
         return False
-    return not any(link.params and link.params.qty == report.cum_qty for link in order.chain)
+    sizes = (link.params.qty for link in order.chain if link.params)
+    return bool(order.presumed) or report.cum_qty not in sizes
 
 
 def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:

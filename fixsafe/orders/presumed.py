@@ -14,7 +14,7 @@ from fixsafe.orders.events import ALERT, RECOVERY, Events
 from fixsafe.orders.model import PENDING, ExecType, ExecutionReport
 from fixsafe.orders.protocol import Reject
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.state import CancelStands, OrderRecord, Request
+from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
 from fixsafe.orders.venue import VenueState
 
 
@@ -26,15 +26,28 @@ def on_report(
     if _proves(report, order, request):
         yield e.ReplacePresumed(None)
         return
-    later = (one for one in order.chain if one.index > request.index and one.kind == "replace")
-    may_be_of_later = any(one.attempts and one.outcome != "rejected" for one in later)
-    may_be_old = report.is_resent or report.sighting or may_lag(order, report, venue, now)
+    if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
+        return  # it may be old
+    why = because(Code.SHOWS_OLD_TERMS, evidence=report.evidence)
+    denied = [one for one in order.presumed if _denies(report, order, one)]
+    while denied and denied[-1] in order.presumed:  # the later ones go with it
+        yield from _reopen(order, order.request(order.presumed[-1].request), why, now)
+
+
+def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
+    request = order.request(presumed.request)
     # Some venues repeat an order's first terms in each fill, so those count only against a person.
     counts = report.exec_type is ExecType.STATUS or request.why is not None
-    is_denial = shows(report, order.presumed[-1].former) and not shows(report, order.params)
-    if counts and is_denial and not (may_be_old or may_be_of_later):
-        why = because(Code.SHOWS_OLD_TERMS, evidence=report.evidence)
-        yield from _reopen(order, request, why, now)
+    if not (counts and shows(report, presumed.former)) or shows(report, order.params):
+        return False
+    later = [
+        one
+        for one in order.chain
+        if one.index > request.index and one.params and one.outcome != "rejected"
+    ]
+    if request.in_place or report.cl_ord_id != request.orig_cl_ord_id:
+        return not later  # one of them may have gone back to those terms
+    return not any(shows(report, one.params) for one in later)
 
 
 def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bool:
@@ -84,7 +97,8 @@ def _replace_of(order: OrderRecord) -> Request | None:
 
 def _reopen(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:
     for later in order.outstanding:
-        if later.kind == "replace" and later.attempts:  # only the first in line can be resent
+        if later.kind == "replace" and later.attempts and not later.no_resend:
+            # Only the first in line can be resent.
             yield e.ResendBarred(later.index, why)
     yield e.ReplaceReopened(ALERT if request.why else RECOVERY, request.index, why)
     if type(order.cancel) is CancelStands:

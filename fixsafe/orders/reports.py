@@ -141,7 +141,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         known = reading.is_outdated, reading.is_renamed
-        if report.exec_type is ExecType.TRADE:
+        if report.exec_type is ExecType.TRADE or (report.sighting and report.sighting.qty):
             report = amendments.without_first_terms(order, report)
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)

@@ -118,10 +118,16 @@ def _is_witness(control: OrderRecord, order: OrderRecord) -> bool:
     return order.check is not None and control.number == order.check.witness
 
 
+def _confirmed_id(control: OrderRecord) -> str:
+    """The venue may never have taken that of a presumed replace."""
+    presumed = control.presumed and control.request(control.presumed[0].request)
+    return (presumed.orig_cl_ord_id if presumed else control.cl_ord_id) or ""
+
+
 def ask_control(order: OrderRecord, control: OrderRecord) -> e.StatusRequested:
     is_repeat = order.check and (order.check.control or order.check.silences)
     is_news = not (is_repeat or _is_witness(control, order))
-    return e.StatusRequested(RECOVERY if is_news else QUIET, control.cl_ord_id or "", True, False)
+    return e.StatusRequested(RECOVERY if is_news else QUIET, _confirmed_id(control), True, False)
 
 
 def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p.StatusRequest:
@@ -130,7 +136,7 @@ def control_request(order: OrderRecord, control: OrderRecord, now: Instant) -> p
     A later order need only show again, and a cancel may have renamed it.
     """
     return p.StatusRequest(
-        control.cl_ord_id or "",
+        _confirmed_id(control),
         control.order_id if _is_witness(control, order) else None,
         control.params,
         now.monotonic,

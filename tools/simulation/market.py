@@ -163,9 +163,10 @@ class Market:
         return is_renewed and self._scenario.loses_reports
 
     def may_have_ambiguous_total(self, order):
-        """The same 14 and 38 follow a lost bust, and a lost renewal with a replace after it."""
+        """A lost renewal can leave the same 14 and 38 as a lost bust, or a lost partial decline."""
         is_renewed = self._may_lose_renewal(order) and len(order.chain) > 1
-        return is_renewed or order.order_id in self.unsure_busts
+        is_declined = order.order_id in self.broker.dialect.declined and order.terms.tif == "gtc"
+        return is_renewed or is_declined or order.order_id in self.unsure_busts
 
     def _revise_a_fill(self):
         if self._scenario.loses_reports:
