@@ -116,6 +116,7 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     newer = order.params, latest.params, *(r.params for r in order.outstanding)
     is_new = any(shows(report, params) for params in newer)
     is_old = any(shows(report, link.params) for link in earlier)
+    is_old |= bool(earlier) and not venue.facts.poll  # restated ones; a FIX report gave the new
     return report.ord_status in LIVE and is_old and not is_new
 
 
@@ -157,8 +158,11 @@ def take_terms(
     if is_outdated or not _brings_terms(report, is_renamed) or shows(report, order.params):
         return None
     yield _amended(order.cl_ord_id, order.params, report)
-    if request and wanted and request.in_place and request.doubt and request.outcome is None:
-        yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
+    if request and wanted and request.outcome is None:  # later terms cannot show what became of it
+        if request.in_place and request.doubt:
+            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
+        elif not request.no_resend:
+            yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
     return None
 
 

@@ -138,9 +138,9 @@ def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant)
             yield e.Settled(QUIET, cancel.index, "accepted")
     is_short = end is Status.FILLED and filled < qty and order.end is not Status.FILLED
     may_be_cut = is_short and order.params.reduce_only  # down to the position that it closed
-    if may_be_cut and report.qty == filled:
+    if is_short and filled and report.qty == filled:
         yield e.Amended(order.cl_ord_id, filled, None, None)
-    elif is_short:
+    if is_short and not (may_be_cut and report.qty == filled):
         yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
     is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
     text = report.text or (report.ord_status.value if is_done else None)

@@ -10,9 +10,9 @@ from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.amendments import is_before_presumed, may_lag, shows
-from fixsafe.orders.events import ALERT, RECOVERY, Events
+from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
 from fixsafe.orders.model import PENDING, ExecType, ExecutionReport
-from fixsafe.orders.protocol import Reject
+from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
 from fixsafe.orders.venue import VenueState
@@ -60,9 +60,18 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
 
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
-    """Of that replace, or of a later request whose OrigClOrdID (41) the venue does not know."""
-    if not (request := _replace_of(order)):
+    if (request := _replace_of(order)) and _is_denial(order, request, reject):
+        yield from _take_back(order, request, reject, now)
+    if not (held_as := _last_accepted_id(order, reject)):
         return
+    while (request := _replace_of(order)) and is_before_presumed(order, held_as):
+        yield from _take_back(order, request, reject, now)
+    if request := order.named(held_as):
+        yield from _take_as_made(order, request, now)
+
+
+def _is_denial(order: OrderRecord, request: Request, reject: Reject) -> bool:
+    """It rejects that replace, or a later request whose 41 the venue does not know."""
     later = [one for one in order.outstanding if one.orig_cl_ord_id]
     if reject.cl_ord_id == request.cl_ord_id and len(request.attempts) == 1:
         # Some venues reject a cancel under the order's own ClOrdID.
@@ -71,17 +80,28 @@ def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     else:
         is_its_own = False
     is_id_unknown = reject.order_is_gone and not (reject.shows_order or request.in_place)
-    if (is_its_own and not reject.is_duplicate) or (later and is_id_unknown):
-        yield from _take_back(order, request, reject, now)
-    while (request := _replace_of(order)) and _corrects_target(order, reject):
-        yield from _take_back(order, request, reject, now)
+    return (is_its_own and not reject.is_duplicate) or bool(later and is_id_unknown)
 
 
-def _corrects_target(order: OrderRecord, reject: Reject) -> bool:
-    """Its 41 is no echo of ours, and names the order as it was before a presumed replace."""
+def _last_accepted_id(order: OrderRecord, reject: Reject) -> str | None:
+    """By a 35=9's OrigClOrdID (41), unless that only echoes the 11 or the 41 of our request."""
     rejected, target = order.named(reject.cl_ord_id), reject.orig_cl_ord_id
-    is_correction = rejected is not None and rejected.orig_cl_ord_id not in (None, target)
-    return is_correction and is_before_presumed(order, target)
+    if type(reject) is not CancelReject or not (rejected and rejected.orig_cl_ord_id):
+        return None
+    return None if target in (rejected.cl_ord_id, rejected.orig_cl_ord_id) else target
+
+
+def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
+    held_as, wanted = order.named(order.cl_ord_id), request.params
+    is_later = held_as is not None and request.index > held_as.index
+    if not (wanted and is_later) or request.in_place or order.end:
+        return
+    if request.outcome in ("not_placed", "rejected"):
+        yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
+    yield e.ReplacePresumed(request.index)
+    yield e.Settled(QUIET, request.index, "accepted")
+    yield e.Amended(request.cl_ord_id, wanted.qty, wanted.price, wanted.stop_price)
+    yield from lookups.plan(order, now.monotonic)
 
 
 def _take_back(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:

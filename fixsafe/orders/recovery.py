@@ -179,6 +179,8 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
         yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
     if request.unsettled:
         yield from _investigate(order, request, venue, now)
+    if request.outcome:
+        return
     if request.unsettled:  # still, after that
         yield from _hold_back_others(order, request, venue, now)
     elif any(type(attempt.state) is Rejected for attempt in request.attempts):
@@ -220,6 +222,10 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     if latest.flushed_at is None:
         yield Due(ROUND_TRIP)
     missing, why = _why_missing(order, request, latest, venue, now), None
+    is_unchanged, barred = missing and missing.code is Code.OLD_TERMS_TWICE, request.no_resend
+    if is_unchanged and barred and barred.code is Code.OTHER_TERMS:  # they may have followed it
+        yield e.Settled(RECOVERY, request.index, "dropped", barred)
+        return
     for index, attempt in enumerate(request.attempts):
         if missing and type(attempt.state) is InDoubt:
             verdict = _weigh(order, request, attempt, missing, venue, now)

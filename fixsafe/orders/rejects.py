@@ -40,8 +40,9 @@ _FITS = {
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     request = _rejected_request(order, reject)
-    if order.presumed:
-        yield from presumed.on_reject(order, reject, now)
+    was_presumed = bool(order.presumed)
+    yield from presumed.on_reject(order, reject, now)
+    if was_presumed:
         named = order.named(reject.cl_ord_id)
         request = named if named and named is order.current and named.doubt else request
     is_of_order = request is not None and (

@@ -233,7 +233,7 @@ def test_a_lookup_that_lags_two_replaces_behind_confirms_neither(make):
 
 
 def test_terms_that_the_order_never_had_are_not_put_down_to_lag(make):
-    venue = make(keeps_id=True, lag=300)
+    venue = make(keeps_id=True, lag=300, poll=1)
     name = venue.working()
     venue.rig.replace(price="9.004")
     venue.tell(ExecutionReport(ExecType.REPLACED, OrdStatus.WORKING, REPLY, venue.pull().cl_ord_id))

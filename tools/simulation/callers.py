@@ -57,7 +57,8 @@ class Callers:
         """A price is new to the run, unless they go back to the order's last but one."""
         self._replaces += 1
         body = self._bodies[key]
-        price = self._pick_price(body["side"], 91, 101) + Decimal(self._replaces) / 10
+        step = Decimal("0.02" if self._scenario.is_quoting else "0.1")
+        price = self._pick_price(body["side"], 91, 101) + step * self._replaces
         price += Decimal("0.004") if "rounds" in self._scenario.quirks else 0
         prices = self._prices.setdefault(key, [Decimal(body["price"])])
         goes_back = self._scenario.is_quoting and len(prices) > 1 and self._chance.random() < 0.4

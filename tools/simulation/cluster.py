@@ -7,6 +7,7 @@ from math import inf
 from msgspec import msgpack
 
 from fixsafe.cluster.journal import Agreement
+from fixsafe.cluster.losses import DOWN_AFTER_SECONDS
 from fixsafe.cluster.member import Member
 from fixsafe.errors import NotLeader
 from fixsafe.instant import Instant
@@ -314,12 +315,22 @@ class TwoNodes:
         # one would fork, which calls for a halt.
         if self.leader.store.position < database.read().position:
             return False
+        if self._would_leave_no_trace(self._snapshot[0]):
+            return False
         database.restart(self._snapshot[0])
         database.down_until, self._snapshot = max(database.down_until, until), None
         if self._chance.random() < 0.5:
             for node in self.nodes:
                 node.crash()
         return True
+
+    def _would_leave_no_trace(self, snapshot):
+        """As the manual says: the leader was down when the earlier one was cut off."""
+        row, signs, expires_at, *_ = snapshot
+        is_cut_off = any(self._timeline.time < node.link.cut_until for node in self.nodes)
+        _, seen_at = signs.get(self.leader.member._url, (None, -inf))
+        was_down = seen_at <= expires_at - self.database.lease - DOWN_AFTER_SECONDS
+        return is_cut_off and was_down and row.url != self.leader.member._url
 
     def check_journals(self):
         """Each store is a prefix of the one journal, and the standby keeps up."""
