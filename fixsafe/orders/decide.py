@@ -32,6 +32,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             if is_news and order.check and not order.check.silences:
                 yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
             yield lookups.close(news.request, news.is_silence, news.is_answered)
+            yield from lookups.ask_again_if_ended(order, venue, now)
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
         case p.LateAnswer(is_not_found=True):

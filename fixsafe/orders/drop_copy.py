@@ -340,7 +340,8 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     assert sighting
     hidden = _hidden_by_renewal(order, report, now) if sighting.follows_gap else ZERO
     if hidden:
-        report = replace(report, cum_qty=None, ord_status=OrdStatus.WORKING, is_resent=True)
+        report = replace(report, cum_qty=None, avg_price=None)
+        report = replace(report, ord_status=OrdStatus.WORKING, is_resent=True)
     total, is_sure = fills.cum_qty, False
     if sighting.predates_renewal:  # so it is among the fills that were carried
         report, is_sure = _without_totals(report), True

@@ -11,7 +11,7 @@ from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.amendments import is_before_presumed, may_lag, shows
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
-from fixsafe.orders.model import PENDING, ExecType, ExecutionReport
+from fixsafe.orders.model import EXACT, PENDING, ZERO, ExecType, ExecutionReport, OrderParams
 from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
@@ -28,6 +28,9 @@ def on_report(
         return
     if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
         return  # it may be old
+    is_renewal = report.exec_type is ExecType.RENEWED
+    left_out = order.fills.cum_qty if is_renewal else order.fills.totals.carried_qty
+    report = replace(report, qty=report.qty and EXACT.add(report.qty, left_out))
     why = because(Code.SHOWS_OLD_TERMS, evidence=report.evidence)
     denied = [one for one in order.presumed if _denies(report, order, one)]
     while denied and denied[-1] in order.presumed:  # the later ones go with it
@@ -40,14 +43,15 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     counts = report.exec_type is ExecType.STATUS or request.why is not None
     if not (counts and shows(report, presumed.former)) or shows(report, order.params):
         return False
-    later = [
-        one
-        for one in order.chain
-        if one.index > request.index and one.params and one.outcome != "rejected"
-    ]
-    if request.in_place or report.cl_ord_id != request.orig_cl_ord_id:
-        return not later  # one of them may have gone back to those terms
-    return not any(shows(report, one.params) for one in later)
+    later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
+    made = request.params or order.params
+    return not any(one.params and _goes_back(one.params, presumed.former, made) for one in later)
+
+
+def _goes_back(wanted: OrderParams, former: OrderParams, made: OrderParams) -> bool:
+    """Each value is no nearer to that of the replace, as the venue may have rounded the former."""
+    terms = ((one.qty, one.price or ZERO, one.stop_price or ZERO) for one in (wanted, former, made))
+    return all(abs(new - old) <= abs(new - last) for new, old, last in zip(*terms, strict=True))
 
 
 def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bool:

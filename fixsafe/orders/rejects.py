@@ -202,6 +202,8 @@ def on_ambiguous_reject(
     elif not (order.check and order.check.silences):
         yield e.Noted(STEP, because(Code.LOOKUP_FAILED, reject.why, evidence=reject.why.evidence))
     yield e.QuestionClosed(question.number if question else None, True, is_silence=not is_finding)
+    if question and not is_finding:
+        yield from lookups.ask_again_if_ended(order, venue, now)
     if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
         yield from _on_rejected_twice(order, named, reject.why, now)
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):
@@ -246,7 +248,8 @@ def on_outcome_unknown(order: OrderRecord, unknown: OutcomeUnknown, now: Instant
             yield from _presume(request, unknown.why, now)
     if unknown.attempt is not None:
         return  # a gap fill says nothing of what the venue did
-    if order.is_accepted and not (request and request.outcome is None and not unknown.may_exist):
+    is_of_request = request is not None and request.outcome is None
+    if unknown.may_exist or (order.is_accepted and not is_of_request):
         yield from recovery.suspect(order, unknown.why, now)
     if unknown.may_exist and type(order.state) is Final:
         yield from _doubt_the_end(order, order.state, unknown.why, now)

@@ -73,7 +73,7 @@ def on_report(
     if order.presumed:  # rare: no report has named its last replace
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
-        yield from _read_cl_ord_id(order, reading, is_our_id, now)
+        yield from _read_cl_ord_id(order, reading, is_our_id, venue, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     held = order.params.qty
@@ -121,10 +121,12 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     )
 
 
-def _read_cl_ord_id(order: OrderRecord, reading: Reading, is_our_id: bool, now: Instant) -> Events:
+def _read_cl_ord_id(
+    order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState, now: Instant
+) -> Events:
     report = reading.report
     if not is_our_id:
-        if amendments.names_new_id(order, report):
+        if amendments.names_new_id(order, report) and not venue.facts.keeps_id:
             reading.is_renamed = True
             yield from amendments.take_new_id(order, report)
     elif amendments.names_old_id(order, report):
@@ -143,6 +145,8 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         known = reading.is_outdated, reading.is_renamed
         if report.exec_type is ExecType.TRADE or (report.sighting and report.sighting.qty):
             report = amendments.without_first_terms(order, report)
+        if reading.may_predate and report.exec_type is ExecType.RESTATED:
+            report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, known = replace(report, is_resent=False), (False, reading.is_renamed)
         reading.replaced_to = yield from amendments.take_terms(order, report, *known, venue, now)
