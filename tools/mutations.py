@@ -54,23 +54,23 @@ def by_tests(name):
 def by_simulation(name, runs):
     """The first seed that fails without the rule, and passes with it."""
     removal = REMOVALS[name]
-    has_client = removal.has_client
-    seeds = (seed for seed in itertools.count() if removal.matters(draw(seed, None, has_client)))
+    modes = removal.modes
+    seeds = (seed for seed in itertools.count() if removal.matters(draw(seed, **modes)))
     for count, seed in enumerate(itertools.islice(seeds, runs), 1):
         try:
             with removed(name):
-                simulate(seed, has_client=has_client)
+                simulate(seed, **modes)
         except Violation as violation:
             checker = str(violation).partition(":")[0]
             if checker not in _NO_BROKEN_PROMISE:
-                _check_seed(seed, has_client)
+                _check_seed(seed, modes)
                 return f"{checker} (seed {seed}, run {count})"
     return None
 
 
-def _check_seed(seed, has_client):
+def _check_seed(seed, modes):
     try:
-        simulate(seed, has_client=has_client)
+        simulate(seed, **modes)
     except Violation as violation:
         sys.exit(f"seed {seed} fails with every rule in place: {violation}")
 

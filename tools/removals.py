@@ -48,7 +48,7 @@ class Removal(NamedTuple):
     overrides: tuple[Override, ...]
     keeps_a_promise: bool
     matters: Callable  # of a scenario; the simulation passes over the other seeds
-    has_client: bool = False
+    modes: dict = {}  # of the simulation
 
 
 REMOVALS = {}
@@ -75,7 +75,13 @@ def promise(name, *overrides, given=(), where=lambda scenario: True):
 
 def promise_to_clients(name, *overrides, **conditions):
     promise(name, *overrides, **conditions)
-    REMOVALS[name] = REMOVALS[name]._replace(has_client=True)
+    REMOVALS[name] = REMOVALS[name]._replace(modes={"has_client": True})
+
+
+def promise_to_quoters(name, *overrides, has_drop_copy=False, **conditions):
+    promise(name, *overrides, **conditions)
+    modes = {"is_quoting": True, "has_drop_copy": has_drop_copy}
+    REMOVALS[name] = REMOVALS[name]._replace(modes=modes)
 
 
 def other(name, *overrides):
@@ -589,6 +595,47 @@ promise(
 promise(
     "done-for-day-spares-gtc", around("orders.ord_status:end_shown", lambda call: call(lasts=False))
 )
+
+# Replaces and restatements
+
+_WRONG_VERDICT = "wrong verdict on a replace"
+_FIRST_ID = "reports under the first ClOrdID"
+
+promise_to_quoters(
+    "a-reject-corrects-a-replace",
+    skipped("orders.presumed:on_reject"),
+    where=_generic("none", "open", "all"),
+    given=_WRONG_VERDICT,
+)
+promise_to_quoters(
+    "old-terms-deny-a-replace",
+    skipped("orders.presumed:on_report"),
+    where=_generic("none", "open", "all"),
+    given=_WRONG_VERDICT,
+)
+promise_to_quoters(
+    "the-first-id-may-be-current",
+    returns("orders.amendments:is_current_despite_id", False),
+    given=(_FIRST_ID, "restated"),
+)
+promise_to_quoters(
+    "first-terms-confirm-nothing",
+    around("orders.amendments:without_first_terms", lambda call, fill: fill),
+    given="fills repeat the first terms",
+)
+promise_to_quoters(
+    "a-bare-cancel-is-asked-about",
+    skipped("orders.follow_up:_seek_last_total"),
+    given="14=0 on cancels",
+    where=_lossy("all"),
+)
+promise_to_quoters(
+    "a-decline-is-no-renewal",
+    returns("orders.drop_copy:has_overtaken_terms", False),
+    given="restated",
+    has_drop_copy=True,
+)
+
 
 # FIX clients
 

@@ -49,9 +49,9 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
 
 
 def _goes_back(wanted: OrderParams, former: OrderParams, made: OrderParams) -> bool:
-    """Each value is no nearer to that of the replace, as the venue may have rounded the former."""
+    """To the former terms, which the venue may have rounded: at least half of the way."""
     terms = ((one.qty, one.price or ZERO, one.stop_price or ZERO) for one in (wanted, former, made))
-    return all(abs(new - old) <= abs(new - last) for new, old, last in zip(*terms, strict=True))
+    return all(2 * abs(new - old) <= abs(last - old) for new, old, last in zip(*terms, strict=True))
 
 
 def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bool:

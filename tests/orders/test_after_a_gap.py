@@ -173,3 +173,44 @@ def test_one_that_is_given_while_the_session_is_down_is_checked(rig):
 
     assert (rig.status(), rig.order().filled_qty) == ("filled", 100)
     assert "verdict_overturned" in rig.alert_codes()
+
+
+def test_a_pending_cancel_with_a_lower_total_leaves_the_gap_open(rig):
+    name = rig.working()
+    rig.report(name, "150=F|39=1|32=80|31=10|14=80")
+    cancel = cancel_behind_a_gap(rig, "reset")
+
+    rig.report(cancel, "150=6|39=6|14=40")
+    rig.report(cancel, BARE_CANCEL)
+
+    assert (rig.status(), rig.why()) == ("in_doubt", "ended_without_total")
+
+
+def test_an_unreadable_fill_before_any_acknowledgement_is_a_gap(rig):
+    name = rig.place(tif="ioc")
+    rig.has_room = False
+    rig.report(name, "150=F|39=1|37=V-k|32=1,000|31=10|14=25")
+    rig.report(name, f"37=V-k|{BARE_CANCEL}")
+    rig.has_room = True
+    rig.turn()
+
+    rig.serve(1, ended_with(rig, 25))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 25)
+
+
+@pytest.mark.parametrize("failures", [3, 1000])
+def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, failures):
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+
+    def reply(question):
+        if len(rig.sent("H")) > failures:
+            return ended_with(rig, 60)(question)
+        return rig.answer(question, "39=8|103=99|37=NONE|58=Request failed")
+
+    rig.serve(3000, reply)
+
+    assert rig.order().filled_qty == (60 if failures == 3 else 0)
+    assert 3 < len(rig.sent("H")) < 10

@@ -1067,3 +1067,40 @@ def test_the_copy_renames_an_order_only_from_our_own_cl_ord_id(rig, names_ours):
     rig.copies(f"35=8|11=DESK|41={former}|37=V-k|55=AAPL|54=1|17=X|150=5|39=0|38=60|14=0|151=60")
     rig.cancel()
     assert rig.sent("F")[0].get(41) == ("DESK" if names_ours else name)
+
+
+@pytest.mark.parametrize("tif", ["day", "gtc"])
+@pytest.mark.parametrize("filled", [5, 40])
+def test_a_partial_decline_that_trails_the_copys_fill_is_no_renewal(rig, tif, filled):
+    name = rig.working(tif=tif)
+    fill = f"150=F|39=1|17=A|38=95|32={filled}|31=10|14={filled}"
+    rig.copies(f"35=8|11={name}|{fill}")
+
+    rig.report(name, "150=D|39=0|378=5|38=95|14=0|151=95")
+    rig.report(name, fill)
+
+    assert (rig.order().qty, rig.order().filled_qty, rig.net()) == (95, filled, filled)
+    assert not rig.alerts()
+
+
+def test_a_restatement_from_before_the_copys_renewal_adds_nothing_to_the_order(rig):
+    name = rig.working(tif="gtc")
+    fill, renewal = "150=F|39=1|17=A|38=100|32=30|31=9|14=30", "150=D|39=0|378=1|17=R|38=70|14=0"
+    rig.copies(f"35=8|11={name}|{fill}")
+    rig.copies(f"35=8|11={name}|{renewal}")
+
+    for fields in ("150=D|39=0|378=3|38=100|44=9|14=0", fill, renewal):
+        rig.report(name, fields)
+
+    assert (rig.order().qty, rig.order().price, rig.net()) == (100, 9, 30)
+
+
+def test_the_average_of_a_fill_after_a_lost_renewal_is_not_the_orders(rig):
+    name = rig.working(tif="gtc")
+    rig.report(name, first := "150=F|39=1|17=A|38=100|32=40|31=9|14=40|6=9")
+    rig.copies(f"35=8|11={name}|{first}")
+    rig.break_copy()
+
+    rig.copies(f"35=8|11={name}|150=F|39=1|17=B|38=55|32=40|31=10|14=40|6=10")
+
+    assert (rig.order().filled_qty, rig.order().avg_price) == (80, Decimal("9.5"))

@@ -203,3 +203,83 @@ def test_a_replace_in_doubt_is_not_said_to_have_failed_when_its_order_ends(rig):
     rig.reconnect()
     rig.report(old, "150=F|39=2|32=100|31=10|14=100|151=0")
     assert (rig.status(), rig.why()) == ("filled", "replace_may_be_made")
+
+
+def resolved_twice_as_replaced(rig):
+    old, new = resolved_while_down(rig, True, qty="150")
+    rig.connect()
+    newer = rig.replace(key="r2", qty="120", price="11")
+    rig.drop()
+    rig.resolve(status="open", replaced=True, note="by phone, again")
+    rig.connect()
+    return old, new, newer
+
+
+def test_a_cancel_goes_back_through_two_wrong_verdicts(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    old, new, newer = resolved_twice_as_replaced(rig)
+    rig.cancel()
+
+    for _ in range(2):
+        cancel = rig.sent("F")[-1]
+        reject(rig, cancel.get(11), cancel.get(41), "102=1|39=8|37=NONE")
+        rig.wait(1)
+
+    assert [message.get(41) for message in rig.sent("F")] == [newer, new, old]
+    assert (rig.order().qty, rig.order().price) == (100, 10)
+
+
+def test_a_reject_that_names_the_last_accepted_id_takes_back_all_since(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    old, _, newer = resolved_twice_as_replaced(rig)
+
+    reject(rig, rig.cancel(), old)
+    rig.wait(1)
+
+    assert [message.get(41) for message in rig.sent("F")] == [newer, old]
+    assert (links(rig), rig.order().qty) == (["in_doubt"] * 2, 100)
+
+
+@pytest.mark.parametrize("fields", ["150=F|32=10|31=10|38=100|14=10", "150=D|378=1|38=100|14=0"])
+def test_the_first_terms_take_back_two_wrong_verdicts(make_rig, fields):
+    rig = make_rig(venue={"lookup": "none"})
+    old, _, _ = resolved_twice_as_replaced(rig)
+
+    rig.report(old, f"39=1|37=V-k|44=10|{fields}")
+
+    assert (links(rig), rig.order().qty, rig.order().price) == (["in_doubt"] * 2, 100, 10)
+
+
+@pytest.mark.parametrize("is_echo", [False, True])
+def test_a_reject_that_names_a_replace_as_the_last_accepted_shows_it_made(make_rig, is_echo):
+    rig = make_rig(venue={"lookup": "none"})
+    old, new = resolved_while_down(rig, False, qty="150")
+    rig.connect()
+
+    reject(rig, rig.cancel(), old if is_echo else new)
+    rig.wait(1)
+
+    targets = [message.get(41) for message in rig.sent("F")]
+    assert (targets, rig.order().qty) == (([old], 100) if is_echo else ([old, new], 150))
+
+
+def test_the_desk_renames_an_order_that_a_wrong_verdict_had_renamed(rig):
+    old, _ = resolved_while_down(rig, True, qty="150")
+    rig.connect()
+
+    rig.report("DESK", f"41={old}|150=5|39=0|37=V-k|38=95|44=9|14=0")
+    rig.cancel()
+
+    assert (rig.sent("F")[-1].get(41), rig.order().qty) == ("DESK", 95)
+
+
+def test_a_control_is_asked_about_under_an_id_that_the_venue_has_named(rig):
+    old, _ = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+    rig.report(old, "150=F|39=1|37=V-k|32=50|31=10|14=50|151=0")
+    rig.place("lost", symbol="MSFT")
+    rig.reconnect()
+
+    rig.serve(11)
+
+    assert rig.sent("H")[-1].get(11) == old

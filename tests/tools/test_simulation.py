@@ -21,6 +21,13 @@ def test_the_promises_hold(seed):
     assert outcome_of(seed).faults.total()
 
 
+@pytest.mark.parametrize("has_drop_copy", [False, True])
+@pytest.mark.parametrize("seed", range(30))
+def test_they_hold_for_callers_who_quote(seed, has_drop_copy):
+    """Replay a failure with --quoting as well."""
+    assert simulate(seed, has_drop_copy=has_drop_copy, is_quoting=True).faults.total()
+
+
 @pytest.mark.parametrize(
     ("seeds", "modes"),
     [(range(24), {}), ((0, 1), {"is_clustered": True}), ((0, 1), {"has_drop_copy": True})],

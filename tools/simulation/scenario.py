@@ -171,17 +171,20 @@ class Scenario:
         return self.resets_numbers or not LOSSY.isdisjoint(self.faults)
 
 
-def draw(seed, profile=None, has_client=False, is_quoting=False):
+def draw(seed, profile=None, has_drop_copy=False, has_client=False, is_quoting=False):
     """Of every 20 seeds, 14 take a generic profile, 4 a FIX venue's, and 2 a REST venue's."""
     chance = random.Random(f"{seed} scenario")
     lap, place = divmod(seed, 20)
-    if profile is None and place % 5 == 3:
+    if profile is None and has_drop_copy:
+        profile = GENERIC[seed % len(GENERIC)]
+    elif profile is None and place % 5 == 3:
         profile = VENUES[(4 * lap + place // 5) % len(VENUES)]
     elif profile is None and place % 10 == 9:
         profile = REST[(2 * lap + place // 10) % len(REST)]
     profile = profile or GENERIC[seed % len(GENERIC)]
     make = _generic if profile in GENERIC else _fix_venue if profile in VENUES else _rest_venue
     scenario = make(profile, chance)
+    scenario.has_drop_copy = has_drop_copy
     scenario.faults += _some(MACHINE_FAULTS, 0.6, chance) or ["crash after commit"]
     scenario.faults += _some(["halt"], 0.2, chance)
     if chance.random() < 0.3:  # among many faults, the next one often mends what the last one did

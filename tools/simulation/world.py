@@ -23,7 +23,7 @@ from tools.simulation.host import Host
 from tools.simulation.market import Market
 from tools.simulation.order_system import OrderSystem
 from tools.simulation.person import Person
-from tools.simulation.scenario import GENERIC, Scenario, draw
+from tools.simulation.scenario import Scenario, draw
 from tools.simulation.timeline import Timeline
 from tools.simulation.violation import Violation, require
 
@@ -48,10 +48,7 @@ class World:
         def chance(name):
             return random.Random(f"{seed} {name}")
 
-        if has_drop_copy:
-            profile = profile or GENERIC[seed % len(GENERIC)]
-        self.scenario = scenario = draw(seed, profile, has_client, is_quoting)
-        scenario.has_drop_copy = has_drop_copy
+        self.scenario = scenario = draw(seed, profile, has_drop_copy, has_client, is_quoting)
         if is_clustered:
             own = [one for one in cluster.FAULTS if chance(one).random() < 0.6] or ["machine lost"]
             kept = [one for one in scenario.faults if one not in cluster.NOT_IN_A_CLUSTER]

@@ -61,6 +61,20 @@ def test_a_list_of_fills_is_read_to_its_last_page(rig):
     assert rig.order().filled_qty == Decimal("0.12") and not rig.alerts()
 
 
+@pytest.mark.parametrize("name", ["binance-spot", "binance-usdm"])
+def test_binances_fills_are_paged_by_id_and_known_ones_are_not_read_again(make, name):
+    rig = make(name)
+    rig.place(qty="3")
+    for _ in range(2100):
+        rig.venue.fill(rig.now, rig.venue.orders[0], "0.001")
+    rig.until(lambda: len(fills(rig)) == 2100)
+    assert not any(inferred for _, _, inferred in fills(rig))
+    reads = len(rig.requests("fills"))
+    rig.venue.fill(rig.now, rig.venue.orders[0], "0.001")
+    rig.wait(10)
+    assert (len(fills(rig)), len(rig.requests("fills"))) == (2101, reads + 1)
+
+
 def test_a_lookup_that_lags_behind_a_replace_does_not_undo_it(make, monkeypatch):
     rig = make("binance-usdm")
     rig.place()
