@@ -48,7 +48,7 @@ class Removal(NamedTuple):
     overrides: tuple[Override, ...]
     keeps_a_promise: bool
     matters: Callable  # of a scenario; the simulation passes over the other seeds
-    modes: dict = {}  # of the simulation
+    modes: dict  # of the simulation
 
 
 REMOVALS = {}
@@ -70,7 +70,7 @@ def promise(name, *overrides, given=(), where=lambda scenario: True):
         has = {*scenario.faults, *scenario.quirks, *stated, scenario.profile}
         return has.issuperset([given] if isinstance(given, str) else given) and where(scenario)
 
-    REMOVALS[name] = Removal(overrides, True, matters)
+    REMOVALS[name] = Removal(overrides, True, matters, {})
 
 
 def promise_to_clients(name, *overrides, **conditions):
@@ -85,7 +85,7 @@ def promise_to_quoters(name, *overrides, has_drop_copy=False, **conditions):
 
 
 def other(name, *overrides):
-    REMOVALS[name] = Removal(overrides, False, lambda scenario: True)
+    REMOVALS[name] = Removal(overrides, False, lambda scenario: True, {})
 
 
 def _generic(*lookups):
@@ -608,12 +608,6 @@ promise_to_quoters(
     given=_WRONG_VERDICT,
 )
 promise_to_quoters(
-    "old-terms-deny-a-replace",
-    skipped("orders.presumed:on_report"),
-    where=_generic("none", "open", "all"),
-    given=_WRONG_VERDICT,
-)
-promise_to_quoters(
     "the-first-id-may-be-current",
     returns("orders.amendments:is_current_despite_id", False),
     given=(_FIRST_ID, "restated"),
@@ -895,3 +889,4 @@ other("late-lookups", constant("orders.recovery:LATE_LOOKUPS", ()))
 other("a-lagging-reply-is-outdated", returns("orders.amendments:may_lag", False))
 other("pending-confirms-nothing", around("orders.amendments:_confirms", _pending_as_working))
 other("a-forgotten-id-shows-a-copy", returns("orders.manager:OrderManager._mind", False))
+other("old-terms-deny-a-replace", skipped("orders.presumed:on_report"))

@@ -105,7 +105,7 @@ def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
     yield e.ReplacePresumed(request.index)
     yield e.Settled(QUIET, request.index, "accepted")
     yield e.Amended(request.cl_ord_id, wanted.qty, wanted.price, wanted.stop_price)
-    yield from lookups.plan(order, now.monotonic)
+    yield from _try_other_id(order, now)
 
 
 def _take_back(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:
@@ -125,6 +125,14 @@ def _reopen(order: OrderRecord, request: Request, why: Reason, now: Instant) -> 
             # Only the first in line can be resent.
             yield e.ResendBarred(later.index, why)
     yield e.ReplaceReopened(ALERT if request.why else RECOVERY, request.index, why)
-    if type(order.cancel) is CancelStands:
-        yield e.CancelChanged(replace(order.cancel, seen_open=True))  # so it tries the old ID
+    yield from _try_other_id(order, now)
+
+
+def _try_other_id(order: OrderRecord, now: Instant) -> Events:
+    """A cancel may have failed only for the ID that it named."""
+    cancel, last = order.cancel, order.chain[-1]
+    if type(cancel) is CancelStands:
+        yield e.CancelChanged(replace(cancel, seen_open=True))
+    elif cancel and last.kind == "cancel" and last.orig_cl_ord_id != order.cl_ord_id:
+        yield e.CancelChanged(CancelStands(cancel.times_sent, seen_open=True))
     yield from lookups.plan(order, now.monotonic)

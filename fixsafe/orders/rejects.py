@@ -202,7 +202,7 @@ def on_ambiguous_reject(
     elif not (order.check and order.check.silences):
         yield e.Noted(STEP, because(Code.LOOKUP_FAILED, reject.why, evidence=reject.why.evidence))
     yield e.QuestionClosed(question.number if question else None, True, is_silence=not is_finding)
-    if question and not is_finding:
+    if question and not (is_finding and order.end in (Status.REJECTED, Status.NOT_PLACED)):
         yield from lookups.ask_again_if_ended(order, venue, now)
     if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
         yield from _on_rejected_twice(order, named, reject.why, now)

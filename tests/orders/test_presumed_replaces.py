@@ -283,3 +283,14 @@ def test_a_control_is_asked_about_under_an_id_that_the_venue_has_named(rig):
     rig.serve(11)
 
     assert rig.sent("H")[-1].get(11) == old
+
+
+def test_a_cancel_that_failed_under_a_presumed_id_resumes_once_that_is_denied(rig):
+    old, new = resolved_while_down(rig, True, qty="150")
+    rig.connect()
+    reject(rig, rig.cancel(), new)
+    assert rig.order().pending is None
+
+    rig.report(old, "150=F|39=1|37=V-k|32=10|31=10|38=100|44=10|14=10")
+
+    assert [message.get(41) for message in rig.sent("F")] == [new, old]

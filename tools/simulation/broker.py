@@ -291,7 +291,7 @@ class Broker(Venue):
     """It has two hosts. The second to be used may lack what the first read last."""
 
     def __init__(self, scenario, is_known):
-        """`is_known` tells whether a report with this OrderID has reached the gateway."""
+        """`is_known` tells whether an order with this OrderID has come to light."""
         super().__init__(scenario.rules, record=False)
         self._dialect = self.dialect = BrokerDialect(scenario, self._counter)
         self.book = self.dialect.book

@@ -57,9 +57,17 @@ def check_all_settled(audit, orders):
     at_venue = audit.orders_at_venue()
     for ours in filter(is_invited, orders):
         # A verdict has no field for a quantity that the store never saw.
-        has_other_qty = any(theirs.terms.qty != ours.qty for theirs in at_venue[ours.key])
+        has_other_qty = any(
+            theirs.terms.qty != _qty_by_verdict(audit, ours, theirs)
+            for theirs in at_venue[ours.key]
+        )
         refusal = audit.refused_verdicts.get(ours.key)
         require(refusal and has_other_qty, "a person can settle it", ours.key, refusal)
+
+
+def _qty_by_verdict(audit, ours, theirs):
+    in_doubt = (link.qty for link in ours.chain if link.status == "in_doubt")
+    return next(in_doubt) if audit.is_replaced(ours, theirs) else ours.qty
 
 
 def _compare_known_fills(ours, theirs, busted):

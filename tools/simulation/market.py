@@ -18,6 +18,7 @@ class Market:
     def __init__(self, timeline, chance, scenario):
         self._timeline, self._chance, self._scenario = timeline, chance, scenario
         self.stored_orders = {}  # by OrderID: the quantity and the totals in the store
+        self.seen_by_person = set()  # OrderIDs
         self.stored_fills = set()  # their ExecIDs
         self.prices = defaultdict(set)  # by OrderID: all that the order has had
         self.most_filled = defaultdict(int)  # likewise
@@ -28,7 +29,7 @@ class Market:
         self._connections = {}
         self._trades_until = inf
         if scenario.is_generic:
-            self.broker = self.fix = Broker(scenario, self.stored_orders.__contains__)
+            self.broker = self.fix = Broker(scenario, self._is_on_both_hosts)
             self.replica = self.broker.dialect.replica
         elif scenario.rules:
             self.fix = Venue(scenario.rules, record=False)
@@ -60,6 +61,11 @@ class Market:
     @property
     def crossed_replaces(self):
         return self.broker.dialect.crossed if self.broker else ()
+
+    def _is_on_both_hosts(self, order_id):
+        """The other host gap-fills the reports on any other, which only a lookup could show."""
+        cannot_ask = self._scenario.rules.lookup == "none"
+        return order_id in self.stored_orders or (cannot_ask and order_id in self.seen_by_person)
 
     def is_hidden(self, order):
         """Only a host that is not in use has it."""

@@ -89,6 +89,7 @@ class Person:
         if theirs.is_open and (ours.cl_ord_id is None or self._market.is_hidden(theirs)):
             self._market.do(self._market.venue.cancel, theirs)  # fixsafe cannot reach it
             (theirs,) = self._audit.orders_at_venue()[ours.key]
+        self._market.seen_by_person.add(theirs.order_id)
         status = "open" if theirs.is_open else words_for(theirs, self._scenario)[0]
         is_replaced = self._audit.is_replaced(ours, theirs)
         return {"status": status, "filled_qty": theirs.filled_qty, "replaced": is_replaced or None}
