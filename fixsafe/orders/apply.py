@@ -304,7 +304,7 @@ def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) 
         if event.is_silence:
             check.silences, check.silent_at = check.silences + 1, now.monotonic
             check.cross_checks = None
-        if order.is_finished:
+        if order.is_finished and not event.has_more_ids:
             order.check = None
 
 

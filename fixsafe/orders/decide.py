@@ -104,7 +104,8 @@ def on_not_found(
         clock_lag=answer.clock_lag,
         is_verified=answer.is_verified,
     )
-    yield lookups.close(answer.request, is_silence=False)
+    closed = lookups.close(answer.request, is_silence=False)
+    yield replace(closed, has_more_ids=lookups.has_unasked_id(order, venue))
     if type(order.state) is Working and not (order.check or order.resolution):
         yield from lookups.plan(order, now.monotonic)  # the report that came first may be older
 

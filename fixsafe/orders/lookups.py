@@ -50,7 +50,19 @@ def ids_to_ask(order: OrderRecord, venue: VenueState) -> list[str]:
         ]
         links = [r for r in later if r.kind == "replace"]
         links += [held_as, *(r for r in later if r.kind == "cancel")]
-    return [request.cl_ord_id for request in links if request.cl_ord_id]
+    return [request.cl_ord_id for request in links if request.cl_ord_id] + _former_ids(order)
+
+
+def _former_ids(order: OrderRecord) -> list[str]:
+    """From before presumed replaces, once the order is not found under the last."""
+    trail = order.check.trails.get(order.cl_ord_id or "") if order.check else None
+    presumed = order.presumed if trail and trail.finding is Finding.MISSING else ()
+    requests = (order.request(one.request) for one in reversed(presumed))
+    return [one.orig_cl_ord_id for one in requests if one.orig_cl_ord_id and not one.in_place]
+
+
+def has_unasked_id(order: OrderRecord, venue: VenueState) -> bool:
+    return bool(order.check) and next_question(order, venue)[0] == -inf
 
 
 def missing_trails(

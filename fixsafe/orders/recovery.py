@@ -82,6 +82,8 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         and (order.check or order.confirmed_at.utc <= venue.day_began or order.params.expire_time)
     ):
         yield from _review_working(order, venue, now)
+    elif order.check and order.is_finished and venue.link == "ready" and venue.answers_about(order):
+        yield from lookups.ask(order, venue, is_urgent=False)  # under its next ClOrdID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
     if order.ask_at:

@@ -116,6 +116,17 @@ def test_a_persons_verdict_is_taken_back_if_the_venue_disagrees(rig, oms):
     assert oms.trades() == [(30, 10)] and oms.ask().get(39) == "1"
 
 
+def test_a_replace_that_is_taken_back_is_restated_with_the_reason(rig, oms):
+    rig.acknowledged()
+    oms.replace()
+    rig.reconnect()
+    rig.resolve("oms:A", status="open", replaced=True)
+    rig.report(rig.sent("D")[0].get(11), "150=I|17=0|39=0|38=100|44=10|14=0|151=100")
+    told = oms.take()
+    assert shown(told, 150, 44) == ["150=5|44=11", "150=D|44=10"]
+    assert told[-1].get(58).startswith("the last replace is in doubt")
+
+
 def test_another_callers_replace_and_cancel_are_unsolicited(rig, oms):
     rig.acknowledged()
     rig.report(rig.replace("oms:A", price="9"), "150=5|39=0|44=9|14=0")

@@ -214,3 +214,18 @@ def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, fai
 
     assert rig.order().filled_qty == (60 if failures == 3 else 0)
     assert 3 < len(rig.sent("H")) < 10
+
+
+def test_an_ended_order_is_asked_about_under_each_id_until_one_finds_it(rig):
+    name = rig.working()
+    lost = rig.replace(price="11")
+    rig.drop()
+    rig.route.renumber(Renumbering(reset=True), rig.now)
+    rig.log_on()
+    rig.report(name, BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(60, lambda one: (ended_with(rig, 60) if one.get(11) == name else rig.not_found)(one))
+
+    assert [question.get(11) for question in rig.sent("H")] == [lost, name]
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)

@@ -294,3 +294,17 @@ def test_a_cancel_that_failed_under_a_presumed_id_resumes_once_that_is_denied(ri
     rig.report(old, "150=F|39=1|37=V-k|32=10|31=10|38=100|44=10|14=10")
 
     assert [message.get(41) for message in rig.sent("F")] == [new, old]
+
+
+def test_an_order_that_is_not_found_under_a_presumed_id_is_sought_under_the_one_before(rig):
+    old, _ = resolved_while_down(rig, True, qty="150")
+    rig.connect()
+
+    def reply(question):
+        if question.get(11) != old:
+            return rig.not_found(question)
+        return rig.answer(question, "39=0|37=V-k|38=100|44=10|14=0|151=100")
+
+    rig.serve(30, reply)
+
+    assert (rig.status(), rig.order().qty, links(rig)) == ("open", 100, ["not_placed"])

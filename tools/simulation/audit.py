@@ -48,7 +48,7 @@ class Audit:
         self.canceled = {}  # likewise, each with the keys of what had been asked for by then
         self.guessed = set()  # keys on which a person gave a verdict without looking
         self.refused_verdicts = {}
-        self.controls = {}  # by key: the OrderID of the latest that had filled when it first left
+        self.controls = {}  # by key: the latest order that had filled when it first left
         self._last_filled = None
         self.alerted = defaultdict(bool)  # by key
         self.denied = {}  # by ClOrdID: the key and the link, if fixsafe said that it took no effect
@@ -160,7 +160,7 @@ class Audit:
                 self._judge(order, event)
         for change in turn.changes:
             if change.order.end == "filled" and not change.order.resolution:
-                self._last_filled = change.order.order_id
+                self._last_filled = change.order
 
     def _judge(self, order, event):
         if type(event) is e.Sent:

@@ -90,15 +90,30 @@ def _has_evidence(scenario, audit, market, ours, theirs):
     if theirs:
         is_renamed = {theirs.cl_ord_id, book.found_by(theirs)} != {ours.cl_ord_id}
         is_unreadable = market.is_hidden(theirs) or market.may_have_ambiguous_total(theirs)
+        is_unreadable |= (
+            ours.key in audit.guessed and theirs.order_id in market.broker.dialect.renewals
+        )
         return theirs.is_open and not (is_renamed or is_unreadable)
     if any(ours.cl_ord_id in refused.chain for refused in market.venue.refusals):
         return False
     is_one_place = {"changed host", "old copy"}.isdisjoint(scenario.faults)
     sees_controls = scenario.rules.lookup == "all" and not scenario.meets_midnight
-    control = book.orders.get(audit.controls.get(ours.key))
-    sees_controls &= bool(control) and book.found_by(control) == control.cl_ord_id
+    sees_controls &= _can_be_found(audit.controls.get(ours.key), scenario, book)
     # Busts, which can spoil a control, are drawn only where no report is lost.
     return is_one_place and sees_controls and scenario.loses_reports
+
+
+def _can_be_found(control, scenario, book):
+    """By the last ClOrdID that the venue has given us for it."""
+    if control is None:
+        return False
+    theirs = book.orders[control.order_id]
+    is_renamed_unseen = theirs.cl_ord_id.startswith("BROKER") and not control.named(
+        theirs.cl_ord_id
+    )
+    if is_renamed_unseen and "finds the latest ID only" in scenario.quirks:
+        return False
+    return book.found_by(theirs) == theirs.cl_ord_id
 
 
 def _compare_order(scenario, audit, ours, theirs, stored):
