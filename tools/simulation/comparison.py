@@ -89,7 +89,8 @@ def _has_evidence(scenario, audit, market, ours, theirs):
     book = market.broker.book
     if theirs:
         is_renamed = {theirs.cl_ord_id, book.found_by(theirs)} != {ours.cl_ord_id}
-        is_unreadable = market.is_hidden(theirs) or market.may_have_ambiguous_total(theirs)
+        is_unreadable = market.is_hidden(theirs)
+        is_unreadable |= market.may_have_ambiguous_total(theirs, ours.pending == "replace")
         is_unreadable |= (
             ours.key in audit.guessed and theirs.order_id in market.broker.dialect.renewals
         )

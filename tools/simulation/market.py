@@ -168,9 +168,9 @@ class Market:
         is_renewed = self.broker and order.order_id in self.broker.dialect.renewals
         return is_renewed and self._scenario.loses_reports
 
-    def may_have_ambiguous_total(self, order):
+    def may_have_ambiguous_total(self, order, was_sent_a_replace):
         """A lost renewal can leave the same 14 and 38 as a lost bust, or a lost partial decline."""
-        is_renewed = self._may_lose_renewal(order) and len(order.chain) > 1
+        is_renewed = self._may_lose_renewal(order) and (was_sent_a_replace or len(order.chain) > 1)
         is_declined = order.order_id in self.broker.dialect.declined and order.terms.tif == "gtc"
         return is_renewed or is_declined or order.order_id in self.unsure_busts
 
