@@ -609,7 +609,7 @@ promise_to_quoters(
 )
 promise_to_quoters(
     "the-first-id-may-be-current",
-    returns("orders.amendments:is_current_despite_id", False),
+    returns("orders.amendments:may_be_current", False),
     given=(_FIRST_ID, "restated"),
 )
 promise_to_quoters(

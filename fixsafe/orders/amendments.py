@@ -29,6 +29,7 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
+_TAKEN_BACK = (Code.VENUE_SAID, Code.SHOWS_OLD_TERMS)  # why a presumed replace was
 
 
 # ClOrdIDs
@@ -56,6 +57,22 @@ def is_before_presumed(order: OrderRecord, cl_ord_id: str | None) -> bool:
     return any(one.orig_cl_ord_id == cl_ord_id and not one.in_place for one in requests)
 
 
+def untried_id(order: OrderRecord) -> str | None:
+    """Of a replace that was given up unanswered or taken back, unless this cancel has named it."""
+    held_as, stands = order.named(order.cl_ord_id), order.cancel
+    cancels = order.chain[-stands.times_sent :] if stands and stands.times_sent else ()
+    tried = {link.orig_cl_ord_id for link in cancels}
+    for link in reversed(order.chain):
+        if link is held_as or link.in_place:
+            break
+        barred = link.no_resend and link.no_resend.code
+        was_taken_back = link.outcome == "not_placed" and barred in _TAKEN_BACK
+        is_unsure = link.params and (link.outcome == "dropped" or was_taken_back)
+        if is_unsure and link.cl_ord_id not in tried:
+            return link.cl_ord_id
+    return None
+
+
 def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
     """Its 41 is the last ID that the venue accepted, which may be that of a replace of ours."""
     old_id, request = report.orig_cl_ord_id, order.current
@@ -78,23 +95,31 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
     return named.outcome == "accepted" or (named.index < held_as.index and not is_late_confirmation)
 
 
-def is_current_despite_id(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Some venues restate and answer under an order's first ClOrdID, whatever has replaced it."""
+def may_be_current(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Under an old ClOrdID: some venues keep to an order's first, whatever has replaced it."""
     if report.order_id != order.order_id or report.is_resent:
         return False
-    if shows(report, order.params) or shows(
-        report, order.current.params if order.current else None
-    ):
+    *earlier, latest = _accepted(order)
+    if _shows_newer(order, report, latest):
         return True
-    has_old_terms = any(shows(report, link.params) for link in _accepted(order))
-    return report.cl_ord_id == order.chain[0].cl_ord_id and not has_old_terms
+    is_first_id = report.cl_ord_id == order.chain[0].cl_ord_id
+    return is_first_id and not any(shows(report, link.params) for link in earlier)
+
+
+def _shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) -> bool:
+    """The terms of the latest accepted request, or any that have followed."""
+    newer = order.params, latest.params, *(request.params for request in order.outstanding)
+    return any(shows(report, params) for params in newer)
 
 
 def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionReport:
     """Some venues repeat those in each fill, where they then say nothing of a replace."""
-    if shows(fill, order.chain[0].params) and not shows(fill, order.params):
-        return replace(fill, qty=None, price=None, stop_price=None)
-    return fill
+    named = order.named(fill.cl_ord_id)
+    goes_back = named is not None and named.index > 0 and shows(fill, named.params)
+    has_grown = (fill.cum_qty or ZERO) > order.params.qty
+    if goes_back or has_grown or not shows(fill, order.chain[0].params):
+        return fill
+    return replace(fill, qty=None, price=None, stop_price=None)
 
 
 def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
@@ -113,11 +138,9 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
         return False
     *earlier, latest = _accepted(order)
     # A replace back to earlier terms looks the same, so such a report leaves it only presumed.
-    newer = order.params, latest.params, *(r.params for r in order.outstanding)
-    is_new = any(shows(report, params) for params in newer)
     is_old = any(shows(report, link.params) for link in earlier)
     is_old |= bool(earlier) and not venue.facts.poll  # restated ones; a FIX report gave the new
-    return report.ord_status in LIVE and is_old and not is_new
+    return report.ord_status in LIVE and is_old and not _shows_newer(order, report, latest)
 
 
 def may_lag_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
@@ -155,13 +178,13 @@ def take_terms(
         yield e.Settled(QUIET, request.index, "accepted")
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return wanted
-    if is_outdated or not _brings_terms(report, is_renamed) or shows(report, order.params):
+    if is_outdated or not _brings_terms(order, report, is_renamed) or shows(report, order.params):
         return None
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.outcome is None:  # later terms cannot show what became of it
         if request.in_place and request.doubt:
             yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-        elif not request.no_resend:
+        elif report.exec_type is not ExecType.STATUS and not request.no_resend:
             yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
     return None
 
@@ -172,10 +195,12 @@ def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> 
     return report.cl_ord_id == request.cl_ord_id and is_of_change
 
 
-def _brings_terms(report: ExecutionReport, is_renamed: bool) -> bool:
+def _brings_terms(order: OrderRecord, report: ExecutionReport, is_renamed: bool) -> bool:
     if report.exec_type in RESTATEMENTS:
         return True
-    is_status = report.exec_type is ExecType.STATUS and report.ord_status is OrdStatus.WORKING
+    is_canceling = report.ord_status is OrdStatus.PENDING_CANCEL and not order.current
+    is_steady = is_canceling or report.ord_status is OrdStatus.WORKING
+    is_status = report.exec_type is ExecType.STATUS and is_steady
     is_of_terms = is_status or is_renamed or report.exec_type is ExecType.REPLACED
     return is_of_terms and not report.is_resent
 
@@ -207,6 +232,8 @@ def _confirms(
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
+    if by_name and request.no_resend and request.no_resend.code is Code.OTHER_TERMS:
+        return True  # since then, only its ClOrdID can tell
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
     if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):

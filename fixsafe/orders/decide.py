@@ -66,7 +66,7 @@ def on_status_reply(
     if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
         is_old_id = amendments.names_old_id(order, report)
         may_lag = amendments.may_lag_replace(order, venue, now)
-        if is_old_id and amendments.is_current_despite_id(order, report) and not may_lag:
+        if is_old_id and amendments.may_be_current(order, report) and not may_lag:
             report = replace(report, cl_ord_id=order.cl_ord_id)
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
         report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news

@@ -93,15 +93,17 @@ def _by_order_id(orders: LiveOrders, report: ExecutionReport) -> Slot | None:
     working = [slot for slot in fitting if not slot.order.is_finished]
     if working:
         return working[0] if len(working) == 1 else None
-    if is_revision and (named := [one for one in fitting if _has_fill(one, report.ref_exec_id)]):
-        return named[0]
-    is_same_size = fitting and report.qty in (None, fitting[0].order.params.qty)
-    return fitting[0] if report.cl_ord_id is None and is_same_size else None
+    if not (fitting and report.qty in (None, fitting[0].order.params.qty)):
+        return None
+    is_its_revision = is_revision and _has_fill_today(orders, fitting[0].order, report.ref_exec_id)
+    return fitting[0] if report.cl_ord_id is None or is_its_revision else None
 
 
-def _has_fill(slot: Slot, exec_id: str | None) -> bool:
-    places = slot.order.fills.places
-    return exec_id is not None and (exec_id in places or COPY + exec_id in places)
+def _has_fill_today(orders: LiveOrders, order: OrderRecord, exec_id: str | None) -> bool:
+    """ExecIDs too may start again each day."""
+    places, venue = order.fills.places, orders.venue
+    is_today = venue.calendar.next_forgetting(order.confirmed_at.utc) > venue.day_began
+    return is_today and exec_id is not None and (exec_id in places or COPY + exec_id in places)
 
 
 def unexplained(orders: LiveOrders, answer: p.OrderNotFound) -> Reason | None:

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from fixsafe.instant import Instant
 from fixsafe.orders import (
+    amendments,
     cum_qty,
     fees,
     lookups,
@@ -55,7 +56,7 @@ def draw(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, reading, venue, now)
-    if reading.is_old_id and _may_fill_present_size(order, report):
+    if reading.is_old_id and (_may_fill_present_size(order, report) or _may_restate(order, report)):
         yield from recovery.suspect(order, because(Code.OLD_REPORT), now)
     # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
@@ -78,6 +79,13 @@ def _may_fill_present_size(order: OrderRecord, report: ExecutionReport) -> bool:
         return False
     sizes = (link.params.qty for link in order.chain if link.params)
     return bool(order.presumed) or report.cum_qty not in sizes
+
+
+def _may_restate(order: OrderRecord, report: ExecutionReport) -> bool:
+    """It has other terms under the first ClOrdID, and may be either late or the latest."""
+    is_restated = report.exec_type is ExecType.RESTATED and not report.evidence.source
+    has_other_terms = is_restated and not amendments.shows(report, order.params)
+    return has_other_terms and amendments.may_be_current(order, report)
 
 
 def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:

@@ -11,7 +11,15 @@ from fixsafe.orders import events as e
 from fixsafe.orders import lookups
 from fixsafe.orders.amendments import is_before_presumed, may_lag, shows
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
-from fixsafe.orders.model import EXACT, PENDING, ZERO, ExecType, ExecutionReport, OrderParams
+from fixsafe.orders.model import (
+    EXACT,
+    PENDING,
+    ZERO,
+    ExecType,
+    ExecutionReport,
+    OrderParams,
+    OrdStatus,
+)
 from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
@@ -92,15 +100,21 @@ def _last_accepted_id(order: OrderRecord, reject: Reject) -> str | None:
     rejected, target = order.named(reject.cl_ord_id), reject.orig_cl_ord_id
     if type(reject) is not CancelReject or not (rejected and rejected.orig_cl_ord_id):
         return None
-    return None if target in (rejected.cl_ord_id, rejected.orig_cl_ord_id) else target
+    if target in (rejected.cl_ord_id, rejected.orig_cl_ord_id) or reject.ord_status in PENDING:
+        return None
+    # Some venues always give the first. It counts if little else would explain the reject.
+    is_unexplained = rejected.kind == "cancel" and not reject.is_temporary
+    is_unexplained &= reject.ord_status in (None, OrdStatus.WORKING)
+    return target if is_unexplained or target != order.chain[0].cl_ord_id else None
 
 
 def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
     held_as, wanted = order.named(order.cl_ord_id), request.params
     is_later = held_as is not None and request.index > held_as.index
-    if not (wanted and is_later) or request.in_place or order.end:
+    has_own_answer = request.outcome == "rejected" or (not request.outcome and request.is_awaited)
+    if not (wanted and is_later) or has_own_answer or request.in_place or order.end:
         return
-    if request.outcome in ("not_placed", "rejected"):
+    if request.outcome == "not_placed":
         yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
     yield e.ReplacePresumed(request.index)
     yield e.Settled(QUIET, request.index, "accepted")

@@ -599,13 +599,14 @@ def _next_cancel_at(order: OrderRecord, stands: CancelStands, venue: VenueState)
 
 
 def other_cancel_target(order: OrderRecord, venue: VenueState) -> str | None:
-    """The ID of a replace in doubt, if a cancel has failed under the old one and none can ask."""
+    """If a cancel has failed under the order's ID, that of a replace which may have been made."""
     current, last = order.current, order.chain[-1]
-    if not (current and current.kind == "replace" and current.doubt) or current.in_place:
-        return None
     has_failed = last.kind == "cancel" and last.outcome == "rejected"
-    is_untried = has_failed and last.orig_cl_ord_id == order.cl_ord_id
-    return current.cl_ord_id if is_untried and not venue.answers_about(order) else None
+    if not (has_failed and last.orig_cl_ord_id == order.cl_ord_id):
+        return None
+    if current and current.kind == "replace" and current.doubt and not current.in_place:
+        return None if venue.answers_about(order) else current.cl_ord_id
+    return amendments.untried_id(order)
 
 
 # A store that is behind

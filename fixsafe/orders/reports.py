@@ -26,7 +26,6 @@ from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.fills import EXECUTIONS, Leg, Lot, Totals
 from fixsafe.orders.model import (
     LIVE,
-    RESTATEMENTS,
     REVISIONS,
     ZERO,
     ExecType,
@@ -45,7 +44,6 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 _UNKNOWN, _PENDING_CANCEL = OrdStatus.UNKNOWN, OrdStatus.PENDING_CANCEL
-_SOON = 0.1  # seconds; a current report would drop a question that is due at once
 _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless of a replace
 
 
@@ -73,7 +71,7 @@ def on_report(
     if order.presumed:  # rare: no report has named its last replace
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
-        yield from _read_cl_ord_id(order, reading, is_our_id, venue, now)
+        yield from _read_cl_ord_id(order, reading, is_our_id, venue)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     held = order.params.qty
@@ -122,19 +120,13 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
 
 
 def _read_cl_ord_id(
-    order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState, now: Instant
+    order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState
 ) -> Events:
-    report = reading.report
-    if not is_our_id:
-        if amendments.names_new_id(order, report) and not venue.facts.keeps_id:
-            reading.is_renamed = True
-            yield from amendments.take_new_id(order, report)
-    elif amendments.names_old_id(order, report):
-        is_restated = report.exec_type in RESTATEMENTS and not report.evidence.source
-        if is_restated and amendments.is_current_despite_id(order, report):
-            yield from lookups.plan(order, now.monotonic + _SOON)  # it may only be late
-        else:
-            reading.is_old_id = reading.is_outdated = True
+    if is_our_id:
+        reading.is_old_id = reading.is_outdated = amendments.names_old_id(order, reading.report)
+    elif amendments.names_new_id(order, reading.report) and not venue.facts.keeps_id:
+        reading.is_renamed = True
+        yield from amendments.take_new_id(order, reading.report)
 
 
 def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:

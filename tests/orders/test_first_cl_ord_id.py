@@ -48,15 +48,63 @@ def test_its_status_reply_confirms_a_replace(make_rig, profile, shown):
     assert (links(rig), rig.order().price) == (["accepted"] * 2, Decimal(shown))
 
 
-@pytest.mark.parametrize(("terms", "qty"), [("38=145|44=11", 145), ("38=100|44=10", 150)])
-def test_a_restatement_counts_unless_it_has_the_terms_from_before_a_replace(rig, terms, qty):
+@pytest.mark.parametrize(
+    ("terms", "status"), [("38=145|44=11", "in_doubt"), ("38=100|44=10", "open")]
+)
+def test_a_restatement_is_a_doubt_unless_it_has_the_terms_from_before_a_replace(
+    make_rig, terms, status
+):
+    rig = make_rig(venue={"lookup": "none"})
     first, _ = replaced(rig, qty="150", price="11")
 
     rig.report(first, f"150=D|39=0|378=5|37=V-k|{terms}|14=0")
-    rig.wait(1)
+    rig.wait(30)
 
-    assert (rig.order().qty, rig.order().price) == (qty, 11)
-    assert rig.take("H")
+    assert (rig.status(), rig.order().qty, rig.order().price) == (status, 150, 11)
+
+
+def test_status_replies_follow_restatements_away_from_a_replace_and_back(rig):
+    first, _ = replaced(rig, price="11")
+    for price in ("10.5", "11"):
+        terms = f"39=0|37=V-k|38=100|44={price}|14=0|151=100"
+        rig.report(first, f"150=D|378=3|{terms}")
+        for question in rig.take("H"):
+            rig.report(first, f"150=I|17=0|790={question.get(790)}|{terms}")
+
+        assert (rig.status(), rig.order().price) == ("open", Decimal(price))
+
+
+def test_a_late_restatement_ends_no_order_that_a_replace_has_made_larger(rig):
+    first, _ = replaced(rig, qty="120")
+    rig.report(first, "150=F|39=1|32=40|31=10|14=40")
+
+    rig.report(first, "150=D|378=5|39=2|37=V-k|38=40|14=40|151=0")
+    rig.cancel()
+
+    assert (rig.status(), rig.order().qty, len(rig.sent("F"))) == ("partially_filled", 120, 1)
+
+
+def test_a_lost_replace_is_resent_although_the_venue_has_rounded_the_order(rig):
+    first = rig.working(price="10.004")
+    rig.replace(price="11")
+
+    def reply(question):
+        if question.get(11) != first:
+            return rig.not_found(question)
+        return rig.answer(question, "39=0|37=V-k|38=100|44=10|14=0|151=100")
+
+    rig.serve(16, reply)
+
+    assert [message.get(97) for message in rig.sent("G")] == [None, "Y"]
+
+
+def test_a_fill_that_names_a_replace_back_to_the_first_terms_confirms_it(rig):
+    replaced(rig, qty="50")
+    back = rig.replace(key="r2", qty="100")
+
+    rig.report(back, "150=F|39=2|38=100|44=10|32=100|31=10|14=100|151=0")
+
+    assert (rig.status(), links(rig), rig.alerts()) == ("filled", ["accepted"] * 2, [])
 
 
 @pytest.mark.parametrize(("total", "status"), [(100, "partially_filled"), (135, "in_doubt")])
@@ -105,11 +153,16 @@ def test_with_keeps_id_another_replace_brings_terms_but_no_cl_ord_id(make_rig):
     assert (rig.order().price, rig.sent("F")[-1].get(41)) == (11, first)
 
 
-@pytest.mark.parametrize(("named", "filled"), [("F1", 0), ("other", 100)])
-def test_a_bust_under_an_unknown_cl_ord_id_finds_the_ended_order_by_its_fill(rig, named, filled):
+@pytest.mark.parametrize(
+    ("fields", "days", "filled"),
+    [("19=F1", 0, 0), ("19=other", 0, 100), ("19=F1|38=500", 0, 100), ("19=F1", 1, 100)],
+)
+def test_a_bust_under_an_unknown_id_finds_the_ended_order_by_its_fill(rig, fields, days, filled):
     rig.working()
     rig.report("DESK", "150=F|39=2|37=V-k|17=F1|32=100|31=10|14=100|151=0")
+    rig.restart(after=days * 86_400)
+    rig.connect()
 
-    rig.report("DESK", f"150=H|39=0|37=V-k|19={named}|32=100|31=10|14=0|151=100")
+    rig.report("DESK", f"150=H|39=0|37=V-k|{fields}|32=100|31=10|14=0|151=100")
 
     assert rig.order().filled_qty == filled

@@ -260,7 +260,7 @@ def test_a_reject_that_names_a_replace_as_the_last_accepted_shows_it_made(make_r
     rig.wait(1)
 
     targets = [message.get(41) for message in rig.sent("F")]
-    assert (targets, rig.order().qty) == (([old], 100) if is_echo else ([old, new], 150))
+    assert (targets, rig.order().qty) == ([old, new], 100 if is_echo else 150)
 
 
 def test_the_desk_renames_an_order_that_a_wrong_verdict_had_renamed(rig):
@@ -308,3 +308,50 @@ def test_an_order_that_is_not_found_under_a_presumed_id_is_sought_under_the_one_
     rig.serve(30, reply)
 
     assert (rig.status(), rig.order().qty, links(rig)) == ("open", 100, ["not_placed"])
+
+
+def test_the_first_id_in_the_reject_of_a_replace_takes_nothing_back(rig):
+    old, new = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    reject(rig, rig.replace(key="r2", price="11"), old)
+    rig.cancel()
+
+    assert (links(rig), rig.sent("F")[-1].get(41)) == (["accepted", "rejected"], new)
+
+
+@pytest.mark.parametrize("is_rejected_first", [False, True])
+def test_a_reject_shows_no_replace_made_that_has_an_answer_of_its_own(rig, is_rejected_first):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    if is_rejected_first:
+        reject(rig, new, old)
+    rig.wait(6)
+
+    reject(rig, rig.cancel(), new, f"102=99|39={'0' if is_rejected_first else 'E'}|37=V-k")
+
+    assert rig.order().qty == 100 and "accepted" not in links(rig)
+
+
+def test_a_cancel_that_fails_everywhere_tries_each_id_and_gives_up(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    old, new = resolved_while_down(rig, False, qty="150")
+    rig.connect()
+    rig.cancel()
+
+    for _ in range(10):
+        for cancel in rig.take("F"):
+            reject(rig, cancel.get(11), cancel.get(41))
+        rig.wait(1)
+
+    assert [message.get(41) for message in rig.sent("F")] == [old, new, old]
+    assert rig.why() == "cancel_rejected"
+
+
+def test_a_status_reply_with_a_pending_cancel_brings_the_terms(rig):
+    name = rig.working()
+    rig.cancel()
+
+    rig.report(name, "150=I|17=0|39=6|37=V-k|38=100|44=9|14=0|151=100")
+
+    assert rig.order().price == 9

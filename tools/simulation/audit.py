@@ -272,8 +272,8 @@ class Audit:
             known = [*accepted, order.chain[0].cl_ord_id]
             if message.type == "F" and any(
                 (link.kind, link.outcome) == ("cancel", "rejected") for link in order.chain
-            ):  # where that has failed, a cancel may try the ID of a replace in doubt
-                known += [link.cl_ord_id for link in order.outstanding if link.doubt]
+            ):  # where that has failed, a cancel may try the ID of a replace that had no answer
+                known += [link.cl_ord_id for link in order.chain if link.outcome != "rejected"]
             # A person's word, or a restatement to its terms, shows a replace as made.
             is_misled = order.key in self.guessed or orig in self._market.crossed_replaces
             require(orig in known or is_misled, "41 was accepted", order.key)
