@@ -91,8 +91,10 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
         return True  # so old that the chain has let go of it
     if named.kind == "cancel" or named.outcome is None or named.in_place:
         return False
-    is_late_confirmation = report.exec_type is ExecType.REPLACED and not report.is_resent
-    return named.outcome == "accepted" or (named.index < held_as.index and not is_late_confirmation)
+    is_confirmation = report.exec_type is ExecType.REPLACED and not report.is_resent
+    if is_confirmation and named.index == 0 and (request := order.current) and request.params:
+        return not shows(report, request.params)  # some venues confirm each under the first ID
+    return named.outcome == "accepted" or (named.index < held_as.index and not is_confirmation)
 
 
 def may_be_current(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -182,9 +184,12 @@ def take_terms(
         return None
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.outcome is None:  # later terms cannot show what became of it
+        may_be_rounded = (
+            report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
+        )
         if request.in_place and request.doubt:
             yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-        elif report.exec_type is not ExecType.STATUS and not request.no_resend:
+        elif not (may_be_rounded or request.no_resend):
             yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
     return None
 

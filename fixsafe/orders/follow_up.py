@@ -170,8 +170,12 @@ def _mind_life_after_end(
     may_trail_copy = report.sighting and venue.answers_about(order)  # the answer will show
     if is_news and not (order.ask_at or order.check or may_trail_copy):
         yield e.Noted(ALERT, because(Code.WORKING_AFTER_END, order.status.value))
-    if is_news or (is_status and not venue.lag(order)):
+    if is_news:
         yield from lookups.plan(order, now.monotonic)
+    elif is_status and not (venue.lag(order) or order.ask_at):
+        # With two in flight, each answer would be too early, and would bring the next question.
+        pause = venue.policy.ack_timeout if order.open_questions > 1 else 0.0
+        yield from lookups.plan(order, now.monotonic + pause)
 
 
 def _mind_requests(

@@ -29,6 +29,7 @@ from fixsafe.orders.model import (
 from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
+    CancelStands,
     Final,
     OrderRecord,
     Working,
@@ -56,8 +57,10 @@ def draw(
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
         yield from _take_status(order, reading, venue, now)
-    if reading.is_old_id and (_may_fill_present_size(order, report) or _may_restate(order, report)):
+    if reading.is_old_id and _may_fill_present_size(order, report):
         yield from recovery.suspect(order, because(Code.OLD_REPORT), now)
+    elif reading.is_old_id and _may_restate(order, report):
+        yield from recovery.suspect(order, because(Code.OLD_REPORT), now, may_have_traded=False)
     # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
         yield from fees.share_out(order, report, report.details, venue.calendar)
@@ -177,11 +180,12 @@ def _reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool, now:
     has_more = order.end is Status.FILLED or (
         report.exec_type in RESTATEMENTS and report.leaves_qty
     )
+    is_canceled_unasked = order.end is Status.CANCELED and type(order.cancel) is not CancelStands
     if has_more and _may_reopen(order, report, is_replaced):
         yield e.StateChanged(QUIET, Working())
         if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
-    elif is_replaced and order.end is Status.CANCELED and report.leaves_qty and not order.cancel:
+    elif is_replaced and is_canceled_unasked and report.leaves_qty:
         yield e.StateChanged(QUIET, Working())
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
 

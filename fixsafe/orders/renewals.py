@@ -63,7 +63,8 @@ def may_be_lost(
         return bool(fills.sightings.is_revised and fills.totals.carried)
     has_gap = report.sighting and report.sighting.follows_gap  # in the drop copy
     is_unseen = type(order.state) is Unacknowledged and now.utc > order.created_at + _BREAK_MIN
-    return bool(is_revised or has_gap or is_unseen) or type(order.state) is Unconfirmed
+    may_have_traded = type(order.state) is Unconfirmed and order.state.may_have_traded
+    return bool(is_revised or has_gap or is_unseen or may_have_traded)
 
 
 def predates(order: OrderRecord, report: ExecutionReport, may_be_between: bool) -> bool:

@@ -229,3 +229,20 @@ def test_an_ended_order_is_asked_about_under_each_id_until_one_finds_it(rig):
 
     assert [question.get(11) for question in rig.sent("H")] == [lost, name]
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+
+def test_two_questions_in_flight_do_not_keep_each_other_going(rig):
+    name = rig.working()
+    rig.reconnect()
+    rig.report(name, "150=4|39=4|37=V-k|14=0|151=0")
+    rig.report(name, "150=F|39=1|37=V-k|32=10|31=10|14=10|151=90")
+    waiting = rig.take("H")
+    assert len(waiting) == 2
+
+    for _ in range(40):
+        if waiting:
+            rig.answer(waiting.pop(0), "39=1|37=V-k|14=10|151=90")
+        rig.wait(0.25)
+        waiting += rig.take("H")
+
+    assert (rig.status(), len(rig.sent("H"))) == ("partially_filled", 3)

@@ -1104,3 +1104,14 @@ def test_the_average_of_a_fill_after_a_lost_renewal_is_not_the_orders(rig):
     rig.copies(f"35=8|11={name}|150=F|39=1|17=B|38=55|32=40|31=10|14=40|6=10")
 
     assert (rig.order().filled_qty, rig.order().avg_price) == (80, Decimal("9.5"))
+
+
+def test_the_copy_ends_only_the_old_legs_of_two_quick_replaces(rig):
+    old = rig.working()
+    for number, order_id in enumerate(("V-k", "V-1"), 1):
+        new = rig.replace(key=f"r{number}", price=f"1{number}")
+        rig.copies(f"35=8|11={new}|41={old}|37=V-{number}|17=R{number}|150=5|39=0|14=0|151=100")
+        rig.copies(f"35=8|11={old}|37={order_id}|17=C{number}|150=4|39=4|14=0|151=0")
+        old = new
+
+    assert (rig.status(), rig.order().order_id) == ("open", "V-2")

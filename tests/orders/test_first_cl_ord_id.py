@@ -166,3 +166,24 @@ def test_a_bust_under_an_unknown_id_finds_the_ended_order_by_its_fill(rig, field
     rig.report("DESK", f"150=H|39=0|37=V-k|{fields}|32=100|31=10|14=0|151=100")
 
     assert rig.order().filled_qty == filled
+
+
+def test_each_replace_may_be_confirmed_under_the_first_id(rig):
+    first = rig.working()
+    for key, price in (("r1", "11"), ("r2", "12")):
+        last = rig.replace(key=key, price=price)
+        rig.report(first, f"150=5|39=0|37=V-k|38=100|44={price}|14=0")
+    rig.cancel()
+
+    assert (links(rig), rig.sent("F")[-1].get(41)) == (["accepted"] * 2, last)
+
+
+def test_a_decline_under_the_first_id_is_no_lost_renewal(rig):
+    first = rig.working(tif="gtc")
+    rig.report(rig.replace(price="11"), f"41={first}|150=5|39=0|14=0")
+    terms = "39=0|37=V-k|38=95|44=11|14=0|151=95"
+
+    rig.report(first, f"150=D|378=5|{terms}")
+    rig.serve(1, lambda question: rig.answer(question, terms))
+
+    assert (rig.status(), rig.order().qty) == ("open", 95)

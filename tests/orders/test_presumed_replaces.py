@@ -355,3 +355,27 @@ def test_a_status_reply_with_a_pending_cancel_brings_the_terms(rig):
     rig.report(name, "150=I|17=0|39=6|37=V-k|38=100|44=9|14=0|151=100")
 
     assert rig.order().price == 9
+
+
+def test_a_replace_is_found_by_name_although_a_lost_restatement_has_changed_its_terms(rig):
+    rig.working()
+    new = rig.replace(price="11")
+    rig.reconnect()
+
+    def reply(question):
+        rig.report(new, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=10.1|14=0")
+
+    rig.serve(30, reply)
+
+    assert (links(rig), rig.order().cl_ord_id, len(rig.sent("G"))) == (["accepted"], new, 1)
+
+
+def test_a_cancel_that_failed_earlier_does_not_explain_the_end_of_an_old_leg(rig):
+    old = rig.working()
+    reject(rig, rig.cancel(), old)
+    new = rig.replace(qty="120")
+
+    rig.report(old, "150=4|39=4|37=V-k|14=0|151=0")
+    rig.report(new, f"41={old}|150=5|39=0|37=V-2|38=120|14=0|151=120")
+
+    assert (rig.status(), rig.order().qty) == ("open", 120)
