@@ -29,7 +29,7 @@ from fixsafe.orders.state import (
 from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
-_TAKEN_BACK = (Code.VENUE_SAID, Code.SHOWS_OLD_TERMS)  # why a presumed replace was
+_TAKEN_BACK = (Code.VENUE_SAID, Code.SHOWS_OLD_TERMS, Code.FOUND_UNDER_OLD_ID)
 
 
 # ClOrdIDs

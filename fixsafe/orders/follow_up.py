@@ -173,9 +173,8 @@ def _mind_life_after_end(
     if is_news:
         yield from lookups.plan(order, now.monotonic)
     elif is_status and not (venue.lag(order) or order.ask_at):
-        # With two in flight, each answer would be too early, and would bring the next question.
-        pause = venue.policy.ack_timeout if order.open_questions > 1 else 0.0
-        yield from lookups.plan(order, now.monotonic + pause)
+        # Without a pause, each answer that cannot reopen it would bring the next question.
+        yield from lookups.plan(order, now.monotonic + venue.policy.ack_timeout)
 
 
 def _mind_requests(

@@ -50,10 +50,10 @@ def ids_to_ask(order: OrderRecord, venue: VenueState) -> list[str]:
         ]
         links = [r for r in later if r.kind == "replace"]
         links += [held_as, *(r for r in later if r.kind == "cancel")]
-    return [request.cl_ord_id for request in links if request.cl_ord_id] + _former_ids(order)
+    return [request.cl_ord_id for request in links if request.cl_ord_id] + former_ids(order)
 
 
-def _former_ids(order: OrderRecord) -> list[str]:
+def former_ids(order: OrderRecord) -> list[str]:
     """From before presumed replaces, once the order is not found under the last."""
     trail = order.check.trails.get(order.cl_ord_id or "") if order.check else None
     presumed = order.presumed if trail and trail.finding is Finding.MISSING else ()

@@ -36,6 +36,13 @@ def on_report(
         return
     if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
         return  # it may be old
+    is_sought = report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(
+        order
+    )
+    while is_sought and is_before_presumed(order, report.cl_ord_id):
+        yield from _take_back(
+            order, because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence), now
+        )
     is_renewal = report.exec_type is ExecType.RENEWED
     left_out = order.fills.cum_qty if is_renewal else order.fills.totals.carried_qty
     report = replace(report, qty=report.qty and EXACT.add(report.qty, left_out))
@@ -73,11 +80,11 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     if (request := _replace_of(order)) and _is_denial(order, request, reject):
-        yield from _take_back(order, request, reject, now)
+        yield from _take_back(order, because(Code.VENUE_SAID, reject.why), now)
     if not (held_as := _last_accepted_id(order, reject)):
         return
-    while (request := _replace_of(order)) and is_before_presumed(order, held_as):
-        yield from _take_back(order, request, reject, now)
+    while is_before_presumed(order, held_as) and not order.end:
+        yield from _take_back(order, because(Code.VENUE_SAID, reject.why), now)
     if request := order.named(held_as):
         yield from _take_as_made(order, request, now)
 
@@ -122,11 +129,14 @@ def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
     yield from _try_other_id(order, now)
 
 
-def _take_back(order: OrderRecord, request: Request, reject: Reject, now: Instant) -> Events:
+def _take_back(order: OrderRecord, why: Reason, now: Instant) -> Events:
+    """The latest presumed replace, for a reason other than the order's terms."""
+    request = order.request(order.presumed[-1].request)
     held, is_as_reported = order.params, request.why is None
-    yield from _reopen(order, request, because(Code.VENUE_SAID, reject.why), now)
+    yield from _reopen(order, request, why, now)
     if is_as_reported:  # the terms were the venue's, whatever had changed them
         yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
+        yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
 
 
 def _replace_of(order: OrderRecord) -> Request | None:

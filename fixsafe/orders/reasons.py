@@ -24,6 +24,7 @@ class Code(StrEnum):
     AMBIGUOUS_REJECT = auto()
     ABSENCE_UNTESTED = auto()
     SHOWS_OLD_TERMS = auto()
+    FOUND_UNDER_OLD_ID = auto()
     CROSSED_REJECT = auto()
     POSSIBLE_REJECT = auto()  # the same, but it does not name a status request
 

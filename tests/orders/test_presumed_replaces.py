@@ -379,3 +379,16 @@ def test_a_cancel_that_failed_earlier_does_not_explain_the_end_of_an_old_leg(rig
     rig.report(new, f"41={old}|150=5|39=0|37=V-2|38=120|14=0|151=120")
 
     assert (rig.status(), rig.order().qty) == ("open", 120)
+
+
+def test_a_restatement_to_a_lost_replaces_terms_leaves_the_order_under_its_id(rig):
+    old = rig.working()
+    rig.replace(qty="70")
+    terms = "39=0|37=V-k|38=70|14=0|151=70"
+    rig.report(old, f"150=D|378=5|{terms}")
+    rig.reconnect()
+
+    rig.serve(600, lambda one: rig.answer(one, terms) if one.get(11) == old else rig.not_found(one))
+
+    assert (links(rig), rig.order().cl_ord_id, rig.order().qty) == (["dropped"], old, 70)
+    assert len(rig.sent("H")) < 10
