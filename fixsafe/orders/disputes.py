@@ -60,7 +60,7 @@ def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
     exec_type = report.exec_type
     ends_day = report.ord_status is OrdStatus.DONE_FOR_DAY and order.end is Status.EXPIRED
     if exec_type is ExecType.UPDATE and (report.ord_status in CUT_SHORT or ends_day):
-        return bool(report.cum_qty)
+        return not order.fills.shows_zero(report)
     if report.evidence.source:  # a drop copy may be behind its session
         return False
     if exec_type in _TOTALS:

@@ -109,10 +109,8 @@ def _sighted(
             report = replace(report, details=replace(report.details, has_copys_fees=True))
     elif report.exec_type in REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
-    elif report.exec_type is ExecType.RENEWED and (carried := fills.totals.carried):
-        is_known = report.qty == EXACT.subtract(order.params.qty, carried.qty)
-        if is_known and fills.cum_qty > carried.qty:  # the copy has shown it, and fills since
-            report = replace(report, is_resent=True)
+    elif report.exec_type is ExecType.RENEWED and _has_shown_renewal(order, report):
+        report = replace(report, is_resent=True)
     if not is_copy and report.exec_type in _OF_FILLS and is_early:
         report = _without_totals(report)  # it trails the copy
     if report.exec_type in REVISIONS:
@@ -124,6 +122,18 @@ def _sighted(
             report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
     return replace(report, sighting=sighting)
+
+
+def _has_shown_renewal(order: OrderRecord, renewal: ExecutionReport) -> bool:
+    """The copy has brought this one of the session's already, and fills since."""
+    fills, qty = order.fills, order.params.qty
+    since = EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
+    if not (fills.totals.carried and since > 0):
+        return False
+    if renewal.qty == EXACT.subtract(qty, fills.totals.carried_qty):
+        return True
+    # Our quantity may be wrong, but the session has reported no fill that could be carried.
+    return since <= fills.sightings.ahead_by and renewal.qty != EXACT.subtract(qty, fills.cum_qty)
 
 
 def _may_revise(fills: Fills, place: int | None) -> bool:

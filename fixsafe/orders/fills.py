@@ -288,17 +288,22 @@ class Fills(Struct, array_like=True, gc=False):
             own = max(self.excess, ZERO)  # its fill was paired, and may not be in the total yet
         left_out = EXACT.subtract(self.cum_qty, EXACT.subtract(report.cum_qty, own))
         average, only_copied = self.avg_price, self.sightings.only_copied
+        is_stated = report.exec_type is ExecType.RENEWED
         if only_copied and params and report.qty:  # those fills may be from after a renewal
             taken_off = EXACT.subtract(params.qty, report.qty)
             least = EXACT.subtract(left_out, self.sightings.ahead_by)
-            if least <= taken_off < left_out:
+            later = accumulate(reversed(self.sightings.counted.values()), EXACT.add)
+            is_between_fills = EXACT.subtract(left_out, taken_off) in later
+            if least <= taken_off < left_out and is_between_fills:
                 left_out, average = taken_off, None
+            elif least <= taken_off < left_out and (taken_off == least or is_stated):
+                left_out, average = least, None
         if left_out <= (carried.qty if carried else ZERO):
             return carried
         # The renewal itself may have been lost, but any later report shows it by its 38.
         if params and report.qty == EXACT.subtract(params.qty, self.cum_qty):
             left_out = self.cum_qty  # the rest of its 14 has filled since
-        is_renewed = report.exec_type is ExecType.RENEWED or (
+        is_renewed = is_stated or (
             params is not None
             and (params.lasts or report.exec_type in _NEW_TERMS)
             and report.qty == EXACT.subtract(params.qty, left_out)
@@ -313,6 +318,10 @@ class Fills(Struct, array_like=True, gc=False):
 
     def take(self, report: ExecutionReport, utc: float) -> None:
         self.record(*self.preview(report, utc, None)[1:])
+
+    def shows_zero(self, report: ExecutionReport) -> bool:
+        """Its CumQty (14) was 0 or missing, before any carried fills were added."""
+        return (report.cum_qty or ZERO) <= self.totals.carried_qty
 
     def is_stale(self, report: ExecutionReport) -> bool:
         """Once it is recorded: the report was resent, and its totals are no longer the order's."""

@@ -71,7 +71,7 @@ def on_report(
         yield e.FillsDisputed(ALERT, order.dispute)  # no verdict covers it now
     elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
-    if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(state, report, filled)):
+    if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(order, state, report)):
         yield from _seek_last_total(order, report, before, now)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
@@ -94,11 +94,12 @@ def on_report(
             yield from ask_again_after_lag(order, report, venue, now)
 
 
-def leaves_gap_open(before: OrderState, report: ExecutionReport, filled: Decimal) -> bool:
+def leaves_gap_open(order: OrderRecord, before: OrderState, report: ExecutionReport) -> bool:
     """Of a report on a cancel or an end, where some venues always write 14=0."""
     has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
     is_update = report.exec_type is ExecType.UPDATE and not report.evidence.source
-    return bool(has_gap) and is_update and (not report.cum_qty or report.cum_qty < filled)
+    is_low = order.fills.shows_zero(report) or (report.cum_qty or 0) < order.fills.cum_qty
+    return bool(has_gap) and is_update and is_low
 
 
 def _gap_of(state: OrderState) -> Reason | None:
@@ -118,12 +119,15 @@ def _seek_last_total(
     order: OrderRecord, end: ExecutionReport, before: Before, now: Instant
 ) -> Events:
     """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
-    if end.cum_qty or end.exec_type is not ExecType.UPDATE or order.dispute or not order.end:
+    is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
+    if not is_bare or order.dispute or not order.end:
         return
     state, filled, verdict = before
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
     is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
-    if filled and is_unsure:  # so either that 0 is wrong, or what we took as filled is
+    if (
+        filled > order.fills.totals.carried_qty and is_unsure
+    ):  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
     else:
         yield from lookups.plan(order, now.monotonic)

@@ -105,7 +105,7 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     if report.ord_status is _PENDING_CANCEL:
-        is_current &= not follow_up.leaves_gap_open(order.state, report, before.cum_qty)
+        is_current &= not follow_up.leaves_gap_open(order, order.state, report)
     may_bring_id = is_current or not order.order_id or reading.replaced_to is not None
     has_new_order_id = may_bring_id and report.order_id != order.order_id
     return e.Reported(

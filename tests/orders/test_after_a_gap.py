@@ -246,3 +246,15 @@ def test_two_questions_in_flight_do_not_keep_each_other_going(rig):
         waiting += rig.take("H")
 
     assert (rig.status(), len(rig.sent("H"))) == ("partially_filled", 3)
+
+
+def test_a_cancel_with_no_total_is_asked_about_after_a_renewal_too(rig):
+    name = rig.working(tif="gtc")
+    rig.report(name, "150=F|39=1|32=30|31=10|14=30")
+    rig.report(name, "150=D|39=0|378=1|38=70|14=0")
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(1, ended_with(rig, 25))
+
+    assert (rig.status(), rig.order().filled_qty, rig.alert_codes()) == ("canceled", 55, [])

@@ -1115,3 +1115,30 @@ def test_the_copy_ends_only_the_old_legs_of_two_quick_replaces(rig):
         old = new
 
     assert (rig.status(), rig.order().order_id) == ("open", "V-2")
+
+
+def test_a_renewal_that_trails_the_copys_counts_once_although_our_quantity_is_wrong(rig):
+    name = rig.working(tif="gtc")
+    rig.report(name, "150=F|39=1|17=A|38=100|32=10|31=10|14=10")
+    rig.replace(qty="120")
+    renewal, fill = "150=D|39=0|378=1|17=R|38=90|14=0", "150=F|39=1|17=B|38=90|32=30|31=10|14=30"
+    rig.copies(f"35=8|11={name}|{renewal}")
+    rig.wait(6)
+    rig.resolve(status="open", replaced=True)
+    rig.copies(f"35=8|11={name}|{fill}")
+
+    rig.report(name, renewal)
+    rig.report(name, fill)
+
+    assert (rig.order().filled_qty, rig.net()) == (40, 40)
+
+
+def test_a_smaller_order_is_no_renewal_unless_it_lacks_whole_fills(rig):
+    name = rig.working(tif="gtc")
+    for exec_id in "AB":
+        as_ae(rig, name, exec_id, None)
+
+    rig.report(name, "150=F|39=1|17=A|38=80|32=30|31=10|14=30")
+    rig.report(name, "150=F|39=1|17=B|38=80|32=30|31=10|14=60")
+
+    assert rig.order().filled_qty == 60 and "renewal_inferred" not in rig.codes()

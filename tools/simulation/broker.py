@@ -100,7 +100,7 @@ class BrokerDialect(SimDialect):
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
         self.crossed = set()  # the ClOrdIDs of replaces to whose terms it restated the order
-        self.declined = set()  # the OrderIDs of orders whose quantity it has lowered
+        self.declined, self.repriced = set(), set()  # OrderIDs
         self._first_terms = {}  # by OrderID
         self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
         self._failing = {}  # by ClOrdID: what its next status requests get
@@ -166,8 +166,7 @@ class BrokerDialect(SimDialect):
 
     def restate(self, now, order, terms):
         text = _DECLINED if terms.qty < order.terms.qty else _REPRICED
-        if text is _DECLINED:
-            self.declined.add(order.order_id)
+        (self.declined if text is _DECLINED else self.repriced).add(order.order_id)
         order = self.book.change(now, order, terms=terms)
         return ExecReport(SimExecType.RESTATED, self.new_id("E"), order, text=text)
 
