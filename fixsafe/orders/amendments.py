@@ -175,6 +175,7 @@ def take_terms(
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
         is_sure = _is_proof(order, request, report)
+        yield from settle_earlier(order, request, report.orig_cl_ord_id)
         if order.presumed or not is_sure:
             yield e.ReplacePresumed(None if is_sure else request.index)
         yield e.Settled(QUIET, request.index, "accepted")
@@ -192,6 +193,16 @@ def take_terms(
         elif not (may_be_rounded or request.no_resend):
             yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
     return None
+
+
+def settle_earlier(order: OrderRecord, made: Request, named: str | None) -> Iterator[OrderEvent]:
+    """Those that were taken back after this replace had left. Its report's 41 has `named` one."""
+    for request in order.outstanding:
+        if request.kind == "replace" and request.index < made.index:
+            if request.cl_ord_id == named:
+                yield e.Settled(QUIET, request.index, "accepted")
+            else:
+                yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
 
 
 def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> bool:

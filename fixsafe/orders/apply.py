@@ -283,7 +283,7 @@ def _replace_presumed(order: OrderRecord, event: e.ReplacePresumed, now: Instant
 
 def _replace_reopened(order: OrderRecord, event: e.ReplaceReopened, now: Instant) -> None:
     request = order.request(event.request)
-    if order.presumed and request.outcome == "accepted":
+    if order.presumed and order.presumed[-1].request == request.index:
         order.params, order.cl_ord_id = order.presumed[-1].former, request.orig_cl_ord_id
         order.presumed = order.presumed[:-1]
     request.outcome, request.why, request.no_resend = None, None, event.why
@@ -304,8 +304,8 @@ def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) 
         if event.is_silence:
             check.silences, check.silent_at = check.silences + 1, now.monotonic
             check.cross_checks = None
-        if order.is_finished and not event.has_more_ids:
-            order.check = None
+    if order.is_finished and check.asked_at is None and not event.asks_again:
+        order.check = None
 
 
 def _status_found(order: OrderRecord, event: e.StatusFound, now: Instant) -> None:

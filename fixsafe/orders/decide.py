@@ -31,8 +31,8 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             is_news = lookups.belongs_to_check(order, news.request) and news.why
             if is_news and order.check and not order.check.silences:
                 yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
-            yield lookups.close(news.request, news.is_silence, news.is_answered)
-            yield from lookups.ask_again_if_ended(order, venue, now)
+            closed = lookups.close(news.request, news.is_silence, news.is_answered)
+            yield replace(closed, asks_again=lookups.has_tries_left(order))
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
         case p.LateAnswer(is_not_found=True):
@@ -105,7 +105,7 @@ def on_not_found(
         is_verified=answer.is_verified,
     )
     closed = lookups.close(answer.request, is_silence=False)
-    yield replace(closed, has_more_ids=lookups.has_unasked_id(order, venue))
+    yield replace(closed, asks_again=lookups.has_unasked_id(order, venue))
     if type(order.state) is Working and not (order.check or order.resolution):
         yield from lookups.plan(order, now.monotonic)  # the report that came first may be older
 

@@ -191,7 +191,11 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
     if not order.is_acknowledged:
         return True
     if report.exec_type is ExecType.RENEWED:
-        return report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
+        assert report.sighting
+        is_behind = order.end or (
+            order.fills.sightings.unconfirmed and not report.sighting.follows_gap
+        )
+        return not is_behind and report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
         denies_filled = order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED
         has_fees = bool(report.details and report.details.is_cumulative)

@@ -233,7 +233,7 @@ class QuestionClosed(_Event, frozen=True, tag=10):
     question: int | None  # None: it is not known which
     is_answered: bool
     is_silence: bool  # no answer, or one that says nothing of the order
-    has_more_ids: bool = False  # it was not found, and has others to be asked about
+    asks_again: bool = False  # even if the order has ended
 
 
 class StatusFound(_Event, frozen=True, tag=11):

@@ -90,7 +90,7 @@ def on_report(
         yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
     if venue.facts.lag:
         is_after_day_end = now.utc < venue.day_began + venue.facts.lag and order.params.tif == "day"
-        if was_unconfirmed or is_after_day_end:
+        if was_unconfirmed or verdict or is_after_day_end:
             yield from ask_again_after_lag(order, report, venue, now)
 
 

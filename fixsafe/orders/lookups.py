@@ -26,7 +26,7 @@ REST_PAUSE_MAX = 30.0  # after failed lookups, where nothing else would show a f
 FILLS_PAUSE_MIN, FILLS_SOUGHT_MAX = 0.2, 7 * 86_400
 CROSS_CHECKS = 16
 _CLOCK_STEP_MIN = 0.1
-_UNANSWERED_AFTER_END_MAX, _ASKED_AFTER_END_FOR = 4, 600.0  # questions, seconds
+_TRIES_AFTER_END = 4
 _CANCELS_ASKED_ABOUT = 8  # a rejected cancel renamed nothing, and each logon adds one
 
 
@@ -153,19 +153,15 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
     if asked_at is None or not venue.is_asked_over_fix(order):
         return
     if now.monotonic >= asked_at + venue.policy.ack_timeout:
-        yield e.QuestionClosed(order.questions, is_answered=False, is_silence=True)
-        yield from ask_again_if_ended(order, venue, now)
+        asks_again = has_tries_left(order)
+        yield e.QuestionClosed(order.questions, False, is_silence=True, asks_again=asks_again)
     else:
         yield Due(WAKE, asked_at + venue.policy.ack_timeout)
 
 
-def ask_again_if_ended(order: OrderRecord, venue: VenueState, now: Instant) -> Iterator[OrderEvent]:
-    """After a question that told nothing. No review of an ended order would repeat it."""
-    if not order.is_finished or order.check or order.ask_at or order.copied_at is not None:
-        return
-    waited = now.monotonic - max(order.confirmed_at.monotonic, min(venue.ready_at, now.monotonic))
-    if waited < _ASKED_AFTER_END_FOR and order.open_questions < _UNANSWERED_AFTER_END_MAX:
-        yield from plan(order, now.monotonic + max(venue.policy.settle, waited))
+def has_tries_left(order: OrderRecord) -> bool:
+    """For an ended order, if the question in flight tells nothing."""
+    return order.check is not None and order.check.silences + 1 < _TRIES_AFTER_END
 
 
 # Answers

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.amendments import is_before_presumed, may_lag, shows
+from fixsafe.orders.amendments import is_before_presumed, may_lag, settle_earlier, shows
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
 from fixsafe.orders.model import (
     EXACT,
@@ -73,7 +73,9 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
     """A status reply may only echo the ID in the question, and a fill may name a pending one."""
     if report.exec_type is ExecType.REPLACED:
         return request.cl_ord_id in (report.cl_ord_id, report.orig_cl_ord_id)
-    may_deceive = report.exec_type is ExecType.STATUS or report.ord_status in PENDING
+    bears_out_person = request.why is not None and not shows(report, order.presumed[-1].former)
+    may_be_echo = report.exec_type is ExecType.STATUS and not bears_out_person
+    may_deceive = may_be_echo or report.ord_status in PENDING
     is_by_name = report.cl_ord_id == request.cl_ord_id and not may_deceive
     return is_by_name and shows(report, order.params)
 
@@ -118,11 +120,14 @@ def _last_accepted_id(order: OrderRecord, reject: Reject) -> str | None:
 def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
     held_as, wanted = order.named(order.cl_ord_id), request.params
     is_later = held_as is not None and request.index > held_as.index
-    has_own_answer = request.outcome == "rejected" or (not request.outcome and request.is_awaited)
+    has_own_answer = request.outcome in ("accepted", "rejected") or (
+        not request.outcome and request.is_awaited
+    )
     if not (wanted and is_later) or has_own_answer or request.in_place or order.end:
         return
     if request.outcome == "not_placed":
         yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
+    yield from settle_earlier(order, request, None)
     yield e.ReplacePresumed(request.index)
     yield e.Settled(QUIET, request.index, "accepted")
     yield e.Amended(request.cl_ord_id, wanted.qty, wanted.price, wanted.stop_price)
@@ -153,10 +158,11 @@ def _reopen(order: OrderRecord, request: Request, why: Reason, now: Instant) -> 
 
 
 def _try_other_id(order: OrderRecord, now: Instant) -> Events:
-    """A cancel may have failed only for the ID that it named."""
+    """A cancel may have failed only for the ID that it named. Later, nobody may want it."""
     cancel, last = order.cancel, order.chain[-1]
+    is_recent = last.kind == "cancel" and now.since(last.requested_at) < (order.params.max_age or 0)
     if type(cancel) is CancelStands:
         yield e.CancelChanged(replace(cancel, seen_open=True))
-    elif cancel and last.kind == "cancel" and last.orig_cl_ord_id != order.cl_ord_id:
+    elif cancel and is_recent and last.orig_cl_ord_id != order.cl_ord_id:
         yield e.CancelChanged(CancelStands(cancel.times_sent, seen_open=True))
     yield from lookups.plan(order, now.monotonic)

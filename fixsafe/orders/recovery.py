@@ -83,7 +83,9 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     ):
         yield from _review_working(order, venue, now)
     elif order.check and order.is_finished and venue.link == "ready" and venue.answers_about(order):
-        yield from lookups.ask(order, venue, is_urgent=False)  # under its next ClOrdID
+        yield from lookups.ask(
+            order, venue, is_urgent=False
+        )  # after a failure, or under its next ID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
     if order.ask_at:

@@ -197,15 +197,15 @@ def on_ambiguous_reject(
             code = Code.POSSIBLE_REJECT if may_be_its_own else Code.AMBIGUOUS_REJECT
             yield e.ResendBarred(request.index, because(code, reject.why))
     is_echo = question is not None and question.own_id is not None  # each names the OrderID
-    is_finding = reject.shows_rejected_order and not (order.fills.cum_qty or is_echo)
+    has_lived = order.fills.cum_qty or order.end in (Status.CANCELED, Status.EXPIRED)
+    is_finding = reject.shows_rejected_order and not (has_lived or is_echo)
     if question and is_finding and (evidence := reject.why.evidence):
         found = Finding.REJECTED
         yield from lookups.follow_trail(order, question, found, evidence, venue, now, detail=why)
     elif not (order.check and order.check.silences):
         yield e.Noted(STEP, because(Code.LOOKUP_FAILED, reject.why, evidence=reject.why.evidence))
-    yield e.QuestionClosed(question.number if question else None, True, is_silence=not is_finding)
-    if question and not (is_finding and order.end in (Status.REJECTED, Status.NOT_PLACED)):
-        yield from lookups.ask_again_if_ended(order, venue, now)
+    asks_again = lookups.has_tries_left(order) and not is_finding
+    yield e.QuestionClosed(question.number if question else None, True, not is_finding, asks_again)
     if named and order.check and order.check.twice(reject.cl_ord_id) is Finding.REJECTED:
         yield from _on_rejected_twice(order, named, reject.why, now)
     elif order.is_accepted and (reject.may_be_real or reject.shows_rejected_order):

@@ -200,7 +200,7 @@ def test_an_unreadable_fill_before_any_acknowledgement_is_a_gap(rig):
 
 
 @pytest.mark.parametrize("failures", [3, 1000])
-def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, failures):
+def test_a_failed_question_about_an_ended_order_is_asked_four_times(rig, failures):
     rig.working()
     rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
     rig.sync()
@@ -213,7 +213,7 @@ def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, fai
     rig.serve(3000, reply)
 
     assert rig.order().filled_qty == (60 if failures == 3 else 0)
-    assert 3 < len(rig.sent("H")) < 10
+    assert len(rig.sent("H")) == 4 and not rig.manager.accounts["broker"].slots
 
 
 def test_an_ended_order_is_asked_about_under_each_id_until_one_finds_it(rig):

@@ -1119,7 +1119,8 @@ def test_the_copy_ends_only_the_old_legs_of_two_quick_replaces(rig):
 
 def test_a_renewal_that_trails_the_copys_counts_once_although_our_quantity_is_wrong(rig):
     name = rig.working(tif="gtc")
-    rig.report(name, "150=F|39=1|17=A|38=100|32=10|31=10|14=10")
+    rig.report(name, first := "150=F|39=1|17=A|38=100|32=10|31=10|14=10")
+    rig.copies(f"35=8|11={name}|{first}")
     rig.replace(qty="120")
     renewal, fill = "150=D|39=0|378=1|17=R|38=90|14=0", "150=F|39=1|17=B|38=90|32=30|31=10|14=30"
     rig.copies(f"35=8|11={name}|{renewal}")
@@ -1142,3 +1143,19 @@ def test_a_smaller_order_is_no_renewal_unless_it_lacks_whole_fills(rig):
     rig.report(name, "150=F|39=1|17=B|38=80|32=30|31=10|14=60")
 
     assert rig.order().filled_qty == 60 and "renewal_inferred" not in rig.codes()
+
+
+def test_a_late_renewal_on_the_copy_is_not_a_second_one_that_happens_to_fit(rig):
+    name = rig.working(tif="gtc", qty="50")
+    fill, renewal = "150=F|39=1|17=A|38=50|32=25|31=10|14=25", "150=D|39=0|378=1|17=R|38=25|14=0"
+    rig.report(name, fill)
+    rig.report(name, renewal)
+    new = rig.replace(qty="150")
+    rig.report(new, "150=5|39=0|38=125|14=0")
+    rig.report(new, "150=F|39=1|17=B|38=125|32=100|31=10|14=100")
+
+    rig.copies(f"35=8|11={name}|{fill}")
+    rig.copies(f"35=8|11={name}|{renewal}")
+    rig.report(new, "150=4|39=4|38=125|14=100|151=0")
+
+    assert rig.order().filled_qty == 125

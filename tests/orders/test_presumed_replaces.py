@@ -285,15 +285,17 @@ def test_a_control_is_asked_about_under_an_id_that_the_venue_has_named(rig):
     assert rig.sent("H")[-1].get(11) == old
 
 
-def test_a_cancel_that_failed_under_a_presumed_id_resumes_once_that_is_denied(rig):
+@pytest.mark.parametrize("later", [1, 3000])
+def test_a_cancel_that_failed_under_a_presumed_id_resumes_if_that_is_soon_denied(rig, later):
     old, new = resolved_while_down(rig, True, qty="150")
     rig.connect()
     reject(rig, rig.cancel(), new)
     assert rig.order().pending is None
+    rig.wait(later)
 
     rig.report(old, "150=F|39=1|37=V-k|32=10|31=10|38=100|44=10|14=10")
 
-    assert [message.get(41) for message in rig.sent("F")] == [new, old]
+    assert [message.get(41) for message in rig.sent("F")] == ([new, old] if later == 1 else [new])
 
 
 def test_an_order_that_is_not_found_under_a_presumed_id_is_sought_under_the_one_before(rig):
@@ -392,3 +394,53 @@ def test_a_restatement_to_a_lost_replaces_terms_leaves_the_order_under_its_id(ri
 
     assert (links(rig), rig.order().cl_ord_id, rig.order().qty) == (["dropped"], old, 70)
     assert len(rig.sent("H")) < 10
+
+
+def two_in_doubt(rig):
+    """The first was rightly resolved as made, and a stale status reply has taken it back."""
+    old, new = resolved_while_down(rig, True, price="11")
+    rig.connect()
+    newer = rig.replace(key="r2", price="12")
+    rig.wait(6)
+    rig.report(old, "150=I|17=0|39=0|37=V-k|38=100|44=10|14=0|151=100")
+    assert links(rig) == ["in_doubt"] * 2
+    return new, newer
+
+
+def test_the_confirmation_of_a_later_replace_settles_one_that_was_taken_back(rig):
+    new, newer = two_in_doubt(rig)
+
+    rig.report(newer, f"41={new}|150=5|39=0|38=100|44=12|14=0")
+
+    assert (links(rig), rig.order().price) == (["accepted"] * 2, 12)
+
+
+def test_a_reject_that_names_the_later_replace_settles_both(rig):
+    _, newer = two_in_doubt(rig)
+
+    reject(rig, rig.cancel(), newer)
+
+    assert (links(rig), rig.order().cl_ord_id) == (["dropped", "accepted"], newer)
+
+
+def test_a_status_reply_that_bears_a_person_out_confirms_the_controls_id(rig):
+    _, new = resolved_while_down(rig, True, price="11")
+    rig.connect()
+    rig.answer(rig.take("H")[0], "39=2|37=V-k|38=100|44=11|14=100|151=0")
+    rig.place("lost", symbol="MSFT")
+    rig.reconnect()
+
+    rig.serve(11)
+
+    assert rig.sent("H")[-1].get(11) == new
+
+
+def test_a_lookup_that_lags_is_asked_again_after_a_verdict(make_rig):
+    rig = make_rig(venue={"lag": 20})
+    resolved_while_down(rig, False, price="11")
+    rig.connect()
+    rig.answer(rig.take("H")[0], "39=0|37=V-k|38=100|44=10|14=0|151=100")
+
+    rig.serve(30, lambda one: rig.answer(one, "39=1|37=V-k|38=100|44=10|14=30|151=70"))
+
+    assert rig.order().filled_qty == 30

@@ -145,7 +145,7 @@ class Lookup:
         No page is read for those that are `known`.
         """
         with suppress(UnreadableReply):
-            return (yield from self._fills(report, since, known))
+            return (yield from self._fills(report, since, known, needs_all=False))
         return p.ListedFills([])  # the core asks again until they add up
 
     def count_fills(self, report: ExecutionReport, since: float) -> Steps[p.ListedFills]:
@@ -159,7 +159,11 @@ class Lookup:
         return fills
 
     def _fills(
-        self, report: ExecutionReport, since: float | None, known: Iterable[Lot] = ()
+        self,
+        report: ExecutionReport,
+        since: float | None,
+        known: Iterable[Lot] = (),
+        needs_all: bool = True,
     ) -> Steps[p.ListedFills]:
         values = _since(since, LIST_MARGIN) | {"order_id": report.order_id}
         paths, sizes = self._profile.paths.fill, {lot.exec_id: lot.qty for lot in known}
@@ -173,7 +177,7 @@ class Lookup:
                 listed = EXACT.add(listed, sizes[name])
             return not self._calls.fills.oldest_first and listed == report.cum_qty
 
-        rows, _ = yield from self._rows(self._calls.fills, values, completes)
+        rows, _ = yield from self._rows(self._calls.fills, values, completes, needs_all)
         own = (row for row in rows if text_at(row.fields, paths.order_id) == report.order_id)
         fills = {read_fill(paths, row.fields): row for row in own}  # pages may overlap
         total = report.cum_qty if report.ord_status is OrdStatus.FILLED else None
@@ -201,6 +205,7 @@ class Lookup:
         read: ReadMethod,
         values: dict[str, Any],
         is_last: Callable[[dict[str, Any]], bool] = lambda row: False,
+        needs_all: bool = True,
     ) -> Steps[tuple[list[Row], Reply]]:
         """All pages of a list, or those up to the one that holds the last row of interest."""
         profile, rows = self._profile, list[Row]()
@@ -229,7 +234,9 @@ class Lookup:
             if following == values:
                 break
             values = following
-        raise UnreadableReply(f"{reply.summary}: the list does not end within {len(rows)} rows")
+        if needs_all:
+            raise UnreadableReply(f"{reply.summary}: the list does not end within {len(rows)} rows")
+        return rows, reply
 
     def _add_traces(self, answer: p.OrderNotFound, sent_at: float) -> Steps[None]:
         """Every lookup can be blind, so look for what the order would have left behind."""
