@@ -54,9 +54,14 @@ def on_report(
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
     request = order.request(presumed.request)
-    # Some venues repeat an order's first terms in each fill, so those count only against a person.
-    counts = report.exec_type is ExecType.STATUS or request.why is not None
-    if not (counts and shows(report, presumed.former)) or shows(report, order.params):
+    if request.why is None:  # some venues repeat the first terms in each fill
+        is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
+    else:  # against a person any report counts, also one with terms that the venue has restated
+        has_old_id = report.cl_ord_id == request.orig_cl_ord_id and not request.in_place
+        is_old = shows(report, presumed.former) or (
+            has_old_id and not shows(report, request.params)
+        )
+    if not is_old or shows(report, order.params):
         return False
     later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
     made = request.params or order.params

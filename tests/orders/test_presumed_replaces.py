@@ -444,3 +444,13 @@ def test_a_lookup_that_lags_is_asked_again_after_a_verdict(make_rig):
     rig.serve(30, lambda one: rig.answer(one, "39=1|37=V-k|38=100|44=10|14=30|151=70"))
 
     assert rig.order().filled_qty == 30
+
+
+def test_a_restatement_under_the_old_id_takes_back_a_wrong_verdict(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    old, _ = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+
+    rig.report(old, "150=D|39=0|378=5|37=V-k|38=95|44=10|14=0|151=95")
+
+    assert (links(rig), rig.order().qty) == (["in_doubt"], 95)
