@@ -609,7 +609,7 @@ promise_to_quoters(
 )
 promise_to_quoters(
     "the-first-id-may-be-current",
-    returns("orders.amendments:may_be_current", False),
+    returns("orders.renames:may_be_current", False),
     given=(_FIRST_ID, "restated"),
 )
 promise_to_quoters(
@@ -848,7 +848,7 @@ other(
         lambda call, reject: call(reject=replace(reject, is_temporary=False)),
     ),
 )
-other("a-new-id-is-adopted", returns("orders.amendments:names_new_id", False))
+other("a-new-id-is-adopted", returns("orders.renames:names_new_id", False))
 other(
     "resume-lists-forgotten-orders",
     around("orders.manager:OrderManager.resume", lambda call: call(accept_forgotten=True)),

@@ -256,10 +256,9 @@ class _Update:
     def _restate(self, exec_id: str | None = None) -> None:
         """The venue, its desk or another of the gateway's callers has changed the order."""
         source = self._sources.get(ExecType.RESTATED) or self._sources.get(ExecType.REPLACED)
-        reopened = (one for one in self._events if type(one) is e.ReplaceReopened and one.level)
-        words = next(
-            (f"the last replace is in doubt: {explain(one.why)}" for one in reopened), None
-        )
+        reopened = (one for one in self._events if type(one) is e.ReplaceReopened)
+        why = next((one.why for one in reopened if one.level != e.QUIET), None)
+        words = f"the last replace is in doubt: {explain(why)}" if why else None
         self._report(w.RESTATED, source, _BROKER_OPTION, words, exec_id)
 
     # Fills

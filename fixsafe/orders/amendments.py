@@ -1,4 +1,4 @@
-"""What an ExecutionReport says of an order's ClOrdID and terms, and of a replace in flight."""
+"""What an ExecutionReport says of an order's terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
 
@@ -28,87 +28,13 @@ from fixsafe.orders.state import (
 )
 from fixsafe.orders.venue import VenueState
 
-ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
-_TAKEN_BACK = (Code.VENUE_SAID, Code.SHOWS_OLD_TERMS, Code.FOUND_UNDER_OLD_ID)
+
+def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
+    """None of its 38, 44 and 99 differs."""
+    return params is not None and _as_reported(params, report) == params
 
 
-# ClOrdIDs
-
-
-def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Someone else's replace renamed the order, whose cancel must now name that ID in tag 41."""
-    new_id, old_id = report.cl_ord_id, report.orig_cl_ord_id
-    if not new_id or len(new_id) > ID_LENGTH_MAX or order.cl_ord_id is None:
-        return False
-    if order.end and not (report.sighting and old_id == order.cl_ord_id):
-        return False  # unless a drop copy may have shown its end ahead of the session
-    if report.exec_type is ExecType.REJECTED:
-        return False
-    if report.exec_type is ExecType.REPLACED:
-        is_held_as = old_id == order.cl_ord_id or is_before_presumed(order, old_id)
-        return is_held_as or order.named(old_id) is None
-    is_of_order = report.ord_status in (OrdStatus.WORKING, OrdStatus.FILLED)  # not of a cancel
-    return bool(old_id) and is_of_order and not report.is_resent
-
-
-def is_before_presumed(order: OrderRecord, cl_ord_id: str | None) -> bool:
-    """The order had this ID until a replace that may not have been made."""
-    requests = (order.request(one.request) for one in order.presumed)
-    return any(one.orig_cl_ord_id == cl_ord_id and not one.in_place for one in requests)
-
-
-def untried_id(order: OrderRecord) -> str | None:
-    """Of a replace that was given up unanswered or taken back, unless this cancel has named it."""
-    held_as, stands = order.named(order.cl_ord_id), order.cancel
-    cancels = order.chain[-stands.times_sent :] if stands and stands.times_sent else ()
-    tried = {link.orig_cl_ord_id for link in cancels}
-    for link in reversed(order.chain):
-        if link is held_as or link.in_place:
-            break
-        barred = link.no_resend and link.no_resend.code
-        was_taken_back = link.outcome == "not_placed" and barred in _TAKEN_BACK
-        is_unsure = link.params and (link.outcome == "dropped" or was_taken_back)
-        if is_unsure and link.cl_ord_id not in tried:
-            return link.cl_ord_id
-    return None
-
-
-def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
-    """Its 41 is the last ID that the venue accepted, which may be that of a replace of ours."""
-    old_id, request = report.orig_cl_ord_id, order.current
-    if request and request.kind == "replace" and (wanted := request.params):
-        if old_id == request.cl_ord_id:
-            yield e.Settled(QUIET, request.index, "accepted")
-            yield e.Amended(old_id, wanted.qty, wanted.price, wanted.stop_price)
-        elif request.doubt and old_id and not order.named(old_id):  # ours may lie before it
-            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-    yield e.Renamed(report.cl_ord_id or "", old_id, report.evidence)
-
-
-def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
-    named, held_as = order.named(report.cl_ord_id), order.named(order.cl_ord_id)
-    if named is None or held_as is None:
-        return True  # so old that the chain has let go of it
-    if named.kind == "cancel" or named.outcome is None or named.in_place:
-        return False
-    is_confirmation = report.exec_type is ExecType.REPLACED and not report.is_resent
-    if is_confirmation and named.index == 0 and (request := order.current) and request.params:
-        return not shows(report, request.params)  # some venues confirm each under the first ID
-    return named.outcome == "accepted" or (named.index < held_as.index and not is_confirmation)
-
-
-def may_be_current(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Under an old ClOrdID: some venues keep to an order's first, whatever has replaced it."""
-    if report.order_id != order.order_id or report.is_resent:
-        return False
-    *earlier, latest = _accepted(order)
-    if _shows_newer(order, report, latest):
-        return True
-    is_first_id = report.cl_ord_id == order.chain[0].cl_ord_id
-    return is_first_id and not any(shows(report, link.params) for link in earlier)
-
-
-def _shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) -> bool:
+def shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) -> bool:
     """The terms of the latest accepted request, or any that have followed."""
     newer = order.params, latest.params, *(request.params for request in order.outstanding)
     return any(shows(report, params) for params in newer)
@@ -124,11 +50,6 @@ def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionR
     return replace(fill, qty=None, price=None, stop_price=None)
 
 
-def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
-    """None of its 38, 44 and 99 differs."""
-    return params is not None and _as_reported(params, report) == params
-
-
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
     """A status reply from a lookup that lags can be older than a fill or a replace that we know."""
     if report.exec_type is not ExecType.STATUS or not venue.lag(order):
@@ -138,24 +59,21 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
         return True
     if not may_lag_replace(order, venue, now):
         return False
-    *earlier, latest = _accepted(order)
+    *earlier, latest = accepted_links(order)
     # A replace back to earlier terms looks the same, so such a report leaves it only presumed.
     is_old = any(shows(report, link.params) for link in earlier)
     is_old |= bool(earlier) and not venue.facts.poll  # restated ones; a FIX report gave the new
-    return report.ord_status in LIVE and is_old and not _shows_newer(order, report, latest)
+    return report.ord_status in LIVE and is_old and not shows_newer(order, report, latest)
 
 
 def may_lag_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
     """The lookup may still show the order as it was before its last accepted request."""
-    attempts = _accepted(order)[-1].attempts
+    attempts = accepted_links(order)[-1].attempts
     return bool(attempts) and now.since(attempts[-1].at) < venue.lag(order)
 
 
-def _accepted(order: OrderRecord) -> list[Request]:
+def accepted_links(order: OrderRecord) -> list[Request]:
     return [link for link in order.chain if link.outcome == "accepted" or link.kind == "new"]
-
-
-# Terms
 
 
 def take_terms(
@@ -185,9 +103,8 @@ def take_terms(
         return None
     yield _amended(order.cl_ord_id, order.params, report)
     if request and wanted and request.outcome is None:  # later terms cannot show what became of it
-        may_be_rounded = (
-            report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
-        )
+        is_by_name = report.cl_ord_id == request.cl_ord_id
+        may_be_rounded = report.exec_type is ExecType.STATUS and not is_by_name
         if request.in_place and request.doubt:
             yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
         elif not (may_be_rounded or request.no_resend):
@@ -202,7 +119,7 @@ def settle_earlier(order: OrderRecord, made: Request, named: str | None) -> Iter
             if request.cl_ord_id == named:
                 yield e.Settled(QUIET, request.index, "accepted")
             else:
-                yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
+                yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.LATER_ONE_MADE))
 
 
 def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> bool:

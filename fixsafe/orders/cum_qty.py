@@ -41,9 +41,8 @@ def _may_predate_revision(
     has_risen = totals.has_fallen and shown > totals.cum_qty
     if is_status and has_risen and lookups.may_predate_total(order, venue, now):
         return True
-    may_be_late = (
-        is_status or report.exec_type is ExecType.TRADE or report.sighting or report.is_resent
-    )
+    is_fill = report.exec_type is ExecType.TRADE
+    may_be_late = is_status or is_fill or report.is_resent or report.sighting
     if not (totals.carried and may_be_late):
         return False
     may_trail_copy = is_status and order.fills.sightings.copy_sends_totals

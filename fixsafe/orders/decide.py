@@ -6,7 +6,7 @@ Each function yields events, and its caller applies every one before the functio
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups, ord_status, recovery, rejects, reports
+from fixsafe.orders import amendments, lookups, ord_status, recovery, rejects, renames, reports
 from fixsafe.orders import events as e
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
@@ -64,9 +64,9 @@ def on_status_reply(
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
         yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
     if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
-        is_old_id = amendments.names_old_id(order, report)
+        is_old_id = renames.names_old_id(order, report)
         may_lag = amendments.may_lag_replace(order, venue, now)
-        if is_old_id and amendments.may_be_current(order, report) and not may_lag:
+        if is_old_id and renames.may_be_current(order, report) and not may_lag:
             report = replace(report, cl_ord_id=order.cl_ord_id)
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
         report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news

@@ -192,9 +192,8 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         return True
     if report.exec_type is ExecType.RENEWED:
         assert report.sighting
-        is_behind = order.end or (
-            order.fills.sightings.unconfirmed and not report.sighting.follows_gap
-        )
+        owes_fills = order.fills.sightings.unconfirmed and not report.sighting.follows_gap
+        is_behind = owes_fills or order.end
         return not is_behind and report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
     if type(order.state) is Final:
         denies_filled = order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED

@@ -125,9 +125,8 @@ def _seek_last_total(
     state, filled, verdict = before
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
     is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
-    if (
-        filled > order.fills.totals.carried_qty and is_unsure
-    ):  # so either that 0 is wrong, or what we took as filled is
+    had_fills = filled > order.fills.totals.carried_qty
+    if had_fills and is_unsure:  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
     else:
         yield from lookups.plan(order, now.monotonic)

@@ -97,9 +97,8 @@ def control_to_ask(order: OrderRecord, venue: VenueState) -> int:
     if not (request and request.doubt and venue.can_ask and missing_trails(order, request, venue)):
         return 0
     can_be_absent = facts.resend and facts.settles and not request.may_exist
-    is_needed = (
-        can_be_absent and request.kind == "new" and not control_answer(order, request, venue)
-    )
+    can_be_absent &= request.kind == "new"
+    is_needed = can_be_absent and not control_answer(order, request, venue)
     return request.unsettled[0].control if is_needed else 0
 
 

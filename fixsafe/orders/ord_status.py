@@ -9,6 +9,7 @@ from fixsafe.orders import (
     fees,
     lookups,
     recovery,
+    renames,
 )
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events
@@ -88,7 +89,7 @@ def _may_restate(order: OrderRecord, report: ExecutionReport) -> bool:
     """It has other terms under the first ClOrdID, and may be either late or the latest."""
     is_restated = report.exec_type is ExecType.RESTATED and not report.evidence.source
     has_other_terms = is_restated and not amendments.shows(report, order.params)
-    return has_other_terms and amendments.may_be_current(order, report)
+    return has_other_terms and renames.may_be_current(order, report)
 
 
 def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
@@ -149,9 +150,10 @@ def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant)
             yield e.Settled(QUIET, cancel.index, "accepted")
     is_short = end is Status.FILLED and filled < qty and order.end is not Status.FILLED
     may_be_cut = is_short and order.params.reduce_only  # down to the position that it closed
-    if is_short and filled and report.qty == filled:
+    is_resized = is_short and report.qty == filled and (filled or may_be_cut)
+    if is_resized:
         yield e.Amended(order.cl_ord_id, filled, None, None)
-    if is_short and not (may_be_cut and report.qty == filled):
+    if is_short and not (may_be_cut and is_resized):
         yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
     is_done = report.ord_status is OrdStatus.DONE_FOR_DAY
     text = report.text or (report.ord_status.value if is_done else None)

@@ -1,6 +1,6 @@
-"""A replace that no report has confirmed by name: a person, or a report's terms, showed it made.
+"""A replace that no report has confirmed by name: a person, a 35=9 or a report's terms showed it.
 
-Either can be wrong, and the order would then be held under a ClOrdID that the venue never took.
+Each can be wrong, and the order would then be held under a ClOrdID that the venue never took.
 So what speaks against it puts the replace back in doubt.
 """
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.amendments import is_before_presumed, may_lag, settle_earlier, shows
+from fixsafe.orders.amendments import may_lag, settle_earlier, shows
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
 from fixsafe.orders.model import (
     EXACT,
@@ -22,6 +22,7 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.renames import is_before_presumed
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
 from fixsafe.orders.venue import VenueState
 
@@ -36,13 +37,10 @@ def on_report(
         return
     if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
         return  # it may be old
-    is_sought = report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(
-        order
-    )
-    while is_sought and is_before_presumed(order, report.cl_ord_id):
-        yield from _take_back(
-            order, because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence), now
-        )
+    if report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(order):
+        why = because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence)
+        while is_before_presumed(order, report.cl_ord_id):
+            yield from _take_back(order, why, now)
     is_renewal = report.exec_type is ExecType.RENEWED
     left_out = order.fills.cum_qty if is_renewal else order.fills.totals.carried_qty
     report = replace(report, qty=report.qty and EXACT.add(report.qty, left_out))
@@ -56,11 +54,10 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     request = order.request(presumed.request)
     if request.why is None:  # some venues repeat the first terms in each fill
         is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
-    else:  # against a person any report counts, also one with terms that the venue has restated
+    else:  # no report has shown its terms, so any counts, also one with restated terms
         has_old_id = report.cl_ord_id == request.orig_cl_ord_id and not request.in_place
-        is_old = shows(report, presumed.former) or (
-            has_old_id and not shows(report, request.params)
-        )
+        is_restated = has_old_id and not shows(report, request.params)
+        is_old = is_restated or shows(report, presumed.former)
     if not is_old or shows(report, order.params):
         return False
     later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
@@ -71,29 +68,34 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
 def _goes_back(wanted: OrderParams, former: OrderParams, made: OrderParams) -> bool:
     """To the former terms, which the venue may have rounded: at least half of the way."""
     terms = ((one.qty, one.price or ZERO, one.stop_price or ZERO) for one in (wanted, former, made))
-    return all(2 * abs(new - old) <= abs(last - old) for new, old, last in zip(*terms, strict=True))
+    return all(
+        EXACT.multiply(2, EXACT.subtract(new, old)).copy_abs()
+        <= EXACT.subtract(last, old).copy_abs()
+        for new, old, last in zip(*terms, strict=True)
+    )
 
 
 def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bool:
     """A status reply may only echo the ID in the question, and a fill may name a pending one."""
     if report.exec_type is ExecType.REPLACED:
         return request.cl_ord_id in (report.cl_ord_id, report.orig_cl_ord_id)
-    bears_out_person = request.why is not None and not shows(report, order.presumed[-1].former)
-    may_be_echo = report.exec_type is ExecType.STATUS and not bears_out_person
+    is_first_to_show = request.why is not None and not shows(report, order.presumed[-1].former)
+    may_be_echo = report.exec_type is ExecType.STATUS and not is_first_to_show
     may_deceive = may_be_echo or report.ord_status in PENDING
     is_by_name = report.cl_ord_id == request.cl_ord_id and not may_deceive
     return is_by_name and shows(report, order.params)
 
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
+    why = because(Code.VENUE_SAID, reject.why)
     if (request := _replace_of(order)) and _is_denial(order, request, reject):
-        yield from _take_back(order, because(Code.VENUE_SAID, reject.why), now)
+        yield from _take_back(order, why, now)
     if not (held_as := _last_accepted_id(order, reject)):
         return
     while is_before_presumed(order, held_as) and not order.end:
-        yield from _take_back(order, because(Code.VENUE_SAID, reject.why), now)
+        yield from _take_back(order, why, now)
     if request := order.named(held_as):
-        yield from _take_as_made(order, request, now)
+        yield from _take_as_made(order, request, why, now)
 
 
 def _is_denial(order: OrderRecord, request: Request, reject: Reject) -> bool:
@@ -122,19 +124,18 @@ def _last_accepted_id(order: OrderRecord, reject: Reject) -> str | None:
     return target if is_unexplained or target != order.chain[0].cl_ord_id else None
 
 
-def _take_as_made(order: OrderRecord, request: Request, now: Instant) -> Events:
+def _take_as_made(order: OrderRecord, request: Request, why: Reason, now: Instant) -> Events:
     held_as, wanted = order.named(order.cl_ord_id), request.params
     is_later = held_as is not None and request.index > held_as.index
-    has_own_answer = request.outcome in ("accepted", "rejected") or (
-        not request.outcome and request.is_awaited
-    )
+    is_awaited = request.outcome is None and request.is_awaited
+    has_own_answer = is_awaited or request.outcome in ("accepted", "rejected")
     if not (wanted and is_later) or has_own_answer or request.in_place or order.end:
         return
     if request.outcome == "not_placed":
         yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
     yield from settle_earlier(order, request, None)
     yield e.ReplacePresumed(request.index)
-    yield e.Settled(QUIET, request.index, "accepted")
+    yield e.Settled(QUIET, request.index, "accepted", why)
     yield e.Amended(request.cl_ord_id, wanted.qty, wanted.price, wanted.stop_price)
     yield from _try_other_id(order, now)
 

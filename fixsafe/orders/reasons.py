@@ -96,6 +96,7 @@ class Code(StrEnum):
     CANCEL_REPEATED = auto()
     ALREADY_FILLED = auto()
     OTHER_TERMS = auto()
+    LATER_ONE_MADE = auto()
     NOT_OURS = auto()
     RESOLVED = auto()
     LAPSED = auto()

@@ -11,7 +11,7 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant, back_off
-from fixsafe.orders import amendments, copy_comparison, lookups
+from fixsafe.orders import amendments, copy_comparison, lookups, renames
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
@@ -83,9 +83,7 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
     ):
         yield from _review_working(order, venue, now)
     elif order.check and order.is_finished and venue.link == "ready" and venue.answers_about(order):
-        yield from lookups.ask(
-            order, venue, is_urgent=False
-        )  # after a failure, or under its next ID
+        yield from lookups.ask(order, venue, is_urgent=False)  # again, or under its next ID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
     if order.ask_at:
@@ -608,7 +606,7 @@ def other_cancel_target(order: OrderRecord, venue: VenueState) -> str | None:
         return None
     if current and current.kind == "replace" and current.doubt and not current.in_place:
         return None if venue.answers_about(order) else current.cl_ord_id
-    return amendments.untried_id(order)
+    return renames.untried_id(order)
 
 
 # A store that is behind

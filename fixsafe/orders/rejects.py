@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups, presumed, recovery
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups, presumed, recovery, renames
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.model import ENDED_UNFILLED, OrdStatus, Status
 from fixsafe.orders.protocol import (
@@ -161,7 +161,7 @@ def _on_cancel_reject(order: OrderRecord, request: Request, reject: Reject, now:
     if is_latest and type(stands) is CancelStands and not order.is_finished:
         is_off_target = order.is_unclear or request.orig_cl_ord_id != order.cl_ord_id
         if reject.ord_status in (None, OrdStatus.WORKING, OrdStatus.REJECTED):
-            is_off_target |= amendments.untried_id(order) is not None
+            is_off_target |= renames.untried_id(order) is not None
         if reject.is_temporary or stands.is_blind or is_off_target:
             waits = replace(stands, rejected_at=now.monotonic, is_temporary=reject.is_temporary)
             yield e.CancelChanged(waits)

@@ -19,6 +19,7 @@ from fixsafe.orders import (
     ord_status,
     presumed,
     recovery,
+    renames,
     renewals,
 )
 from fixsafe.orders import events as e
@@ -124,10 +125,10 @@ def _read_cl_ord_id(
     order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState
 ) -> Events:
     if is_our_id:
-        reading.is_old_id = reading.is_outdated = amendments.names_old_id(order, reading.report)
-    elif amendments.names_new_id(order, reading.report) and not venue.facts.keeps_id:
+        reading.is_old_id = reading.is_outdated = renames.names_old_id(order, reading.report)
+    elif renames.names_new_id(order, reading.report) and not venue.facts.keeps_id:
         reading.is_renamed = True
-        yield from amendments.take_new_id(order, reading.report)
+        yield from renames.take_new_id(order, reading.report)
 
 
 def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:

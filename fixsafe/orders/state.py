@@ -245,7 +245,7 @@ class Dispute(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Presumed(Struct, frozen=True, array_like=True, gc=False):
-    """An accepted replace that only a person or a report's terms have shown to be made."""
+    """An accepted replace that only a person, a 35=9 or a report's terms have shown made."""
 
     request: int
     former: OrderParams

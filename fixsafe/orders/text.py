@@ -104,6 +104,7 @@ _TEXTS = {
     Code.CANCEL_REPEATED: "no answer came, so the cancel was repeated",
     Code.ALREADY_FILLED: "its qty is no more than the {0} that filled on earlier days",
     Code.OTHER_TERMS: "the venue has changed the terms, so they cannot show whether it was made",
+    Code.LATER_ONE_MADE: "a later replace was made",
     Code.NOT_OURS: "this store did not send it",
     Code.RESOLVED: "resolved by a person: {0}",
     Code.LAPSED: "{0}; no report on it was missed",
