@@ -5,7 +5,7 @@ from msgspec import Struct
 _SLACK = 0.001  # so that a timer for a time of day never rings a rounding error early
 
 
-class Instant(Struct, frozen=True, order=True, array_like=True, gc=False):
+class Instant(Struct, frozen=True, array_like=True, gc=False):
     """One moment on two clocks, in seconds."""
 
     monotonic: float  # never steps, not even at a restart, so it drives every timer
@@ -13,6 +13,14 @@ class Instant(Struct, frozen=True, order=True, array_like=True, gc=False):
 
     def plus(self, seconds: float) -> "Instant":
         return Instant(self.monotonic + seconds, self.utc + seconds)
+
+    def earliest(self, other: "Instant") -> "Instant":
+        """On each clock, as the two may disagree after a reboot or a step."""
+        if self.monotonic <= other.monotonic and self.utc <= other.utc:
+            return self
+        if other.monotonic <= self.monotonic and other.utc <= self.utc:
+            return other
+        return Instant(min(self.monotonic, other.monotonic), min(self.utc, other.utc))
 
     def monotonic_at(self, utc: float) -> float:
         """When the wall clock will show this, unless it steps."""

@@ -332,7 +332,8 @@ class Member:
             return False
         self._mind_contact()
         if has_succeeded and self._renewed:
-            self._renewed, self._losses.before_outage = max(self._renewed, sent), None
+            self._renewed = max(self._renewed, sent, key=lambda at: at.monotonic)
+            self._losses.before_outage = None
         return has_succeeded
 
     def check_lease(self) -> None:

@@ -77,7 +77,8 @@ def replace(order: OrderRecord, change: Amendment, asked: Instant, who: str | No
             if (tags := merge_tags(waiting.change.tags, change.tags)) != change.tags:
                 kept["tags"] = tags
             if kept:  # they must not outlive their own max_age
-                merged, asked = structs.replace(change, **kept), min(asked, waiting.requested_at)
+                merged = structs.replace(change, **kept)
+                asked = asked.earliest(waiting.requested_at)
             yield e.Settled(QUIET, waiting.index, "dropped", because(Code.MERGED, change.key))
     yield e.ReplaceRequested(change, asked, merged, who)
 

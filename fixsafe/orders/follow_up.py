@@ -72,7 +72,7 @@ def on_report(
     elif verdict and verdict != (order.end or Status.OPEN, order.filled_qty):
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(order, state, report)):
-        yield from _seek_last_total(order, report, before, now)
+        yield from _seek_last_total(order, report, before, venue, now)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):
@@ -116,7 +116,7 @@ def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Eve
 
 
 def _seek_last_total(
-    order: OrderRecord, end: ExecutionReport, before: Before, now: Instant
+    order: OrderRecord, end: ExecutionReport, before: Before, venue: VenueState, now: Instant
 ) -> Events:
     """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
     is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
@@ -130,6 +130,7 @@ def _seek_last_total(
         yield from disputes.on_missing_total(order, now)
     else:
         yield from lookups.plan(order, now.monotonic)
+    yield from lookups.plan(order, now.monotonic + venue.lag(order))
 
 
 def _mind_other_total(

@@ -26,7 +26,7 @@ REST_PAUSE_MAX = 30.0  # after failed lookups, where nothing else would show a f
 FILLS_PAUSE_MIN, FILLS_SOUGHT_MAX = 0.2, 7 * 86_400
 CROSS_CHECKS = 16
 _CLOCK_STEP_MIN = 0.1
-_TRIES_AFTER_END = 4
+_FAILURES_AFTER_END_MAX, _UNANSWERED_AFTER_END_MAX = 10, 4
 _CANCELS_ASKED_ABOUT = 8  # a rejected cancel renamed nothing, and each logon adds one
 
 
@@ -160,7 +160,8 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
 
 def has_tries_left(order: OrderRecord) -> bool:
     """For an ended order, if the question in flight tells nothing."""
-    return order.check is not None and order.check.silences + 1 < _TRIES_AFTER_END
+    has_failed_less = order.check is not None and order.check.silences + 1 < _FAILURES_AFTER_END_MAX
+    return has_failed_less and order.open_questions < _UNANSWERED_AFTER_END_MAX
 
 
 # Answers

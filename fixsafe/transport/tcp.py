@@ -9,6 +9,7 @@ import termios
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from math import inf
 
 from fixsafe.config.settings import Address
@@ -77,7 +78,7 @@ class TcpTransport:
             self._written += len(data)
             if output.stale_at:
                 self._perishable.append((self._written, output.stale_at))
-                self._earliest = min(self._earliest, output.stale_at)
+                self._earliest = self._earliest.earliest(output.stale_at)
             self._flush()
         if output.hang_up:
             # A Logout should arrive, but not at the price of an order that waits before it.
@@ -216,7 +217,7 @@ class TcpTransport:
         if self._perishable and self._socket:
             gone = self._written - len(self._unsent) - _held_by_kernel(self._socket)
             self._perishable = [(end, at) for end, at in self._perishable if end > gone]
-            self._earliest = min((at for _, at in self._perishable), default=_NEVER)
+            self._earliest = reduce(Instant.earliest, (at for _, at in self._perishable), _NEVER)
 
     def _keep_fresh(self) -> bool:
         """Abort the connection if an order is still on this machine when its max_age ends."""

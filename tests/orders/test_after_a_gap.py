@@ -199,8 +199,8 @@ def test_an_unreadable_fill_before_any_acknowledgement_is_a_gap(rig):
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 25)
 
 
-@pytest.mark.parametrize("failures", [3, 1000])
-def test_a_failed_question_about_an_ended_order_is_asked_four_times(rig, failures):
+@pytest.mark.parametrize("failures", [5, 1000])
+def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, failures):
     rig.working()
     rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
     rig.sync()
@@ -212,8 +212,8 @@ def test_a_failed_question_about_an_ended_order_is_asked_four_times(rig, failure
 
     rig.serve(3000, reply)
 
-    assert rig.order().filled_qty == (60 if failures == 3 else 0)
-    assert len(rig.sent("H")) == 4 and not rig.manager.accounts["broker"].slots
+    assert rig.order().filled_qty == (60 if failures == 5 else 0)
+    assert len(rig.sent("H")) == min(failures + 1, 10) and not rig.manager.accounts["broker"].slots
 
 
 def test_an_ended_order_is_asked_about_under_each_id_until_one_finds_it(rig):
@@ -258,3 +258,15 @@ def test_a_cancel_with_no_total_is_asked_about_after_a_renewal_too(rig):
     rig.serve(1, ended_with(rig, 25))
 
     assert (rig.status(), rig.order().filled_qty, rig.alert_codes()) == ("canceled", 55, [])
+
+
+def test_a_lookup_that_lags_is_asked_about_a_bare_cancel_once_more(make_rig):
+    rig = make_rig(venue={"lag": 20})
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(10)
+    rig.serve(15, ended_with(rig, 60))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fixsafe.orders import validation
 from fixsafe.orders.events import STEP, AttemptChanged
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import Absent
@@ -593,3 +594,19 @@ def test_an_order_that_may_have_been_rejected_has_not_merely_expired(make_rig, c
     rig.serve(30)
     assert rig.status() == "in_doubt"
     assert "Insufficient funds" in rig.order().reason
+
+
+def test_a_merged_replace_keeps_the_earlier_age_on_both_clocks(rig):
+    """The later call has waited through a reboot, which only the wall clock counts."""
+    rig.working()
+    first = rig.replace(price="11")
+    rig.replace(key="r2", price="12")
+    rig.restart(after=25, reboot=True)
+    change = validation.parse_amendment({"key": "r3", "qty": "50"})
+    rig.manager.replace("k", change, rig.now.plus(-2), rig.now)
+    rig.connect()
+    rig.wait(6)
+
+    rig.report(first, "150=5|39=0|38=100|44=11|14=0")
+
+    assert len(rig.sent("G")) == 1 and rig.order().chain[-1].status == "not_placed"

@@ -195,6 +195,8 @@ class Audit:
         new_price = self._new_prices.get(link.cl_ord_id)
         if self._market.broker:
             was_taken |= link.cl_ord_id in self._market.broker.book.replaces
+            if not self._host.facts.keeps_id:  # the manual assumes that it is set then
+                was_taken &= link.cl_ord_id not in self._market.broker.dialect.untraceable
         elif new_price and new_price not in self._repeated_prices:  # it may leave no ID there
             was_taken |= any(
                 abs(new_price - one) < _TICK for one in self._market.prices[theirs.order_id]

@@ -100,6 +100,7 @@ class BrokerDialect(SimDialect):
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
         self.crossed = set()  # the ClOrdIDs of replaces to whose terms it restated the order
+        self.untraceable = set()  # those of replaces that neither the terms nor a lookup can show
         self.declined, self.repriced = set(), set()  # OrderIDs
         self._first_terms = {}  # by OrderID
         self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
@@ -154,6 +155,8 @@ class BrokerDialect(SimDialect):
         request, replies = replace(request, terms=replace(request.terms, qty=total)), []
         if not order.is_open or book.is_taken(now, request.cl_ord_id):
             return super().act(now, book, request, refusal)
+        if request.terms == order.terms and "reports under the first ClOrdID" in self._quirks:
+            self.untraceable.add(request.cl_ord_id)
         can_restate = order.filled_qty < total <= order.terms.qty and not self._carried(order)
         can_restate &= not request.terms.crosses(book.reference_price)
         if can_restate and self.fires("restatement crosses a replace"):

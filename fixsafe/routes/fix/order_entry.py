@@ -67,9 +67,8 @@ class OrderEntryLink:
             is_marked = command.attempt > 0 and self._profile.venue.poss_resend
             self._session.send(msg_type, body, now, poss_resend=is_marked)
             correlator.sent(command.cl_ord_id, command.attempt, seq)
-            stale_at = command.stale_at
-            if stale_at and (not output.stale_at or stale_at < output.stale_at):
-                output.stale_at = stale_at
+            if stale_at := command.stale_at:
+                output.stale_at = (output.stale_at or stale_at).earliest(stale_at)
         return True
 
     def deliver(self, message: Message, now: Instant) -> str | None:

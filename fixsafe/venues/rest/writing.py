@@ -43,7 +43,7 @@ def write_call(rules: RestRules, command: p.OrderCommand) -> Call:
         return Call(method, values, command.cl_ord_id, command.stale_at)
     # The core counts the expiry from the attempt, so a request that is held up gets no later one.
     began = command.sent
-    leave_by = min(command.stale_at, began.plus(lifetime / 2))
+    leave_by = command.stale_at.earliest(began.plus(lifetime / 2))
     return Call(method, values, command.cl_ord_id, leave_by, began.utc + lifetime)
 
 
