@@ -152,7 +152,7 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
     if asked_at is None or not venue.is_asked_over_fix(order):
         return
     if now.monotonic >= asked_at + venue.policy.ack_timeout:
-        asks_again = has_tries_left(order)
+        asks_again = has_tries_left(order) and order.open_questions < _UNANSWERED_AFTER_END_MAX
         yield e.QuestionClosed(order.questions, False, is_silence=True, asks_again=asks_again)
     else:
         yield Due(WAKE, asked_at + venue.policy.ack_timeout)
@@ -160,8 +160,7 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
 
 def has_tries_left(order: OrderRecord) -> bool:
     """For an ended order, if the question in flight tells nothing."""
-    has_failed_less = order.check is not None and order.check.silences + 1 < _FAILURES_AFTER_END_MAX
-    return has_failed_less and order.open_questions < _UNANSWERED_AFTER_END_MAX
+    return order.check is not None and order.check.silences + 1 < _FAILURES_AFTER_END_MAX
 
 
 # Answers
