@@ -48,7 +48,10 @@ class Before(NamedTuple):
 
 def is_needed(order: OrderRecord, before: OrderState, venue: VenueState) -> bool:
     """To a doubt, or to a request that waits. `Reported` has closed that of a new order."""
-    was_unsure = before.gap if type(before) is Unacknowledged else type(before) is not Working
+    if type(before) is Unacknowledged:
+        was_unsure = bool(before.gap or (type(order.state) is Final and order.chain[0].doubt))
+    else:
+        was_unsure = type(before) is not Working
     return bool(was_unsure or order.outstanding or order.cancel or venue.facts.lag)
 
 
@@ -97,9 +100,10 @@ def on_report(
 def leaves_gap_open(order: OrderRecord, before: OrderState, report: ExecutionReport) -> bool:
     """Of a report on a cancel or an end, where some venues always write 14=0."""
     has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
+    lacks_ack = type(before) is Unacknowledged and order.chain[0].doubt is not None
     is_update = report.exec_type is ExecType.UPDATE and not report.evidence.source
     is_low = order.fills.shows_zero(report) or (report.cum_qty or 0) < order.fills.cum_qty
-    return bool(has_gap) and is_update and is_low
+    return bool(has_gap or lacks_ack) and is_update and is_low
 
 
 def _gap_of(state: OrderState) -> Reason | None:

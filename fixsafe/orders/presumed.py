@@ -37,10 +37,6 @@ def on_report(
         return
     if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
         return  # it may be old
-    if report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(order):
-        why = because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence)
-        while is_before_presumed(order, report.cl_ord_id):
-            yield from _take_back(order, why, now)
     is_renewal = report.exec_type is ExecType.RENEWED
     left_out = order.fills.cum_qty if is_renewal else order.fills.totals.carried_qty
     report = replace(report, qty=report.qty and EXACT.add(report.qty, left_out))
@@ -48,6 +44,10 @@ def on_report(
     denied = [one for one in order.presumed if _denies(report, order, one)]
     while denied and denied[-1] in order.presumed:  # the later ones go with it
         yield from _reopen(order, order.request(order.presumed[-1].request), why, now)
+    if report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(order):
+        why = because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence)
+        while is_before_presumed(order, report.cl_ord_id):
+            yield from _take_back(order, why, now)
 
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:

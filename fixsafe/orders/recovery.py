@@ -56,6 +56,7 @@ CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 Review = Iterator[OrderEvent | Due]
 
 _SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}
+_TERMS_CANNOT_TELL = (Code.OTHER_TERMS, Code.FOUND_UNDER_OLD_ID)  # they may have followed a replace
 _MAY_BE_REJECTED = (Code.POSSIBLE_REJECT, Code.CROSSED_REJECT, Code.AMBIGUOUS_REJECT)
 
 
@@ -225,7 +226,7 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
         yield Due(ROUND_TRIP)
     missing, why = _why_missing(order, request, latest, venue, now), None
     is_unchanged, barred = missing and missing.code is Code.OLD_TERMS_TWICE, request.no_resend
-    if is_unchanged and barred and barred.code is Code.OTHER_TERMS:  # they may have followed it
+    if is_unchanged and barred and barred.code in _TERMS_CANNOT_TELL:
         yield e.Settled(RECOVERY, request.index, "dropped", barred)
         return
     for index, attempt in enumerate(request.attempts):
@@ -531,7 +532,8 @@ def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> fl
     is_shown_rejected = check is not None and check.twice(order.cl_ord_id) is Finding.REJECTED
     may_be_rejected = is_shown_rejected or state.why.code is Code.AMBIGUOUS_REJECT
     if is_answering and not (may_be_rejected or state.may_have_traded):
-        return inf  # the answers are coming, and may yet show that it has merely expired
+        # The answers are coming, and may yet show that it has merely expired.
+        return max(state.asked_at or since, venue.ready_at) + venue.lag(order) + VERDICT_OVERDUE
     if state.asked_at is not None:
         since = state.asked_at
     elif venue.link == "ready" and venue.answers_about(order):

@@ -270,3 +270,15 @@ def test_a_lookup_that_lags_is_asked_about_a_bare_cancel_once_more(make_rig):
     rig.serve(15, ended_with(rig, 60))
 
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+
+def test_a_bare_cancel_as_the_first_report_on_an_order_in_doubt_is_asked_about(rig):
+    name = rig.place()
+    rig.drop()
+    rig.log_on()
+    rig.report(name, f"37=V-k|{BARE_CANCEL}")
+    rig.sync()
+
+    rig.serve(1, ended_with(rig, 25))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 25)

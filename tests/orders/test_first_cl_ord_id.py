@@ -187,3 +187,35 @@ def test_a_decline_under_the_first_id_is_no_lost_renewal(rig):
     rig.serve(1, lambda question: rig.answer(question, terms))
 
     assert (rig.status(), rig.order().qty) == ("open", 95)
+
+
+def test_answers_that_never_agree_end_in_a_doubt(rig):
+    """Only with its OrderID is the replaced order found, and then as rejected."""
+    replaced(rig, price="11")
+    rig.reconnect()
+
+    def reply(question):
+        if not question.get(37):
+            return rig.not_found(question)
+        return rig.answer(question, "39=8|37=V-k|14=0|151=0|58=Insufficient funds")
+
+    rig.serve(700, reply)
+
+    assert rig.status() == "in_doubt"
+
+
+def test_a_replace_that_the_lookup_cannot_find_is_not_called_absent_on_restated_terms(rig):
+    first = rig.working()
+    rig.replace(qty="120", price="11")
+    rig.drop()
+    rig.resolve(status="open", replaced=True)
+    rig.connect()
+
+    def reply(question):
+        if question.get(11) != first:
+            return rig.not_found(question)
+        return rig.answer(question, "39=0|37=V-k|38=120|44=11|14=0|151=120")
+
+    rig.serve(120, reply)
+
+    assert "not_placed" not in links(rig) and (rig.order().qty, rig.order().price) == (120, 11)
