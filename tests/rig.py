@@ -249,6 +249,17 @@ class Rig:
     def not_found(self, question, **options):
         self.answer(question, "39=8|103=5|37=NONE|14=0|151=0", **options)
 
+    def finds_only(self, cl_ord_id, fields):
+        """A `reply` for `serve`: the venue knows the order under this ClOrdID alone."""
+
+        def reply(question):
+            if question.get(11) == cl_ord_id:
+                self.answer(question, fields)
+            else:
+                self.not_found(question)
+
+        return reply
+
     def serve(self, seconds, reply=None):
         """Let time pass, and answer every status request: by default, with "not found".
 

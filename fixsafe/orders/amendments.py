@@ -57,19 +57,18 @@ def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now:
     is_lower = report.cum_qty is not None and report.cum_qty < order.fills.cum_qty
     if is_lower and lookups.may_predate_total(order, venue, now):
         return True
-    if not may_lag_replace(order, venue, now):
-        return False
     *earlier, latest = accepted_links(order)
+    if not may_predate(latest, order, venue, now):
+        return False
     # A replace back to earlier terms looks the same, so such a report leaves it only presumed.
     is_old = any(shows(report, link.params) for link in earlier)
     is_old |= bool(earlier) and not venue.facts.poll  # restated ones; a FIX report gave the new
     return report.ord_status in LIVE and is_old and not shows_newer(order, report, latest)
 
 
-def may_lag_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
-    """The lookup may still show the order as it was before its last accepted request."""
-    attempts = accepted_links(order)[-1].attempts
-    return bool(attempts) and now.since(attempts[-1].at) < venue.lag(order)
+def may_predate(request: Request, order: OrderRecord, venue: VenueState, now: Instant) -> bool:
+    """The lookup may still show the order as it was before this request."""
+    return bool(request.attempts) and now.since(request.attempts[-1].at) < venue.lag(order)
 
 
 def accepted_links(order: OrderRecord) -> list[Request]:
@@ -102,14 +101,21 @@ def take_terms(
     if is_outdated or not _brings_terms(order, report, is_renamed) or shows(report, order.params):
         return None
     yield _amended(order.cl_ord_id, order.params, report)
-    if request and wanted and request.outcome is None:  # later terms cannot show what became of it
-        is_by_name = report.cl_ord_id == request.cl_ord_id
-        may_be_rounded = report.exec_type is ExecType.STATUS and not is_by_name
-        if request.in_place and request.doubt:
-            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
-        elif not (may_be_rounded or request.no_resend):
-            yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
+    if request and wanted and request.outcome is None:
+        yield from _lose_track_of(request, report)
     return None
+
+
+def _lose_track_of(request: Request, report: ExecutionReport) -> Iterator[OrderEvent]:
+    """The report has changed the terms without confirming this replace, which it may follow."""
+    why = because(Code.OTHER_TERMS)
+    if request.in_place and request.doubt:
+        yield e.Settled(e.RECOVERY, request.index, "dropped", why)
+        return
+    yield e.TermsCannotTell(request.index, why)
+    may_be_rounded = report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
+    if not (may_be_rounded or request.no_resend):
+        yield e.ResendBarred(request.index, why)
 
 
 def settle_earlier(order: OrderRecord, made: Request, named: str | None) -> Iterator[OrderEvent]:
@@ -138,12 +144,17 @@ def _brings_terms(order: OrderRecord, report: ExecutionReport, is_renamed: bool)
     return is_of_terms and not report.is_resent
 
 
-def is_hidden(order: OrderRecord, request: Request) -> bool:
-    """It is a replace of `display_qty` or `tags` alone, so a report's terms say nothing of it."""
+def keeps_terms(order: OrderRecord, request: Request) -> bool:
+    """It is a replace of neither quantity nor price, so a report's terms say nothing of it."""
     held, wanted = order.params, request.params
-    if request.kind != "replace" or wanted is None or wanted == held:
+    if request.kind != "replace" or wanted is None:
         return False
     return (wanted.qty, wanted.price, wanted.stop_price) == (held.qty, held.price, held.stop_price)
+
+
+def is_hidden(order: OrderRecord, request: Request) -> bool:
+    """It is a replace of `display_qty` or `tags` alone."""
+    return keeps_terms(order, request) and request.params != order.params
 
 
 def _as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
@@ -165,8 +176,8 @@ def _confirms(
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
-    if by_name and request.no_resend and request.no_resend.code is Code.OTHER_TERMS:
-        return True  # since then, only its ClOrdID can tell
+    if by_name and (request.terms_cannot_tell or report.exec_type is ExecType.RESTATED):
+        return True  # whatever the terms are by now
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
     if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):

@@ -193,6 +193,8 @@ def _confirm(order: OrderRecord, event: e.Reported, now: Instant) -> None:
     needs_answer = order.fills.sightings.is_revised or (event.evidence.source and order.end)
     if order.ask_at and not needs_answer:
         _drop_due_lookups(order, now)
+    if order.lacks_total and event.exec_type is ExecType.STATUS:
+        order.lacks_total = bool(order.ask_at)  # a lookup that lags is asked once more
     if order.check:
         order.status = _status_of(order)  # `is_in_doubt` reads it
         order.check = order.check if order.is_in_doubt else None
@@ -234,7 +236,7 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 
 
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
-    order.dispute = dispute
+    order.dispute, order.lacks_total = dispute, False
     if dispute is None:
         order.fills.sightings.clear_up()
 
@@ -247,6 +249,10 @@ def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> N
 
 def _total_confirmed(order: OrderRecord, event: e.TotalConfirmed, now: Instant) -> None:
     order.fills.sightings.confirm_total(order.fills.totals.stated_qty)
+
+
+def _total_missing(order: OrderRecord, event: e.TotalMissing, now: Instant) -> None:
+    order.lacks_total = True
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
@@ -278,14 +284,14 @@ def _replace_presumed(order: OrderRecord, event: e.ReplacePresumed, now: Instant
         return
     # Earlier ones matter only for the ClOrdID that each may have failed to give the order.
     earlier = () if order.request(event.request).in_place else order.presumed[1 - PRESUMED_KEPT :]
-    order.presumed = (*earlier, Presumed(event.request, order.params))
+    order.presumed = (*earlier, Presumed(event.request, order.params, order.cl_ord_id))
 
 
 def _replace_reopened(order: OrderRecord, event: e.ReplaceReopened, now: Instant) -> None:
     request = order.request(event.request)
     if order.presumed and order.presumed[-1].request == request.index:
-        order.params, order.cl_ord_id = order.presumed[-1].former, request.orig_cl_ord_id
-        order.presumed = order.presumed[:-1]
+        order.params, order.cl_ord_id = order.presumed[-1].former, order.presumed[-1].former_id
+        order.presumed, request.was_reopened = order.presumed[:-1], True
     request.outcome, request.why, request.no_resend = None, None, event.why
     _move(request.attempts[-1], InDoubt(event.why, now.monotonic, now.monotonic))
     order.outstanding = tuple(one for one in order.chain if one.outcome is None)
@@ -298,7 +304,7 @@ def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) 
     if check is None or event.question is None or event.question < check.first_question:
         return
     if not event.is_silence:
-        check.silences = 0
+        check.silences, order.lacks_total = 0, order.lacks_total and bool(order.ask_at)
     if event.question == order.questions and check.asked_at is not None:
         check.asked_at = None
         if event.is_silence:
@@ -344,6 +350,11 @@ def _resend_barred(order: OrderRecord, event: e.ResendBarred, now: Instant) -> N
     request = order.request(event.request)
     request.no_resend = event.why
     request.may_exist |= event.may_exist
+
+
+def _terms_cannot_tell(order: OrderRecord, event: e.TermsCannotTell, now: Instant) -> None:
+    request = order.request(event.request)
+    request.terms_cannot_tell = request.terms_cannot_tell or event.why
 
 
 def _left_in_doubt(order: OrderRecord, event: e.LeftInDoubt, now: Instant) -> None:
@@ -409,6 +420,7 @@ def _connection_lost(order: OrderRecord, event: e.ConnectionLost, now: Instant) 
 
 def _lookups_planned(order: OrderRecord, event: e.LookupsPlanned, now: Instant) -> None:
     order.ask_at = event.times
+    order.lacks_total &= bool(event.times)  # with none, the venue cannot be asked
 
 
 def _noted(order: OrderRecord, event: e.Noted | e.Placed, now: Instant) -> None:
@@ -476,13 +488,14 @@ def _trim_chain(order: OrderRecord) -> None:
     if len(order.chain) <= CHAIN_KEPT:
         return
     first, *old = order.chain[: 1 - CHAIN_KEPT]
-    held_as = order.named(order.cl_ord_id) or first
+    held_as, former_ids = order.named(order.cl_ord_id) or first, order.former_ids
     kept = [
         request
         for request in old
         if request is held_as
         or request.outcome is None
         or any(one.request == request.index for one in order.presumed)
+        or request.cl_ord_id in former_ids
         or (request.outcome == "dropped" and request.attempts and request.index > held_as.index)
     ]
     order.chain = (first, *kept, *order.chain[1 - CHAIN_KEPT :])
@@ -536,6 +549,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.CrossChecked: _cross_checked,
     e.AttemptChanged: _attempt_changed,
     e.ResendBarred: _resend_barred,
+    e.TermsCannotTell: _terms_cannot_tell,
     e.LeftInDoubt: _left_in_doubt,
     e.Settled: _settled,
     e.CancelChanged: _cancel_changed,
@@ -555,6 +569,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FeesStated: _fees_stated,
     e.CopyCompared: _copy_compared,
     e.TotalConfirmed: _total_confirmed,
+    e.TotalMissing: _total_missing,
     e.FillsDated: _fills_dated,
     e.FillsDisputed: _fills_disputed,
 }

@@ -6,8 +6,8 @@ Each function yields events, and its caller applies every one before the functio
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import amendments, lookups, ord_status, recovery, rejects, renames, reports
 from fixsafe.orders import events as e
+from fixsafe.orders import lookups, ord_status, recovery, rejects, reports
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events
 from fixsafe.orders.model import PENDING, ZERO, ExecutionReport, plain
@@ -31,8 +31,8 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             is_news = lookups.belongs_to_check(order, news.request) and news.why
             if is_news and order.check and not order.check.silences:
                 yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
-            closed = lookups.close(news.request, news.is_silence, news.is_answered)
-            yield replace(closed, asks_again=lookups.has_tries_left(order))
+            asks_again = lookups.has_tries_left(order)
+            yield lookups.close(news.request, news.is_silence, news.is_answered, asks_again)
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
         case p.LateAnswer(is_not_found=True):
@@ -63,14 +63,11 @@ def on_status_reply(
     request, report = reply.request, reply.report
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
         yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
-    if is_our_id and request.cl_ord_id == order.cl_ord_id != report.cl_ord_id:
-        is_old_id = renames.names_old_id(order, report)
-        may_lag = amendments.may_lag_replace(order, venue, now)
-        if is_old_id and renames.may_be_current(order, report) and not may_lag:
-            report = replace(report, cl_ord_id=order.cl_ord_id)
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
         report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news
-    is_current = yield from reports.on_report(order, report, is_our_id, venue, now)
+    is_current = yield from reports.on_report(
+        order, report, is_our_id, venue, now, asked_as=request.cl_ord_id
+    )
     is_latest = request.number == order.questions and not order.ask_at
     if is_current and is_latest and order.fills.sightings.is_revised:
         yield e.TotalConfirmed()
@@ -104,8 +101,7 @@ def on_not_found(
         clock_lag=answer.clock_lag,
         is_verified=answer.is_verified,
     )
-    closed = lookups.close(answer.request, is_silence=False)
-    yield replace(closed, asks_again=lookups.has_unasked_id(order, venue))
+    yield lookups.close(answer.request, False, asks_again=lookups.has_unasked_id(order, venue))
     if type(order.state) is Working and not (order.check or order.resolution):
         yield from lookups.plan(order, now.monotonic)  # the report that came first may be older
 

@@ -184,6 +184,12 @@ class TotalConfirmed(_Event, frozen=True, tag=36):
     level: ClassVar[int] = QUIET
 
 
+class TotalMissing(_Event, frozen=True, tag=41):
+    """The report that ended the order has 14=0, and fills may have been lost before it."""
+
+    level: ClassVar[int] = QUIET
+
+
 class FillsDated(_Event, frozen=True, tag=33):
     """The order's fills were held against the time at which its position was last set."""
 
@@ -277,6 +283,14 @@ class ResendBarred(_Event, frozen=True, tag=15):
     request: int
     why: Reason
     may_exist: bool = False
+
+
+class TermsCannotTell(_Event, frozen=True, tag=40):
+    """They may have followed this replace, so only its ClOrdID can show whether it was made."""
+
+    level: ClassVar[int] = QUIET
+    request: int
+    why: Reason
 
 
 class LeftInDoubt(_Event, frozen=True, tag=16):
@@ -406,6 +420,7 @@ OrderEvent = (
     | CrossChecked
     | AttemptChanged
     | ResendBarred
+    | TermsCannotTell
     | LeftInDoubt
     | Settled
     | CancelChanged
@@ -424,6 +439,7 @@ OrderEvent = (
     | FeesStated
     | CopyCompared
     | TotalConfirmed
+    | TotalMissing
     | FillsDated
     | FillsDisputed
     | Relayed

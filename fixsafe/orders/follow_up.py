@@ -132,9 +132,10 @@ def _seek_last_total(
     had_fills = filled > order.fills.totals.carried_qty
     if had_fills and is_unsure:  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
-    else:
-        yield from lookups.plan(order, now.monotonic)
-    yield from lookups.plan(order, now.monotonic + venue.lag(order))
+    elif is_unsure:
+        yield e.TotalMissing()
+    for delay in sorted({0.0, venue.lag(order)}):
+        yield from lookups.plan(order, now.monotonic + delay)
 
 
 def _mind_other_total(

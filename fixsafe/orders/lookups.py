@@ -50,15 +50,13 @@ def ids_to_ask(order: OrderRecord, venue: VenueState) -> list[str]:
         ]
         links = [r for r in later if r.kind == "replace"]
         links += [held_as, *(r for r in later if r.kind == "cancel")]
-    return [request.cl_ord_id for request in links if request.cl_ord_id] + former_ids(order)
+    names = [request.cl_ord_id for request in links if request.cl_ord_id]
+    return names + order.former_ids if is_not_found_as_held(order) else names
 
 
-def former_ids(order: OrderRecord) -> list[str]:
-    """From before presumed replaces, once the order is not found under the last."""
+def is_not_found_as_held(order: OrderRecord) -> bool:
     trail = order.check.trails.get(order.cl_ord_id or "") if order.check else None
-    presumed = order.presumed if trail and trail.finding is Finding.MISSING else ()
-    requests = (order.request(one.request) for one in reversed(presumed))
-    return [one.orig_cl_ord_id for one in requests if one.orig_cl_ord_id and not one.in_place]
+    return trail is not None and trail.finding is Finding.MISSING
 
 
 def has_unasked_id(order: OrderRecord, venue: VenueState) -> bool:
@@ -187,8 +185,11 @@ def belongs_to_check(order: OrderRecord, request: StatusRequest) -> bool:
     return order.check is not None and request.number >= order.check.first_question
 
 
-def close(request: StatusRequest, is_silence: bool, is_answered: bool = True) -> e.QuestionClosed:
-    return e.QuestionClosed(request.number, is_answered and not request.control, is_silence)
+def close(
+    request: StatusRequest, is_silence: bool, is_answered: bool = True, asks_again: bool = False
+) -> e.QuestionClosed:
+    is_answered &= not request.control
+    return e.QuestionClosed(request.number, is_answered, is_silence, asks_again)
 
 
 def follow_trail(

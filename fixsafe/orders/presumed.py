@@ -22,7 +22,6 @@ from fixsafe.orders.model import (
 )
 from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
-from fixsafe.orders.renames import is_before_presumed
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
 from fixsafe.orders.venue import VenueState
 
@@ -44,10 +43,14 @@ def on_report(
     denied = [one for one in order.presumed if _denies(report, order, one)]
     while denied and denied[-1] in order.presumed:  # the later ones go with it
         yield from _reopen(order, order.request(order.presumed[-1].request), why, now)
-    if report.exec_type is ExecType.STATUS and report.cl_ord_id in lookups.former_ids(order):
+    # Some venues report under the first ClOrdID whatever has replaced it.
+    is_telling = report.cl_ord_id != order.chain[0].cl_ord_id or lookups.is_not_found_as_held(order)
+    if report.exec_type is ExecType.STATUS and is_telling:
         why = because(Code.FOUND_UNDER_OLD_ID, evidence=report.evidence)
-        while is_before_presumed(order, report.cl_ord_id):
+        while report.cl_ord_id in order.former_ids:
+            request = order.request(order.presumed[-1].request)
             yield from _take_back(order, why, now)
+            yield e.TermsCannotTell(request.index, why)
 
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
@@ -55,8 +58,10 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     if request.why is None:  # some venues repeat the first terms in each fill
         is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
     else:  # no report has shown its terms, so any counts, also one with restated terms
-        has_old_id = report.cl_ord_id == request.orig_cl_ord_id and not request.in_place
-        is_restated = has_old_id and not shows(report, request.params)
+        is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
+        has_old_id = report.cl_ord_id == presumed.former_id
+        has_old_id |= is_under_first and report.exec_type is ExecType.RESTATED
+        is_restated = has_old_id and not (request.in_place or shows(report, request.params))
         is_old = is_restated or shows(report, presumed.former)
     if not is_old or shows(report, order.params):
         return False
@@ -88,27 +93,31 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     why = because(Code.VENUE_SAID, reject.why)
-    if (request := _replace_of(order)) and _is_denial(order, request, reject):
+    denied = _denied_by(order, reject)
+    while denied and _is_presumed(order, denied):  # the later ones go with it
         yield from _take_back(order, why, now)
     if not (held_as := _last_accepted_id(order, reject)):
         return
-    while is_before_presumed(order, held_as) and not order.end:
+    while held_as in order.former_ids and not order.end:
         yield from _take_back(order, why, now)
     if request := order.named(held_as):
         yield from _take_as_made(order, request, why, now)
 
 
-def _is_denial(order: OrderRecord, request: Request, reject: Reject) -> bool:
-    """It rejects that replace, or a later request whose 41 the venue does not know."""
-    later = [one for one in order.outstanding if one.orig_cl_ord_id]
-    if reject.cl_ord_id == request.cl_ord_id and len(request.attempts) == 1:
+def _denied_by(order: OrderRecord, reject: Reject) -> Request | None:
+    """The presumed replace that it rejects, or the last if a later request's 41 is unknown."""
+    if not (last := _replace_of(order)):
+        return None
+    later = any(one.orig_cl_ord_id for one in order.outstanding)
+    named, target = order.named(reject.cl_ord_id), reject.orig_cl_ord_id
+    if named and _is_presumed(order, named):
         # Some venues reject a cancel under the order's own ClOrdID.
-        target = reject.orig_cl_ord_id
-        is_its_own = target == request.orig_cl_ord_id if target else not later
-    else:
-        is_its_own = False
-    is_id_unknown = reject.order_is_gone and not (reject.shows_order or request.in_place)
-    return (is_its_own and not reject.is_duplicate) or bool(later and is_id_unknown)
+        may_be_later = target == named.cl_ord_id or (later and named is last)
+        is_its_own = target == named.orig_cl_ord_id or not may_be_later
+        if is_its_own and len(named.attempts) == 1 and not reject.is_duplicate:
+            return named
+    is_id_unknown = reject.order_is_gone and not (reject.shows_order or last.in_place)
+    return last if later and is_id_unknown else None
 
 
 def _last_accepted_id(order: OrderRecord, reject: Reject) -> str | None:
@@ -147,7 +156,11 @@ def _take_back(order: OrderRecord, why: Reason, now: Instant) -> Events:
     yield from _reopen(order, request, why, now)
     if is_as_reported:  # the terms were the venue's, whatever had changed them
         yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
-        yield e.ResendBarred(request.index, because(Code.OTHER_TERMS))
+        yield e.TermsCannotTell(request.index, because(Code.OTHER_TERMS))
+
+
+def _is_presumed(order: OrderRecord, request: Request) -> bool:
+    return any(one.request == request.index for one in order.presumed)
 
 
 def _replace_of(order: OrderRecord) -> Request | None:

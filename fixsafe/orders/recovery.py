@@ -11,7 +11,7 @@ from math import inf
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant, back_off
-from fixsafe.orders import amendments, copy_comparison, lookups, renames
+from fixsafe.orders import amendments, copy_comparison, disputes, lookups, renames
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, STEP, Events, OrderEvent
 from fixsafe.orders.model import IMMEDIATE, Status
@@ -56,7 +56,6 @@ CANCEL_PAUSE_FIRST, CANCEL_PAUSE_MAX = 0.25, 60.0
 Review = Iterator[OrderEvent | Due]
 
 _SEND_FIRST = {"new": Due(PLACE), "replace": Due(REPLACE)}
-_TERMS_CANNOT_TELL = (Code.OTHER_TERMS, Code.FOUND_UNDER_OLD_ID)  # they may have followed a replace
 _MAY_BE_REJECTED = (Code.POSSIBLE_REJECT, Code.CROSSED_REJECT, Code.AMBIGUOUS_REJECT)
 
 
@@ -87,6 +86,8 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from lookups.ask(order, venue, is_urgent=False)  # again, or under its next ID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
+    if order.lacks_total and order.end and _questions_fail(order, venue):
+        yield from disputes.on_missing_total(order, now)
     if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)
     if type(order.cancel) is CancelStands and not order.is_finished:
@@ -225,9 +226,9 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     if latest.flushed_at is None:
         yield Due(ROUND_TRIP)
     missing, why = _why_missing(order, request, latest, venue, now), None
-    is_unchanged, barred = missing and missing.code is Code.OLD_TERMS_TWICE, request.no_resend
-    if is_unchanged and barred and barred.code in _TERMS_CANNOT_TELL:
-        yield e.Settled(RECOVERY, request.index, "dropped", barred)
+    is_unchanged = missing and missing.code is Code.OLD_TERMS_TWICE
+    if is_unchanged and (request.terms_cannot_tell or amendments.keeps_terms(order, request)):
+        yield from _repeat_or_drop(order, request, venue, now)
         return
     for index, attempt in enumerate(request.attempts):
         if missing and type(attempt.state) is InDoubt:
@@ -402,6 +403,18 @@ def _may_resend_anyway(
     return is_harmless and not _why_not_resend(order, request, venue, now)
 
 
+def _repeat_or_drop(
+    order: OrderRecord, request: Request, venue: VenueState, now: Instant
+) -> Review:
+    """A replace that no status reply can show is never absent. To make it twice does no harm."""
+    can_repeat = venue.facts.resend and venue.speaks_for(request.unsettled[0])
+    if can_repeat and not _why_not_resend(order, request, venue, now):
+        yield from _resend(order, request, venue)
+    else:
+        why = request.terms_cannot_tell or because(Code.SAME_TERMS)
+        yield e.Settled(RECOVERY, request.index, "dropped", why)
+
+
 def _why_not_resend(
     order: OrderRecord, request: Request, venue: VenueState, now: Instant
 ) -> Reason | None:
@@ -496,6 +509,12 @@ def mind_unseen_fills(order: OrderRecord, why: Reason, now: Instant) -> Events:
 def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:
     since = order.state.since if type(order.state) is Unconfirmed else now.monotonic
     yield e.StateChanged(ALERT, Unconfirmed(why, since, may_have_traded=True, doubt=why))
+
+
+def _questions_fail(order: OrderRecord, venue: VenueState) -> bool:
+    if order.check:
+        return order.check.silences >= SILENCES_BEFORE_ALERT
+    return venue.link == "ready" and venue.answers_about(order) and not order.ask_at
 
 
 def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Review:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
+from fixsafe.instant import Instant
 from fixsafe.orders import events as e
-from fixsafe.orders.amendments import accepted_links, shows, shows_newer
+from fixsafe.orders.amendments import accepted_links, may_predate, shows, shows_newer
 from fixsafe.orders.events import QUIET, OrderEvent
 from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store
-_TAKEN_BACK = (Code.VENUE_SAID, Code.SHOWS_OLD_TERMS, Code.FOUND_UNDER_OLD_ID)
 
 
 def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
@@ -23,7 +24,7 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
     if report.exec_type is ExecType.REJECTED:
         return False
     if report.exec_type is ExecType.REPLACED:
-        is_held_as = old_id == order.cl_ord_id or is_before_presumed(order, old_id)
+        is_held_as = old_id == order.cl_ord_id or old_id in order.former_ids
         return is_held_as or order.named(old_id) is None
     is_of_order = report.ord_status in (OrdStatus.WORKING, OrdStatus.FILLED)  # not of a cancel
     return bool(old_id) and is_of_order and not report.is_resent
@@ -37,7 +38,7 @@ def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEv
             yield e.Settled(QUIET, request.index, "accepted")
             yield e.Amended(old_id, wanted.qty, wanted.price, wanted.stop_price)
         elif request.doubt and old_id and not order.named(old_id):  # ours may lie before it
-            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.OTHER_TERMS))
+            yield e.Settled(e.RECOVERY, request.index, "dropped", because(Code.RENAMED_SINCE))
     yield e.Renamed(report.cl_ord_id or "", old_id, report.evidence)
 
 
@@ -64,10 +65,12 @@ def may_be_current(order: OrderRecord, report: ExecutionReport) -> bool:
     return is_first_id and not any(shows(report, link.params) for link in earlier)
 
 
-def is_before_presumed(order: OrderRecord, cl_ord_id: str | None) -> bool:
-    """The order had this ID until a replace that may not have been made."""
-    requests = (order.request(one.request) for one in order.presumed)
-    return any(one.orig_cl_ord_id == cl_ord_id and not one.in_place for one in requests)
+def answers_as_held(
+    order: OrderRecord, reply: ExecutionReport, venue: VenueState, now: Instant
+) -> bool:
+    """It was asked for under the order's ClOrdID, and shows it as it is now, under an old one."""
+    may_lag = may_predate(accepted_links(order)[-1], order, venue, now)
+    return names_old_id(order, reply) and may_be_current(order, reply) and not may_lag
 
 
 def untried_id(order: OrderRecord) -> str | None:
@@ -78,8 +81,7 @@ def untried_id(order: OrderRecord) -> str | None:
     for link in reversed(order.chain):
         if link is held_as or link.in_place:
             break
-        barred = link.no_resend and link.no_resend.code
-        was_taken_back = link.outcome == "not_placed" and barred in _TAKEN_BACK
+        was_taken_back = link.outcome == "not_placed" and link.was_reopened
         is_unsure = link.params and (link.outcome == "dropped" or was_taken_back)
         if is_unsure and link.cl_ord_id not in tried:
             return link.cl_ord_id

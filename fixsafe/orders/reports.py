@@ -49,7 +49,12 @@ _KEEP_TERMS = (ExecType.UPDATE, ExecType.TRADE)  # such as 150=0 and F; unless o
 
 
 def on_report(
-    order: OrderRecord, report: ExecutionReport, is_our_id: bool, venue: VenueState, now: Instant
+    order: OrderRecord,
+    report: ExecutionReport,
+    is_our_id: bool,
+    venue: VenueState,
+    now: Instant,
+    asked_as: str | None = None,  # if it answers a status request
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
 
@@ -72,7 +77,7 @@ def on_report(
     if order.presumed:  # rare: no report has named its last replace
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
-        yield from _read_cl_ord_id(order, reading, is_our_id, venue)
+        yield from _read_cl_ord_id(order, reading, is_our_id, asked_as, venue, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     held = order.params.qty
@@ -122,9 +127,17 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
 
 
 def _read_cl_ord_id(
-    order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState
+    order: OrderRecord,
+    reading: Reading,
+    is_our_id: bool,
+    asked_as: str | None,
+    venue: VenueState,
+    now: Instant,
 ) -> Events:
-    if is_our_id:
+    is_answer = is_our_id and asked_as == order.cl_ord_id
+    if is_answer and renames.answers_as_held(order, reading.report, venue, now):
+        reading.report = replace(reading.report, cl_ord_id=asked_as)
+    elif is_our_id:
         reading.is_old_id = reading.is_outdated = renames.names_old_id(order, reading.report)
     elif renames.names_new_id(order, reading.report) and not venue.facts.keeps_id:
         reading.is_renamed = True

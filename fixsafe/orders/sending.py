@@ -9,8 +9,8 @@ from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
 from fixsafe.orders.model import EXACT, Status
-from fixsafe.orders.reasons import Code, because
-from fixsafe.orders.state import CancelStands, Envelope, Finding, OrderRecord
+from fixsafe.orders.reasons import Code, Reason, because
+from fixsafe.orders.state import CancelStands, Envelope, Finding, OrderRecord, Request
 from fixsafe.orders.venue import VenueState
 
 CANCELS_BEFORE_ALERT = 5
@@ -29,8 +29,7 @@ def decide_to_send(
     """Ordinarily one `Sent`, with a new ClOrdID. A later doubt may ask about order `control`."""
     facts, request = venue.facts, None if action == p.CANCEL else order.current
     if request and action == p.RESEND:  # under the ClOrdID that it has
-        code = _WHY_HARMLESS[facts.unique] if request.unsettled else Code.ABSENT
-        return [e.Resent(request.index, envelope, control, because(code))]
+        return [e.Resent(request.index, envelope, control, _why_resent(request, venue))]
     if request:  # a new order, or a replace
         index, change, target = request.index, request.change, None
     else:
@@ -41,6 +40,12 @@ def decide_to_send(
     in_place = facts.keeps_id and index > 0
     sent = e.Sent(index, cl_ord_id, ids.last, envelope, control, in_place, target)
     return [sent] if request else [*_close_earlier_cancels(order, venue), sent]
+
+
+def _why_resent(request: Request, venue: VenueState) -> Reason:
+    if not request.unsettled:
+        return because(Code.ABSENT)
+    return because(_WHY_HARMLESS.get(venue.facts.unique, Code.REPEAT_CHANGES_NOTHING))
 
 
 def _close_earlier_cancels(order: OrderRecord, venue: VenueState) -> e.Events:
@@ -120,8 +125,7 @@ def _is_witness(control: OrderRecord, order: OrderRecord) -> bool:
 
 def _confirmed_id(control: OrderRecord) -> str:
     """The venue may never have taken that of a presumed replace."""
-    presumed = control.presumed and control.request(control.presumed[0].request)
-    return (presumed.orig_cl_ord_id if presumed else control.cl_ord_id) or ""
+    return (control.presumed[0].former_id if control.presumed else control.cl_ord_id) or ""
 
 
 def ask_control(order: OrderRecord, control: OrderRecord) -> e.StatusRequested:

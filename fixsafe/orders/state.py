@@ -146,6 +146,8 @@ class Request(Struct, array_like=True, gc=False):
     attempts: tuple[Attempt, ...] = ()
     may_exist: bool = False  # the venue may have it: no lookup can show it absent
     no_resend: Reason | None = None
+    terms_cannot_tell: Reason | None = None  # a replace may be made whatever terms the venue shows
+    was_reopened: bool = False  # a replace that had counted as made
     outcome: Outcome | None = None
     why: Reason | None = None  # for the outcome; before that, why it stays in doubt
 
@@ -249,6 +251,7 @@ class Presumed(Struct, frozen=True, array_like=True, gc=False):
 
     request: int
     former: OrderParams
+    former_id: str | None  # the ClOrdID that the order had until then
 
 
 NOTHING_BOOKED = Booked()
@@ -291,6 +294,7 @@ class OrderRecord(Struct, array_like=True, gc=False):
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the last news to be held against the drop copy, or the session
     dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
+    lacks_total: bool = False  # it ended with 14=0 after a gap, and no status reply has come since
     presumed: tuple[Presumed, ...] = ()  # since the venue last named the order, oldest first
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
@@ -354,6 +358,12 @@ class OrderRecord(Struct, array_like=True, gc=False):
             if request.kind != "cancel":
                 return request
         return None
+
+    @property
+    def former_ids(self) -> list[str]:
+        """The venue has it under one of these if a presumed replace was not made; newest first."""
+        renaming = (one for one in self.presumed[::-1] if not self.request(one.request).in_place)
+        return [one.former_id for one in renaming if one.former_id]
 
     @property
     def sizes_asked_for(self) -> list[Decimal]:

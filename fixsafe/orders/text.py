@@ -85,6 +85,7 @@ _TEXTS = {
     Code.ABSENT: "it is absent",
     Code.REPEAT_IS_REJECTED: "the venue rejects a repeated ID all day",
     Code.REPEAT_IS_IDEMPOTENT: "the venue answers a repeated ID with the order that has it",
+    Code.REPEAT_CHANGES_NOTHING: "no status reply can show it, and making it twice changes nothing",
     Code.RESEND_REJECTED: "a resend was rejected",
     Code.MAY_BE_SECOND: "it may have arrived, have ended with no fill, and have been purged",
     Code.CANCEL_REQUESTED: "a cancel was asked for",
@@ -104,6 +105,8 @@ _TEXTS = {
     Code.CANCEL_REPEATED: "no answer came, so the cancel was repeated",
     Code.ALREADY_FILLED: "its qty is no more than the {0} that filled on earlier days",
     Code.OTHER_TERMS: "the venue has changed the terms, so they cannot show whether it was made",
+    Code.SAME_TERMS: "it changes neither quantity nor price, so no status reply can show it",
+    Code.RENAMED_SINCE: "someone else has replaced the order since, perhaps more than once",
     Code.LATER_ONE_MADE: "a later replace was made",
     Code.NOT_OURS: "this store did not send it",
     Code.RESOLVED: "resolved by a person: {0}",
@@ -119,6 +122,7 @@ _TEXTS = {
     Code.MAY_HAVE_EXPIRED: "its time may be up, but status requests get no clear answer",
     Code.SIZE_UNCLEAR: "its last replace would leave nothing, but the venue shows it working",
     Code.REMAINDER_UNCLEAR: "it has not all filled, and the venue may not work the rest",
+    Code.OTHER_TERMS_SHOWN: "the report that reopened it has another quantity or price",
     Code.OLD_LEG_ENDED: "the venue canceled it under the ClOrdID from before its replace",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",
     Code.CANCEL_ON_DISCONNECT: "the venue may have canceled it when the link ended "
@@ -249,7 +253,8 @@ def reason_of(order: OrderRecord) -> tuple[Code, str] | None:
         last.change and last.outcome not in (None, "accepted") and type(cancel) is not CancelStands
     ):
         code = Code.REPLACE_REJECTED if last.outcome == "rejected" else Code.REPLACE_NOT_MADE
-        if last.doubt and last.why and last.why.code is Code.ORDER_ENDED:
+        is_persons_word = last.why and last.why.code is Code.RESOLVED
+        if last.doubt and last.outcome == "dropped" and not is_persons_word:
             code = Code.REPLACE_MAY_BE_MADE
         why = because(code, last.change.key, last.why or last.outcome)
     elif type(cancel) is CancelFailed and type(state) is not Final:

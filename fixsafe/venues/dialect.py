@@ -247,6 +247,8 @@ class Dialect:
                 self.dictionary, params, "F", messages.cancel, values, self.cancel_tags
             )
         self.check_replace(params)
+        if messages.replace_needs_order_id and not command.order_id:
+            raise InvalidRequest("it needs the venue's ID for the order, which is not yet known")
         values[tags.VALID_UNTIL_TIME] = deadline
         if messages.replace_keeps:
             values |= dict(with_exec_inst(params, params.tags))

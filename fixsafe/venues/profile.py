@@ -103,6 +103,7 @@ class Messages(_Table, frozen=True):
     replace_type: str = "G"
     replace_refusal_type: str = "9"
     replace_keeps: bool = False  # what a replace does not carry stays as it was
+    replace_needs_order_id: bool = False
     order_id_alone: bool = False  # once it is known, leave out OrigClOrdID
     business_reject: bool = True  # it takes one, for a message type that we do not know
 

@@ -199,8 +199,10 @@ def test_an_unreadable_fill_before_any_acknowledgement_is_a_gap(rig):
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 25)
 
 
-@pytest.mark.parametrize("failures", [5, 1000])
-def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, failures):
+@pytest.mark.parametrize(
+    ("failures", "outcome"), [(1, ("canceled", 60)), (5, ("canceled", 60)), (99, ("in_doubt", 0))]
+)
+def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, failures, outcome):
     rig.working()
     rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
     rig.sync()
@@ -212,8 +214,60 @@ def test_a_failed_question_about_an_ended_order_is_repeated_for_a_while(rig, fai
 
     rig.serve(3000, reply)
 
-    assert rig.order().filled_qty == (60 if failures == 5 else 0)
-    assert len(rig.sent("H")) == min(failures + 1, 10) and not rig.manager.accounts["broker"].slots
+    assert (rig.status(), rig.order().filled_qty) == outcome
+    assert len(rig.sent("H")) == min(failures + 1, 10)
+    assert rig.alert_codes() == ["ended_without_total"] * (failures > 1)
+
+
+@pytest.mark.parametrize("filled", [0, 60])
+def test_a_cancel_with_no_total_is_a_doubt_if_no_question_about_it_is_answered(rig, filled):
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+    for _ in range(5):  # each connection loses its question
+        rig.restart()
+        rig.connect()
+
+    rig.serve(600, lambda question: None)
+    assert (rig.status(), rig.why()) == ("in_doubt", "ended_without_total")
+
+    rig.resolve(status="canceled", filled_qty=str(filled))
+    rig.serve(600, lambda question: None)
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", filled)
+
+
+@pytest.mark.parametrize("answer", ["not found", "no lookup", "unfilled"])
+def test_a_cancel_with_no_total_stands_once_the_venue_has_answered(rig, answer):
+    rig.working()
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+    replies = {
+        "not found": rig.not_found,
+        "no lookup": lambda question: rig.says(f"35=j|45={question.get(34)}|372=H|380=3"),
+        "unfilled": ended_with(rig, 0),
+    }
+
+    rig.serve(600, replies[answer])
+    rig.reconnect()
+    rig.cancel()
+    rig.serve(600, lambda question: None)
+
+    assert (rig.status(), rig.alerts()) == ("canceled", [])
+    assert not rig.manager.accounts["broker"].slots
+
+
+def test_a_bust_that_reopens_an_order_on_other_terms_brings_a_question(rig):
+    name = rig.working()
+    rig.drop()
+    rig.route.renumber(Renumbering(reset=True), rig.now)
+    rig.log_on()
+    rig.report(name, "150=F|39=2|17=E1|38=100|44=9|32=100|31=9|14=100")
+    rig.sync()
+    rig.report(name, "150=H|39=0|19=E1|38=100|44=9|14=0|151=100")
+
+    rig.serve(1, rig.finds_only(name, "39=0|37=V-k|38=100|44=9|14=0|151=100"))
+
+    assert (rig.status(), rig.order().price) == ("open", 9)
 
 
 def test_an_ended_order_is_asked_about_under_each_id_until_one_finds_it(rig):

@@ -88,12 +88,7 @@ def test_a_lost_replace_is_resent_although_the_venue_has_rounded_the_order(rig):
     first = rig.working(price="10.004")
     rig.replace(price="11")
 
-    def reply(question):
-        if question.get(11) != first:
-            return rig.not_found(question)
-        return rig.answer(question, "39=0|37=V-k|38=100|44=10|14=0|151=100")
-
-    rig.serve(16, reply)
+    rig.serve(16, rig.finds_only(first, "39=0|37=V-k|38=100|44=10|14=0|151=100"))
 
     assert [message.get(97) for message in rig.sent("G")] == [None, "Y"]
 
@@ -132,12 +127,7 @@ def test_a_restatement_hides_whether_a_lost_replace_was_made(rig):
     rig.replace(price="11")
     rig.report(first, "150=D|39=0|378=3|37=V-k|38=100|44=10.99|14=0|151=100")
 
-    def reply(question):
-        if question.get(11) != first:
-            return rig.not_found(question)
-        return rig.answer(question, "39=0|37=V-k|38=100|44=10.99|14=0|151=100")
-
-    rig.serve(25, reply)
+    rig.serve(25, rig.finds_only(first, "39=0|37=V-k|38=100|44=10.99|14=0|151=100"))
 
     assert (links(rig), rig.order().price) == (["dropped"], Decimal("10.99"))
     assert len(rig.sent("G")) == 1
@@ -211,11 +201,63 @@ def test_a_replace_that_the_lookup_cannot_find_is_not_called_absent_on_restated_
     rig.resolve(status="open", replaced=True)
     rig.connect()
 
-    def reply(question):
-        if question.get(11) != first:
-            return rig.not_found(question)
-        return rig.answer(question, "39=0|37=V-k|38=120|44=11|14=0|151=120")
-
-    rig.serve(120, reply)
+    rig.serve(120, rig.finds_only(first, "39=0|37=V-k|38=120|44=11|14=0|151=120"))
 
     assert "not_placed" not in links(rig) and (rig.order().qty, rig.order().price) == (120, 11)
+
+
+def test_another_reason_not_to_resend_does_not_hide_that_the_terms_cannot_tell(rig):
+    first = rig.working(tif="gtc")
+    rig.report(first, "150=F|39=1|32=10|31=10|14=10|38=100")
+    rig.replace(price="11")
+    rig.report(first, "150=D|39=1|378=3|37=V-k|38=100|44=10.4|14=10|151=90")
+    rig.report(first, "150=D|39=0|378=1|37=V-k|38=90|44=10.4|14=0|151=90")
+
+    rig.serve(25, rig.finds_only(first, "39=0|37=V-k|38=90|44=10.4|14=0|151=90"))
+
+    assert (links(rig), rig.why()) == (["dropped"], "replace_may_be_made")
+
+
+@pytest.mark.parametrize("change", [{"price": "10"}, {"display_qty": "5"}], ids=str)
+@pytest.mark.parametrize("was_made", [False, True])
+def test_a_replace_that_no_reply_can_show_is_repeated_and_never_absent(rig, change, was_made):
+    first = rig.working()
+    name = rig.replace(**change)
+    rig.reconnect()
+    lookup = rig.finds_only(first, "39=0|37=V-k|38=100|44=10|14=0|151=100")
+    rig.serve(11, lookup)
+    assert [message.get(11) for message in rig.sent("G")] == [name, name]
+
+    if was_made:
+        rig.says(f"35=9|11={name}|41={first}|37=V-k|39=0|102=99|58=Not the last ClOrdID")
+    else:
+        rig.report(name, f"41={first}|150=5|39=0|38=100|44=10|14=0|151=100")
+    rig.serve(60, lookup)
+
+    assert links(rig) == ["dropped" if was_made else "accepted"]
+    assert len(rig.sent("G")) == 2
+
+
+def test_a_restatement_under_the_first_id_speaks_against_a_person(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    first, _ = replaced(rig, qty="150")
+    rig.replace(key="r2", qty="120")
+    rig.drop()
+    rig.resolve(status="open", replaced=True)
+    rig.connect()
+
+    rig.report(first, "150=D|39=1|378=5|37=V-k|38=135|14=120|151=15")
+    rig.report(first, "150=3|39=3|37=V-k|38=135|14=120|151=0")
+
+    assert (rig.status(), rig.order().filled_qty) == ("expired", 120)
+
+
+def test_other_terms_in_a_status_reply_may_have_followed_the_replace(make_rig):
+    rig = make_rig(recovery={"resend": False})
+    first = rig.working()
+    rig.replace(qty="120")
+    rig.reconnect()
+
+    rig.serve(25, rig.finds_only(first, "39=0|37=V-k|38=95|44=10|14=0|151=95"))
+
+    assert (links(rig), rig.order().qty) == (["dropped"], 95)

@@ -209,3 +209,15 @@ def test_an_expiry_that_a_fast_clock_wrote_comes_that_much_later(lost):
     assert not is_resent(rig)
     rig.serve(0.2)
     assert is_resent(rig)
+
+
+def test_a_reply_from_before_a_correction_leaves_the_average_price(make_rig):
+    rig = make_rig(venue={"lag": 60})
+    name = rig.working()
+    rig.report(name, "150=F|39=1|17=E1|32=40|31=10|14=40|6=10")
+    rig.report(name, "150=G|39=1|19=E1|32=40|31=9|14=40|6=9")
+    rig.reconnect()
+
+    rig.serve(1, rig.finds_only(name, "39=1|37=V-k|14=40|151=60|6=10"))
+
+    assert rig.sent("H") and rig.order().avg_price == 9

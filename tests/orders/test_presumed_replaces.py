@@ -87,16 +87,10 @@ def test_a_later_replace_is_not_resent_in_the_place_of_the_reopened_one(rig):
     rig.replace(key="r2", qty="40")
     rig.reconnect()
 
-    def as_it_was(question):
-        if question.get(11) == old:
-            rig.answer(question, "39=0|37=V-k|38=100|14=0|151=100")
-        else:
-            rig.not_found(question)
-
     rig.says(f"35=9|11={rig.order().cl_ord_id}|41={old}|102=99|39=0|37=V-k")
-    rig.serve(25, as_it_was)
+    rig.serve(25, rig.finds_only(old, "39=0|37=V-k|38=100|14=0|151=100"))
 
-    assert (links(rig), rig.order().qty) == (["rejected", "not_placed"], 100)
+    assert (links(rig), rig.order().qty) == (["rejected", "dropped"], 100)
     assert len(rig.sent("G")) == 2
 
 
@@ -302,12 +296,7 @@ def test_an_order_that_is_not_found_under_a_presumed_id_is_sought_under_the_one_
     old, _ = resolved_while_down(rig, True, qty="150")
     rig.connect()
 
-    def reply(question):
-        if question.get(11) != old:
-            return rig.not_found(question)
-        return rig.answer(question, "39=0|37=V-k|38=100|44=10|14=0|151=100")
-
-    rig.serve(30, reply)
+    rig.serve(30, rig.finds_only(old, "39=0|37=V-k|38=100|44=10|14=0|151=100"))
 
     assert (rig.status(), rig.order().qty, links(rig)) == ("open", 100, ["not_placed"])
 
@@ -454,3 +443,65 @@ def test_a_restatement_under_the_old_id_takes_back_a_wrong_verdict(make_rig):
     rig.report(old, "150=D|39=0|378=5|37=V-k|38=95|44=10|14=0|151=95")
 
     assert (links(rig), rig.order().qty) == (["in_doubt"], 95)
+
+
+def test_a_wrong_verdict_is_taken_back_to_the_id_that_the_desk_had_given(rig):
+    old = rig.working()
+    new = rig.replace(qty="50")
+    rig.report("DESK", f"41={old}|37=V-k|150=5|39=0|38=100|44=9|14=0|151=100")
+    rig.drop()
+    rig.resolve(status="open", replaced=True)
+    rig.connect()
+
+    reject(rig, new, "DESK")
+    rig.cancel()
+
+    assert (links(rig), rig.order().qty) == (["rejected", "accepted"], 100)
+    assert rig.sent("F")[-1].get(41) == "DESK"
+
+
+@pytest.mark.parametrize("which", [1, 2])
+def test_a_presumed_replaces_own_reject_counts_whichever_earlier_id_it_names(make_rig, which):
+    rig = make_rig(venue={"lookup": "none"})
+    resolved_twice_as_replaced(rig)
+    names = [link.cl_ord_id for link in rig.order().chain]
+
+    reject(rig, names[which], names[0])
+
+    assert links(rig) == (["rejected", "in_doubt"] if which == 1 else ["accepted", "rejected"])
+
+
+def test_a_status_reply_under_a_former_id_that_is_not_the_first_takes_a_replace_back(rig):
+    first = rig.working()
+    held = rig.replace(price="11")
+    rig.report(held, f"41={first}|150=5|39=0|38=100|44=11|14=0|151=100")
+    rig.replace(key="r2", price="12")
+    rig.report(held, "150=D|39=0|378=3|38=100|44=12|14=0|151=100")
+    rig.reconnect()
+
+    (question,) = rig.take("H")
+    rig.report(held, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=90|44=12|14=0|151=90")
+
+    assert (rig.order().cl_ord_id, rig.order().qty) == (held, 90)
+
+
+def test_a_status_reply_under_the_old_id_proves_no_person_right(rig):
+    old, _ = resolved_while_down(rig, True, price="11")
+    rig.connect()
+    (question,) = rig.take("H")
+    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=11|14=0|151=100")
+
+    reject(rig, rig.cancel(), old)
+    rig.serve(1, rig.finds_only(old, "39=0|37=V-k|38=100|44=11|14=0|151=100"))
+
+    assert rig.sent("F")[-1].get(41) == old
+
+
+def test_a_restatement_under_a_replaces_id_confirms_it_on_any_terms(rig):
+    rig.working()
+    new = rig.replace(qty="120")
+    rig.reconnect()
+
+    rig.report(new, "150=D|39=0|378=5|38=105|14=0|151=105")
+
+    assert (links(rig), rig.order().cl_ord_id, rig.order().qty) == (["accepted"], new, 105)

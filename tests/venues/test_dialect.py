@@ -150,3 +150,20 @@ def test_a_sessions_extra_tags(make_rig):
     assert extras == [(1, "HOUSE"), (100, "XNAS"), (21, "3")]
     with pytest.raises(InvalidRequest, match=r"tags\.50"):
         rig.place("other", tags={"50": "YOU"})
+
+
+def test_a_replace_does_not_leave_without_an_order_id_that_the_venue_needs(make_rig, tmp_path):
+    profile = tmp_path / "strict.toml"
+    profile.write_text('extends = "fix44"\n[messages]\nreplace_needs_order_id = true\n')
+    rig = make_rig(profile=str(profile))
+    rig.place()
+    rig.drop()
+    rig.resolve(status="open")
+    rig.connect()
+
+    rig.replace(price="11")
+    assert not rig.sent("G") and "needs the venue's ID" in rig.order().reason
+
+    rig.resolve(status="open", order_id="V-k")
+    rig.replace(key="r2", price="11")
+    assert [message.get(37) for message in rig.sent("G")] == ["V-k"]

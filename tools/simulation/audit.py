@@ -47,6 +47,7 @@ class Audit:
         self.placed = set()  # keys, as acknowledged to callers
         self.canceled = {}  # likewise, each with the keys of what had been asked for by then
         self.guessed = set()  # keys on which a person gave a verdict without looking
+        self.said_replaced = set()  # the ClOrdIDs of replaces that a person wrongly called made
         self.refused_verdicts = {}
         self.controls = {}  # by key: the latest order that had filled when it first left
         self._last_filled = None
@@ -159,7 +160,8 @@ class Audit:
             for event in change.events:
                 self._judge(order, event)
         for change in turn.changes:
-            if change.order.end == "filled" and not change.order.resolution:
+            has_ended = any(type(event) is e.Ended for event in change.events)
+            if has_ended and change.order.end == "filled" and not change.order.resolution:
                 self._last_filled = change.order
 
     def _judge(self, order, event):
@@ -195,8 +197,6 @@ class Audit:
         new_price = self._new_prices.get(link.cl_ord_id)
         if self._market.broker:
             was_taken |= link.cl_ord_id in self._market.broker.book.replaces
-            if not self._host.facts.keeps_id:  # the manual assumes that it is set then
-                was_taken &= link.cl_ord_id not in self._market.broker.dialect.untraceable
         elif new_price and new_price not in self._repeated_prices:  # it may leave no ID there
             was_taken |= any(
                 abs(new_price - one) < _TICK for one in self._market.prices[theirs.order_id]
@@ -270,12 +270,18 @@ class Audit:
             require(cl_ord_id >= self._last_id, "IDs rise", order.key, cl_ord_id)
         self._last_id = max(self._last_id, cl_ord_id)
         if orig := message.get(41):
-            accepted = [name for one in self.orders_at_venue()[order.key] for name in one.chain]
-            known = [*accepted, order.chain[0].cl_ord_id]
-            if message.type == "F" and any(
-                (link.kind, link.outcome) == ("cancel", "rejected") for link in order.chain
-            ):  # where that has failed, a cancel may try the ID of a replace that had no answer
-                known += [link.cl_ord_id for link in order.chain if link.outcome != "rejected"]
-            # A person's word, or a restatement to its terms, shows a replace as made.
-            is_misled = order.key in self.guessed or orig in self._market.crossed_replaces
-            require(orig in known or is_misled, "41 was accepted", order.key)
+            require(self._may_be_named(order, orig, message.type), "41 was accepted", order.key)
+
+    def _may_be_named(self, order, cl_ord_id, msg_type):
+        at_venue, link = self.orders_at_venue()[order.key], order.named(cl_ord_id)
+        if link is order.chain[0] or any(cl_ord_id in theirs.chain for theirs in at_venue):
+            return True
+        if link is None or link.kind != "replace" or link.outcome == "rejected":
+            return False
+        # A cancel that has failed may try the ID of a replace that had no answer.
+        has_failed = any((one.kind, one.outcome) == ("cancel", "rejected") for one in order.chain)
+        is_second_try = msg_type == "F" and has_failed and link.outcome != "accepted"
+        # A person's word, or the venue's own change to its terms, shows a replace as made.
+        terms = link.params.qty, link.params.price
+        had_its_terms = any(self._market.was_restated_to(one.order_id, *terms) for one in at_venue)
+        return is_second_try or had_its_terms or cl_ord_id in self.said_replaced

@@ -1,6 +1,7 @@
 """A venue for the generic profiles that departs from the textbook in the ways that real ones do."""
 
 import re
+from collections import defaultdict
 from contextlib import nullcontext
 from decimal import Decimal
 from itertools import cycle
@@ -99,9 +100,8 @@ class BrokerDialect(SimDialect):
         self.is_closed = False
         self.oldest_kept = 0  # no ResendRequest may begin below this
         self.renewals = {}  # by OrderID: when, and how many fills it had by then
-        self.crossed = set()  # the ClOrdIDs of replaces to whose terms it restated the order
-        self.untraceable = set()  # those of replaces that neither the terms nor a lookup can show
-        self.declined, self.repriced = set(), set()  # OrderIDs
+        self.restated = defaultdict(set)  # by OrderID: each quantity and price that it has set
+        self.declined = set()  # OrderIDs
         self._first_terms = {}  # by OrderID
         self._quirks, self._failures = scenario.quirks, cycle(_FAILURES)
         self._failing = {}  # by ClOrdID: what its next status requests get
@@ -155,12 +155,9 @@ class BrokerDialect(SimDialect):
         request, replies = replace(request, terms=replace(request.terms, qty=total)), []
         if not order.is_open or book.is_taken(now, request.cl_ord_id):
             return super().act(now, book, request, refusal)
-        if request.terms == order.terms and "reports under the first ClOrdID" in self._quirks:
-            self.untraceable.add(request.cl_ord_id)
         can_restate = order.filled_qty < total <= order.terms.qty and not self._carried(order)
         can_restate &= not request.terms.crosses(book.reference_price)
         if can_restate and self.fires("restatement crosses a replace"):
-            self.crossed.add(request.cl_ord_id)
             replies.append(self.restate(now, order, request.terms))
             order = replies[0].order
         if self.fires("replace rejected"):
@@ -169,8 +166,10 @@ class BrokerDialect(SimDialect):
 
     def restate(self, now, order, terms):
         text = _DECLINED if terms.qty < order.terms.qty else _REPRICED
-        (self.declined if text is _DECLINED else self.repriced).add(order.order_id)
+        if text is _DECLINED:
+            self.declined.add(order.order_id)
         order = self.book.change(now, order, terms=terms)
+        self.restated[order.order_id].add((order.terms.qty, order.terms.price))
         return ExecReport(SimExecType.RESTATED, self.new_id("E"), order, text=text)
 
     def _answer_status_request(self, now, request):
@@ -216,11 +215,8 @@ class BrokerDialect(SimDialect):
         if is_plain_reject and reply.request and "reject by a bare 35=j" in quirks:
             fields = self.business_reject(reply.request.message, 0, reply.text)
             return "j", fields | {tags.REF_SEQ_NUM: None, tags.REF_MSG_TYPE: None}
-        if (
-            event is SimExecType.CANCELED
-            and reply.order.fills
-            and "cancel keeps OrdStatus" in quirks
-        ):
+        cancels_the_rest = event is SimExecType.CANCELED and reply.order.fills
+        if cancels_the_rest and "cancel keeps OrdStatus" in quirks:
             fields[tags.ORD_STATUS] = "1"
         elif event is SimExecType.RESTATED:
             fields[tags.EXEC_RESTATEMENT_REASON] = _RESTATEMENT_REASONS[reply.text]
@@ -247,15 +243,12 @@ class BrokerDialect(SimDialect):
         first = self._first_terms.setdefault(order.order_id, order.terms)
         if event is SimExecType.CANCELED and "14=0 on cancels" in quirks:
             fields |= {tags.CUM_QTY: "0", tags.AVG_PX: "0"}
-        is_repeated = (
-            "fills repeat the first terms" in quirks and order.order_id not in self.renewals
-        )
-        if event is SimExecType.FILL and is_repeated:
+        is_plain_fill = event is SimExecType.FILL and order.order_id not in self.renewals
+        if is_plain_fill and "fills repeat the first terms" in quirks:
             fields |= {tags.ORDER_QTY: plain(first.qty), tags.PRICE: plain(first.price)}
         is_unasked = report.request is None and event is not SimExecType.REPLACED
-        if (
-            is_unasked or event is SimExecType.STATUS
-        ) and "reports under the first ClOrdID" in quirks:
+        names_order = is_unasked or event is SimExecType.STATUS
+        if names_order and "reports under the first ClOrdID" in quirks:
             fields |= {tags.CL_ORD_ID: order.chain[0], tags.ORIG_CL_ORD_ID: None}
         if event is SimExecType.STATUS and "status reply echoes the ClOrdID" in quirks:
             fields |= {tags.CL_ORD_ID: report.request.cl_ord_id, tags.ORIG_CL_ORD_ID: None}
@@ -320,10 +313,8 @@ class Broker(Venue):
 
     def amend(self, now, order, price):
         """Under a ClOrdID of its own."""
-        chain, terms = (
-            (*order.chain, self.dialect.new_id("BROKER")),
-            replace(order.terms, price=price),
-        )
+        chain = (*order.chain, self.dialect.new_id("BROKER"))
+        terms = replace(order.terms, price=price)
         amended = self.book.change(now.utc, order, chain=chain, terms=terms)
         report = ExecReport(SimExecType.REPLACED, self.dialect.new_id("E"), amended)
         self._keep(report)

@@ -143,8 +143,8 @@ class ClientAudit:
         filled = self._market.most_filled.get(report.get(198))  # the client may hear of it next
         has_qty = order.qty in (asked[38], order.cum_qty, filled) or report.get(198) in renewed
         is_as_asked = has_qty and abs(order.price - asked[44]) < _TICK
-        if broker := self._market.broker:  # a status reply may show it restated since
-            is_as_asked |= report.get(198) in broker.dialect.declined | broker.dialect.repriced
+        # A status reply may show it restated since.
+        is_as_asked |= self._market.was_restated_to(report.get(198), order.qty, order.price)
         require(is_as_asked, "a replace is confirmed as asked", order, report.raw)
 
     def _on_denial(self, order, message):

@@ -91,9 +91,8 @@ def _has_evidence(scenario, audit, market, ours, theirs):
         is_renamed = {theirs.cl_ord_id, book.found_by(theirs)} != {ours.cl_ord_id}
         is_unreadable = market.is_hidden(theirs)
         is_unreadable |= market.may_have_ambiguous_total(theirs, ours.pending == "replace")
-        is_unreadable |= (
-            ours.key in audit.guessed and theirs.order_id in market.broker.dialect.renewals
-        )
+        if ours.key in audit.guessed and theirs.order_id in market.broker.dialect.renewals:
+            is_unreadable |= ours.reason_code == "renewal_unexplained"  # a verdict set our size
         return theirs.is_open and not (is_renamed or is_unreadable)
     if any(ours.cl_ord_id in refused.chain for refused in market.venue.refusals):
         return False

@@ -11,6 +11,7 @@ from tools.simulation.broker import Broker
 from tools.simulation.lagging import Replica
 from tools.simulation.scenario import MIDNIGHT
 
+_TICK = Decimal("0.01")
 _OTHER_KEY = {"apiKey": "key-of-another-account"}
 
 
@@ -58,9 +59,9 @@ class Market:
         clients = list(self.fix._clients.values()) if self.fix else []
         return clients[0].numbers if clients else None
 
-    @property
-    def crossed_replaces(self):
-        return self.broker.dialect.crossed if self.broker else ()
+    def was_restated_to(self, order_id, qty, price):
+        restated = self.broker.dialect.restated[order_id] if self.broker else ()
+        return any(qty == size and abs(price - limit) < _TICK for size, limit in restated)
 
     def _is_on_both_hosts(self, order_id):
         """The other host gap-fills the reports on any other, which only a lookup could show."""

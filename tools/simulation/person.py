@@ -124,6 +124,9 @@ class Person:
         (ours, theirs), self.misjudges = self._chance.choice(orders), False
         self._audit.guessed.add(ours.key)
         is_replaced = not self._audit.is_replaced(ours, theirs)
+        if is_replaced:
+            doubted = (link.cl_ord_id for link in ours.chain if link.status == "in_doubt")
+            self._audit.said_replaced.update(doubted)
         self._resolve(ours.key, status="open", filled_qty=theirs.filled_qty, replaced=is_replaced)
 
     def _resolve(self, key, **fields):

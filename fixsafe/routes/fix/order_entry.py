@@ -60,8 +60,8 @@ class OrderEntryLink:
             assert isinstance(command, p.OrderCommand)
             try:
                 msg_type, body = self._dialect.write(command)
-            except InvalidRequest as error:  # the configuration has changed since it was stored
-                why = f"the session can no longer express it ({error})"
+            except InvalidRequest as error:  # as after a change of the configuration
+                why = f"the session cannot express it ({error})"
                 self._orders.handle(p.NeverLeft(command.cl_ord_id, command.attempt, why, True), now)
                 continue
             is_marked = command.attempt > 0 and self._profile.venue.poss_resend
