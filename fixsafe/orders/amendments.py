@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups, renewals
-from fixsafe.orders.events import ALERT, QUIET, OrderEvent
+from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
 from fixsafe.orders.model import (
     CUT_SHORT,
     EXACT,
@@ -100,20 +100,27 @@ def take_terms(
         return wanted
     if is_outdated or not _brings_terms(order, report, is_renamed) or shows(report, order.params):
         return None
-    yield _amended(order.cl_ord_id, order.params, report)
+    held = order.params
+    yield _amended(order.cl_ord_id, held, report)
     if request and wanted and request.outcome is None:
-        yield from _lose_track_of(request, report)
+        yield from _lose_track_of(request, report, _keeps_an_old_value(report, held, wanted))
     return None
 
 
-def _lose_track_of(request: Request, report: ExecutionReport) -> Iterator[OrderEvent]:
+def _keeps_an_old_value(report: ExecutionReport, held: OrderParams, wanted: OrderParams) -> bool:
+    names = "qty", "price", "stop_price"
+    return any(getattr(report, one) == getattr(held, one) != getattr(wanted, one) for one in names)
+
+
+def _lose_track_of(request: Request, report: ExecutionReport, looks_unmade: bool) -> Events:
     """The report has changed the terms without confirming this replace, which it may follow."""
     why = because(Code.OTHER_TERMS)
     if request.in_place and request.doubt:
         yield e.Settled(e.RECOVERY, request.index, "dropped", why)
         return
-    yield e.TermsCannotTell(request.index, why)
     may_be_rounded = report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
+    if not (may_be_rounded and looks_unmade):
+        yield e.TermsCannotTell(request.index, why)
     if not (may_be_rounded or request.no_resend):
         yield e.ResendBarred(request.index, why)
 
@@ -152,6 +159,11 @@ def keeps_terms(order: OrderRecord, request: Request) -> bool:
     return (wanted.qty, wanted.price, wanted.stop_price) == (held.qty, held.price, held.stop_price)
 
 
+def cannot_be_shown(order: OrderRecord, request: Request) -> bool:
+    """The terms in a report are no evidence against this replace."""
+    return request.terms_cannot_tell is not None or keeps_terms(order, request)
+
+
 def is_hidden(order: OrderRecord, request: Request) -> bool:
     """It is a replace of `display_qty` or `tags` alone."""
     return keeps_terms(order, request) and request.params != order.params
@@ -176,8 +188,10 @@ def _confirms(
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
-    if by_name and (request.terms_cannot_tell or report.exec_type is ExecType.RESTATED):
-        return True  # whatever the terms are by now
+    # A lookup may know a ClOrdID from a resend that was rejected.
+    is_name_telling = by_name and (request.may_exist or not request.reject)
+    if is_name_telling and request.terms_cannot_tell:
+        return True
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
     if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):
@@ -208,6 +222,6 @@ def _confirms(
     if by_name:
         # A fill may name a replace that is still pending, unless its answer may have been lost.
         is_pending = request.is_awaited and type(order.state) is not Unconfirmed
-        is_name_enough = report.exec_type is not ExecType.TRADE or not is_pending
+        is_name_enough = is_name_telling and not (report.exec_type is ExecType.TRADE and is_pending)
         return any(has_moved) or (is_name_enough and not has_moved)
     return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)

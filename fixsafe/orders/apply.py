@@ -177,6 +177,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         _record_fills(order, event.execution, event.totals)
     if event.evidence.source or order.fills.sightings.is_revised or order.fills.sightings.counted:
         _reported_beside_copy(order, event, now)
+    if order.lacks_total and event.exec_type is ExecType.STATUS:
+        order.lacks_total = bool(order.ask_at)  # a lookup that lags is asked once more
     # A final order stays so, and an unconfirmed one needs a report that is current.
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
@@ -191,11 +193,9 @@ def _confirm(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         order.pending_at = now.monotonic
     # After a revision, or on a drop copy after the end, only an answer will do.
     needs_answer = order.fills.sightings.is_revised or (event.evidence.source and order.end)
-    if order.ask_at and not needs_answer:
+    if order.ask_at and not (needs_answer or order.lacks_total):
         _drop_due_lookups(order, now)
-    if order.lacks_total and event.exec_type is ExecType.STATUS:
-        order.lacks_total = bool(order.ask_at)  # a lookup that lags is asked once more
-    if order.check:
+    if order.check and not order.lacks_total:
         order.status = _status_of(order)  # `is_in_doubt` reads it
         order.check = order.check if order.is_in_doubt else None
 
@@ -391,7 +391,7 @@ def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> N
 
 def _ended(order: OrderRecord, event: e.Ended, now: Instant) -> None:
     _enter(order, event.state)
-    status = event.state.status
+    status, order.lacks_total = event.state.status, False
     for request in order.outstanding:
         # A venue may accept a larger quantity for an order that has just filled.
         grows = request.attempts and request.params and request.params.qty > order.params.qty

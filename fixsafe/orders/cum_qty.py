@@ -55,7 +55,8 @@ def _may_have_old_average(
     """A lookup that lags may show the same total as now, from before a bust or a correction."""
     is_same = report.cum_qty == order.fills.totals.stated_qty
     is_status = report.exec_type is ExecType.STATUS
-    return is_status and is_same and lookups.may_predate_total(order, venue, now)
+    differs = report.avg_price and report.avg_price != order.fills.avg_price
+    return bool(is_status and is_same and differs) and lookups.may_predate_total(order, venue, now)
 
 
 def on_known_exec_id(
@@ -80,7 +81,7 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
     is_resent_fill = reading.report.is_resent and reading.report.exec_type is ExecType.TRADE
     fills, report = order.fills, _mark_if_old(order, reading, venue, now)
     if fills.revisions and _may_have_old_average(order, report, venue, now):
-        report = replace(report, avg_price=None)
+        report, reading.doubts_average = replace(report, avg_price=None), True
     params = _terms_of(order, report)
     reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, params)
     if reading.totals.carried is not fills.totals.carried and _doubts_renewal(order, report):

@@ -76,6 +76,8 @@ def on_report(
         yield e.Noted(ALERT, because(Code.VERDICT_OVERTURNED, verdict[0].value))
     if report.ord_status in CUT_SHORT and (verdict or leaves_gap_open(order, state, report)):
         yield from _seek_last_total(order, report, before, venue, now)
+    if reading.doubts_average:
+        yield from lookups.plan(order, now.monotonic + venue.lag(order) + venue.policy.settle)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):

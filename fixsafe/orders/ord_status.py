@@ -188,7 +188,9 @@ def _reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool, now:
         if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
         elif not amendments.shows(amendments.without_first_terms(order, report), order.params):
-            yield from recovery.suspect(order, because(Code.OTHER_TERMS_SHOWN), now, False)
+            yield from lookups.plan(order, now.monotonic)
+            if len(amendments.accepted_links(order)) > 1:  # or the venue may only have rounded it
+                yield from recovery.suspect(order, because(Code.OTHER_TERMS_SHOWN), now, False)
     elif is_replaced and is_canceled_unasked and report.leaves_qty:
         yield e.StateChanged(QUIET, Working())
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)

@@ -58,9 +58,10 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     if request.why is None:  # some venues repeat the first terms in each fill
         is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
     else:  # no report has shown its terms, so any counts, also one with restated terms
-        is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
         has_old_id = report.cl_ord_id == presumed.former_id
-        has_old_id |= is_under_first and report.exec_type is ExecType.RESTATED
+        if report.cl_ord_id == order.chain[0].cl_ord_id:  # some venues use it after a replace too
+            has_old_id |= report.exec_type is ExecType.RESTATED
+            has_old_id &= report.exec_type is not ExecType.STATUS
         is_restated = has_old_id and not (request.in_place or shows(report, request.params))
         is_old = is_restated or shows(report, presumed.former)
     if not is_old or shows(report, order.params):

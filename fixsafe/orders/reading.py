@@ -18,6 +18,7 @@ class Reading(Struct, gc=False):
     is_old_id: bool = False  # it names one from before a replace
     is_outdated: bool = False  # we know something later
     replaced_to: OrderParams | None = None  # the terms of a replace of ours that it confirms
+    doubts_average: bool = False  # its AvgPx (6) was left out, as the lookup may lag
     takes_too_much: bool = False  # a bust or a correction whose 14 falls by more than its fill
     trails_copy: bool = False  # its 14 may be from before what only the drop copy has
     is_overtaken: bool = False  # its 14 may be from before a fill that only the drop copy has

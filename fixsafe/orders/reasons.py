@@ -98,6 +98,7 @@ class Code(StrEnum):
     ALREADY_FILLED = auto()
     OTHER_TERMS = auto()
     SAME_TERMS = auto()
+    REPEAT_FAILED = auto()
     RENAMED_SINCE = auto()
     LATER_ONE_MADE = auto()
     NOT_OURS = auto()

@@ -187,7 +187,7 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
         return
     if request.unsettled:  # still, after that
         yield from _hold_back_others(order, request, venue, now)
-    elif any(type(attempt.state) is Rejected for attempt in request.attempts):
+    elif request.reject:
         yield from end_as_rejected(order, request)
     elif obstacle := _why_not_resend(order, request, venue, now):
         if type(last := request.attempts[-1].state) is Absent and last.error:
@@ -226,10 +226,6 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     if latest.flushed_at is None:
         yield Due(ROUND_TRIP)
     missing, why = _why_missing(order, request, latest, venue, now), None
-    is_unchanged = missing and missing.code is Code.OLD_TERMS_TWICE
-    if is_unchanged and (request.terms_cannot_tell or amendments.keeps_terms(order, request)):
-        yield from _repeat_or_drop(order, request, venue, now)
-        return
     for index, attempt in enumerate(request.attempts):
         if missing and type(attempt.state) is InDoubt:
             verdict = _weigh(order, request, attempt, missing, venue, now)
@@ -240,6 +236,9 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
             else:
                 why = why or verdict
     if not request.unsettled:
+        return
+    if why and why.code is Code.CHANGE_NOT_SHOWN:
+        yield from _repeat_or_drop(order, request, venue, now)
         return
     check = order.check if venue.answers_about(order) else None
     if request.kind == "replace" and check and not check.twice(order.cl_ord_id):
@@ -302,7 +301,8 @@ def _weigh(
     if not venue.speaks_for(attempt):
         return because(Code.OTHER_HOST, missing)
     if missing.code is Code.OLD_TERMS_TWICE:
-        return Absent(missing)
+        is_blind = amendments.cannot_be_shown(order, request)
+        return because(Code.CHANGE_NOT_SHOWN) if is_blind else Absent(missing)
 
     is_asked_in_vain = request.kind == "replace" and missing.code is Code.NOT_FOUND_TWICE
     why = None if is_asked_in_vain else because(Code.NO_EVIDENCE, missing)
@@ -406,13 +406,14 @@ def _may_resend_anyway(
 def _repeat_or_drop(
     order: OrderRecord, request: Request, venue: VenueState, now: Instant
 ) -> Review:
-    """A replace that no status reply can show is never absent. To make it twice does no harm."""
-    can_repeat = venue.facts.resend and venue.speaks_for(request.unsettled[0])
-    if can_repeat and not _why_not_resend(order, request, venue, now):
+    """No status reply can show this replace absent. To make it twice does no harm."""
+    if not _why_not_resend(order, request, venue, now):
         yield from _resend(order, request, venue)
-    else:
-        why = request.terms_cannot_tell or because(Code.SAME_TERMS)
-        yield e.Settled(RECOVERY, request.index, "dropped", why)
+        return
+    why = request.terms_cannot_tell or because(Code.SAME_TERMS)
+    if request.reject:
+        why = because(Code.REPEAT_FAILED, why, request.reject)
+    yield e.Settled(RECOVERY, request.index, "dropped", why)
 
 
 def _why_not_resend(
@@ -421,7 +422,7 @@ def _why_not_resend(
     facts = venue.facts
     if request.no_resend:
         return request.no_resend
-    if any(type(attempt.state) is Rejected for attempt in request.attempts):
+    if request.reject:
         return because(Code.RESEND_REJECTED)
     if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.NO_FILL:
         return because(Code.MAY_BE_SECOND)

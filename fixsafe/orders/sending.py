@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
+from fixsafe.orders import amendments, lookups, recovery
 from fixsafe.orders import events as e
-from fixsafe.orders import lookups, recovery
 from fixsafe.orders import protocol as p
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, OrderEvent
 from fixsafe.orders.ids import ClOrdIds
@@ -29,7 +29,7 @@ def decide_to_send(
     """Ordinarily one `Sent`, with a new ClOrdID. A later doubt may ask about order `control`."""
     facts, request = venue.facts, None if action == p.CANCEL else order.current
     if request and action == p.RESEND:  # under the ClOrdID that it has
-        return [e.Resent(request.index, envelope, control, _why_resent(request, venue))]
+        return [e.Resent(request.index, envelope, control, _why_resent(order, request, venue))]
     if request:  # a new order, or a replace
         index, change, target = request.index, request.change, None
     else:
@@ -42,10 +42,12 @@ def decide_to_send(
     return [sent] if request else [*_close_earlier_cancels(order, venue), sent]
 
 
-def _why_resent(request: Request, venue: VenueState) -> Reason:
+def _why_resent(order: OrderRecord, request: Request, venue: VenueState) -> Reason:
     if not request.unsettled:
         return because(Code.ABSENT)
-    return because(_WHY_HARMLESS.get(venue.facts.unique, Code.REPEAT_CHANGES_NOTHING))
+    if amendments.cannot_be_shown(order, request):
+        return because(Code.REPEAT_CHANGES_NOTHING)
+    return because(_WHY_HARMLESS[venue.facts.unique])
 
 
 def _close_earlier_cancels(order: OrderRecord, venue: VenueState) -> e.Events:

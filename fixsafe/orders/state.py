@@ -160,6 +160,11 @@ class Request(Struct, array_like=True, gc=False):
         return [one for one in self.attempts if type(one.state) in (Awaited, InDoubt)]
 
     @property
+    def reject(self) -> Reason | None:
+        """Of the first attempt that has one."""
+        return next((one.state.why for one in self.attempts if type(one.state) is Rejected), None)
+
+    @property
     def doubt(self) -> InDoubt | None:
         for attempt in reversed(self.attempts):
             if type(attempt.state) is InDoubt:

@@ -106,6 +106,7 @@ _TEXTS = {
     Code.ALREADY_FILLED: "its qty is no more than the {0} that filled on earlier days",
     Code.OTHER_TERMS: "the venue has changed the terms, so they cannot show whether it was made",
     Code.SAME_TERMS: "it changes neither quantity nor price, so no status reply can show it",
+    Code.REPEAT_FAILED: '{0}; of a resend, the venue said "{1}"',
     Code.RENAMED_SINCE: "someone else has replaced the order since, perhaps more than once",
     Code.LATER_ONE_MADE: "a later replace was made",
     Code.NOT_OURS: "this store did not send it",

@@ -336,3 +336,26 @@ def test_a_bare_cancel_as_the_first_report_on_an_order_in_doubt_is_asked_about(r
     rig.serve(1, ended_with(rig, 25))
 
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 25)
+
+
+@pytest.mark.parametrize("late", [BARE_CANCEL, "150=F|39=1|32=40|31=10|14=40"])
+def test_a_report_that_overtakes_the_answer_about_a_bare_cancel_is_no_failed_question(rig, late):
+    name = rig.working()
+    rig.report(cancel_behind_a_gap(rig, "reset"), BARE_CANCEL)
+    rig.sync()
+
+    rig.report(name, late)
+    rig.serve(600)
+
+    assert rig.status() == "canceled" and "ended_without_total" not in rig.alert_codes()
+
+
+def test_a_bust_that_shows_a_rounded_price_is_no_doubt(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    name = rig.working(price="10.004")
+    rig.report(name, "150=F|39=2|17=E1|38=100|44=10|32=100|31=10|14=100")
+
+    rig.report(name, "150=H|39=0|19=E1|38=100|44=10|14=0|151=100")
+    rig.wait(60)
+
+    assert rig.status() == "open"

@@ -261,3 +261,31 @@ def test_other_terms_in_a_status_reply_may_have_followed_the_replace(make_rig):
     rig.serve(25, rig.finds_only(first, "39=0|37=V-k|38=95|44=10|14=0|151=95"))
 
     assert (links(rig), rig.order().qty) == (["dropped"], 95)
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"), [({"qty": "500"}, "rejected"), ({"price": "11"}, "dropped")], ids=str
+)
+def test_an_echo_does_not_confirm_a_replace_whose_resend_was_rejected(rig, change, outcome):
+    first, rounded = rig.working(price="10.004"), "39=0|37=V-k|38=100|44=10|14=0|151=100"
+    name = rig.replace(**change)
+    rig.reconnect()
+    rig.serve(11, rig.finds_only(first, rounded))
+
+    rig.says(f"35=9|11={name}|41={first}|37=V-k|39=0|102=99|58=No funds")
+    rig.serve(60, lambda question: rig.answer(question, rounded))
+
+    assert (links(rig), rig.order().cl_ord_id) == ([outcome], first)
+    assert "No funds" in rig.order().reason
+
+
+@pytest.mark.parametrize("fact", ["settles", "resend"])
+def test_a_replace_that_no_reply_can_show_stays_in_doubt_if_the_venue_says_so(make_rig, fact):
+    rig = make_rig(venue={fact: False})
+    first = rig.working()
+    rig.replace(price="10")
+    rig.reconnect()
+
+    rig.serve(120, rig.finds_only(first, "39=0|37=V-k|38=100|44=10|14=0|151=100"))
+
+    assert (links(rig), len(rig.sent("G")), len(rig.alerts())) == (["in_doubt"], 1, 1)

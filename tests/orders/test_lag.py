@@ -221,3 +221,6 @@ def test_a_reply_from_before_a_correction_leaves_the_average_price(make_rig):
     rig.serve(1, rig.finds_only(name, "39=1|37=V-k|14=40|151=60|6=10"))
 
     assert rig.sent("H") and rig.order().avg_price == 9
+
+    rig.serve(200, rig.finds_only(name, "39=1|37=V-k|14=40|151=60|6=8"))  # one more, unreported
+    assert rig.order().avg_price == 8

@@ -497,11 +497,22 @@ def test_a_status_reply_under_the_old_id_proves_no_person_right(rig):
     assert rig.sent("F")[-1].get(41) == old
 
 
-def test_a_restatement_under_a_replaces_id_confirms_it_on_any_terms(rig):
-    rig.working()
-    new = rig.replace(qty="120")
-    rig.reconnect()
+def test_a_restatement_that_names_a_pending_replace_does_not_confirm_it(rig):
+    old = rig.working()
+    new = rig.replace(price="11")
+    rig.report(new, "150=D|39=0|378=5|38=90|44=10|14=0|151=90")
 
-    rig.report(new, "150=D|39=0|378=5|38=105|14=0|151=105")
+    reject(rig, new, old)
+    rig.cancel()
 
-    assert (links(rig), rig.order().cl_ord_id, rig.order().qty) == (["accepted"], new, 105)
+    assert (links(rig), rig.sent("F")[-1].get(41)) == (["rejected"], old)
+
+
+def test_a_status_reply_under_the_first_id_may_round_the_terms_of_a_verdict(rig):
+    old, _ = resolved_while_down(rig, True, price="11.004")
+    rig.connect()
+    (question,) = rig.take("H")
+
+    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=11|14=0|151=100")
+
+    assert (links(rig), rig.order().price, rig.alerts()) == (["accepted"], 11, [])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fixsafe.instant import Instant
 from fixsafe.session.seqnums import Renumbering
 
 
@@ -124,6 +125,19 @@ def test_a_queued_order_with_text_that_a_new_encoding_lacks_does_not_leave(make_
 def test_the_transport_learns_when_an_order_goes_stale(rig):
     rig.place(max_age=2)
     assert rig.last_output.stale_at.monotonic == rig.now.monotonic + 2
+
+
+def test_orders_that_leave_together_go_stale_by_the_first_deadline_on_each_clock(rig):
+    rig.has_room, first = False, rig.now
+    rig.place("before")
+    rig.wait(5)
+    rig.set_clock(-20)
+    rig.place("after")
+
+    rig.has_room = True
+    rig.turn()
+
+    assert rig.last_output.stale_at == Instant(first.monotonic + 30, rig.now.utc + 30)
 
 
 @pytest.mark.parametrize(

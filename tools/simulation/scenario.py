@@ -220,6 +220,7 @@ def _add_quoting(scenario, chance):
             "reports under the first ClOrdID",
             "lookup ignores the OrderID",
         }
+        loses_track |= scenario.meets_midnight  # when its lookup forgets the orders that have ended
         shows_total = scenario.can_find_filled_orders and not loses_track
         if shows_total or not scenario.loses_reports:
             scenario.quirks.update(_some(["14=0 on cancels"], 0.4, chance))
