@@ -376,7 +376,7 @@ def _cancel_changed(order: OrderRecord, event: e.CancelChanged, now: Instant) ->
 
 
 def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> None:
-    before, state = order.state, event.state
+    before, state, order.lacks_total = order.state, event.state, False
     was_unconfirmed = type(before) is Unconfirmed and before.has_deadline
     if type(state) is Unconfirmed and not (was_unconfirmed or order.is_in_doubt):
         order.check = None  # it needs a question of its own

@@ -55,6 +55,8 @@ def on_report(
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
     request = order.request(presumed.request)
+    if request.terms_cannot_tell and request.why and request.why.code is Code.VENUE_SAID:
+        return False  # a 35=9 has named it since
     if request.why is None:  # some venues repeat the first terms in each fill
         is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
     else:  # no report has shown its terms, so any counts, also one with restated terms

@@ -86,7 +86,7 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from lookups.ask(order, venue, is_urgent=False)  # again, or under its next ID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
-    if order.lacks_total and order.end and _questions_fail(order, venue):
+    if order.lacks_total and _questions_fail(order, venue):
         yield from disputes.on_missing_total(order, now)
     if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)

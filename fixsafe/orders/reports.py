@@ -139,6 +139,8 @@ def _read_cl_ord_id(
         reading.report = replace(reading.report, cl_ord_id=asked_as)
     elif is_our_id:
         reading.is_old_id = reading.is_outdated = renames.names_old_id(order, reading.report)
+        if asked_as not in (None, reading.report.cl_ord_id) and not reading.is_old_id:
+            yield from renames.on_later_id(order, reading.report)
     elif renames.names_new_id(order, reading.report) and not venue.facts.keeps_id:
         reading.is_renamed = True
         yield from renames.take_new_id(order, reading.report)

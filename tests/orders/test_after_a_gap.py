@@ -359,3 +359,21 @@ def test_a_bust_that_shows_a_rounded_price_is_no_doubt(make_rig):
     rig.wait(60)
 
     assert rig.status() == "open"
+
+
+def test_a_bare_cancel_of_an_old_leg_is_not_asked_about_once_the_order_is_confirmed(make_rig):
+    rig = make_rig(venue={"lag": 60})
+    old = rig.working()
+    new = rig.replace(price="11")
+    rig.drop()
+    rig.route.renumber(Renumbering(reset=True), rig.now)
+    rig.log_on()
+    rig.report(old, f"37=V-k|{BARE_CANCEL}")
+    rig.sync()
+    rig.report(new, f"41={old}|37=V2|150=5|39=0|38=100|44=11|14=0|151=100")
+
+    for _ in range(5):
+        for question in rig.take("H"):
+            rig.answer(question, "39=0|37=V2|38=100|44=11|14=0|151=100")
+
+    assert (rig.status(), rig.take("H")) == ("open", [])

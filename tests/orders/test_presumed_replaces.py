@@ -516,3 +516,29 @@ def test_a_status_reply_under_the_first_id_may_round_the_terms_of_a_verdict(rig)
     rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=11|14=0|151=100")
 
     assert (links(rig), rig.order().price, rig.alerts()) == (["accepted"], 11, [])
+
+
+def test_a_status_reply_that_names_a_replace_unasked_confirms_it_on_the_old_terms(rig):
+    rig.working()
+    new = rig.replace(price="11")
+    rig.reconnect()
+
+    def restated_back(question):
+        rig.report(new, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=10|14=0|151=100")
+
+    rig.serve(60, restated_back)
+
+    assert (links(rig), rig.order().cl_ord_id, rig.order().price) == (["accepted"], new, 10)
+
+
+def test_restated_terms_do_not_speak_against_a_reject_that_names_the_replace(rig):
+    first, restated = rig.working(), "39=0|37=V-k|38=70|44=10|14=0|151=70"
+    lost = rig.replace(price="11")
+    rig.report(first, f"150=D|378=5|{restated}")
+    rig.serve(25, rig.finds_only(first, restated))
+
+    reject(rig, rig.replace(key="r2", price="12"), lost)
+    (question,) = rig.take("H")
+    rig.report(first, f"150=I|17=0|790={question.get(790)}|{restated}")
+
+    assert (rig.order().cl_ord_id, rig.order().qty, rig.alerts()) == (lost, 70, [])
