@@ -31,7 +31,7 @@ from fixsafe.orders.venue import VenueState
 
 def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
     """None of its 38, 44 and 99 differs."""
-    return params is not None and _as_reported(params, report) == params
+    return params is not None and as_reported(params, report) == params
 
 
 def shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) -> bool:
@@ -169,13 +169,13 @@ def is_hidden(order: OrderRecord, request: Request) -> bool:
     return keeps_terms(order, request) and request.params != order.params
 
 
-def _as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
+def as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
     # Venues write 0 for a value that they do not report.
     return params.amended(report.qty or None, report.price or None, report.stop_price or None)
 
 
 def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport) -> e.Amended:
-    shown = _as_reported(params, report)
+    shown = as_reported(params, report)
     return e.Amended(cl_ord_id, shown.qty, shown.price, shown.stop_price)
 
 

@@ -353,8 +353,9 @@ def _resend_barred(order: OrderRecord, event: e.ResendBarred, now: Instant) -> N
 
 
 def _terms_cannot_tell(order: OrderRecord, event: e.TermsCannotTell, now: Instant) -> None:
-    request = order.request(event.request)
-    request.terms_cannot_tell = request.terms_cannot_tell or event.why
+    later = (one for one in order.outstanding if one.index > event.request and one.params)
+    for request in (order.request(event.request), *later):
+        request.terms_cannot_tell = request.terms_cannot_tell or event.why
 
 
 def _left_in_doubt(order: OrderRecord, event: e.LeftInDoubt, now: Instant) -> None:

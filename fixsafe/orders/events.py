@@ -286,7 +286,7 @@ class ResendBarred(_Event, frozen=True, tag=15):
 
 
 class TermsCannotTell(_Event, frozen=True, tag=40):
-    """They may have followed this replace, so only its ClOrdID can show whether it was made."""
+    """They may have followed this replace and any sent since, so only ClOrdIDs can show those."""
 
     level: ClassVar[int] = QUIET
     request: int

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.amendments import may_lag, settle_earlier, shows
+from fixsafe.orders.amendments import as_reported, may_lag, settle_earlier, shows
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
 from fixsafe.orders.model import (
     EXACT,
@@ -55,31 +55,33 @@ def on_report(
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
     request = order.request(presumed.request)
+    made = request.params or order.params
     if request.terms_cannot_tell and request.why and request.why.code is Code.VENUE_SAID:
         return False  # a 35=9 has named it since
     if request.why is None:  # some venues repeat the first terms in each fill
         is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
     else:  # no report has shown its terms, so any counts, also one with restated terms
         has_old_id = report.cl_ord_id == presumed.former_id
-        if report.cl_ord_id == order.chain[0].cl_ord_id:  # some venues use it after a replace too
-            has_old_id |= report.exec_type is ExecType.RESTATED
-            has_old_id &= report.exec_type is not ExecType.STATUS
-        is_restated = has_old_id and not (request.in_place or shows(report, request.params))
+        is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
+        has_old_id |= is_under_first and report.exec_type is ExecType.RESTATED
+        # Some venues answer under the first ClOrdID after a replace too, and may have rounded it.
+        may_be_rounded = is_under_first and report.exec_type is ExecType.STATUS
+        may_be_rounded &= _is_near(as_reported(made, report), made, presumed.former)
+        is_restated = has_old_id and not (request.in_place or may_be_rounded or shows(report, made))
         is_old = is_restated or shows(report, presumed.former)
     if not is_old or shows(report, order.params):
         return False
     later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
-    made = request.params or order.params
-    return not any(one.params and _goes_back(one.params, presumed.former, made) for one in later)
+    return not any(one.params and _is_near(one.params, presumed.former, made) for one in later)
 
 
-def _goes_back(wanted: OrderParams, former: OrderParams, made: OrderParams) -> bool:
-    """To the former terms, which the venue may have rounded: at least half of the way."""
-    terms = ((one.qty, one.price or ZERO, one.stop_price or ZERO) for one in (wanted, former, made))
+def _is_near(params: OrderParams, goal: OrderParams, start: OrderParams) -> bool:
+    """At least half of the way to the goal, which the venue may have rounded."""
+    terms = ((one.qty, one.price or ZERO, one.stop_price or ZERO) for one in (params, goal, start))
     return all(
-        EXACT.multiply(2, EXACT.subtract(new, old)).copy_abs()
-        <= EXACT.subtract(last, old).copy_abs()
-        for new, old, last in zip(*terms, strict=True)
+        EXACT.multiply(2, EXACT.subtract(value, end)).copy_abs()
+        <= EXACT.subtract(begin, end).copy_abs()
+        for value, end, begin in zip(*terms, strict=True)
     )
 
 

@@ -542,3 +542,25 @@ def test_restated_terms_do_not_speak_against_a_reject_that_names_the_replace(rig
     rig.report(first, f"150=I|17=0|790={question.get(790)}|{restated}")
 
     assert (rig.order().cl_ord_id, rig.order().qty, rig.alerts()) == (lost, 70, [])
+
+
+def test_a_status_reply_under_the_first_id_far_from_a_verdicts_terms_takes_it_back(rig):
+    old, _ = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+    (question,) = rig.take("H")
+
+    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=9|14=0|151=100")
+
+    assert (links(rig), rig.order().cl_ord_id, rig.order().price) == (["in_doubt"], old, 9)
+
+
+def test_terms_that_cannot_show_one_replace_show_no_later_one_absent(rig):
+    old = rig.working()
+    rig.replace(qty="50")
+    rig.report(old, "150=5|39=0|38=50|14=0|151=50")
+    rig.replace(key="r2", qty="120", price="11")
+    rig.reconnect()
+
+    rig.serve(60, rig.finds_only(old, "39=0|37=V-k|38=115|44=10.4|14=0|151=115"))
+
+    assert links(rig) == ["dropped", "dropped"]
