@@ -199,8 +199,9 @@ def _confirms(
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
         is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id)
         return is_fresh and shows(report, wanted)
-    if report.exec_type in RESTATEMENTS and not (by_name or request.in_place):
-        return shows(report, wanted) and not shows(report, order.params)  # or it is the venue's own
+    is_restated = report.exec_type in RESTATEMENTS or request.terms_cannot_tell
+    if is_restated and not (by_name or request.in_place or is_replaced):  # so near is not enough
+        return shows(report, wanted) and not shows(report, order.params)
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
     # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
     qty = report.qty

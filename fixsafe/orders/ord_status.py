@@ -57,7 +57,10 @@ def draw(
     if reading.is_old_id and _ends_old_leg(order, report):
         yield from recovery.suspect(order, because(Code.OLD_LEG_ENDED), now, False)
     elif not (reading.is_old_id and report.exec_type is ExecType.STATUS):
+        was_working = not order.end
         yield from _take_status(order, reading, venue, now)
+        if reading.is_old_id and was_working and order.end in (Status.CANCELED, Status.EXPIRED):
+            reading.is_outdated = False  # whoever believes its end must believe its CumQty (14)
     if reading.is_old_id and _may_fill_present_size(order, report):
         yield from recovery.suspect(order, because(Code.OLD_REPORT), now)
     elif reading.is_old_id and _may_restate(order, report):

@@ -289,3 +289,23 @@ def test_a_replace_that_no_reply_can_show_stays_in_doubt_if_the_venue_says_so(ma
     rig.serve(120, rig.finds_only(first, "39=0|37=V-k|38=100|44=10|14=0|151=100"))
 
     assert (links(rig), len(rig.sent("G")), len(rig.alerts())) == (["in_doubt"], 1, 1)
+
+
+@pytest.mark.parametrize("end", ["150=3|39=3", "150=4|39=4"])
+def test_an_end_under_the_first_id_with_a_lower_total_is_a_doubt(rig, end):
+    first, _ = replaced(rig, price="11")
+    rig.report(first, "150=F|39=1|37=V-k|32=80|31=11|14=80")
+
+    rig.report(first, f"{end}|37=V-k|14=40|151=0")
+
+    assert (rig.status(), rig.why()) == ("in_doubt", "total_too_low")
+
+
+def test_once_the_venue_has_changed_the_terms_only_a_replaces_very_terms_confirm_it(rig):
+    first = rig.working()
+    rig.replace(price="11")
+    rig.report(first, "150=D|39=0|378=3|37=V-k|38=100|44=10.2|14=0|151=100")
+
+    rig.serve(30, rig.finds_only(first, "39=0|37=V-k|38=100|44=10.9|14=0|151=100"))
+
+    assert (links(rig), rig.order().cl_ord_id) == (["dropped"], first)
