@@ -156,6 +156,8 @@ def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant)
     is_resized = is_short and report.qty == filled and (filled or may_be_cut)
     if is_resized:
         yield e.Amended(order.cl_ord_id, filled, None, None)
+    if is_resized and (sent := order.current) and sent.params:
+        yield e.TermsCannotTell(sent.index, because(Code.OTHER_TERMS))
     if is_short and not (may_be_cut and is_resized):
         yield e.Noted(ALERT, because(Code.UNDERFILLED, plain(filled), plain(qty)))
     is_done = report.ord_status is OrdStatus.DONE_FOR_DAY

@@ -309,3 +309,14 @@ def test_once_the_venue_has_changed_the_terms_only_a_replaces_very_terms_confirm
     rig.serve(30, rig.finds_only(first, "39=0|37=V-k|38=100|44=10.9|14=0|151=100"))
 
     assert (links(rig), rig.order().cl_ord_id) == (["dropped"], first)
+
+
+def test_an_order_that_fills_at_a_smaller_size_shows_no_lost_replace_absent(rig):
+    first, filled = rig.working(), "39=2|37=V-k|38=35|44=10|14=35|151=0"
+    rig.replace(qty="120")
+    rig.reconnect()
+    rig.report(first, f"150=F|32=35|31=10|{filled}")
+
+    rig.serve(60, rig.finds_only(first, filled))
+
+    assert (rig.status(), links(rig)) == ("filled", ["dropped"])
