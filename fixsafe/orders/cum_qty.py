@@ -33,20 +33,29 @@ from fixsafe.orders.venue import VenueState
 
 
 def _may_predate_revision(
-    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+    order: OrderRecord, reading: Reading, venue: VenueState, now: Instant
 ) -> bool:
     """Its totals may be from before a bust or a renewal, although it has no PossResend (97)."""
+    report = reading.report
     totals, is_status = order.fills.totals, report.exec_type is ExecType.STATUS
     shown = EXACT.add(report.cum_qty or ZERO, totals.carried_qty)
     has_risen = totals.has_fallen and shown > totals.cum_qty
     if is_status and has_risen and lookups.may_predate_total(order, venue, now):
         return True
-    is_fill = report.exec_type is ExecType.TRADE
-    may_be_late = is_status or is_fill or report.is_resent or report.sighting
-    if not (totals.carried and may_be_late):
+    if not (totals.carried and _may_be_late(order, reading)):
         return False
     may_trail_copy = is_status and order.fills.sightings.copy_sends_totals
     return renewals.predates(order, report, may_be_between=may_trail_copy)
+
+
+def _may_be_late(order: OrderRecord, reading: Reading) -> bool:
+    """Or read before, as after `set-seq`. It gives no reason of its own for another 38."""
+    report = reading.report
+    if report.exec_type is ExecType.REPLACED and (link := order.named(report.cl_ord_id)):
+        is_plain = link.index > 0 and link.outcome == "accepted" and not reading.follows_presumed
+    else:
+        is_plain = report.exec_type in (ExecType.STATUS, ExecType.TRADE, ExecType.UPDATE)
+    return bool(is_plain or report.is_resent or report.sighting)
 
 
 def _may_have_old_average(
@@ -113,7 +122,7 @@ def _mark_if_old(
     reading.is_overtaken = drop_copy.may_have_overtaken(order, report)
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
-    reading.may_predate = is_renewed_since or _may_predate_revision(order, report, venue, now)
+    reading.may_predate = is_renewed_since or _may_predate_revision(order, reading, venue, now)
     return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report
 
 

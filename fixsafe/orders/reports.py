@@ -75,6 +75,7 @@ def on_report(
     if order.resolution or type(state) is Final:  # rare: it comes after the end
         verdict = yield from _set_verdict_aside(order, report, now)
     if order.presumed:  # rare: no report has named its last replace
+        reading.follows_presumed = True
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id, asked_as, venue, now)

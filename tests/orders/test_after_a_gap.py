@@ -377,3 +377,16 @@ def test_a_bare_cancel_of_an_old_leg_is_not_asked_about_once_the_order_is_confir
             rig.answer(question, "39=0|37=V2|38=100|44=11|14=0|151=100")
 
     assert (rig.status(), rig.take("H")) == ("open", [])
+
+
+@pytest.mark.parametrize("kind", ["150=5|39=1", "150=3|39=3"])
+def test_a_report_from_before_a_renewal_that_is_read_again_adds_no_fill(rig, kind):
+    old = rig.working(tif="gtc")
+    rig.report(old, "150=F|39=1|38=100|32=30|31=10|14=30|151=70")
+    new = rig.replace(qty="50")
+    rig.report(new, f"41={old}|150=5|39=1|38=50|14=30|151=20")
+    rig.report(new, "150=D|39=0|378=1|38=20|14=0|151=20")
+
+    rig.report(new, f"{kind}|38=50|14=30|151=20", resent=True)
+
+    assert (rig.order().filled_qty, rig.order().qty) == (30, 50)
