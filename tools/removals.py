@@ -317,7 +317,7 @@ promise(
 )
 promise(
     "wait-for-the-expiry",
-    with_facts("orders.lookups:_expiry", request_expiry=None),
+    with_facts("orders.lookups:expiry_of", request_expiry=None),
     given="REST late",
     where=lambda scenario: scenario.facts.get("lag") == 0,
 )
@@ -420,8 +420,11 @@ promise(
 # Resend, or ask a person
 
 
-def _invite_at_once(call, latest):
-    return call(latest=replace(latest, flushed_at=-inf))
+def _invite_at_once(call, request):
+    flushed = replace(request.attempts[-1], state=replace(request.doubt, flushed_at=-inf))
+    long_ago = Instant(-inf, -inf)
+    with mock.patch.object(lookups, "expiry_of", lambda *given: long_ago):
+        return iter(list(call(request=replace(request, attempts=(flushed,)))))
 
 
 promise(

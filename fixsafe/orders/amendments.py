@@ -144,6 +144,8 @@ def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> 
 def _brings_terms(order: OrderRecord, report: ExecutionReport, is_renamed: bool) -> bool:
     if report.exec_type in RESTATEMENTS:
         return True
+    if is_renamed and order.named(report.orig_cl_ord_id) and report.exec_type is ExecType.REPLACED:
+        return True  # even if it is resent: it follows the ClOrdID that we knew
     is_canceling = report.ord_status is OrdStatus.PENDING_CANCEL and not order.current
     is_steady = is_canceling or report.ord_status is OrdStatus.WORKING
     is_status = report.exec_type is ExecType.STATUS and is_steady

@@ -214,7 +214,7 @@ def follow_trail(
     passed = order.check.cross_checks if request.asked_at >= order.check.caught_up_at else None
     is_news = True
     if trail is None or trail.finding is not finding:
-        expires = _expiry(order, venue)
+        expires = expiry_of(order, venue)
         # A request's deadline was by the wall clock of that time, which may have been ahead.
         was_ahead = now.monotonic_at(expires.utc) - expires.monotonic
         is_later = venue.facts.request_expiry and was_ahead > _CLOCK_STEP_MIN
@@ -247,7 +247,7 @@ def mind_catching_up(
     """The lookup has shown a state that is at least this recent, by a later order or a time."""
     if not (check := order.check):
         return
-    last_chance = _expiry(order, venue).plus(venue.policy.settle)
+    last_chance = expiry_of(order, venue).plus(venue.policy.settle)
     is_later = state_as_of.monotonic > last_chance.monotonic and state_as_of.utc > last_chance.utc
     if is_later and check.caught_up_at == inf:
         yield e.LookupCaughtUp(evidence, witness)
@@ -303,7 +303,7 @@ def weigh_control(
     yield e.ControlAnswered(RECOVERY if is_news else QUIET, answer, evidence)
 
 
-def _expiry(order: OrderRecord, venue: VenueState) -> Instant:
+def expiry_of(order: OrderRecord, venue: VenueState) -> Instant:
     """Until then the venue may still take the order's latest attempt."""
     sent = (link for link in reversed(order.chain) if link.kind != "cancel" and link.attempts)
     latest = next(sent, None)

@@ -253,7 +253,7 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
         why = because(Code.VERDICT_OVERDUE) if now.monotonic >= overdue_at else why
         yield Due(WAKE, overdue_at)
     if why:
-        yield from _leave_in_doubt(request, latest, why, venue, now)
+        yield from _leave_in_doubt(order, request, why, venue, now)
     if venue.answers_about(order):
         yield from lookups.ask(order, venue, is_urgent=True)
     elif not missing:
@@ -363,16 +363,19 @@ def _why_undecided(order: OrderRecord, request: Request) -> Reason | None:
 
 
 def _leave_in_doubt(
-    request: Request, latest: InDoubt, why: Reason, venue: VenueState, now: Instant
+    order: OrderRecord, request: Request, why: Reason, venue: VenueState, now: Instant
 ) -> Review:
     """A person is asked last: only once the venue has had the attempt for `settle`, if ever."""
+    flushed_at = request.doubt.flushed_at if request.doubt else None
     if why.code is Code.LOOKUP_MAY_LAG:
         if why != request.why:
             yield e.LeftInDoubt(RECOVERY, request.index, why)
-    elif latest.flushed_at is None:
         return
-    elif now.monotonic < latest.flushed_at + venue.policy.settle:
-        yield Due(WAKE, latest.flushed_at + venue.policy.settle)
+    if flushed_at is None:
+        return
+    last_chance = max(flushed_at, lookups.expiry_of(order, venue).monotonic) + venue.policy.settle
+    if now.monotonic < last_chance:
+        yield Due(WAKE, last_chance)
     elif why != request.why:
         yield e.LeftInDoubt(ALERT, request.index, why)
 

@@ -564,3 +564,12 @@ def test_terms_that_cannot_show_one_replace_show_no_later_one_absent(rig):
     rig.serve(60, rig.finds_only(old, "39=0|37=V-k|38=115|44=10.4|14=0|151=115"))
 
     assert links(rig) == ["dropped", "dropped"]
+
+
+def test_a_resent_report_of_the_desks_replace_brings_its_terms_with_its_id(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    old = rig.working()
+
+    rig.report("DESK", f"97=Y|41={old}|37=V-k|150=5|39=0|38=100|44=9|14=0|151=100")
+
+    assert (rig.order().cl_ord_id, rig.order().price) == ("DESK", 9)

@@ -148,6 +148,20 @@ def test_no_resend_before_the_expiry_has_passed_on_the_venues_clock(make, lag, w
     assert venue.rig.now.monotonic - began == wait
 
 
+def test_no_person_is_asked_while_the_venue_may_still_take_the_order(make):
+    venue = make(request_expiry=20)
+    venue.lose()
+
+    def fail(question):
+        return p.StatusFailed(question, why="HTTP 500")
+
+    venue.serve(29, fail)
+    assert venue.rig.alerts() == [] and "resolve" not in venue.rig.order().reason
+
+    venue.serve(2, fail)
+    assert venue.rig.alert_codes() == ["no_answers"]
+
+
 def test_an_id_that_the_venue_calls_a_duplicate_is_never_absent(make):
     venue = make()
     venue.lose(may_exist=True)
