@@ -79,7 +79,7 @@ def on_report(
     if reading.doubts_average:
         yield from lookups.plan(order, now.monotonic + venue.lag(order) + venue.policy.settle)
     if not is_current:
-        doubt = gap or (verdict and because(Code.OLD_REPORT))
+        doubt = gap or _reset_since(order, state, venue) or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):
             yield from _seek_current(order, doubt, now)
         if report.exec_type is ExecType.CORRECTION and order.is_finished and not report.sighting:
@@ -111,6 +111,13 @@ def leaves_gap_open(order: OrderRecord, before: OrderState, report: ExecutionRep
 def _gap_of(state: OrderState) -> Reason | None:
     """In the reports, since the order was sent."""
     return state.gap if type(state) is Unacknowledged else None
+
+
+def _reset_since(order: OrderRecord, before: OrderState, venue: VenueState) -> Reason | None:
+    """Even after a clean Logout: the venue may have acted on an unanswered order later."""
+    is_unanswered = type(before) is Unacknowledged and order.chain[0].attempts
+    is_reset = is_unanswered and order.chain[0].attempts[-1].envelope.epoch != venue.epoch
+    return because(Code.NUMBERS_RESET) if is_reset else None
 
 
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:

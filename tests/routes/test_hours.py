@@ -241,6 +241,18 @@ class TestAResetOutsideTheHours:
         assert (self.status_next_morning(rig), rig.alerts()) == ("open", [])
         assert resets(rig) == 1 and "numbers_reset" not in rig.codes()
 
+    def test_it_is_one_for_an_order_that_had_no_answer_at_the_logout(self, working):
+        rig = working(DAILY | {"reset": "02:00"})
+        run_to(rig, NOON + 8 * HOUR - 2)
+        name = rig.place("late", tif="gtc")
+        run_to(rig, NOON + 9 * HOUR)
+        assert self.status_next_morning(rig) == "open"
+
+        rig.report(name, "97=Y|150=0|39=0|14=0|37=V-late")
+        rig.wait(11)
+
+        assert (rig.status("late"), rig.why("late")) == ("in_doubt", "unconfirmed")
+
     def test_nor_is_the_reset_of_each_logon(self, working):
         rig = working({"zone": "UTC", "hours": "08:00-20:00"}, reset_on_logon=True)
         assert self.status_next_morning(rig) == "open"
