@@ -241,10 +241,11 @@ class Rig:
         exec_id = "" if "|17=" in f"|{fields}" else f"|17=auto{self._exec_ids}"
         self.says(f"35=8|11={cl_ord_id}|{fields}{exec_id}", **options)
 
-    def answer(self, question, fields, **options):
+    def answer(self, question, fields, under=None, **options):
+        """A status reply, `under` the question's ClOrdID unless another is given."""
         label = f"|790={question.get(790)}" if question.get(790) else ""
         form = "20=3|150=8" if question.get(8) == "FIX.4.2" else "150=I"
-        self.report(question.get(11), f"{form}|17=0|{fields}{label}", **options)
+        self.report(under or question.get(11), f"{form}|17=0|{fields}{label}", **options)
 
     def not_found(self, question, **options):
         self.answer(question, "39=8|103=5|37=NONE|14=0|151=0", **options)

@@ -235,7 +235,7 @@ def _unknown_status_rejects(call):
 def _any_reject_ends_the_request(call, order, request, reject):
     yield from call(reject=replace(reject, is_duplicate=False))
     if request.outcome is None:
-        yield from recovery.end_as_rejected(order, request)
+        yield from recovery.end_as_rejected(order, request, request.reject)
 
 
 promise("silence-is-doubt", returns("orders.recovery:_overdue_at", inf), given="no reply")
@@ -317,7 +317,7 @@ promise(
 )
 promise(
     "wait-for-the-expiry",
-    with_facts("orders.lookups:expiry_of", request_expiry=None),
+    with_facts("orders.lookups:_expiry_of", request_expiry=None),
     given="REST late",
     where=lambda scenario: scenario.facts.get("lag") == 0,
 )
@@ -423,7 +423,7 @@ promise(
 def _invite_at_once(call, request):
     flushed = replace(request.attempts[-1], state=replace(request.doubt, flushed_at=-inf))
     long_ago = Instant(-inf, -inf)
-    with mock.patch.object(lookups, "expiry_of", lambda *given: long_ago):
+    with mock.patch.object(lookups, "_expiry_of", lambda *given: long_ago):
         return iter(list(call(request=replace(request, attempts=(flushed,)))))
 
 
@@ -542,8 +542,8 @@ def _last_total_counts(call):
     return report, execution, replace(totals, cum_qty=total)
 
 
-def _only_exact_terms(call, order, report):
-    request = order.current
+def _only_exact_terms(call, order, reading):
+    request, report = order.current, reading.report
     is_rounded = request and request.in_place and request.doubt and request.params
     if is_rounded and report.price not in (request.params.price, order.params.price):
         return False
@@ -864,9 +864,11 @@ def _asked_now(call, request, now):
     return call(request=replace(request, asked_at=now.monotonic))
 
 
-def _pending_as_working(call, report):
+def _pending_as_working(call, reading):
+    report = reading.report
     is_pending = report.exec_type is ExecType.UPDATE and report.ord_status in _PENDING_AMENDMENTS
-    return call(report=replace(report, ord_status=OrdStatus.WORKING)) if is_pending else call()
+    working = replace(reading, report=replace(report, ord_status=OrdStatus.WORKING))
+    return call(reading=working) if is_pending else call()
 
 
 _PENDING_AMENDMENTS = (OrdStatus.PENDING_REPLACE, OrdStatus.PENDING_CANCEL)

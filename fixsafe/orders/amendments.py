@@ -20,6 +20,7 @@ from fixsafe.orders.model import (
     OrderParams,
     OrdStatus,
 )
+from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     OrderRecord,
@@ -76,19 +77,15 @@ def accepted_links(order: OrderRecord) -> list[Request]:
 
 
 def take_terms(
-    order: OrderRecord,
-    report: ExecutionReport,
-    is_outdated: bool,
-    is_renamed: bool,
-    venue: VenueState,
-    now: Instant,
+    order: OrderRecord, reading: Reading, venue: VenueState, now: Instant
 ) -> Generator[OrderEvent, None, OrderParams | None]:
     """Adopt the terms that the report confirms. If it confirms our replace, returns its terms."""
+    report, is_renamed = reading.report, reading.is_renamed
     request = order.named(report.cl_ord_id)
     if not request or request.kind != "replace" or request.outcome == "accepted":
         request = order.current
     wanted = request.params if request and request.kind == "replace" else None
-    if request and wanted and not is_renamed and _confirms(order, request, report, venue, now):
+    if request and wanted and not is_renamed and _confirms(order, request, reading, venue, now):
         if request.outcome in ("not_placed", "rejected"):
             yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
         is_sure = _is_proof(order, request, report)
@@ -98,7 +95,7 @@ def take_terms(
         yield e.Settled(QUIET, request.index, "accepted")
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return wanted
-    if is_outdated or not _brings_terms(order, report, is_renamed) or shows(report, order.params):
+    if reading.is_outdated or not _brings_terms(order, reading) or shows(report, order.params):
         return None
     held = order.params
     yield _amended(order.cl_ord_id, held, report)
@@ -141,7 +138,8 @@ def _is_proof(order: OrderRecord, request: Request, report: ExecutionReport) -> 
     return report.cl_ord_id == request.cl_ord_id and is_of_change
 
 
-def _brings_terms(order: OrderRecord, report: ExecutionReport, is_renamed: bool) -> bool:
+def _brings_terms(order: OrderRecord, reading: Reading) -> bool:
+    report, is_renamed = reading.report, reading.is_renamed
     if report.exec_type in RESTATEMENTS:
         return True
     if is_renamed and order.named(report.orig_cl_ord_id) and report.exec_type is ExecType.REPLACED:
@@ -182,49 +180,68 @@ def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport
 
 
 def _confirms(
-    order: OrderRecord, request: Request, report: ExecutionReport, venue: VenueState, now: Instant
+    order: OrderRecord, request: Request, reading: Reading, venue: VenueState, now: Instant
 ) -> bool:
-    wanted, by_name = request.params or order.params, report.cl_ord_id == request.cl_ord_id
+    """Whether the report shows the replace made. The first row that fits decides."""
+    report, wanted = reading.report, request.params or order.params
+    by_name = report.cl_ord_id == request.cl_ord_id
     is_replaced = report.exec_type is ExecType.REPLACED
+    # A lookup may know a ClOrdID from a resend that was rejected.
+    is_name_telling = by_name and (request.may_exist or not request.reject)
+    is_no_echo = reading.is_unasked_id and not (request.is_awaited or request.in_place)
+    has_other_cause = report.exec_type in RESTATEMENTS or request.terms_cannot_tell
+
     if by_name and is_replaced:
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
-    # A lookup may know a ClOrdID from a resend that was rejected.
-    is_name_telling = by_name and (request.may_exist or not request.reject)
-    if is_name_telling and request.terms_cannot_tell:
+    if is_name_telling and (request.terms_cannot_tell or is_no_echo):
         return True
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
     if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):
         return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
-        is_fresh = report.orig_cl_ord_id in (None, order.cl_ord_id)
-        return is_fresh and shows(report, wanted)
-    is_restated = report.exec_type in RESTATEMENTS or request.terms_cannot_tell
-    if is_restated and not (by_name or request.in_place or is_replaced):  # so near is not enough
-        return shows(report, wanted) and not shows(report, order.params)
+        return report.orig_cl_ord_id in (None, order.cl_ord_id) and shows(report, wanted)
+    if has_other_cause and not (by_name or request.in_place or is_replaced):
+        return shows(report, wanted) and not shows(report, order.params)  # near is not enough
+
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
-    # They may have been rounded, so a value counts if it is nearer to the new one than to the old.
-    qty = report.qty
-    if qty is None and report.leaves_qty and report.cum_qty is not None:
-        qty = EXACT.add(report.cum_qty, report.leaves_qty)
-    may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, venue, now)
-    if may_be_renewed and not by_name and qty != wanted.qty:
-        qty = None
-    is_below_filled = wanted.qty < (report.cum_qty or ZERO) < order.params.qty
-    has_moved = [
-        abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))
-        for shown, new, old in (
-            (qty, report.cum_qty if is_below_filled else wanted.qty, order.params.qty),
-            (report.price, wanted.price, order.params.price),
-            (report.stop_price, wanted.stop_price, order.params.stop_price),
-        )
-        if shown and new is not None and old is not None and new != old
-    ]
+    has_moved = _moves(order, wanted, report, by_name, venue, now)
+    if by_name and has_moved:
+        return any(has_moved)
     if by_name:
         # A fill may name a replace that is still pending, unless its answer may have been lost.
         is_pending = request.is_awaited and type(order.state) is not Unconfirmed
-        is_name_enough = is_name_telling and not (report.exec_type is ExecType.TRADE and is_pending)
-        return any(has_moved) or (is_name_enough and not has_moved)
+        return is_name_telling and not (report.exec_type is ExecType.TRADE and is_pending)
     return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)
+
+
+def _moves(
+    order: OrderRecord,
+    wanted: OrderParams,
+    report: ExecutionReport,
+    by_name: bool,
+    venue: VenueState,
+    now: Instant,
+) -> list[bool]:
+    """For each term that the replace changes and the report shows: is it nearer to the new one?
+
+    Nearer is enough, as the venue may have rounded it.
+    """
+    held, qty = order.params, report.qty
+    if qty is None and report.leaves_qty and report.cum_qty is not None:
+        qty = EXACT.add(report.cum_qty, report.leaves_qty)
+    may_be_renewed = renewals.may_be_lost(order, report, held.qty, venue, now)
+    if may_be_renewed and not by_name and qty != wanted.qty:
+        qty = None
+    is_below_filled = wanted.qty < (report.cum_qty or ZERO) < held.qty
+    return [
+        abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))
+        for shown, new, old in (
+            (qty, report.cum_qty if is_below_filled else wanted.qty, held.qty),
+            (report.price, wanted.price, held.price),
+            (report.stop_price, wanted.stop_price, held.stop_price),
+        )
+        if shown and new is not None and old is not None and new != old
+    ]

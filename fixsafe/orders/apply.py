@@ -177,8 +177,6 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         _record_fills(order, event.execution, event.totals)
     if event.evidence.source or order.fills.sightings.is_revised or order.fills.sightings.counted:
         _reported_beside_copy(order, event, now)
-    if order.lacks_total and event.exec_type is ExecType.STATUS:
-        order.lacks_total = bool(order.ask_at)  # a lookup that lags is asked once more
     # A final order stays so, and an unconfirmed one needs a report that is current.
     if type(state) is not Final and (event.is_current or type(state) is not Unconfirmed):
         _enter(order, _PENDING_NEW if event.ord_status is _STATUS_PENDING_NEW else _WORKING)
@@ -236,7 +234,7 @@ def _fills_disputed(order: OrderRecord, event: e.FillsDisputed, now: Instant) ->
 
 
 def _set_dispute(order: OrderRecord, dispute: Dispute | None) -> None:
-    order.dispute, order.lacks_total = dispute, False
+    order.dispute = dispute
     if dispute is None:
         order.fills.sightings.clear_up()
 
@@ -249,10 +247,6 @@ def _copy_compared(order: OrderRecord, event: e.CopyCompared, now: Instant) -> N
 
 def _total_confirmed(order: OrderRecord, event: e.TotalConfirmed, now: Instant) -> None:
     order.fills.sightings.confirm_total(order.fills.totals.stated_qty)
-
-
-def _total_missing(order: OrderRecord, event: e.TotalMissing, now: Instant) -> None:
-    order.lacks_total = True
 
 
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
@@ -304,7 +298,7 @@ def _question_closed(order: OrderRecord, event: e.QuestionClosed, now: Instant) 
     if check is None or event.question is None or event.question < check.first_question:
         return
     if not event.is_silence:
-        check.silences, order.lacks_total = 0, order.lacks_total and bool(order.ask_at)
+        check.silences = 0
     if event.question == order.questions and check.asked_at is not None:
         check.asked_at = None
         if event.is_silence:
@@ -377,7 +371,7 @@ def _cancel_changed(order: OrderRecord, event: e.CancelChanged, now: Instant) ->
 
 
 def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> None:
-    before, state, order.lacks_total = order.state, event.state, False
+    before, state = order.state, event.state
     was_unconfirmed = type(before) is Unconfirmed and before.has_deadline
     if type(state) is Unconfirmed and not (was_unconfirmed or order.is_in_doubt):
         order.check = None  # it needs a question of its own
@@ -392,7 +386,7 @@ def _state_changed(order: OrderRecord, event: e.StateChanged, now: Instant) -> N
 
 def _ended(order: OrderRecord, event: e.Ended, now: Instant) -> None:
     _enter(order, event.state)
-    status, order.lacks_total = event.state.status, False
+    status = event.state.status
     for request in order.outstanding:
         # A venue may accept a larger quantity for an order that has just filled.
         grows = request.attempts and request.params and request.params.qty > order.params.qty
@@ -421,7 +415,6 @@ def _connection_lost(order: OrderRecord, event: e.ConnectionLost, now: Instant) 
 
 def _lookups_planned(order: OrderRecord, event: e.LookupsPlanned, now: Instant) -> None:
     order.ask_at = event.times
-    order.lacks_total &= bool(event.times)  # with none, the venue cannot be asked
 
 
 def _noted(order: OrderRecord, event: e.Noted | e.Placed, now: Instant) -> None:
@@ -495,7 +488,7 @@ def _trim_chain(order: OrderRecord) -> None:
         for request in old
         if request is held_as
         or request.outcome is None
-        or any(one.request == request.index for one in order.presumed)
+        or order.presumes(request)
         or request.cl_ord_id in former_ids
         or (request.outcome == "dropped" and request.attempts and request.index > held_as.index)
     ]
@@ -570,7 +563,6 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FeesStated: _fees_stated,
     e.CopyCompared: _copy_compared,
     e.TotalConfirmed: _total_confirmed,
-    e.TotalMissing: _total_missing,
     e.FillsDated: _fills_dated,
     e.FillsDisputed: _fills_disputed,
 }

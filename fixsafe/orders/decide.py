@@ -43,6 +43,8 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield from recovery.suspect(order, why, now)
         case p.GapFillBegan() | p.GapFilled():
             yield from recovery.on_gap_fill(order, now)
+        case p.LoggedOn():
+            yield from recovery.on_logon(order, news.epoch, now)
         case p.Ready():
             yield from _revise_doubts(order, news, venue, now)
             yield from _on_ready(order, venue, now)

@@ -15,7 +15,7 @@ from fixsafe.orders import (
     recovery,
 )
 from fixsafe.orders import events as e
-from fixsafe.orders.events import ALERT, Events
+from fixsafe.orders.events import ALERT, QUIET, Events
 from fixsafe.orders.model import (
     CUT_SHORT,
     ExecType,
@@ -79,7 +79,7 @@ def on_report(
     if reading.doubts_average:
         yield from lookups.plan(order, now.monotonic + venue.lag(order) + venue.policy.settle)
     if not is_current:
-        doubt = gap or _reset_since(order, state, venue) or (verdict and because(Code.OLD_REPORT))
+        doubt = gap or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):
             yield from _seek_current(order, doubt, now)
         if report.exec_type is ExecType.CORRECTION and order.is_finished and not report.sighting:
@@ -113,13 +113,6 @@ def _gap_of(state: OrderState) -> Reason | None:
     return state.gap if type(state) is Unacknowledged else None
 
 
-def _reset_since(order: OrderRecord, before: OrderState, venue: VenueState) -> Reason | None:
-    """Even after a clean Logout: the venue may have acted on an unanswered order later."""
-    is_unanswered = type(before) is Unacknowledged and order.chain[0].attempts
-    is_reset = is_unanswered and order.chain[0].attempts[-1].envelope.epoch != venue.epoch
-    return because(Code.NUMBERS_RESET) if is_reset else None
-
-
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
     """The report may be out of date, so ask for one that is not."""
     if doubt:
@@ -133,7 +126,7 @@ def _seek_last_total(
 ) -> Events:
     """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
     is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
-    if not is_bare or order.dispute or not order.end:
+    if not is_bare or order.dispute or type(final := order.state) is not Final:
         return
     state, filled, verdict = before
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
@@ -142,7 +135,7 @@ def _seek_last_total(
     if had_fills and is_unsure:  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
     elif is_unsure:
-        yield e.TotalMissing()
+        yield e.StateChanged(QUIET, replace(final, lacks_total=True))
     for delay in sorted({0.0, venue.lag(order)}):
         yield from lookups.plan(order, now.monotonic + delay)
 

@@ -150,7 +150,8 @@ def mind_silence(order: OrderRecord, venue: VenueState, now: Instant) -> Iterato
     if asked_at is None or not venue.is_asked_over_fix(order):
         return
     if now.monotonic >= asked_at + venue.policy.ack_timeout:
-        asks_again = has_tries_left(order) and order.open_questions < _UNANSWERED_AFTER_END_MAX
+        is_worth_it = order.lacks_total or order.open_questions < _UNANSWERED_AFTER_END_MAX
+        asks_again = has_tries_left(order) and is_worth_it
         yield e.QuestionClosed(order.questions, False, is_silence=True, asks_again=asks_again)
     else:
         yield Due(WAKE, asked_at + venue.policy.ack_timeout)
@@ -214,7 +215,7 @@ def follow_trail(
     passed = order.check.cross_checks if request.asked_at >= order.check.caught_up_at else None
     is_news = True
     if trail is None or trail.finding is not finding:
-        expires = expiry_of(order, venue)
+        expires = _expiry_of(order, venue)
         # A request's deadline was by the wall clock of that time, which may have been ahead.
         was_ahead = now.monotonic_at(expires.utc) - expires.monotonic
         is_later = venue.facts.request_expiry and was_ahead > _CLOCK_STEP_MIN
@@ -247,8 +248,8 @@ def mind_catching_up(
     """The lookup has shown a state that is at least this recent, by a later order or a time."""
     if not (check := order.check):
         return
-    last_chance = expiry_of(order, venue).plus(venue.policy.settle)
-    is_later = state_as_of.monotonic > last_chance.monotonic and state_as_of.utc > last_chance.utc
+    last = last_chance(order, venue)
+    is_later = state_as_of.monotonic > last.monotonic and state_as_of.utc > last.utc
     if is_later and check.caught_up_at == inf:
         yield e.LookupCaughtUp(evidence, witness)
     elif not (witness or check.witness) and check.cross_checks is not None:
@@ -303,7 +304,12 @@ def weigh_control(
     yield e.ControlAnswered(RECOVERY if is_news else QUIET, answer, evidence)
 
 
-def expiry_of(order: OrderRecord, venue: VenueState) -> Instant:
+def last_chance(order: OrderRecord, venue: VenueState) -> Instant:
+    """By then the venue has acted on the order's latest attempt, if it ever does."""
+    return _expiry_of(order, venue).plus(venue.policy.settle)
+
+
+def _expiry_of(order: OrderRecord, venue: VenueState) -> Instant:
     """Until then the venue may still take the order's latest attempt."""
     sent = (link for link in reversed(order.chain) if link.kind != "cancel" and link.attempts)
     latest = next(sent, None)

@@ -54,25 +54,33 @@ def on_report(
 
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
-    request = order.request(presumed.request)
+    """Whether the report speaks against the replace. The first row that fits decides."""
+    request, former = order.request(presumed.request), presumed.former
     made = request.params or order.params
+    later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
+
+    if shows(report, order.params):
+        return False
     if request.terms_cannot_tell and request.why and request.why.code is Code.VENUE_SAID:
         return False  # a 35=9 has named it since
-    if request.why is None:  # some venues repeat the first terms in each fill
-        is_old = report.exec_type is ExecType.STATUS and shows(report, presumed.former)
-    else:  # no report has shown its terms, so any counts, also one with restated terms
-        has_old_id = report.cl_ord_id == presumed.former_id
-        is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
-        has_old_id |= is_under_first and report.exec_type is ExecType.RESTATED
-        # Some venues answer under the first ClOrdID after a replace too, and may have rounded it.
-        may_be_rounded = is_under_first and report.exec_type is ExecType.STATUS
-        may_be_rounded &= _is_near(as_reported(made, report), made, presumed.former)
-        is_restated = has_old_id and not (request.in_place or may_be_rounded or shows(report, made))
-        is_old = is_restated or shows(report, presumed.former)
-    if not is_old or shows(report, order.params):
+    if any(one.params and _is_near(one.params, former, made) for one in later):
+        return False  # a later replace goes back to the old terms
+    if request.why is None:  # a report has shown its terms, and fills may repeat the first ones
+        return report.exec_type is ExecType.STATUS and shows(report, former)
+    if shows(report, former):
+        return True
+    if request.in_place or shows(report, made):
         return False
-    later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
-    return not any(one.params and _is_near(one.params, presumed.former, made) for one in later)
+
+    # Its terms are neither the old nor the new, so its ClOrdID decides.
+    is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
+    if is_under_first and report.exec_type is ExecType.RESTATED:
+        return True
+    # Some venues answer under the first ClOrdID after a replace too, and may have rounded it.
+    may_be_rounded = is_under_first and report.exec_type is ExecType.STATUS
+    if may_be_rounded and _is_near(as_reported(made, report), made, former):
+        return False
+    return report.cl_ord_id == presumed.former_id
 
 
 def _is_near(params: OrderParams, goal: OrderParams, start: OrderParams) -> bool:
@@ -99,7 +107,7 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
     why = because(Code.VENUE_SAID, reject.why)
     denied = _denied_by(order, reject)
-    while denied and _is_presumed(order, denied):  # the later ones go with it
+    while denied and order.presumes(denied):  # the later ones go with it
         yield from _take_back(order, why, now)
     if not (held_as := _last_accepted_id(order, reject)):
         return
@@ -115,7 +123,7 @@ def _denied_by(order: OrderRecord, reject: Reject) -> Request | None:
         return None
     later = any(one.orig_cl_ord_id for one in order.outstanding)
     named, target = order.named(reject.cl_ord_id), reject.orig_cl_ord_id
-    if named and _is_presumed(order, named):
+    if named and order.presumes(named):
         # Some venues reject a cancel under the order's own ClOrdID.
         may_be_later = target == named.cl_ord_id or (later and named is last)
         is_its_own = target == named.orig_cl_ord_id or not may_be_later
@@ -162,10 +170,6 @@ def _take_back(order: OrderRecord, why: Reason, now: Instant) -> Events:
     if is_as_reported:  # the terms were the venue's, whatever had changed them
         yield e.Amended(order.cl_ord_id, held.qty, held.price, held.stop_price)
         yield e.TermsCannotTell(request.index, because(Code.OTHER_TERMS))
-
-
-def _is_presumed(order: OrderRecord, request: Request) -> bool:
-    return any(one.request == request.index for one in order.presumed)
 
 
 def _replace_of(order: OrderRecord) -> Request | None:

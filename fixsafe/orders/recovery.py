@@ -37,7 +37,6 @@ from fixsafe.orders.state import (
     Finding,
     InDoubt,
     OrderRecord,
-    Rejected,
     Request,
     Unacknowledged,
     Unconfirmed,
@@ -86,10 +85,10 @@ def review(order: OrderRecord, venue: VenueState, now: Instant) -> Review:
         yield from lookups.ask(order, venue, is_urgent=False)  # again, or under its next ID
     if venue.facts.poll:
         yield from lookups.seek_fills(order, now)
-    if order.lacks_total and _questions_fail(order, venue):
-        yield from disputes.on_missing_total(order, now)
     if order.ask_at:
         yield from lookups.ask_as_planned(order, venue, now)
+    if type(state) is Final and state.lacks_total:
+        yield from _review_total(order, state, now)
     if type(order.cancel) is CancelStands and not order.is_finished:
         yield Due(CANCEL, _next_cancel_at(order, order.cancel, venue))
 
@@ -187,8 +186,8 @@ def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Insta
         return
     if request.unsettled:  # still, after that
         yield from _hold_back_others(order, request, venue, now)
-    elif request.reject:
-        yield from end_as_rejected(order, request)
+    elif reject := request.reject:
+        yield from end_as_rejected(order, request, reject)
     elif obstacle := _why_not_resend(order, request, venue, now):
         if type(last := request.attempts[-1].state) is Absent and last.error:
             obstacle = because(Code.AFTER_ERROR, obstacle, last.error)
@@ -237,7 +236,8 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
                 why = why or verdict
     if not request.unsettled:
         return
-    if why and why.code is Code.CHANGE_NOT_SHOWN:
+    has_old_terms = missing is not None and missing.code is Code.OLD_TERMS_TWICE
+    if has_old_terms and not why and amendments.cannot_be_shown(order, request):
         yield from _repeat_or_drop(order, request, venue, now)
         return
     check = order.check if venue.answers_about(order) else None
@@ -289,7 +289,7 @@ def _weigh(
 ) -> Absent | Reason | None:
     """The table of step 6, row by row.
 
-    The attempt is absent; or why it stays in doubt; or None until more answers have come.
+    The attempt is absent; or why it stays in doubt; or None if the answers so far say neither.
     """
     facts = venue.facts
     if not facts.resend:  # the venue's fact; a user's `recovery.resend` only bars the resend
@@ -301,8 +301,7 @@ def _weigh(
     if not venue.speaks_for(attempt):
         return because(Code.OTHER_HOST, missing)
     if missing.code is Code.OLD_TERMS_TWICE:
-        is_blind = amendments.cannot_be_shown(order, request)
-        return because(Code.CHANGE_NOT_SHOWN) if is_blind else Absent(missing)
+        return None if amendments.cannot_be_shown(order, request) else Absent(missing)
 
     is_asked_in_vain = request.kind == "replace" and missing.code is Code.NOT_FOUND_TWICE
     why = None if is_asked_in_vain else because(Code.NO_EVIDENCE, missing)
@@ -373,9 +372,9 @@ def _leave_in_doubt(
         return
     if flushed_at is None:
         return
-    last_chance = max(flushed_at, lookups.expiry_of(order, venue).monotonic) + venue.policy.settle
-    if now.monotonic < last_chance:
-        yield Due(WAKE, last_chance)
+    due = max(flushed_at + venue.policy.settle, lookups.last_chance(order, venue).monotonic)
+    if now.monotonic < due:
+        yield Due(WAKE, due)
     elif why != request.why:
         yield e.LeftInDoubt(ALERT, request.index, why)
 
@@ -459,9 +458,8 @@ def give_up(order: OrderRecord, request: Request, why: Reason) -> Events:
         yield e.Ended(QUIET, Final(Status.NOT_PLACED, why, "fixsafe"))
 
 
-def end_as_rejected(order: OrderRecord, request: Request) -> Events:
+def end_as_rejected(order: OrderRecord, request: Request, why: Reason) -> Events:
     """A reject ends one attempt. The request ends once all others are rejected or absent."""
-    why = next(one.state.why for one in request.attempts if type(one.state) is Rejected)
     yield e.Settled(QUIET, request.index, "rejected", why)
     if request.kind == "new":
         yield from reject_order(order, why)
@@ -494,6 +492,13 @@ def suspect(order: OrderRecord, why: Reason, now: Instant, may_have_traded: bool
             yield e.StateChanged(QUIET, Unacknowledged(why))
 
 
+def on_logon(order: OrderRecord, epoch: int, now: Instant) -> Events:
+    """Even a reset after a clean Logout: the venue may have acted on an unanswered order later."""
+    attempts = order.chain[0].attempts
+    if type(order.state) is Unacknowledged and attempts and attempts[-1].envelope.epoch != epoch:
+        yield from suspect(order, because(Code.NUMBERS_RESET), now)
+
+
 def on_gap_fill(order: OrderRecord, now: Instant) -> Events:
     """A venue that keeps no messages skips reports too. Ask, and call nothing expired unasked."""
     why = because(Code.NOT_RESENT_BY_VENUE)
@@ -515,10 +520,12 @@ def declare_in_doubt(order: OrderRecord, why: Reason, now: Instant) -> Events:
     yield e.StateChanged(ALERT, Unconfirmed(why, since, may_have_traded=True, doubt=why))
 
 
-def _questions_fail(order: OrderRecord, venue: VenueState) -> bool:
-    if order.check:
-        return order.check.silences >= SILENCES_BEFORE_ALERT
-    return venue.link == "ready" and venue.answers_about(order) and not order.ask_at
+def _review_total(order: OrderRecord, end: Final, now: Instant) -> Events:
+    """An end with 14=0 after a gap is believed once no question is left, unless they fail."""
+    if order.check and order.check.silences >= SILENCES_BEFORE_ALERT and not order.dispute:
+        yield from disputes.on_missing_total(order, now)
+    if order.dispute or not (order.check or order.ask_at):
+        yield e.StateChanged(QUIET, replace(end, lacks_total=False))
 
 
 def _review_working(order: OrderRecord, venue: VenueState, now: Instant) -> Review:

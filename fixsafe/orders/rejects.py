@@ -133,7 +133,7 @@ def _reject_attempt(order: OrderRecord, request: Request, reject: Reject, now: I
             RECOVERY, request.index, earlier, InDoubt(why, now.monotonic, now.monotonic)
         )
     elif not request.unsettled:
-        yield from recovery.end_as_rejected(order, request)
+        yield from recovery.end_as_rejected(order, request, request.reject or reject.why)
         if reject.is_duplicate and request.kind == "new":
             yield from lookups.plan(order, now.monotonic)  # the venue may have read it twice
 

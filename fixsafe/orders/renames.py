@@ -73,13 +73,6 @@ def answers_as_held(
     return names_old_id(order, reply) and may_be_current(order, reply) and not may_lag
 
 
-def on_later_id(order: OrderRecord, reply: ExecutionReport) -> Iterator[OrderEvent]:
-    """A status reply names a replace that it was not asked about, so that is no echo."""
-    request = order.named(reply.cl_ord_id)
-    if request and request.change and not (request.is_awaited or request.in_place):
-        yield e.TermsCannotTell(request.index, because(Code.OTHER_TERMS))
-
-
 def untried_id(order: OrderRecord) -> str | None:
     """Of a replace that was given up unanswered or taken back, unless this cancel has named it."""
     held_as, stands = order.named(order.cl_ord_id), order.cancel

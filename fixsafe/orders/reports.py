@@ -140,8 +140,7 @@ def _read_cl_ord_id(
         reading.report = replace(reading.report, cl_ord_id=asked_as)
     elif is_our_id:
         reading.is_old_id = reading.is_outdated = renames.names_old_id(order, reading.report)
-        if asked_as not in (None, reading.report.cl_ord_id) and not reading.is_old_id:
-            yield from renames.on_later_id(order, reading.report)
+        reading.is_unasked_id = asked_as not in (None, reading.report.cl_ord_id)
     elif renames.names_new_id(order, reading.report) and not venue.facts.keeps_id:
         reading.is_renamed = True
         yield from renames.take_new_id(order, reading.report)
@@ -152,14 +151,15 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
     if amendments.may_lag(order, report, venue, now):
         reading.is_outdated = True
     elif not reading.is_old_id:
-        known = reading.is_outdated, reading.is_renamed
+        is_outdated = reading.is_outdated
         if report.exec_type is ExecType.TRADE or (report.sighting and report.sighting.qty):
             report = amendments.without_first_terms(order, report)
         if reading.may_predate and report.exec_type is ExecType.RESTATED:
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
-            report, known = replace(report, is_resent=False), (False, reading.is_renamed)
-        reading.replaced_to = yield from amendments.take_terms(order, report, *known, venue, now)
+            report, is_outdated = replace(report, is_resent=False), False
+        of_terms = replace(reading, report=report, is_outdated=is_outdated)
+        reading.replaced_to = yield from amendments.take_terms(order, of_terms, venue, now)
         if order.params != params and not reading.is_replaced:
             yield from follow_up.ask_again_after_lag(order, report, venue, now)
 

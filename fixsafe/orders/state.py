@@ -59,6 +59,7 @@ class Final(_Value, frozen=True, tag=4):
     status: Status
     why: Reason | None
     by: Literal["venue", "fixsafe", "person"]
+    lacks_total: bool = False  # it had 14=0 after a gap, and the status requests on that go on
 
 
 OrderState = Queued | Unacknowledged | Working | Unconfirmed | Final
@@ -299,7 +300,6 @@ class OrderRecord(Struct, array_like=True, gc=False):
     legs: tuple[Leg, ...] = ()
     copied_at: float | None = None  # the last news to be held against the drop copy, or the session
     dispute: Dispute | None = None  # whatever the state; a `resolution` covers it
-    lacks_total: bool = False  # it ended with 14=0 after a gap, and no status reply has come since
     presumed: tuple[Presumed, ...] = ()  # since the venue last named the order, oldest first
     relay: Relay | None = None  # if a FIX client placed it
     relayed_trades: dict[int, RelayedTrade] | None = None
@@ -323,6 +323,10 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def end(self) -> Status | None:
         return self.state.status if type(self.state) is Final else None
+
+    @property
+    def lacks_total(self) -> bool:
+        return type(self.state) is Final and self.state.lacks_total
 
     @property
     def is_accepted(self) -> bool:
@@ -378,6 +382,9 @@ class OrderRecord(Struct, array_like=True, gc=False):
     @property
     def open_cancel(self) -> Request | None:
         return next((request for request in self.outstanding if request.kind == "cancel"), None)
+
+    def presumes(self, request: Request) -> bool:
+        return any(one.request == request.index for one in self.presumed)
 
     def request(self, index: int) -> Request:
         if index == 0:

@@ -96,6 +96,12 @@ def check_needs(params: OrderParams) -> None:
         _check_expire_time(params)
 
 
+def check_order_id(order_id: str | None) -> None:
+    """For a replace or a cancel that the venue takes only with it."""
+    if not order_id:
+        raise InvalidRequest("it needs the venue's ID for the order, which is not yet known")
+
+
 def check_display_qty(params: OrderParams) -> None:
     if not ZERO <= (params.display_qty or ZERO) <= params.qty:
         raise InvalidRequest(f"display_qty: give a number from 0 to qty, {params.qty:f}")

@@ -18,7 +18,7 @@ from fixsafe.orders.model import (
     merge_tags,
 )
 from fixsafe.orders.protocol import CancelRequest, NewOrder, OrderCommand, StatusRequest
-from fixsafe.orders.validation import check_needs
+from fixsafe.orders.validation import check_needs, check_order_id
 from fixsafe.orders.venue import RecoveryPolicy
 from fixsafe.venues.choices import Choices, OwnChoice
 from fixsafe.venues.profile import Profile
@@ -247,8 +247,8 @@ class Dialect:
                 self.dictionary, params, "F", messages.cancel, values, self.cancel_tags
             )
         self.check_replace(params)
-        if messages.replace_needs_order_id and not command.order_id:
-            raise InvalidRequest("it needs the venue's ID for the order, which is not yet known")
+        if messages.replace_needs_order_id:
+            check_order_id(command.order_id)
         values[tags.VALID_UNTIL_TIME] = deadline
         if messages.replace_keeps:
             values |= dict(with_exec_inst(params, params.tags))

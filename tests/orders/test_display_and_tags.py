@@ -140,7 +140,7 @@ class TestUnanswered:
     def test_the_same_terms_under_the_old_id_show_nothing(self, make_rig, change, facts):
         rig = make_rig(venue=facts)
         x, _ = self.lose(rig, change)
-        rig.serve(60, lambda q: rig.report(x, f"150=I|17=0|37=V-k|{SAME_TERMS}|790={q.get(790)}"))
+        rig.serve(60, lambda q: rig.answer(q, f"37=V-k|{SAME_TERMS}", under=x))
         assert (outcomes(rig), len(rig.sent("G"))) == (["accepted", "in_doubt"], 1)
         assert rig.alert_codes() == ["change_not_shown"] and not self.is_changed(rig)
         rig.resolve(status="open", replaced=True)

@@ -69,7 +69,7 @@ def test_status_replies_follow_restatements_away_from_a_replace_and_back(rig):
         terms = f"39=0|37=V-k|38=100|44={price}|14=0|151=100"
         rig.report(first, f"150=D|378=3|{terms}")
         for question in rig.take("H"):
-            rig.report(first, f"150=I|17=0|790={question.get(790)}|{terms}")
+            rig.answer(question, terms, under=first)
 
         assert (rig.status(), rig.order().price) == ("open", Decimal(price))
 

@@ -354,7 +354,7 @@ def test_a_replace_is_found_by_name_although_a_lost_restatement_has_changed_its_
     rig.reconnect()
 
     def reply(question):
-        rig.report(new, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=10.1|14=0")
+        rig.answer(question, "39=0|37=V-k|38=100|44=10.1|14=0", under=new)
 
     rig.serve(30, reply)
 
@@ -480,7 +480,7 @@ def test_a_status_reply_under_a_former_id_that_is_not_the_first_takes_a_replace_
     rig.reconnect()
 
     (question,) = rig.take("H")
-    rig.report(held, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=90|44=12|14=0|151=90")
+    rig.answer(question, "39=0|37=V-k|38=90|44=12|14=0|151=90", under=held)
 
     assert (rig.order().cl_ord_id, rig.order().qty) == (held, 90)
 
@@ -489,7 +489,7 @@ def test_a_status_reply_under_the_old_id_proves_no_person_right(rig):
     old, _ = resolved_while_down(rig, True, price="11")
     rig.connect()
     (question,) = rig.take("H")
-    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=11|14=0|151=100")
+    rig.answer(question, "39=0|37=V-k|38=100|44=11|14=0|151=100", under=old)
 
     reject(rig, rig.cancel(), old)
     rig.serve(1, rig.finds_only(old, "39=0|37=V-k|38=100|44=11|14=0|151=100"))
@@ -513,7 +513,7 @@ def test_a_status_reply_under_the_first_id_may_round_the_terms_of_a_verdict(rig)
     rig.connect()
     (question,) = rig.take("H")
 
-    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=11|14=0|151=100")
+    rig.answer(question, "39=0|37=V-k|38=100|44=11|14=0|151=100", under=old)
 
     assert (links(rig), rig.order().price, rig.alerts()) == (["accepted"], 11, [])
 
@@ -524,7 +524,7 @@ def test_a_status_reply_that_names_a_replace_unasked_confirms_it_on_the_old_term
     rig.reconnect()
 
     def restated_back(question):
-        rig.report(new, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=10|14=0|151=100")
+        rig.answer(question, "39=0|37=V-k|38=100|44=10|14=0|151=100", under=new)
 
     rig.serve(60, restated_back)
 
@@ -539,7 +539,7 @@ def test_restated_terms_do_not_speak_against_a_reject_that_names_the_replace(rig
 
     reject(rig, rig.replace(key="r2", price="12"), lost)
     (question,) = rig.take("H")
-    rig.report(first, f"150=I|17=0|790={question.get(790)}|{restated}")
+    rig.answer(question, restated, under=first)
 
     assert (rig.order().cl_ord_id, rig.order().qty, rig.alerts()) == (lost, 70, [])
 
@@ -549,7 +549,7 @@ def test_a_status_reply_under_the_first_id_far_from_a_verdicts_terms_takes_it_ba
     rig.connect()
     (question,) = rig.take("H")
 
-    rig.report(old, f"150=I|17=0|790={question.get(790)}|39=0|37=V-k|38=100|44=9|14=0|151=100")
+    rig.answer(question, "39=0|37=V-k|38=100|44=9|14=0|151=100", under=old)
 
     assert (links(rig), rig.order().cl_ord_id, rig.order().price) == (["in_doubt"], old, 9)
 

@@ -5,7 +5,6 @@ None takes the gateway's reasons into account.
 """
 
 from collections import Counter, defaultdict
-from decimal import Decimal
 
 from fixsafe.orders import events as e
 from fixsafe.orders.model import ExecType
@@ -16,12 +15,12 @@ from fixsafe.sim import State
 from fixsafe.wire.message import parse
 from tools.simulation.client_audit import ClientAudit
 from tools.simulation.doubts import Doubts
+from tools.simulation.scenario import TICK
 from tools.simulation.violation import require
 
 _REQUESTS = ("D", "F", "G", "XAK")
 _SESSION_TAGS = {8, 9, 10, 34, 52, 62, 97}
 _SLACK = 1e-3
-_TICK = Decimal("0.01")
 
 
 def words_for(theirs, scenario):
@@ -96,7 +95,7 @@ class Audit:
             return True
         if not self._host.facts.keeps_id:
             return False
-        return link.qty == theirs.terms.qty and abs(link.price - theirs.terms.price) < _TICK
+        return link.qty == theirs.terms.qty and abs(link.price - theirs.terms.price) < TICK
 
     # Callers
 
@@ -199,7 +198,7 @@ class Audit:
             was_taken |= link.cl_ord_id in self._market.broker.book.replaces
         elif new_price and new_price not in self._repeated_prices:  # it may leave no ID there
             was_taken |= any(
-                abs(new_price - one) < _TICK for one in self._market.prices[theirs.order_id]
+                abs(new_price - one) < TICK for one in self._market.prices[theirs.order_id]
             )
         is_its_word = link.status == "rejected" and "rejected" in words_for(theirs, self._scenario)
         require(is_its_word or not was_taken, "never guessed", key, link)

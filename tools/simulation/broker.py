@@ -25,9 +25,8 @@ from fixsafe.sim.venues.common import reframed
 from fixsafe.wire import tags
 from fixsafe.wire.framing import MESSAGE_BYTES_MAX
 from tools.simulation.lagging import Replica
-from tools.simulation.scenario import PORTS
+from tools.simulation.scenario import PORTS, TICK
 
-_TICK = Decimal("0.01")
 _DECLINE = 5
 _DECLINED, _REPRICED = "Partly declined", "Repriced"
 _RESTATEMENT_REASONS = {None: "1", _REPRICED: "3", _DECLINED: "5"}  # by Text; 1 is a GTC renewal
@@ -83,7 +82,7 @@ class BrokerBook(ClientOrders):
             order = replace(order, chain=order.chain[:1])
         if "rounds" in self._quirks:
             order = replace(
-                order, terms=replace(order.terms, price=order.terms.price.quantize(_TICK))
+                order, terms=replace(order.terms, price=order.terms.price.quantize(TICK))
             )
         if order.state is not State.REFUSED:
             return super()._save(now, order)
@@ -332,7 +331,7 @@ class Broker(Venue):
 
     def restate(self, now, order, is_decline):
         """It takes 5 off the quantity, or moves the price a tick away from the market."""
-        terms = replace(order.terms, price=order.terms.price - order.terms.sign * _TICK)
+        terms = replace(order.terms, price=order.terms.price - order.terms.sign * TICK)
         if is_decline and order.leaves_qty > _DECLINE:
             terms = replace(order.terms, qty=order.terms.qty - _DECLINE)
         self._publish(now, self.client, [self.dialect.restate(now.utc, order, terms)])

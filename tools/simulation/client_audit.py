@@ -1,7 +1,6 @@
 """Checkers that hold what a FIX client asks and hears against the store and the venue's book."""
 
 from collections import Counter
-from decimal import Decimal
 
 from fixsafe.config.dictionaries import load_dictionary
 from fixsafe.orders import events as e
@@ -9,6 +8,7 @@ from fixsafe.wire.message import parse
 from fixsafe.wire.validation import validate
 from tools.simulation.blotter import Blotter, is_status
 from tools.simulation.client_link import NAME
+from tools.simulation.scenario import TICK
 from tools.simulation.violation import require
 
 _ORD_STATUSES = {
@@ -20,7 +20,6 @@ _ORD_STATUSES = {
     "rejected": "8",
     "not_placed": "8",
 }
-_TICK = Decimal("0.01")
 _SENDING_TIME_PROBLEM = "10"  # SessionRejectReason (373)
 
 
@@ -142,7 +141,7 @@ class ClientAudit:
         renewed = self._market.broker.dialect.renewals if self._market.broker else ()
         filled = self._market.most_filled.get(report.get(198))  # the client may hear of it next
         has_qty = order.qty in (asked[38], order.cum_qty, filled) or report.get(198) in renewed
-        is_as_asked = has_qty and abs(order.price - asked[44]) < _TICK
+        is_as_asked = has_qty and abs(order.price - asked[44]) < TICK
         # A status reply may show it restated since.
         is_as_asked |= self._market.was_restated_to(report.get(198), order.qty, order.price)
         require(is_as_asked, "a replace is confirmed as asked", order, report.raw)

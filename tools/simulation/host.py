@@ -22,7 +22,7 @@ from tools.simulation.restart import RestartedTwin
 from tools.simulation.scenario import Secret
 from tools.simulation.transport import SimulatedTransport
 
-_TICK = 1e-6  # so that rounding never leaves a deadline just ahead
+_NUDGE = 1e-6  # so that rounding never leaves a deadline just ahead
 _SETTINGS = {
     "apiKey": "username",
     "walletAddress": "username",
@@ -95,7 +95,7 @@ class Host:
             return inf
         if self._inputs or self._calls:
             return time
-        due = self._due - self._offset + self.booted_at + _TICK
+        due = self._due - self._offset + self.booted_at + _NUDGE
         return min(due, full_until if self._waits_for_room else inf)
 
     def call(self, act, callback=lambda result: None):

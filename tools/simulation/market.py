@@ -9,9 +9,8 @@ from fixsafe.sim import HangUp, OrderChanged, Venue, Write
 from fixsafe.sim.rest import RestVenue
 from tools.simulation.broker import Broker
 from tools.simulation.lagging import Replica
-from tools.simulation.scenario import MIDNIGHT
+from tools.simulation.scenario import MIDNIGHT, TICK
 
-_TICK = Decimal("0.01")
 _OTHER_KEY = {"apiKey": "key-of-another-account"}
 
 
@@ -61,7 +60,7 @@ class Market:
 
     def was_restated_to(self, order_id, qty, price):
         restated = self.broker.dialect.restated[order_id] if self.broker else ()
-        return any(qty == size and abs(price - limit) < _TICK for size, limit in restated)
+        return any(qty == size and abs(price - limit) < TICK for size, limit in restated)
 
     def _is_on_both_hosts(self, order_id):
         """The other host gap-fills the reports on any other, which only a lookup could show."""

@@ -6,6 +6,7 @@ A setting states a fact only if it is true of the venue that was drawn.
 import random
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from decimal import Decimal
 
 from fixsafe.sim import READINGS, VENUES, Rules, venue_rules
 from fixsafe.sim.rest import NAMES
@@ -15,6 +16,7 @@ REST = tuple(f"{name}-rest" for name in NAMES)
 PROFILES = (*GENERIC, *VENUES, *REST)
 
 MIDNIGHT = datetime(2030, 3, 6, tzinfo=UTC).timestamp()
+TICK = Decimal("0.01")  # of prices, at a venue that rounds them
 PORTS = (1, 2)  # of the venue's two hosts. Nothing connects to them.
 NO_ADDRESS = "http://127.0.0.1:1"  # likewise
 

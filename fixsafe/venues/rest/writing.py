@@ -6,6 +6,7 @@ from fixsafe.errors import InvalidRequest
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import ExecType, ExecutionReport, OrderParams, OrdStatus, plain
 from fixsafe.orders.reasons import Code, because
+from fixsafe.orders.validation import check_order_id
 from fixsafe.venues.choices import STANDARD
 from fixsafe.venues.rest.calls import Call, Reply, pick, text_at, valid_id
 from fixsafe.venues.rest.profile import Extra, RestProfile, WriteMethod
@@ -19,8 +20,8 @@ def write_call(rules: RestRules, command: p.OrderCommand) -> Call:
     if isinstance(command, p.ReplaceRequest):
         rules.check_replace(params)
     method, order_id = _method(profile, command), valid_id(command.order_id)
-    if method.takes("order_id") and not order_id:
-        raise InvalidRequest("it needs the venue's ID for the order, which is not yet known")
+    if method.takes("order_id"):
+        check_order_id(order_id)
     values = rules.values(params.symbol) | {
         "id": command.orig_cl_ord_id or command.cl_ord_id,
         "request_id": command.cl_ord_id,
