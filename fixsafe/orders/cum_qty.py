@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from fixsafe.instant import Instant
-from fixsafe.orders import disputes, drop_copy, lookups, renewals
+from fixsafe.orders import amendments, disputes, drop_copy, lookups, renewals
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, STEP, Events, OrderEvent
 from fixsafe.orders.fills import Totals
@@ -93,7 +93,8 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
         report, reading.doubts_average = replace(report, avg_price=None), True
     params = _terms_of(order, report)
     reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, params)
-    if reading.totals.carried is not fills.totals.carried and _doubts_renewal(order, report):
+    is_renewed = reading.totals.carried is not fills.totals.carried
+    if is_renewed and _doubts_renewal(order, report, venue, now):
         report = replace(report, is_resent=True)
         previewed = fills.preview(report, now.utc, params)
         reading.report, reading.execution, reading.totals = previewed
@@ -153,12 +154,22 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
         reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
 
 
-def _doubts_renewal(order: OrderRecord, report: ExecutionReport) -> bool:
+def _doubts_renewal(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> bool:
     """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
     if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
         return False
+    if report.exec_type is ExecType.STATUS and _may_predate_replace(order, venue, now):
+        return True
     sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
     return any(request.params and request.params.qty in sizes for request in order.chain)
+
+
+def _may_predate_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
+    """Of a lookup that lags. If a replace followed the renewal, its 38 has added to the order."""
+    latest = amendments.accepted_links(order)[-1]
+    return latest.index > 0 and amendments.may_predate(latest, order, venue, now)
 
 
 def check_totals(

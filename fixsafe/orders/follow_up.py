@@ -20,6 +20,7 @@ from fixsafe.orders.model import (
     CUT_SHORT,
     ExecType,
     ExecutionReport,
+    OrderParams,
     OrdStatus,
     Status,
 )
@@ -42,6 +43,7 @@ class Before(NamedTuple):
     """The order as it was before a report."""
 
     state: OrderState
+    params: OrderParams
     filled: Decimal
     verdict: tuple[Status, Decimal] | None  # that the report has set aside
 
@@ -64,7 +66,7 @@ def on_report(
     now: Instant,
 ) -> Events:
     """What else a report means for a doubt, a verdict or a waiting request."""
-    report, (state, filled, verdict) = reading.report, before
+    report, (state, held, filled, verdict) = reading.report, before
     gap = _gap_of(state)
     if type(state) is Final and order.state is state and is_current:
         yield from _mind_life_after_end(order, report, filled, venue, now)
@@ -87,8 +89,9 @@ def on_report(
         if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
             yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return
-    was_unconfirmed = gap or type(state) is Unconfirmed
-    if was_unconfirmed and not (order.end or amendments.shows(report, order.params)):
+    was_unconfirmed = has_gap(state)
+    known = held if reading.follows_gap and not reading.is_replaced else order.params
+    if was_unconfirmed and not (order.end or amendments.shows(report, known)):
         yield from lookups.plan(order, now.monotonic)  # the gap may have held new terms
     if order.outstanding or order.cancel or was_unconfirmed:
         was_pending = type(state) is Unacknowledged or state == Working(is_pending_new=True)
@@ -101,11 +104,16 @@ def on_report(
 
 def leaves_gap_open(order: OrderRecord, before: OrderState, report: ExecutionReport) -> bool:
     """Of a report on a cancel or an end, where some venues always write 14=0."""
-    has_gap = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
+    may_have_traded = before.may_have_traded if type(before) is Unconfirmed else _gap_of(before)
     lacks_ack = type(before) is Unacknowledged and order.chain[0].doubt is not None
     is_update = report.exec_type is ExecType.UPDATE and not report.evidence.source
     is_low = order.fills.shows_zero(report) or (report.cum_qty or 0) < order.fills.cum_qty
-    return bool(has_gap or lacks_ack) and is_update and is_low
+    return bool(may_have_traded or lacks_ack) and is_update and is_low
+
+
+def has_gap(state: OrderState) -> bool:
+    """The order may have changed unseen."""
+    return type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap is not None)
 
 
 def _gap_of(state: OrderState) -> Reason | None:
@@ -128,7 +136,7 @@ def _seek_last_total(
     is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
     if not is_bare or order.dispute or type(final := order.state) is not Final:
         return
-    state, filled, verdict = before
+    state, _, filled, verdict = before
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
     is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
     had_fills = filled > order.fills.totals.carried_qty

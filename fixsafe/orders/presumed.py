@@ -43,6 +43,8 @@ def on_report(
     denied = [one for one in order.presumed if _denies(report, order, one)]
     while denied and denied[-1] in order.presumed:  # the later ones go with it
         yield from _reopen(order, order.request(order.presumed[-1].request), why, now)
+    if report.exec_type is ExecType.RESTATED and order.presumes(request):
+        yield from _take_as_shown(order, request, report)
     # Some venues report under the first ClOrdID whatever has replaced it.
     is_telling = report.cl_ord_id != order.chain[0].cl_ord_id or lookups.is_not_found_as_held(order)
     if report.exec_type is ExecType.STATUS and is_telling:
@@ -51,6 +53,14 @@ def on_report(
             request = order.request(order.presumed[-1].request)
             yield from _take_back(order, why, now)
             yield e.TermsCannotTell(request.index, why)
+
+
+def _take_as_shown(order: OrderRecord, request: Request, restatement: ExecutionReport) -> Events:
+    """The order has these terms even if the replace fails, so they are no longer a person's."""
+    is_persons = request.why is not None and request.why.code is Code.RESOLVED
+    is_new = not shows(restatement, order.presumed[-1].former)
+    if is_persons and is_new and shows(restatement, order.params):
+        yield e.Settled(QUIET, request.index, "accepted")
 
 
 def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> bool:
@@ -97,7 +107,9 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
     """A status reply may only echo the ID in the question, and a fill may name a pending one."""
     if report.exec_type is ExecType.REPLACED:
         return request.cl_ord_id in (report.cl_ord_id, report.orig_cl_ord_id)
-    is_first_to_show = request.why is not None and not shows(report, order.presumed[-1].former)
+    made, former = request.params or order.params, order.presumed[-1].former
+    is_as_made = not shows(report, former) and _is_near(as_reported(made, report), made, former)
+    is_first_to_show = request.why is not None and is_as_made
     may_be_echo = report.exec_type is ExecType.STATUS and not is_first_to_show
     may_deceive = may_be_echo or report.ord_status in PENDING
     is_by_name = report.cl_ord_id == request.cl_ord_id and not may_deceive

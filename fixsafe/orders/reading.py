@@ -17,6 +17,7 @@ class Reading(Struct, gc=False):
     is_renamed: bool = False  # it names a new ClOrdID that is not ours
     is_old_id: bool = False  # it names one from before a replace
     is_unasked_id: bool = False  # a status reply's 11 is not its question's, and so is no echo
+    follows_gap: bool = False  # a fill or an update of the session; reports before it may be lost
     follows_presumed: bool = False  # it may be the first to name the last replace
     is_outdated: bool = False  # we know something later
     replaced_to: OrderParams | None = None  # the terms of a replace of ours that it confirms

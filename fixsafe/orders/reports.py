@@ -81,17 +81,17 @@ def on_report(
         yield from _read_cl_ord_id(order, reading, is_our_id, asked_as, venue, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
-    held = order.params.qty
-    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
-        yield from _read_terms(order, reading, venue, now)
-    if reading.report.qty != held or reading.replaced_to:  # rare: another OrderQty (38)
-        yield from renewals.check_qty(order, reading, held, venue, now)
+    held, has_gap = order.params, follow_up.has_gap(state)
+    if has_gap or len(order.chain) > 1 or reading.report.exec_type not in _KEEP_TERMS:
+        yield from _read_terms(order, reading, has_gap, venue, now)  # new ones, perhaps
+    if reading.report.qty != held.qty or reading.replaced_to:  # rare: another OrderQty (38)
+        yield from renewals.check_qty(order, reading, held.qty, venue, now)
 
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
     if may_fill_or_end or type(order.state) is Final:
         yield from ord_status.draw(order, reading, totals, filled, venue, now)  # 39=2: `Ended`
     if verdict or not reported.is_current or follow_up.is_needed(order, state, venue):  # rare
-        before = follow_up.Before(state, filled, verdict)
+        before = follow_up.Before(state, held, filled, verdict)
         yield from follow_up.on_report(order, reading, before, reported.is_current, venue, now)
     if confirmed <= venue.day_began or now.utc >= venue.day_ends:  # rare: the first of a new day
         yield from follow_up.mind_day_end(order, report, confirmed, venue, now)
@@ -146,8 +146,11 @@ def _read_cl_ord_id(
         yield from renames.take_new_id(order, reading.report)
 
 
-def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
+def _read_terms(
+    order: OrderRecord, reading: Reading, has_gap: bool, venue: VenueState, now: Instant
+) -> Events:
     report, params = reading.report, order.params
+    reading.follows_gap = has_gap and report.exec_type in _KEEP_TERMS and not report.evidence.source
     if amendments.may_lag(order, report, venue, now):
         reading.is_outdated = True
     elif not reading.is_old_id:

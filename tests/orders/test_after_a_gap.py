@@ -7,6 +7,12 @@ from fixsafe.session.seqnums import Renumbering
 BARE_CANCEL = "150=4|39=4|14=0|151=0"
 
 
+def reset(rig):
+    rig.drop()
+    rig.route.renumber(Renumbering(reset=True), rig.now)
+    rig.connect()
+
+
 def cancel_behind_a_gap(rig, gap):
     """The cancel leaves before any status request."""
     rig.drop()
@@ -390,3 +396,48 @@ def test_a_report_from_before_a_renewal_that_is_read_again_adds_no_fill(rig, kin
     rig.report(new, f"{kind}|38=50|14=30|151=20", resent=True)
 
     assert (rig.order().filled_qty, rig.order().qty) == (30, 50)
+
+
+@pytest.mark.parametrize("lookup", ["none", "open"])
+@pytest.mark.parametrize("first", ["150=F|39=1|32=10|31=11|14=10", "150=6|39=6|14=0"])
+def test_the_report_that_confirms_the_order_brings_its_terms(make_rig, lookup, first):
+    rig = make_rig(venue={"lookup": lookup})
+    name = rig.working()
+    reset(rig)
+
+    rig.report(name, f"{first}|38=80|44=11")
+
+    assert (rig.order().qty, rig.order().price) == (80, 11)
+
+
+def test_without_a_gap_a_fill_brings_no_terms(rig):
+    rig.report(rig.working(), "150=F|39=1|32=10|31=11|14=10|38=80|44=11")
+
+    assert (rig.order().qty, rig.order().price) == (100, 10)
+
+
+def test_a_fill_with_the_old_price_rounded_leaves_a_lost_replace_to_be_resent(rig):
+    name = rig.working(price="10.004")
+    rig.replace(qty="50")
+    reset(rig)
+    terms = "39=1|37=V-k|38=100|44=10|14=10|151=90"
+    rig.report(name, f"150=F|32=10|31=10|{terms}")
+
+    rig.serve(12, rig.finds_only(name, terms))
+
+    assert [message.get(97) for message in rig.sent("G")] == [None, "Y"]
+
+
+def test_a_lagging_reply_from_between_a_lost_renewal_and_a_replace_ends_no_doubt(make_rig):
+    rig = make_rig(venue={"lag": 3})
+    name = rig.working(tif="gtc")
+    rig.report(name, "150=F|39=1|32=10|31=10|14=10|38=100|151=90")
+    reset(rig)
+    rig.wait(6)
+    new = rig.replace(price="11")
+    rig.report(new, f"41={name}|150=5|39=0|38=100|44=11|14=0|151=100")
+    rig.answer(rig.sent("H")[-1], "39=0|37=V-k|38=90|44=10|14=0|151=90")
+
+    rig.serve(60, lambda question: rig.answer(question, "39=0|37=V-k|38=100|44=11|14=0|151=100"))
+
+    assert (rig.status(), rig.why()) == ("in_doubt", "total_too_low")

@@ -573,3 +573,26 @@ def test_a_resent_report_of_the_desks_replace_brings_its_terms_with_its_id(make_
     rig.report("DESK", f"97=Y|41={old}|37=V-k|150=5|39=0|38=100|44=9|14=0|151=100")
 
     assert (rig.order().cl_ord_id, rig.order().price) == ("DESK", 9)
+
+
+def test_terms_that_the_venue_has_restated_outlast_a_persons_wrong_verdict(rig):
+    old, new = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+    rig.report(old, "150=D|39=0|378=5|38=50|44=10|14=0|151=50")
+
+    reject(rig, new, old)
+
+    assert (links(rig), rig.order().qty, rig.order().cl_ord_id) == (["rejected"], 50, old)
+
+
+def test_an_echo_with_terms_that_are_not_the_replaces_proves_no_person_right(rig):
+    old, new = resolved_while_down(rig, True, price="11")
+    for _ in range(2):
+        rig.connect()
+        rig.answer(rig.take("H")[-1], "39=0|37=V-k|38=95|44=10|14=0|151=95")
+        rig.drop()
+    rig.connect()
+
+    reject(rig, rig.cancel(), old)
+
+    assert [message.get(41) for message in rig.sent("F")] == [new, old]
