@@ -193,7 +193,9 @@ def _confirms(
     by_name = report.cl_ord_id == request.cl_ord_id
     is_replaced = report.exec_type is ExecType.REPLACED
     # A lookup may know a ClOrdID from a resend that was rejected.
-    is_name_telling = by_name and (request.may_exist or not request.reject)
+    is_name_telling = (
+        by_name and not reading.may_be_echo and (request.may_exist or not request.reject)
+    )
     is_no_echo = reading.is_unasked_id and not (request.is_awaited or request.in_place)
     has_other_cause = report.exec_type in RESTATEMENTS or request.terms_cannot_tell
 

@@ -199,7 +199,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
             yield from disputes.on_revision(order, order.dispute)
         return
     if fills.cum_qty > before.cum_qty and _predates_end(order, report):  # a bust was lost
-        yield from disputes.on_lower_total(order, report, before.cum_qty, now)
+        yield from disputes.on_lower_total(order, report, before.cum_qty, before.avg_price, now)
     elif reading.trails_copy and shown > fills.cum_qty:
         yield from disputes.on_higher_total(order, shown, now)
     elif reading.is_first_end and shown > fills.cum_qty and not report.sighting:  # it is resent
@@ -209,7 +209,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
     elif shown < fills.cum_qty:
         may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
-            yield from disputes.on_lower_total(order, report, shown, now)
+            yield from disputes.on_lower_total(order, report, shown, report.avg_price, now)
         elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
             yield from lookups.plan(order, now.monotonic)
     if not order.dispute or shows_working(order, report):  # one from before the end settles nothing

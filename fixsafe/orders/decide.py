@@ -67,9 +67,7 @@ def on_status_reply(
         yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
         report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news
-    is_current = yield from reports.on_report(
-        order, report, is_our_id, venue, now, asked_as=request.cl_ord_id
-    )
+    is_current = yield from reports.on_report(order, report, is_our_id, venue, now, request)
     is_latest = request.number == order.questions and not order.ask_at
     if is_current and is_latest and order.fills.sightings.is_revised:
         yield e.TotalConfirmed()

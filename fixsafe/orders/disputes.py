@@ -73,11 +73,15 @@ def states_total(order: OrderRecord, report: ExecutionReport) -> bool:
 
 
 def on_lower_total(
-    order: OrderRecord, report: ExecutionReport, shown: Decimal, now: Instant
+    order: OrderRecord,
+    report: ExecutionReport,
+    shown: Decimal,
+    avg_price: Decimal | None,
+    now: Instant,
 ) -> Events:
     fills, why = order.fills, because(Code.TOTAL_TOO_LOW, plain(shown))
     over = EXACT.subtract(fills.cum_qty, shown)
-    yield from _open(order, Dispute(why, shown, fills.excess, over), now)
+    yield from _open(order, Dispute(why, shown, fills.excess, over, avg_price=avg_price), now)
     is_working = report.ord_status is OrdStatus.WORKING and report.leaves_qty
     if is_working and order.end is Status.FILLED:
         yield e.StateChanged(QUIET, Working())  # so that it can be canceled

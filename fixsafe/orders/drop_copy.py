@@ -317,7 +317,7 @@ def _check_session_total(
     is_smaller = fills.known_qty < known_before  # than on the copy, whose word made the total
     least = fills.cum_qty if is_smaller else min(fills.known_qty, fills.cum_qty)
     if EXACT.add(shown, fills.sightings.counted_qty) < least:
-        yield from disputes.on_lower_total(order, fill, shown, now)
+        yield from disputes.on_lower_total(order, fill, shown, None, now)
 
 
 def _check_copy_size(

@@ -51,7 +51,14 @@ def ids_to_ask(order: OrderRecord, venue: VenueState) -> list[str]:
         links = [r for r in later if r.kind == "replace"]
         links += [held_as, *(r for r in later if r.kind == "cancel")]
     names = [request.cl_ord_id for request in links if request.cl_ord_id]
-    return names + order.former_ids if is_not_found_as_held(order) else names
+    return names + _other_ids(order) if is_not_found_as_held(order) else names
+
+
+def _other_ids(order: OrderRecord) -> list[str]:
+    """That of the cancel which ended it, or those from before its presumed replaces."""
+    cancels = (link for link in order.chain if link.kind == "cancel" and not link.in_place)
+    accepted = [link.cl_ord_id for link in cancels if link.outcome == "accepted" and link.cl_ord_id]
+    return accepted + order.former_ids
 
 
 def is_not_found_as_held(order: OrderRecord) -> bool:

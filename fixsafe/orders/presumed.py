@@ -68,6 +68,7 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     request, former = order.request(presumed.request), presumed.former
     made = request.params or order.params
     later = (one for one in order.chain if one.index > request.index and one.outcome != "rejected")
+    is_status = report.exec_type is ExecType.STATUS
 
     if shows(report, order.params):
         return False
@@ -76,8 +77,8 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     if any(one.params and _is_near(one.params, former, made) for one in later):
         return False  # a later replace goes back to the old terms
     if request.why is None:  # a report has shown its terms, and fills may repeat the first ones
-        return report.exec_type is ExecType.STATUS and shows(report, former)
-    if shows(report, former):
+        return is_status and shows(report, former)
+    if shows(report, former) or (is_status and _is_near(as_reported(former, report), former, made)):
         return True
     if request.in_place or shows(report, made):
         return False
@@ -87,8 +88,7 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     if is_under_first and report.exec_type is ExecType.RESTATED:
         return True
     # Some venues answer under the first ClOrdID after a replace too, and may have rounded it.
-    may_be_rounded = is_under_first and report.exec_type is ExecType.STATUS
-    if may_be_rounded and _is_near(as_reported(made, report), made, former):
+    if is_under_first and is_status and _is_near(as_reported(made, report), made, former):
         return False
     return report.cl_ord_id == presumed.former_id
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fixsafe.orders.fills import Execution, Totals
 from fixsafe.orders.model import ZERO, ExecutionReport, OrderParams
+from fixsafe.orders.protocol import StatusRequest
 
 
 class Reading(Struct, gc=False):
@@ -13,10 +14,10 @@ class Reading(Struct, gc=False):
 
     report: ExecutionReport
     totals: Totals  # once it counts
+    question: StatusRequest | None = None  # that it answers
     execution: Execution | None = None
     is_renamed: bool = False  # it names a new ClOrdID that is not ours
     is_old_id: bool = False  # it names one from before a replace
-    is_unasked_id: bool = False  # a status reply's 11 is not its question's, and so is no echo
     follows_gap: bool = False  # a fill or an update of the session; reports before it may be lost
     follows_presumed: bool = False  # it may be the first to name the last replace
     is_outdated: bool = False  # we know something later
@@ -32,3 +33,13 @@ class Reading(Struct, gc=False):
     @property
     def is_replaced(self) -> bool:
         return self.replaced_to is not None
+
+    @property
+    def is_unasked_id(self) -> bool:
+        """A status reply's ClOrdID (11) is not its question's, and so is no echo."""
+        return self.question is not None and self.question.cl_ord_id != self.report.cl_ord_id
+
+    @property
+    def may_be_echo(self) -> bool:
+        """The venue may have found the order by the question's OrderID (37) alone."""
+        return bool(self.question and self.question.order_id) and not self.is_unasked_id

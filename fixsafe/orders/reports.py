@@ -35,6 +35,7 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
+from fixsafe.orders.protocol import StatusRequest
 from fixsafe.orders.reading import Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
@@ -54,7 +55,7 @@ def on_report(
     is_our_id: bool,
     venue: VenueState,
     now: Instant,
-    asked_as: str | None = None,  # if it answers a status request
+    question: StatusRequest | None = None,  # that it answers
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
 
@@ -69,7 +70,7 @@ def on_report(
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False
     state, filled, totals = order.state, order.filled_qty, order.fills.totals
-    verdict, reading, confirmed = None, Reading(report, totals), order.confirmed_at.utc
+    verdict, reading, confirmed = None, Reading(report, totals, question), order.confirmed_at.utc
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
 
     if order.resolution or type(state) is Final:  # rare: it comes after the end
@@ -78,7 +79,7 @@ def on_report(
         reading.follows_presumed = True
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
-        yield from _read_cl_ord_id(order, reading, is_our_id, asked_as, venue, now)
+        yield from _read_cl_ord_id(order, reading, is_our_id, venue, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
     held, has_gap = order.params, follow_up.has_gap(state)
@@ -128,19 +129,13 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
 
 
 def _read_cl_ord_id(
-    order: OrderRecord,
-    reading: Reading,
-    is_our_id: bool,
-    asked_as: str | None,
-    venue: VenueState,
-    now: Instant,
+    order: OrderRecord, reading: Reading, is_our_id: bool, venue: VenueState, now: Instant
 ) -> Events:
-    is_answer = is_our_id and asked_as == order.cl_ord_id
+    is_answer = is_our_id and reading.question and reading.question.cl_ord_id == order.cl_ord_id
     if is_answer and renames.answers_as_held(order, reading.report, venue, now):
-        reading.report = replace(reading.report, cl_ord_id=asked_as)
+        reading.report = replace(reading.report, cl_ord_id=order.cl_ord_id)
     elif is_our_id:
         reading.is_old_id = reading.is_outdated = renames.names_old_id(order, reading.report)
-        reading.is_unasked_id = asked_as not in (None, reading.report.cl_ord_id)
     elif renames.names_new_id(order, reading.report) and not venue.facts.keeps_id:
         reading.is_renamed = True
         yield from renames.take_new_id(order, reading.report)

@@ -441,3 +441,14 @@ def test_a_lagging_reply_from_between_a_lost_renewal_and_a_replace_ends_no_doubt
     rig.serve(60, lambda question: rig.answer(question, "39=0|37=V-k|38=100|44=11|14=0|151=100"))
 
     assert (rig.status(), rig.why()) == ("in_doubt", "total_too_low")
+
+
+def test_a_cancel_with_no_total_is_asked_about_under_its_own_id_too(rig):
+    rig.working()
+    cancel = cancel_behind_a_gap(rig, "reset")
+    rig.report(cancel, BARE_CANCEL)
+    rig.sync()
+
+    rig.serve(1, rig.finds_only(cancel, "39=4|37=V-k|14=60|151=0|6=10"))
+
+    assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)

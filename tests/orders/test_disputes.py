@@ -277,6 +277,13 @@ def test_a_resent_fill_beyond_the_total_of_the_end_may_have_been_busted(rig, tot
     assert rig.status() == status
 
 
+def test_a_verdict_that_takes_the_total_of_the_end_takes_its_average_price(rig):
+    rig.report(name := rig.working(), "150=4|39=4|14=30|6=10|151=0")
+    rig.report(name, "97=Y|150=F|39=1|17=E2|32=30|31=12|14=60|6=11|151=40")
+    rig.resolve(status="canceled", filled_qty="30")
+    assert (rig.order().filled_qty, rig.order().avg_price) == (30, 10)
+
+
 def test_an_end_that_waited_behind_a_gap_fill_may_follow_a_lost_renewal(rig):
     name, lost = rig.working(tif="gtc"), rig.their_next
     rig.their_next += 2  # a fill of 40, and the renewal

@@ -596,3 +596,28 @@ def test_an_echo_with_terms_that_are_not_the_replaces_proves_no_person_right(rig
     reject(rig, rig.cancel(), old)
 
     assert [message.get(41) for message in rig.sent("F")] == [new, old]
+
+
+def test_a_status_reply_with_nearly_the_old_terms_denies_a_persons_verdict(rig):
+    old, _ = resolved_while_down(rig, True, qty="120", price="11")
+    rig.connect()
+
+    rig.answer(rig.take("H")[0], "39=0|37=V-k|38=100|44=10.01|14=0|151=100")
+
+    assert (links(rig), rig.order().cl_ord_id) == (["in_doubt"], old)
+
+
+def test_an_answer_to_a_question_with_the_order_id_confirms_no_replace_by_its_name(rig):
+    old = rig.working()
+    rig.replace(price="11")
+    restated = "39=0|37=V-k|38=90|44=10|14=0|151=90"
+    rig.report(old, f"150=D|378=5|{restated}")
+    rig.drop()
+    rig.resolve(status="open", replaced=True)
+    rig.connect()
+    (question,) = rig.take("H")
+
+    rig.answer(question, restated)
+
+    assert question.get(37) == "V-k"
+    assert (links(rig), rig.order().cl_ord_id) == (["in_doubt"], old)
