@@ -103,5 +103,5 @@ def changed(original, **attributes):
 def ignored(is_meant):
     """The core never gets such news from its route."""
     return around(
-        "orders.account:Account.handle", lambda call, news: None if is_meant(news) else call()
+        "orders.account:Account.handle", lambda call, inbound: None if is_meant(inbound) else call()
     )

@@ -132,7 +132,7 @@ def _control_is(target, *results):
 
 
 def _lost_reports(code):
-    return ignored(lambda news: type(news) is p.ReportsLost and news.why.code is code)
+    return ignored(lambda inbound: type(inbound) is p.ReportsLost and inbound.why.code is code)
 
 
 # Commit, then speak
@@ -421,10 +421,10 @@ promise(
 
 
 def _invite_at_once(call, request):
-    flushed = replace(request.attempts[-1], state=replace(request.doubt, flushed_at=-inf))
+    arrived = replace(request.attempts[-1], state=replace(request.doubt, past_transit_at=-inf))
     long_ago = Instant(-inf, -inf)
     with mock.patch.object(lookups, "_expiry_of", lambda *given: long_ago):
-        return iter(list(call(request=replace(request, attempts=(flushed,)))))
+        return iter(list(call(request=replace(request, attempts=(arrived,)))))
 
 
 promise(
@@ -480,13 +480,13 @@ promise("a-reset-is-a-gap", _lost_reports(Code.NUMBERS_RESET), where=_lossy("non
 promise("skipped-numbers-are-a-gap", _lost_reports(Code.NUMBERS_SKIPPED), given="numbers skipped")
 promise(
     "a-gap-fill-is-asked-about",
-    ignored(lambda news: isinstance(news, p.GapFillBegan | p.GapFilled)),
+    ignored(lambda inbound: isinstance(inbound, p.GapFillBegan | p.GapFilled)),
     given="report gap-filled",
     where=_few(),
 )
 promise(
     "an-unreadable-report-is-a-gap",
-    ignored(lambda news: type(news) is p.OutcomeUnknown and news.may_exist),
+    ignored(lambda inbound: type(inbound) is p.OutcomeUnknown and inbound.may_exist),
     given="unreadable fill",
 )
 promise(
@@ -527,7 +527,7 @@ promise(
 promise("the-mark-shows-a-copy", returns("store.mark:Mark.shows_behind", False), given="old copy")
 promise(
     "too-low-shows-a-copy",
-    ignored(lambda news: type(news) is p.SeqNumTooLow),
+    ignored(lambda inbound: type(inbound) is p.SeqNumTooLow),
     given="old copy",
     where=_few(lambda scenario: scenario.is_generic and not scenario.resets_numbers),
 )
@@ -795,11 +795,13 @@ other("listen-first", around("routes.fix.route:FixRoute._start_listening", _read
 other("skipped-test-request-again", returns("routes.fix.connection:RoundTrips.skipped", None))
 other(
     "skipped-question-again",
-    ignored(lambda news: type(news) is p.StatusFailed and not news.is_answered),
+    ignored(lambda inbound: type(inbound) is p.StatusFailed and not inbound.is_answered),
 )
 other(
     "skipped-request-in-doubt",
-    ignored(lambda news: type(news) is p.OutcomeUnknown and news.why.code is Code.GAP_FILLED),
+    ignored(
+        lambda inbound: type(inbound) is p.OutcomeUnknown and inbound.why.code is Code.GAP_FILLED
+    ),
 )
 other(
     "disconnect-is-doubt",
@@ -807,14 +809,16 @@ other(
 )
 other(
     "ask-about-working-orders",
-    around("orders.decide:decide", lambda call, news: () if type(news) is p.Ready else call()),
+    around(
+        "orders.decide:decide", lambda call, inbound: () if type(inbound) is p.Ready else call()
+    ),
 )
 other("doubt-holds-back-the-symbol", _without_due("orders.recovery:review", p.HOLD_ORDERS))
 other("questions-wait-for-a-resend", _without_due("orders.recovery:review", p.HOLD_QUESTIONS))
 other("few-questions-at-a-time", constant("orders.scheduler:QUESTIONS_IN_FLIGHT_MAX", inf))
 other("a-later-order-shows-catching-up", skipped("orders.lookups:mind_catching_up"))
 other("immediate-orders-may-be-purged", constant("orders.recovery:IMMEDIATE", ()))
-other("never-left-is-absent", ignored(lambda news: type(news) is p.NeverLeft))
+other("never-left-is-absent", ignored(lambda inbound: type(inbound) is p.NeverLeft))
 other(
     "replace-absent-by-old-terms",
     result(
@@ -874,9 +878,9 @@ def _pending_as_working(call, reading):
 _PENDING_AMENDMENTS = (OrdStatus.PENDING_REPLACE, OrdStatus.PENDING_CANCEL)
 
 other("an-answer-dates-from-its-question", around("orders.lookups:follow_trail", _asked_now))
-other("resent-answers-never-count", returns("routes.fix.correlator:_is_resent", False))
+other("resent-answers-never-count", returns("routes.fix.correlator:_is_poss_dup_or_resend", False))
 other("no-trace-for-settle", returns("orders.recovery:_quiet_at", -inf))
-other("an-answer-voids-a-proof", ignored(lambda news: type(news) is p.ProofWithdrawn))
+other("an-answer-voids-a-proof", ignored(lambda inbound: type(inbound) is p.ProofWithdrawn))
 other("a-blind-control-is-doubt", _control_is("not_found", "blind"))
 other(
     "the-position-keeps-the-doubt",

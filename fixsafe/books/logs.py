@@ -122,7 +122,7 @@ class _FillLog:
             if name in self._in_doubt and is_of_order and not _is_duplicate(message):
                 reports.setdefault(name, report)
             return
-        is_repeat = report.is_resent or message.get(tags.POSS_DUP_FLAG) == "Y"
+        is_repeat = report.poss_resend or message.get(tags.POSS_DUP_FLAG) == "Y"
         if report.cum_qty and not (is_repeat and name in self.statement.cum_qty):
             self.statement.cum_qty[name] = report.cum_qty
         is_watched = name in self._in_doubt or report.orig_cl_ord_id in self._in_doubt

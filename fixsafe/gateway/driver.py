@@ -73,7 +73,7 @@ class Driver:
         now = self.clock.now()
         self.engine = Engine(store, plans, self.clock, now, account_type, takeover, clients)
         for name, route in self.engine.routes.items():
-            transport = make_transport(route, self.submit, self.clock.now, self._may_speak)
+            transport = make_transport(route, self.queue_input, self.clock.now, self._may_speak)
             self.engine.transports[name] = transport
         self.failure: BaseException | None = None
         self.ended = asyncio.Event()
@@ -100,9 +100,11 @@ class Driver:
     def _listen(self) -> list[ClientPort]:
         """Before the first turn, so that no order leaves a gateway that clients cannot reach."""
         routes = self.engine.clients.routes.items()
-        links = {name: ClientTransport(one, self.submit, self._may_speak) for name, one in routes}
+        links = {
+            name: ClientTransport(one, self.queue_input, self._may_speak) for name, one in routes
+        }
         self.engine.transports |= links
-        ports = make_ports(links.values(), self.submit)
+        ports = make_ports(links.values(), self.queue_input)
         with ExitStack() as opened:
             for port in ports:
                 opened.callback(port.close)
@@ -137,7 +139,7 @@ class Driver:
 
     def note(self, entry: OtherEntry) -> None:
         """Have the next turn journal it."""
-        self.submit(lambda _: self.engine.notes.append(entry))
+        self.queue_input(lambda _: self.engine.notes.append(entry))
 
     def sessions(self) -> list[views.SessionInfo]:
         """With the FIX clients, which have a `session`."""
@@ -146,7 +148,7 @@ class Driver:
         sessions = [route.info() for route in self.engine.routes.values()]
         return sessions + [route.info() for route in self.engine.clients.routes.values()]
 
-    def submit(self, happening: Happening) -> None:
+    def queue_input(self, happening: Happening) -> None:
         self.engine.happenings.append(happening)
         self._wake()
 
@@ -185,7 +187,7 @@ class Driver:
         future = self._loop.create_future()
         self._listeners.add(future)
         if or_empty_turn:
-            self.submit(lambda _: None if future.done() else future.set_result(None))
+            self.queue_input(lambda _: None if future.done() else future.set_result(None))
         try:
             await future
         finally:
@@ -357,7 +359,7 @@ async def log_out(driver: Driver, last: Callable[[], Awaitable[None]] | None = N
 
     async def leave(routes: Collection[Route | ClientRoute]) -> None:
         for route in routes:
-            driver.submit(route.leave)
+            driver.queue_input(route.leave)
         await driver.until(lambda: not any(one.is_linked for one in routes), LOGOUT_SECONDS_MAX)
 
     def are_cancels_answered() -> bool:

@@ -309,7 +309,7 @@ class ClusterNode(Node):
         after = self._leadership = self._member.leadership(cluster)
         if before and (before != after or not cluster.is_intact):
             entry = ClusterEntry(time.time(), 0, *describe_change(before, after), after)
-            driver.submit(partial(driver.engine.note_leadership, before, entry))
+            driver.queue_input(partial(driver.engine.note_leadership, before, entry))
         return cluster
 
     async def _end_term(self, driver: Driver) -> None:

@@ -199,7 +199,7 @@ class GatewayState:
         for one in foreign:
             report = one.report  # a bust need not state a quantity
             is_trade = bool(report.last_qty) or report.exec_type in ADJUSTMENTS
-            alert = is_trade and not report.is_resent
+            alert = is_trade and not report.poss_resend
             others.append(ForeignEntry(now.utc, 0, one.session, report, one.is_forgotten, alert))
         if entries:  # a message never comes ahead of a report that the venue sent before it
             others.sort(key=lambda entry: type(entry) is ReceivedEntry)

@@ -92,23 +92,23 @@ class Account(LiveOrders):
 
     # Inputs
 
-    def handle(self, news: p.Input, now: Instant) -> None:
-        if isinstance(news, ExecutionReport):
-            self._on_report(news, None, now)
+    def handle(self, inbound: p.Input, now: Instant) -> None:
+        if isinstance(inbound, ExecutionReport):
+            self._on_report(inbound, None, now)
             return
-        match news:
+        match inbound:
             case p.StatusReply() | p.OrderNotFound() | p.StatusFailed():
-                self._on_answer(news, now)
+                self._on_answer(inbound, now)
             case p.ListedFills():
-                for report in news.reports:
+                for report in inbound.reports:
                     slot = matching.by_cl_ord_id(self, report.cl_ord_id)
                     if slot and not slot.order.fills.has_seen(report):
                         self._on_report(report, None, now)
             case p.Reject() | p.AmbiguousReject() | p.OutcomeUnknown():
-                self._on_reject(news, now)
+                self._on_reject(inbound, now)
             case p.NeverLeft() | p.LateAnswer() | p.Recheck():
-                if slot := matching.by_cl_ord_id(self, news.cl_ord_id):
-                    self.record(slot, decide.decide(slot.order, news, self.venue, now), now)
+                if slot := matching.by_cl_ord_id(self, inbound.cl_ord_id):
+                    self.record(slot, decide.decide(slot.order, inbound, self.venue, now), now)
             case p.LegReport(report):
                 named = matching.by_cl_ord_id(self, report.cl_ord_id)
                 if slot := named or matching.by_other_means(
@@ -116,9 +116,9 @@ class Account(LiveOrders):
                 ):
                     self.record(slot, reports.on_leg(slot.order, report, now), now)
             case p.Copied():
-                self._on_copy(news, now)
+                self._on_copy(inbound, now)
             case _:
-                self._on_link(news, now)
+                self._on_link(inbound, now)
 
     def _on_report(
         self,
@@ -142,13 +142,13 @@ class Account(LiveOrders):
         before = (order.booked, order.fills.known_qty) if is_older else None
         if report.details:
             report = fees.without_guesses(order, report)
-        news: ExecutionReport | None = report
+        inbound: ExecutionReport | None = report
         if self.has_drop_copy or order.fills.sightings.only_copied:
-            news = self._record_beside_copy(slot, report, question, is_our_id, is_copy, now)
+            inbound = self._record_beside_copy(slot, report, question, is_our_id, is_copy, now)
         else:
             self._record_report(slot, report, question, is_our_id, now)
-        if before and (news or before[0] != order.booked):  # a repeat may bring a fee
-            dated = (news and dated) or self._dated(order, news or report, now)
+        if before and (inbound or before[0] != order.booked):  # a repeat may bring a fee
+            dated = (inbound and dated) or self._dated(order, inbound or report, now)
             self.mind_set_position(slot, before, dated, now)
 
     def _record_report(
@@ -205,9 +205,9 @@ class Account(LiveOrders):
         order, is_put_off = slot.order, copy_comparison.is_put_off(slot.order)
         if self.has_drop_copy and not question:
             events = drop_copy.on_report(order, report, is_copy, self.venue, now)
-            if not (news := self.record_for_result(slot, events, now)):
+            if not (inbound := self.record_for_result(slot, events, now)):
                 return None
-            report = news
+            report = inbound
         self._record_report(slot, report, question, is_our_id, now)
         if order.fills.sightings.only_copied and not is_copy:
             self.record(slot, twins.give_way(order), now)
@@ -216,20 +216,20 @@ class Account(LiveOrders):
         return report
 
     def _on_copy(self, copied: p.Copied, now: Instant) -> None:
-        news, self.venue.copy_up_since = copied.news, copied.up_since
-        if isinstance(news, list):  # a 35=AE may have the counterparty's side too
-            ours = [side for side in news if matching.is_ours(self, side)]
-            for side in ours or news[:1]:
+        inbound, self.venue.copy_up_since = copied.inbound, copied.up_since
+        if isinstance(inbound, list):  # a 35=AE may have the counterparty's side too
+            ours = [side for side in inbound if matching.is_ours(self, side)]
+            for side in ours or inbound[:1]:
                 # With no ClOrdID, it may only be ahead of the ack that gives the OrderID.
                 is_early = not (ours or side.cl_ord_id) and matching.may_be_unnamed(self, side)
                 evidence = replace(side.evidence, source=copied.source)
-                report = replace(side, evidence=evidence, is_resent=side.is_resent or is_early)
+                report = replace(side, evidence=evidence, poss_resend=side.poss_resend or is_early)
                 self._on_report(report, None, now, is_copy=True)
-        elif slot := matching.by_cl_ord_id(self, news.cl_ord_id):
+        elif slot := matching.by_cl_ord_id(self, inbound.cl_ord_id):
             # Of several attempts, a copy does not show which one the venue rejected.
-            request = slot.order.named(news.cl_ord_id)
+            request = slot.order.named(inbound.cl_ord_id)
             if request and request.doubt and not request.outcome and len(request.attempts) == 1:
-                self._on_reject(news, now)
+                self._on_reject(inbound, now)
 
     def adopt(self, order: OrderRecord, placed: e.Placed, found: p.Adoption, now: Instant) -> None:
         self.place(order, placed)
@@ -239,7 +239,7 @@ class Account(LiveOrders):
         for report, heard_at in found.reports:
             dated = late_fills.dated(order, report, heard_at, True, self.venue.lead(now))
             if report.cum_qty or report.last_qty or report.exec_type in ADJUSTMENTS:
-                old = replace(report, at=report.at or heard_at, is_resent=True)
+                old = replace(report, at=report.at or heard_at, poss_resend=True)
                 old = replace(old, cl_ord_id=found.cl_ord_id, orig_cl_ord_id=None)
                 is_copy = self.has_drop_copy and report.evidence.source is not None
                 self._on_report(old, None, now, is_copy, dated)
@@ -248,22 +248,22 @@ class Account(LiveOrders):
         self.record(slot, recovery.suspect(order, because(Code.ADOPTED), now), now)
 
     def _on_reject(
-        self, news: p.Reject | p.AmbiguousReject | p.OutcomeUnknown, now: Instant
+        self, inbound: p.Reject | p.AmbiguousReject | p.OutcomeUnknown, now: Instant
     ) -> None:
-        report = news.report if isinstance(news, p.Reject) else None
-        slot = matching.by_cl_ord_id(self, news.cl_ord_id)
+        report = inbound.report if isinstance(inbound, p.Reject) else None
+        slot = matching.by_cl_ord_id(self, inbound.cl_ord_id)
         if slot is None and report and (slot := matching.by_other_means(self, report, None)):
-            news.cl_ord_id = slot.order.cl_ord_id or ""
+            inbound.cl_ord_id = slot.order.cl_ord_id or ""
         if slot:
-            self._mind_cancels(slot.order, news.cl_ord_id, now)
-            self.record(slot, decide.decide(slot.order, news, self.venue, now), now)
+            self._mind_cancels(slot.order, inbound.cl_ord_id, now)
+            self.record(slot, decide.decide(slot.order, inbound, self.venue, now), now)
             if report and report.details and not slot.order.filled_qty:
                 self.record(slot, fees.alert_without_fill(slot.order, report), now)
         elif report:
             self.foreign.append(report)
-        elif type(news) is p.OutcomeUnknown and news.may_exist:  # it could be any order's
-            self._on_link(p.ReportsLost(news.why), now)
-        if type(news) is p.AmbiguousReject:
+        elif type(inbound) is p.OutcomeUnknown and inbound.may_exist:  # it could be any order's
+            self._on_link(p.ReportsLost(inbound.why), now)
+        if type(inbound) is p.AmbiguousReject:
             self.venue.silent_since = inf
 
     def _on_answer(self, answer: p.Answer, now: Instant) -> None:
@@ -288,20 +288,24 @@ class Account(LiveOrders):
             strays = matching.unexplained(self, answer)
             self.record(slot, decide.on_not_found(order, answer, strays, venue, now), now)
 
-    def _on_link(self, news: p.LinkInput, now: Instant) -> None:
+    def _on_link(self, inbound: p.LinkInput, now: Instant) -> None:
         venue, slots = self.venue, list(self.slots.values())
-        match news:
+        match inbound:
             case p.LoggedOn():
-                venue.link, venue.epoch, venue.endpoints = "recovering", news.epoch, news.endpoints
+                venue.link, venue.epoch, venue.endpoints = (
+                    "recovering",
+                    inbound.epoch,
+                    inbound.endpoints,
+                )
                 venue.asks_over_fix, venue.can_ask = (
-                    news.asks_over_fix,
+                    inbound.asks_over_fix,
                     venue.facts.lookup != "none",
                 )
                 venue.can_ask_by_order_id = venue.facts.lookup_by_order_id
-                if news.venue_utc is not None:
-                    venue.clock_offset = news.venue_utc - now.monotonic
-                if news.contract_sizes:
-                    self.contract_sizes = news.contract_sizes
+                if inbound.venue_utc is not None:
+                    venue.clock_offset = inbound.venue_utc - now.monotonic
+                if inbound.contract_sizes:
+                    self.contract_sizes = inbound.contract_sizes
                     self.set_limits(self.limits, now)
                     for slot in reversed(slots):  # the newest gives way first
                         if self.risk and (why := self.risk.why_too_large(slot.order, now)):
@@ -310,19 +314,19 @@ class Account(LiveOrders):
                 venue.link, venue.ready_at, self.was_ready = "ready", now.monotonic, True
             case p.Disconnected():
                 venue.link, venue.ready_at, venue.silent_since = "down", inf, inf
-                self._unflushed.clear()
+                self._in_transit.clear()
             case p.CannotAsk():
                 venue.can_ask = venue.can_ask_by_order_id = False
             case p.RoundTrip():
-                slots = [self.slots[number] for number in self._unflushed if number in self.slots]
-                self._unflushed.clear()
+                slots = [self.slots[number] for number in self._in_transit if number in self.slots]
+                self._in_transit.clear()
                 self._note_up_to_date(slots, now)
             case p.SeqNumTooLow():
                 self.is_too_low = True
             case p.OpenOutsideHours():
-                self._open_until = news.until
+                self._open_until = inbound.until
         for slot in slots:
-            self.record(slot, decide.decide(slot.order, news, venue, now), now)
+            self.record(slot, decide.decide(slot.order, inbound, venue, now), now)
 
     # Positions that a person sets
 
@@ -339,7 +343,7 @@ class Account(LiveOrders):
         if self.venue.facts.poll:
             self._note_up_to_date(slots, now)
         elif self.venue.link == "ready":  # it may only look so
-            self._unflushed.update(slot.order.number for slot in slots)
+            self._in_transit.update(slot.order.number for slot in slots)
 
     def _note_up_to_date(self, slots: list[Slot], now: Instant) -> None:
         """From now on, a fill with no time counts as later than the set."""
@@ -354,10 +358,10 @@ class Account(LiveOrders):
         return late_fills.dated(order, report, now.utc, venue.link == "ready", venue.lead(now))
 
     def mind_set_position(
-        self, slot: Slot, before: late_fills.Before, news: late_fills.Dated, now: Instant
+        self, slot: Slot, before: late_fills.Before, inbound: late_fills.Dated, now: Instant
     ) -> None:
         order, lead = slot.order, self.venue.lead(now)
-        is_later = news.as_of > self.set_at and order.booked.qty != before[0].qty
+        is_later = inbound.as_of > self.set_at and order.booked.qty != before[0].qty
         is_same = before == (order.booked, order.fills.known_qty)
         if order.known_to >= self.set_at and (is_later or is_same):
             return
@@ -367,7 +371,7 @@ class Account(LiveOrders):
         held = PositionRecord(holding) if place is None else positions.records[place]
         set_at = max(held.balance.set_at, held.part(order.params.label).set_at)
         if late_fills.began(order) < set_at <= now.utc:
-            self.record(slot, late_fills.leave_out(order, before, news, set_at, lead), now)
+            self.record(slot, late_fills.leave_out(order, before, inbound, set_at, lead), now)
         elif order.known_to < self.set_at:  # nothing of it can be in the position
             self.record(slot, [e.FillsDated(self.set_at)], now)
 
@@ -400,7 +404,7 @@ class Account(LiveOrders):
 
     @property
     def needs_round_trip(self) -> bool:
-        return bool(self._unflushed)
+        return bool(self._in_transit)
 
     def why_closed(self, now: Instant) -> str | None:
         return None if now.utc < self._open_until else self.venue.calendar.why_closed(now.utc)

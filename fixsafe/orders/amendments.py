@@ -148,7 +148,7 @@ def _brings_terms(order: OrderRecord, reading: Reading) -> bool:
     is_steady = is_canceling or report.ord_status is OrdStatus.WORKING
     is_shown = _only_shows_terms(reading) and is_steady
     is_of_terms = is_shown or is_renamed or report.exec_type is ExecType.REPLACED
-    return is_of_terms and not report.is_resent
+    return is_of_terms and not report.poss_resend
 
 
 def _only_shows_terms(reading: Reading) -> bool:
@@ -207,7 +207,7 @@ def _confirms(
         return True
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
-    if report.is_resent and not (by_name or report.ord_status in CUT_SHORT):
+    if report.poss_resend and not (by_name or report.ord_status in CUT_SHORT):
         return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
         return report.orig_cl_ord_id in (None, order.cl_ord_id) and shows(report, wanted)

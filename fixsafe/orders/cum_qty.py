@@ -55,7 +55,7 @@ def _may_be_late(order: OrderRecord, reading: Reading) -> bool:
         is_plain = link.index > 0 and link.outcome == "accepted" and not reading.follows_presumed
     else:
         is_plain = report.exec_type in (ExecType.STATUS, ExecType.TRADE, ExecType.UPDATE)
-    return bool(is_plain or report.is_resent or report.sighting)
+    return bool(is_plain or report.poss_resend or report.sighting)
 
 
 def _may_have_old_average(
@@ -80,14 +80,14 @@ def on_known_exec_id(
     yield e.Noted(STEP, because(Code.REPORT_REPEATED, *names, evidence=report.evidence))
     totals = order.fills.totals
     shown = EXACT.add(report.cum_qty or ZERO, totals.carried_qty)
-    if shown > totals.cum_qty and not (report.is_resent or order.check or order.is_finished):
+    if shown > totals.cum_qty and not (report.poss_resend or order.check or order.is_finished):
         yield from lookups.plan(order, now.monotonic)  # it may be another fill under that ExecID
     return False
 
 
 def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> None:
     """Gives `reading` the fill and the new totals. Ordinarily `Fills.preview` does it all."""
-    is_resent_fill = reading.report.is_resent and reading.report.exec_type is ExecType.TRADE
+    is_resent_fill = reading.report.poss_resend and reading.report.exec_type is ExecType.TRADE
     fills, report = order.fills, _mark_if_old(order, reading, venue, now)
     if fills.revisions and _may_have_old_average(order, report, venue, now):
         report, reading.doubts_average = replace(report, avg_price=None), True
@@ -95,7 +95,7 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
     reading.report, reading.execution, reading.totals = fills.preview(report, now.utc, params)
     is_renewed = reading.totals.carried is not fills.totals.carried
     if is_renewed and _doubts_renewal(order, report, venue, now):
-        report = replace(report, is_resent=True)
+        report = replace(report, poss_resend=True)
         previewed = fills.preview(report, now.utc, params)
         reading.report, reading.execution, reading.totals = previewed
     if report.exec_type in REVISIONS:
@@ -104,7 +104,10 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
         reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
     reading.is_first_end = report.ord_status in CUT_SHORT and not (order.end or reading.is_old_id)
-    reading.is_outdated |= report.is_resent and report.cum_qty not in (None, reading.totals.cum_qty)
+    reading.is_outdated |= report.poss_resend and report.cum_qty not in (
+        None,
+        reading.totals.cum_qty,
+    )
 
 
 def _terms_of(order: OrderRecord, report: ExecutionReport) -> OrderParams:
@@ -124,7 +127,9 @@ def _mark_if_old(
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, reading, venue, now)
-    return replace(report, is_resent=True) if reading.trails_copy or reading.may_predate else report
+    return (
+        replace(report, poss_resend=True) if reading.trails_copy or reading.may_predate else report
+    )
 
 
 def _may_be_in_total(order: OrderRecord, reading: Reading) -> bool:
@@ -149,9 +154,9 @@ def _limit_revision(order: OrderRecord, reading: Reading, report: ExecutionRepor
     if is_behind_copy or (is_checked and _predates_end(order, report)):
         least = fills.cum_qty  # the 14 of the end may have it in it, and later fills too
     if shown < least:
-        reading.takes_too_much = not report.is_resent or may_be_in_total
+        reading.takes_too_much = not report.poss_resend or may_be_in_total
         reading.totals = replace(reading.totals, cum_qty=least, avg_price=None)
-        reading.report = replace(in_full, is_resent=True)  # it may be older than later fills
+        reading.report = replace(in_full, poss_resend=True)  # it may be older than later fills
 
 
 def _doubts_renewal(
@@ -207,7 +212,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
     elif shown < fills.cum_qty and reading.is_overtaken:
         yield from lookups.plan(order, now.monotonic)
     elif shown < fills.cum_qty:
-        may_be_old = report.is_resent or reading.is_outdated or report.is_repeat
+        may_be_old = report.poss_resend or reading.is_outdated or report.is_repeat
         if reading.takes_too_much or (not may_be_old and disputes.states_total(order, report)):
             yield from disputes.on_lower_total(order, report, shown, report.avg_price, now)
         elif report.ord_status is OrdStatus.CANCELED and _may_follow_bust(order, report):
@@ -216,7 +221,7 @@ def mind_dispute(order: OrderRecord, reading: Reading, before: Totals, now: Inst
         return
     if order.dispute.why.code in disputes.UNCONFIRMED:
         yield from disputes.on_report_while_unconfirmed(order, order.dispute, report, now)
-    elif not report.is_resent:
+    elif not report.poss_resend:
         is_revised = report.exec_type in ADJUSTMENTS or fills.totals.carried != before.carried
         yield from disputes.on_total(order, order.dispute, report, is_revised)
         if order.dispute and is_fill and fills.sightings.only_copied:  # those may yet give way
@@ -230,11 +235,11 @@ def _may_follow_bust(order: OrderRecord, cancel: ExecutionReport) -> bool:
 
 def _predates_end(order: OrderRecord, report: ExecutionReport) -> bool:
     """A resent report that shows the order working, which the venue has ended since."""
-    return _is_session_resend(report) and shows_working(order, replace(report, is_resent=False))
+    return _is_session_resend(report) and shows_working(order, replace(report, poss_resend=False))
 
 
 def _is_session_resend(report: ExecutionReport) -> bool:
-    return report.is_resent and not report.evidence.source
+    return report.poss_resend and not report.evidence.source
 
 
 def _most_allowed(order: OrderRecord, report: ExecutionReport) -> Decimal:
@@ -247,4 +252,4 @@ def shows_working(order: OrderRecord, report: ExecutionReport) -> bool:
     state = order.state
     has_ended = type(state) is Final and state.by == "venue" and state.status is not Status.FILLED
     is_working = report.ord_status is OrdStatus.WORKING and bool(report.leaves_qty)
-    return has_ended and is_working and not report.is_resent
+    return has_ended and is_working and not report.poss_resend

@@ -16,23 +16,25 @@ from fixsafe.orders.state import CancelStands, Finding, InDoubt, OrderRecord, Wo
 from fixsafe.orders.venue import VenueState
 
 
-def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -> Events:
+def decide(order: OrderRecord, inbound: p.Input, venue: VenueState, now: Instant) -> Events:
     """For inputs that need nothing but the order. `Account` looks up what the others need."""
-    match news:
+    match inbound:
         case p.Reject():
-            yield from rejects.on_reject(order, news, now)
+            yield from rejects.on_reject(order, inbound, now)
         case p.AmbiguousReject():
-            yield from rejects.on_ambiguous_reject(order, news, venue, now)
+            yield from rejects.on_ambiguous_reject(order, inbound, venue, now)
         case p.OutcomeUnknown():
-            yield from rejects.on_outcome_unknown(order, news, now)
+            yield from rejects.on_outcome_unknown(order, inbound, now)
         case p.NeverLeft():
-            yield from rejects.on_never_left(order, news)
+            yield from rejects.on_never_left(order, inbound)
         case p.StatusFailed():
-            is_news = lookups.belongs_to_check(order, news.request) and news.why
+            is_news = lookups.belongs_to_check(order, inbound.request) and inbound.why
             if is_news and order.check and not order.check.silences:
-                yield e.Noted(STEP, because(Code.LOOKUP_FAILED, news.why))
+                yield e.Noted(STEP, because(Code.LOOKUP_FAILED, inbound.why))
             asks_again = lookups.has_tries_left(order)
-            yield lookups.close(news.request, news.is_silence, news.is_answered, asks_again)
+            yield lookups.close(
+                inbound.request, inbound.is_silence, inbound.is_answered, asks_again
+            )
         case p.LateAnswer() if order.open_questions:
             yield e.QuestionClosed(None, is_answered=True, is_silence=False)
         case p.LateAnswer(is_not_found=True):
@@ -44,9 +46,9 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
         case p.GapFillBegan() | p.GapFilled():
             yield from recovery.on_gap_fill(order, now)
         case p.LoggedOn():
-            yield from recovery.on_logon(order, news.epoch, now)
+            yield from recovery.on_logon(order, inbound.epoch, now)
         case p.Ready():
-            yield from _revise_doubts(order, news, venue, now)
+            yield from _revise_doubts(order, inbound, venue, now)
             yield from _on_ready(order, venue, now)
         case p.Disconnected(why):
             yield from _on_disconnect(order, why, now)
@@ -56,7 +58,7 @@ def decide(order: OrderRecord, news: p.Input, venue: VenueState, now: Instant) -
             yield e.QuestionClosed(order.questions, is_answered=True, is_silence=False)
             yield from rejects.on_surplus_answer(order, venue, now)
         case p.SequenceProof() | p.ProofWithdrawn() | p.RoundTrip():
-            yield from _revise_doubts(order, news, venue, now)
+            yield from _revise_doubts(order, inbound, venue, now)
 
 
 def on_status_reply(
@@ -66,7 +68,7 @@ def on_status_reply(
     if order.end and lookups.belongs_to_check(order, request) and not venue.lag(order):
         yield from ord_status.reopen_if_working(order, report)  # it was asked after its end
     if request.number < order.questions and request.asked_at < (order.copied_at or 0):
-        report = replace(report, is_resent=True)  # we have asked again, for the drop copy's news
+        report = replace(report, poss_resend=True)  # we have asked again, for the drop copy's news
     is_current = yield from reports.on_report(order, report, is_our_id, venue, now, request)
     is_latest = request.number == order.questions and not order.ask_at
     if is_current and is_latest and order.fills.sightings.is_revised:
@@ -144,12 +146,12 @@ def _on_disconnect(order: OrderRecord, why: Reason, now: Instant) -> Events:
         if is_unanswered:  # a logon asks only about orders that have not ended
             yield from lookups.plan(order, now.monotonic)
     for request in order.outstanding:
-        yield from recovery.doubt(request, why, now, is_flushed=False)
+        yield from recovery.doubt(request, why, now, is_past_transit=False)
 
 
 def _revise_doubts(
     order: OrderRecord,
-    news: p.SequenceProof | p.ProofWithdrawn | p.RoundTrip | p.Ready,
+    inbound: p.SequenceProof | p.ProofWithdrawn | p.RoundTrip | p.Ready,
     venue: VenueState,
     now: Instant,
 ) -> Events:
@@ -159,15 +161,15 @@ def _revise_doubts(
                 continue
             level, revised, seq = RECOVERY, state, attempt.envelope.seq
             is_of_this_link = attempt.envelope.epoch == venue.epoch and venue.speaks_for(attempt)
-            match news:
-                case p.SequenceProof() if is_of_this_link and news.begin <= seq <= news.end:
-                    revised = replace(state, proof=state.proof or news.proof)
-                case p.ProofWithdrawn() if state.proof == news.proof:
+            match inbound:
+                case p.SequenceProof() if is_of_this_link and inbound.begin <= seq <= inbound.end:
+                    revised = replace(state, proof=state.proof or inbound.proof)
+                case p.ProofWithdrawn() if state.proof == inbound.proof:
                     level, revised = QUIET, replace(state, proof=None)
                     yield e.Noted(RECOVERY, because(Code.PROOF_VOID))
-                case p.RoundTrip() if state.flushed_at is None and seq < news.seq:
-                    level, revised = QUIET, replace(state, flushed_at=now.monotonic)
-                case p.Ready() if state.flushed_at is None:
-                    level, revised = QUIET, replace(state, flushed_at=now.monotonic)
+                case p.RoundTrip() if state.past_transit_at is None and seq < inbound.seq:
+                    level, revised = QUIET, replace(state, past_transit_at=now.monotonic)
+                case p.Ready() if state.past_transit_at is None:
+                    level, revised = QUIET, replace(state, past_transit_at=now.monotonic)
             if revised != state:
                 yield e.AttemptChanged(level, request.index, index, revised)

@@ -50,7 +50,7 @@ def on_trade(order: OrderRecord, report: ExecutionReport, excess: Decimal, now: 
             yield from _open(order, Dispute(why, report.cum_qty, excess, over), now)
     elif fills.excess < 0 and report.cum_qty and report.cum_qty < fills.cum_qty:
         # It may be one of the inferred fills, or those may have been busted.
-        may_be_late = report.is_resent or report.evidence.source or fills.sightings.only_copied
+        may_be_late = report.poss_resend or report.evidence.source or fills.sightings.only_copied
         if not (may_be_late or order.check):
             yield from lookups.plan(order, now.monotonic)
 
@@ -145,7 +145,7 @@ def on_report_while_unconfirmed(
     may_lag = exec_type is ExecType.STATUS and any(at > now.monotonic for at in order.ask_at)
     may_add = dispute.why.code is Code.COPY_MAY_ADD and not report.evidence.source
     has_them_all = may_add and total >= (dispute.shown or ZERO)
-    if has_them_all or (is_stated and not (report.is_resent or may_lag)):
+    if has_them_all or (is_stated and not (report.poss_resend or may_lag)):
         yield e.FillsDisputed(RECOVERY, None)
 
 

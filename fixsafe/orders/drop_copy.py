@@ -102,15 +102,17 @@ def _sighted(
         if not (sighting.follows_gap or copied is None or report.cum_qty is not None):
             sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
-        is_resent = report.is_resent or report.cum_qty is None  # so not of the order as a whole
-        is_resent |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
-        report = replace(report, exec_id=exec_id, ref_exec_id=ref, is_resent=is_resent)
+        poss_resend = report.poss_resend or report.cum_qty is None  # so not of the order as a whole
+        poss_resend |= (
+            order.end is Status.REJECTED and report.ord_status in LIVE
+        )  # it may trail that
+        report = replace(report, exec_id=exec_id, ref_exec_id=ref, poss_resend=poss_resend)
         if report.details and report.details.fees:
             report = replace(report, details=replace(report.details, has_copys_fees=True))
     elif report.exec_type in REVISIONS and fills.place_of(report) is None:
         report = replace(report, ref_exec_id=_copied_name(fills, report) or report.ref_exec_id)
     elif report.exec_type is ExecType.RENEWED and _has_shown_renewal(order, report):
-        report = replace(report, is_resent=True)
+        report = replace(report, poss_resend=True)
     if not is_copy and report.exec_type in _OF_FILLS and is_early:
         report = _without_totals(report)  # it trails the copy
     if report.exec_type in REVISIONS:
@@ -119,7 +121,7 @@ def _sighted(
         is_repeat = fits_none or _repeats_revision(fills, report, is_copy)
         sighting = replace(sighting, is_repeat=is_repeat, is_set_aside=fits_none)
         if is_copy and is_repeat:  # it may be far behind, so only its ExecID is of use
-            report = replace(report, is_resent=True, cum_qty=None, avg_price=None)
+            report = replace(report, poss_resend=True, cum_qty=None, avg_price=None)
             report = replace(report, ord_status=OrdStatus.WORKING)
     return replace(report, sighting=sighting)
 
@@ -242,7 +244,7 @@ def is_first_to_revise(order: OrderRecord, report: ExecutionReport) -> bool:
 def session_may_trail(order: OrderRecord, report: ExecutionReport) -> bool:
     """Its 14 is higher than its own fill explains, and only the copy has taken fills away."""
     fills = order.fills
-    if fills.sightings.copy_lag >= 0 or report.evidence.source or report.is_resent:
+    if fills.sightings.copy_lag >= 0 or report.evidence.source or report.poss_resend:
         return False
     if report.exec_type is ExecType.STATUS and _was_asked_since_copy(order):
         return False
@@ -311,7 +313,7 @@ def _check_session_total(
 ) -> Iterator[OrderEvent]:
     """The session may trail the copy, but its 14 must cover the fills that it has reported."""
     fills = order.fills
-    if not fill.cum_qty or fill.is_resent or fills.sightings.copy_lag < 0:
+    if not fill.cum_qty or fill.poss_resend or fills.sightings.copy_lag < 0:
         return
     shown = EXACT.add(fill.cum_qty, fills.totals.carried_qty)
     is_smaller = fills.known_qty < known_before  # than on the copy, whose word made the total
@@ -341,7 +343,7 @@ def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionRepor
     has_moved = fills.totals.has_fallen or bool(fills.totals.carried and report.qty is None)
     is_old = has_moved and shown > fills.cum_qty and not is_new
     report = replace(report, exec_id=None, last_qty=None, last_price=None)
-    return replace(report, exec_type=ExecType.UPDATE, is_resent=report.is_resent or is_old)
+    return replace(report, exec_type=ExecType.UPDATE, poss_resend=report.poss_resend or is_old)
 
 
 def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> ExecutionReport:
@@ -354,7 +356,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
     hidden = _hidden_by_renewal(order, report, now) if sighting.follows_gap else ZERO
     if hidden:
         report = replace(report, cum_qty=None, avg_price=None)
-        report = replace(report, ord_status=OrdStatus.WORKING, is_resent=True)
+        report = replace(report, ord_status=OrdStatus.WORKING, poss_resend=True)
     total, is_sure = fills.cum_qty, False
     if sighting.predates_renewal:  # so it is among the fills that were carried
         report, is_sure = _without_totals(report), True
@@ -367,7 +369,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
             total, is_sure = max(total, copied), not sighting.follows_gap
     if fills.sightings.copy_may_trail:  # its total may be from before a revision
         total, is_sure = fills.known_qty, False
-        report = replace(report, cum_qty=None, is_resent=True)
+        report = replace(report, cum_qty=None, poss_resend=True)
         if report.ord_status is OrdStatus.FILLED:  # and so may that
             report = replace(report, ord_status=OrdStatus.WORKING)
     if report.cum_qty is None:
@@ -383,7 +385,7 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
 
 def _without_totals(report: ExecutionReport) -> ExecutionReport:
     report = replace(report, qty=None, cum_qty=None, leaves_qty=None, avg_price=None)
-    return replace(report, ord_status=OrdStatus.WORKING, is_resent=True)
+    return replace(report, ord_status=OrdStatus.WORKING, poss_resend=True)
 
 
 def _hidden_by_renewal(order: OrderRecord, fill: ExecutionReport, now: Instant) -> Decimal:

@@ -42,7 +42,7 @@ def share_out(
     if fills.known_qty == fills.cum_qty and not lots:
         yield from alert_without_fill(order, report)
         return
-    if stated.covers and report.is_resent and fills.known_qty == fills.cum_qty:
+    if stated.covers and report.poss_resend and fills.known_qty == fills.cum_qty:
         last = lots[_in_time(lots)[-1]]
         if _ends_day(last) and last.has_copys_fees == stated.has_copys_fees:
             return  # it may be the earlier of two

@@ -162,13 +162,13 @@ class Fills(Struct, array_like=True, gc=False):
             execution = Execution(exec_type, *ids, *trade, at, details, report.sighting)
             for qty, _ in self.moves(execution):
                 known = EXACT.add(known, qty)
-        if total is None or adjusts or report.is_resent:
+        if total is None or adjusts or report.poss_resend:
             total = self._sure_total(report, totals, known)
         if has_moved := total > totals.cum_qty or adjusts:
             has_fallen = totals.has_fallen or total < totals.cum_qty
             totals = Totals(total, None, at, has_fallen, totals.carried, totals.unlisted)
         is_of_total = report.cum_qty in (None, totals.cum_qty)
-        if report.avg_price and is_of_total and (has_moved or not report.is_resent):
+        if report.avg_price and is_of_total and (has_moved or not report.poss_resend):
             totals = replace(totals, avg_price=report.avg_price)
         if totals.unlisted and execution and exec_type is _TRADE and total <= self.cum_qty:
             execution = self._with_unlisted_fees(execution, totals.unlisted)
@@ -197,12 +197,12 @@ class Fills(Struct, array_like=True, gc=False):
                 total = EXACT.add(totals.cum_qty, EXACT.subtract(known, self.known_qty))
                 # The session's total may have it already, if that named a fill that we lack.
                 return max(total, min(known, totals.cum_qty)) if report.sighting else total
-            if report.is_resent or self._may_trail(report):
+            if report.poss_resend or self._may_trail(report):
                 total = min(total, totals.cum_qty) if report.is_repeat else total
                 # It may be older than fills that we have.
                 may_overlap = self.excess > 0 or self.sightings.counted
                 return max(total, min(known, totals.cum_qty) if may_overlap else known)
-        if total is None or (report.is_resent and (totals.has_fallen or totals.carried)):
+        if total is None or (report.poss_resend and (totals.has_fallen or totals.carried)):
             # No total, or one that may predate a bust or a renewal: only its own fill is sure.
             if report.exec_type is not _TRADE:
                 return totals.cum_qty
@@ -268,7 +268,7 @@ class Fills(Struct, array_like=True, gc=False):
         """It still calls the order filled, by the very fills of which it takes one away."""
         place = self.place_of(bust)
         takes_away = place is not None and self.lots[place].qty > 0 and not self.totals.carried
-        is_same = bust.cum_qty == self.known_qty == self.cum_qty and not bust.is_resent
+        is_same = bust.cum_qty == self.known_qty == self.cum_qty and not bust.poss_resend
         return takes_away and is_same and bust.ord_status is OrdStatus.FILLED
 
     def _carried_after(self, report: ExecutionReport, params: OrderParams | None) -> Carried | None:
@@ -281,7 +281,7 @@ class Fills(Struct, array_like=True, gc=False):
             left = ZERO if report.exec_type is ExecType.BUST else report.last_qty
             change = ZERO if left is None else EXACT.subtract(left, self.lots[place].qty)
             return Carried(EXACT.add(carried.qty, change), None, carried.lots)
-        if report.cum_qty is None or report.is_resent:
+        if report.cum_qty is None or report.poss_resend:
             return carried
         own = report.last_qty if report.exec_type is _TRADE and report.last_qty else ZERO
         if report.sighting and report.sighting.qty and report.exec_type is ExecType.UPDATE:
@@ -325,7 +325,7 @@ class Fills(Struct, array_like=True, gc=False):
 
     def is_stale(self, report: ExecutionReport) -> bool:
         """Once it is recorded: the report was resent, and its totals are no longer the order's."""
-        return report.is_resent and report.cum_qty not in (None, self.cum_qty)
+        return report.poss_resend and report.cum_qty not in (None, self.cum_qty)
 
     def moves(self, execution: Execution) -> list[tuple[Decimal, Decimal | None]]:
         """The signed quantities, with their prices, by which it changes the known fills."""

@@ -1,7 +1,6 @@
 """What a recorded report leaves to do: a question to ask, a doubt to raise, a cancel to resume."""
 
 from decimal import Decimal
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,11 +19,10 @@ from fixsafe.orders.model import (
     CUT_SHORT,
     ExecType,
     ExecutionReport,
-    OrderParams,
     OrdStatus,
     Status,
 )
-from fixsafe.orders.reading import Reading
+from fixsafe.orders.reading import Before, Reading
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import (
     CancelFailed,
@@ -37,15 +35,6 @@ from fixsafe.orders.state import (
     Working,
 )
 from fixsafe.orders.venue import VenueState
-
-
-class Before(NamedTuple):
-    """The order as it was before a report."""
-
-    state: OrderState
-    params: OrderParams
-    filled: Decimal
-    verdict: tuple[Status, Decimal] | None  # that the report has set aside
 
 
 def is_needed(order: OrderRecord, before: OrderState, venue: VenueState) -> bool:
@@ -66,10 +55,10 @@ def on_report(
     now: Instant,
 ) -> Events:
     """What else a report means for a doubt, a verdict or a waiting request."""
-    report, (state, held, filled, verdict) = reading.report, before
+    report, state, verdict = reading.report, before.state, before.verdict
     gap = _gap_of(state)
     if type(state) is Final and order.state is state and is_current:
-        yield from _mind_life_after_end(order, report, filled, venue, now)
+        yield from _mind_life_after_end(order, report, before.filled_qty, venue, now)
     elif reading.is_old_id and order.end is Status.CANCELED and type(state) is not Final:
         yield from lookups.plan(order, now.monotonic)  # it may have ended only under that ID
     if verdict and order.dispute:
@@ -90,7 +79,7 @@ def on_report(
             yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return
     was_unconfirmed = has_gap(state)
-    known = held if reading.follows_gap and not reading.is_replaced else order.params
+    known = before.params if reading.follows_gap and not reading.is_replaced else order.params
     if was_unconfirmed and not (order.end or amendments.shows(report, known)):
         yield from lookups.plan(order, now.monotonic)  # the gap may have held new terms
     if order.outstanding or order.cancel or was_unconfirmed:
@@ -136,9 +125,9 @@ def _seek_last_total(
     is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
     if not is_bare or order.dispute or type(final := order.state) is not Final:
         return
-    state, _, filled, verdict = before
+    state, filled = before.state, before.filled_qty
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
-    is_unsure = filled != order.filled_qty if verdict else not is_loss_unlikely
+    is_unsure = filled != order.filled_qty if before.verdict else not is_loss_unlikely
     had_fills = filled > order.fills.totals.carried_qty
     if had_fills and is_unsure:  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
@@ -156,7 +145,7 @@ def _mind_other_total(
         yield from recovery.mind_unseen_fills(order, because(Code.OLD_REPORT), now)
     elif shown < order.fills.cum_qty and (lag := venue.lag(order)):
         is_planned = any(at > now.monotonic for at in order.ask_at)
-        if order.end and not (is_planned or reading.is_old_id or reading.report.is_resent):
+        if order.end and not (is_planned or reading.is_old_id or reading.report.poss_resend):
             yield from lookups.plan(order, now.monotonic + lag + venue.policy.settle)
 
 

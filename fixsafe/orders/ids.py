@@ -46,7 +46,7 @@ class ClOrdIds:
         if utc != self._utc:  # within one turn the clock cannot get ahead
             self._utc = utc
             self.last = max(self.last, counter_at(utc))
-        if scheme == "digits":  # the default: the date, and then a count
+        if scheme == "digits":  # the default: the date and the time of day, always rising
             return str(self.last)
         if scheme in ("hex", "0x-hex"):
             # From the intent alone, so that even a store that has forgotten it gives the same ID.

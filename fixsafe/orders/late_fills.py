@@ -35,7 +35,7 @@ def dated(
 ) -> Dated:
     """`lead` is how far the venue's clock is ahead of ours."""
     sent = min(_ours(report.sent_at, lead), heard_at) if report.sent_at else heard_at
-    is_live = is_live and not report.is_resent
+    is_live = is_live and not report.poss_resend
     as_of, impossible = sent if is_live else 0.0, inf
     if report.at and report.exec_type is not ExecType.STATUS:  # venues differ in a reply's 60
         at = _ours(report.at, lead)

@@ -93,7 +93,7 @@ class LiveOrders:
         # What the store's indexes will have only after this turn.
         self.new_ids: dict[str | None, int] = {}
         self.new_order_ids: dict[str | None, int] = {}
-        self._unflushed: set[int] = set()  # orders that wait for a TestRequest's round trip
+        self._in_transit: set[int] = set()  # orders that wait for a TestRequest's round trip
         self._day_ends_at = inf
 
     @property
@@ -151,7 +151,7 @@ class LiveOrders:
         return slot
 
     def place(self, order: OrderRecord, placed: e.Placed, client: str | None = None) -> None:
-        """It needs its first review only if it cannot leave in this turn."""
+        """Queues it for `pull`. Unless it leaves in this turn, `review_unsent` minds its age."""
         slot = self.slots[order.number] = Slot(order, None, p.PLACE, client=client)
         self.changes[order.number] = Change(order, [placed], e.STEP, Queued, NOTHING_BOOKED)
         self._by_key[order.key] = order
@@ -181,7 +181,7 @@ class LiveOrders:
         order = slot.order
         for event in events:
             self._apply(order, event, now)
-        self._unreviewed[order.number] = slot
+        self._unreviewed[order.number] = slot  # `recovery.review` gets it before the turn ends
         if self.risk:
             self.risk.count(order, now)
 
@@ -280,7 +280,7 @@ class LiveOrders:
             elif item.action < action:  # more urgent
                 action = item.action
             elif item.action == p.ROUND_TRIP:
-                self._unflushed.add(order.number)
+                self._in_transit.add(order.number)
         if type(order.state) is Final:
             self._ended[order.number] = slot
         slot.reviewed_at, slot.action = now, action

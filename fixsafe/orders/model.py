@@ -333,7 +333,7 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     leaves_qty: Decimal | None = None
     avg_price: Decimal | None = None
     text: str | None = None
-    is_resent: bool = False  # it may have come before and be out of date, as under PossResend (97)
+    poss_resend: bool = False  # 97=Y, or we judge it as old; PossDup (43) alone does not set it
     exec_id: str | None = None
     ref_exec_id: str | None = None
     last_qty: Decimal | None = None

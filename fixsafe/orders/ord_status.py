@@ -13,7 +13,6 @@ from fixsafe.orders import (
 )
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events
-from fixsafe.orders.fills import Totals
 from fixsafe.orders.model import (
     ADJUSTMENTS,
     CUT_SHORT,
@@ -27,7 +26,7 @@ from fixsafe.orders.model import (
     Status,
     plain,
 )
-from fixsafe.orders.reading import Reading
+from fixsafe.orders.reading import Before, Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     CancelStands,
@@ -42,16 +41,11 @@ _UPDATE, _UNKNOWN = ExecType.UPDATE, OrdStatus.UNKNOWN
 _FILLED = Final(Status.FILLED, None, "venue")
 
 
-def draw(
-    order: OrderRecord,
-    reading: Reading,
-    before: Totals,
-    filled: Decimal,
-    venue: VenueState,
-    now: Instant,
+def on_report(
+    order: OrderRecord, reading: Reading, before: Before, venue: VenueState, now: Instant
 ) -> Events:
-    """Once its fills are recorded. `before` and `filled` are the order's from before that."""
-    report = reading.report
+    """Yields `Ended` if 39 or the quantities say so. Ordinarily only `_take_status` acts."""
+    report, totals = reading.report, before.totals
     if report.is_repeat and report.evidence.source:
         return  # a drop copy that is behind
     if reading.is_old_id and _ends_old_leg(order, report):
@@ -68,9 +62,9 @@ def draw(
     # Ordinarily the rest yields nothing.
     if report.details and report.details.is_cumulative and report.exec_type is _UPDATE:
         yield from fees.share_out(order, report, report.details, venue.calendar)
-    yield from cum_qty.check_totals(order, report, before, filled)
-    yield from cum_qty.mind_dispute(order, reading, before, now)
-    if reading.totals.carried != before.carried and (sent := order.current) and sent.attempts:
+    yield from cum_qty.check_totals(order, report, totals, before.filled_qty)
+    yield from cum_qty.mind_dispute(order, reading, totals, now)
+    if reading.totals.carried != totals.carried and (sent := order.current) and sent.attempts:
         yield e.ResendBarred(sent.index, because(Code.RENEWED_SINCE))
 
 
@@ -82,7 +76,7 @@ def _ends_old_leg(order: OrderRecord, report: ExecutionReport) -> bool:
 
 def _may_fill_present_size(order: OrderRecord, report: ExecutionReport) -> bool:
     """It says filled under an old ClOrdID, and no confirmed replace has surely overtaken it."""
-    if report.ord_status is not OrdStatus.FILLED or report.is_resent or report.cum_qty is None:
+    if report.ord_status is not OrdStatus.FILLED or report.poss_resend or report.cum_qty is None:
         return False
     sizes = (link.params.qty for link in order.chain if link.params)
     return bool(order.presumed) or report.cum_qty not in sizes
@@ -121,7 +115,7 @@ def _take_status(order: OrderRecord, reading: Reading, venue: VenueState, now: I
     elif report.leaves_qty == 0 and order.params.tif in IMMEDIATE:
         if report.last_qty:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now, False)
-        elif filled and not (ended or is_outdated or report.is_resent):  # so the rest is gone
+        elif filled and not (ended or is_outdated or report.poss_resend):  # so the rest is gone
             yield e.Ended(QUIET, Final(Status.CANCELED, None, "venue"))
 
 
@@ -145,7 +139,7 @@ def end_shown(
 
 
 def _end(order: OrderRecord, report: ExecutionReport, end: Status, now: Instant) -> Events:
-    """It is quiet, as the story's line for `Reported` says it all."""
+    """Yields `Ended`, at level QUIET, as `order show` prints the report itself."""
     filled, qty = order.fills.cum_qty, order.params.qty
     if end is Status.CANCELED:
         named = order.named(report.cl_ord_id)

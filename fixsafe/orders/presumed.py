@@ -34,7 +34,7 @@ def on_report(
     if _proves(report, order, request):
         yield e.ReplacePresumed(None)
         return
-    if report.is_resent or report.evidence.source or may_lag(order, report, venue, now):
+    if report.poss_resend or report.evidence.source or may_lag(order, report, venue, now):
         return  # it may be old
     is_renewal = report.exec_type is ExecType.RENEWED
     left_out = order.fills.cum_qty if is_renewal else order.fills.totals.carried_qty

@@ -146,7 +146,7 @@ class LegReport(Struct):
 class Copied(Struct):
     """It came on a drop copy, the session with this name."""
 
-    news: list[ExecutionReport] | OrderReject  # one for each side of a trade
+    inbound: list[ExecutionReport] | OrderReject  # one for each side of a trade
     source: str
     up_since: float  # the monotonic time of its last Logon or other gap
 
@@ -319,7 +319,7 @@ class OrderFlow(Protocol):
     ) -> Command | None:
         """The next thing to send, which is then taken to have left in this envelope."""
 
-    def handle(self, news: Input, now: Instant) -> None: ...
+    def handle(self, inbound: Input, now: Instant) -> None: ...
 
     def set_calendar(self, calendar: Calendar) -> None: ...
 

@@ -4,9 +4,22 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from fixsafe.instant import Instant
 from fixsafe.orders.fills import Execution, Totals
-from fixsafe.orders.model import ZERO, ExecutionReport, OrderParams
+from fixsafe.orders.model import ZERO, ExecutionReport, OrderParams, Status
 from fixsafe.orders.protocol import StatusRequest
+from fixsafe.orders.state import OrderState
+
+
+class Before(Struct, gc=False):
+    """The order as it was before the report."""
+
+    state: OrderState
+    params: OrderParams
+    totals: Totals
+    filled_qty: Decimal
+    confirmed_at: Instant
+    verdict: tuple[Status, Decimal] | None = None  # that the report has set aside
 
 
 class Reading(Struct, gc=False):

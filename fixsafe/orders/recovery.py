@@ -164,16 +164,18 @@ def _overdue_at(order: OrderRecord, request: Request, venue: VenueState) -> floa
     return since + venue.policy.ack_timeout
 
 
-def doubt(request: Request, why: Reason, now: Instant, is_flushed: bool = True) -> Events:
-    """Unless `is_flushed`, the attempt may still be on its way to the venue."""
+def doubt(request: Request, why: Reason, now: Instant, is_past_transit: bool = True) -> Events:
+    """Unless `is_past_transit`, the attempt may still be on its way to the venue."""
     if request.outcome is None and request.is_awaited:
-        state = InDoubt(why, now.monotonic, now.monotonic if is_flushed else None)
+        state = InDoubt(why, now.monotonic, now.monotonic if is_past_transit else None)
         yield e.AttemptChanged(RECOVERY, request.index, len(request.attempts) - 1, state)
 
 
 def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
-    is_flushed = request.kind == "cancel" or not request.attempts[-1].envelope.seq
-    yield from doubt(request, because(Code.ACK_TIMEOUT, venue.policy.ack_timeout), now, is_flushed)
+    is_past_transit = request.kind == "cancel" or not request.attempts[-1].envelope.seq
+    yield from doubt(
+        request, because(Code.ACK_TIMEOUT, venue.policy.ack_timeout), now, is_past_transit
+    )
     if request.kind == "cancel":
         return  # it is simply repeated
     if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.TEXT:
@@ -222,7 +224,7 @@ def _investigate(order: OrderRecord, request: Request, venue: VenueState, now: I
     latest = request.doubt
     if latest is None or venue.link != "ready":
         return
-    if latest.flushed_at is None:
+    if latest.past_transit_at is None:
         yield Due(ROUND_TRIP)
     missing, why = _why_missing(order, request, latest, venue, now), None
     for index, attempt in enumerate(request.attempts):
@@ -365,14 +367,14 @@ def _leave_in_doubt(
     order: OrderRecord, request: Request, why: Reason, venue: VenueState, now: Instant
 ) -> Review:
     """A person is asked last: only once the venue has had the attempt for `settle`, if ever."""
-    flushed_at = request.doubt.flushed_at if request.doubt else None
+    past_transit_at = request.doubt.past_transit_at if request.doubt else None
     if why.code is Code.LOOKUP_MAY_LAG:
         if why != request.why:
             yield e.LeftInDoubt(RECOVERY, request.index, why)
         return
-    if flushed_at is None:
+    if past_transit_at is None:
         return
-    due = max(flushed_at + venue.policy.settle, lookups.last_chance(order, venue).monotonic)
+    due = max(past_transit_at + venue.policy.settle, lookups.last_chance(order, venue).monotonic)
     if now.monotonic < due:
         yield Due(WAKE, due)
     elif why != request.why:
@@ -579,7 +581,8 @@ def _confirm_by(order: OrderRecord, state: Unconfirmed, venue: VenueState) -> fl
 def _ends_at(order: OrderRecord, venue: VenueState, now: Instant) -> float:
     """The UTC time from which a working order's absence means that it has expired."""
     params, calendar, settle = order.params, venue.calendar, venue.policy.settle
-    shown = order.confirmed_at.utc + max(venue.lead(now), 0)  # its next day may have begun
+    lead = max(venue.lead(now), 0)  # its next day may have begun
+    shown = order.confirmed_at.utc + lead
     if params.tif == "gtc":
         return inf
     if params.expire_time and shown < (due := params.expire_time.timestamp() + settle):
@@ -588,8 +591,9 @@ def _ends_at(order: OrderRecord, venue: VenueState, now: Instant) -> float:
         return calendar.day_may_end(shown) + settle
     if params.tif == "opg":  # it may be meant for tomorrow's opening
         return inf
-    # Nothing can confirm this one, and an order that close to the end may count as tomorrow's.
-    return calendar.day_has_ended(shown + settle) + settle
+    # Nothing can confirm this one, and an order sent that close to the end may count as tomorrow's.
+    taken_by = min(lookups.last_chance(order, venue).utc + lead, shown + settle)
+    return calendar.day_has_ended(max(shown, taken_by)) + settle
 
 
 def _lapse(order: OrderRecord, venue: VenueState, now: Instant) -> Review:

@@ -245,7 +245,7 @@ def on_outcome_unknown(order: OrderRecord, unknown: OutcomeUnknown, now: Instant
     is_latest = request and unknown.attempt in (None, len(request.attempts) - 1)
     if request and request.outcome is None and is_latest:
         was_read = unknown.attempt is None  # one that a gap fill covers may still be on its way
-        yield from recovery.doubt(request, unknown.why, now, is_flushed=was_read)
+        yield from recovery.doubt(request, unknown.why, now, is_past_transit=was_read)
         if unknown.may_exist and request.kind != "cancel" and not request.may_exist:
             yield from _presume(request, unknown.why, now)
     if unknown.attempt is not None:
@@ -277,13 +277,13 @@ def _doubt_the_end(order: OrderRecord, end: Final, why: Reason, now: Instant) ->
     yield e.StateChanged(ALERT, state, acknowledges=True)
 
 
-def on_never_left(order: OrderRecord, news: NeverLeft) -> Events:
-    request, why = order.named(news.cl_ord_id), because(Code.NEVER_LEFT, news.why)
+def on_never_left(order: OrderRecord, unsent: NeverLeft) -> Events:
+    request, why = order.named(unsent.cl_ord_id), because(Code.NEVER_LEFT, unsent.why)
     if request is None or request.outcome:
         return
-    if type(request.attempts[news.attempt].state) in (Awaited, InDoubt):
-        yield e.AttemptChanged(RECOVERY, request.index, news.attempt, Absent(why))
-    if news.for_good and not request.unsettled:
+    if type(request.attempts[unsent.attempt].state) in (Awaited, InDoubt):
+        yield e.AttemptChanged(RECOVERY, request.index, unsent.attempt, Absent(why))
+    if unsent.for_good and not request.unsettled:
         yield from recovery.give_up(order, request, why)
-    elif news.for_good:
+    elif unsent.for_good:
         yield e.ResendBarred(request.index, why)

@@ -27,7 +27,7 @@ def names_new_id(order: OrderRecord, report: ExecutionReport) -> bool:
         is_held_as = old_id == order.cl_ord_id or old_id in order.former_ids
         return is_held_as or order.named(old_id) is None
     is_of_order = report.ord_status in (OrdStatus.WORKING, OrdStatus.FILLED)  # not of a cancel
-    return bool(old_id) and is_of_order and not report.is_resent
+    return bool(old_id) and is_of_order and not report.poss_resend
 
 
 def take_new_id(order: OrderRecord, report: ExecutionReport) -> Iterator[OrderEvent]:
@@ -48,7 +48,7 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
         return True  # so old that the chain has let go of it
     if named.kind == "cancel" or named.outcome is None or named.in_place:
         return False
-    is_confirmation = report.exec_type is ExecType.REPLACED and not report.is_resent
+    is_confirmation = report.exec_type is ExecType.REPLACED and not report.poss_resend
     if is_confirmation and named.index == 0 and (request := order.current) and request.params:
         return not shows(report, request.params)  # some venues confirm each under the first ID
     return named.outcome == "accepted" or (named.index < held_as.index and not is_confirmation)
@@ -56,7 +56,7 @@ def names_old_id(order: OrderRecord, report: ExecutionReport) -> bool:
 
 def may_be_current(order: OrderRecord, report: ExecutionReport) -> bool:
     """Under an old ClOrdID: some venues keep to an order's first, whatever has replaced it."""
-    if report.order_id != order.order_id or report.is_resent:
+    if report.order_id != order.order_id or report.poss_resend:
         return False
     *earlier, latest = accepted_links(order)
     if shows_newer(order, report, latest):

@@ -42,7 +42,7 @@ def check_qty(
 def _is_new_size(order: OrderRecord, reading: Reading) -> bool:
     """Its 38 is not an old one, one that we have asked for, or one that is in dispute already."""
     report, dispute = reading.report, order.dispute
-    may_be_old = report.is_resent and (report.sighting or report.ord_status in LIVE or order.end)
+    may_be_old = report.poss_resend and (report.sighting or report.ord_status in LIVE or order.end)
     is_known = dispute and dispute.why.code is Code.RENEWAL_UNEXPLAINED
     if may_be_old or is_known or reading.is_old_id or order.params.reduce_only:
         return False

@@ -36,7 +36,7 @@ from fixsafe.orders.model import (
     plain,
 )
 from fixsafe.orders.protocol import StatusRequest
-from fixsafe.orders.reading import Reading
+from fixsafe.orders.reading import Before, Reading
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     Final,
@@ -59,7 +59,7 @@ def on_report(
 ) -> Generator[OrderEvent, None, bool]:
     """Returns whether it says where the order stands now. `is_our_id` is about its tag 11.
 
-    An acknowledgement only yields `Reported`. A fill also runs `read_fills` before, `draw` after.
+    An acknowledgement only yields `Reported`. A fill also runs the two steps marked so.
     """
     if order.fills.has_seen(report):  # its ExecID (17)
         is_another_fill = yield from cum_qty.on_known_exec_id(order, report, now)
@@ -69,33 +69,37 @@ def on_report(
     if order.resolution and _may_predate_verdict(order, report, venue, now):  # rare
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False
-    state, filled, totals = order.state, order.filled_qty, order.fills.totals
-    verdict, reading, confirmed = None, Reading(report, totals, question), order.confirmed_at.utc
+    state, totals = order.state, order.fills.totals
+    before = Before(state, order.params, totals, order.filled_qty, order.confirmed_at)
+    reading = Reading(report, totals, question)
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
 
+    # Work out what it says.
     if order.resolution or type(state) is Final:  # rare: it comes after the end
-        verdict = yield from _set_verdict_aside(order, report, now)
+        before.verdict = yield from _set_verdict_aside(order, report, now)
     if order.presumed:  # rare: no report has named its last replace
         reading.follows_presumed = True
         yield from presumed.on_report(order, report, venue, now)
     if not is_our_id or report.cl_ord_id != order.cl_ord_id:  # of a replace or a cancel
         yield from _read_cl_ord_id(order, reading, is_our_id, venue, now)
     if may_fill_or_end:
-        cum_qty.read_fills(order, reading, venue, now)  # puts its fill and CumQty in `reading`
-    held, has_gap = order.params, follow_up.has_gap(state)
+        cum_qty.read_fills(order, reading, venue, now)  # a fill: puts it and its 14 in `reading`
+    before.params, has_gap = order.params, follow_up.has_gap(state)  # the steps above may amend it
     if has_gap or len(order.chain) > 1 or reading.report.exec_type not in _KEEP_TERMS:
         yield from _read_terms(order, reading, has_gap, venue, now)  # new ones, perhaps
-    if reading.report.qty != held.qty or reading.replaced_to:  # rare: another OrderQty (38)
-        yield from renewals.check_qty(order, reading, held.qty, venue, now)
+    if reading.report.qty != before.params.qty or reading.replaced_to:  # rare: another 38
+        yield from renewals.check_qty(order, reading, before.params.qty, venue, now)
 
+    # Record it.
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
+
+    # Draw what follows.
     if may_fill_or_end or type(order.state) is Final:
-        yield from ord_status.draw(order, reading, totals, filled, venue, now)  # 39=2: `Ended`
-    if verdict or not reported.is_current or follow_up.is_needed(order, state, venue):  # rare
-        before = follow_up.Before(state, held, filled, verdict)
+        yield from ord_status.on_report(order, reading, before, venue, now)  # a fill: the end
+    if before.verdict or not reported.is_current or follow_up.is_needed(order, state, venue):
         yield from follow_up.on_report(order, reading, before, reported.is_current, venue, now)
-    if confirmed <= venue.day_began or now.utc >= venue.day_ends:  # rare: the first of a new day
-        yield from follow_up.mind_day_end(order, report, confirmed, venue, now)
+    if before.confirmed_at.utc <= venue.day_began or now.utc >= venue.day_ends:  # rare: a new day
+        yield from follow_up.mind_day_end(order, report, before.confirmed_at.utc, venue, now)
     return reported.is_current
 
 
@@ -109,7 +113,7 @@ def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
 
 def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reported:
     report = reading.report
-    is_current = not (reading.is_outdated or report.is_resent or report.ord_status is _UNKNOWN)
+    is_current = not (reading.is_outdated or report.poss_resend or report.ord_status is _UNKNOWN)
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     if report.ord_status is _PENDING_CANCEL:
@@ -155,7 +159,7 @@ def _read_terms(
         if reading.may_predate and report.exec_type is ExecType.RESTATED:
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
-            report, is_outdated = replace(report, is_resent=False), False
+            report, is_outdated = replace(report, poss_resend=False), False
         of_terms = replace(reading, report=report, is_outdated=is_outdated)
         reading.replaced_to = yield from amendments.take_terms(order, of_terms, venue, now)
         if order.params != params and not reading.is_replaced:

@@ -26,7 +26,10 @@ def decide_to_send(
     venue: VenueState,
     now: Instant,
 ) -> list[OrderEvent]:
-    """Ordinarily one `Sent`, with a new ClOrdID. A later doubt may ask about order `control`."""
+    """Ordinarily one `Sent`, with a new ClOrdID.
+
+    `control` is the session's last filled order. In a doubt, a 35=H for it tests the lookup.
+    """
     facts, request = venue.facts, None if action == p.CANCEL else order.current
     if request and action == p.RESEND:  # under the ClOrdID that it has
         return [e.Resent(request.index, envelope, control, _why_resent(order, request, venue))]

@@ -83,7 +83,7 @@ class Awaited(_Value, frozen=True, tag=0):
 class InDoubt(_Value, frozen=True, tag=1):
     why: Reason
     since: float
-    flushed_at: float | None  # since then it is surely not on its way any more
+    past_transit_at: float | None  # since then it is surely not on its way any more
     proof: Reason | None = None  # the venue's own statement that it never read it
 
 

@@ -241,7 +241,7 @@ class ProbeClient:
             return self._asked
 
         account.outgoing.append(send)
-        driver.submit(lambda _now: None)
+        driver.queue_input(lambda _now: None)
         try:
             await self._until(lambda: not account.outgoing, policy.max_age)
             if account.outgoing:

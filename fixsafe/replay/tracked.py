@@ -249,7 +249,7 @@ class TrackedOrder(Struct, gc=False):
             if (
                 report.qty
                 and is_told
-                and (report.exec_type in RESTATEMENTS or not report.is_resent)
+                and (report.exec_type in RESTATEMENTS or not report.poss_resend)
             ):
                 booked.qty = report.qty
             return False
@@ -276,7 +276,7 @@ class TrackedOrder(Struct, gc=False):
         if is_first and qty and qty == report.cum_qty and qty <= (booked.qty or qty):
             booked.only_fill, booked.last_fill = report, logged
             booked.filled_qty = qty
-            booked.fills_sum = ZERO if report.is_resent else qty
+            booked.fills_sum = ZERO if report.poss_resend else qty
             return
         before = booked.executed_qty
         fills = booked.fills = booked.fills or Fills()
@@ -284,7 +284,7 @@ class TrackedOrder(Struct, gc=False):
         booked.filled_qty = fills.cum_qty
         if report.exec_type in ADJUSTMENTS:
             booked.fills_sum = None
-        elif report.last_qty and report.exec_id and not report.is_resent:
+        elif report.last_qty and report.exec_id and not report.poss_resend:
             booked.fills_sum = (
                 None if booked.fills_sum is None else (EXACT.add(booked.fills_sum, report.last_qty))
             )

@@ -271,7 +271,9 @@ class Tracker:
             is_live = (
                 booked and not booked.end and (use.lasts or not is_another_day(use.first, logged))
             )
-            if booked and (is_late or report.is_resent or (is_live and not _differs(use, logged))):
+            if booked and (
+                is_late or report.poss_resend or (is_live and not _differs(use, logged))
+            ):
                 return use
         for use in uses:
             is_waiting = use.sendings and use.status is None and not _differs(use, logged)

@@ -338,8 +338,8 @@ class Route(ABC):
         self._output.entries.append(SessionEntry(now.utc, 0, self._name, self.state, text, alert))
 
     def _tell(self, inputs: Iterable[p.Input], now: Instant) -> None:
-        for news in inputs:
-            self._orders.handle(news, now)
+        for inbound in inputs:
+            self._orders.handle(inbound, now)
 
     # No message from a venue can keep the gateway down
 

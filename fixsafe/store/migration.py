@@ -397,6 +397,6 @@ def _cancel(order: _OldOrder) -> s.CancelStands | s.CancelFailed | None:
 def _report(old: dict[str, Any]) -> ExecutionReport:
     kind = old.pop("kind")
     old["exec_type"] = ExecType.REJECTED if kind == "refusal" else kind
-    old["ord_status"], old["is_resent"] = old.pop("state"), old.pop("repeat", False)
+    old["ord_status"], old["poss_resend"] = old.pop("state"), old.pop("repeat", False)
     old["evidence"] = Evidence(0, old["evidence"])
     return msgpack.decode(msgpack.encode(old), type=ExecutionReport)

@@ -33,7 +33,7 @@ _REFUSALS_AT_ONCE = 32  # they cost little, and should not keep a client waiting
 _LINGER_SECONDS, _BIND_PAUSE_SECONDS, _COMPLAINT_SECONDS = 2.0, 0.5, 10.0
 _BACKLOG = 1024
 
-Submit = Callable[[Happening], None]
+QueueInput = Callable[[Happening], None]
 
 log = logging.getLogger("fixsafe")
 
@@ -154,11 +154,13 @@ class ClientSocket(asyncio.BufferedProtocol):
 class ClientTransport:
     """Carries out one client's `Output`, on the one connection that it may have."""
 
-    def __init__(self, route: ClientRoute, submit: Submit, may_speak: Callable[[], bool]) -> None:
-        self.route, self._submit, self._may_speak = route, submit, may_speak
+    def __init__(
+        self, route: ClientRoute, queue_input: QueueInput, may_speak: Callable[[], bool]
+    ) -> None:
+        self.route, self._queue_input, self._may_speak = route, queue_input, may_speak
         self._socket: ClientSocket | None = None  # until the route has hung up on it
         self._next: ClientSocket | None = None
-        self._submitted = 0  # bytes that the route has yet to get
+        self._queued = 0  # bytes that the route has yet to get
         self._is_paused = False
 
     @property
@@ -171,32 +173,32 @@ class ClientTransport:
                 self._next.abort()
             self._next = sock
             sock.end_in(SECOND_CONNECTION_SECONDS)
-            self._submit(self.route.probe)
+            self._queue_input(self.route.probe)
             return
         self._socket, sock.owner, self._is_paused = sock, self, False
         sock.end_in(None)
         sock.set_reading(True)
-        self._submit(partial(self.route.connected, sock.host))
+        self._queue_input(partial(self.route.connected, sock.host))
         self.received(bytes(sock.unread))
 
     def received(self, data: bytes) -> None:
-        self._submitted += len(data)
-        self._submit(partial(self._hand_over, self._socket, data))
+        self._queued += len(data)
+        self._queue_input(partial(self._hand_over, self._socket, data))
         self._mind_backlog()
 
     def _hand_over(self, sock: ClientSocket | None, data: bytes, now: Instant) -> None:
-        self._submitted -= len(data)
+        self._queued -= len(data)
         if sock is self._socket:
             self.route.received(data, now)
 
     def lost(self, reason: str) -> None:
         sock = self._socket
-        self._submit(
+        self._queue_input(
             lambda now: self.route.disconnected(reason, now) if sock is self._socket else None
         )
 
     def wake(self) -> None:
-        self._submit(lambda _now: None)
+        self._queue_input(lambda _now: None)
 
     def carry_out(self, output: Output) -> None:
         if not (sock := self._socket):
@@ -214,7 +216,7 @@ class ClientTransport:
             self.attach(waiting)
 
     def _mind_backlog(self) -> None:
-        is_behind = self._submitted + self.route.unread_bytes > UNREAD_BYTES_MAX
+        is_behind = self._queued + self.route.unread_bytes > UNREAD_BYTES_MAX
         if self._socket and is_behind != self._is_paused:
             self._is_paused = is_behind
             self._socket.set_reading(not is_behind)
@@ -227,12 +229,12 @@ class ClientTransport:
 
 
 class ClientPort:
-    def __init__(self, transports: list[ClientTransport], submit: Submit) -> None:
+    def __init__(self, transports: list[ClientTransport], queue_input: QueueInput) -> None:
         self.strangers: dict[ClientSocket, None] = {}  # oldest first
         self.plans = [one.route.plan for one in transports]
         self.tls, self.buffer = self.plans[0].tls, memoryview(bytearray(64 << 10))
         self._transports = {one.route.plan.config.name: one for one in transports}
-        self._submit, self._loop = submit, asyncio.get_running_loop()
+        self._queue_input, self._loop = queue_input, asyncio.get_running_loop()
         self._socket: socket.socket | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._problem: str | None = None
@@ -258,7 +260,7 @@ class ClientPort:
             self._problem = str(error)
             self._timer = self._loop.call_later(_BIND_PAUSE_SECONDS, self.keep_opening)
         for transport in self._transports.values() if self._problem != before else ():
-            self._submit(partial(transport.route.cannot_listen, self._problem))
+            self._queue_input(partial(transport.route.cannot_listen, self._problem))
 
     def close(self) -> None:
         if self._timer:
@@ -321,8 +323,8 @@ class ClientPort:
             log.warning("turned away a connection from %s to %s: %s", host, listen, reason)
 
 
-def make_ports(transports: Iterable[ClientTransport], submit: Submit) -> list[ClientPort]:
+def make_ports(transports: Iterable[ClientTransport], queue_input: QueueInput) -> list[ClientPort]:
     by_address: dict[str, list[ClientTransport]] = defaultdict(list)
     for transport in transports:
         by_address[transport.route.plan.config.settings.listen].append(transport)
-    return [ClientPort(some, submit) for some in by_address.values()]
+    return [ClientPort(some, queue_input) for some in by_address.values()]

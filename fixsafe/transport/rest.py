@@ -24,14 +24,14 @@ class RestTransport:
         self,
         plan: RestPlan,
         replied: Callable[[Call, Reply, Instant], None],
-        submit: Callable[[Happening], None],
+        queue_input: Callable[[Happening], None],
         clock: Callable[[], Instant],
         may_speak: Callable[[], bool] = lambda: True,  # the worker thread asks both
         is_halted: Callable[[], bool] = lambda: False,
     ) -> None:
         self._plan = plan
         self._replied = replied
-        self._submit = submit
+        self._queue_input = queue_input
         self._clock = clock
         self._may_speak, self._is_halted = may_speak, is_halted
         self._loop = asyncio.get_running_loop()
@@ -74,4 +74,4 @@ class RestTransport:
 
     def _report(self, call: Call, reply: Reply) -> None:
         with suppress(RuntimeError):  # the loop has closed meanwhile
-            self._loop.call_soon_threadsafe(self._submit, partial(self._replied, call, reply))
+            self._loop.call_soon_threadsafe(self._queue_input, partial(self._replied, call, reply))

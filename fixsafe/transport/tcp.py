@@ -35,17 +35,17 @@ _SO_NWRITE = 0x1024  # what macOS has in place of both
 
 
 class TcpTransport:
-    """Carries out a route's `Output`, and submits what happens as inputs to the next turn."""
+    """Carries out a route's `Output`, and queues what happens as inputs to the next turn."""
 
     def __init__(
         self,
         route: FixRoute,
-        submit: Callable[[Happening], None],
+        queue_input: Callable[[Happening], None],
         clock: Callable[[], Instant],
         may_speak: Callable[[], bool] = lambda: True,
     ) -> None:
         self._route = route
-        self._submit = submit
+        self._queue_input = queue_input
         self._clock = clock
         self._may_speak = may_speak
         self._loop = asyncio.get_running_loop()
@@ -140,7 +140,7 @@ class TcpTransport:
             self._report(generation, self._route.connected)
 
     def _report(self, generation: int, news: Happening) -> None:
-        self._submit(lambda now: news(now) if generation == self._generation else None)
+        self._queue_input(lambda now: news(now) if generation == self._generation else None)
 
     def _lose(self, reason: str) -> None:
         self._close()
@@ -196,7 +196,7 @@ class TcpTransport:
         if self._blocked and sock:
             self._blocked = False
             self._loop.remove_writer(sock)
-            self._submit(lambda _now: None)  # a turn, to use the room
+            self._queue_input(lambda _now: None)  # a turn, to use the room
 
     def _wait_for_room(self, sock: socket.socket) -> None:
         if len(self._unsent) > UNSENT_BYTES_MAX:

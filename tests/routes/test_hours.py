@@ -378,6 +378,15 @@ class TestYesterdaysOrders:
         run_to(rig, NOON + 14 * HOUR)
         assert rig.status() == "open"
 
+    def test_only_an_order_sent_just_before_the_roll_may_be_tomorrows(self, make_rig):
+        rig = make_rig(schedule={"zone": "UTC", "day_rolls": "12:10"}, venue={"lookup": "none"})
+        early = rig.working("early")
+        run_to(rig, NOON + 598)
+        rig.report(early, "150=F|39=1|32=10|31=10|14=10")
+        rig.working("late")
+        run_to(rig, NOON + 660)
+        assert (rig.status("early"), rig.status("late")) == ("expired", "open")
+
     @pytest.mark.parametrize("lookup", ["open", "none"])
     def test_a_gtd_order_expires_after_its_time(self, make_rig, lookup):
         rig = make_rig(venue={"lookup": lookup})

@@ -120,7 +120,7 @@ class Correlator:
             why = because(Code.UNREADABLE_REPORT, str(problem), evidence=evidence_of(message))
             return [*self._answered(cl_ord_id), p.OutcomeUnknown(cl_ord_id, why, may_exist=True)]
         if self._sequence.counted_to and self.was_counted_before(message):
-            report.is_resent = True
+            report.poss_resend = True
         if reading.says_no(message, report, answers):
             return self._read_no(message, report)
         inputs = self._answered(report.cl_ord_id)
@@ -213,9 +213,9 @@ class Correlator:
             is_malformed = message.type == "3" and tags.REF_TAG_ID in message.values
             inputs.append(_answer(request, meaning, evidence, f"{why.args[0]}", is_malformed))
         elif name:
-            is_not_found = meaning is Meaning.NOT_FOUND and not _is_resent(message)
+            is_not_found = meaning is Meaning.NOT_FOUND and not _is_poss_dup_or_resend(message)
             inputs.append(p.LateAnswer(name, is_not_found))
-        elif not (_is_resent(message) or self.ref_seq(message)) and self._questions:
+        elif not (_is_poss_dup_or_resend(message) or self.ref_seq(message)) and self._questions:
             self._unnamed.append(meaning)
             inputs += self._match_unnamed(evidence)
             return inputs + self._ask_again() if meaning is Meaning.NOT_FOUND else inputs
@@ -316,7 +316,7 @@ class Correlator:
             or self.ref_seq(message)
             or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
         )
-        if not (seq or label or _is_resent(message)):
+        if not (seq or label or _is_poss_dup_or_resend(message)):
             names: Iterable[str | None] = [get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id]
             if self._profile.venue.lookup_by_order_id:
                 names = [get(tags.ORDER_ID), ref_id]
@@ -325,7 +325,7 @@ class Correlator:
                 by_order_id = (q for q in asked if order_id in (q.order_id, q.control_order_id))
                 names = chain(names, (q.cl_ord_id for q in by_order_id))
             seq = next((self._asked_about[n][0] for n in names if n in self._asked_about), None)
-        if _is_resent(message) or seq not in self._questions:
+        if _is_poss_dup_or_resend(message) or seq not in self._questions:
             return None, self.was_read(seq)
         return self._take_question(seq), self.was_read(seq)
 
@@ -369,7 +369,7 @@ def _as_reason(proof: Proof) -> Reason:
     return because(Code.SEQUENCE_PROOF, *proof)
 
 
-def _is_resent(message: Message) -> bool:
+def _is_poss_dup_or_resend(message: Message) -> bool:
     return "Y" in (message.get(tags.POSS_DUP_FLAG), message.get(tags.POSS_RESEND))
 
 

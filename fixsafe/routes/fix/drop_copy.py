@@ -19,15 +19,15 @@ class DropCopyFlow:
     def pull(self, envelope: Envelope, now: Instant, least_urgent: int = 0) -> None:
         return None
 
-    def handle(self, news: p.Input, now: Instant) -> None:
-        if isinstance(news, ExecutionReport):
-            self.handle_sides([news], now)
-        elif type(news) is p.OrderReject and news.report:
-            self._account.handle(p.Copied(news, self._name, self._up_since), now)
-        elif isinstance(news, p.LoggedOn | p.GapFillBegan | p.GapFilled | p.ReportsLost):
+    def handle(self, inbound: p.Input, now: Instant) -> None:
+        if isinstance(inbound, ExecutionReport):
+            self.handle_sides([inbound], now)
+        elif type(inbound) is p.OrderReject and inbound.report:
+            self._account.handle(p.Copied(inbound, self._name, self._up_since), now)
+        elif isinstance(inbound, p.LoggedOn | p.GapFillBegan | p.GapFilled | p.ReportsLost):
             self._up_since = now.monotonic
-        elif type(news) is p.OpenOutsideHours:
-            self._open_until = news.until
+        elif type(inbound) is p.OpenOutsideHours:
+            self._open_until = inbound.until
 
     def handle_sides(self, sides: list[ExecutionReport], now: Instant) -> None:
         """A TradeCaptureReport (35=AE) may have both sides of a trade."""

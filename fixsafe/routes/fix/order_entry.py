@@ -74,8 +74,8 @@ class OrderEntryLink:
     def deliver(self, message: Message, now: Instant) -> str | None:
         """Returns a line for the log, unless it is an ordinary answer to an order."""
         if message.type in self._correlator.answer_types:
-            for news in self._correlator.read(message):
-                self._orders.handle(news, now)
+            for inbound in self._correlator.read(message):
+                self._orders.handle(inbound, now)
             if message.type not in ("j", "3"):
                 return None
         elif message.type == "AE" and isinstance(self._orders, DropCopyFlow):
@@ -91,10 +91,10 @@ class OrderEntryLink:
         sides = []
         for side, aliases in as_execution_reports(message):
             side.position = message.position
-            for news in self._correlator.read(side):
-                if isinstance(news, ExecutionReport):
-                    evidence = replace(news.evidence, label="AE")
-                    sides.append(replace(news, evidence=evidence, aliases=aliases))
+            for inbound in self._correlator.read(side):
+                if isinstance(inbound, ExecutionReport):
+                    evidence = replace(inbound.evidence, label="AE")
+                    sides.append(replace(inbound, evidence=evidence, aliases=aliases))
         return sides
 
     def _reject_unsupported(self, message: Message, now: Instant) -> None:

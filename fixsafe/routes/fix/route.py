@@ -314,7 +314,7 @@ class FixRoute(Route):
             self._on_round_trip(connection.round_trips.answered(ref_seq), now)
 
     def _drain(self, now: Instant) -> None:
-        """The session layer only queues what it has to send, and what it has received in order."""
+        """Takes what the session layer has queued: bytes to send, and messages in sequence."""
         while (connection := self._connection) and (events := connection.session.take()):
             for event in events:
                 if type(event) is fix.Transmit:
