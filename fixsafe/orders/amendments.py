@@ -1,6 +1,7 @@
 """What an ExecutionReport says of an order's terms, and of a replace in flight."""
 
 from collections.abc import Generator, Iterator
+from decimal import Decimal
 
 from msgspec.structs import replace
 
@@ -49,6 +50,20 @@ def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionR
     if goes_back or has_grown or not shows(fill, order.chain[0].params):
         return fill
     return replace(fill, qty=None, price=None, stop_price=None)
+
+
+def shows_unknown_terms(order: OrderRecord, report: ExecutionReport) -> bool:
+    """Neither the order's, nor those of a replace on its way, nor a mere repeat of the first."""
+    report = without_first_terms(order, report)
+    report = replace(report, qty=_qty_of(report))
+    known = order.params, *(request.params for request in order.outstanding)
+    return not any(shows(report, params) for params in known)
+
+
+def _qty_of(report: ExecutionReport) -> Decimal | None:
+    if report.qty is None and report.leaves_qty and report.cum_qty is not None:
+        return EXACT.add(report.cum_qty, report.leaves_qty)
+    return report.qty
 
 
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
@@ -100,7 +115,7 @@ def take_terms(
     held = order.params
     yield _amended(order.cl_ord_id, held, report)
     if request and wanted and request.outcome is None:
-        yield from _lose_track_of(request, reading, _keeps_an_old_value(report, held, wanted))
+        yield from _lose_track_of(request, report, _keeps_an_old_value(report, held, wanted))
     return None
 
 
@@ -109,13 +124,13 @@ def _keeps_an_old_value(report: ExecutionReport, held: OrderParams, wanted: Orde
     return any(getattr(report, one) == getattr(held, one) != getattr(wanted, one) for one in names)
 
 
-def _lose_track_of(request: Request, reading: Reading, looks_unmade: bool) -> Events:
+def _lose_track_of(request: Request, report: ExecutionReport, looks_unmade: bool) -> Events:
     """The report has changed the terms without confirming this replace, which it may follow."""
     why = because(Code.OTHER_TERMS)
     if request.in_place and request.doubt:
         yield e.Settled(e.RECOVERY, request.index, "dropped", why)
         return
-    may_be_rounded = _only_shows_terms(reading) and reading.report.cl_ord_id != request.cl_ord_id
+    may_be_rounded = report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
     if not (may_be_rounded and looks_unmade):
         yield e.TermsCannotTell(request.index, why)
     if not (may_be_rounded or request.no_resend):
@@ -146,15 +161,9 @@ def _brings_terms(order: OrderRecord, reading: Reading) -> bool:
         return True  # even if it is resent: it follows the ClOrdID that we knew
     is_canceling = report.ord_status is OrdStatus.PENDING_CANCEL and not order.current
     is_steady = is_canceling or report.ord_status is OrdStatus.WORKING
-    is_shown = _only_shows_terms(reading) and is_steady
-    is_of_terms = is_shown or is_renamed or report.exec_type is ExecType.REPLACED
+    is_status = report.exec_type is ExecType.STATUS and is_steady
+    is_of_terms = is_status or is_renamed or report.exec_type is ExecType.REPLACED
     return is_of_terms and not report.poss_resend
-
-
-def _only_shows_terms(reading: Reading) -> bool:
-    """It announces no change. After a gap it is believed all the same, like a status reply."""
-    is_first_since = reading.follows_gap and not reading.is_renamed
-    return is_first_since or reading.report.exec_type is ExecType.STATUS
 
 
 def keeps_terms(order: OrderRecord, request: Request) -> bool:
@@ -237,9 +246,7 @@ def _moves(
 
     Nearer is enough, as the venue may have rounded it.
     """
-    held, qty = order.params, report.qty
-    if qty is None and report.leaves_qty and report.cum_qty is not None:
-        qty = EXACT.add(report.cum_qty, report.leaves_qty)
+    held, qty = order.params, _qty_of(report)
     may_be_renewed = renewals.may_be_lost(order, report, held.qty, venue, now)
     if may_be_renewed and not by_name and qty != wanted.qty:
         qty = None

@@ -249,6 +249,11 @@ def _total_confirmed(order: OrderRecord, event: e.TotalConfirmed, now: Instant) 
     order.fills.sightings.confirm_total(order.fills.totals.stated_qty)
 
 
+def _total_missing(order: OrderRecord, event: e.TotalMissing, now: Instant) -> None:
+    if type(order.state) is Final:
+        _enter(order, replace(order.state, lacks_total=True))
+
+
 def _fills_dated(order: OrderRecord, event: e.FillsDated, now: Instant) -> None:
     if event.known_to > order.known_to:
         order.known_to, order.filled_by_then = event.known_to, order.filled_qty
@@ -563,6 +568,7 @@ _HANDLERS: dict[type[e.OrderEvent], Callable[[OrderRecord, Any, Instant], None]]
     e.FeesStated: _fees_stated,
     e.CopyCompared: _copy_compared,
     e.TotalConfirmed: _total_confirmed,
+    e.TotalMissing: _total_missing,
     e.FillsDated: _fills_dated,
     e.FillsDisputed: _fills_disputed,
 }

@@ -165,7 +165,8 @@ def _doubts_renewal(
     """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
     if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
         return False
-    if report.exec_type is ExecType.STATUS and _may_predate_replace(order, venue, now):
+    is_status = report.exec_type is ExecType.STATUS
+    if is_status and order.dispute and _may_predate_replace(order, venue, now):
         return True
     sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
     return any(request.params and request.params.qty in sizes for request in order.chain)

@@ -184,6 +184,12 @@ class TotalConfirmed(_Event, frozen=True, tag=36):
     level: ClassVar[int] = QUIET
 
 
+class TotalMissing(_Event, frozen=True, tag=41):
+    """The report that ended the order has 14=0, and fills may have been lost before it."""
+
+    level: ClassVar[int] = QUIET
+
+
 class FillsDated(_Event, frozen=True, tag=33):
     """The order's fills were held against the time at which its position was last set."""
 
@@ -306,7 +312,7 @@ class CancelChanged(_Event, frozen=True, tag=18):
 
 
 class StateChanged(_Event, frozen=True, tag=19):
-    """The order needs confirming, is in doubt, or is open again; or its end needs confirming."""
+    """The order needs confirming, is in doubt, or is open again; or its end lacks no total now."""
 
     level: int
     state: OrderState
@@ -433,6 +439,7 @@ OrderEvent = (
     | FeesStated
     | CopyCompared
     | TotalConfirmed
+    | TotalMissing
     | FillsDated
     | FillsDisputed
     | Relayed

@@ -78,10 +78,9 @@ def on_report(
         if report.exec_type is ExecType.STATUS and report.cum_qty is not None:
             yield from _mind_other_total(order, reading, report.cum_qty, venue, now)
         return
-    was_unconfirmed = has_gap(state)
-    known = before.params if reading.follows_gap and not reading.is_replaced else order.params
-    if was_unconfirmed and not (order.end or amendments.shows(report, known)):
-        yield from lookups.plan(order, now.monotonic)  # the gap may have held new terms
+    was_unconfirmed = gap or type(state) is Unconfirmed
+    if was_unconfirmed and not order.end:
+        yield from _mind_terms_after_gap(order, report, state, now)
     if order.outstanding or order.cancel or was_unconfirmed:
         was_pending = type(state) is Unacknowledged or state == Working(is_pending_new=True)
         yield from _mind_requests(order, report, was_pending or reading.is_replaced, now)
@@ -100,14 +99,25 @@ def leaves_gap_open(order: OrderRecord, before: OrderState, report: ExecutionRep
     return bool(may_have_traded or lacks_ack) and is_update and is_low
 
 
-def has_gap(state: OrderState) -> bool:
-    """The order may have changed unseen."""
-    return type(state) is Unconfirmed or (type(state) is Unacknowledged and state.gap is not None)
-
-
 def _gap_of(state: OrderState) -> Reason | None:
     """In the reports, since the order was sent."""
     return state.gap if type(state) is Unacknowledged else None
+
+
+def _mind_terms_after_gap(
+    order: OrderRecord, report: ExecutionReport, before: OrderState, now: Instant
+) -> Events:
+    """The gap may have held new terms. A fill's are not taken: some venues write others there."""
+    can_wait = type(order.state) is Working and report.exec_type is not ExecType.STATUS
+    is_unknown = can_wait and amendments.shows_unknown_terms(order, report)
+    why = because(Code.OTHER_TERMS_SHOWN, evidence=report.evidence)
+    if is_unknown and type(before) is Unconfirmed and before.has_deadline:
+        doubt = before.doubt and because(Code.UNCONFIRMED, why)
+        yield e.StateChanged(QUIET, replace(before, why=why, doubt=doubt))
+    elif is_unknown and type(before) is Unacknowledged and report.exec_type is ExecType.TRADE:
+        yield from recovery.suspect(order, why, now)
+    elif is_unknown or not amendments.shows(report, order.params):
+        yield from lookups.plan(order, now.monotonic)
 
 
 def _seek_current(order: OrderRecord, doubt: Reason | None, now: Instant) -> Events:
@@ -123,7 +133,7 @@ def _seek_last_total(
 ) -> Events:
     """It was canceled or has expired, after a gap or a verdict. A 14 of 0 may hide fills."""
     is_bare = end.exec_type is ExecType.UPDATE and order.fills.shows_zero(end)
-    if not is_bare or order.dispute or type(final := order.state) is not Final:
+    if not is_bare or order.dispute or not order.end:
         return
     state, filled = before.state, before.filled_qty
     is_loss_unlikely = type(state) is Unconfirmed and not state.has_deadline
@@ -132,7 +142,7 @@ def _seek_last_total(
     if had_fills and is_unsure:  # so either that 0 is wrong, or what we took as filled is
         yield from disputes.on_missing_total(order, now)
     elif is_unsure:
-        yield e.StateChanged(QUIET, replace(final, lacks_total=True))
+        yield e.TotalMissing()
     for delay in sorted({0.0, venue.lag(order)}):
         yield from lookups.plan(order, now.monotonic + delay)
 

@@ -78,12 +78,14 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
         return False  # a later replace goes back to the old terms
     if request.why is None:  # a report has shown its terms, and fills may repeat the first ones
         return is_status and shows(report, former)
-    if shows(report, former) or (is_status and _is_near(as_reported(former, report), former, made)):
+    if shows(report, former):
         return True
     if request.in_place or shows(report, made):
         return False
+    if is_status and _is_near(as_reported(former, report), former, made):
+        return True
 
-    # Its terms are neither the old nor the new, so its ClOrdID decides.
+    # Its terms are far from the old, and are not the new, so its ClOrdID decides.
     is_under_first = report.cl_ord_id == order.chain[0].cl_ord_id
     if is_under_first and report.exec_type is ExecType.RESTATED:
         return True

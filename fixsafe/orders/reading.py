@@ -15,7 +15,6 @@ class Before(Struct, gc=False):
     """The order as it was before the report."""
 
     state: OrderState
-    params: OrderParams
     totals: Totals
     filled_qty: Decimal
     confirmed_at: Instant
@@ -31,7 +30,6 @@ class Reading(Struct, gc=False):
     execution: Execution | None = None
     is_renamed: bool = False  # it names a new ClOrdID that is not ours
     is_old_id: bool = False  # it names one from before a replace
-    follows_gap: bool = False  # a fill or an update of the session; reports before it may be lost
     follows_presumed: bool = False  # it may be the first to name the last replace
     is_outdated: bool = False  # we know something later
     replaced_to: OrderParams | None = None  # the terms of a replace of ours that it confirms

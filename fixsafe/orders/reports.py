@@ -70,7 +70,7 @@ def on_report(
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False
     state, totals = order.state, order.fills.totals
-    before = Before(state, order.params, totals, order.filled_qty, order.confirmed_at)
+    before = Before(state, totals, order.filled_qty, order.confirmed_at)
     reading = Reading(report, totals, question)
     may_fill_or_end = _may_fill_or_end(order, report)  # an acknowledgement does neither
 
@@ -84,11 +84,11 @@ def on_report(
         yield from _read_cl_ord_id(order, reading, is_our_id, venue, now)
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # a fill: puts it and its 14 in `reading`
-    before.params, has_gap = order.params, follow_up.has_gap(state)  # the steps above may amend it
-    if has_gap or len(order.chain) > 1 or reading.report.exec_type not in _KEEP_TERMS:
-        yield from _read_terms(order, reading, has_gap, venue, now)  # new ones, perhaps
-    if reading.report.qty != before.params.qty or reading.replaced_to:  # rare: another 38
-        yield from renewals.check_qty(order, reading, before.params.qty, venue, now)
+    qty_before = order.params.qty
+    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
+        yield from _read_terms(order, reading, venue, now)
+    if reading.report.qty != qty_before or reading.replaced_to:  # rare: another OrderQty (38)
+        yield from renewals.check_qty(order, reading, qty_before, venue, now)
 
     # Record it.
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
@@ -145,11 +145,8 @@ def _read_cl_ord_id(
         yield from renames.take_new_id(order, reading.report)
 
 
-def _read_terms(
-    order: OrderRecord, reading: Reading, has_gap: bool, venue: VenueState, now: Instant
-) -> Events:
+def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: Instant) -> Events:
     report, params = reading.report, order.params
-    reading.follows_gap = has_gap and report.exec_type in _KEEP_TERMS and not report.evidence.source
     if amendments.may_lag(order, report, venue, now):
         reading.is_outdated = True
     elif not reading.is_old_id:

@@ -123,7 +123,7 @@ _TEXTS = {
     Code.MAY_HAVE_EXPIRED: "its time may be up, but status requests get no clear answer",
     Code.SIZE_UNCLEAR: "its last replace would leave nothing, but the venue shows it working",
     Code.REMAINDER_UNCLEAR: "it has not all filled, and the venue may not work the rest",
-    Code.OTHER_TERMS_SHOWN: "the report that reopened it has another quantity or price",
+    Code.OTHER_TERMS_SHOWN: "its last report has another quantity or price",
     Code.OLD_LEG_ENDED: "the venue canceled it under the ClOrdID from before its replace",
     Code.MESSAGE_UNREADABLE: "a message from the venue could not be read: {0}",
     Code.CANCEL_ON_DISCONNECT: "the venue may have canceled it when the link ended "

@@ -398,22 +398,46 @@ def test_a_report_from_before_a_renewal_that_is_read_again_adds_no_fill(rig, kin
     assert (rig.order().filled_qty, rig.order().qty) == (30, 50)
 
 
-@pytest.mark.parametrize("lookup", ["none", "open"])
-@pytest.mark.parametrize("first", ["150=F|39=1|32=10|31=11|14=10", "150=6|39=6|14=0"])
-def test_the_report_that_confirms_the_order_brings_its_terms(make_rig, lookup, first):
-    rig = make_rig(venue={"lookup": lookup})
+FILL = "150=F|39=1|32=10|31=11|14=10"
+OTHER_TERMS = [f"{FILL}|44=11", f"{FILL}|38=10", f"{FILL}|38=100|151=70", "150=6|39=6|14=5|38=80"]
+
+
+@pytest.mark.parametrize("first", OTHER_TERMS)
+@pytest.mark.parametrize("after", [0, 11])
+def test_a_report_with_other_terms_ends_no_doubt(make_rig, first, after):
+    rig = make_rig(venue={"lookup": "none"})
     name = rig.working()
     reset(rig)
+    rig.wait(after)
 
-    rig.report(name, f"{first}|38=80|44=11")
+    rig.report(name, first)
+    rig.wait(11 - after)
 
-    assert (rig.order().qty, rig.order().price) == (80, 11)
+    assert (rig.status(), rig.order().qty, rig.order().price) == ("in_doubt", 100, 10)
+    assert "another quantity" in rig.order().reason and len(rig.alerts()) == 1
 
 
-def test_without_a_gap_a_fill_brings_no_terms(rig):
-    rig.report(rig.working(), "150=F|39=1|32=10|31=11|14=10|38=80|44=11")
+@pytest.mark.parametrize("first", OTHER_TERMS)
+def test_a_status_reply_settles_those_terms(rig, first):
+    name = rig.working()
+    reset(rig)
+    rig.report(name, first)
 
-    assert (rig.order().qty, rig.order().price) == (100, 10)
+    rig.serve(30, rig.finds_only(name, "39=1|37=V-k|38=80|44=11|14=10|151=70"))
+
+    assert (rig.status(), rig.order().qty, rig.order().price) == ("partially_filled", 80, 11)
+    assert rig.alerts() == []
+
+
+def test_a_fill_with_the_orders_terms_ends_the_doubt(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    name = rig.working()
+    reset(rig)
+    rig.wait(11)
+
+    rig.report(name, f"{FILL}|38=100|44=10|151=90")
+
+    assert rig.status() == "partially_filled"
 
 
 def test_a_fill_with_the_old_price_rounded_leaves_a_lost_replace_to_be_resent(rig):

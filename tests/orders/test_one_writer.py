@@ -17,8 +17,8 @@ FIELDS = {name for one in MUTABLE for name in one.__struct_fields__}
 CHANGING_METHODS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "update"}
 CHANGING_METHODS |= {"setdefault", "sort", "reverse", "record", "take"}
 # The source has no types here, so these are told from an order's parts by their names.
-OTHER_OBJECTS = {"self", "self.view", "self._output", "connection", "report", "reading", "news"}
-OTHER_OBJECTS |= {"refusal"}
+OTHER_OBJECTS = {"self", "self.view", "self._output", "connection", "report", "reading"}
+OTHER_OBJECTS |= {"inbound", "refusal"}
 # The store's own notes in an order, and the rebuilding of what a checkpoint holds twice.
 OF_THE_STORE = {"order.saved_at", "order.entries", "order.outstanding"}
 
