@@ -470,3 +470,36 @@ def test_a_venue_that_answers_our_answer_to_its_reset_gets_no_third_logon(rig):
     for _ in range(2):
         rig.says("35=A|98=0|108=3600|141=Y", seq=1)
     assert len(rig.sent("A")) == 2
+
+
+class TestWhileAControlIsAskedAbout:
+    @pytest.fixture
+    def asking(self, rig):
+        control = rig.working("control", symbol="CTRL")
+        rig.report(control, "150=F|39=2|17=E1|32=100|31=10|14=100|151=0")
+        rig.place()
+        rig.reconnect()
+        rig.serve(11, lambda one: None if one.get(11) == control else rig.not_found(one))
+        assert rig.sent("H")[-1].get(11) == control
+        return control
+
+    def test_an_unmarked_report_that_says_filled_again_is_the_answer(self, rig, asking):
+        rig.report(asking, "150=F|39=2|17=0|37=V-control|32=0|14=100|151=0")
+        assert rig.sent("D")[-1].get(97) == "Y"
+
+    @pytest.mark.parametrize(
+        ("reports", "status", "filled"),
+        [
+            (["150=H|19=E1|39=4|14=0|151=0"], "canceled", 0),
+            (["150=G|19=E1|39=1|32=95|31=10|14=95|151=5", "150=4|39=4|14=95"], "canceled", 95),
+            (["150=D|378=4|39=1|38=120|14=100|151=20"], "partially_filled", 100),
+            (["150=B|39=2|14=100|151=0"], "filled", 100),
+        ],
+    )
+    def test_any_other_report_counts_for_its_own_order_alone(
+        self, rig, asking, reports, status, filled
+    ):
+        for fields in reports:
+            rig.report(asking, f"{fields}|37=V-control")
+        assert (rig.status("control"), rig.order("control").filled_qty) == (status, filled)
+        assert (rig.status(), len(rig.sent("D"))) == ("in_doubt", 2)

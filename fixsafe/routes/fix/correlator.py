@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from fixsafe.orders import protocol as p
-from fixsafe.orders.model import ExecutionReport, OrdStatus
+from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.state import Absent, Rejected
 from fixsafe.orders.text import cite
@@ -127,7 +127,7 @@ class Correlator:
         if report.orig_cl_ord_id:
             inputs += self._answered(report.orig_cl_ord_id)
         if reading.is_status_reply(message, report) or (
-            self._questions and self._may_answer_control(report)
+            self._questions and self._may_answer_control(message, report)
         ):
             return inputs + self._read_status_reply(message, report)
         inputs.append(report)
@@ -164,10 +164,14 @@ class Correlator:
         seq = whole_number(message.get(tags.MSG_SEQ_NUM)) or 0
         return is_poss_dup(message) and seq <= self._sequence.counted_to
 
-    def _may_answer_control(self, report: ExecutionReport) -> bool:
-        """Some venues do not mark a status reply, and nothing else comes on a filled order."""
+    def _may_answer_control(self, message: Message, report: ExecutionReport) -> bool:
+        """Some venues do not mark a status reply. It can only say again that the order filled."""
         waiting = self._asked_about.get(report.cl_ord_id)
-        return bool(waiting and self._questions[waiting[0]].control) and not report.last_qty
+        if not (waiting and self._questions[waiting[0]].control):
+            return False
+        is_plain = report.exec_type in (ExecType.UPDATE, ExecType.TRADE) and not report.last_qty
+        states_fees = message.get(tags.EXEC_TYPE) in STATE_ORDER_FEES
+        return report.ord_status is OrdStatus.FILLED and is_plain and not states_fees
 
     def _read_status_reply(self, message: Message, report: ExecutionReport) -> Inputs:
         request, inputs = self._match_question(message)
