@@ -292,15 +292,9 @@ class Account(LiveOrders):
         venue, slots = self.venue, list(self.slots.values())
         match inbound:
             case p.LoggedOn():
-                venue.link, venue.epoch, venue.endpoints = (
-                    "recovering",
-                    inbound.epoch,
-                    inbound.endpoints,
-                )
-                venue.asks_over_fix, venue.can_ask = (
-                    inbound.asks_over_fix,
-                    venue.facts.lookup != "none",
-                )
+                venue.link, venue.epoch = "recovering", inbound.epoch
+                venue.endpoints, venue.asks_over_fix = inbound.endpoints, inbound.asks_over_fix
+                venue.can_ask = venue.facts.lookup != "none"
                 venue.can_ask_by_order_id = venue.facts.lookup_by_order_id
                 if inbound.venue_utc is not None:
                     venue.clock_offset = inbound.venue_utc - now.monotonic

@@ -201,18 +201,16 @@ def _confirms(
     report, wanted = reading.report, request.params or order.params
     by_name = report.cl_ord_id == request.cl_ord_id
     is_replaced = report.exec_type is ExecType.REPLACED
-    # A lookup may know a ClOrdID from a resend that was rejected.
-    is_name_telling = (
-        by_name and not reading.may_be_echo and (request.may_exist or not request.reject)
-    )
-    is_no_echo = reading.is_unasked_id and not (request.is_awaited or request.in_place)
+    may_be_of_reject = request.reject and not request.may_exist  # a lookup may know that ClOrdID
+    is_name_telling = by_name and not (reading.may_be_echo or may_be_of_reject)
+    is_named_unasked = reading.is_unasked_id and not (request.is_awaited or request.in_place)
     has_other_cause = report.exec_type in RESTATEMENTS or request.terms_cannot_tell
 
     if by_name and is_replaced:
         return True
     if request.outcome == "rejected" or (report.ord_status in PENDING and not is_replaced):
         return False
-    if is_name_telling and (request.terms_cannot_tell or is_no_echo):
+    if is_name_telling and (request.terms_cannot_tell or is_named_unasked):
         return True
     if request.in_place and wanted == order.params:
         return True  # no answer could show more of a replace that changes nothing
@@ -220,11 +218,17 @@ def _confirms(
         return False  # its terms may be of any earlier time
     if is_replaced and is_hidden(order, request):  # by its 41, it is no late word on an earlier one
         return report.orig_cl_ord_id in (None, order.cl_ord_id) and shows(report, wanted)
+    if not (is_name_telling or is_replaced) and _may_show_former(order, report, wanted):
+        return False
     if has_other_cause and not (by_name or request.in_place or is_replaced):
         return shows(report, wanted) and not shows(report, order.params)  # near is not enough
 
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
-    has_moved = _moves(order, wanted, report, by_name, venue, now)
+    qty = _qty_of(report)
+    may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, venue, now)
+    if may_be_renewed and not by_name and qty != wanted.qty:
+        qty = None
+    has_moved = _moves(report, qty, order.params, wanted)
     if by_name and has_moved:
         return any(has_moved)
     if by_name:
@@ -234,22 +238,19 @@ def _confirms(
     return any(has_moved) if request.in_place else bool(has_moved) and all(has_moved)
 
 
+def _may_show_former(order: OrderRecord, report: ExecutionReport, wanted: OrderParams) -> bool:
+    """It fits the order as it was before a replace that only a person or a 35=9 has shown made."""
+    unseen = (one for one in order.presumed if order.request(one.request).why)
+    return any(not any(_moves(report, _qty_of(report), one.former, wanted)) for one in unseen)
+
+
 def _moves(
-    order: OrderRecord,
-    wanted: OrderParams,
-    report: ExecutionReport,
-    by_name: bool,
-    venue: VenueState,
-    now: Instant,
+    report: ExecutionReport, qty: Decimal | None, held: OrderParams, wanted: OrderParams
 ) -> list[bool]:
     """For each term that the replace changes and the report shows: is it nearer to the new one?
 
-    Nearer is enough, as the venue may have rounded it.
+    Nearer is enough, as the venue may have rounded it. `qty` stands for the report's 38.
     """
-    held, qty = order.params, _qty_of(report)
-    may_be_renewed = renewals.may_be_lost(order, report, held.qty, venue, now)
-    if may_be_renewed and not by_name and qty != wanted.qty:
-        qty = None
     is_below_filled = wanted.qty < (report.cum_qty or ZERO) < held.qty
     return [
         abs(EXACT.subtract(shown, new)) < abs(EXACT.subtract(shown, old))

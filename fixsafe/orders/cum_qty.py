@@ -104,10 +104,8 @@ def read_fills(order: OrderRecord, reading: Reading, venue: VenueState, now: Ins
         reading.totals = fills.totals  # so the fills exceed it, which is a dispute
     report, reading.excess_before = reading.report, fills.excess
     reading.is_first_end = report.ord_status in CUT_SHORT and not (order.end or reading.is_old_id)
-    reading.is_outdated |= report.poss_resend and report.cum_qty not in (
-        None,
-        reading.totals.cum_qty,
-    )
+    if report.poss_resend and report.cum_qty not in (None, reading.totals.cum_qty):
+        reading.is_outdated = True
 
 
 def _terms_of(order: OrderRecord, report: ExecutionReport) -> OrderParams:
@@ -127,9 +125,8 @@ def _mark_if_old(
     is_of_old_id = reading.is_old_id and report.exec_type is ExecType.STATUS
     is_renewed_since = is_of_old_id and order.fills.totals.carried is not None
     reading.may_predate = is_renewed_since or _may_predate_revision(order, reading, venue, now)
-    return (
-        replace(report, poss_resend=True) if reading.trails_copy or reading.may_predate else report
-    )
+    may_be_old = reading.trails_copy or reading.may_predate
+    return replace(report, poss_resend=True) if may_be_old else report
 
 
 def _may_be_in_total(order: OrderRecord, reading: Reading) -> bool:
@@ -165,17 +162,12 @@ def _doubts_renewal(
     """Its 14 and 38 fit a GTC renewal, but would also fit a report from around a replace."""
     if report.exec_type is ExecType.RENEWED or report.exec_type in ADJUSTMENTS:
         return False
-    is_status = report.exec_type is ExecType.STATUS
-    if is_status and order.dispute and _may_predate_replace(order, venue, now):
-        return True
+    if order.dispute and report.exec_type is ExecType.STATUS:
+        latest = amendments.accepted_links(order)[-1]
+        if latest.index > 0 and amendments.may_predate(latest, order, venue, now):
+            return True  # the lookup lags, and a replace after the renewal has changed the size
     sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
     return any(request.params and request.params.qty in sizes for request in order.chain)
-
-
-def _may_predate_replace(order: OrderRecord, venue: VenueState, now: Instant) -> bool:
-    """Of a lookup that lags. If a replace followed the renewal, its 38 has added to the order."""
-    latest = amendments.accepted_links(order)[-1]
-    return latest.index > 0 and amendments.may_predate(latest, order, venue, now)
 
 
 def check_totals(

@@ -102,11 +102,9 @@ def _sighted(
         if not (sighting.follows_gap or copied is None or report.cum_qty is not None):
             sighting = replace(sighting, running_qty=EXACT.add(copied, report.last_qty or ZERO))
         exec_id, ref = report.exec_id and COPY + report.exec_id, _revised_name(fills, report)
-        poss_resend = report.poss_resend or report.cum_qty is None  # so not of the order as a whole
-        poss_resend |= (
-            order.end is Status.REJECTED and report.ord_status in LIVE
-        )  # it may trail that
-        report = replace(report, exec_id=exec_id, ref_exec_id=ref, poss_resend=poss_resend)
+        is_old = report.poss_resend or report.cum_qty is None  # so not of the order as a whole
+        is_old |= order.end is Status.REJECTED and report.ord_status in LIVE  # it may trail that
+        report = replace(report, exec_id=exec_id, ref_exec_id=ref, poss_resend=is_old)
         if report.details and report.details.fees:
             report = replace(report, details=replace(report.details, has_copys_fees=True))
     elif report.exec_type in REVISIONS and fills.place_of(report) is None:

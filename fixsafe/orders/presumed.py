@@ -82,7 +82,7 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
         return True
     if request.in_place or shows(report, made):
         return False
-    if is_status and _is_near(as_reported(former, report), former, made):
+    if is_status and _shows_near(report, former, made):
         return True
 
     # Its terms are far from the old, and are not the new, so its ClOrdID decides.
@@ -90,9 +90,13 @@ def _denies(report: ExecutionReport, order: OrderRecord, presumed: Presumed) -> 
     if is_under_first and report.exec_type is ExecType.RESTATED:
         return True
     # Some venues answer under the first ClOrdID after a replace too, and may have rounded it.
-    if is_under_first and is_status and _is_near(as_reported(made, report), made, former):
+    if is_under_first and is_status and _shows_near(report, made, former):
         return False
     return report.cl_ord_id == presumed.former_id
+
+
+def _shows_near(report: ExecutionReport, goal: OrderParams, start: OrderParams) -> bool:
+    return _is_near(as_reported(goal, report), goal, start)
 
 
 def _is_near(params: OrderParams, goal: OrderParams, start: OrderParams) -> bool:
@@ -110,7 +114,7 @@ def _proves(report: ExecutionReport, order: OrderRecord, request: Request) -> bo
     if report.exec_type is ExecType.REPLACED:
         return request.cl_ord_id in (report.cl_ord_id, report.orig_cl_ord_id)
     made, former = request.params or order.params, order.presumed[-1].former
-    is_as_made = not shows(report, former) and _is_near(as_reported(made, report), made, former)
+    is_as_made = not shows(report, former) and _shows_near(report, made, former)
     is_first_to_show = request.why is not None and is_as_made
     may_be_echo = report.exec_type is ExecType.STATUS and not is_first_to_show
     may_deceive = may_be_echo or report.ord_status in PENDING

@@ -173,9 +173,8 @@ def doubt(request: Request, why: Reason, now: Instant, is_past_transit: bool = T
 
 def _recover(order: OrderRecord, request: Request, venue: VenueState, now: Instant) -> Review:
     is_past_transit = request.kind == "cancel" or not request.attempts[-1].envelope.seq
-    yield from doubt(
-        request, because(Code.ACK_TIMEOUT, venue.policy.ack_timeout), now, is_past_transit
-    )
+    silence = because(Code.ACK_TIMEOUT, venue.policy.ack_timeout)
+    yield from doubt(request, silence, now, is_past_transit)
     if request.kind == "cancel":
         return  # it is simply repeated
     if type(last := request.attempts[-1].state) is Absent and last.why.code is Code.TEXT:

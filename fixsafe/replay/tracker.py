@@ -271,9 +271,8 @@ class Tracker:
             is_live = (
                 booked and not booked.end and (use.lasts or not is_another_day(use.first, logged))
             )
-            if booked and (
-                is_late or report.poss_resend or (is_live and not _differs(use, logged))
-            ):
+            may_be_old = is_late or report.poss_resend
+            if booked and (may_be_old or (is_live and not _differs(use, logged))):
                 return use
         for use in uses:
             is_waiting = use.sendings and use.status is None and not _differs(use, logged)

@@ -621,3 +621,14 @@ def test_an_answer_to_a_question_with_the_order_id_confirms_no_replace_by_its_na
 
     assert question.get(37) == "V-k"
     assert (links(rig), rig.order().cl_ord_id) == (["in_doubt"], old)
+
+
+@pytest.mark.parametrize("later", ["100", "120"])
+def test_the_terms_from_before_a_persons_verdict_confirm_no_later_replace(rig, later):
+    _, said = resolved_while_down(rig, True, qty="50")
+    rig.connect()
+    rig.replace(key="later", qty=later)
+
+    rig.answer(rig.take("H")[0], "39=0|37=V-k|38=100|44=9.99|14=0|151=100")
+
+    assert (links(rig)[-1], rig.order().cl_ord_id, rig.order().qty) == ("sent", said, 100)
