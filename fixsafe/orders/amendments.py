@@ -108,6 +108,10 @@ def take_terms(
         if order.presumed or not is_sure:
             yield e.ReplacePresumed(None if is_sure else request.index)
         yield e.Settled(QUIET, request.index, "accepted")
+        if is_fill(report) and report.ord_status in LIVE:  # some venues write others in a fill
+            if not shows(replace(report, qty=None), wanted):
+                yield from lookups.plan(order, now.monotonic + venue.policy.settle)
+            report = replace(report, price=None, stop_price=None)
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
         return wanted
     if reading.is_outdated or not _brings_terms(order, reading) or shows(report, order.params):
@@ -159,11 +163,39 @@ def _brings_terms(order: OrderRecord, reading: Reading) -> bool:
         return True
     if is_renamed and order.named(report.orig_cl_ord_id) and report.exec_type is ExecType.REPLACED:
         return True  # even if it is resent: it follows the ClOrdID that we knew
-    is_canceling = report.ord_status is OrdStatus.PENDING_CANCEL and not order.current
-    is_steady = is_canceling or report.ord_status is OrdStatus.WORKING
-    is_status = report.exec_type is ExecType.STATUS and is_steady
+    is_status = report.exec_type is ExecType.STATUS and _reply_has_terms(order, report)
     is_of_terms = is_status or is_renamed or report.exec_type is ExecType.REPLACED
     return is_of_terms and not report.poss_resend
+
+
+def _reply_has_terms(order: OrderRecord, reply: ExecutionReport) -> bool:
+    """By its OrdStatus (39). While a replace is pending, it may show either side's."""
+    match reply.ord_status:
+        case OrdStatus.WORKING:
+            return True
+        case OrdStatus.PENDING_REPLACE | OrdStatus.UNKNOWN | OrdStatus.REJECTED:
+            return False
+    if (request := order.current) and request.kind == "replace" and request.attempts:
+        return False
+    if reply.ord_status in PENDING:
+        return True
+    # Of an order that has stopped, some venues write what had filled in 38.
+    is_whole = reply.qty is None or reply.qty >= order.params.qty or reply.qty != reply.cum_qty
+    return type(order.state) is Unconfirmed and is_whole
+
+
+def may_be_reply(order: OrderRecord, reading: Reading) -> bool:
+    """Some venues answer a status request with the order's own ExecType (150), and no 790."""
+    report = reading.report
+    if report.exec_type is not ExecType.UPDATE or report.evidence.source or is_fill(report):
+        return False
+    is_awaited = order.open_questions > 0 and type(order.state) is Unconfirmed
+    return reading.question is not None or (is_awaited and report.ord_status is OrdStatus.WORKING)
+
+
+def is_fill(report: ExecutionReport) -> bool:
+    """Also one that a drop copy has brought already."""
+    return report.exec_type is ExecType.TRADE or bool(report.sighting and report.sighting.qty)
 
 
 def keeps_terms(order: OrderRecord, request: Request) -> bool:

@@ -17,6 +17,8 @@ from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events
 from fixsafe.orders.model import (
     CUT_SHORT,
+    LIVE,
+    PENDING,
     ExecType,
     ExecutionReport,
     OrdStatus,
@@ -69,6 +71,9 @@ def on_report(
         yield from _seek_last_total(order, report, before, venue, now)
     if reading.doubts_average:
         yield from lookups.plan(order, now.monotonic + venue.lag(order) + venue.policy.settle)
+    if reading.has_other_terms:
+        yield from _doubt_terms(order, report)
+        yield from _mind_requests(order, report, reading.is_replaced, now)
     if not is_current:
         doubt = gap or (verdict and because(Code.OLD_REPORT))
         if doubt or not drop_copy.is_only_ahead(order, report, venue):
@@ -104,17 +109,34 @@ def _gap_of(state: OrderState) -> Reason | None:
     return state.gap if type(state) is Unacknowledged else None
 
 
+def leaves_terms_open(order: OrderRecord, reading: Reading) -> bool:
+    """The gap may have held new terms. A fill's are not taken: some venues write others there."""
+    state, report = order.state, reading.report
+    if type(state) is not Unconfirmed or reading.is_outdated or report.poss_resend:
+        return False
+    if report.exec_type is ExecType.STATUS:
+        could_confirm = report.ord_status in PENDING
+    else:
+        is_overnight = report.ord_status is OrdStatus.DONE_FOR_DAY and order.params.lasts
+        could_confirm = state.has_deadline and (report.ord_status in LIVE or is_overnight)
+    return could_confirm and amendments.shows_unknown_terms(order, report)
+
+
+def _doubt_terms(order: OrderRecord, report: ExecutionReport) -> Events:
+    if type(state := order.state) is Unconfirmed and state.why.code is not Code.OTHER_TERMS_SHOWN:
+        why = because(Code.OTHER_TERMS_SHOWN, evidence=report.evidence)
+        doubt = state.doubt and because(Code.UNCONFIRMED, why)
+        yield e.StateChanged(QUIET, replace(state, why=why, doubt=doubt))
+
+
 def _mind_terms_after_gap(
     order: OrderRecord, report: ExecutionReport, before: OrderState, now: Instant
 ) -> Events:
-    """The gap may have held new terms. A fill's are not taken: some venues write others there."""
-    can_wait = type(order.state) is Working and report.exec_type is not ExecType.STATUS
-    is_unknown = can_wait and amendments.shows_unknown_terms(order, report)
-    why = because(Code.OTHER_TERMS_SHOWN, evidence=report.evidence)
-    if is_unknown and type(before) is Unconfirmed and before.has_deadline:
-        doubt = before.doubt and because(Code.UNCONFIRMED, why)
-        yield e.StateChanged(QUIET, replace(before, why=why, doubt=doubt))
-    elif is_unknown and type(before) is Unacknowledged and report.exec_type is ExecType.TRADE:
+    """Of an order's first report, or one after a gap fill."""
+    is_status = report.exec_type is ExecType.STATUS
+    is_unknown = not is_status and amendments.shows_unknown_terms(order, report)
+    if is_unknown and type(before) is Unacknowledged and report.exec_type is ExecType.TRADE:
+        why = because(Code.OTHER_TERMS_SHOWN, evidence=report.evidence)
         yield from recovery.suspect(order, why, now)
     elif is_unknown or not amendments.shows(report, order.params):
         yield from lookups.plan(order, now.monotonic)
@@ -165,6 +187,15 @@ def ask_again_after_lag(
     """A status reply may be from before a gap or the day's end, or show terms of a moment ago."""
     if report.exec_type is ExecType.STATUS and not order.end and (lag := venue.lag(order)):
         yield from lookups.plan(order, now.monotonic + lag)
+
+
+def predates_day_end(
+    order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant
+) -> bool:
+    """It is resent or late, and so does not show that a day order has outlived its day."""
+    if not report.sent_at or report.ord_status not in LIVE or order.params.lasts:
+        return False
+    return report.sent_at < venue.calendar.day_may_end(order.confirmed_at.utc) <= now.utc
 
 
 def mind_day_end(

@@ -348,7 +348,7 @@ class ExecutionReport(Struct, omit_defaults=True, gc=False):
     account: str | None = None
     instrument: Instrument | None = None
     suffix: str | None = None
-    sent_at: float | None = None  # a trade's OrigSendingTime (122), or else its SendingTime (52)
+    sent_at: float | None = None  # OrigSendingTime (122), or else a trade's SendingTime (52)
 
     @property
     def is_repeat(self) -> bool:

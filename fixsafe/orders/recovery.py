@@ -318,7 +318,7 @@ def _weigh(
                 return Absent(because(code, missing, name))
             case Control(result="blind", cl_ord_id=name):
                 return because(Code.LOOKUP_BLIND, missing, name)
-            case Control(result="not_found", cl_ord_id=name):
+            case Control(result="not_found", cl_ord_id=name) if name:  # or a bust has reopened it
                 why = because(Code.NO_EVIDENCE, because(Code.CONTROL_NOT_FOUND, missing, name))
             case None if request.unsettled[0].control:  # there is one, and it has not answered
                 if order.check.silences < SILENCES_BEFORE_ALERT:

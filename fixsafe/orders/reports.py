@@ -41,6 +41,7 @@ from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import (
     Final,
     OrderRecord,
+    Unconfirmed,
     Working,
 )
 from fixsafe.orders.venue import VenueState
@@ -85,10 +86,14 @@ def on_report(
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # a fill: puts it and its 14 in `reading`
     qty_before = order.params.qty
-    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
-        yield from _read_terms(order, reading, venue, now)
+    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1 or order.questions:
+        yield from _read_terms(order, reading, venue, now)  # new terms, perhaps
     if reading.report.qty != qty_before or reading.replaced_to:  # rare: another OrderQty (38)
         yield from renewals.check_qty(order, reading, qty_before, venue, now)
+    if type(state) is Unconfirmed:  # rare: it comes after a gap
+        reading.has_other_terms = follow_up.leaves_terms_open(order, reading)
+    if is_new_day := before.confirmed_at.utc <= venue.day_began or now.utc >= venue.day_ends:
+        reading.is_of_past_day = follow_up.predates_day_end(order, report, venue, now)
 
     # Record it.
     yield (reported := _as_event(order, reading, totals))  # `Reported`, which is applied at once
@@ -98,7 +103,7 @@ def on_report(
         yield from ord_status.on_report(order, reading, before, venue, now)  # a fill: the end
     if before.verdict or not reported.is_current or follow_up.is_needed(order, state, venue):
         yield from follow_up.on_report(order, reading, before, reported.is_current, venue, now)
-    if before.confirmed_at.utc <= venue.day_began or now.utc >= venue.day_ends:  # rare: a new day
+    if is_new_day:
         yield from follow_up.mind_day_end(order, report, before.confirmed_at.utc, venue, now)
     return reported.is_current
 
@@ -114,6 +119,8 @@ def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
 def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reported:
     report = reading.report
     is_current = not (reading.is_outdated or report.poss_resend or report.ord_status is _UNKNOWN)
+    if reading.has_other_terms or reading.is_of_past_day:
+        is_current = False
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     if report.ord_status is _PENDING_CANCEL:
@@ -151,8 +158,10 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         is_outdated = reading.is_outdated
-        if report.exec_type is ExecType.TRADE or (report.sighting and report.sighting.qty):
+        if amendments.is_fill(report):
             report = amendments.without_first_terms(order, report)
+        elif amendments.may_be_reply(order, reading):
+            report = replace(report, exec_type=ExecType.STATUS)
         if reading.may_predate and report.exec_type is ExecType.RESTATED:
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old

@@ -429,6 +429,97 @@ def test_a_status_reply_settles_those_terms(rig, first):
     assert rig.alerts() == []
 
 
+@pytest.mark.parametrize("echoes", [True, False])
+def test_so_does_a_reply_with_the_orders_own_exec_type(rig, echoes):
+    def reply(question):
+        label = f"|790={question.get(790)}" if echoes else ""
+        assert len(rig.sent("H")) == 1
+        rig.report(name, f"150=0|39=0|37=V-k|38=100|44=10|14=0|151=100{label}")
+
+    name = rig.working(price="10.007")
+    reset(rig)
+
+    rig.serve(30, reply)
+
+    assert (rig.status(), rig.order().price, rig.alerts()) == ("open", 10, [])
+
+
+@pytest.mark.parametrize("form", ["150=I|39=E", "150=E|39=E", "150=F|39=1|32=10|31=5"])
+def test_replies_that_leave_the_terms_open_are_asked_for_ever_more_rarely(rig, form):
+    def reply(question):
+        assert len(rig.sent("H")) < 10
+        rig.report(name, f"{form}|17=0|37=V-k|38=100|44=5|14=10|151=90")
+
+    name = rig.working()
+    reset(rig)
+
+    rig.serve(120, reply)
+
+    assert (rig.status(), rig.order().price) == ("in_doubt", 10)
+
+
+@pytest.mark.parametrize("ord_status", "13AB6")
+def test_a_status_reply_that_ends_the_doubt_brings_its_terms(rig, ord_status):
+    name = rig.working(tif="gtc")
+    reset(rig)
+
+    rig.serve(30, rig.finds_only(name, f"39={ord_status}|37=V-k|38=100|44=5|14=0|151=100"))
+    rig.replace(qty="150")
+
+    assert rig.sent("G")[-1].get(44) == "5"
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "qty"),
+    [
+        ("39=2|38=200|14=200|151=0", "filled", 200),
+        ("39=4|38=200|14=150|151=0", "canceled", 200),
+        ("39=1|14=150|151=50", "partially_filled", 200),
+    ],
+)
+def test_a_status_reply_shows_that_the_order_has_grown(rig, fields, status, qty):
+    name = rig.working()
+    reset(rig)
+
+    rig.serve(30, rig.finds_only(name, f"{fields}|37=V-k|44=11|6=11"))
+
+    assert (rig.status(), rig.order().qty, rig.order().price) == (status, qty, 11)
+    assert rig.alerts() == []
+
+
+def test_a_canceled_order_does_not_shrink_to_what_had_filled(rig):
+    name = rig.working()
+    reset(rig)
+
+    rig.serve(30, rig.finds_only(name, "39=4|37=V-k|38=30|14=30|151=0"))
+
+    assert (rig.status(), rig.order().qty, rig.order().filled_qty) == ("canceled", 100, 30)
+
+
+@pytest.mark.parametrize("shown", ["9.5", "10.9"])
+def test_a_fill_that_confirms_a_lost_replace_brings_no_price(rig, shown):
+    rig.working()
+    name = rig.replace(qty="200", price="11")
+    reset(rig)
+
+    rig.report(name, f"{FILL}|38=200|44={shown}|151=190")
+    assert (rig.order().qty, rig.order().price) == (200, 11)
+
+    rig.serve(30, rig.finds_only(name, "39=1|37=V-k|38=200|44=11.05|14=10|151=190"))
+    assert (rig.status(), str(rig.order().price)) == ("partially_filled", "11.05")
+
+
+def test_a_fill_that_repeats_the_first_size_of_a_gtc_order_is_no_renewal(rig):
+    rig.working(tif="gtc")
+    name = rig.replace(qty="200")
+    rig.report(name, "150=5|39=0|38=200|14=0|151=200")
+    reset(rig)
+
+    rig.report(name, f"{FILL}|38=100|44=10|151=190")
+
+    assert (rig.status(), rig.order().qty, rig.alerts()) == ("partially_filled", 200, [])
+
+
 def test_a_fill_with_the_orders_terms_ends_the_doubt(make_rig):
     rig = make_rig(venue={"lookup": "none"})
     name = rig.working()

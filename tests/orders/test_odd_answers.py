@@ -483,9 +483,34 @@ class TestWhileAControlIsAskedAbout:
         assert rig.sent("H")[-1].get(11) == control
         return control
 
-    def test_an_unmarked_report_that_says_filled_again_is_the_answer(self, rig, asking):
-        rig.report(asking, "150=F|39=2|17=0|37=V-control|32=0|14=100|151=0")
-        assert rig.sent("D")[-1].get(97) == "Y"
+    @pytest.mark.parametrize("form", ["150=F|32=0", "150=I"])
+    def test_an_answer_with_no_790_counts_once_it_is_repeated(self, rig, asking, form):
+        for times_sent in (2, 3):
+            assert rig.sent("H")[-1].get(11) == asking
+            rig.report(asking, f"{form}|39=2|17=0|37=V-control|14=100|151=0")
+            assert len(rig.sent("D")) == times_sent
+
+    @pytest.mark.parametrize("form", ["150=I", "150=I|584=all", "150=F|32=0|12=1", "150=4"])
+    @pytest.mark.parametrize("echoes", [True, False])
+    def test_a_report_that_came_unasked_does_not_pass_the_lookup(self, rig, asking, form, echoes):
+        def not_found(question):
+            label = f"|790={question.get(790)}" if echoes else ""
+            rig.report(question.get(11), f"150=I|39=8|103=5|37=NONE|14=0|151=0{label}")
+
+        question = rig.sent("H")[-1]
+        rig.report(asking, f"{form}|39=2|37=V-control|14=100|151=0")
+        not_found(question)
+        rig.serve(15, not_found)
+        assert (rig.status(), rig.status("control")) == ("in_doubt", "filled")
+        assert len(rig.sent("D")) == 2
+
+    def test_one_that_a_bust_has_reopened_is_not_named_in_the_reason(self, rig, asking):
+        question = rig.sent("H")[-1]
+        rig.report(asking, "150=H|19=E1|39=0|37=V-control|14=0|151=100")
+        rig.answer(question, "39=0|37=V-control|14=0|151=100")
+        rig.reconnect()
+        rig.serve(25, rig.finds_only(asking, "39=0|37=V-control|14=0|151=100"))
+        assert rig.why() == "no_evidence" and "earlier filled" not in rig.order().reason
 
     @pytest.mark.parametrize(
         ("reports", "status", "filled"),

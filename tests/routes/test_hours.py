@@ -388,6 +388,23 @@ class TestYesterdaysOrders:
         assert (rig.status("early"), rig.status("late")) == ("expired", "open")
 
     @pytest.mark.parametrize("lookup", ["open", "none"])
+    @pytest.mark.parametrize("fields", ["150=F|39=1|32=10|31=10|14=10", "150=0|39=0|14=0"])
+    def test_a_report_from_before_the_roll_does_not_make_it_tomorrows(
+        self, make_rig, lookup, fields
+    ):
+        rig = make_rig(schedule={"zone": "UTC", "day_rolls": "12:10"}, venue={"lookup": lookup})
+        name = rig.working()
+        run_to(rig, NOON + 598)
+        rig.drop()
+        rig.wait(60)
+        missed, rig.their_next = rig.their_next, rig.their_next + 1
+        rig.log_on()
+        rig.says(f"35=8|43=Y|122=20300305-12:09:59|11={name}|17=E1|{fields}", seq=missed)
+        rig.sync()
+        rig.serve(31)
+        assert rig.status() == "expired"
+
+    @pytest.mark.parametrize("lookup", ["open", "none"])
     def test_a_gtd_order_expires_after_its_time(self, make_rig, lookup):
         rig = make_rig(venue={"lookup": lookup})
         rig.working(tif="gtd", expire_time=datetime.fromtimestamp(NOON + 60, UTC).isoformat())

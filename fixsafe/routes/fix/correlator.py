@@ -45,6 +45,7 @@ class Correlator:
         self._questions: dict[int, p.StatusRequest] = {}  # by MsgSeqNum
         self._asked_about: dict[str | None, deque[int]] = {}  # by `_subject`, oldest first
         self._own_ids: dict[str | None, int] = {}  # of the questions that have one
+        self._found_once: dict[int, int] = {}  # by order: the question that found its control
         self._unnamed: list[Meaning] = []  # answers that do not say to which question
         self._dropped = 0  # questions that were too many to keep; those may be their answers
         for order in orders.live_orders():
@@ -178,8 +179,26 @@ class Correlator:
         name = report.cl_ord_id or ""
         if self._profile.venue.lookup_by_order_id:
             report.cl_ord_id = None  # it may be the question's, or any that the order has had
-        inputs += [p.StatusReply(request, report)] if request else [report, p.LateAnswer(name)]
+        if request is None:
+            inputs += [report, p.LateAnswer(name)]
+        elif self._needs_repeat(message, request):
+            inputs.append(p.StatusFailed(request, is_silence=False))
+        else:
+            inputs.append(p.StatusReply(request, report))
         return inputs + self._match_unnamed(report.evidence)
+
+    def _needs_repeat(self, reply: Message, request: p.StatusRequest) -> bool:
+        """With no OrdStatusReqID (790), a report on a control may have come unasked.
+
+        Then the real answer follows, and is taken for that of the repeated question.
+        """
+        is_control = request.control and request.order_id is None
+        if not is_control or reply.get(tags.ORD_STATUS_REQ_ID):
+            return False
+        if self._found_once.pop(request.order, None) == request.number - 1:
+            return False
+        self._found_once[request.order] = request.number
+        return True
 
     def _read_no(self, message: Message, report: ExecutionReport | None) -> Inputs:
         get, evidence = message.values.get, evidence_of(message)
