@@ -98,10 +98,15 @@ class TradeUpdates:
         if value is None or not (is_exact or is_at_rest or order.fills.totals.has_fallen):
             return
         missing = EXACT.subtract(value, self._relay.value)
-        if abs(missing) <= abs(value) * (_OUR_ROUNDING if is_exact else _THEIR_ROUNDING):
+        if abs(missing) <= abs(value) * _OUR_ROUNDING:
             return
         told = {place: one for place, one in (self._before | self.changed).items() if one.qty}
         unsure = {place: one for place, one in told.items() if place < 0}
+        rounding = ZERO if is_exact else abs(value) * _THEIR_ROUNDING
+        if unsure:
+            rounding = min(rounding, _last_digit(order.avg_price) * order.filled_qty)
+        if abs(missing) <= rounding:
+            return
         unsure = unsure or ({} if is_exact else told)
         qty = ZERO
         for trade in unsure.values():
@@ -147,6 +152,11 @@ class TradeUpdates:
         if qty:
             return TradeNews(CORRECTION, trade, told.exec_id, lot, revision)
         return TradeNews(BUST, replace(told, exec_id=exec_id), told.exec_id, lot, revision)
+
+
+def _last_digit(price: Decimal | None) -> Decimal:
+    """0.01 for 89.980: as far as rounding may have moved it."""
+    return Decimal(1).scaleb(int((price or ZERO).normalize().as_tuple().exponent))
 
 
 def exec_id_of(name: str, relay: Relay) -> str:

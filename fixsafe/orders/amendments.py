@@ -46,7 +46,8 @@ def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionR
     """Some venues repeat those in each fill, where they then say nothing of a replace."""
     named = order.named(fill.cl_ord_id)
     goes_back = named is not None and named.index > 0 and shows(fill, named.params)
-    has_grown = (fill.cum_qty or ZERO) > order.params.qty
+    is_within_qty = fill.qty is None or (fill.cum_qty or ZERO) <= fill.qty
+    has_grown = (fill.cum_qty or ZERO) > order.params.qty and is_within_qty
     if goes_back or has_grown or not shows(fill, order.chain[0].params):
         return fill
     return replace(fill, qty=None, price=None, stop_price=None)

@@ -1,5 +1,7 @@
 """What a client hears of its order."""
 
+from decimal import Decimal
+
 import pytest
 
 from tests.acceptor.rig import ORDER, shown
@@ -71,6 +73,12 @@ class TestTrades:
         report("150=I|39=1|14=40")
         report("150=I|39=1|14=40|6=9")
         assert self.oms.trades() == [(40, 9)]
+
+    @pytest.mark.parametrize(("average", "price"), [("9.9996", "9.999"), ("9.9999", "10")])
+    def test_it_is_corrected_by_any_more_than_the_rounding_of_avg_px(self, report, average, price):
+        report("150=I|39=1|14=40")
+        report(f"150=F|39=2|17=E2|32=60|31=10|14=100|6={average}")
+        assert sorted(self.oms.trades()) == [(40, Decimal(price)), (60, 10)]
 
     def test_a_fill_that_shows_a_lost_one_brings_both(self, report):
         report("150=F|39=2|17=E2|32=60|31=10|14=100|6=9.6")

@@ -509,6 +509,17 @@ def test_a_fill_that_confirms_a_lost_replace_brings_no_price(rig, shown):
     assert (rig.status(), str(rig.order().price)) == ("partially_filled", "11.05")
 
 
+def test_a_last_fill_that_repeats_the_first_size_confirms_the_lost_replace_that_it_names(rig):
+    rig.working()
+    name = rig.replace(qty="200")
+    reset(rig)
+
+    rig.report(name, "150=F|39=2|32=200|31=10|38=100|44=10|14=200|151=0")
+
+    assert (rig.status(), rig.order().qty, rig.order().pending) == ("filled", 200, None)
+    assert rig.alerts() == []
+
+
 def test_a_fill_that_repeats_the_first_size_of_a_gtc_order_is_no_renewal(rig):
     rig.working(tif="gtc")
     name = rig.replace(qty="200")
