@@ -19,7 +19,7 @@ from fixsafe.sim.records import (
     RawReply,
     SimExecType,
 )
-from fixsafe.sim.reports import plain, render_body
+from fixsafe.sim.reports import FIX42, plain, render_body
 from fixsafe.sim.requests import OTHER, OUT_OF_RANGE, Rejection, SessionReject
 from fixsafe.sim.venues.common import reframed
 from fixsafe.wire import tags
@@ -188,8 +188,11 @@ class BrokerDialect(SimDialect):
             if text != _FAILURES[0]:
                 fields |= {tags.ORDER_ID: request.order_id or "NONE", tags.EXEC_TYPE: "I"}
             return [RawReply(request, "8", fields)]
+        order, unasked = self.book.find(request.cl_ord_id), []
+        if order and self.fires("status report unasked"):  # it crosses the request
+            unasked.append(ExecReport(SimExecType.STATUS, "0", order))
         with self.replica.shown(now) if self.replica else nullcontext():
-            return self.book.handle(now, request)
+            return unasked + self.book.handle(now, request)
 
     # Replies
 
@@ -206,6 +209,8 @@ class BrokerDialect(SimDialect):
             return self._not_found(reply.request, fields)
         if reply.order:
             fields |= self._misstated(reply)
+        if event is SimExecType.STATUS and "status replies are unmarked" in quirks:
+            fields |= _unmarked(fields, begin_string)
         if reply.reason is OrdRejReason.DUPLICATE and "bare duplicate reject" in quirks:
             return super().write(replace(reply, order=None), begin_string, now)
         is_plain_reject = (
@@ -249,8 +254,13 @@ class BrokerDialect(SimDialect):
         names_order = is_unasked or event is SimExecType.STATUS
         if names_order and "reports under the first ClOrdID" in quirks:
             fields |= {tags.CL_ORD_ID: order.chain[0], tags.ORIG_CL_ORD_ID: None}
-        if event is SimExecType.STATUS and "status reply echoes the ClOrdID" in quirks:
+        if event is SimExecType.FILL and "fills have LastPx in 44" in quirks:
+            fields[tags.PRICE] = plain(report.fill.price)
+        is_reply = event is SimExecType.STATUS and report.request
+        if is_reply and "status reply echoes the ClOrdID" in quirks:
             fields |= {tags.CL_ORD_ID: report.request.cl_ord_id, tags.ORIG_CL_ORD_ID: None}
+        if is_reply and "status replies have no 38" in quirks:
+            fields[tags.ORDER_QTY] = None
         return fields
 
     def _not_found(self, request, fields):
@@ -268,6 +278,14 @@ class BrokerDialect(SimDialect):
         """The fills from before its renewal, which tags 14 and 38 leave out."""
         renewed_at, count = self.renewals.get(order.order_id, (0, 0))
         return order.fills[:count] if order.changed_at >= renewed_at else ()
+
+
+def _unmarked(reply, begin_string):
+    """With the ExecType (150) of the order's last report."""
+    if begin_string == FIX42:
+        return {tags.EXEC_TRANS_TYPE: "0"}
+    status = reply[tags.ORD_STATUS]
+    return {tags.EXEC_TYPE: "F" if status in "12" else status}
 
 
 def _without(carried, order):

@@ -11,6 +11,7 @@ _STALL_MAX = 55  # with the clock's skew, a longer one would put SendingTime (52
 _WAYS = ("directory replaced", "files overwritten", "data.mdb overwritten", "store restore")
 _ARMED_AT_BROKER = (
     "status request fails",
+    "status report unasked",
     "unreadable fill",
     "oversized fill",
     "unknown OrdStatus",

@@ -42,6 +42,7 @@ QUOTING_QUIRKS = (
     "reports under the first ClOrdID",
     "lookup ignores the OrderID",
 )
+FORM_QUIRKS = ("fills have LastPx in 44", "status replies have no 38")
 
 MACHINE_FAULTS = (
     "crash before commit",
@@ -226,6 +227,10 @@ def _add_quoting(scenario, chance):
         shows_total = scenario.can_find_filled_orders and not loses_track
         if shows_total or not scenario.loses_reports:
             scenario.quirks.update(_some(["14=0 on cancels"], 0.4, chance))
+        scenario.quirks.update(_some(FORM_QUIRKS, 0.15, chance))
+        scenario.faults += _some(["status report unasked"], 0.3, chance)
+        if not scenario.lag_max:  # or nothing would tell an old reply from a new report
+            scenario.quirks.update(_some(["status replies are unmarked"], 0.25, chance))
 
 
 def _add_client(scenario, chance):
