@@ -185,15 +185,6 @@ def _reply_has_terms(order: OrderRecord, reply: ExecutionReport) -> bool:
     return type(order.state) is Unconfirmed and is_whole
 
 
-def may_be_reply(order: OrderRecord, reading: Reading) -> bool:
-    """Some venues answer a status request with the order's own ExecType (150), and no 790."""
-    report = reading.report
-    if report.exec_type is not ExecType.UPDATE or report.evidence.source or is_fill(report):
-        return False
-    is_awaited = order.open_questions > 0 and type(order.state) is Unconfirmed
-    return reading.question is not None or (is_awaited and report.ord_status is OrdStatus.WORKING)
-
-
 def is_fill(report: ExecutionReport) -> bool:
     """Also one that a drop copy has brought already."""
     return report.exec_type is ExecType.TRADE or bool(report.sighting and report.sighting.qty)

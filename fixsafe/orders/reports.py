@@ -86,8 +86,8 @@ def on_report(
     if may_fill_or_end:
         cum_qty.read_fills(order, reading, venue, now)  # a fill: puts it and its 14 in `reading`
     qty_before = order.params.qty
-    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1 or order.questions:
-        yield from _read_terms(order, reading, venue, now)  # new terms, perhaps
+    if reading.report.exec_type not in _KEEP_TERMS or len(order.chain) > 1:  # new terms, perhaps
+        yield from _read_terms(order, reading, venue, now)
     if reading.report.qty != qty_before or reading.replaced_to:  # rare: another OrderQty (38)
         yield from renewals.check_qty(order, reading, qty_before, venue, now)
     if type(state) is Unconfirmed:  # rare: it comes after a gap
@@ -160,8 +160,6 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         is_outdated = reading.is_outdated
         if amendments.is_fill(report):
             report = amendments.without_first_terms(order, report)
-        elif amendments.may_be_reply(order, reading):
-            report = replace(report, exec_type=ExecType.STATUS)
         if reading.may_predate and report.exec_type is ExecType.RESTATED:
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old

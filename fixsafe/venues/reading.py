@@ -218,6 +218,12 @@ def is_status_reply(message: Message, report: ExecutionReport | None) -> bool:
     return report.exec_type is _STATUS or tags.ORD_STATUS_REQ_ID in values
 
 
+def mark_as_status(report: ExecutionReport, message: Message) -> None:
+    """As if it had 150=I."""
+    report.exec_type = _STATUS
+    _read_execution(report, message)
+
+
 def says_no(message: Message, report: ExecutionReport, answers: Answers) -> bool:
     if report.exec_type is _REJECTED_TYPE or report.ord_status is _REJECTED_STATUS:
         return True

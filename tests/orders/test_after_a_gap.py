@@ -444,6 +444,23 @@ def test_so_does_a_reply_with_the_orders_own_exec_type(rig, echoes):
     assert (rig.status(), rig.order().price, rig.alerts()) == ("open", 10, [])
 
 
+@pytest.mark.parametrize("echoes", [True, False])
+def test_such_a_reply_shows_a_lost_bust(rig, echoes):
+    def reply(question):
+        label = f"|790={question.get(790)}" if echoes else ""
+        rig.report(name, f"150=F|39=1|37=V-k|38=100|14=30|151=70{label}")
+
+    name = rig.working()
+    rig.report(name, "150=F|39=1|32=30|31=10|14=30")
+    rig.report(name, "150=F|39=1|32=10|31=10|14=40")
+    reset(rig)
+
+    rig.serve(30, reply)
+
+    assert (rig.status(), rig.why()) == ("in_doubt", "total_too_low")
+    assert len(rig.sent("H")) < 8
+
+
 @pytest.mark.parametrize("form", ["150=I|39=E", "150=E|39=E", "150=F|39=1|32=10|31=5"])
 def test_replies_that_leave_the_terms_open_are_asked_for_ever_more_rarely(rig, form):
     def reply(question):

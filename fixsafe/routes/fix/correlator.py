@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from fixsafe.orders import protocol as p
-from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
+from fixsafe.orders.model import CUT_SHORT, ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
 from fixsafe.orders.state import Absent, Rejected
 from fixsafe.orders.text import cite
@@ -22,6 +22,7 @@ from fixsafe.wire.message import Message, whole_number
 
 QUESTIONS_PER_ID_MAX = 64
 LOST_QUESTIONS_MAX = 32  # with more, making up for them would flood the venue
+_NEW_OR_TRADE = ("0", "1", "2", "F")  # ExecType (150)
 
 Inputs = list[p.Input]
 
@@ -124,12 +125,15 @@ class Correlator:
             report.poss_resend = True
         if reading.says_no(message, report, answers):
             return self._read_no(message, report)
+        is_reply = reading.is_status_reply(message, report)
+        if self._questions and report.exec_type is ExecType.UPDATE:
+            is_reply = is_reply or self._may_answer_control(message, report)
+            if self._is_unmarked_reply(message, report):
+                reading.mark_as_status(report, message)
         inputs = self._answered(report.cl_ord_id)
         if report.orig_cl_ord_id:
             inputs += self._answered(report.orig_cl_ord_id)
-        if reading.is_status_reply(message, report) or (
-            self._questions and self._may_answer_control(message, report)
-        ):
+        if is_reply:
             return inputs + self._read_status_reply(message, report)
         inputs.append(report)
         return inputs
@@ -170,9 +174,18 @@ class Correlator:
         waiting = self._asked_about.get(report.cl_ord_id)
         if not (waiting and self._questions[waiting[0]].control):
             return False
-        is_plain = report.exec_type in (ExecType.UPDATE, ExecType.TRADE) and not report.last_qty
         states_fees = message.get(tags.EXEC_TYPE) in STATE_ORDER_FEES
-        return report.ord_status is OrdStatus.FILLED and is_plain and not states_fees
+        return report.ord_status is OrdStatus.FILLED and not states_fees
+
+    def _is_unmarked_reply(self, message: Message, report: ExecutionReport) -> bool:
+        """It has the order's own ExecType (150). With no 790 either, it closes no question."""
+        if report.details or _is_poss_dup_or_resend(message):
+            return False
+        if tags.ORD_STATUS_REQ_ID in message.values:
+            return report.ord_status not in CUT_SHORT or bool(report.cum_qty)  # some always write 0
+        if message.get(tags.EXEC_TYPE) not in _NEW_OR_TRADE or report.cl_ord_id in self._seqs:
+            return False
+        return self._orders.has_open_question(report.cl_ord_id, report.order_id)
 
     def _read_status_reply(self, message: Message, report: ExecutionReport) -> Inputs:
         request, inputs = self._match_question(message)
