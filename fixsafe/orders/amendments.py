@@ -109,6 +109,8 @@ def take_terms(
         if order.presumed or not is_sure:
             yield e.ReplacePresumed(None if is_sure else request.index)
         yield e.Settled(QUIET, request.index, "accepted")
+        if (later := order.current) and later.attempts and not shows(report, wanted):
+            yield e.TermsCannotTell(later.index, because(Code.OTHER_TERMS))  # they may be its own
         if is_fill(report) and report.ord_status in LIVE:  # some venues write others in a fill
             if not shows(replace(report, qty=None), wanted):
                 yield from lookups.plan(order, now.monotonic + venue.policy.settle)
@@ -133,6 +135,7 @@ def _lose_track_of(request: Request, report: ExecutionReport, looks_unmade: bool
     """The report has changed the terms without confirming this replace, which it may follow."""
     why = because(Code.OTHER_TERMS)
     if request.in_place and request.doubt:
+        yield e.TermsCannotTell(request.index, why)  # for any that have left since
         yield e.Settled(e.RECOVERY, request.index, "dropped", why)
         return
     may_be_rounded = report.exec_type is ExecType.STATUS and report.cl_ord_id != request.cl_ord_id
@@ -180,9 +183,23 @@ def _reply_has_terms(order: OrderRecord, reply: ExecutionReport) -> bool:
         return False
     if reply.ord_status in PENDING:
         return True
-    # Of an order that has stopped, some venues write what had filled in 38.
-    is_whole = reply.qty is None or reply.qty >= order.params.qty or reply.qty != reply.cum_qty
-    return type(order.state) is Unconfirmed and is_whole
+    if type(order.state) is not Unconfirmed:
+        return False
+    # Of an order that has stopped, some venues write what had filled in 38, or what was left.
+    qty = reply.qty or order.params.qty
+    return qty > order.params.qty or (qty == order.params.qty and is_overnight(order, reply))
+
+
+def is_overnight(order: OrderRecord, report: ExecutionReport) -> bool:
+    return report.ord_status is OrdStatus.DONE_FOR_DAY and order.params.lasts
+
+
+def with_qty(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
+    """For a status reply or a restatement with no 38. An iceberg's 151 may be only what shows."""
+    is_of_terms = report.exec_type in (ExecType.STATUS, ExecType.RESTATED)
+    if is_of_terms and report.ord_status is OrdStatus.WORKING and not order.params.display_qty:
+        return replace(report, qty=_qty_of(report))
+    return report
 
 
 def is_fill(report: ExecutionReport) -> bool:

@@ -114,10 +114,10 @@ def leaves_terms_open(order: OrderRecord, reading: Reading) -> bool:
     state, report = order.state, reading.report
     if type(state) is not Unconfirmed or reading.is_outdated or report.poss_resend:
         return False
+    is_overnight = amendments.is_overnight(order, report)
     if report.exec_type is ExecType.STATUS:
-        could_confirm = report.ord_status in PENDING
+        could_confirm = report.ord_status in PENDING or is_overnight
     else:
-        is_overnight = report.ord_status is OrdStatus.DONE_FOR_DAY and order.params.lasts
         could_confirm = state.has_deadline and (report.ord_status in LIVE or is_overnight)
     return could_confirm and amendments.shows_unknown_terms(order, report)
 

@@ -67,6 +67,8 @@ def on_report(
         if not is_another_fill:
             return False  # a repeat: nothing is booked
         report = replace(report, exec_id=None)  # a new fill under an old ExecID
+    if report.qty is None:
+        report = amendments.with_qty(order, report)
     if order.resolution and _may_predate_verdict(order, report, venue, now):  # rare
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False
@@ -119,13 +121,13 @@ def _may_fill_or_end(order: OrderRecord, report: ExecutionReport) -> bool:
 def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reported:
     report = reading.report
     is_current = not (reading.is_outdated or report.poss_resend or report.ord_status is _UNKNOWN)
-    if reading.has_other_terms or reading.is_of_past_day:
-        is_current = False
     if report.sighting and drop_copy.may_trail_gap(order, report):
         is_current = False
     if report.ord_status is _PENDING_CANCEL:
         is_current &= not follow_up.leaves_gap_open(order, order.state, report)
     may_bring_id = is_current or not order.order_id or reading.replaced_to is not None
+    if reading.has_other_terms or reading.is_of_past_day:  # it is still the venue's latest word
+        is_current = False
     has_new_order_id = may_bring_id and report.order_id != order.order_id
     return e.Reported(
         report.evidence,

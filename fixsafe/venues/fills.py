@@ -92,6 +92,10 @@ def read_order_fees(
     return FillDetails(fees, base=base, is_cumulative=True, guessed=guessed, covers=covers)
 
 
+def states_fees(message: Message) -> bool:
+    return _COMMISSION in message.values or _FEE_AMOUNT in message.values
+
+
 def _fills_covered(message: Message, rules: FillRules) -> Literal["order", "day", "either"]:
     """By FIX, Calculated (150=B) states the whole order's. Of Done for day (3) it does not say."""
     if rules.daily_fees is None:

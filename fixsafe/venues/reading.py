@@ -58,7 +58,6 @@ _SAY_MORE_THAN_STATUS = _ENDINGS | {"6", "E"}  # values of ExecType
 _PLACEHOLDERS = ("0", "-1", "-", "none", "null", "nil", "unknown", "n/a", "na", "pending", "tbd")
 NO_ID = frozenset({""}).union(*({word, word.upper(), word.title()} for word in _PLACEHOLDERS))
 _TRADES = frozenset({ExecType.TRADE, ExecType.BUST, ExecType.CORRECTION})
-_STATE_SIZE = frozenset({ExecType.STATUS, ExecType.RESTATED})
 _UPDATE, _STATUS = ExecType.UPDATE, ExecType.STATUS
 _REJECTED_TYPE, _REJECTED_STATUS = ExecType.REJECTED, OrdStatus.REJECTED
 
@@ -107,7 +106,7 @@ def read_report(
         _read_partial_cancel(report)
     if report.exec_type is not _UPDATE:  # such as a fill, with its 17, 31 and 32
         _read_execution(report, message)
-    elif first_sent := get(tags.ORIG_SENDING_TIME):
+    if first_sent := get(tags.ORIG_SENDING_TIME):
         report.sent_at = parse_utc(first_sent)
     if value_tag and report.cum_qty and not report.avg_price:
         value = read_number(get(value_tag, ""))
@@ -153,15 +152,13 @@ def _read_execution(report: ExecutionReport, message: Message) -> None:
     if report.exec_type is ExecType.RESTATED:
         reason = get(tags.EXEC_RESTATEMENT_REASON, "")
         report.exec_type = _BY_RESTATEMENT_REASON.get(reason, ExecType.RESTATED)
-    if report.exec_type in _STATE_SIZE and report.qty is None:
-        _read_size(report, message)
     if report.exec_type not in _TRADES:
         return
     last_qty, at = get(tags.LAST_QTY), parse_utc(get(tags.TRANSACT_TIME, ""))
     report.last_qty = _quantity(last_qty, "LastQty (32)") if last_qty else None
     report.last_price = read_number(get(tags.LAST_PX, ""))
     report.ref_exec_id = _venue_id(ref) if (ref := get(tags.EXEC_REF_ID)) else None
-    report.sent_at = parse_utc(get(tags.ORIG_SENDING_TIME) or get(tags.SENDING_TIME, ""))
+    report.sent_at = parse_utc(get(tags.SENDING_TIME, ""))
     report.at = at if at and 0 < at < _LATEST_TIME else None
     if report.exec_type is not ExecType.TRADE:
         return
@@ -169,14 +166,6 @@ def _read_execution(report: ExecutionReport, message: Message) -> None:
         report.exec_type = ExecType.UPDATE
     elif report.cum_qty is not None and report.cum_qty < report.last_qty:
         report.cum_qty = None  # a total that leaves out its own fill is no total
-
-
-def _read_size(report: ExecutionReport, message: Message) -> None:
-    """For want of OrderQty (38): what has filled of a working order, and what is left."""
-    is_by_qty = tags.CASH_ORDER_QTY not in message.values
-    is_working = report.ord_status is OrdStatus.WORKING
-    if is_by_qty and is_working and report.cum_qty is not None and (report.leaves_qty or 0) > 0:
-        report.qty = EXACT.add(report.cum_qty, report.leaves_qty or 0)
 
 
 def _venue_id(text: str) -> str | None:
@@ -216,12 +205,6 @@ def is_status_reply(message: Message, report: ExecutionReport | None) -> bool:
     if report is None:
         return values.get(tags.REF_MSG_TYPE) == "H" or values.get(tags.EXEC_TYPE) == "I"
     return report.exec_type is _STATUS or tags.ORD_STATUS_REQ_ID in values
-
-
-def mark_as_status(report: ExecutionReport, message: Message) -> None:
-    """As if it had 150=I."""
-    report.exec_type = _STATUS
-    _read_execution(report, message)
 
 
 def says_no(message: Message, report: ExecutionReport, answers: Answers) -> bool:

@@ -504,13 +504,74 @@ def test_a_status_reply_shows_that_the_order_has_grown(rig, fields, status, qty)
     assert rig.alerts() == []
 
 
-def test_a_canceled_order_does_not_shrink_to_what_had_filled(rig):
+@pytest.mark.parametrize("qty", [30, 70, 100])
+def test_a_canceled_order_takes_no_other_terms_from_the_reply(rig, qty):
     name = rig.working()
     reset(rig)
 
-    rig.serve(30, rig.finds_only(name, "39=4|37=V-k|38=30|14=30|151=0"))
+    rig.serve(30, rig.finds_only(name, f"39=4|37=V-k|38={qty}|44=9|14=70|151=0"))
 
-    assert (rig.status(), rig.order().qty, rig.order().filled_qty) == ("canceled", 100, 30)
+    order = rig.order()
+    assert (order.status, order.qty, order.price, order.filled_qty) == ("canceled", 100, 10, 70)
+
+
+def test_an_iceberg_does_not_shrink_to_what_a_reply_shows_of_it(rig):
+    name = rig.working(display_qty="10")
+    reset(rig)
+
+    rig.serve(30, rig.finds_only(name, "39=1|37=V-k|14=20|151=10"))
+
+    assert (rig.status(), rig.order().qty) == ("partially_filled", 100)
+
+
+def test_a_fee_notice_that_crosses_the_question_brings_no_terms(rig):
+    name = rig.working()
+    rig.report(name, FILL)
+    reset(rig)
+
+    rig.report(name, "150=F|39=1|32=0|12=1|38=100|44=9.5|14=10|151=90")
+
+    assert rig.order().price == 10
+
+
+def test_an_ack_that_its_fill_has_overtaken_is_no_status_reply(rig):
+    name = rig.place()
+    rig.reconnect()
+    question = rig.sent("H")[-1]
+
+    rig.report(name, "150=F|39=2|37=V-k|32=100|31=10|14=100|151=0")
+    rig.report(name, "150=0|39=0|37=V-k|14=0|151=100")
+    rig.not_found(question)
+    rig.serve(30)
+
+    assert (rig.status(), rig.alerts()) == ("filled", [])
+
+
+def test_a_fill_with_other_terms_still_brings_a_new_order_id(make_rig):
+    rig = make_rig(venue={"lookup": "none"})
+    name = rig.working()
+    reset(rig)
+
+    rig.report(name, f"{FILL}|37=V-new|44=9")
+    rig.cancel()
+
+    assert rig.sent("F")[-1].get(37) == "V-new"
+
+
+def test_unmarked_replies_about_a_filled_order_leave_it_fit_to_be_a_control(rig):
+    def reply(question):
+        if question.get(11) == control:
+            rig.report(control, "150=F|39=2|17=0|37=V-control|14=100|151=0")
+        else:
+            rig.report(question.get(11), "150=I|39=8|103=5|37=NONE|14=0|151=0")
+
+    control = rig.working("control")
+    reset(rig)
+    rig.serve(1, reply)
+    rig.place()
+    rig.serve(16, reply)
+
+    assert rig.sent("D")[-1].get(97) == "Y"
 
 
 @pytest.mark.parametrize("shown", ["9.5", "10.9"])

@@ -474,12 +474,25 @@ def test_a_venue_that_answers_our_answer_to_its_reset_gets_no_third_logon(rig):
 
 class TestWhileAControlIsAskedAbout:
     @pytest.fixture
-    def asking(self, rig):
+    def echoes(self):
+        """Whether the venue's not-founds have tag 790."""
+        return False
+
+    @pytest.fixture
+    def not_found(self, rig, echoes):
+        def reply(question):
+            label = f"|790={question.get(790)}" if echoes else ""
+            rig.report(question.get(11), f"150=I|39=8|103=5|37=NONE|14=0|151=0{label}")
+
+        return reply
+
+    @pytest.fixture
+    def asking(self, rig, not_found):
         control = rig.working("control", symbol="CTRL")
         rig.report(control, "150=F|39=2|17=E1|32=100|31=10|14=100|151=0")
         rig.place()
         rig.reconnect()
-        rig.serve(11, lambda one: None if one.get(11) == control else rig.not_found(one))
+        rig.serve(11, lambda one: None if one.get(11) == control else not_found(one))
         assert rig.sent("H")[-1].get(11) == control
         return control
 
@@ -490,15 +503,21 @@ class TestWhileAControlIsAskedAbout:
             rig.report(asking, f"{form}|39=2|17=0|37=V-control|14=100|151=0")
             assert len(rig.sent("D")) == times_sent
 
-    @pytest.mark.parametrize("form", ["150=I", "150=I|584=all", "150=F|32=0|12=1", "150=4"])
-    @pytest.mark.parametrize("echoes", [True, False])
-    def test_a_report_that_came_unasked_does_not_pass_the_lookup(self, rig, asking, form, echoes):
-        def not_found(question):
-            label = f"|790={question.get(790)}" if echoes else ""
-            rig.report(question.get(11), f"150=I|39=8|103=5|37=NONE|14=0|151=0{label}")
-
+    @pytest.mark.parametrize(
+        ("forms", "echoes"),
+        [
+            (["150=I"], True),
+            (["150=I|584=all"], False),
+            (["150=F|32=0"], False),
+            (["150=F|32=0"] * 2, True),
+            (["150=F|32=0|12=1", "150=F|32=0|12=2"], False),
+            (["150=4"] * 2, False),
+        ],
+    )
+    def test_reports_that_came_unasked_do_not_pass_the_lookup(self, rig, asking, not_found, forms):
         question = rig.sent("H")[-1]
-        rig.report(asking, f"{form}|39=2|37=V-control|14=100|151=0")
+        for form in forms:
+            rig.report(asking, f"{form}|39=2|37=V-control|14=100|151=0")
         not_found(question)
         rig.serve(15, not_found)
         assert (rig.status(), rig.status("control")) == ("in_doubt", "filled")

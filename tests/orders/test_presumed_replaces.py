@@ -632,3 +632,22 @@ def test_the_terms_from_before_a_persons_verdict_confirm_no_later_replace(rig, l
     rig.answer(rig.take("H")[0], "39=0|37=V-k|38=100|44=9.99|14=0|151=100")
 
     assert (links(rig)[-1], rig.order().cl_ord_id, rig.order().qty) == ("sent", said, 100)
+
+
+@pytest.mark.parametrize("first", [{"qty": "150"}, {"price": "9.9"}])
+def test_with_keeps_id_other_terms_may_follow_either_of_two_replaces_in_doubt(make_rig, first):
+    rig = make_rig(venue={"keeps_id": True})
+    name = rig.working()
+    rig.replace(**first)
+    rig.drop()
+    rig.connect()
+    rig.resolve(status="open", replaced=True)
+    rig.replace(key="r2", qty="120", price="9")
+    rig.report(name, "150=I|39=0|38=100|44=10|14=0")
+    rig.reconnect()
+
+    rig.report(name, "150=5|39=0|38=120|44=9.01|14=0")
+    rig.serve(40, rig.finds_only(name, "39=0|38=120|44=9.01|14=0"))
+
+    assert rig.order().chain[-1].status == "dropped"
+    assert str(rig.order().price) == "9.01"

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from fixsafe.orders import protocol as p
 from fixsafe.orders.model import CUT_SHORT, ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, Evidence, Reason, because
@@ -14,7 +16,7 @@ from fixsafe.session.admin import is_poss_dup
 from fixsafe.session.seqnums import Proof, Sequence
 from fixsafe.venues import reading
 from fixsafe.venues.choices import name_in
-from fixsafe.venues.fills import STATE_ORDER_FEES, read_details, read_order_fees
+from fixsafe.venues.fills import STATE_ORDER_FEES, read_details, read_order_fees, states_fees
 from fixsafe.venues.profile import Profile, fits
 from fixsafe.venues.reading import Meaning
 from fixsafe.wire import tags
@@ -46,6 +48,7 @@ class Correlator:
         self._questions: dict[int, p.StatusRequest] = {}  # by MsgSeqNum
         self._asked_about: dict[str | None, deque[int]] = {}  # by `_subject`, oldest first
         self._own_ids: dict[str | None, int] = {}  # of the questions that have one
+        self._has_echoed = False  # OrdStatusReqID (790)
         self._found_once: dict[int, int] = {}  # by order: the question that found its control
         self._unnamed: list[Meaning] = []  # answers that do not say to which question
         self._dropped = 0  # questions that were too many to keep; those may be their answers
@@ -126,10 +129,11 @@ class Correlator:
         if reading.says_no(message, report, answers):
             return self._read_no(message, report)
         is_reply = reading.is_status_reply(message, report)
-        if self._questions and report.exec_type is ExecType.UPDATE:
-            is_reply = is_reply or self._may_answer_control(message, report)
-            if self._is_unmarked_reply(message, report):
-                reading.mark_as_status(report, message)
+        is_update = report.exec_type is ExecType.UPDATE
+        if self._questions and is_update and self._is_unmarked_reply(message, report):
+            report = replace(report, exec_type=ExecType.STATUS, at=None, sent_at=None)
+            # If it is none after all, the real answer may say "rejected". With fills, that is safe.
+            is_reply = is_reply or bool(report.cum_qty)
         inputs = self._answered(report.cl_ord_id)
         if report.orig_cl_ord_id:
             inputs += self._answered(report.orig_cl_ord_id)
@@ -169,23 +173,20 @@ class Correlator:
         seq = whole_number(message.get(tags.MSG_SEQ_NUM)) or 0
         return is_poss_dup(message) and seq <= self._sequence.counted_to
 
-    def _may_answer_control(self, message: Message, report: ExecutionReport) -> bool:
-        """Some venues do not mark a status reply. It can only say again that the order filled."""
-        waiting = self._asked_about.get(report.cl_ord_id)
-        if not (waiting and self._questions[waiting[0]].control):
-            return False
-        states_fees = message.get(tags.EXEC_TYPE) in STATE_ORDER_FEES
-        return report.ord_status is OrdStatus.FILLED and not states_fees
-
     def _is_unmarked_reply(self, message: Message, report: ExecutionReport) -> bool:
-        """It has the order's own ExecType (150). With no 790 either, it closes no question."""
+        """Some venues answer with the order's own ExecType (150), and not with 150=I."""
+        values, name = message.values, report.cl_ord_id
         if report.details or _is_poss_dup_or_resend(message):
             return False
-        if tags.ORD_STATUS_REQ_ID in message.values:
+        if tags.ORD_STATUS_REQ_ID in values:
             return report.ord_status not in CUT_SHORT or bool(report.cum_qty)  # some always write 0
-        if message.get(tags.EXEC_TYPE) not in _NEW_OR_TRADE or report.cl_ord_id in self._seqs:
+        if self._has_echoed or name in self._seqs or states_fees(message):
             return False
-        return self._orders.has_open_question(report.cl_ord_id, report.order_id)
+        waiting = self._asked_about.get(name)
+        if values.get(tags.EXEC_TYPE) == "0" and waiting:
+            return self._questions[waiting[-1]].order_id is not None  # or it is a late ack
+        is_plain = values.get(tags.EXEC_TYPE) in _NEW_OR_TRADE
+        return is_plain and (bool(waiting) or self._orders.has_open_question(name, report.order_id))
 
     def _read_status_reply(self, message: Message, report: ExecutionReport) -> Inputs:
         request, inputs = self._match_question(message)
@@ -352,6 +353,7 @@ class Correlator:
             or self.ref_seq(message)
             or self._own_ids.get(ref_id or get(tags.CL_ORD_ID))
         )
+        self._has_echoed |= bool(label)
         if not (seq or label or _is_poss_dup_or_resend(message)):
             names: Iterable[str | None] = [get(tags.CL_ORD_ID), get(tags.ORIG_CL_ORD_ID), ref_id]
             if self._profile.venue.lookup_by_order_id:
