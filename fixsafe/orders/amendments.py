@@ -42,12 +42,27 @@ def shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) ->
     return any(shows(report, params) for params in newer)
 
 
+def with_true_qty(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
+    """Its 14 and 151 give the size, where its 38 is missing or only repeats the order's first."""
+    filled, left, first = report.cum_qty, report.leaves_qty, order.chain[0].params
+    if filled is None or left is None or order.params.display_qty:  # 151 may be only what shows
+        return report
+    qty, is_working = EXACT.add(filled, left), report.ord_status is OrdStatus.WORKING and left > 0
+    if report.qty is None and report.exec_type in (ExecType.STATUS, ExecType.RESTATED):
+        return replace(report, qty=qty) if is_working else report
+    is_whole = is_working or report.ord_status is OrdStatus.FILLED
+    if report.exec_type is ExecType.TRADE and is_whole and first and first.qty == report.qty != qty:
+        sizes = order.params.qty, *(link.params.qty for link in order.chain if link.params)
+        if EXACT.add(qty, order.fills.totals.carried_qty) in sizes:
+            return replace(report, qty=qty, price=None, stop_price=None)
+    return report
+
+
 def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionReport:
     """Some venues repeat those in each fill, where they then say nothing of a replace."""
     named = order.named(fill.cl_ord_id)
     goes_back = named is not None and named.index > 0 and shows(fill, named.params)
-    is_within_qty = fill.qty is None or (fill.cum_qty or ZERO) <= fill.qty
-    has_grown = (fill.cum_qty or ZERO) > order.params.qty and is_within_qty
+    has_grown = (fill.cum_qty or ZERO) > order.params.qty
     if goes_back or has_grown or not shows(fill, order.chain[0].params):
         return fill
     return replace(fill, qty=None, price=None, stop_price=None)
@@ -111,8 +126,8 @@ def take_terms(
         yield e.Settled(QUIET, request.index, "accepted")
         if (later := order.current) and later.attempts and not shows(report, wanted):
             yield e.TermsCannotTell(later.index, because(Code.OTHER_TERMS))  # they may be its own
-        if is_fill(report) and report.ord_status in LIVE:  # some venues write others in a fill
-            if not shows(replace(report, qty=None), wanted):
+        if is_fill(report):  # some venues write other prices in a fill
+            if report.ord_status in LIVE and not shows(replace(report, qty=None), wanted):
                 yield from lookups.plan(order, now.monotonic + venue.policy.settle)
             report = replace(report, price=None, stop_price=None)
         yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
@@ -192,14 +207,6 @@ def _reply_has_terms(order: OrderRecord, reply: ExecutionReport) -> bool:
 
 def is_overnight(order: OrderRecord, report: ExecutionReport) -> bool:
     return report.ord_status is OrdStatus.DONE_FOR_DAY and order.params.lasts
-
-
-def with_qty(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
-    """For a status reply or a restatement with no 38. An iceberg's 151 may be only what shows."""
-    is_of_terms = report.exec_type in (ExecType.STATUS, ExecType.RESTATED)
-    if is_of_terms and report.ord_status is OrdStatus.WORKING and not order.params.display_qty:
-        return replace(report, qty=_qty_of(report))
-    return report
 
 
 def is_fill(report: ExecutionReport) -> bool:

@@ -130,10 +130,16 @@ def _has_shown_renewal(order: OrderRecord, renewal: ExecutionReport) -> bool:
     since = EXACT.subtract(fills.cum_qty, fills.totals.carried_qty)
     if not (fills.totals.carried and since > 0):
         return False
-    if renewal.qty == EXACT.subtract(qty, fills.totals.carried_qty):
+    if _takes_off(order, renewal, fills.totals.carried_qty):
         return True
     # Our quantity may be wrong, but the session has reported no fill that could be carried.
     return since <= fills.sightings.ahead_by and renewal.qty != EXACT.subtract(qty, fills.cum_qty)
+
+
+def _takes_off(order: OrderRecord, renewal: ExecutionReport, filled: Decimal) -> bool:
+    """Its 38 is the order's size less so much, whether or not presumed replaces were made."""
+    sizes = order.params.qty, *(one.former.qty for one in order.presumed)
+    return renewal.qty is not None and EXACT.add(renewal.qty, filled) in sizes
 
 
 def _may_revise(fills: Fills, place: int | None) -> bool:
@@ -194,7 +200,7 @@ def _is_news(order: OrderRecord, report: ExecutionReport) -> bool:
         assert report.sighting
         owes_fills = order.fills.sightings.unconfirmed and not report.sighting.follows_gap
         is_behind = owes_fills or order.end
-        return not is_behind and report.qty == EXACT.subtract(order.params.qty, order.fills.cum_qty)
+        return not is_behind and _takes_off(order, report, order.fills.cum_qty)
     if type(order.state) is Final:
         denies_filled = order.end is Status.FILLED and report.ord_status is OrdStatus.CANCELED
         has_fees = bool(report.details and report.details.is_cumulative)
@@ -338,7 +344,9 @@ def _without_fill(order: OrderRecord, report: ExecutionReport) -> ExecutionRepor
     fills = order.fills
     is_new = fills.known_qty > fills.cum_qty  # its twin had not been booked
     shown = EXACT.add(report.cum_qty or ZERO, fills.totals.carried_qty)
-    has_moved = fills.totals.has_fallen or bool(fills.totals.carried and report.qty is None)
+    carried, place = fills.totals.carried, fills.places.get(report.exec_id or "")
+    may_be_carried = carried and (report.qty is None or (place or 0) < carried.lots)
+    has_moved = fills.totals.has_fallen or bool(may_be_carried)
     is_old = has_moved and shown > fills.cum_qty and not is_new
     report = replace(report, exec_id=None, last_qty=None, last_price=None)
     return replace(report, exec_type=ExecType.UPDATE, poss_resend=report.poss_resend or is_old)

@@ -26,7 +26,7 @@ def check_qty(
         return
     # Between the two sizes, it may be no replace at all.
     expected = wanted.qty if wanted and not wanted.qty < shown < held else held
-    if shown == expected or _adds_up_to(report, expected):
+    if shown == expected:
         return
     has_gap = may_be_lost(order, report, expected, venue, now)
     if not wanted and shown != order.params.qty:  # the report brings no terms
@@ -37,14 +37,6 @@ def check_qty(
         is_suspect = has_gap and (wanted is not None or report.exec_type not in RESTATEMENTS)
     if is_suspect:
         yield from disputes.on_shrunk_order(order, report, expected)
-
-
-def _adds_up_to(report: ExecutionReport, qty: Decimal) -> bool:
-    """A fill's 14 and 151 do, so its 38 only repeats an earlier one."""
-    filled, left = report.cum_qty, report.leaves_qty
-    if report.exec_type is not ExecType.TRADE or filled is None or left is None:
-        return False
-    return EXACT.add(filled, left) == qty
 
 
 def _is_new_size(order: OrderRecord, reading: Reading) -> bool:

@@ -67,8 +67,8 @@ def on_report(
         if not is_another_fill:
             return False  # a repeat: nothing is booked
         report = replace(report, exec_id=None)  # a new fill under an old ExecID
-    if report.qty is None:
-        report = amendments.with_qty(order, report)
+    if report.qty != order.params.qty or len(order.chain) > 1:
+        report = amendments.with_true_qty(order, report)
     if order.resolution and _may_predate_verdict(order, report, venue, now):  # rare
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False

@@ -587,15 +587,16 @@ def test_a_fill_that_confirms_a_lost_replace_brings_no_price(rig, shown):
     assert (rig.status(), str(rig.order().price)) == ("partially_filled", "11.05")
 
 
-def test_a_last_fill_that_repeats_the_first_size_confirms_the_lost_replace_that_it_names(rig):
+@pytest.mark.parametrize("terms", ["38=100|44=10", "38=200|44=9"], ids=["the first", "LastPx"])
+def test_a_last_fill_with_other_terms_confirms_the_lost_replace_that_it_names(rig, terms):
     rig.working()
     name = rig.replace(qty="200")
     reset(rig)
 
-    rig.report(name, "150=F|39=2|32=200|31=10|38=100|44=10|14=200|151=0")
+    rig.report(name, f"150=F|39=2|32=200|31=9|{terms}|14=200|151=0")
 
-    assert (rig.status(), rig.order().qty, rig.order().pending) == ("filled", 200, None)
-    assert rig.alerts() == []
+    assert (rig.status(), rig.order().qty, rig.order().price) == ("filled", 200, 10)
+    assert (rig.order().pending, rig.alerts()) == (None, [])
 
 
 def test_a_fill_that_repeats_the_first_size_of_a_gtc_order_is_no_renewal(rig):

@@ -1134,6 +1134,54 @@ def test_a_renewal_that_trails_the_copys_counts_once_although_our_quantity_is_wr
     assert (rig.order().filled_qty, rig.net()) == (40, 40)
 
 
+@pytest.mark.parametrize("verdict_first", [True, False])
+def test_a_wrong_verdict_on_a_replace_makes_no_fill_around_a_renewal_count_twice(
+    rig, verdict_first
+):
+    name = rig.working(tif="gtc")
+    reports = [
+        "150=F|39=1|17=A|38=100|32=40|31=10|14=40",
+        "150=D|39=0|378=1|17=R|38=60|14=0",
+        "150=F|39=1|17=B|38=60|32=50|31=10|14=50",
+    ][: 3 if verdict_first else 2]
+    rig.replace(qty="150")
+    rig.wait(6)
+    if verdict_first:
+        rig.resolve(status="open", replaced=True)
+    for fields in reports:
+        rig.copies(f"35=8|11={name}|{fields}")
+    if not verdict_first:
+        rig.resolve(status="open", replaced=True)
+        rig.copies(f"35=8|11={name}|150=4|39=4|38=60|14=0|151=0")
+
+    for fields in reports:
+        rig.report(name, fields)
+
+    assert rig.order().filled_qty == rig.net() == (90 if verdict_first else 40)
+
+
+def test_a_size_that_only_a_wrong_verdict_gives_shows_no_second_renewal(rig):
+    name = rig.working(tif="gtc")
+    rig.report(name, "150=D|39=0|378=5|38=95|14=0")
+    rig.replace(qty="135")
+    rig.wait(6)
+    rig.resolve(status="open", replaced=True)
+    rig.replace(key="r2", qty="110")  # so near the old size that no report denies the verdict
+    reports = [
+        "150=F|39=1|17=A|38=95|32=40|31=10|14=40",
+        "150=D|39=0|378=1|17=R|38=55|14=0",
+        "150=3|39=3|17=D|38=55|14=0",  # which is also 135 less 80
+        "150=F|39=1|17=B|38=55|32=40|31=10|14=40",
+    ]
+    for fields in reports:
+        rig.copies(f"35=8|11={name}|{fields}")
+
+    for fields in reports:
+        rig.report(name, fields)
+
+    assert rig.order().filled_qty == rig.net() == 80
+
+
 def test_a_smaller_order_is_no_renewal_unless_it_lacks_whole_fills(rig):
     name = rig.working(tif="gtc")
     for exec_id in "AB":

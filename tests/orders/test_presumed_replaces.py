@@ -651,3 +651,13 @@ def test_with_keeps_id_other_terms_may_follow_either_of_two_replaces_in_doubt(ma
 
     assert rig.order().chain[-1].status == "dropped"
     assert str(rig.order().price) == "9.01"
+
+
+def test_a_fill_whose_38_only_repeats_the_first_denies_no_replace(rig):
+    old, _ = resolved_while_down(rig, replaced=True, qty="70")
+    rig.connect()
+
+    rig.report(old, "150=F|39=2|38=100|44=10|32=70|31=10|14=70|151=0")
+
+    assert (rig.status(), rig.order().qty, links(rig)) == ("filled", 70, ["accepted"])
+    assert "underfilled" not in rig.codes()
