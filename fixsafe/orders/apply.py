@@ -173,6 +173,8 @@ def _reported(order: OrderRecord, event: e.Reported, now: Instant) -> None:
         _acknowledge(order)
     if event.order_id:
         order.order_id = event.order_id
+    if event.evidence.source or order.fills.sightings.copy_renewed_first:
+        _note_who_renewed(order, event)
     if event.execution or event.totals:
         _record_fills(order, event.execution, event.totals)
     if event.evidence.source or order.fills.sightings.is_revised or order.fills.sightings.counted:
@@ -196,6 +198,15 @@ def _confirm(order: OrderRecord, event: e.Reported, now: Instant) -> None:
     if order.check and not order.lacks_total:
         order.status = _status_of(order)  # `is_in_doubt` reads it
         order.check = order.check if order.is_in_doubt else None
+
+
+def _note_who_renewed(order: OrderRecord, event: e.Reported) -> None:
+    fills, is_status = order.fills, event.exec_type is ExecType.STATUS
+    if not event.evidence.source:
+        has_caught_up = event.exec_type is ExecType.RENEWED or (is_status and event.is_current)
+        fills.sightings.copy_renewed_first = not has_caught_up
+    elif event.totals and event.totals.carried and event.totals.carried != fills.totals.carried:
+        fills.sightings.copy_renewed_first = True
 
 
 def _reported_beside_copy(order: OrderRecord, event: e.Reported, now: Instant) -> None:

@@ -77,5 +77,8 @@ def predates(order: OrderRecord, report: ExecutionReport, may_be_between: bool) 
     whole, qty = EXACT.add(shown, carried.qty), order.params.qty
     if whole <= qty or whole in order.sizes_asked_for:  # a replace to it has the same 38
         return False
+    is_in_turn = not report.evidence.source and report.exec_type is not ExecType.STATUS
+    if is_in_turn and order.fills.sightings.copy_renewed_first:
+        return True
     former = (link.params.qty for link in order.chain if link.params and link.outcome == "accepted")
     return shown in (qty, *former) or (may_be_between and shown <= qty)

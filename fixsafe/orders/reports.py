@@ -162,7 +162,7 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         is_outdated = reading.is_outdated
         if amendments.is_fill(report):
             report = amendments.without_first_terms(order, report)
-        if reading.may_predate and report.exec_type is ExecType.RESTATED:
+        if reading.may_predate and (report.exec_type is ExecType.RESTATED or reading.is_renamed):
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old
             report, is_outdated = replace(report, poss_resend=False), False

@@ -43,6 +43,7 @@ class Sightings(Struct, array_like=True, gc=False):
     copy_total: Decimal | None = None
     copy_reached: Decimal | None = None  # the copy's last, whatever came since
     copy_sends_totals: bool = False  # it has reported a fill with a CumQty
+    copy_renewed_first: bool = False  # and the session may still be at the day before
     session_fees: StatedFees = StatedFees()
     copy_fees: StatedFees = StatedFees()
     has_new_fees: bool = False  # to compare. Those on fills alone are compared fill by fill.

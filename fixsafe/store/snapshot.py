@@ -57,7 +57,7 @@ from fixsafe.store.tables import (
 )
 
 # Raise it whenever `OrderRecord` changes. A checkpoint of another version is passed over.
-CHECKPOINT_VERSION = b"\x1a"
+CHECKPOINT_VERSION = b"\x1b"
 _SAME_ORDER_ID_MAX = 20
 _KEY_BYTES_MAX = 256
 _RELAYED_ORDER_ID = re.compile(r"[0-9]+-([1-9][0-9]{0,14})")  # its time, and its number
