@@ -236,7 +236,7 @@ class _Update:
                     request, w.REPLACED, self._sources.get(ExecType.REPLACED), "", exec_id
                 )
         if self._take_terms():
-            if relay.ord_status == w.FILLED:  # it may have grown
+            if relay.ord_status in (w.FILLED, w.PARTIALLY_FILLED):  # it may have grown or shrunk
                 relay.ord_status = self._working_status()
             self._restate(self._exec_id_of_terms())
 

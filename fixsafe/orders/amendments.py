@@ -45,13 +45,16 @@ def shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) ->
 def with_true_qty(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
     """Its 14 and 151 give the size, where its 38 is missing or only repeats the order's first."""
     filled, left, first = report.cum_qty, report.leaves_qty, order.chain[0].params
-    if filled is None or left is None or order.params.display_qty:  # 151 may be only what shows
+    if filled is None or left is None or left < 0:
         return report
-    qty, is_working = EXACT.add(filled, left), report.ord_status is OrdStatus.WORKING and left > 0
+    if order.params.display_qty:  # its 151 may be only what shows
+        return report
+    qty = EXACT.add(filled, left)
+    if not qty or report.ord_status is not (OrdStatus.WORKING if left else OrdStatus.FILLED):
+        return report
     if report.qty is None and report.exec_type in (ExecType.STATUS, ExecType.RESTATED):
-        return replace(report, qty=qty) if is_working else report
-    is_whole = is_working or report.ord_status is OrdStatus.FILLED
-    if report.exec_type is ExecType.TRADE and is_whole and first and first.qty == report.qty != qty:
+        return replace(report, qty=qty)
+    if report.exec_type is ExecType.TRADE and first and first.qty == report.qty != qty:
         sizes = order.params.qty, *(link.params.qty for link in order.chain if link.params)
         if EXACT.add(qty, order.fills.totals.carried_qty) in sizes:
             return replace(report, qty=qty, price=None, stop_price=None)

@@ -69,6 +69,11 @@ class TestTrades:
         assert [(qty, float(price)) for qty, price in self.oms.trades()] == [(100, 9.3)]
         assert [one.get(39) for one in self.oms.take()] == ["2", "2"]
 
+    def test_a_restatement_down_to_what_has_filled_says_filled(self, report):
+        report("150=F|39=1|17=E1|32=40|31=9|14=40")
+        report("150=D|39=2|378=5|38=40|14=40|151=0")
+        assert [one.get(39) for one in self.oms.take()] == ["1", "2"]
+
     def test_a_guessed_price_is_corrected_while_the_order_works(self, report):
         report("150=I|39=1|14=40")
         report("150=I|39=1|14=40|6=9")

@@ -515,6 +515,15 @@ def test_a_canceled_order_takes_no_other_terms_from_the_reply(rig, qty):
     assert (order.status, order.qty, order.price, order.filled_qty) == ("canceled", 100, 10, 70)
 
 
+def test_a_reply_with_no_38_shows_the_size_at_which_the_order_has_filled(rig):
+    name = rig.working()
+    reset(rig)
+
+    rig.serve(30, rig.finds_only(name, "39=2|37=V-k|14=95|151=0"))
+
+    assert (rig.status(), rig.order().qty, rig.alert_codes()) == ("filled", 95, ["underfilled"])
+
+
 def test_an_iceberg_does_not_shrink_to_what_a_reply_shows_of_it(rig):
     name = rig.working(display_qty="10")
     reset(rig)

@@ -1095,26 +1095,29 @@ def test_a_restatement_from_before_the_copys_renewal_adds_nothing_to_the_order(r
     assert (rig.order().qty, rig.order().price, rig.net()) == (100, 9, 30)
 
 
-@pytest.mark.parametrize("first", ["150=D|378=5|38=90", "150=5|11=DESK|41={name}|38=85"])
-def test_nor_does_any_other_size_that_the_session_gives_before_its_own_renewal(rig, first):
+def test_nor_does_a_larger_size_that_only_the_session_gives_before_its_renewal(rig):
     name = rig.working(tif="gtc")
-    reports = [
-        "150=D|39=0|378=5|17=D|38=85|14=0",
-        "150=F|39=1|17=A|38=85|32=40|31=9|14=40",
-        "150=D|39=0|378=1|17=R|38=45|14=0",
-    ]
-    for fields in reports[1:]:
-        rig.copies(f"35=8|11={name}|37=V-k|{fields}")
+    restated, renewal = "150=D|39=1|378=5|17=D|38=85|14=40", "150=D|39=0|378=1|17=R|38=45|14=0"
+    rig.copies(f"35=8|11={name}|{restated}")
+    rig.copies(f"35=8|11={name}|{renewal}")
 
-    name_first = "" if "|11=" in first else f"11={name}|"
-    rig.says(f"35=8|{name_first}37=V-k|17=X|39=0|14=0|{first.format(name=name)}")
-    name = rig.order().cl_ord_id
-    for fields in reports:
+    rig.report(name, "150=D|39=0|378=5|38=90|14=0")
+    for fields in ("150=F|39=1|17=A|38=90|32=40|31=9|14=40", restated, renewal):
         rig.report(name, fields)
     assert (rig.order().qty, rig.net()) == (85, 40)
 
     rig.report(name, "150=D|39=0|378=4|38=90|14=0")
     assert rig.order().qty == 130
+
+
+def test_nor_does_the_desks_replace_from_before_it(rig):
+    name = rig.working(tif="gtc")
+    rig.copies(f"35=8|11={name}|150=F|39=1|17=A|38=100|32=30|31=9|14=30")
+    rig.copies(f"35=8|11={name}|150=D|39=0|378=1|17=R|38=70|14=0")
+
+    rig.report("DESK", f"150=5|39=0|41={name}|37=V-k|38=100|44=9|14=0")
+
+    assert (rig.order().cl_ord_id, rig.order().qty, rig.order().price) == ("DESK", 100, 9)
 
 
 def test_the_average_of_a_fill_after_a_lost_renewal_is_not_the_orders(rig):
