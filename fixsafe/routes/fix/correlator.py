@@ -206,7 +206,7 @@ class Correlator:
 
         Then the real answer follows, and is taken for that of the repeated question.
         """
-        is_control = request.control and request.order_id is None
+        is_control = request.control_order_id and request.order_id is None  # and no witness
         if not is_control or reply.get(tags.ORD_STATUS_REQ_ID):
             return False
         if self._found_once.pop(request.order, None) == request.number - 1:
