@@ -617,7 +617,7 @@ promise_to_quoters(
 )
 promise_to_quoters(
     "first-terms-confirm-nothing",
-    around("orders.amendments:without_first_terms", lambda call, fill: fill),
+    around("orders.terms:without_first_terms", lambda call, fill: fill),
     given="fills repeat the first terms",
 )
 promise_to_quoters(

@@ -1,4 +1,4 @@
-"""What an ExecutionReport says of an order's terms, and of a replace in flight."""
+"""When an ExecutionReport changes an order's terms, and when it confirms a replace."""
 
 from collections.abc import Generator, Iterator
 from decimal import Decimal
@@ -28,61 +28,8 @@ from fixsafe.orders.state import (
     Request,
     Unconfirmed,
 )
+from fixsafe.orders.terms import as_reported, is_fill, is_overnight, qty_of, shows, shows_newer
 from fixsafe.orders.venue import VenueState
-
-
-def shows(report: ExecutionReport, params: OrderParams | None) -> bool:
-    """None of its 38, 44 and 99 differs."""
-    return params is not None and as_reported(params, report) == params
-
-
-def shows_newer(order: OrderRecord, report: ExecutionReport, latest: Request) -> bool:
-    """The terms of the latest accepted request, or any that have followed."""
-    newer = order.params, latest.params, *(request.params for request in order.outstanding)
-    return any(shows(report, params) for params in newer)
-
-
-def with_true_qty(order: OrderRecord, report: ExecutionReport) -> ExecutionReport:
-    """Its 14 and 151 give the size, where its 38 is missing or only repeats the order's first."""
-    filled, left, first = report.cum_qty, report.leaves_qty, order.chain[0].params
-    if filled is None or left is None or left < 0:
-        return report
-    if order.params.display_qty:  # its 151 may be only what shows
-        return report
-    qty = EXACT.add(filled, left)
-    if not qty or report.ord_status is not (OrdStatus.WORKING if left else OrdStatus.FILLED):
-        return report
-    if report.qty is None and report.exec_type in (ExecType.STATUS, ExecType.RESTATED):
-        return replace(report, qty=qty)
-    if report.exec_type is ExecType.TRADE and first and first.qty == report.qty != qty:
-        sizes = order.params.qty, *(link.params.qty for link in order.chain if link.params)
-        if EXACT.add(qty, order.fills.totals.carried_qty) in sizes:
-            return replace(report, qty=qty, price=None, stop_price=None)
-    return report
-
-
-def without_first_terms(order: OrderRecord, fill: ExecutionReport) -> ExecutionReport:
-    """Some venues repeat those in each fill, where they then say nothing of a replace."""
-    named = order.named(fill.cl_ord_id)
-    goes_back = named is not None and named.index > 0 and shows(fill, named.params)
-    has_grown = (fill.cum_qty or ZERO) > order.params.qty
-    if goes_back or has_grown or not shows(fill, order.chain[0].params):
-        return fill
-    return replace(fill, qty=None, price=None, stop_price=None)
-
-
-def shows_unknown_terms(order: OrderRecord, report: ExecutionReport) -> bool:
-    """Neither the order's, nor those of a replace on its way, nor a mere repeat of the first."""
-    report = without_first_terms(order, report)
-    report = replace(report, qty=_qty_of(report))
-    known = order.params, *(request.params for request in order.outstanding)
-    return not any(shows(report, params) for params in known)
-
-
-def _qty_of(report: ExecutionReport) -> Decimal | None:
-    if report.qty is None and report.leaves_qty and report.cum_qty is not None:
-        return EXACT.add(report.cum_qty, report.leaves_qty)
-    return report.qty
 
 
 def may_lag(order: OrderRecord, report: ExecutionReport, venue: VenueState, now: Instant) -> bool:
@@ -120,20 +67,7 @@ def take_terms(
         request = order.current
     wanted = request.params if request and request.kind == "replace" else None
     if request and wanted and not is_renamed and _confirms(order, request, reading, venue, now):
-        if request.outcome in ("not_placed", "rejected"):
-            yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
-        is_sure = _is_proof(order, request, report)
-        yield from settle_earlier(order, request, report.orig_cl_ord_id)
-        if order.presumed or not is_sure:
-            yield e.ReplacePresumed(None if is_sure else request.index)
-        yield e.Settled(QUIET, request.index, "accepted")
-        if (later := order.current) and later.attempts and not shows(report, wanted):
-            yield e.TermsCannotTell(later.index, because(Code.OTHER_TERMS))  # they may be its own
-        if is_fill(report):  # some venues write other prices in a fill
-            if report.ord_status in LIVE and not shows(replace(report, qty=None), wanted):
-                yield from lookups.plan(order, now.monotonic + venue.policy.settle)
-            report = replace(report, price=None, stop_price=None)
-        yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
+        yield from _accept(order, request, report, venue, now)
         return wanted
     if reading.is_outdated or not _brings_terms(order, reading) or shows(report, order.params):
         return None
@@ -142,6 +76,26 @@ def take_terms(
     if request and wanted and request.outcome is None:
         yield from _lose_track_of(request, report, _keeps_an_old_value(report, held, wanted))
     return None
+
+
+def _accept(
+    order: OrderRecord, request: Request, report: ExecutionReport, venue: VenueState, now: Instant
+) -> Events:
+    wanted = request.params or order.params
+    if request.outcome in ("not_placed", "rejected"):
+        yield e.Noted(ALERT, because(Code.REPLACED_AFTER_ALL, request.cl_ord_id or ""))
+    is_sure = _is_proof(order, request, report)
+    yield from settle_earlier(order, request, report.orig_cl_ord_id)
+    if order.presumed or not is_sure:
+        yield e.ReplacePresumed(None if is_sure else request.index)
+    yield e.Settled(QUIET, request.index, "accepted")
+    if (later := order.current) and later.attempts and not shows(report, wanted):
+        yield e.TermsCannotTell(later.index, because(Code.OTHER_TERMS))  # they may be its own
+    if is_fill(report):  # some venues write other prices in a fill
+        if report.ord_status in LIVE and not shows(replace(report, qty=None), wanted):
+            yield from lookups.plan(order, now.monotonic + venue.policy.settle)
+        report = replace(report, price=None, stop_price=None)
+    yield _amended(order.cl_ord_id if request.in_place else request.cl_ord_id, wanted, report)
 
 
 def _keeps_an_old_value(report: ExecutionReport, held: OrderParams, wanted: OrderParams) -> bool:
@@ -208,15 +162,6 @@ def _reply_has_terms(order: OrderRecord, reply: ExecutionReport) -> bool:
     return qty > order.params.qty or (qty == order.params.qty and is_overnight(order, reply))
 
 
-def is_overnight(order: OrderRecord, report: ExecutionReport) -> bool:
-    return report.ord_status is OrdStatus.DONE_FOR_DAY and order.params.lasts
-
-
-def is_fill(report: ExecutionReport) -> bool:
-    """Also one that a drop copy has brought already."""
-    return report.exec_type is ExecType.TRADE or bool(report.sighting and report.sighting.qty)
-
-
 def keeps_terms(order: OrderRecord, request: Request) -> bool:
     """It is a replace of neither quantity nor price, so a report's terms say nothing of it."""
     held, wanted = order.params, request.params
@@ -233,11 +178,6 @@ def cannot_be_shown(order: OrderRecord, request: Request) -> bool:
 def is_hidden(order: OrderRecord, request: Request) -> bool:
     """It is a replace of `display_qty` or `tags` alone."""
     return keeps_terms(order, request) and request.params != order.params
-
-
-def as_reported(params: OrderParams, report: ExecutionReport) -> OrderParams:
-    # Venues write 0 for a value that they do not report.
-    return params.amended(report.qty or None, report.price or None, report.stop_price or None)
 
 
 def _amended(cl_ord_id: str | None, params: OrderParams, report: ExecutionReport) -> e.Amended:
@@ -275,7 +215,7 @@ def _confirms(
         return shows(report, wanted) and not shows(report, order.params)  # near is not enough
 
     # Some venues echo the ID that they were asked about, and some keep the old one: terms decide.
-    qty = _qty_of(report)
+    qty = qty_of(report)
     may_be_renewed = renewals.may_be_lost(order, report, order.params.qty, venue, now)
     if may_be_renewed and not by_name and qty != wanted.qty:
         qty = None
@@ -292,7 +232,7 @@ def _confirms(
 def _may_show_former(order: OrderRecord, report: ExecutionReport, wanted: OrderParams) -> bool:
     """It fits the order as it was before a replace that only a person or a 35=9 has shown made."""
     unseen = (one for one in order.presumed if order.request(one.request).why)
-    return any(not any(_moves(report, _qty_of(report), one.former, wanted)) for one in unseen)
+    return any(not any(_moves(report, qty_of(report), one.former, wanted)) for one in unseen)
 
 
 def _moves(

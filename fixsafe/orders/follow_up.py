@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from fixsafe.instant import Instant
 from fixsafe.orders import (
-    amendments,
     cum_qty,
     disputes,
     drop_copy,
     lookups,
     recovery,
+    terms,
 )
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events
@@ -114,12 +114,12 @@ def leaves_terms_open(order: OrderRecord, reading: Reading) -> bool:
     state, report = order.state, reading.report
     if type(state) is not Unconfirmed or reading.is_outdated or report.poss_resend:
         return False
-    is_overnight = amendments.is_overnight(order, report)
+    is_overnight = terms.is_overnight(order, report)
     if report.exec_type is ExecType.STATUS:
         could_confirm = report.ord_status in PENDING or is_overnight
     else:
         could_confirm = state.has_deadline and (report.ord_status in LIVE or is_overnight)
-    return could_confirm and amendments.shows_unknown_terms(order, report)
+    return could_confirm and terms.shows_unknown_terms(order, report)
 
 
 def _doubt_terms(order: OrderRecord, report: ExecutionReport) -> Events:
@@ -134,11 +134,11 @@ def _mind_terms_after_gap(
 ) -> Events:
     """Of an order's first report, or one after a gap fill."""
     is_status = report.exec_type is ExecType.STATUS
-    is_unknown = not is_status and amendments.shows_unknown_terms(order, report)
+    is_unknown = not is_status and terms.shows_unknown_terms(order, report)
     if is_unknown and type(before) is Unacknowledged and report.exec_type is ExecType.TRADE:
         why = because(Code.OTHER_TERMS_SHOWN, evidence=report.evidence)
         yield from recovery.suspect(order, why, now)
-    elif is_unknown or not amendments.shows(report, order.params):
+    elif is_unknown or not terms.shows(report, order.params):
         yield from lookups.plan(order, now.monotonic)
 
 

@@ -10,6 +10,7 @@ from fixsafe.orders import (
     lookups,
     recovery,
     renames,
+    terms,
 )
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events
@@ -85,7 +86,7 @@ def _may_fill_present_size(order: OrderRecord, report: ExecutionReport) -> bool:
 def _may_restate(order: OrderRecord, report: ExecutionReport) -> bool:
     """It has other terms under the first ClOrdID, and may be either late or the latest."""
     is_restated = report.exec_type is ExecType.RESTATED and not report.evidence.source
-    has_other_terms = is_restated and not amendments.shows(report, order.params)
+    has_other_terms = is_restated and not terms.shows(report, order.params)
     return has_other_terms and renames.may_be_current(order, report)
 
 
@@ -186,7 +187,7 @@ def _reopen(order: OrderRecord, report: ExecutionReport, is_replaced: bool, now:
         yield e.StateChanged(QUIET, Working())
         if report.leaves_qty == 0 or order.params.tif in IMMEDIATE:
             yield from recovery.suspect(order, because(Code.REMAINDER_UNCLEAR), now)
-        elif not amendments.shows(amendments.without_first_terms(order, report), order.params):
+        elif not terms.shows(terms.without_first_terms(order, report), order.params):
             yield from lookups.plan(order, now.monotonic)
             if len(amendments.accepted_links(order)) > 1:  # or the venue may only have rounded it
                 yield from recovery.suspect(order, because(Code.OTHER_TERMS_SHOWN), now, False)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
 from fixsafe.orders import lookups
-from fixsafe.orders.amendments import as_reported, may_lag, settle_earlier, shows
+from fixsafe.orders.amendments import may_lag, settle_earlier
 from fixsafe.orders.events import ALERT, QUIET, RECOVERY, Events
 from fixsafe.orders.model import (
     EXACT,
@@ -23,6 +23,7 @@ from fixsafe.orders.model import (
 from fixsafe.orders.protocol import CancelReject, Reject
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.state import CancelStands, OrderRecord, Presumed, Request
+from fixsafe.orders.terms import as_reported, shows
 from fixsafe.orders.venue import VenueState
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from fixsafe.instant import Instant
 from fixsafe.orders import events as e
-from fixsafe.orders.amendments import accepted_links, may_predate, shows, shows_newer
+from fixsafe.orders.amendments import accepted_links, may_predate
 from fixsafe.orders.events import QUIET, OrderEvent
 from fixsafe.orders.model import ExecType, ExecutionReport, OrdStatus
 from fixsafe.orders.reasons import Code, because
 from fixsafe.orders.state import OrderRecord
+from fixsafe.orders.terms import shows, shows_newer
 from fixsafe.orders.venue import VenueState
 
 ID_LENGTH_MAX = 64  # of an adopted ClOrdID, which becomes a key in the store

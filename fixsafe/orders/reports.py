@@ -21,6 +21,7 @@ from fixsafe.orders import (
     recovery,
     renames,
     renewals,
+    terms,
 )
 from fixsafe.orders import events as e
 from fixsafe.orders.events import ALERT, QUIET, Events, OrderEvent
@@ -68,7 +69,7 @@ def on_report(
             return False  # a repeat: nothing is booked
         report = replace(report, exec_id=None)  # a new fill under an old ExecID
     if report.qty != order.params.qty or len(order.chain) > 1:
-        report = amendments.with_true_qty(order, report)
+        report = terms.with_true_qty(order, report)
     if order.resolution and _may_predate_verdict(order, report, venue, now):  # rare
         yield from lookups.plan(order, order.confirmed_at.monotonic + venue.lag(order))
         return False
@@ -160,8 +161,8 @@ def _read_terms(order: OrderRecord, reading: Reading, venue: VenueState, now: In
         reading.is_outdated = True
     elif not reading.is_old_id:
         is_outdated = reading.is_outdated
-        if amendments.is_fill(report):
-            report = amendments.without_first_terms(order, report)
+        if terms.is_fill(report):
+            report = terms.without_first_terms(order, report)
         if reading.may_predate and (report.exec_type is ExecType.RESTATED or reading.is_renamed):
             report = replace(report, qty=None)  # it may have the carried fills in it already
         if reading.trails_copy and not reading.may_predate:  # so only its 14 is old

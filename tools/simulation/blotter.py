@@ -119,6 +119,7 @@ class Blotter:
         request = next((one for one in order.requests if one.cl_ord_id == cl_ord_id), None)
         require(request, "the client's own IDs", order, message.raw)
         is_stopped = request is not self.requests[cl_ord_id] and is_duplicate_reject(message)
+        is_stopped &= message.get(97) != "Y"  # or it is from before the reset, and so yesterday's
         require(not is_stopped, "a ClOrdID is free on the next day", order, message.raw)
         if order_id != "NONE":
             require(order.order_id in (None, order_id), "one OrderID", order, message.raw)
