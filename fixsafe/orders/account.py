@@ -261,6 +261,9 @@ class Account(LiveOrders):
                 self.record(slot, fees.alert_without_fill(slot.order, report), now)
         elif report:
             self.foreign.append(report)
+        elif type(inbound) is p.CancelReject and (slot := matching.shown_ended(self, inbound)):
+            why = because(Code.VENUE_SAID, inbound.why)
+            self.record(slot, recovery.suspect(slot.order, why, now), now)
         elif type(inbound) is p.OutcomeUnknown and inbound.may_exist:  # it could be any order's
             self._on_link(p.ReportsLost(inbound.why), now)
         if type(inbound) is p.AmbiguousReject:

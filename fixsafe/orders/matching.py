@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fixsafe.orders import protocol as p
 from fixsafe.orders.live import LiveOrders
-from fixsafe.orders.model import REVISIONS, ExecutionReport, Status, plain
+from fixsafe.orders.model import LIVE, REVISIONS, ExecType, ExecutionReport, Status, plain
 from fixsafe.orders.reasons import Code, Reason, because
 from fixsafe.orders.scheduler import Slot
 from fixsafe.orders.sightings import COPY
@@ -39,6 +39,15 @@ def by_other_means(
         or orders.slot(request.order or None if request else None)
         or _by_order_id(orders, report)
     )
+
+
+def shown_ended(orders: LiveOrders, reject: p.CancelReject) -> Slot | None:
+    """By the 35=9 of a request that is not in this store, as after a restore."""
+    status, evidence = reject.ord_status, reject.why.evidence
+    if status is None or status in LIVE or evidence is None:
+        return None
+    names = reject.cl_ord_id, reject.orig_cl_ord_id, reject.order_id
+    return by_other_means(orders, ExecutionReport(ExecType.UPDATE, status, evidence, *names), None)
 
 
 def is_ours(orders: LiveOrders, report: ExecutionReport) -> bool:

@@ -95,6 +95,7 @@ class Reject(Struct, kw_only=True):
     shows_order: bool = False  # it gives a state for the order, which therefore exists
     ord_status: OrdStatus | None = None  # that state, in a 35=9
     orig_cl_ord_id: str | None = None
+    order_id: str | None = None
     report: ExecutionReport | None = None  # if it is one
 
 

@@ -666,3 +666,19 @@ def test_a_cancel_with_no_total_is_asked_about_under_its_own_id_too(rig):
     rig.serve(1, rig.finds_only(cancel, "39=4|37=V-k|14=60|151=0|6=10"))
 
     assert (rig.status(), rig.order().filled_qty) == ("canceled", 60)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [("37=V-k|39=4", "in_doubt"), ("37=V-k|39=0", "open"), ("37=V-other|39=4", "open")],
+)
+def test_the_reject_of_an_unknown_cancel_may_show_that_the_order_has_ended(
+    make_rig, fields, status
+):
+    rig = make_rig(venue={"lookup": "none"})
+    rig.working()
+
+    rig.says(f"35=9|11=FORGOTTEN2|41=FORGOTTEN1|{fields}|434=1|102=0")
+    rig.wait(11)
+
+    assert rig.status() == status

@@ -318,6 +318,7 @@ class Correlator:
             shows_order=alive is not None or is_shown,
             ord_status=reading.ord_status_of(message) if is_shown else None,
             orig_cl_ord_id=values.get(tags.ORIG_CL_ORD_ID) or None,
+            order_id=values.get(tags.ORDER_ID) or None,
             report=None if alive else report,
         )
         return [*inputs, reject, alive] if alive else [*inputs, reject]
