@@ -407,17 +407,25 @@ class Account(LiveOrders):
         return None if now.utc < self._open_until else self.venue.calendar.why_closed(now.utc)
 
     def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
-        numbers = self.history.numbers_of_order_id(order_id) if order_id else ()
-        slots = [matching.by_cl_ord_id(self, cl_ord_id), *map(self.slots.get, numbers)]
+        orders = self._orders_named(cl_ord_id, order_id)
         if self.venue.is_behind:
-            return any(slots)
-        return any(slot and lookups.may_be_asked_about(slot.order, cl_ord_id) for slot in slots)
+            return bool(orders)
+        return any(lookups.may_be_asked_about(order, cl_ord_id) for order in orders)
 
-    def was_asked_about(self, cl_ord_id: str | None) -> bool:
-        if not (slot := matching.by_cl_ord_id(self, cl_ord_id)):
-            return False
-        new = slot.order.chain[0]
-        return new.cl_ord_id == cl_ord_id and len(new.attempts) == 1 and slot.order.questions > 0
+    def was_asked_about(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
+        for order in self._orders_named(cl_ord_id, order_id):
+            new = order.chain[0]
+            is_known = new.cl_ord_id == cl_ord_id and len(new.attempts) == 1 and order.questions
+            if is_known or order.created_at <= self.venue.behind_until:
+                return True
+        return False
+
+    def _orders_named(self, cl_ord_id: str | None, order_id: str | None) -> list[OrderRecord]:
+        """By OrderID (37) if the ClOrdID is missing, someone else's, or forgotten."""
+        if named := matching.by_cl_ord_id(self, cl_ord_id):
+            return [named.order]
+        numbers = self.history.numbers_of_order_id(order_id) if order_id else ()
+        return [slot.order for slot in map(self.slots.get, numbers) if slot]
 
     def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
         if self.venue.is_behind or not (slot := matching.by_cl_ord_id(self, cl_ord_id)):

@@ -51,6 +51,7 @@ class ManagerState(Struct, frozen=True, array_like=True):
     inherited: dict[str, tuple[int, ...]] = {}  # unacknowledged at a start, until the next logon
     naming: Naming = Naming()
     session_halts: dict[str, Halt] = {}  # apart from `halt`, which holds them all
+    behind_until: float = 0.0  # UTC; when a person last resumed such an old copy
 
 
 class Foreign(Struct):
@@ -310,6 +311,8 @@ class OrderManager:
             known_to = max(
                 [known_to, *(int(name) for name in self.state.forgotten if name.isdigit())]
             )
+        if self.state.is_behind:
+            self.state = replace(self.state, behind_until=now.utc)
         self.state = replace(self.state, is_behind=False, known_to=known_to, forgotten={})
         self._set_halt(None)
 
@@ -378,6 +381,7 @@ class OrderManager:
             is_own = not account.names.isdisjoint(self.state.session_halts)
             account.venue.is_halted = is_own or self.state.halt is not None
             account.venue.is_behind = self.state.is_behind
+            account.venue.behind_until = self.state.behind_until
             account.review_all()
 
     def refuse_if_halted(self, account: Account) -> None:

@@ -329,8 +329,8 @@ class OrderFlow(Protocol):
     def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         """Whether a reject that names this could be the answer to a status request."""
 
-    def was_asked_about(self, cl_ord_id: str | None) -> bool:
-        """Whether a status request, answered or not, has followed this order's only attempt."""
+    def was_asked_about(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
+        """Whether a status request, answered or not, may have followed its only attempt."""
 
     def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
         """Whether this is an unacknowledged order that was never asked about."""

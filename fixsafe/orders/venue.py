@@ -88,6 +88,7 @@ class VenueState:
     last_rank: int = 0  # of the last ID that left
     is_halted: bool = False  # only cancels and status requests may leave
     is_behind: bool = False  # the store is an old copy, so it may have forgotten any question
+    behind_until: float = 0.0  # UTC; likewise, about the orders from before then
     day_began: float = inf  # UTC; an order last confirmed by then may be from an earlier day
     day_ends: float = -inf  # UTC; no order's day ends before
 

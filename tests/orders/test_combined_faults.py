@@ -308,11 +308,17 @@ def test_an_order_that_only_a_cancel_reject_has_shown_raises_an_alert(rig):
     assert rig.why() == "shown_by_reject" and "order resolve" in rig.alerts()[-1]
 
 
-def test_a_store_that_is_behind_may_have_forgotten_a_status_request(rig):
+@pytest.mark.parametrize("is_resumed", [False, True])
+@pytest.mark.parametrize("under", [None, "FORGOTTEN"])
+def test_a_store_that_is_behind_may_have_forgotten_a_status_request(rig, under, is_resumed):
     x = rig.working()
     restart_as_an_old_copy(rig)
+    if is_resumed:
+        rig.manager.resume(False, rig.now)
+        rig.turn()
+        rig.restart()
     rig.log_on()
-    rig.report(x, "150=8|39=8|37=V-k|103=99|58=Request failed", resent=True)
+    rig.report(under or x, "150=8|39=8|37=V-k|103=99|58=Request failed", resent=True)
     assert rig.status() == "in_doubt"
 
 

@@ -221,11 +221,10 @@ class Correlator:
         names_question = self.ref_seq(message) in self._questions or (
             message.type == "j" and (name in self._own_ids or bool(self.seq_in(name)))
         )
-        may_be_asked = name in self._asked_about or self._orders.has_open_question(name)
+        order_id = report.order_id if report else None
+        may_be_asked = name in self._asked_about or self._orders.has_open_question(name, order_id)
         if is_poss_dup(message):  # after `set-seq` or a reset, it may be an old answer once more
-            may_be_asked |= self._orders.was_asked_about(name)
-        if not name and report:
-            may_be_asked = self._orders.has_open_question(None, report.order_id)
+            may_be_asked |= self._orders.was_asked_about(name, order_id)
         meaning = reading.classify(
             message,
             report,

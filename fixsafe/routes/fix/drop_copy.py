@@ -42,7 +42,7 @@ class DropCopyFlow:
     def has_open_question(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         return self._account.has_open_question(cl_ord_id, order_id)
 
-    def was_asked_about(self, cl_ord_id: str | None) -> bool:
+    def was_asked_about(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         return False
 
     def awaits_first_answer(self, cl_ord_id: str | None) -> bool:
