@@ -39,6 +39,8 @@ _FITS = {
 
 
 def on_reject(order: OrderRecord, reject: Reject, now: Instant) -> Events:
+    if reject.ord_status is OrdStatus.DONE_FOR_DAY and not order.params.lasts:
+        reject = replace(reject, order_is_gone=True)  # a profile cannot tell it from a GTC order
     request = _rejected_request(order, reject)
     was_presumed = bool(order.presumed)
     yield from presumed.on_reject(order, reject, now)

@@ -682,3 +682,14 @@ def test_the_reject_of_an_unknown_cancel_may_show_that_the_order_has_ended(
     rig.wait(11)
 
     assert rig.status() == status
+
+
+@pytest.mark.parametrize(("tif", "status"), [("day", "in_doubt"), ("gtc", "open")])
+def test_a_cancel_reject_that_says_done_for_day_leaves_no_day_order_open(make_rig, tif, status):
+    rig = make_rig(venue={"lookup": "none"})
+    name = rig.working(tif=tif)
+
+    rig.says(f"35=9|11={rig.replace(qty='50')}|41={name}|37=V-k|39=3|434=2|102=2")
+    rig.wait(11)
+
+    assert rig.status() == status
