@@ -370,8 +370,10 @@ def _fit_in(order: OrderRecord, report: ExecutionReport, now: Instant) -> Execut
         total, is_sure = fills.preview(report, now.utc, order.params)[2].cum_qty, True
     elif fills.sightings.copied_qty is not None:
         copied = EXACT.add(fills.sightings.copied_qty, qty)
-        # An overfill after a gap in the copy more likely means that it has missed a bust.
-        if copied <= order.params.qty or order.outstanding or not sighting.follows_gap:
+        # After a gap, an overfill or a lower 14 on the session more likely means a missed bust.
+        is_too_high = order.dispute and order.dispute.why.code is Code.TOTAL_TOO_LOW
+        is_overfill = copied > order.params.qty and not order.outstanding
+        if not (sighting.follows_gap and (is_overfill or is_too_high)):
             total, is_sure = max(total, copied), not sighting.follows_gap
     if fills.sightings.copy_may_trail:  # its total may be from before a revision
         total, is_sure = fills.known_qty, False

@@ -1232,3 +1232,15 @@ def test_a_late_renewal_on_the_copy_is_not_a_second_one_that_happens_to_fit(rig)
     rig.report(new, "150=4|39=4|38=125|14=100|151=0")
 
     assert rig.order().filled_qty == 125
+
+
+def test_a_trade_capture_adds_nothing_to_a_total_that_the_session_has_shown_too_high(rig):
+    name = rig.working()
+    rig.report(name, "150=F|39=1|17=A|32=30|31=10|14=30")
+    as_ae(rig, name, "A", None)
+    rig.break_copy()
+    rig.report(name, "150=I|39=0|14=0|151=100")  # both have lost the bust
+
+    as_ae(rig, name, "B", None)
+
+    assert (rig.status(), rig.order().filled_qty) == ("in_doubt", 30)
