@@ -415,8 +415,8 @@ class Account(LiveOrders):
     def was_asked_about(self, cl_ord_id: str | None, order_id: str | None = None) -> bool:
         for order in self._orders_named(cl_ord_id, order_id):
             new = order.chain[0]
-            is_known = new.cl_ord_id == cl_ord_id and len(new.attempts) == 1 and order.questions
-            if is_known or order.created_at <= self.venue.behind_until:
+            was_asked = new.cl_ord_id == cl_ord_id and len(new.attempts) == 1 and order.questions
+            if was_asked or order.created_at <= self.venue.behind_until:
                 return True
         return False
 

@@ -167,8 +167,8 @@ def _doubts_renewal(
         if latest.index > 0 and amendments.may_predate(latest, order, venue, now):
             return True  # the lookup lags, and a replace after the renewal has changed the size
     sizes = report.qty, EXACT.add(report.qty or ZERO, order.fills.totals.carried_qty)
-    known = *(link.params for link in order.chain), *(one.former for one in order.presumed)
-    return any(params and params.qty in sizes for params in known)
+    asked_for = (link.params.qty for link in order.chain if link.params)
+    return any(size in sizes for size in (*asked_for, *order.former_sizes))
 
 
 def check_totals(

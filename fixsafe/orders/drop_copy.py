@@ -138,7 +138,7 @@ def _has_shown_renewal(order: OrderRecord, renewal: ExecutionReport) -> bool:
 
 def _takes_off(order: OrderRecord, renewal: ExecutionReport, filled: Decimal) -> bool:
     """Its 38 is the order's size less so much, whether or not presumed replaces were made."""
-    sizes = order.params.qty, *(one.former.qty for one in order.presumed)
+    sizes = order.params.qty, *order.former_sizes
     return renewal.qty is not None and EXACT.add(renewal.qty, filled) in sizes
 
 

@@ -127,7 +127,7 @@ def _as_event(order: OrderRecord, reading: Reading, before: Totals) -> e.Reporte
     if report.ord_status is _PENDING_CANCEL:
         is_current &= not follow_up.leaves_gap_open(order, order.state, report)
     may_bring_id = is_current or not order.order_id or reading.replaced_to is not None
-    if reading.has_other_terms or reading.is_of_past_day:  # it is still the venue's latest word
+    if reading.has_other_terms or reading.is_of_past_day:  # its OrderID counts all the same
         is_current = False
     has_new_order_id = may_bring_id and report.order_id != order.order_id
     return e.Reported(

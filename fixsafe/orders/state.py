@@ -375,6 +375,11 @@ class OrderRecord(Struct, array_like=True, gc=False):
         return [one.former_id for one in renaming if one.former_id]
 
     @property
+    def former_sizes(self) -> list[Decimal]:
+        """It has one of these if a presumed replace was not made."""
+        return [one.former.qty for one in self.presumed]
+
+    @property
     def sizes_asked_for(self) -> list[Decimal]:
         """By the requests that have no outcome yet."""
         return [request.params.qty for request in self.outstanding if request.params]
